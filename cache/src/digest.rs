@@ -1,0 +1,68 @@
+//! BLAKE3 digests of files and values.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::io::{self, Read};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        blake3::hash(bytes.as_ref()).into()
+    }
+
+    /// The digest of a value's serialised form.
+    pub fn of_value(value: &(impl Serialize + ?Sized)) -> Self {
+        Self::of(postcard::to_stdvec(value).expect("plain data serialises"))
+    }
+
+    /// Reads to the end, in flat memory.
+    pub fn of_reader(reader: impl Read) -> io::Result<Self> {
+        Ok(blake3::Hasher::new()
+            .update_reader(reader)?
+            .finalize()
+            .into())
+    }
+}
+
+impl From<blake3::Hash> for Digest {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(hash.into())
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        blake3::Hash::from(self.0).fmt(f)
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.12}", self.to_string())
+    }
+}
+
+/// Digests a sequence of fields, so that no two sequences give the same bytes.
+#[derive(Default)]
+pub struct Hasher(blake3::Hasher);
+
+impl Hasher {
+    pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        let bytes = bytes.as_ref();
+        self.0
+            .update(&(bytes.len() as u64).to_le_bytes())
+            .update(bytes);
+        self
+    }
+
+    pub fn digest(&mut self, digest: &Digest) -> &mut Self {
+        self.0.update(&digest.0);
+        self
+    }
+
+    pub fn finish(&self) -> Digest {
+        self.0.finalize().into()
+    }
+}

@@ -1,0 +1,1 @@
+//! The results of actions, shared by all checkouts.

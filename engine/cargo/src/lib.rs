@@ -1,0 +1,1 @@
+//! Runs Cargo so that its result equals a clean build's.

@@ -1,0 +1,1 @@
+//! Scripts over QEMU, a PTY or a serial line.

@@ -1,0 +1,1 @@
+//! The crate graph of a Cargo workspace.

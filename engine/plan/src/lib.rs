@@ -1,0 +1,1 @@
+//! The planner: declarations to targets and their sources.

@@ -1,0 +1,1 @@
+//! Boards as named resources: leases, pools and ranking.

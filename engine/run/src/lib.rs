@@ -1,0 +1,1 @@
+//! The runner: keys, the scheduler and the event stream.

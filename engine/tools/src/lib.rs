@@ -1,0 +1,1 @@
+//! Finds programs and what they cannot work without.

@@ -1,0 +1,135 @@
+//! One target, with its template, matrix and variables expanded.
+
+use crate::console::Session;
+use crate::resources::Need;
+use crate::{Label, Pattern, Span, Spanned, Text};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub label: Label,
+    /// Where its name is written.
+    #[serde(skip)]
+    pub span: Span,
+    pub kind: Kind,
+    pub about: Option<String>,
+    pub tags: Vec<String>,
+    pub recipe: Recipe,
+}
+
+/// How a target's result is treated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Build,
+    Test,
+    Task,
+    Group,
+    Fetch,
+}
+
+/// All of a declaration that can change its result.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub body: Body,
+    pub inputs: Vec<Input>,
+    /// The `inputs` that begin with `!`, without it.
+    pub excludes: Vec<Spanned<String>>,
+    /// Never a [`Pattern::Name`]: in a target file, a bare name is of the same package.
+    pub deps: Vec<Spanned<Pattern>>,
+    pub crates: Vec<CrateUse>,
+    /// Its own, and those that `graph.kdl` gives every target.
+    pub tools: Vec<Spanned<String>>,
+    pub env: Vec<(String, Text)>,
+    pub pass_env: Vec<String>,
+    pub secret_env: Vec<String>,
+    pub outputs: Vec<Text>,
+    pub each: Option<Files>,
+    pub depfile: Option<Text>,
+    pub writable_inputs: bool,
+    pub network: bool,
+    /// `sandbox #false`
+    pub unconfined: bool,
+    pub timeout: Option<Duration>,
+    /// `cache #true` or `cache #false`, where it is written.
+    pub cache: Option<bool>,
+    pub retries: u32,
+    pub needs: Vec<Need>,
+}
+
+/// What runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Body {
+    /// A group.
+    #[default]
+    Nothing,
+    /// In order, as one action.
+    Steps(Vec<Step>),
+    Console(Box<Session>),
+    Fetch(Fetch),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    /// `argv` begins with the program. `stdout` is a name under `{{out}}`.
+    Run {
+        argv: Vec<Text>,
+        stdout: Option<Text>,
+        stdin: Option<Text>,
+    },
+    Sh(Text),
+    Cargo(Cargo),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cargo {
+    #[serde(skip)]
+    pub span: Span,
+    pub subcommand: String,
+    pub args: Vec<Text>,
+    pub package: Option<Spanned<String>>,
+    pub manifest: Option<Spanned<String>>,
+    pub target: Option<String>,
+    pub profile: Option<String>,
+    pub features: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fetch {
+    pub url: Spanned<String>,
+    pub checksum: Option<Checksum>,
+    pub unpack: bool,
+}
+
+/// In lower-case hexadecimal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Checksum {
+    Sha256(String),
+    Blake3(String),
+}
+
+/// One argument of `inputs`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    pub files: Files,
+    /// Where it goes in the private copy.
+    pub at: Option<String>,
+}
+
+/// Files named by a glob. In `inputs`, the glob may hold `{{file}}`, `{{dir}}` and `{{stem}}`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Files {
+    Sources(Text),
+    Outputs {
+        label: Spanned<Label>,
+        glob: Option<Text>,
+    },
+}
+
+/// One argument of `crates`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CrateUse {
+    pub name: Spanned<String>,
+    pub direct_only: bool,
+}
