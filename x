@@ -1,0 +1,71 @@
+#!/bin/sh
+# Installs what this project needs and the machine lacks, builds graph, and runs it:
+#   ./x build //guest:nimbos
+#   ./x test //...
+set -eu
+cd "$(dirname "$0")"
+target=riscv64gc-unknown-none-elf
+
+say() { echo "x: $*" >&2; }
+have() { command -v "$1" >/dev/null; }
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+have cargo || { say "Rust is missing: install it with rustup, then run this again"; exit 3; }
+
+# need PROGRAM-OR-ABSOLUTE-PATH DEBIAN-PACKAGE
+packages=
+need() {
+    case $1 in /*) [ -e "$1" ] ;; *) have "$1" ;; esac || packages="$packages $2"
+}
+need cc gcc
+need /usr/include/stdio.h libc6-dev
+need git git
+need qemu-system-riscv64 qemu-system-riscv64
+
+if [ -n "$packages" ]; then
+    have apt-get || { say "install the equivalents of these Debian packages:$packages"; exit 3; }
+    say "installing with apt:$packages"
+    as_root apt-get update -qq >&2
+    # shellcheck disable=SC2086
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $packages >&2
+fi
+
+for component in clippy rustfmt; do
+    [ -x "$(rustc --print sysroot)/bin/cargo-${component#rust}" ] ||
+        { say "installing $component with rustup"; rustup component add $component; }
+done
+
+# Builds core and alloc from source, and puts them where `rustup target add` would.
+build_core() (
+    lib=$(rustc --print target-libdir --target $target)
+    version=$(rustc --version | cut -d' ' -f2)
+    say "building core for $target from conda-forge's rust-src $version, into $lib"
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    cd "$work"
+    micromamba create -qy -p "$work/conda" -c conda-forge --no-deps "rust-src=$version" >&2
+    cargo new -q --lib --vcs none empty
+    echo '#![no_std]' >empty/src/lib.rs
+    RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT="$work/conda/lib/rustlib/src/rust/library" \
+        RUSTFLAGS="-Cembed-bitcode=yes -Zforce-unstable-if-unmarked --remap-path-prefix=$work/conda/lib/rustlib/src=" \
+        cargo build -q --release --manifest-path empty/Cargo.toml --target $target --target-dir out \
+        -Zbuild-std=core,alloc -Zbuild-std-features=compiler-builtins-mem
+    mkdir -p "$lib"
+    for crate in core alloc compiler_builtins; do
+        rm -f "$lib/lib$crate"-* # an older compiler's
+        cp "out/$target/release/deps/lib$crate"-* "$lib"
+    done
+)
+
+if ! echo '#![no_std] extern crate alloc;' |
+    rustc - --crate-type lib --target $target --emit metadata=- >/dev/null 2>&1; then
+    if have micromamba; then
+        build_core
+    else
+        say "installing $target with rustup"
+        rustup target add $target
+    fi
+fi
+
+cargo build --release --locked --target-dir target --bin graph
+exec target/release/graph "$@"
