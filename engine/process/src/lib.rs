@@ -1,1 +1,5 @@
 //! Confined processes and job slots.
+
+mod family;
+
+pub use family::kill_descendants;

@@ -1,0 +1,88 @@
+//! Who descends from whom, as `/proc` tells it.
+
+use std::collections::HashSet;
+use std::fs;
+
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
+
+/// One line of the machine's process table.
+pub(crate) struct Process {
+    pub(crate) pid: Pid,
+    pub(crate) parent: Option<Pid>,
+}
+
+impl Process {
+    fn read(pid: Pid) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name comes first, in parentheses, and may hold anything.
+        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+        let parent = parse_pid(fields.nth(1)?);
+        Some(Self { pid, parent })
+    }
+}
+
+pub(crate) fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok().filter(|&raw| raw > 0)?)
+}
+
+/// Every process that can be seen.
+pub(crate) fn processes() -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| Process::read(parse_pid(entry.file_name().to_str()?)?))
+        .collect()
+}
+
+/// Adds to `family` all that descend from its members.
+pub(crate) fn add_descendants(family: &mut HashSet<Pid>, table: &[Process]) {
+    loop {
+        let before = family.len();
+        for process in table {
+            if process.parent.is_some_and(|pid| family.contains(&pid)) {
+                family.insert(process.pid);
+            }
+        }
+        if family.len() == before {
+            return;
+        }
+    }
+}
+
+/// Kills `victims`, and reaps those that are children of this process.
+///
+/// Returns whether any was there to kill. Another user's process is out of reach, and waiting for
+/// it could last for ever.
+pub(crate) fn kill_and_reap(victims: impl IntoIterator<Item = Pid>) -> bool {
+    let killed: Vec<Pid> = victims
+        .into_iter()
+        .filter(|&pid| kill_process(pid, Signal::KILL) != Err(Errno::PERM))
+        .collect();
+    for &pid in &killed {
+        let _ = retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+    }
+    !killed.is_empty()
+}
+
+/// Kills and reaps every descendant of this process, until none is left.
+///
+/// The caller must have been a child subreaper since before it started them, so that a process
+/// whose parent dies stays its descendant.
+pub fn kill_descendants() {
+    let me = getpid();
+    loop {
+        let table = processes();
+        let mut family = HashSet::from([me]);
+        add_descendants(&mut family, &table);
+        family.remove(&me);
+        // All at once, so that none has the time to react to another's death.
+        for &pid in &family {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        let children = table.iter().filter(|process| process.parent == Some(me));
+        if !kill_and_reap(children.map(|process| process.pid)) {
+            return;
+        }
+    }
+}
