@@ -1,17 +1,31 @@
 //! Target files, read into typed declarations. This crate does no I/O.
 
+#![allow(dead_code)]
+
+mod braces;
 pub mod console;
 mod diagnostic;
 mod label;
+mod limits;
+mod name;
+mod path;
+mod reader;
+mod report;
 pub mod resources;
+mod scope;
 mod settings;
+mod syntax;
 mod target;
 mod text;
+mod tree;
+mod value;
 
 pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
+pub use syntax::parse;
 pub use target::{
     Body, Cargo, Checksum, CrateUse, Fetch, Files, Input, Kind, Recipe, Step, Target,
 };
 pub use text::{Hole, Part, Text};
+pub use tree::Document;

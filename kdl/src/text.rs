@@ -1,7 +1,9 @@
 //! Strings with `{{ }}` in them.
 
+use crate::braces::BUILT_IN;
 use crate::{Label, Span};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// A string whose variables are known and whose holes the runner fills.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,9 +99,108 @@ impl Text {
             .is_empty()
             .then(|| self.string(&|_| Vec::new()))
     }
+
+    /// The variables in it, those inside variables too, with their words.
+    pub fn variables(&self) -> Vec<(&str, &[Text])> {
+        let mut variables = Vec::new();
+        for part in &self.parts {
+            if let Part::Variable { name, words } = part {
+                variables.push((name.as_str(), words.as_slice()));
+                variables.extend(words.iter().flat_map(Self::variables));
+            }
+        }
+        variables
+    }
+
+    /// One text for each word of a list that is the whole text, all at this text's place.
+    pub(crate) fn split(mut self) -> Vec<Self> {
+        let [Part::Variable { words, .. }] = self.parts.as_mut_slice() else {
+            return vec![self];
+        };
+        let words = std::mem::take(words).into_iter().flat_map(Self::split);
+        words
+            .map(|word| Self {
+                span: self.span.clone(),
+                ..word
+            })
+            .collect()
+    }
+
+    /// With each variable replaced by its words, which is wrong for a script alone.
+    pub(crate) fn flatten(&self) -> Self {
+        let mut parts = Vec::new();
+        self.flatten_into(&mut parts);
+        Self {
+            parts,
+            span: self.span.clone(),
+        }
+    }
+
+    fn flatten_into(&self, parts: &mut Vec<Part>) {
+        for part in &self.parts {
+            match part {
+                Part::Literal(text) => Part::push_literal(parts, text),
+                Part::Hole(_) => parts.push(part.clone()),
+                Part::Variable { words, .. } => {
+                    for (index, word) in words.iter().enumerate() {
+                        Part::push_literal(parts, if index > 0 { " " } else { "" });
+                        word.flatten_into(parts);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// As its author would write it, with each variable replaced by its words.
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.flatten().parts.iter().try_for_each(|part| match part {
+            Part::Literal(text) => f.write_str(&text.replace("{{", r#"{{"{{"}}"#)),
+            Part::Hole(hole) => hole.fmt(f),
+            Part::Variable { .. } => Ok(()),
+        })
+    }
+}
+
+impl Hole {
+    /// Whether it is `{{file}}`, `{{dir}}` or `{{stem}}`.
+    pub fn is_per_file(&self) -> bool {
+        matches!(self, Self::File | Self::Dir | Self::Stem)
+    }
+}
+
+/// With its braces.
+impl fmt::Display for Hole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("{{")?;
+        match self {
+            Self::Output { label, glob: None } => label.fmt(f),
+            Self::Output {
+                label,
+                glob: Some(glob),
+            } => write!(f, "{label}/{glob}"),
+            Self::Board { alias, attribute } => write!(f, "{alias}.{attribute}"),
+            Self::Recorded(name) => f.write_str(name),
+            _ => BUILT_IN
+                .iter()
+                .filter(|(_, hole)| hole == self)
+                .try_for_each(|(name, _)| f.write_str(name)),
+        }?;
+        f.write_str("}}")
+    }
 }
 
 impl Part {
+    /// Adds text, to the last part if that is a literal too.
+    pub(crate) fn push_literal(parts: &mut Vec<Self>, text: &str) {
+        match parts.last_mut() {
+            Some(Self::Literal(last)) => last.push_str(text),
+            _ if text.is_empty() => {}
+            _ => parts.push(Self::Literal(text.into())),
+        }
+    }
+
     fn words(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> Vec<String> {
         match self {
             Self::Literal(text) => vec![text.clone()],

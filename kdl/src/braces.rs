@@ -1,0 +1,219 @@
+//! Reads the `{{ }}` in a string.
+
+use crate::reader::Context;
+use crate::tree::Literal;
+use crate::{Diagnostic, Hole, Label, Part, Span, Text, limits, name};
+
+/// The holes that have a fixed name.
+pub(crate) const BUILT_IN: [(&str, Hole); 6] = [
+    ("out", Hole::Out),
+    ("inputs", Hole::Inputs),
+    ("root", Hole::Root),
+    ("file", Hole::File),
+    ("dir", Hole::Dir),
+    ("stem", Hole::Stem),
+];
+
+pub(crate) const LITERAL_BRACES: &str = r#"for the braces themselves, write {{"{{"}}"#;
+
+/// The text with its variables looked up, or nothing once its mistakes are reported.
+pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
+    let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
+    context.report.spend(cost, &literal.span)?;
+    let parts = if literal.text.contains("{{") {
+        let before = context.report.failures();
+        let mut parts = Braces {
+            literal,
+            context,
+            at: 0,
+        }
+        .parts(0)?;
+        parts.shrink_to_fit();
+        (context.report.failures() == before).then_some(parts)?
+    } else {
+        vec![Part::Literal(literal.text.clone())]
+    };
+    Some(Text {
+        parts,
+        span: literal.span.clone(),
+    })
+}
+
+struct Braces<'a> {
+    literal: &'a Literal,
+    context: Context<'a>,
+    at: usize,
+}
+
+impl<'a> Braces<'a> {
+    fn rest(&self) -> &'a str {
+        &self.literal.text[self.at..]
+    }
+
+    fn fail<T>(&self, error: Diagnostic) -> Option<T> {
+        self.context.report.error(error);
+        None
+    }
+
+    /// Reads to the end of the string or, inside braces, up to their `}}`.
+    fn parts(&mut self, depth: usize) -> Option<Vec<Part>> {
+        let mut parts = Vec::new();
+        // A glob's own braces, as in `{{:a/*.{c,h}}}`.
+        let mut open = 0usize;
+        loop {
+            let rest = self.rest();
+            let plain = rest.find(['{', '}']).unwrap_or(rest.len());
+            let run = rest.bytes().take_while(|&byte| byte == b'{').count();
+            if rest.is_empty() || (depth > 0 && open == 0 && rest.starts_with("}}")) {
+                return Some(parts);
+            } else if run > 0 && run % 2 == 0 {
+                self.braces(depth + 1, &mut parts)?;
+            } else {
+                match rest.as_bytes()[0] {
+                    b'{' => open += 1,
+                    b'}' => open = open.saturating_sub(1),
+                    _ => {}
+                }
+                let len = plain.max(1);
+                Part::push_literal(&mut parts, &rest[..len]);
+                self.at += len;
+            }
+        }
+    }
+
+    /// Reads one `{{ }}`. Gives nothing only if the rest of the string cannot be read.
+    fn braces(&mut self, depth: usize, parts: &mut Vec<Part>) -> Option<()> {
+        let start = self.at;
+        self.at += 2;
+        let opening = self.literal.span_of(start..self.at);
+        if depth > limits::NESTING {
+            let message = format!("`{{{{ }}}}` nests over {} deep", limits::NESTING);
+            return self.fail(Diagnostic::new(message, &opening).help(LITERAL_BRACES));
+        }
+        if let Some((text, after)) = quoted(self.rest()) {
+            Part::push_literal(parts, text);
+            self.at = self.literal.text.len() - after.len();
+            return Some(());
+        }
+        let before = self.context.report.failures();
+        let inner = self.parts(depth)?;
+        if self.rest().is_empty() {
+            let help = format!("close it with `}}}}`, or, {LITERAL_BRACES}");
+            return self.fail(Diagnostic::new("this `{{` is never closed", &opening).help(help));
+        }
+        self.at += 2;
+        if self.context.report.failures() == before {
+            let span = self.literal.span_of(start..self.at);
+            self.context.report.spend(size_of::<Part>(), &span)?;
+            parts.extend(self.meaning(Text { parts: inner, span }));
+        }
+        (!self.context.report.stopped()).then_some(())
+    }
+
+    fn meaning(&self, inner: Text) -> Option<Part> {
+        if let Some((name, words)) = inner.variables().iter().find(|(_, words)| words.len() != 1) {
+            let message = format!("`{name}` has {} words, but a name is one word", words.len());
+            let help = "use a `matrix` to get one target for each word";
+            return self.fail(Diagnostic::new(message, &inner.span).help(help));
+        }
+        let Text { parts, span } = inner.flatten();
+        let (head, tail) = match parts.as_slice() {
+            [Part::Literal(head), tail @ ..] => (head.trim_start(), tail),
+            tail => ("", tail),
+        };
+        let head = if tail.is_empty() {
+            head.trim_end()
+        } else {
+            head
+        };
+        let is_label = head.starts_with(':') || head.starts_with("//");
+        let slash = head
+            .find(':')
+            .and_then(|colon| Some(colon + head[colon..].find('/')?));
+        match (slash, tail) {
+            (Some(slash), _) if is_label => {
+                let mut parts = Vec::new();
+                Part::push_literal(&mut parts, &head[slash + 1..]);
+                parts.extend_from_slice(tail);
+                self.output(
+                    &head[..slash],
+                    Some(Text {
+                        parts,
+                        span: span.clone(),
+                    }),
+                    &span,
+                )
+            }
+            (_, []) if is_label => self.output(head, None, &span),
+            (_, []) => self.named(head, &span),
+            _ => {
+                let message =
+                    "this name is made of something that is known only when the action runs";
+                self.fail(
+                    Diagnostic::new(message, &span).help("only variables can be part of a name"),
+                )
+            }
+        }
+    }
+
+    fn output(&self, label: &str, glob: Option<Text>, span: &Span) -> Option<Part> {
+        let label =
+            Label::parse(label, self.context.package).map_err(|why| Diagnostic::new(why, span));
+        let glob = glob.filter(|glob| !glob.parts.is_empty());
+        let glob = glob
+            .map(|glob| crate::path::confined(glob, "that target's outputs"))
+            .transpose();
+        match (label, glob) {
+            (Ok(label), Ok(glob)) => Some(Part::Hole(Hole::Output { label, glob })),
+            (Err(error), _) | (_, Err(error)) => self.fail(error),
+        }
+    }
+
+    fn named(&self, word: &str, span: &Span) -> Option<Part> {
+        let Context { scope, report, .. } = self.context;
+        if let Some((_, hole)) = BUILT_IN.iter().find(|(name, _)| *name == word) {
+            return Some(Part::Hole(hole.clone()));
+        }
+        if let Some(variable) = scope.get(word) {
+            if variable.broken {
+                report.fail();
+                return None;
+            }
+            report.spend(variable.bytes, span)?;
+            return Some(Part::Variable {
+                name: word.into(),
+                words: variable.words.clone(),
+            });
+        }
+        if let Some((alias, attribute)) = word.rsplit_once('.')
+            && alias.split('.').chain([attribute]).all(name::is_word)
+        {
+            return Some(Part::Hole(Hole::Board {
+                alias: alias.into(),
+                attribute: attribute.into(),
+            }));
+        }
+        if !name::is_word(word) {
+            let message = format!("`{{{{{word}}}}}` is neither a variable nor a target");
+            let help = format!("a target's outputs are {{{{:name/file}}}}; {LITERAL_BRACES}");
+            return self.fail(Diagnostic::new(message, span).help(help));
+        }
+        if self.context.in_script {
+            return Some(Part::Hole(Hole::Recorded(word.into())));
+        }
+        let help =
+            format!("declare it with `let {word} \"…\"`, or write {{{{:{word}}}}} for a target");
+        let known = BUILT_IN.iter().map(|(name, _)| *name).chain(scope.names());
+        self.fail(
+            Diagnostic::new(format!("unknown variable `{word}`"), span)
+                .help(help)
+                .suggest(word, known),
+        )
+    }
+}
+
+/// Splits `"text"}}after`.
+fn quoted(inside: &str) -> Option<(&str, &str)> {
+    let (text, after) = inside.trim_start().strip_prefix('"')?.split_once('"')?;
+    Some((text, after.trim_start().strip_prefix("}}")?))
+}

@@ -1,0 +1,13 @@
+//! How large a target file may be, before and after expansion. `docs/language.md` lists these.
+
+pub(crate) const FILE_BYTES: usize = 64 << 20;
+/// Of `{ }`, of `{{ }}`, of variables in variables and of templates in templates.
+pub(crate) const NESTING: usize = 32;
+/// Uses of templates and combinations of matrices, together, in one file.
+pub(crate) const EXPANSIONS: usize = 250_000;
+/// The memory that one variable's words may take.
+pub(crate) const VARIABLE_BYTES: usize = 32 << 20;
+/// The memory that all of one file's values may take.
+pub(crate) const EXPANDED_BYTES: usize = 512 << 20;
+/// Reading a file stops after this many different mistakes.
+pub(crate) const ERRORS: usize = 100;

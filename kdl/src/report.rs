@@ -1,0 +1,67 @@
+//! The mistakes found in one file, and how much of its limits it has used.
+
+use crate::{Diagnostic, Span, limits};
+use std::cell::{Cell, RefCell};
+
+#[derive(Default)]
+pub(crate) struct Report {
+    errors: RefCell<Vec<Diagnostic>>,
+    failures: Cell<usize>,
+    bytes: Cell<usize>,
+    stopped: Cell<bool>,
+}
+
+impl Report {
+    /// A mistake in a template or matrix is kept once, however often it is expanded.
+    pub(crate) fn error(&self, error: Diagnostic) {
+        self.fail();
+        let mut errors = self.errors.borrow_mut();
+        let same = |old: &Diagnostic| old.span == error.span && old.message == error.message;
+        if !self.stopped() && !errors.iter().any(same) {
+            errors.push(error);
+            self.stopped.set(errors.len() >= limits::ERRORS);
+        }
+    }
+
+    /// Reports a mistake after which reading cannot go on.
+    pub(crate) fn stop(&self, error: Diagnostic) {
+        self.error(error);
+        self.stopped.set(true);
+    }
+
+    pub(crate) fn stopped(&self) -> bool {
+        self.stopped.get()
+    }
+
+    /// Notes a failure whose cause has been reported already.
+    pub(crate) fn fail(&self) {
+        self.failures.set(self.failures.get() + 1);
+    }
+
+    /// Grows with every failure, repeated ones too.
+    pub(crate) fn failures(&self) -> usize {
+        self.failures.get()
+    }
+
+    /// Accounts for memory that expansion is about to take.
+    pub(crate) fn spend(&self, bytes: usize, span: &Span) -> Option<()> {
+        self.bytes.set(self.bytes.get().saturating_add(bytes));
+        if self.bytes.get() > limits::EXPANDED_BYTES {
+            let limit = limits::EXPANDED_BYTES >> 20;
+            let error = Diagnostic::new(format!("this file expands to over {limit} MiB"), span);
+            self.stop(error.help("split it into several packages, or use `each` with a glob"));
+        }
+        (!self.stopped()).then_some(())
+    }
+
+    /// The value, or else the mistakes in the order of their places.
+    pub(crate) fn finish<T>(self, value: T) -> Result<T, Vec<Diagnostic>> {
+        let mut errors = self.errors.into_inner();
+        errors.sort_by_key(|error| (error.span.file.clone(), error.span.start));
+        if errors.is_empty() {
+            Ok(value)
+        } else {
+            Err(errors)
+        }
+    }
+}

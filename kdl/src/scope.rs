@@ -1,0 +1,95 @@
+//! The variables that a value can see.
+
+use crate::{Hole, Part, Text};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The words of a `let`, a `param` or a matrix axis.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Variable {
+    pub words: Vec<Text>,
+    /// About how much memory a copy takes.
+    #[serde(skip)]
+    pub bytes: usize,
+    #[serde(skip)]
+    pub depth: usize,
+    /// Its declaration has a mistake, which its uses need not report again.
+    #[serde(skip)]
+    pub broken: bool,
+}
+
+impl Variable {
+    pub(crate) fn new(words: Vec<Text>) -> Self {
+        let (bytes, depth) = measure(&words);
+        Self {
+            words,
+            bytes,
+            depth,
+            broken: false,
+        }
+    }
+
+    pub(crate) fn broken() -> Self {
+        Self {
+            broken: true,
+            ..Self::default()
+        }
+    }
+}
+
+fn measure(words: &[Text]) -> (usize, usize) {
+    let (mut bytes, mut depth) = (size_of_val(words), 0);
+    for part in words.iter().flat_map(|word| &word.parts) {
+        let (own, inner) = match part {
+            Part::Literal(text) => (text.len(), &[][..]),
+            Part::Variable { name, words } => (name.len(), &words[..]),
+            Part::Hole(Hole::Output { label, glob }) => {
+                (label.package.len() + label.name.len(), glob.as_slice())
+            }
+            Part::Hole(Hole::Board { alias, attribute }) => {
+                (alias.len() + attribute.len(), &[][..])
+            }
+            Part::Hole(_) => (0, &[][..]),
+        };
+        let (inner_bytes, inner_depth) = measure(inner);
+        bytes += size_of::<Part>() + own + inner_bytes;
+        depth = depth.max(inner_depth + 1);
+    }
+    (bytes, depth)
+}
+
+/// One level of variables: the root's, a package's, a template's or a matrix's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Scope {
+    variables: BTreeMap<String, Arc<Variable>>,
+    outer: Option<Arc<Scope>>,
+}
+
+impl Scope {
+    pub(crate) fn within(outer: &Arc<Self>) -> Self {
+        Self {
+            variables: BTreeMap::new(),
+            outer: Some(outer.clone()),
+        }
+    }
+
+    pub(crate) fn define(&mut self, name: &str, variable: impl Into<Arc<Variable>>) {
+        self.variables.insert(name.into(), variable.into());
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Variable> {
+        self.levels()
+            .find_map(|level| level.variables.get(name))
+            .map(Arc::as_ref)
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.levels()
+            .flat_map(|level| level.variables.keys().map(String::as_str))
+    }
+
+    fn levels(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |level| level.outer.as_deref())
+    }
+}
