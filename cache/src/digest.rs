@@ -14,7 +14,7 @@ impl Digest {
 
     /// The digest of a value's serialised form.
     pub fn of_value(value: &(impl Serialize + ?Sized)) -> Self {
-        Self::of(postcard::to_stdvec(value).expect("plain data serialises"))
+        Self::of(crate::encode(value))
     }
 
     /// Reads to the end, in flat memory.

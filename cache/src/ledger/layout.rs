@@ -1,0 +1,178 @@
+//! The ledger's bytes: a header, a hash table of offsets, the records that it indexes, and then
+//! a tail of records appended since. Numbers are little-endian.
+
+use rustc_hash::FxHashMap;
+use std::io::{self, Write};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// The format's name and version.
+const MAGIC: u64 = u64::from_le_bytes(*b"graphL01");
+/// Magic, writer, slot count, start of the tail, and a checksum of those.
+const HEADER: usize = 5 * 8;
+/// Key, length and checksum.
+const RECORD_HEADER: usize = 16 + 8 + 8;
+
+pub(super) type Key = u128;
+
+/// The bytes are not what was written.
+#[derive(Debug)]
+pub(super) struct Damaged;
+
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub key: Key,
+    checksum: u64,
+    value: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn new(key: Key, value: &'a [u8]) -> Self {
+        Self {
+            key,
+            checksum: xxh3_64_with_seed(value, key as u64),
+            value,
+        }
+    }
+
+    fn at(bytes: &'a [u8], offset: usize) -> Option<Self> {
+        let (key, rest) = bytes.get(offset..)?.split_first_chunk()?;
+        let value = rest.get(16..)?.get(..word(rest, 0)? as usize)?;
+        Some(Self {
+            key: Key::from_le_bytes(*key),
+            checksum: word(rest, 1)?,
+            value,
+        })
+    }
+
+    pub(super) fn value(self) -> Result<&'a [u8], Damaged> {
+        (Self::new(self.key, self.value).checksum == self.checksum)
+            .then_some(self.value)
+            .ok_or(Damaged)
+    }
+
+    fn size(self) -> usize {
+        RECORD_HEADER + self.value.len()
+    }
+
+    pub(super) fn write(self, to: &mut impl Write) -> io::Result<()> {
+        to.write_all(&self.key.to_le_bytes())?;
+        to.write_all(&(self.value.len() as u64).to_le_bytes())?;
+        to.write_all(&self.checksum.to_le_bytes())?;
+        to.write_all(self.value)
+    }
+}
+
+fn word(bytes: &[u8], index: usize) -> Option<u64> {
+    bytes
+        .get(index * 8..)?
+        .first_chunk()
+        .copied()
+        .map(u64::from_le_bytes)
+}
+
+/// Where the records of one file are.
+#[derive(Default)]
+pub(super) struct Index {
+    slots: usize,
+    pub tail_start: usize,
+    tail: FxHashMap<Key, usize>,
+    /// The last append was cut short, so nothing more can follow it.
+    pub torn: bool,
+}
+
+impl Index {
+    /// `None` for a sound file of another version or writer.
+    pub(super) fn read(bytes: &[u8], writer: u64) -> Result<Option<Self>, Damaged> {
+        let field = |index| word(bytes, index).ok_or(Damaged);
+        if field(4)? != xxh3_64(&bytes[..HEADER - 8]) || field(3)? > bytes.len() as u64 {
+            return Err(Damaged);
+        }
+        if (field(0)?, field(1)?) != (MAGIC, writer) {
+            return Ok(None);
+        }
+        let mut index = Self {
+            slots: field(2)? as usize,
+            tail_start: field(3)? as usize,
+            ..Self::default()
+        };
+        let mut offset = index.tail_start;
+        while let Some(record) = Record::at(bytes, offset) {
+            index.tail.insert(record.key, offset);
+            offset += record.size();
+        }
+        index.torn = offset != bytes.len();
+        Ok(Some(index))
+    }
+
+    pub(super) fn find<'a>(
+        &self,
+        bytes: &'a [u8],
+        key: Key,
+    ) -> Result<Option<Record<'a>>, Damaged> {
+        if let Some(&offset) = self.tail.get(&key) {
+            return Ok(Record::at(bytes, offset));
+        }
+        for slot in probe(key, self.slots) {
+            match self.in_slot(bytes, slot)? {
+                Some(record) if record.key != key => {}
+                found => return Ok(found),
+            }
+        }
+        Ok(None)
+    }
+
+    fn in_slot<'a>(&self, bytes: &'a [u8], slot: usize) -> Result<Option<Record<'a>>, Damaged> {
+        match word(bytes, HEADER / 8 + slot).ok_or(Damaged)? {
+            0 => Ok(None),
+            offset => Record::at(bytes, offset as usize).map(Some).ok_or(Damaged),
+        }
+    }
+
+    /// Every sound record, oldest first. A key may come twice.
+    pub(super) fn records<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = Record<'a>> {
+        let indexed = (0..self.slots).filter_map(|slot| self.in_slot(bytes, slot).ok().flatten());
+        let mut records: Vec<_> = indexed
+            .chain(
+                self.tail
+                    .values()
+                    .filter_map(|&offset| Record::at(bytes, offset)),
+            )
+            .collect();
+        records.sort_unstable_by_key(|record| record.value.as_ptr());
+        records.into_iter().filter(|record| record.value().is_ok())
+    }
+}
+
+fn probe(key: Key, slots: usize) -> impl Iterator<Item = usize> {
+    (0..slots).map(move |step| (key as usize).wrapping_add(step) & (slots - 1))
+}
+
+/// Writes a whole file with no tail. Of the records with one key, the last counts.
+pub(super) fn write_indexed(
+    mut records: Vec<Record<'_>>,
+    writer: u64,
+    to: &mut impl Write,
+) -> io::Result<()> {
+    let last: FxHashMap<Key, usize> = records
+        .iter()
+        .enumerate()
+        .map(|(at, record)| (record.key, at))
+        .collect();
+    let mut positions = 0..;
+    records.retain(|record| positions.next() == Some(last[&record.key]));
+
+    let mut table = vec![0_u64; (records.len() * 2).next_power_of_two()];
+    let mut offset = HEADER + table.len() * 8;
+    for record in &records {
+        let slot = probe(record.key, table.len()).find(|&slot| table[slot] == 0);
+        table[slot.expect("the table is half empty")] = offset as u64;
+        offset += record.size();
+    }
+    let header = [MAGIC, writer, table.len() as u64, offset as u64].map(u64::to_le_bytes);
+    to.write_all(header.as_flattened())?;
+    to.write_all(&xxh3_64(header.as_flattened()).to_le_bytes())?;
+    table
+        .iter()
+        .try_for_each(|offset| to.write_all(&offset.to_le_bytes()))?;
+    records.iter().try_for_each(|record| record.write(to))
+}

@@ -1,0 +1,148 @@
+//! File stamps, which save reading a file that has not changed.
+
+use rustix::fs::{FileType, Stat};
+use rustix::path::Arg;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// What is at a path, after following symlinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FileKind {
+    Absent,
+    File,
+    Folder,
+    /// A dangling symlink, a socket, a device or a pipe.
+    Other,
+}
+
+/// A hash of a file's size, times, mode and inode, with its kind in the low bits.
+///
+/// Take it before reading the file. A stamp as young as the clock's tick vouches for nothing,
+/// because a second write in that tick would leave it the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stamp(#[serde(with = "postcard::fixint::le")] pub(crate) u64);
+
+const KIND: u64 = 0b0011;
+const SYMLINK: u64 = 0b0100;
+const YOUNG: u64 = 0b1000;
+const FLAGS: u64 = KIND | SYMLINK | YOUNG;
+
+/// The tick of file systems that keep whole seconds.
+const COARSEST_TICK_SECONDS: i64 = 2;
+
+impl Stamp {
+    pub const ABSENT: Self = Self(0);
+    /// Holds for no file.
+    pub const UNKNOWN: Self = Self(u64::MAX);
+
+    /// A symlink's stamp covers both the link and what it leads to.
+    pub fn of(path: impl Arg) -> Self {
+        let stamp = path.into_with_c_str(|path| {
+            let own = Self::from_stat(&rustix::fs::lstat(path)?);
+            if !own.is_symlink() {
+                return Ok(own);
+            }
+            Ok(rustix::fs::stat(path).map_or(own, |target| {
+                let target = Self::from_stat(&target).0;
+                Self((own.0 ^ target) & !FLAGS | target & KIND | (own.0 | target) & YOUNG | SYMLINK)
+            }))
+        });
+        stamp.unwrap_or(Self::ABSENT)
+    }
+
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between architectures"
+    )]
+    pub fn from_stat(stat: &Stat) -> Self {
+        let fields = [
+            stat.st_size as u64,
+            stat.st_mtime as u64,
+            stat.st_mtime_nsec as u64,
+            stat.st_ctime as u64,
+            stat.st_ctime_nsec as u64,
+            stat.st_ino as u64,
+            stat.st_mode as u64,
+        ];
+        let kind = match FileType::from_raw_mode(stat.st_mode) {
+            FileType::RegularFile => FileKind::File as u64,
+            FileType::Directory => FileKind::Folder as u64,
+            FileType::Symlink => FileKind::Other as u64 | SYMLINK,
+            _ => FileKind::Other as u64,
+        };
+        let changed = match (stat.st_ctime as i64, stat.st_ctime_nsec as i64) {
+            (seconds, 0) => (seconds + COARSEST_TICK_SECONDS, 0),
+            exact => exact,
+        };
+        // The kernel dates files by this clock.
+        let now = clock_gettime(ClockId::RealtimeCoarse);
+        let young = if changed >= (now.tv_sec, now.tv_nsec as i64) {
+            YOUNG
+        } else {
+            0
+        };
+        Self(xxh3_64(fields.map(u64::to_le_bytes).as_flattened()) & !FLAGS | kind | young)
+    }
+
+    /// Whether this earlier stamp proves that the file now stamped `now` is unchanged.
+    pub fn holds(self, now: Self) -> bool {
+        !self.is_young() && self.agrees(now)
+    }
+
+    /// Whether the stamps are alike. If this one is young, the content may differ all the same.
+    pub fn agrees(self, now: Self) -> bool {
+        (self.0 ^ now.0) & !YOUNG == 0
+    }
+
+    pub fn is_young(self) -> bool {
+        self.0 & YOUNG != 0
+    }
+
+    pub fn is_symlink(self) -> bool {
+        self.0 & SYMLINK != 0
+    }
+
+    pub fn kind(self) -> FileKind {
+        [
+            FileKind::Absent,
+            FileKind::File,
+            FileKind::Folder,
+            FileKind::Other,
+        ][(self.0 & KIND) as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    #[test]
+    fn no_stamp_holds_across_a_write_however_soon_it_follows() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        for round in 0..2000_u32 {
+            fs::write(&path, round.to_le_bytes()).unwrap();
+            let before = Stamp::of(&path);
+            fs::write(&path, (!round).to_le_bytes()).unwrap();
+            assert!(!before.holds(Stamp::of(&path)));
+        }
+    }
+
+    #[test]
+    fn a_symlink_is_stamped_with_what_it_leads_to() {
+        let folder = tempfile::tempdir().unwrap();
+        let (link, target) = (folder.path().join("link"), folder.path().join("target"));
+        assert_eq!(Stamp::of(&link).kind(), FileKind::Absent);
+        symlink("target", &link).unwrap();
+        assert_eq!(Stamp::of(&link).kind(), FileKind::Other);
+        fs::write(&target, "one").unwrap();
+        let before = Stamp::of(&link);
+        assert!(before.is_symlink() && before.kind() == FileKind::File);
+        assert!(before.agrees(Stamp::of(&link)));
+        fs::write(&target, "three").unwrap();
+        assert!(!before.agrees(Stamp::of(&link)));
+    }
+}
