@@ -10,6 +10,8 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 pub(crate) struct Process {
     pub(crate) pid: Pid,
     pub(crate) parent: Option<Pid>,
+    pub(crate) session: Option<Pid>,
+    pub(crate) is_zombie: bool,
 }
 
 impl Process {
@@ -17,9 +19,21 @@ impl Process {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The name comes first, in parentheses, and may hold anything.
         let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-        let parent = parse_pid(fields.nth(1)?);
-        Some(Self { pid, parent })
+        let fields: Vec<&str> = str::from_utf8(after_name)
+            .ok()?
+            .split_whitespace()
+            .collect();
+        let [state, parent, _group, session, ..] = fields[..] else {
+            return None;
+        };
+        // A main thread that has exited shows as a zombie while the other threads work on.
+        let is_zombie = state == "Z" && fields.get(17) == Some(&"1");
+        Some(Self {
+            pid,
+            parent: parse_pid(parent),
+            session: parse_pid(session),
+            is_zombie,
+        })
     }
 }
 
@@ -35,12 +49,13 @@ pub(crate) fn processes() -> Vec<Process> {
         .collect()
 }
 
-/// Adds to `family` all that descend from its members.
+/// Adds to `family` all that descend from its members, or are in a session that one leads.
 pub(crate) fn add_descendants(family: &mut HashSet<Pid>, table: &[Process]) {
     loop {
         let before = family.len();
         for process in table {
-            if process.parent.is_some_and(|pid| family.contains(&pid)) {
+            let relatives = [process.parent, process.session];
+            if relatives.iter().flatten().any(|pid| family.contains(pid)) {
                 family.insert(process.pid);
             }
         }

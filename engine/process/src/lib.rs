@@ -1,5 +1,31 @@
-//! Confined processes and job slots.
+//! Starts confined processes as fast as Linux allows, and ends them all.
+//!
+//! A build makes one [`Sandbox`], [`Scratch`], [`Sweeper`] and [`JobSlots`], and a [`Slot`] for
+//! each worker thread. For an action, a worker takes a [`Token`], makes a [`Confinement`], runs
+//! the action's [`Command`]s in its slot, and resets the slot.
+//!
+//! This crate knows nothing of targets, keys or the cache.
 
+mod cancel;
+mod command;
 mod family;
+mod jobs;
+mod jobserver;
+mod landlock;
+mod mark;
+mod orphans;
+mod sandbox;
+mod scratch;
+mod slot;
+mod spawn;
+mod sweeper;
+mod system;
 
+pub use cancel::Cancel;
+pub use command::{Command, Exit, Limits};
 pub use family::kill_descendants;
+pub use jobs::{JobSlots, Token};
+pub use sandbox::{Access, Confinement, Programs, Sandbox, landlock_is_enforced};
+pub use scratch::{Scratch, remove_tree};
+pub use slot::Slot;
+pub use sweeper::{Sweeper, sweep_main};

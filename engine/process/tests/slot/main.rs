@@ -1,0 +1,97 @@
+//! Real processes, run in slots.
+
+mod confining;
+mod ending;
+mod running;
+mod sharing_jobs;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use graph_process::{Cancel, Command, Confinement, Exit, Limits, Scratch, Slot};
+use tempfile::TempDir;
+
+/// A workspace and a slot to run commands in it.
+struct Bench {
+    root: TempDir,
+    slot: Slot,
+    _scratch: Scratch,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let scratch = Scratch::new().unwrap();
+        Self {
+            root: tempfile::tempdir().unwrap(),
+            slot: Slot::new(&scratch).unwrap(),
+            _scratch: scratch,
+        }
+    }
+
+    fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    fn shell(&self, script: &str) -> Command {
+        let temp = self.slot.temp_dir().to_str().unwrap().to_owned();
+        Command {
+            program: "/bin/sh".into(),
+            args: ["sh", "-ec", script].map(String::from).into(),
+            env: vec![
+                ("PATH".into(), env::var("PATH").unwrap()),
+                ("TMPDIR".into(), temp),
+            ],
+            cwd: Some(self.root.path().into()),
+            ..Command::default()
+        }
+    }
+
+    fn run_within(
+        &mut self,
+        command: &Command,
+        confinement: Option<&Confinement>,
+        limits: Limits,
+    ) -> (Exit, String) {
+        let mut log = Vec::new();
+        let exit = self
+            .slot
+            .run(command, confinement, limits, &mut |bytes| log.extend(bytes));
+        (exit.unwrap(), String::from_utf8(log).unwrap())
+    }
+
+    fn run(&mut self, command: &Command, confinement: Option<&Confinement>) -> (Exit, String) {
+        self.run_within(command, confinement, until(&Cancel::new()))
+    }
+
+    /// The output of a script that must succeed.
+    #[track_caller]
+    fn output(&mut self, script: &str, confinement: Option<&Confinement>) -> String {
+        let (exit, log) = self.run(&self.shell(script), confinement);
+        assert!(matches!(exit, Exit::Code(0)), "{script}: {exit:?}: {log}");
+        log
+    }
+}
+
+fn until(cancel: &Cancel) -> Limits<'_> {
+    Limits {
+        deadline: None,
+        cancel,
+        jobs: None,
+    }
+}
+
+fn tool(name: &str) -> PathBuf {
+    let path = env::var("PATH").unwrap();
+    let mut candidates = env::split_paths(&path).map(|folder| folder.join(name));
+    candidates
+        .find(|path| path.is_file())
+        .unwrap_or_else(|| panic!("{name} is not installed"))
+}
+
+/// True of zombies too.
+fn exists(pid: &str) -> bool {
+    Path::new("/proc").join(pid.trim()).exists()
+}

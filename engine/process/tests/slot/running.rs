@@ -1,0 +1,124 @@
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::thread;
+
+use graph_process::{Command, Exit};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+
+use crate::Bench;
+
+#[test]
+fn both_streams_reach_the_log_in_order() {
+    let mut bench = Bench::new();
+    let (exit, log) = bench.run(
+        &bench.shell("echo a; echo b >&2; cat; echo c; exit 3"),
+        None,
+    );
+    assert!(matches!(exit, Exit::Code(3)));
+    assert_eq!(log, "a\nb\nc\n");
+    assert_eq!(
+        bench.output("head -c 3000000 /dev/zero", None).len(),
+        3_000_000
+    );
+}
+
+#[test]
+fn streams_can_be_files() {
+    let mut bench = Bench::new();
+    let output = bench.write("output", "");
+    let command = Command {
+        stdin: File::open(bench.write("input", "text")).ok(),
+        stdout: File::create(&output).ok(),
+        ..bench.shell("cat; echo note >&2")
+    };
+    assert_eq!(bench.run(&command, None).1, "note\n");
+    assert_eq!(fs::read_to_string(output).unwrap(), "text");
+}
+
+#[test]
+fn signals_and_descriptors_are_not_inherited() {
+    let mut bench = Bench::new();
+    // Rust programs ignore SIGPIPE, and a shell could not undo that.
+    let (exit, _) = bench.run(&bench.shell("kill -PIPE $$"), None);
+    assert!(matches!(exit, Exit::Signal(libc::SIGPIPE)), "{exit:?}");
+
+    let inheritable = rustix::io::dup(File::open("/dev/null").unwrap()).unwrap();
+    bench.output(
+        &format!("test ! -e /proc/$$/fd/{}", inheritable.as_raw_fd()),
+        None,
+    );
+}
+
+#[test]
+fn what_cannot_start_says_why() {
+    let mut bench = Bench::new();
+    let missing = Command {
+        program: "/missing".into(),
+        ..bench.shell("")
+    };
+    let with_nul = bench.shell("\0");
+    let too_long = bench.shell(&"x".repeat(4 << 20));
+    for (command, kind) in [
+        (missing, ErrorKind::NotFound),
+        (with_nul, ErrorKind::InvalidInput),
+        (too_long, ErrorKind::ArgumentListTooLong),
+    ] {
+        let (exit, _) = bench.run(&command, None);
+        assert!(
+            matches!(&exit, Exit::NotStarted(error) if error.kind() == kind),
+            "{exit:?}"
+        );
+    }
+}
+
+#[test]
+fn a_program_just_written_starts_while_other_threads_spawn() {
+    let write_and_run = || {
+        let mut bench = Bench::new();
+        for round in 0..50 {
+            let program = bench.root.path().join(round.to_string());
+            let file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o755)
+                .open(&program);
+            file.unwrap().write_all(b"#!/bin/sh\nexit 7\n").unwrap();
+            let (exit, _) = bench.run(
+                &Command {
+                    program,
+                    ..bench.shell("")
+                },
+                None,
+            );
+            assert!(matches!(exit, Exit::Code(7)), "{exit:?}");
+        }
+    };
+    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(write_and_run))));
+}
+
+#[test]
+fn reset_empties_the_temporary_folder_whatever_was_done_to_it() {
+    // For this thread, so that permissions bind root too.
+    let mut sets = capabilities(None).unwrap();
+    sets.effective = CapabilitySet::empty();
+    set_capabilities(None, sets).unwrap();
+
+    let mut bench = Bench::new();
+    let kept = bench.write("kept/file", "");
+    for script in [
+        "cd $TMPDIR; mkdir -p a/b; touch a/b/c; ln -s $OLDPWD/kept a/link; chmod 0 a/b a",
+        "chmod 0 $TMPDIR",
+        "rmdir $TMPDIR",
+    ] {
+        bench.output(script, None);
+        bench.slot.reset().unwrap();
+        assert_eq!(
+            fs::read_dir(bench.slot.temp_dir()).unwrap().count(),
+            0,
+            "{script}"
+        );
+    }
+    assert!(kept.exists());
+}

@@ -1,0 +1,39 @@
+use std::time::{Duration, Instant};
+
+use graph_process::{Cancel, Exit, JobSlots, Limits};
+
+use crate::confining::access;
+use crate::{Bench, until};
+
+/// Runs a confined make in one of `jobs` slots, while `others` more are taken.
+fn make(makefile: &str, jobs: usize, others: usize) -> String {
+    let (mut bench, cancel) = (Bench::new(), Cancel::new());
+    let slots = JobSlots::new(Some(jobs)).unwrap();
+    let _tokens: Vec<_> = (0..=others).map(|_| slots.acquire(&cancel)).collect();
+    bench.write("Makefile", makefile);
+    let rules = bench.confine(&["make", "mkfifo", "sleep"], &access(&[], &["."]));
+    let mut command = bench.shell("mkfifo meeting; make -s");
+    command.env.extend(slots.env());
+    let deadline = Some(Instant::now() + Duration::from_secs(60));
+    let limits = Limits {
+        jobs: Some(&slots),
+        deadline,
+        ..until(&cancel)
+    };
+    let (exit, log) = bench.run_within(&command, Some(&rules), limits);
+    assert!(matches!(exit, Exit::Code(0)), "{exit:?}: {log}");
+    log
+}
+
+#[test]
+fn make_uses_a_free_slot() {
+    // Neither recipe can end unless both run at once.
+    let makefile = "all: a b\na:; echo met >meeting\nb:; read word <meeting; echo $$word\n";
+    assert_eq!(make(makefile, 2, 0), "met\n");
+}
+
+#[test]
+fn make_uses_no_slot_that_is_taken() {
+    let makefile = "all: a b c\na b c:; echo in; sleep 0.05; echo out\n";
+    assert_eq!(make(makefile, 3, 2), "in\nout\n".repeat(3));
+}
