@@ -1,0 +1,177 @@
+//! Reading what an action left in its output folder.
+
+use super::entry::Inline;
+use super::{Blob, Content, Output};
+use crate::{Stamp, hash_file};
+use rustix::fs::{Dir, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+#[derive(Debug, Default)]
+pub struct Captured {
+    /// Sorted by path.
+    pub outputs: Vec<Output>,
+    /// One for each output, taken before it was read.
+    pub stamps: Vec<Stamp>,
+    pub(super) inline: Inline,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error("the output `{0}` was not made")]
+    Missing(String),
+    #[error("the output `{0}` is a socket, a FIFO or a device: remove it before the action ends")]
+    Special(String),
+    #[error("the output `{0}` has a name or a link target that is not UTF-8: rename it")]
+    NotUtf8(String),
+    #[error("the output `{0}` lies outside the output folder, or behind a symlink")]
+    Outside(String),
+    #[error("cannot read the output `{path}`: {source}")]
+    Io { path: String, source: io::Error },
+}
+
+/// Reads everything beneath `folder`, or only the named files and folders. Follows no symlink.
+pub fn capture(folder: &Path, only: Option<&[String]>) -> Result<Captured, CaptureError> {
+    let mut walk = Walk {
+        folder,
+        pending: Vec::new(),
+        found: Vec::new(),
+        inline: Inline::default(),
+    };
+    match only {
+        None => walk.pending.push(String::new()),
+        Some(names) => {
+            for name in names {
+                walk.pending.push(plain_path(folder, name)?);
+            }
+        }
+    }
+    while let Some(path) = walk.pending.pop() {
+        walk.visit(path)?;
+    }
+    walk.found.sort_unstable_by(|a, b| a.0.path.cmp(&b.0.path));
+    walk.found.dedup_by(|a, b| a.0.path == b.0.path);
+    let (outputs, stamps) = walk.found.into_iter().unzip();
+    Ok(Captured {
+        outputs,
+        stamps,
+        inline: walk.inline,
+    })
+}
+
+/// A declared name without its `./` and spare slashes.
+fn plain_path(folder: &Path, name: &str) -> Result<String, CaptureError> {
+    let mut path = String::new();
+    for part in name.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        if part == ".." || (!path.is_empty() && folder.join(&path).is_symlink()) {
+            return Err(CaptureError::Outside(name.into()));
+        }
+        path = join(&path, part);
+    }
+    Ok(path)
+}
+
+fn join(folder: &str, name: &str) -> String {
+    match folder {
+        "" => name.into(),
+        _ => format!("{folder}/{name}"),
+    }
+}
+
+fn unreadable<E: Into<io::Error>>(path: &str) -> impl Fn(E) -> CaptureError {
+    move |error| CaptureError::Io {
+        path: if path.is_empty() { "." } else { path }.into(),
+        source: error.into(),
+    }
+}
+
+struct Walk<'a> {
+    folder: &'a Path,
+    pending: Vec<String>,
+    found: Vec<(Output, Stamp)>,
+    inline: Inline,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, path: String) -> Result<(), CaptureError> {
+        let full = match path.as_str() {
+            // Without a trailing slash, which would follow a symlink.
+            "" => self.folder.components().collect(),
+            path => self.folder.join(path),
+        };
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = match rustix::fs::open(&full, flags, Mode::empty()) {
+            Ok(file) => File::from(file),
+            Err(Errno::LOOP) if path.is_empty() => return Err(CaptureError::Outside(".".into())),
+            Err(Errno::LOOP) => return self.symlink(path, &full),
+            Err(Errno::NOENT) if path.is_empty() => return Ok(()),
+            Err(Errno::NOENT | Errno::NOTDIR) => return Err(CaptureError::Missing(path)),
+            Err(Errno::NXIO) => return Err(CaptureError::Special(path)),
+            Err(error) => return Err(unreadable(&path)(error)),
+        };
+        let stat = rustix::fs::fstat(&file).map_err(unreadable(&path))?;
+        match FileType::from_raw_mode(stat.st_mode) {
+            FileType::Directory => self.list(path, file, &stat),
+            _ if path.is_empty() => Err(unreadable(&path)(Errno::NOTDIR)),
+            FileType::RegularFile => {
+                let size = stat.st_size as u64;
+                let Blob { digest, size } = self.read(&file, size).map_err(unreadable(&path))?;
+                let executable = Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR);
+                let content = Content::File {
+                    digest,
+                    size,
+                    executable,
+                };
+                self.add(path, content, &stat);
+                Ok(())
+            }
+            _ => Err(CaptureError::Special(path)),
+        }
+    }
+
+    fn add(&mut self, path: String, content: Content, stat: &Stat) {
+        let stamp = Stamp::from_stat(stat);
+        self.found.push((Output { path, content }, stamp));
+    }
+
+    fn read(&mut self, mut file: &File, size: u64) -> io::Result<Blob> {
+        if !self.inline.has_room(size) {
+            let digest = hash_file(file, size)?;
+            return Ok(Blob { digest, size });
+        }
+        let mut bytes = vec![0; size as usize];
+        file.read_exact(&mut bytes)?;
+        Ok(self.inline.add(bytes))
+    }
+
+    fn symlink(&mut self, path: String, full: &Path) -> Result<(), CaptureError> {
+        let stat = rustix::fs::lstat(full).map_err(unreadable(&path))?;
+        let target = fs::read_link(full).map_err(unreadable(&path))?;
+        let Ok(target) = target.into_os_string().into_string() else {
+            return Err(CaptureError::NotUtf8(path));
+        };
+        self.add(path, Content::Symlink { target }, &stat);
+        Ok(())
+    }
+
+    fn list(&mut self, path: String, folder: File, stat: &Stat) -> Result<(), CaptureError> {
+        let before = self.pending.len();
+        for child in Dir::new(folder).map_err(unreadable(&path))? {
+            let child = child.map_err(unreadable(&path))?;
+            match child.file_name().to_str() {
+                Ok("." | "..") => {}
+                Ok(name) => self.pending.push(join(&path, name)),
+                Err(_) => {
+                    let name = child.file_name().to_string_lossy();
+                    return Err(CaptureError::NotUtf8(join(&path, &name)));
+                }
+            }
+        }
+        if self.pending.len() == before && !path.is_empty() {
+            self.add(path, Content::Folder, stat);
+        }
+        Ok(())
+    }
+}

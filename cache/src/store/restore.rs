@@ -1,0 +1,86 @@
+//! Putting stored outputs back on disk.
+
+use super::disk::partial_file;
+use super::{Content, Entry, Output, Store, blob};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::Path;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RestoreError {
+    /// The action has to run again.
+    #[error("the stored result was evicted or damaged")]
+    Lost,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Store {
+    /// Creates `entry`'s outputs in `folder`, where they must be absent. Writes nothing outside it,
+    /// and after a failure leaves none of the files.
+    pub fn restore(&self, entry: &Entry, folder: &Path) -> Result<(), RestoreError> {
+        if !entry.stays_inside() {
+            return Err(RestoreError::Lost);
+        }
+        if !folder.is_dir() {
+            fs::create_dir_all(folder)?;
+        }
+        let mut made = "";
+        for (done, output) in entry.outputs.iter().enumerate() {
+            let parent = match output.content {
+                Content::Folder => &output.path,
+                _ => output.path.rsplit_once('/').map_or("", |split| split.0),
+            };
+            let restored = make_folders(folder, if parent == made { "" } else { parent })
+                .map_err(RestoreError::Io)
+                .and_then(|()| self.create(entry, output, &folder.join(&output.path)));
+            made = parent;
+            if let Err(error) = restored {
+                for output in &entry.outputs[..done] {
+                    let _ = fs::remove_file(folder.join(&output.path));
+                }
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn create(&self, entry: &Entry, output: &Output, path: &Path) -> Result<(), RestoreError> {
+        let (digest, mode) = match &output.content {
+            Content::Folder => return Ok(()),
+            Content::Symlink { target } => return Ok(symlink(target, path)?),
+            Content::File {
+                digest, executable, ..
+            } => (digest, if *executable { 0o777 } else { 0o666 }),
+        };
+        if let Some(bytes) = entry.inline.get(digest) {
+            let mut options = File::options();
+            let mut file = options.write(true).create_new(true).mode(mode).open(path)?;
+            let written = file.write_all(bytes);
+            return Ok(written.inspect_err(|_| drop(fs::remove_file(path)))?);
+        }
+        let file = partial_file(path.parent().expect("it lies in the folder"), mode)?;
+        self.read_blob(digest, |stored| blob::copy(stored, file.as_file()))?;
+        file.persist(path).map_err(io::Error::from)?;
+        Ok(())
+    }
+}
+
+/// Makes the folders of `path` beneath `base`, and refuses to pass through a symlink.
+fn make_folders(base: &Path, path: &str) -> io::Result<()> {
+    let mut folder = base.to_owned();
+    for name in path.split_terminator('/') {
+        folder.push(name);
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                if !fs::symlink_metadata(&folder)?.is_dir() {
+                    let message = format!("{} is in the way of a folder", folder.display());
+                    return Err(io::Error::new(ErrorKind::NotADirectory, message));
+                }
+            }
+            other => other?,
+        }
+    }
+    Ok(())
+}
