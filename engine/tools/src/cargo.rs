@@ -1,0 +1,87 @@
+//! Cargo: its toolchain, its home, its configuration and the variables that steer it.
+
+use crate::ToolError;
+use crate::finder::{Finder, file_name, folder_of};
+use std::fs;
+use std::path::Path;
+
+/// What build scripts commonly start.
+const BUILD_TOOLS: [&str; 4] = ["c++", "ar", "ranlib", "pkg-config"];
+
+/// The caller's variables that change what Cargo makes.
+const VARIABLES: [&str; 10] = [
+    "RUSTFLAGS",
+    "RUSTDOCFLAGS",
+    "RUSTC_BOOTSTRAP",
+    "CARGO_ENCODED_RUSTFLAGS",
+    "CARGO_ENCODED_RUSTDOCFLAGS",
+    "CARGO_BUILD_RUSTFLAGS",
+    "CARGO_BUILD_RUSTDOCFLAGS",
+    "CARGO_BUILD_TARGET",
+    "CARGO_BUILD_INCREMENTAL",
+    "CARGO_INCREMENTAL",
+];
+
+impl Finder<'_> {
+    pub(crate) fn cargo(&mut self, program: &Path) -> Result<(), ToolError> {
+        self.private_libraries(program);
+        self.bring("rustc")?;
+        for name in BUILD_TOOLS {
+            self.bring_if_present(name)?;
+        }
+        for name in VARIABLES {
+            if let Some(value) = self.variable(name) {
+                self.set(name, &value);
+                self.fact(name, value);
+            }
+        }
+        // Not the whole home, which holds the credentials. Cargo.lock pins what these hold.
+        let home = self.home_of("CARGO_HOME", ".cargo");
+        let downloads = ["registry", "git"].map(|part| home.join(part));
+        self.tool.runnable.extend(downloads);
+        self.set("CARGO_HOME", &home);
+
+        let above = self.root.ancestors().map(|folder| folder.join(".cargo"));
+        let mut found = 0;
+        for folder in above.filter(|folder| *folder != home).chain([home.clone()]) {
+            if !folder.is_dir() {
+                self.watch(folder);
+                continue;
+            }
+            for file in ["config.toml", "config"].map(|name| folder.join(name)) {
+                self.key_if_present(&format!("Cargo's configuration {found}"), &file);
+                if let Ok(text) = fs::read_to_string(&file) {
+                    found += 1;
+                    // Cargo itself reports a file that does not parse, with the place.
+                    self.configured(&text.parse().unwrap_or_default(), folder_of(&folder))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the linkers, runners and sources that a configuration file in `base` names.
+    fn configured(&mut self, config: &toml::Table, base: &Path) -> Result<(), ToolError> {
+        let tables = |name| {
+            let table = config.get(name).and_then(toml::Value::as_table);
+            table.into_iter().flat_map(toml::Table::values)
+        };
+        let of_targets = tables("target").flat_map(|it| [it.get("linker"), it.get("runner")]);
+        for setting in of_targets.flatten() {
+            let first = setting.get(0).unwrap_or(setting).as_str();
+            match first.and_then(|command| command.split_whitespace().next()) {
+                Some(name) if !name.contains('/') => self.bring_if_present(name)?,
+                Some(path) => self.bring_if_present(&base.join(path).to_string_lossy())?,
+                None => {}
+            }
+        }
+        let of_sources =
+            tables("source").flat_map(|it| [it.get("directory"), it.get("local-registry")]);
+        for folder in of_sources.flatten().filter_map(toml::Value::as_str) {
+            let folder = base.join(folder);
+            self.package_folder(&format!("the sources in {}", file_name(&folder)), &folder);
+            self.open_folder(&folder);
+        }
+        Ok(())
+    }
+}

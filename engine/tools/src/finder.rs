@@ -1,0 +1,269 @@
+//! The search of `PATH`, and the collecting of one answer.
+
+use crate::{Tool, ToolError, c_compiler, listing, python, script};
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// The kernel's own limit on a chain of symlinks.
+const MOST_SYMLINKS: usize = 40;
+
+pub(crate) struct Finder<'a> {
+    pub(crate) root: &'a Path,
+    pub(crate) caller: BTreeMap<String, String>,
+    pub(crate) tool: Tool,
+    /// Where each name led, which also ends a loop of `#!` lines.
+    brought: BTreeMap<String, PathBuf>,
+}
+
+impl<'a> Finder<'a> {
+    pub(crate) fn new(root: &'a Path, caller: BTreeMap<String, String>) -> Self {
+        Self {
+            root,
+            caller,
+            tool: Tool::default(),
+            brought: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn find(mut self, name: &str) -> Result<Tool, ToolError> {
+        self.bring(name)?;
+        let mut tool = self.tool;
+        for paths in [&mut tool.runnable, &mut tool.watched] {
+            paths.sort();
+            paths.dedup();
+        }
+        tool.watched
+            .retain(|path| tool.keyed.iter().all(|(_, keyed)| keyed != path));
+        tool.variables.sort();
+        tool.variables.dedup();
+        Ok(tool)
+    }
+
+    /// Adds a program and all that it needs, and returns where it is.
+    pub(crate) fn bring(&mut self, name: &str) -> Result<PathBuf, ToolError> {
+        if let Some(path) = self.brought.get(name) {
+            return Ok(path.clone());
+        }
+        let short = file_name(Path::new(name));
+        let path = self.locate(name)?;
+        let path = self.behind_rustup(short, path)?;
+        let path = self.behind_shim(short, path)?;
+        self.brought.insert(name.to_owned(), path.clone());
+        // An interpreter named by its path must not hide its namesake on `PATH`.
+        let real = if short == name || self.tool.links.is_empty() {
+            self.link(short, &path)
+        } else {
+            let real = self.follow(&path);
+            self.key(&format!("{short}, by its path"), &real);
+            real
+        };
+        match self.companions(short, &path, &real) {
+            Err(cause @ (ToolError::NotFound(_) | ToolError::NotExecutable(_))) => {
+                let (name, cause) = (short.to_owned(), Box::new(cause));
+                Err(ToolError::Needs { name, cause })
+            }
+            result => result.map(|()| path),
+        }
+    }
+
+    /// Adds a program that others use where it is installed, and do without elsewhere.
+    pub(crate) fn bring_if_present(&mut self, name: &str) -> Result<(), ToolError> {
+        match self.bring(name) {
+            Ok(_) | Err(ToolError::NotFound(_) | ToolError::NotExecutable(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn companions(&mut self, name: &str, path: &Path, real: &Path) -> Result<(), ToolError> {
+        let line = script::shebang(real);
+        for interpreter in line.iter().flatten() {
+            self.bring(interpreter)?;
+            if python::is_python(file_name(Path::new(interpreter))) {
+                self.python_user_packages(real);
+            }
+        }
+        match name {
+            "cargo" => return self.cargo(path),
+            "rustc" | "rustdoc" | "rustfmt" | "clippy-driver" => return self.rust_toolchain(path),
+            "rustup" => self.rustup_home(),
+            "make" | "gmake" => self.bring_if_present("/bin/sh")?,
+            // A script of one of the following names may do anything when it is asked.
+            _ if line.is_some() => {}
+            "git" => {
+                let helpers = self.ask(path, &["--exec-path"])?;
+                self.tool.runnable.push(helpers.into());
+            }
+            _ if name.starts_with("qemu-system-") => self.qemu_firmware(path)?,
+            _ if c_compiler::is_c_compiler(name) => self.c_compiler(name, path, real)?,
+            _ if python::is_python(name) => self.python(name, path)?,
+            _ => {}
+        }
+        if line.is_none() {
+            self.private_libraries(real);
+        }
+        self.prefix(name, real);
+        Ok(())
+    }
+
+    fn qemu_firmware(&mut self, qemu: &Path) -> Result<(), ToolError> {
+        for folder in self.ask(qemu, &["-L", "help"])?.lines() {
+            if let Ok(folder) = fs::canonicalize(folder)
+                && !is_system(&folder)
+            {
+                self.data_folder(&format!("QEMU's {}", file_name(&folder)), &folder);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn locate(&mut self, name: &str) -> Result<PathBuf, ToolError> {
+        if name.contains('/') {
+            let path = self.root.join(name);
+            self.watch(&path);
+            if !is_executable(&path) {
+                return Err(ToolError::NotExecutable(path));
+            }
+            return Ok(path);
+        }
+        let search = self.variable("PATH").unwrap_or_default();
+        for folder in search.split(':').filter(|folder| folder.starts_with('/')) {
+            // One stamp of the folder stands for every name that is absent from it.
+            self.watch(folder);
+            let candidate = Path::new(folder).join(name);
+            if candidate.symlink_metadata().is_ok() {
+                let real = self.follow(&candidate);
+                // These stand in for a compiler to cache its results, which graph does itself.
+                let is_cache = matches!(file_name(&real), "ccache" | "sccache");
+                if is_executable(&real) && (!is_cache || name.ends_with("ccache")) {
+                    return Ok(candidate);
+                }
+            }
+        }
+        Err(ToolError::NotFound(name.to_owned()))
+    }
+
+    /// Puts a file on the action's `PATH` and in its key, and returns its real path.
+    pub(crate) fn link(&mut self, name: &str, path: &Path) -> PathBuf {
+        let real = self.follow(path);
+        self.key(name, &real);
+        insert(&mut self.tool.links, name, path.to_owned());
+        real
+    }
+
+    /// Watches each symlink on the way to a file, and returns its real path.
+    pub(crate) fn follow(&mut self, path: &Path) -> PathBuf {
+        let mut hop = path.to_owned();
+        for _ in 0..MOST_SYMLINKS {
+            let Ok(next) = fs::read_link(&hop) else { break };
+            self.watch(&hop);
+            hop = folder_of(&hop).join(next);
+        }
+        let real = fs::canonicalize(path).unwrap_or(hop);
+        self.watch(&real);
+        real
+    }
+
+    /// Makes a file readable and puts its content in the key.
+    pub(crate) fn key(&mut self, name: &str, file: &Path) {
+        self.tool.runnable.push(file.to_owned());
+        insert(&mut self.tool.keyed, name, file.to_owned());
+    }
+
+    /// Makes a folder readable and puts all that is in it in the key.
+    pub(crate) fn data_folder(&mut self, name: &str, folder: &Path) {
+        let tree = listing::Tree::of([(folder.to_owned(), usize::MAX)]);
+        self.fact(name, tree.digest().to_string());
+        self.tool.watched.extend(tree.watched(24));
+        self.tool.runnable.push(folder.to_owned());
+    }
+
+    /// Puts the names in a folder of installed packages, which hold their versions, in the key.
+    pub(crate) fn package_folder(&mut self, name: &str, folder: &Path) {
+        self.fact(name, listing::digest_of_names(folder).to_string());
+        self.watch(folder);
+    }
+
+    pub(crate) fn watch(&mut self, path: impl AsRef<Path>) {
+        self.tool.watched.push(path.as_ref().to_owned());
+    }
+
+    pub(crate) fn watch_upwards(&mut self, name: &str) {
+        let candidates = self.root.ancestors().map(|folder| folder.join(name));
+        self.tool.watched.extend(candidates);
+    }
+
+    pub(crate) fn fact(&mut self, name: &str, value: String) {
+        insert(&mut self.tool.facts, name, value);
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: impl AsRef<Path>) {
+        let value = value.as_ref().display().to_string();
+        insert(&mut self.tool.env, name, value);
+    }
+
+    pub(crate) fn variable(&mut self, name: &str) -> Option<String> {
+        self.tool.variables.push(name.to_owned());
+        self.caller.get(name).cloned()
+    }
+
+    /// The folder that a variable names, or else its default in the home folder.
+    pub(crate) fn home_of(&mut self, variable: &str, default: &str) -> PathBuf {
+        match self.variable(variable).filter(|value| !value.is_empty()) {
+            Some(folder) => self.root.join(folder),
+            None => self.home().join(default),
+        }
+    }
+
+    pub(crate) fn home(&mut self) -> PathBuf {
+        let named = self.variable("HOME").map(PathBuf::from);
+        named.or_else(std::env::home_dir).unwrap_or_default()
+    }
+
+    /// Runs a program at the root, as the caller would, and returns what it printed.
+    pub(crate) fn ask(&self, program: &Path, args: &[&str]) -> Result<String, ToolError> {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.root);
+        answer(command.env_clear().envs(&self.caller))
+    }
+}
+
+pub(crate) fn answer(command: &mut Command) -> Result<String, ToolError> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    let message = match command.stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => return Ok(text(&output.stdout)),
+        Ok(output) => text(&output.stderr),
+        Err(error) => error.to_string(),
+    };
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+    let command = words.join(" ");
+    Err(ToolError::Probe { command, message })
+}
+
+fn insert<T>(entries: &mut Vec<(String, T)>, name: &str, value: T) {
+    if entries.iter().all(|(known, _)| known != name) {
+        entries.push((name.to_owned(), value));
+    }
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Whether the system's packages, and so its fingerprint, account for this real path.
+pub(crate) fn is_system(path: &Path) -> bool {
+    let folders = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"];
+    folders.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/local")
+}
+
+pub(crate) fn file_name(path: &Path) -> &str {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.unwrap_or_default()
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

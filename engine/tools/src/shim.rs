@@ -1,0 +1,40 @@
+//! Version managers (pyenv, rbenv, asdf, mise), whose shims choose a program as they start.
+
+use crate::ToolError;
+use crate::finder::{Finder, file_name, folder_of, is_executable};
+use std::path::PathBuf;
+
+/// Each manager, and the files in which a project tells it which version to use.
+const MANAGERS: [(&str, &[&str]); 6] = [
+    ("pyenv", &[".python-version"]),
+    ("rbenv", &[".ruby-version"]),
+    ("nodenv", &[".node-version"]),
+    ("goenv", &[".go-version"]),
+    ("asdf", &[".tool-versions"]),
+    ("mise", &[".tool-versions", "mise.toml", ".mise.toml"]),
+];
+
+impl Finder<'_> {
+    /// The program that a shim would start at the root. Any other path is returned as it is.
+    pub(crate) fn behind_shim(&mut self, name: &str, path: PathBuf) -> Result<PathBuf, ToolError> {
+        let shims = folder_of(&path);
+        let home = folder_of(shims);
+        let named = file_name(home).trim_start_matches('.');
+        let known = MANAGERS.iter().find(|(manager, _)| *manager == named);
+        let (Some((manager, version_files)), "shims") = (known, file_name(shims)) else {
+            return Ok(path);
+        };
+        for file in *version_files {
+            self.watch_upwards(file);
+        }
+        for choice in ["version", "versions", "installs"] {
+            self.watch(home.join(choice));
+        }
+        self.variable(&format!("{}_VERSION", manager.to_uppercase()));
+        let mut program = home.join("bin").join(manager);
+        if !is_executable(&program) {
+            program = self.locate(manager)?;
+        }
+        self.ask(&program, &["which", name]).map(PathBuf::from)
+    }
+}
