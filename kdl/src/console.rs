@@ -1,6 +1,203 @@
 //! Consoles and their scripts.
 
+mod script;
+
+pub use script::{Check, Exit, Lane, Match, Stat, Step, Steps};
+
+use crate::Text;
 use serde::{Deserialize, Serialize};
 
+/// A body of consoles, with the script that drives them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Session {}
+pub struct Session {
+    /// At least one. Steps refer to them by index.
+    pub consoles: Vec<Console>,
+    pub fail_on: Vec<FailOn>,
+    pub script: Option<Steps>,
+    /// Variables whose values must not reach the files that the session leaves.
+    pub secret_env: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Console {
+    pub name: String,
+    pub device: Device,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Device {
+    Qemu(Box<Qemu>),
+    /// A program and its arguments.
+    Pty(Vec<Text>),
+    Serial(Box<Serial>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Qemu {
+    pub arch: String,
+    /// `qemu-system-ARCH`, unless `program=` names another.
+    pub program: Text,
+    pub kernel: Option<Text>,
+    pub bios: Option<Text>,
+    pub initrd: Option<Text>,
+    pub disk: Option<Text>,
+    pub config: Option<Text>,
+    pub append: Option<Text>,
+    pub memory: Option<Text>,
+    pub cpus: Option<Text>,
+    pub accel: Option<String>,
+    pub deterministic: bool,
+    pub uefi: bool,
+    /// Boot a flat binary made from the ELF file.
+    pub flat: bool,
+    /// The name of an Ethernet cable to one other guest.
+    pub link: Option<String>,
+    /// TCP ports of the guest, each with the name under which its port on the host is recorded.
+    pub forwards: Vec<(String, u16)>,
+    pub args: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Serial {
+    /// Absent when `config` names it.
+    pub device: Option<Text>,
+    pub baud: Option<Text>,
+    pub config: Option<Text>,
+    /// An image to load and boot through U-Boot.
+    pub kernel: Option<Text>,
+    /// Where the kernel is loaded.
+    pub address: Option<Text>,
+    /// The kernel's architecture, which a flat binary does not tell.
+    pub arch: Option<String>,
+}
+
+/// Output that fails the session, on one console or on all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailOn {
+    pub pattern: Match,
+    pub on: Option<usize>,
+}
+
+impl Session {
+    /// Every string that may hold a hole.
+    pub fn texts(&self) -> Vec<&Text> {
+        let mut texts = Vec::new();
+        for console in &self.consoles {
+            match &console.device {
+                Device::Qemu(qemu) => {
+                    texts.push(&qemu.program);
+                    texts.extend(qemu.files());
+                    texts.extend([&qemu.append, &qemu.memory, &qemu.cpus].into_iter().flatten());
+                    texts.extend(&qemu.args);
+                }
+                Device::Pty(argv) => texts.extend(argv),
+                Device::Serial(serial) => {
+                    texts.extend(serial.files());
+                    let rest = [&serial.device, &serial.baud, &serial.address];
+                    texts.extend(rest.into_iter().flatten());
+                }
+            }
+        }
+        texts.extend(self.fail_on.iter().map(|fail| fail.pattern.text()));
+        texts.extend(self.steps().into_iter().flat_map(Step::texts));
+        texts
+    }
+
+    /// The images and run files that the consoles read.
+    pub fn input_files(&self) -> Vec<&Text> {
+        self.devices()
+            .flat_map(|device| match device {
+                Device::Qemu(qemu) => qemu.files(),
+                Device::Serial(serial) => serial.files(),
+                Device::Pty(_) => Vec::new(),
+            })
+            .collect()
+    }
+
+    /// The ostool run files among [`Self::input_files`].
+    pub fn configs(&self) -> Vec<&Text> {
+        self.devices().filter_map(Device::config).collect()
+    }
+
+    /// The programs that the consoles and the `host` steps start.
+    pub fn programs(&self) -> Vec<&Text> {
+        let consoles = self.devices().filter_map(|device| match device {
+            Device::Qemu(qemu) => Some(&qemu.program),
+            Device::Pty(argv) => argv.first(),
+            Device::Serial(_) => None,
+        });
+        let hosts = self.steps().into_iter().filter_map(|step| match step {
+            Step::Host(argv) => argv.first(),
+            _ => None,
+        });
+        consoles.chain(hosts).collect()
+    }
+
+    /// Whether a guest asks for `/dev/kvm`.
+    pub fn wants_kvm(&self) -> bool {
+        self.devices().any(|device| {
+            let Device::Qemu(qemu) = device else {
+                return false;
+            };
+            let args: Vec<String> = (qemu.args.iter())
+                .flat_map(|arg| arg.words(&|_| Vec::new()))
+                .collect();
+            qemu.accel.as_deref() == Some("kvm") || args_want_kvm(&args)
+        })
+    }
+
+    fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.consoles.iter().map(|console| &console.device)
+    }
+
+    /// All steps, nested ones too.
+    fn steps(&self) -> Vec<&Step> {
+        let mut steps: Vec<&Step> = self.script.iter().flat_map(|steps| steps.iter()).collect();
+        let mut next = 0;
+        while let Some(&step) = steps.get(next) {
+            match step {
+                Step::Repeat { steps: body, .. } => steps.extend(body.iter()),
+                Step::Parallel { lanes, .. } => {
+                    steps.extend(lanes.iter().flat_map(|lane| lane.steps.iter()));
+                }
+                _ => {}
+            }
+            next += 1;
+        }
+        steps
+    }
+}
+
+impl Device {
+    /// Its ostool run file.
+    pub fn config(&self) -> Option<&Text> {
+        match self {
+            Self::Qemu(qemu) => qemu.config.as_ref(),
+            Self::Serial(serial) => serial.config.as_ref(),
+            Self::Pty(_) => None,
+        }
+    }
+}
+
+impl Qemu {
+    fn files(&self) -> Vec<&Text> {
+        // QEMU takes two words in the place of a firmware file.
+        let bios = (self.bios.as_ref())
+            .filter(|bios| !matches!(bios.plain().as_deref(), Some("none" | "default")));
+        let files = [&self.kernel, &self.initrd, &self.disk, &self.config];
+        files.into_iter().flatten().chain(bios).collect()
+    }
+}
+
+impl Serial {
+    fn files(&self) -> Vec<&Text> {
+        self.kernel.iter().chain(&self.config).collect()
+    }
+}
+
+/// Whether these arguments of QEMU ask for KVM.
+pub fn args_want_kvm(args: &[String]) -> bool {
+    args.iter().flat_map(|arg| arg.split(',')).any(|word| {
+        matches!(word, "kvm" | "-enable-kvm" | "--enable-kvm") || word.starts_with("accel=kvm")
+    })
+}

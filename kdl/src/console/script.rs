@@ -1,0 +1,128 @@
+//! The steps of a console script.
+
+use crate::Text;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub type Steps = Arc<[Step]>;
+
+/// `on` is the index of a console.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    /// Waits for any one of the patterns.
+    Expect {
+        on: usize,
+        patterns: Vec<Match>,
+        timeout: Option<Duration>,
+    },
+    /// Types a line. `echo` says that the other side is expected to repeat it.
+    Send {
+        on: usize,
+        line: Text,
+        echo: bool,
+    },
+    Key {
+        on: usize,
+        name: String,
+        bytes: Vec<u8>,
+    },
+    ExpectExit {
+        on: usize,
+        code: i32,
+        timeout: Option<Duration>,
+    },
+    Sleep(Duration),
+    Host(Vec<Text>),
+    Set {
+        name: String,
+        value: Text,
+    },
+    /// Without `times`, until the script ends.
+    Repeat {
+        times: Option<u64>,
+        steps: Steps,
+    },
+    Parallel {
+        exit: Exit,
+        lanes: Vec<Lane>,
+    },
+    WaitAll,
+    Check(Check),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Match {
+    Text(Text),
+    Regex(Text),
+}
+
+/// How many lanes of a `parallel` block must end before the script goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    All,
+    Any,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lane {
+    pub name: String,
+    pub steps: Steps,
+}
+
+/// Bounds on the numbers recorded under a name. Without `stat`, on each of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub stat: Option<Stat>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+}
+
+// The bounds are finite.
+impl Eq for Check {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stat {
+    Count,
+    Min,
+    Mean,
+    P50,
+    P95,
+    P99,
+    Max,
+}
+
+impl Stat {
+    /// Each with its name, in the order of the printed table.
+    pub const ALL: [(&str, Self); 7] = [
+        ("count", Self::Count),
+        ("min", Self::Min),
+        ("mean", Self::Mean),
+        ("p50", Self::P50),
+        ("p95", Self::P95),
+        ("p99", Self::P99),
+        ("max", Self::Max),
+    ];
+}
+
+impl Match {
+    pub fn text(&self) -> &Text {
+        let (Self::Text(text) | Self::Regex(text)) = self;
+        text
+    }
+}
+
+impl Step {
+    /// Its own strings, without those of the steps inside it.
+    pub(super) fn texts(&self) -> Vec<&Text> {
+        match self {
+            Self::Expect { patterns, .. } => patterns.iter().map(Match::text).collect(),
+            Self::Send { line: text, .. } | Self::Set { value: text, .. } => vec![text],
+            Self::Host(argv) => argv.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
