@@ -87,7 +87,11 @@ impl Session {
                 Device::Qemu(qemu) => {
                     texts.push(&qemu.program);
                     texts.extend(qemu.files());
-                    texts.extend([&qemu.append, &qemu.memory, &qemu.cpus].into_iter().flatten());
+                    texts.extend(
+                        [&qemu.append, &qemu.memory, &qemu.cpus]
+                            .into_iter()
+                            .flatten(),
+                    );
                     texts.extend(&qemu.args);
                 }
                 Device::Pty(argv) => texts.extend(argv),

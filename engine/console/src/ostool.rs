@@ -170,7 +170,11 @@ impl File<'_> {
         Ok(())
     }
 
-    fn expand(&mut self, key: &str, value: &mut toml::Spanned<DeValue<'_>>) -> Result<(), Diagnostic> {
+    fn expand(
+        &mut self,
+        key: &str,
+        value: &mut toml::Spanned<DeValue<'_>>,
+    ) -> Result<(), Diagnostic> {
         let place = value.span();
         match value.get_mut() {
             DeValue::Table(table) => self.expand_table(table)?,
@@ -199,8 +203,8 @@ impl File<'_> {
         let mut text = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             text += before;
-            let known = (after.split_once('}'))
-                .and_then(|(name, tail)| Some((self.variable(name)?, tail)));
+            let known =
+                (after.split_once('}')).and_then(|(name, tail)| Some((self.variable(name)?, tail)));
             let (value, tail) = known.unwrap_or(("${".to_owned(), after));
             text += &value;
             rest = tail;
@@ -211,7 +215,11 @@ impl File<'_> {
     fn variable(&mut self, name: &str) -> Option<String> {
         Some(match name {
             "workspace" | "workspaceFolder" => ".".to_owned(),
-            "package" => self.path.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned(),
+            "package" => self
+                .path
+                .rsplit_once('/')
+                .map_or(".", |(folder, _)| folder)
+                .to_owned(),
             "tmpDir" => self.temporary.to_owned(),
             _ => (self.env)(name.strip_prefix("env:")?),
         })
