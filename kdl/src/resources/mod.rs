@@ -1,9 +1,17 @@
 //! Boards, pools and requests for them.
 
+mod lab;
+mod needs;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use lab::lower_lab;
+pub(crate) use needs::lower_needs;
+
 use crate::Spanned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// The resources of a workspace or of a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +127,11 @@ impl Resource {
         }
     }
 
+    /// The day that its `added` attribute names.
+    pub fn added(&self) -> Option<SystemTime> {
+        date(self.attribute("added")?)
+    }
+
     /// One of its `attrs`, or `name`.
     pub fn attribute(&self, attribute: &str) -> Option<&str> {
         match attribute {
@@ -126,6 +139,10 @@ impl Resource {
             _ => self.attrs.get(attribute).map(String::as_str),
         }
     }
+}
+
+fn date(text: &str) -> Option<SystemTime> {
+    humantime::parse_rfc3339(&format!("{text}T00:00:00Z")).ok()
 }
 
 impl Default for Weights {
@@ -163,6 +180,18 @@ impl Need {
     /// Whether the target runs once for each of several boards.
     pub fn fans_out(&self) -> bool {
         self.count.is_some() || self.one_per.is_some()
+    }
+}
+
+impl Filter {
+    /// Keeps the boards that have the attribute at all.
+    pub fn has(attribute: &str) -> Self {
+        Self::Where {
+            attribute: attribute.to_owned(),
+            is: None,
+            min: None,
+            max: None,
+        }
     }
 }
 
