@@ -1,0 +1,214 @@
+//! One package's manifest, with what it inherits from its workspace filled in.
+
+use crate::document::{Document, Error, digest, get, items, text};
+use crate::path;
+use graph_cache::Digest;
+use semver::{Version, VersionReq};
+use toml::{Table, Value};
+
+/// The tables that speak of the whole workspace, and count only in its root manifest.
+const WORKSPACE_TABLES: [&str; 4] = ["workspace", "profile", "patch", "replace"];
+
+const DEPENDENCY_TABLES: [&str; 5] = [
+    "dependencies",
+    "build-dependencies",
+    "build_dependencies",
+    "dev-dependencies",
+    "dev_dependencies",
+];
+
+pub(crate) struct Manifest {
+    pub(crate) name: String,
+    pub(crate) version: Version,
+    pub(crate) edition: String,
+    pub(crate) folder: String,
+    pub(crate) dependencies: Vec<Dependency>,
+    /// The entry files that it names, relative to the root.
+    pub(crate) entries: Vec<String>,
+    /// Its meaning, less the dev-dependencies.
+    pub(crate) digest: Digest,
+    pub(crate) dev_digest: Digest,
+}
+
+/// A dependency of any platform, optional or not.
+pub(crate) struct Dependency {
+    /// As the manifest spells it.
+    pub(crate) key: String,
+    pub(crate) package: String,
+    pub(crate) requirement: Option<VersionReq>,
+    /// Where a path dependency is, relative to the root.
+    pub(crate) folder: Option<String>,
+    pub(crate) optional: bool,
+    pub(crate) dev: bool,
+}
+
+impl Dependency {
+    /// From a declaration whose `path` is already relative to the root.
+    pub(crate) fn new(key: &str, declaration: &Table, dev: bool) -> Self {
+        Self {
+            key: key.into(),
+            package: text(declaration, &["package"]).unwrap_or(key).into(),
+            requirement: text(declaration, &["version"]).and_then(|text| text.parse().ok()),
+            folder: text(declaration, &["path"]).map(Into::into),
+            optional: declaration.get("optional") == Some(&Value::Boolean(true)),
+            dev,
+        }
+    }
+
+    pub(crate) fn accepts(&self, version: &Version) -> bool {
+        (self.requirement.as_ref()).is_none_or(|requirement| requirement.matches(version))
+    }
+}
+
+/// A dependency's declaration in its long form, with its `path` relative to the root.
+pub(crate) fn declaration(value: &Value, folder: &str) -> Table {
+    let mut table = match value {
+        Value::Table(table) => table.clone(),
+        version => Table::from_iter([("version".into(), version.clone())]),
+    };
+    if let Some(Value::String(written)) = table.get_mut("path") {
+        *written = path::join(folder, written);
+    }
+    table
+}
+
+impl Manifest {
+    pub(crate) fn new(own: &Document, root: &Document) -> Result<Self, Error> {
+        let inheritance = Inheritance { own, root };
+        let folder = path::parent(&own.path);
+        let mut table = own.table.clone();
+        table.retain(|key, _| !WORKSPACE_TABLES.contains(&key));
+        if let Some(Value::Table(package)) = table.get_mut("package") {
+            for (key, value) in package {
+                if key != "metadata" && is_inherited(value) {
+                    *value = inheritance.lookup(&["package", key])?.clone();
+                }
+            }
+        }
+        if let Some(lints) = table.get_mut("lints").filter(|lints| is_inherited(lints)) {
+            *lints = inheritance.lookup(&["lints"])?.clone();
+        }
+
+        let mut declared = Vec::new();
+        inheritance.take_dependencies(&mut table, "", &mut declared)?;
+        if let Some(Value::Table(platforms)) = table.remove("target") {
+            for (platform, tables) in platforms {
+                if let Value::Table(mut tables) = tables {
+                    inheritance.take_dependencies(&mut tables, &platform, &mut declared)?;
+                }
+            }
+        }
+        let (dev, others): (Vec<_>, Vec<_>) = declared.iter().partition(|found| found.is_dev());
+
+        let name = text(&table, &["package", "name"]).ok_or_else(|| {
+            let message = format!("{} needs a [package] table with a `name`", own.path);
+            own.error("package", message)
+        })?;
+        let version = text(&table, &["package", "version"]).unwrap_or("0.0.0");
+        Ok(Self {
+            name: name.into(),
+            version: version.trim().parse().map_err(|error| {
+                own.error(version, format!("`{version}` is not a version: {error}"))
+            })?,
+            edition: (text(&table, &["package", "edition"]).unwrap_or("2015")).into(),
+            folder: folder.into(),
+            dependencies: (declared.iter())
+                .map(|found| Dependency::new(&found.key, &found.declaration, found.is_dev()))
+                .collect(),
+            entries: entry_files(&table)
+                .map(|entry| path::join(folder, entry))
+                .collect(),
+            digest: digest(&(folder, &table, others)),
+            dev_digest: digest(&dev),
+        })
+    }
+}
+
+fn entry_files(table: &Table) -> impl Iterator<Item = &str> {
+    let targets = ["bin", "test", "bench", "example"]
+        .into_iter()
+        .flat_map(|kind| items(table.get(kind)))
+        .chain(table.get("lib"));
+    targets
+        .filter_map(|target| target.get("path")?.as_str())
+        .chain(text(table, &["package", "build"]))
+}
+
+fn is_inherited(value: &Value) -> bool {
+    value.get("workspace") == Some(&Value::Boolean(true))
+}
+
+#[derive(serde::Serialize)]
+struct Declared {
+    platform: String,
+    kind: &'static str,
+    key: String,
+    declaration: Table,
+}
+
+impl Declared {
+    fn is_dev(&self) -> bool {
+        self.kind.starts_with("dev")
+    }
+}
+
+struct Inheritance<'a> {
+    own: &'a Document,
+    root: &'a Document,
+}
+
+impl Inheritance<'_> {
+    fn lookup(&self, keys: &[&str]) -> Result<&Value, Error> {
+        let keys = [&["workspace"], keys].concat();
+        get(&self.root.table, &keys).ok_or_else(|| {
+            let message = format!(
+                "{} inherits `{}`, which its workspace does not set",
+                self.own.path,
+                keys.join(".")
+            );
+            self.own.error(keys[keys.len() - 1], message)
+        })
+    }
+
+    /// Moves the dependency tables out of `table`.
+    fn take_dependencies(
+        &self,
+        table: &mut Table,
+        platform: &str,
+        declared: &mut Vec<Declared>,
+    ) -> Result<(), Error> {
+        for kind in DEPENDENCY_TABLES {
+            let Some(Value::Table(dependencies)) = table.remove(kind) else {
+                continue;
+            };
+            for (key, value) in dependencies {
+                declared.push(Declared {
+                    platform: platform.into(),
+                    kind,
+                    declaration: self.dependency(&key, &value)?,
+                    key,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn dependency(&self, key: &str, value: &Value) -> Result<Table, Error> {
+        let own = declaration(value, path::parent(&self.own.path));
+        if !is_inherited(value) {
+            return Ok(own);
+        }
+        let inherited = self.lookup(&["dependencies", key])?;
+        let mut merged = declaration(inherited, path::parent(&self.root.path));
+        for (key, value) in own {
+            // Where both set a key, such as `features`, both count.
+            let value = match merged.remove(&key) {
+                Some(inherited) => Value::Array(vec![inherited, value]),
+                None => value,
+            };
+            merged.insert(key, value);
+        }
+        merged.remove("workspace");
+        Ok(merged)
+    }
+}

@@ -1,0 +1,220 @@
+//! Finds a workspace's root and its local packages, by Cargo's rules.
+
+use crate::document::{Document, Error, get, items, text};
+use crate::manifest::{Dependency, Manifest};
+use crate::{Files, Kind, path};
+use globset::GlobBuilder;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use toml::Value;
+
+/// The root manifest of the workspace that `manifest` belongs to. It may be `manifest` itself.
+pub fn workspace_manifest(files: &dyn Files, manifest: &str) -> Result<String, Error> {
+    let mut finder = Finder::new(files);
+    let own = finder.require(manifest)?;
+    Ok(finder.root_of(&own)?.path.clone())
+}
+
+/// A package on this file system.
+pub(crate) struct Local {
+    pub(crate) manifest: Manifest,
+    pub(crate) member: bool,
+}
+
+pub(crate) struct Finder<'a> {
+    files: &'a dyn Files,
+    /// Every manifest that was looked for.
+    documents: BTreeMap<String, Option<Rc<Document>>>,
+}
+
+impl<'a> Finder<'a> {
+    pub(crate) fn new(files: &'a dyn Files) -> Self {
+        Self {
+            files,
+            documents: BTreeMap::new(),
+        }
+    }
+
+    /// The manifests that were read.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &String> {
+        self.documents.values().flatten().map(|found| &found.path)
+    }
+
+    fn in_folder(&mut self, folder: &str) -> Result<Option<Rc<Document>>, Error> {
+        let manifest = path::join(folder, "Cargo.toml");
+        if let Some(known) = self.documents.get(&manifest) {
+            return Ok(known.clone());
+        }
+        let document = Document::read(self.files, &manifest)?.map(Rc::new);
+        self.documents.insert(manifest, document.clone());
+        Ok(document)
+    }
+
+    pub(crate) fn require(&mut self, manifest: &str) -> Result<Rc<Document>, Error> {
+        let found = match path::name(manifest) {
+            "Cargo.toml" => self.in_folder(path::parent(manifest))?,
+            _ => None,
+        };
+        found.ok_or_else(|| Error {
+            message: format!("{manifest} is not the path of a Cargo.toml"),
+            file: manifest.into(),
+            span: 0..0,
+        })
+    }
+
+    pub(crate) fn root_of(&mut self, own: &Rc<Document>) -> Result<Rc<Document>, Error> {
+        let folder = path::parent(&own.path);
+        if let Some(named) = text(&own.table, &["package", "workspace"]) {
+            return self
+                .in_folder(&path::join(folder, named))?
+                .ok_or_else(|| own.error(named, format!("there is no workspace in `{named}`")));
+        }
+        for ancestor in path::ancestors(folder) {
+            if let Some(root) = self.in_folder(ancestor)?
+                && root.table.contains_key("workspace")
+                && !excludes(&root, folder)
+            {
+                return Ok(root);
+            }
+        }
+        Ok(own.clone())
+    }
+
+    /// The members, the packages in `patched` folders, and all that they reach by path, by folder.
+    pub(crate) fn locals(
+        &mut self,
+        root: &Rc<Document>,
+        patched: &[&str],
+    ) -> Result<BTreeMap<String, Local>, Error> {
+        let mut pending = Vec::new();
+        for folder in patched {
+            pending.extend(self.in_folder(folder)?.map(|found| (found, false)));
+        }
+        if root.table.contains_key("package") || !root.table.contains_key("workspace") {
+            pending.push((root.clone(), true));
+        }
+        for pattern in workspace_list(root, "members") {
+            let folders = self.expand(root, pattern)?;
+            for folder in folders.iter().filter(|folder| !excludes(root, folder)) {
+                match self.in_folder(folder)? {
+                    Some(found) if found.path == root.path => {}
+                    Some(found) => pending.push((found, true)),
+                    None if is_glob(pattern) => {}
+                    None => {
+                        let message = format!("the member `{pattern}` has no Cargo.toml");
+                        return Err(root.error(pattern, message));
+                    }
+                }
+            }
+        }
+
+        let mut locals = BTreeMap::<String, Local>::new();
+        while let Some((own, member)) = pending.pop() {
+            let known = locals.get(path::parent(&own.path));
+            if known.is_some_and(|known| known.member || !member) {
+                continue;
+            }
+            let manifest = Manifest::new(&own, &*self.root_of(&own)?)?;
+            for dependency in &manifest.dependencies {
+                if let Some(found) = self.follow(&own, dependency, member)? {
+                    let joins = member && self.joins(root, &found)?;
+                    pending.push((found, joins));
+                }
+            }
+            locals.insert(manifest.folder.clone(), Local { manifest, member });
+        }
+        Ok(locals)
+    }
+
+    /// The manifest of a path dependency that Cargo may load.
+    fn follow(
+        &mut self,
+        user: &Document,
+        dependency: &Dependency,
+        member: bool,
+    ) -> Result<Option<Rc<Document>>, Error> {
+        let (Some(folder), true) = (&dependency.folder, member || !dependency.dev) else {
+            return Ok(None);
+        };
+        let found = self.in_folder(folder)?;
+        if found.is_none() && (member || !dependency.optional) {
+            let key = &dependency.key;
+            let message = format!("the dependency `{key}` has no Cargo.toml in `{folder}`");
+            return Err(user.error(key, message));
+        }
+        Ok(found)
+    }
+
+    /// Whether a member's path dependency is a member too.
+    fn joins(&mut self, root: &Rc<Document>, dependency: &Rc<Document>) -> Result<bool, Error> {
+        let folder = path::parent(&dependency.path);
+        Ok(root.table.contains_key("workspace")
+            && !excludes(root, folder)
+            && (path::beneath(path::parent(&root.path), folder).is_some()
+                || self.root_of(dependency)?.path == root.path))
+    }
+
+    /// The folders that one of `members` names.
+    pub(crate) fn expand(&self, root: &Document, pattern: &str) -> Result<Vec<String>, Error> {
+        let mut folders = vec![path::parent(&root.path).to_owned()];
+        if !is_glob(pattern) {
+            return Ok(vec![path::join(&folders[0], pattern)]);
+        }
+        for part in pattern.split('/') {
+            if part == "**" {
+                let mut next = 0;
+                while let Some(folder) = folders.get(next) {
+                    folders.extend(self.subfolders(folder));
+                    next += 1;
+                }
+            } else if is_glob(part) {
+                let glob = GlobBuilder::new(part)
+                    .build()
+                    .map_err(|error| root.error(pattern, error.to_string()))?
+                    .compile_matcher();
+                folders = (folders.iter())
+                    .flat_map(|folder| self.children(folder))
+                    .filter(|child| glob.is_match(path::name(child)))
+                    .collect();
+            } else {
+                for folder in &mut folders {
+                    *folder = path::join(folder, part);
+                }
+            }
+        }
+        folders.retain(|folder| self.files.kind(folder) == Some(Kind::Folder));
+        Ok(folders)
+    }
+
+    fn children(&self, folder: &str) -> Vec<String> {
+        let entries = self.files.list(folder).into_iter();
+        entries
+            .map(|entry| path::join(folder, &entry.name))
+            .collect()
+    }
+
+    fn subfolders(&self, folder: &str) -> Vec<String> {
+        let entries = self.files.list(folder).into_iter();
+        entries
+            .filter(|entry| entry.kind == Kind::Folder)
+            .map(|entry| path::join(folder, &entry.name))
+            .collect()
+    }
+}
+
+fn is_glob(pattern: &str) -> bool {
+    pattern.contains(['*', '?', '['])
+}
+
+pub(crate) fn workspace_list<'a>(root: &'a Document, key: &str) -> impl Iterator<Item = &'a str> {
+    items(get(&root.table, &["workspace", key])).filter_map(Value::as_str)
+}
+
+fn excludes(root: &Document, folder: &str) -> bool {
+    let lists = |key| {
+        workspace_list(root, key).any(|listed| {
+            path::beneath(&path::join(path::parent(&root.path), listed), folder).is_some()
+        })
+    };
+    lists("exclude") && !lists("members")
+}

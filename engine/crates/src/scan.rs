@@ -1,0 +1,224 @@
+//! Finds the files that a Rust source names.
+
+use crate::lexer::{Lexer, Token, is_word};
+use memchr::memmem;
+
+/// A path in a source. It may not exist: it may stand in a comment, or under a false `cfg`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Named {
+    /// Relative to the source's folder, unless `from_crate`. Where only the start of the path is
+    /// literal, this is the folder that the start names.
+    pub path: String,
+    /// It starts from `CARGO_MANIFEST_DIR`.
+    pub from_crate: bool,
+    /// The file is Rust, and may name more.
+    pub is_source: bool,
+    /// It is inside `mod name { … }`, where some sources add their own name to the path.
+    pub in_module: bool,
+}
+
+/// The paths in `include!`, `include_str!`, `include_bytes!`, `#[path]`, and any `concat!` that
+/// starts from `CARGO_MANIFEST_DIR`. Macros in comments count, since doc tests are compiled.
+pub fn scan(source: &[u8]) -> Vec<Named> {
+    let words_from = |word: &'static str| {
+        memmem::find_iter(source, word)
+            .filter(|&start| !source[..start].last().is_some_and(is_word))
+            .map(|start| Lexer(&source[start..]))
+    };
+    let includes = words_from("include").filter_map(|mut tokens| {
+        let Token::Word(name @ (b"include" | b"include_str" | b"include_bytes")) = tokens.next()?
+        else {
+            return None;
+        };
+        opens_macro(&mut tokens).then(|| literal_path(&mut tokens, name == b"include"))?
+    });
+    let from_crate = words_from("concat")
+        .filter_map(|mut tokens| literal_path(&mut tokens, false))
+        .filter(|named| named.from_crate);
+    let mut named: Vec<_> = includes.chain(from_crate).collect();
+    if words_from("path").any(|tokens| is_path_attribute(source, tokens)) {
+        named.extend(modules(source, false));
+    }
+    named
+}
+
+/// A quick look, to spare most sources the walk over all their tokens.
+fn is_path_attribute(source: &[u8], mut tokens: Lexer) -> bool {
+    let before = source[..source.len() - tokens.0.len()].trim_ascii_end();
+    matches!(before.last(), Some(b'[' | b','))
+        && tokens.eat(Token::Word(b"path"))
+        && assigned_text(&mut tokens).is_some()
+}
+
+fn assigned_text(tokens: &mut Lexer) -> Option<String> {
+    match tokens.eat(Token::Mark(b'=')).then(|| tokens.next())? {
+        Some(Token::Text(text)) => Some(text),
+        _ => None,
+    }
+}
+
+fn opens_macro(tokens: &mut Lexer) -> bool {
+    tokens.eat(Token::Mark(b'!')) && b"([{".iter().any(|&open| tokens.eat(Token::Mark(open)))
+}
+
+/// Reads a string, or as much of a `concat!` as is known before compiling.
+fn literal_path(tokens: &mut Lexer, is_source: bool) -> Option<Named> {
+    let mut named = Named {
+        path: String::new(),
+        from_crate: false,
+        is_source,
+        in_module: false,
+    };
+    let mut depth = 0;
+    loop {
+        match tokens.next()? {
+            Token::Word(b"std" | b"core") | Token::Mark(b':') => continue,
+            Token::Mark(b',') if depth > 0 => {}
+            Token::Mark(b')' | b']' | b'}') if depth > 0 => depth -= 1,
+            Token::Word(b"concat") if opens_macro(tokens) => depth += 1,
+            Token::Text(text) => named.path += &text,
+            Token::Word(b"env")
+                if named.path.is_empty()
+                    && opens_macro(tokens)
+                    && tokens.eat(Token::Text("CARGO_MANIFEST_DIR".into())) =>
+            {
+                named.from_crate = true;
+                named.path.push('.');
+                depth += 1;
+            }
+            _ => {
+                named.path.truncate(named.path.rfind('/')?);
+                return Some(named);
+            }
+        }
+        if depth == 0 {
+            return Some(named);
+        }
+    }
+}
+
+/// The files of `#[path] mod name;`, and with `plain` also those of a bare `mod name;`.
+pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<Named> {
+    let mut named = Vec::new();
+    let mut tokens = Lexer(source);
+    // For each open brace, what it adds to the path.
+    let mut braces: Vec<String> = Vec::new();
+    let mut attributes: Vec<String> = Vec::new();
+    let mut redirected = 0;
+    while let Some(token) = tokens.next() {
+        match token {
+            Token::Word(b"path") => attributes.extend(assigned_text(&mut tokens.clone())),
+            Token::Word(b"mod") => {
+                let Some(Token::Word(name)) = tokens.next() else {
+                    continue;
+                };
+                let name = String::from_utf8_lossy(name);
+                let mut paths = std::mem::take(&mut attributes);
+                if tokens.eat(Token::Mark(b'{')) {
+                    if redirected == 0 && !paths.is_empty() {
+                        redirected = braces.len() + 1;
+                    }
+                    braces.push(format!("{}/", paths.last().map_or(&*name, String::as_str)));
+                    continue;
+                }
+                if plain || redirected > 0 {
+                    paths.extend([format!("{name}.rs"), format!("{name}/mod.rs")]);
+                }
+                let folder = braces.concat();
+                named.extend(paths.into_iter().map(|path| Named {
+                    in_module: !folder.is_empty(),
+                    path: format!("{folder}{path}"),
+                    from_crate: false,
+                    is_source: true,
+                }));
+            }
+            Token::Mark(mark @ (b'{' | b'}' | b';')) => {
+                attributes.clear();
+                if mark == b'{' {
+                    braces.push(String::new());
+                } else if mark == b'}' && braces.pop().is_some() && braces.len() < redirected {
+                    redirected = 0;
+                }
+            }
+            _ => {}
+        }
+    }
+    named
+}
+
+#[cfg(test)]
+mod tests {
+    use super::scan;
+
+    fn paths(source: &str) -> Vec<String> {
+        let spell = |named: super::Named| match named.from_crate {
+            true => format!("crate:{}", named.path),
+            false => named.path,
+        };
+        let mut paths: Vec<_> = scan(source.as_bytes()).into_iter().map(spell).collect();
+        paths.dedup();
+        paths
+    }
+
+    #[test]
+    fn finds_includes_however_they_are_written() {
+        for (source, path) in [
+            ("#![doc = include_str!(\"../README.md\")]", "../README.md"),
+            (
+                "include_bytes ! [\r\n // why\r\n r#\"a \"b\"\"#,\r\n]",
+                "a \"b\"",
+            ),
+            (
+                "/// let x = core::include_str!(\"数据\\u{2e}txt\");",
+                "数据.txt",
+            ),
+            (
+                "include!(std::concat!(\"a/\", /* /* */ */ \"b.rs\",))",
+                "a/b.rs",
+            ),
+            ("include_str!(concat!(\"../data/case-\", $name))", "../data"),
+            (
+                "include_str!(concat!(\n env!(\"CARGO_MANIFEST_DIR\"),\n \"/../x.md\"\n))",
+                "crate:./../x.md",
+            ),
+            (
+                "open(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/y\"))",
+                "crate:./y",
+            ),
+        ] {
+            assert_eq!(paths(source), [path], "{source}");
+        }
+    }
+
+    #[test]
+    fn passes_over_what_names_no_source_file() {
+        for source in [
+            "include!(concat!(env!(\"OUT_DIR\"), \"/made.rs\"));",
+            "my_include!(\"a\"); let include = \"b\"; concat!(\"c\", \"/d\")",
+            "f(a, path = \"x\"); mod plain;",
+            "include_str!(\"",
+            "#[path = \"a\"] /* ' \\",
+        ] {
+            assert!(paths(source).iter().all(String::is_empty), "{source}");
+        }
+    }
+
+    #[test]
+    fn follows_path_attributes_through_inline_modules() {
+        let source = r#"
+            const BRACES: (char, &str) = ('{', "{\"");
+            mod outer { fn f<'a>() {} #[cfg_attr(unix, path = "unix.rs")] pub mod r#sys; }
+            #[path = "../far"] mod moved { mod child; }
+            mod plain;
+            #[path =
+                "../top.rs"] #[cfg(test)] pub(crate) mod top;
+        "#;
+        let expected = [
+            "outer/unix.rs",
+            "../far/child.rs",
+            "../far/child/mod.rs",
+            "../top.rs",
+        ];
+        assert_eq!(paths(source), expected);
+    }
+}

@@ -1,0 +1,155 @@
+//! Which files are a crate's.
+
+use crate::scan::modules;
+use crate::{Crate, Files, Kind, Named, Workspace, path};
+use std::collections::BTreeSet;
+
+/// Folders where prose, and a nested manifest, are data for the crate around them.
+const DATA_FOLDERS: [&str; 6] = [
+    "tests",
+    "benches",
+    "fixtures",
+    "testdata",
+    "test_data",
+    "templates",
+];
+
+/// Whether a file is only there to be read by people, unless a source includes it.
+pub fn is_documentation(file: &str) -> bool {
+    let name = path::name(file).to_ascii_lowercase();
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+    let is_notice = [
+        "readme",
+        "license",
+        "licence",
+        "copying",
+        "changelog",
+        "notice",
+        "authors",
+    ]
+    .iter()
+    .any(|notice| stem.split(['-', '_', '.']).next() == Some(notice));
+    match extension {
+        "md" | "markdown" | "rst" | "adoc" => is_notice || !is_in(file, &DATA_FOLDERS),
+        "" | "txt" | "mit" | "apache" | "apache2" if is_notice => !is_in(file, &DATA_FOLDERS),
+        "txt" | "png" | "jpg" | "jpeg" | "gif" | "svg" | "webp" | "pdf" => {
+            is_in(file, &["doc", "docs"]) && !is_in(file, &DATA_FOLDERS)
+        }
+        _ => false,
+    }
+}
+
+fn is_in(file: &str, folders: &[&str]) -> bool {
+    (path::parent(file).split('/')).any(|part| folders.contains(&part))
+}
+
+/// `place` if it is a file, or else the files beneath it that git does not ignore.
+pub fn files_beneath(files: &dyn Files, place: &str) -> Vec<String> {
+    match files.kind(place) {
+        Some(Kind::File) => vec![place.into()],
+        Some(Kind::Folder) => walk(files, place, |_| true),
+        None => Vec::new(),
+    }
+}
+
+fn walk(files: &dyn Files, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut pending = vec![folder.to_owned()];
+    while let Some(folder) = pending.pop() {
+        for entry in files.list(&folder) {
+            let child = path::join(&folder, &entry.name);
+            match entry.kind {
+                _ if entry.ignored || entry.name == ".git" => {}
+                Kind::File => found.push(child),
+                Kind::Folder if enter(&child) => pending.push(child),
+                Kind::Folder => {}
+            }
+        }
+    }
+    found
+}
+
+impl Workspace {
+    /// The files in a crate's folder and those that its sources name, sorted. Left out are nested
+    /// crates, plain documentation, target files, `.github/` and what [`Self::facts`] covers.
+    pub fn sources(&self, files: &dyn Files, index: usize) -> Vec<String> {
+        let own = &self.crates[index];
+
+        let mut found = walk(files, &own.folder, |folder| self.owns(files, own, folder));
+        found.retain(|file| {
+            let target_file =
+                file == "graph.kdl" || file.starts_with("targets/") && file.ends_with(".kdl");
+            !target_file && !self.cargo_files.contains(file)
+        });
+        let owned: BTreeSet<String> = (found.iter())
+            .filter(|file| !is_documentation(path::beneath(&own.folder, file).unwrap_or(file)))
+            .cloned()
+            .collect();
+
+        let mut all = owned.clone();
+        let mut pending: Vec<_> = owned
+            .iter()
+            .filter(|f| f.ends_with(".rs"))
+            .cloned()
+            .collect();
+        pending.extend(own.entries.iter().cloned());
+        let mut scanned = BTreeSet::new();
+        while let Some(source) = pending.pop() {
+            if files.kind(&source) != Some(Kind::File) || !scanned.insert(source.clone()) {
+                continue;
+            }
+            let mut named = files.named_by(&source).to_vec();
+            if !owned.contains(&source) {
+                // No folder brings this source's modules along.
+                let bytes = files.read(&source).unwrap_or_default();
+                named.extend(modules(&bytes, true).into_iter().map(|module| Named {
+                    in_module: true,
+                    ..module
+                }));
+            }
+            for named in &named {
+                for file in resolve(files, own, &source, named) {
+                    if named.is_source {
+                        pending.push(file.clone());
+                    }
+                    all.insert(file);
+                }
+            }
+            all.insert(source);
+        }
+        all.into_iter().collect()
+    }
+
+    /// Whether a folder beneath a crate's own is part of that crate.
+    fn owns(&self, files: &dyn Files, own: &Crate, folder: &str) -> bool {
+        let inside = path::beneath(&own.folder, folder).unwrap_or(folder);
+        if matches!(inside, "target" | "graph-out" | ".github")
+            || self.vendors.iter().any(|vendor| vendor == folder)
+        {
+            return false;
+        }
+        let manifest = path::join(folder, "Cargo.toml");
+        if files.kind(&manifest).is_none() {
+            return true;
+        }
+        let is_data =
+            is_in(&path::join(inside, "Cargo.toml"), &DATA_FOLDERS) || is_in(inside, &["src"]);
+        is_data && !self.cargo_files.contains(&manifest)
+    }
+}
+
+/// The files that a path in `source` may stand for.
+fn resolve(files: &dyn Files, own: &Crate, source: &str, named: &Named) -> Vec<String> {
+    let mut bases = vec![match named.from_crate {
+        true => own.folder.as_str(),
+        false => path::parent(source),
+    }];
+    bases.extend(source.strip_suffix(".rs").filter(|_| named.in_module));
+    (bases.into_iter())
+        .map(|base| path::join(base, &named.path))
+        // A path to the crate's folder or one around it is a starting point, and names nothing.
+        .filter(|place| !path::ancestors(&own.folder).any(|ancestor| ancestor == place))
+        .filter(|place| path::beneath("", place).is_some() || files.kind(place) == Some(Kind::File))
+        .flat_map(|place| files_beneath(files, &place))
+        .collect()
+}

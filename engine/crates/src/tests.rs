@@ -1,0 +1,229 @@
+//! Workspaces on disk, with Cargo as the oracle where it can answer.
+
+use crate::{Disk, Purpose, Workspace};
+use std::collections::BTreeSet;
+use std::process::Command;
+use tempfile::TempDir;
+
+struct Project(TempDir);
+
+impl Project {
+    fn new(root_manifest: &str) -> Self {
+        let project = Self(TempDir::new().unwrap());
+        project.write("Cargo.toml", root_manifest);
+        project
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        let path = self.0.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+
+    fn package(&self, folder: &str, rest: &str) {
+        let name = crate::path::name(folder);
+        let manifest = format!("[package]\nname = '{name}'\nversion = '1.0.0'\n{rest}");
+        self.write(&format!("{folder}/Cargo.toml"), &manifest);
+        self.write(&format!("{folder}/src/lib.rs"), "");
+    }
+
+    fn disk(&self) -> Disk {
+        Disk(self.0.path().into())
+    }
+
+    fn load(&self, name: &str) -> (Workspace, usize) {
+        let workspace = Workspace::load(&self.disk(), "Cargo.toml").unwrap();
+        let index = workspace.crates.iter().position(|own| own.name == name);
+        (workspace, index.unwrap())
+    }
+
+    /// The facts of `name` that `edit` changes, adds or removes.
+    fn changed(&self, name: &str, purpose: Purpose, edit: impl FnOnce()) -> Vec<String> {
+        let facts = || {
+            let (workspace, index) = self.load(name);
+            BTreeSet::from_iter(workspace.facts(&[index], purpose))
+        };
+        let before = facts();
+        edit();
+        let mut names: Vec<_> = (&before ^ &facts()).into_iter().map(|f| f.0).collect();
+        names.dedup();
+        names
+    }
+}
+
+fn locked(name: &str, version: &str, dependencies: &[&str], registry: bool) -> String {
+    let source = if registry {
+        "source = 'registry+x'"
+    } else {
+        ""
+    };
+    format!(
+        "[[package]]\nname = '{name}'\nversion = '{version}'\n{source}\n\
+         dependencies = {dependencies:?}\n"
+    )
+}
+
+#[test]
+fn members_are_those_that_cargo_finds() {
+    let project = Project::new(
+        "[workspace]\nmembers = ['libs/*', './deep/**/x?', 'out/kept/', 'tools/[ab]']\n\
+         exclude = ['libs/skipped', 'out']\ndefault-members = ['tools/*']\n\
+         [patch.crates-io]\npatched = { path = 'patched' }",
+    );
+    project.package(
+        "libs/one",
+        "[dev-dependencies]\nimplied.path = '../../implied'\n\
+         [target.'cfg(windows)'.build-dependencies]\nouter.path = '../../out/outer'",
+    );
+    project.package("out/outer", "[dependencies]\nbehind.path = '../../behind'");
+    project.write("libs/notes.txt", "");
+    let others = "libs/skipped deep/x1 deep/er/x2 deep/y out/kept tools/a implied patched behind";
+    for folder in others.split(' ') {
+        project.package(folder, "");
+    }
+
+    let output = Command::new(env!("CARGO"))
+        .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
+        .current_dir(project.0.path())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let by_cargo = |key: &str| -> BTreeSet<&str> {
+        let packages = metadata["packages"].as_array().unwrap().iter();
+        packages
+            .filter(|package| metadata[key].as_array().unwrap().contains(&package["id"]))
+            .map(|package| package["name"].as_str().unwrap())
+            .collect()
+    };
+    let (workspace, _) = project.load("one");
+    let names = |crates: Vec<usize>| -> BTreeSet<&str> {
+        crates.iter().map(|&i| &*workspace.crates[i].name).collect()
+    };
+    assert_eq!(
+        names(workspace.members().collect()),
+        by_cargo("workspace_members")
+    );
+    assert_eq!(
+        names(workspace.default_members("Cargo.toml")),
+        by_cargo("workspace_default_members")
+    );
+    let root_of = |manifest| crate::workspace_manifest(&project.disk(), manifest).unwrap();
+    assert_eq!(root_of("libs/one/Cargo.toml"), "Cargo.toml");
+    assert_eq!(root_of("out/outer/Cargo.toml"), "out/outer/Cargo.toml");
+}
+
+#[test]
+fn a_lock_change_counts_only_for_the_version_that_is_reached() {
+    let project = Project::new("[workspace]\nmembers = ['a']\nresolver = '2'");
+    project.package(
+        "a",
+        "[dependencies]\nnew = { package = 'log', version = '2' }\n[dev-dependencies]\nlog = '1'",
+    );
+    let lock = |old: &str| {
+        let entries = [
+            locked("a", "1.0.0", &[&format!("log {old}"), "log 2.0.0"], false),
+            locked("log", old, &[], true),
+            locked("log", "2.0.0", &[], true),
+        ];
+        project.write("Cargo.lock", &entries.concat());
+    };
+    lock("1.0.0");
+    assert_eq!(
+        project.changed("a", Purpose::Library, || lock("1.0.1")),
+        [""; 0]
+    );
+    assert_eq!(
+        project.changed("a", Purpose::Tests, || lock("1.0.2")),
+        ["log in Cargo.lock"]
+    );
+}
+
+#[test]
+fn under_the_first_resolver_other_packages_choose_features() {
+    for (resolver, expected) in [("1", &["Cargo.toml"][..]), ("2", &[])] {
+        let root = |features| {
+            format!(
+                "[package]\nname = 'top'\nresolver = '{resolver}'\n[workspace]\n\
+                 [dependencies]\na = {{ path = 'a', features = [{features}] }}"
+            )
+        };
+        let project = Project::new(&root(""));
+        project.package("a", "[features]\nfast = []");
+        let edit = || project.write("Cargo.toml", &root("'fast'"));
+        assert_eq!(project.changed("a", Purpose::Library, edit), expected);
+    }
+}
+
+#[test]
+fn configuration_is_followed_to_the_files_that_it_names() {
+    let project = Project::new("[workspace]\nmembers = ['a']");
+    project.package("a", "[dependencies]\nlog = '1'");
+    project.package("vendor/log", "");
+    project.package("vendor/other", "");
+    let lock = [
+        locked("a", "1.0.0", &["log"], false),
+        locked("log", "1.0.0", &[], true),
+    ];
+    project.write("Cargo.lock", &lock.concat());
+    project.write("link.ld", "");
+    project.write(".cargo/config.toml", "include = ['more.toml']");
+    let more = "build.rustflags = ['-Clink-arg=-Tlink.ld']\nsource.v.directory = 'vendor'";
+    let changed = project.changed("a", Purpose::Library, || {
+        project.write(".cargo/more.toml", more)
+    });
+    assert_eq!(changed, [".cargo/more.toml"]);
+
+    let (workspace, a) = project.load("a");
+    assert_eq!(Vec::from_iter(&workspace.configured_files), ["link.ld"]);
+    assert_eq!(
+        workspace.vendored(&project.disk(), &[a], Purpose::Library),
+        ["vendor/log"]
+    );
+}
+
+#[test]
+fn a_crate_has_its_folder_and_what_its_sources_name() {
+    let project = Project::new("[workspace]\nmembers = ['a', 'a/tests/member']");
+    for folder in ["a", "a/tests/member", "a/tests/fixture", "a/fuzz"] {
+        project.package(folder, "");
+    }
+    project.write(
+        "a/src/lib.rs",
+        "#[path = \"../../shared/mod.rs\"] mod shared;",
+    );
+    project.write("shared/mod.rs", "mod inner;");
+    project.write(
+        "shared/inner.rs",
+        "mod deep; const _: &str = include_str!(\"../a/GUIDE.md\");",
+    );
+    let others = "shared/inner/deep.rs shared/unused.rs a/GUIDE.md a/README.md a/LICENSE-MIT \
+                  a/tests/case.md a/link.ld a/target/junk";
+    for file in others.split(' ') {
+        project.write(file, "");
+    }
+    let (workspace, a) = project.load("a");
+    assert_eq!(
+        workspace.sources(&project.disk(), a).join(" "),
+        "a/GUIDE.md a/link.ld a/src/lib.rs a/tests/case.md a/tests/fixture/Cargo.toml \
+         a/tests/fixture/src/lib.rs shared/inner.rs shared/inner/deep.rs shared/mod.rs"
+    );
+}
+
+#[test]
+fn mistakes_are_reported_with_their_place() {
+    for (rest, culprit) in [
+        (
+            "[dependencies]\nlogger.path = '.'\nlog.workspace = true",
+            "log",
+        ),
+        ("[dependencies]\ngone.path = '../nowhere'", "gone"),
+        ("edition = twenty", "twenty"),
+    ] {
+        let project = Project::new("\u{feff}[workspace]\r\nmembers = ['a']\r\n");
+        project.package("a", rest);
+        let error = Workspace::load(&project.disk(), "Cargo.toml").unwrap_err();
+        let text = std::fs::read_to_string(project.0.path().join(&error.file)).unwrap();
+        assert_eq!(error.span.start, text.rfind(culprit).unwrap(), "{error}");
+    }
+}

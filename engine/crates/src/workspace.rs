@@ -1,0 +1,212 @@
+//! A loaded workspace, and the walk over its graph.
+
+use crate::config::{Config, Setting};
+use crate::document::{Document, Error, get, text};
+use crate::link::{Package, link};
+use crate::lock::Lock;
+use crate::members::{Finder, Local, workspace_list};
+use crate::{Files, Kind, path};
+use graph_cache::Digest;
+use std::collections::BTreeSet;
+
+/// What a crate is built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Library,
+    /// Its dev-dependencies count too.
+    Tests,
+}
+
+/// A package whose sources are on this file system.
+#[derive(Debug, PartialEq)]
+pub struct Crate {
+    pub name: String,
+    pub folder: String,
+    pub manifest: String,
+    pub member: bool,
+    pub(crate) entries: Vec<String>,
+    pub(crate) digest: Digest,
+    pub(crate) dev_digest: Digest,
+}
+
+/// Crates are named by their index in `crates`.
+#[derive(Debug, PartialEq)]
+pub struct Workspace {
+    /// The root manifest.
+    pub manifest: String,
+    /// The members, and all that they reach by path or patch, sorted by folder.
+    pub crates: Vec<Crate>,
+    /// The files that Cargo reads to load the workspace. [`Self::facts`] holds their meaning.
+    pub cargo_files: BTreeSet<String>,
+    /// Folders of vendored packages, all of whose manifests Cargo reads.
+    pub vendors: Vec<String>,
+    /// Files that Cargo's configuration names, such as a linker script. They govern every crate.
+    pub configured_files: BTreeSet<String>,
+    default_members: Vec<usize>,
+    pub(crate) packages: Vec<Package>,
+    pub(crate) settings: Vec<Setting>,
+    /// Crates whose choice of features reaches into the build of any other.
+    pub(crate) unified: Vec<usize>,
+    /// Resolver 1: dev-dependencies choose features even when they are not built.
+    pub(crate) unifies_dev: bool,
+}
+
+impl Workspace {
+    /// Loads the workspace that `manifest` belongs to.
+    pub fn load(files: &dyn Files, manifest: &str) -> Result<Self, Error> {
+        let mut finder = Finder::new(files);
+        let own = finder.require(manifest)?;
+        let root = finder.root_of(&own)?;
+        let folder = path::parent(&root.path);
+        let config = Config::read(files, &root)?;
+        let patched = (config.patches.iter())
+            .filter_map(|patch| patch.folder.as_deref())
+            .chain(config.overrides.iter().map(String::as_str));
+        let locals = finder.locals(&root, &Vec::from_iter(patched))?;
+        let locals: Vec<Local> = locals.into_values().collect();
+        let lock_file = path::join(folder, "Cargo.lock");
+        let packages = link(&locals, &Lock::read(files, &lock_file)?, &config);
+
+        let members = || (0..locals.len()).filter(|&index| locals[index].member);
+        let root_package = members().find(|&index| locals[index].manifest.folder == folder);
+        let unifies_dev = uses_first_resolver(&root, root_package.map(|index| &locals[index]));
+        let default_members = if get(&root.table, &["workspace", "default-members"]).is_some() {
+            let mut folders = Vec::new();
+            for pattern in workspace_list(&root, "default-members") {
+                folders.extend(finder.expand(&root, pattern)?);
+            }
+            let listed = |&index: &usize| folders.contains(&locals[index].manifest.folder);
+            members().filter(listed).collect()
+        } else {
+            root_package.map_or_else(|| members().collect(), |package| vec![package])
+        };
+        let unified = if config.unifies_workspace {
+            members().collect()
+        } else {
+            root_package.filter(|_| unifies_dev).into_iter().collect()
+        };
+
+        let mut cargo_files = config.paths;
+        cargo_files.extend(finder.paths().cloned());
+        cargo_files.extend(Some(lock_file).filter(|file| files.kind(file) == Some(Kind::File)));
+        Ok(Self {
+            manifest: root.path.clone(),
+            crates: locals.into_iter().map(Crate::from).collect(),
+            cargo_files,
+            vendors: config.vendors,
+            configured_files: config.named_files,
+            default_members,
+            packages,
+            settings: config.settings,
+            unified,
+            unifies_dev,
+        })
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        (0..self.crates.len()).filter(|&index| self.crates[index].member)
+    }
+
+    /// What Cargo builds when it is given `manifest` and no package.
+    pub fn default_members(&self, manifest: &str) -> Vec<usize> {
+        match self.crates.iter().position(|own| own.manifest == manifest) {
+            Some(index) if manifest != self.manifest => vec![index],
+            _ => self.default_members.clone(),
+        }
+    }
+
+    /// The local crates that building `roots` compiles, themselves included, in order.
+    pub fn reach(&self, roots: &[usize], purpose: Purpose) -> Vec<usize> {
+        let mut reached = self.walk(roots, purpose);
+        reached.retain(|&index| index < self.crates.len());
+        reached
+    }
+
+    /// A shortest chain of dependencies from one of `roots` to the crate `goal`, by name.
+    pub fn chain(&self, roots: &[usize], goal: usize) -> Vec<&str> {
+        let users = self.users(roots, Purpose::Tests);
+        let back = |&index: &usize| users[index].filter(|&user| user != index);
+        let mut chain: Vec<_> = std::iter::successors(users[goal].and(Some(goal)), back)
+            .map(|index| self.packages[index].name.as_str())
+            .filter(|name| !name.is_empty())
+            .collect();
+        chain.reverse();
+        chain
+    }
+
+    /// The folders and archives in `vendors` that building `roots` reads.
+    pub fn vendored(&self, files: &dyn Files, roots: &[usize], purpose: Purpose) -> Vec<String> {
+        let mut found = Vec::new();
+        for vendor in &self.vendors {
+            let reached = self.walk(roots, purpose).into_iter();
+            for index in reached.filter(|&index| index >= self.crates.len()) {
+                let Package { name, version, .. } = &self.packages[index];
+                let versioned = format!("{name}-{version}");
+                let spellings = [&format!("{versioned}.crate"), &versioned, name];
+                let place = (spellings.into_iter())
+                    .map(|spelling| path::join(vendor, spelling))
+                    .find(|place| files.kind(place).is_some());
+                found.push(place.unwrap_or_else(|| vendor.clone()));
+            }
+        }
+        found
+    }
+
+    /// All the packages that `roots` reach, in order.
+    pub(crate) fn walk(&self, roots: &[usize], purpose: Purpose) -> Vec<usize> {
+        let users = self.users(roots, purpose).into_iter().enumerate();
+        users
+            .filter_map(|(index, user)| user.and(Some(index)))
+            .collect()
+    }
+
+    /// For each package that is reached, the one that it was first reached from. A root has itself.
+    fn users(&self, roots: &[usize], purpose: Purpose) -> Vec<Option<usize>> {
+        let mut users = vec![None; self.packages.len()];
+        let mut queue = roots.to_vec();
+        for &root in roots {
+            users[root] = Some(root);
+        }
+        let mut next = 0;
+        while let Some(&user) = queue.get(next) {
+            for used in self.edges(user, purpose == Purpose::Tests && next < roots.len()) {
+                if users[used].is_none() {
+                    users[used] = Some(user);
+                    queue.push(used);
+                }
+            }
+            next += 1;
+        }
+        users
+    }
+
+    pub(crate) fn edges(&self, user: usize, dev: bool) -> impl Iterator<Item = usize> {
+        let package = &self.packages[user];
+        let dev_dependencies = package.dev_dependencies.iter().filter(move |_| dev);
+        package.dependencies.iter().chain(dev_dependencies).copied()
+    }
+}
+
+fn uses_first_resolver(root: &Document, package: Option<&Local>) -> bool {
+    let manifest = package.map(|local| &local.manifest);
+    let written = text(&root.table, &["workspace", "resolver"])
+        .or_else(|| text(&root.table, &["package", "resolver"]));
+    match written {
+        Some(resolver) => resolver == "1",
+        None => manifest.is_none_or(|manifest| manifest.edition.as_str() < "2021"),
+    }
+}
+
+impl From<Local> for Crate {
+    fn from(Local { manifest, member }: Local) -> Self {
+        Self {
+            name: manifest.name,
+            manifest: path::join(&manifest.folder, "Cargo.toml"),
+            folder: manifest.folder,
+            member,
+            entries: manifest.entries,
+            digest: manifest.digest,
+            dev_digest: manifest.dev_digest,
+        }
+    }
+}
