@@ -1,1 +1,74 @@
-//! A client for the Remote Execution API.
+//! A client for the Remote Execution API, version 2.
+//!
+//! No call fails a build. When the server is down, slow or refuses, [`Remote`] gives it up for the
+//! rest of the build, every call answers "not here" at once, and one warning says why.
+
+mod batch;
+mod cas;
+mod connection;
+mod execute;
+mod health;
+mod link;
+mod results;
+mod server;
+mod sha;
+mod stream;
+mod tree;
+
+pub use cas::Source;
+pub use execute::{Finished, Job};
+pub use server::{Declared, Server};
+pub use sha::Sha;
+pub use tree::Input;
+
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use graph_cache::store::Store;
+use std::sync::Arc;
+
+/// Why the server could not help. What the user needs to know is in [`Remote::warning`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unavailable {
+    /// It lacks this one thing, or has it damaged.
+    Missing,
+    /// It has been given up on.
+    Down,
+}
+
+type Result<T, E = Unavailable> = std::result::Result<T, E>;
+
+/// One build's use of one server. Clones share it.
+#[derive(Clone)]
+pub struct Remote {
+    connection: Arc<connection::Connection>,
+    cas: Arc<cas::Cas>,
+    workers: Arc<execute::Workers>,
+    store: Arc<Store>,
+}
+
+impl Remote {
+    /// Connects at the first call. Must be called within a tokio runtime.
+    pub fn new(server: &Server, store: Arc<Store>) -> Self {
+        let connection = Arc::new(connection::Connection::new(server));
+        Self {
+            cas: Arc::new(cas::Cas::new(&connection)),
+            workers: Arc::default(),
+            connection,
+            store,
+        }
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.connection.health.is_down()
+    }
+
+    /// The gravest trouble so far, with no header's value in it.
+    pub fn warning(&self) -> Option<String> {
+        let trouble = self.connection.health.trouble()?;
+        Some(self.connection.server.describe(&trouble))
+    }
+
+    /// Records a trouble that does not end the use of the server.
+    pub fn warn(&self, trouble: String) {
+        self.connection.health.warn(trouble);
+    }
+}

@@ -1,0 +1,216 @@
+//! Which server to use, and what it may be told.
+
+use std::time::Duration;
+use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Uri};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+const FORM: &str = "write grpc://HOST:PORT or grpcs://HOST:PORT, with an optional /INSTANCE";
+
+/// The server that a checked-out file names.
+#[derive(Clone, Copy)]
+pub struct Declared<'a> {
+    pub url: &'a str,
+    pub instance: Option<&'a str>,
+}
+
+/// Has no `Debug`, because it holds credentials.
+#[derive(Clone)]
+pub struct Server {
+    address: String,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) instance: String,
+    pub(crate) headers: MetadataMap,
+    pub(crate) patience: Duration,
+    credentials_withheld: bool,
+}
+
+impl Server {
+    /// Picks `--remote`, else `$GRAPH_REMOTE`, else the declared server, and `None` for `off`.
+    /// Only the first two get credentials. `env` reads a variable.
+    pub fn choose(
+        flag: Option<&str>,
+        declared: Option<Declared<'_>>,
+        env: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Self>, String> {
+        let env = |name: &str| env(name).filter(|value| !value.trim().is_empty());
+        let own = flag.map(String::from).or_else(|| env("GRAPH_REMOTE"));
+        let url = own.as_deref().or(declared.map(|declared| declared.url));
+        let Some(url) = url.map(str::trim).filter(|url| !matches!(*url, "" | "off")) else {
+            return Ok(None);
+        };
+        let credential = |name| env(name).filter(|_| own.is_some());
+        let (secure, address, path) = split(url)?;
+        let scheme = if secure { "https" } else { "http" };
+        let mut endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
+            .and_then(|endpoint| endpoint.user_agent(concat!("graph/", env!("CARGO_PKG_VERSION"))))
+            .map_err(|_| format!("`{url}` is not a server's address: {FORM}"))?;
+        if secure {
+            let identity = credential("GRAPH_REMOTE_CERT").zip(credential("GRAPH_REMOTE_KEY"));
+            endpoint = endpoint
+                .tls_config(tls(env("GRAPH_REMOTE_CA"), identity)?)
+                .map_err(|error| {
+                    let why = crate::connection::root_cause(&error);
+                    format!("cannot set up TLS ({why}): check $GRAPH_REMOTE_CA, _CERT and _KEY")
+                })?;
+        }
+        let instance = Some(path)
+            .filter(|path| !path.is_empty())
+            .or_else(|| env("GRAPH_REMOTE_INSTANCE"))
+            .or_else(|| Some(declared.filter(|d| d.url == url)?.instance?.into()));
+        let patience = env("GRAPH_REMOTE_TIMEOUT").map(|text| {
+            humantime::parse_duration(&text)
+                .map_err(|_| format!("$GRAPH_REMOTE_TIMEOUT: write `{text}` as in 10s"))
+        });
+        Ok(Some(Self {
+            address,
+            endpoint,
+            instance: instance.unwrap_or_default(),
+            headers: headers(&credential("GRAPH_REMOTE_HEADERS").unwrap_or_default())?,
+            patience: patience.transpose()?.unwrap_or(PATIENCE),
+            credentials_withheld: own.is_none()
+                && (env("GRAPH_REMOTE_HEADERS").or(env("GRAPH_REMOTE_CERT"))).is_some(),
+        }))
+    }
+
+    /// A warning about this server. Its own words may repeat a header, or hold control characters.
+    pub(crate) fn describe(&self, trouble: &str) -> String {
+        let mut trouble = trouble.replace(char::is_control, " ");
+        for value in self.headers.clone().into_headers().values() {
+            for word in String::from_utf8_lossy(value.as_bytes()).split_whitespace() {
+                trouble = trouble.replace(word, "***");
+            }
+        }
+        if self.credentials_withheld {
+            trouble += " (it got no credentials, because only graph.kdl names it: \
+                        name it in $GRAPH_REMOTE to send them)";
+        }
+        format!("the remote server {} {trouble}", self.address)
+    }
+}
+
+/// Whether the URL asks for TLS, its `host:port`, and its path.
+fn split(url: &str) -> Result<(bool, String, String), String> {
+    if url.contains(['@', '?']) {
+        return Err(format!(
+            "a remote server's URL takes no credentials, which go in $GRAPH_REMOTE_HEADERS: {FORM}"
+        ));
+    }
+    let parts = url.parse::<Uri>().ok().and_then(|uri| {
+        let (secure, usual_port) = match uri.scheme_str()? {
+            "grpc" => (false, 80),
+            "grpcs" => (true, 443),
+            _ => return None,
+        };
+        let host = uri.host().filter(|host| !host.is_empty())?;
+        let port = match uri.port_u16() {
+            None if uri.authority()?.as_str() == host => usual_port,
+            port => port?,
+        };
+        let path = uri.path().trim_matches('/');
+        Some((secure, format!("{host}:{port}"), path.into()))
+    });
+    parts.ok_or_else(|| format!("`{url}` is not a server's address: {FORM}"))
+}
+
+fn tls(ca: Option<String>, identity: Option<(String, String)>) -> Result<ClientTlsConfig, String> {
+    let read = |variable: &str, path: String| {
+        std::fs::read(&path).map_err(|error| format!("${variable}: cannot read {path}: {error}"))
+    };
+    let mut tls = ClientTlsConfig::new();
+    tls = match ca {
+        Some(ca) => tls.ca_certificate(Certificate::from_pem(read("GRAPH_REMOTE_CA", ca)?)),
+        None => tls.with_native_roots(),
+    };
+    if let Some((cert, key)) = identity {
+        let cert = read("GRAPH_REMOTE_CERT", cert)?;
+        tls = tls.identity(Identity::from_pem(cert, read("GRAPH_REMOTE_KEY", key)?));
+    }
+    Ok(tls)
+}
+
+/// One `name: value` or `name=value` a line.
+fn headers(text: &str) -> Result<MetadataMap, String> {
+    let mut headers = MetadataMap::new();
+    for (line, number) in text.lines().zip(1..).filter(|l| !l.0.trim().is_empty()) {
+        let header = line.split_once([':', '=']).and_then(|(name, value)| {
+            let name: AsciiMetadataKey = name.trim().parse().ok()?;
+            let value: AsciiMetadataValue = value.trim().parse().ok()?;
+            Some((name, value))
+        });
+        let (name, mut value) = header.ok_or_else(|| {
+            format!("line {number} of $GRAPH_REMOTE_HEADERS is not `name: value`")
+        })?;
+        value.set_sensitive(true);
+        headers.append(name, value);
+    }
+    Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DECLARED: Declared = Declared {
+        url: "grpc://declared:1",
+        instance: Some("main"),
+    };
+    const HEADERS: (&str, &str) = (
+        "GRAPH_REMOTE_HEADERS",
+        "Authorization: Bearer s3cret\r\nx=y=",
+    );
+
+    fn choose(flag: Option<&str>, env: &[(&str, &str)]) -> Result<Option<Server>, String> {
+        Server::choose(flag, Some(DECLARED), |name| {
+            Some(env.iter().find(|(set, _)| *set == name)?.1.into())
+        })
+    }
+
+    #[test]
+    fn only_a_server_that_the_user_names_gets_credentials() {
+        let seen = |flag, env: &[_]| {
+            let server = choose(flag, env).unwrap().unwrap();
+            format!(
+                "{} {} {}",
+                server.address,
+                server.instance,
+                server.headers.len()
+            )
+        };
+        let own = ("GRAPH_REMOTE", "grpc://own/a/b");
+        assert_eq!(seen(None, &[HEADERS]), "declared:1 main 0");
+        assert_eq!(seen(None, &[HEADERS, own]), "own:80 a/b 2");
+        assert_eq!(
+            seen(Some(DECLARED.url), &[HEADERS, own]),
+            "declared:1 main 2"
+        );
+        assert_eq!(seen(Some("grpc://[::1]:2"), &[]), "[::1]:2  0");
+        assert!(choose(Some("off"), &[own]).unwrap().is_none());
+    }
+
+    #[test]
+    fn no_message_repeats_a_credential() {
+        let server = choose(Some("grpc://own"), &[HEADERS]).unwrap().unwrap();
+        assert!(!server.describe("refused s3cret").contains("s3cret"));
+        for (url, headers) in [("grpc://me:s3cret@own", ""), ("grpc://own", "s3cret")] {
+            let error = choose(Some(url), &[("GRAPH_REMOTE_HEADERS", headers)]).err();
+            assert!(!error.unwrap().contains("s3cret"));
+        }
+    }
+
+    #[test]
+    fn a_wrong_address_is_answered_with_the_right_form() {
+        for url in [
+            "host:1",
+            "https://host",
+            "grpc://",
+            "grpc://h:99999",
+            "grpc://a b",
+        ] {
+            assert!(
+                choose(Some(url), &[]).err().unwrap().contains(FORM),
+                "{url}"
+            );
+        }
+    }
+}
