@@ -1,0 +1,69 @@
+//! Compressed streams, told apart by their first bytes.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+
+use crate::source::is_file_name;
+
+/// `disk.img` for `disk.img.xz`. `None` unless `name` is that of one compressed file.
+pub(crate) fn name_inside(name: &str) -> Option<&str> {
+    let (stem, extension) = name.rsplit_once('.')?;
+    let is_compressed = ["gz", "xz", "zst", "bz2"].contains(&extension);
+    (is_compressed && is_file_name(stem) && !stem.ends_with(".tar")).then_some(stem)
+}
+
+/// The contents, decompressed if need be. Parallel compressors write several streams in a row,
+/// and all are read.
+pub(crate) fn decompress(mut input: BufReader<File>) -> io::Result<Box<dyn Read>> {
+    Ok(match input.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(ZstdFrames {
+                input,
+                frame: FrameDecoder::new(),
+            })
+        }
+        _ => Box::new(input),
+    })
+}
+
+/// `ruzstd`'s own reader stops after the first frame.
+struct ZstdFrames {
+    input: BufReader<File>,
+    frame: FrameDecoder,
+}
+
+impl Read for ZstdFrames {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.frame.can_collect() == 0 {
+            if !self.frame.is_finished() {
+                let one_block = BlockDecodingStrategy::UptoBlocks(1);
+                self.frame
+                    .decode_blocks(&mut self.input, one_block)
+                    .map_err(io::Error::other)?;
+            } else if self.input.fill_buf()?.is_empty() {
+                return Ok(0);
+            } else {
+                self.begin_frame()?;
+            }
+        }
+        self.frame.read(buffer)
+    }
+}
+
+impl ZstdFrames {
+    fn begin_frame(&mut self) -> io::Result<()> {
+        match self.frame.reset(&mut self.input) {
+            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                length,
+                ..
+            })) => self.input.seek_relative(length.into()),
+            result => result.map_err(io::Error::other),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What a `url=` names.
+
+use std::fmt;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use ureq::http::Uri;
+
+use crate::FetchError;
+
+/// What people leave in a URL and browsers encode, beside all that is not ASCII.
+const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+/// For a URL that ends in no usable name.
+const DEFAULT_NAME: &str = "download";
+
+pub(crate) enum Source {
+    File(String),
+    Web(Uri),
+}
+
+impl Source {
+    pub(crate) fn parse(url: &str) -> Result<Self, FetchError> {
+        let Some((scheme, rest)) = split_scheme(url) else {
+            return Ok(Self::File(url.to_owned()));
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            "file" => {
+                let path = rest
+                    .strip_prefix("localhost")
+                    .filter(|path| path.starts_with('/'));
+                Ok(Self::File(decode(path.unwrap_or(rest))))
+            }
+            "http" | "https" => {
+                let uri = utf8_percent_encode(url, UNSENDABLE)
+                    .to_string()
+                    .parse()
+                    .ok();
+                uri.filter(has_sound_address)
+                    .map(Self::Web)
+                    .ok_or(FetchError::BadUrl)
+            }
+            _ => Err(FetchError::UnknownScheme(scheme.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => formatter.write_str(path),
+            Self::Web(uri) => formatter.write_str(&without_secrets(uri)),
+        }
+    }
+}
+
+/// Leaves out the query too, where signed URLs keep their tokens.
+pub(crate) fn without_secrets(uri: &Uri) -> String {
+    let scheme = uri.scheme_str().unwrap_or_default();
+    format!("{scheme}://{}{}", address(uri), uri.path())
+}
+
+/// The host and the port.
+fn address(uri: &Uri) -> &str {
+    let authority = uri.authority().map_or("", |authority| authority.as_str());
+    authority
+        .rsplit_once('@')
+        .map_or(authority, |(_, address)| address)
+}
+
+/// A `/` in a password ends the address early, and the password would be taken for a port.
+fn has_sound_address(uri: &Uri) -> bool {
+    uri.host()
+        .is_some_and(|host| !host.is_empty() && (uri.port().is_some() || host == address(uri)))
+}
+
+/// The last part of the path, as a name that is safe to give a file.
+pub(crate) fn last_segment(url: &str) -> String {
+    let path = match Source::parse(url) {
+        Ok(Source::File(path)) => path,
+        Ok(Source::Web(uri)) => decode(uri.path()),
+        Err(_) => String::new(),
+    };
+    let name = path.rsplit('/').next().filter(|name| is_file_name(name));
+    name.unwrap_or(DEFAULT_NAME).to_owned()
+}
+
+pub(crate) fn is_file_name(name: &str) -> bool {
+    !["", ".", ".."].contains(&name) && !name.contains('\0')
+}
+
+fn split_scheme(url: &str) -> Option<(&str, &str)> {
+    url.split_once("://")
+        .filter(|(scheme, _)| !scheme.contains('/'))
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
