@@ -1,7 +1,13 @@
 //! Consoles and their scripts.
 
+mod keys;
+mod lower;
 mod script;
+mod steps;
+#[cfg(test)]
+mod tests;
 
+pub(crate) use lower::lower;
 pub use script::{Check, Exit, Lane, Match, Stat, Step, Steps};
 
 use crate::Text;

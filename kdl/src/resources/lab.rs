@@ -81,7 +81,10 @@ fn attrs(node: &mut Reader<'_>) -> BTreeMap<String, String> {
         if key.value == "name" {
             node.error(error("`name` is the resource's own name".into()).help("use another key"));
         } else if key.value == "added" && date(&text).is_none() {
-            value.refuse::<()>(format!("`{text}` is not a date"), "write it as \"2026-03-01\"");
+            value.refuse::<()>(
+                format!("`{text}` is not a date"),
+                "write it as \"2026-03-01\"",
+            );
         } else if attrs.insert(key.value.clone(), text).is_some() {
             node.error(error(format!("`{}` is given twice", key.value)).help("keep one of them"));
         }

@@ -35,7 +35,10 @@ fn lower(mut node: Reader<'_>) -> Vec<Need> {
     let names = node.strings("the name of a resource or a pool");
     let alias = node.prop("as").and_then(|value| match value.string()? {
         alias if crate::name::is_word(&alias) => Some(alias),
-        _ => value.refuse("this cannot be an alias", "use letters, digits, `-` and `_`"),
+        _ => value.refuse(
+            "this cannot be an alias",
+            "use letters, digits, `-` and `_`",
+        ),
     });
     let (count, one_per) = (node.prop("count"), node.child("one-per"));
     let shared = Need {

@@ -24,7 +24,10 @@ fn a_lab_is_read_whole() {
     assert_eq!(reset.timeout, Duration::from_secs(9));
     assert_eq!(lab.resource("licence").unwrap().slots, 3);
     let weights = lab.pools[0].weights.unwrap();
-    assert_eq!([weights.success, weights.fatigue, weights.age], [2000, 500, 0]);
+    assert_eq!(
+        [weights.success, weights.fatigue, weights.age],
+        [2000, 500, 0]
+    );
 }
 
 #[test]
