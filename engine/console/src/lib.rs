@@ -1,16 +1,50 @@
 //! Scripts over QEMU, a PTY or a serial line.
+//!
+//! A session is one process with one poll loop, in `rig`. Output is cleaned into a `transcript`,
+//! where a `search` looks for a `pattern` and passes over the `echo` of what the `keyboard` typed.
 
-#[expect(dead_code, reason = "the engine reads the other keys")]
+mod clean;
+mod console;
+mod echo;
+mod failure;
+mod fill;
+mod image;
+mod keyboard;
+mod log;
 mod ostool;
-mod qemu_args;
+mod pattern;
+mod port;
+mod program;
+mod qemu;
+mod records;
+mod rig;
+mod script;
+mod search;
+mod session;
+mod terminal;
+mod transcript;
+mod uboot;
 
+pub use failure::Failure;
 pub use ostool::{ConfigNeeds, config_needs};
 
+use failure::{Context, Result};
 use graph_kdl::Hole;
 use graph_kdl::console::Session;
+use log::{Log, Secrets};
+use records::Records;
+use rig::Rig;
 use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
+
+/// How much of a console the action's own log repeats.
+const LAST_LINES: usize = 40;
 
 /// A session, ready to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +61,79 @@ pub struct Job {
 
 /// `graph internal console JSON`, where `JSON` is a [`Job`].
 pub fn main(args: &[String]) -> ExitCode {
-    eprintln!("error: cannot run the console job {args:?}");
-    ExitCode::FAILURE
+    let verdict = serde_json::from_str(&args.concat())
+        .or_cannot("read the console job")
+        .and_then(|job| {
+            let stop = stop_signals().or_cannot("watch for signals")?;
+            run_until(&job, &mut io::stdout(), Some(stop.as_fd()))
+        });
+    verdict.map_or_else(
+        |failure| {
+            eprintln!("error: {failure}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Runs a job in this process, and writes its last lines and its table of checks to `screen`.
+pub fn run(job: &Job, screen: &mut dyn Write) -> Result<(), Failure> {
+    run_until(job, screen, None)
+}
+
+fn stop_signals() -> io::Result<UnixStream> {
+    let (stop, wake) = UnixStream::pair()?;
+    for signal in [SIGTERM, SIGINT, SIGHUP] {
+        signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
+    }
+    Ok(stop)
+}
+
+fn run_until(job: &Job, screen: &mut dyn Write, stop: Option<BorrowedFd<'_>>) -> Result<()> {
+    let out = Path::new(&job.out);
+    let secrets = Secrets::of(&job.session.secret_env).or_cannot("mask the secrets")?;
+    let log = std::fs::create_dir_all(out)
+        .and_then(|()| Log::create(&out.join("console.log"), secrets.clone()));
+    let scratch = tempfile::tempdir().or_cannot("make a temporary folder")?;
+    let mut rig = Rig::new(log.or_cannot("write console.log")?, screen, stop);
+    let mut records = Records::new(secrets);
+    let verdict = session::run(
+        job,
+        &scratch.path().to_string_lossy(),
+        &mut rig,
+        &mut records,
+    );
+    let culprit = verdict.as_ref().err().and_then(|failure| failure.console);
+    let lines = if job.interactive {
+        String::new()
+    } else {
+        last_lines(&rig, culprit)
+    };
+    let written = (rig.log.finish(&rig.consoles))
+        .and_then(|()| {
+            std::fs::write(
+                out.join("results.json"),
+                serde_json::to_string_pretty(&records)? + "\n",
+            )
+        })
+        .and_then(|()| write!(rig.screen, "{lines}{}", records.table()));
+    verdict.and(written.or_cannot("write the results"))
+}
+
+/// The culprit's come last, next to the error.
+fn last_lines(rig: &Rig<'_>, culprit: Option<usize>) -> String {
+    let mut consoles: Vec<_> = rig.consoles.iter().enumerate().collect();
+    consoles.sort_by_key(|(index, _)| Some(*index) == culprit);
+    let block = |(_, console): (usize, &console::Console)| match console
+        .transcript
+        .last_lines(LAST_LINES)
+    {
+        lines if lines.is_empty() => format!("{} printed nothing\n", console.name),
+        lines => format!(
+            "last lines of {}:\n  | {}\n",
+            console.name,
+            lines.join("\n  | ")
+        ),
+    };
+    consoles.into_iter().map(block).collect()
 }

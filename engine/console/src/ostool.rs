@@ -1,6 +1,6 @@
 //! ostool's run files, for QEMU and for a board under U-Boot.
 
-use crate::qemu_args;
+use crate::qemu;
 use graph_kdl::console::args_want_kvm;
 use graph_kdl::{Diagnostic, Span};
 use serde::Deserialize;
@@ -29,7 +29,7 @@ pub fn config_needs(path: &str, toml: &[u8]) -> Result<ConfigNeeds, Diagnostic> 
     })?;
     variables.sort();
     variables.dedup();
-    let mut files = qemu_args::files(&config.args);
+    let mut files = qemu::args::files(&config.args);
     files.extend(config.dtb_file);
     files.retain(|file| !file.contains(LATER));
     let commands = [config.board_reset_cmd, config.board_power_off_cmd];

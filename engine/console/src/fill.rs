@@ -1,0 +1,79 @@
+//! Filling the holes of a session's strings.
+
+use crate::failure::{Failure, Result};
+use crate::pattern::Source;
+use graph_kdl::console::Match;
+use graph_kdl::{Hole, Part, Text};
+use std::collections::BTreeMap;
+
+/// Recorded values, by name.
+pub(crate) type Values = BTreeMap<String, String>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Fill<'a> {
+    pub(crate) holes: &'a [(Hole, Vec<String>)],
+    pub(crate) recorded: &'a Values,
+}
+
+impl Fill<'_> {
+    fn hole(&self, hole: &Hole) -> Option<Vec<String>> {
+        match hole {
+            Hole::Recorded(name) => Some(vec![self.recorded.get(name)?.clone()]),
+            _ => Some(
+                self.holes
+                    .iter()
+                    .find(|(known, _)| known == hole)?
+                    .1
+                    .clone(),
+            ),
+        }
+    }
+
+    pub(crate) fn words(&self, texts: &[Text]) -> Result<Vec<String>> {
+        for hole in texts.iter().flat_map(Text::holes) {
+            if let Hole::Recorded(name) = hole
+                && !self.recorded.contains_key(name)
+            {
+                return Err(Failure::new(format!(
+                    "nothing has been recorded as `{name}` yet; `set {name}=\"…\"` gives it a first value"
+                )));
+            }
+        }
+        let fill = |hole: &Hole| self.hole(hole).unwrap_or_default();
+        Ok(texts.iter().flat_map(|text| text.words(&fill)).collect())
+    }
+
+    pub(crate) fn string(&self, text: &Text) -> Result<String> {
+        Ok(self.words(std::slice::from_ref(text))?.join(" "))
+    }
+
+    pub(crate) fn optional(&self, text: &Option<Text>) -> Result<Option<String>> {
+        text.as_ref().map(|text| self.string(text)).transpose()
+    }
+
+    pub(crate) fn pattern(&self, pattern: &Match) -> Result<Source> {
+        match pattern {
+            Match::Text(text) => self.string(text).map(Source::Text),
+            Match::Regex(text) => self.regex(text).map(Source::Regex),
+        }
+    }
+
+    /// As a regular expression, in which what fills a hole matches only itself.
+    fn regex(&self, text: &Text) -> Result<String> {
+        let part = |part: &Part| match part {
+            Part::Literal(source) => Ok(source.clone()),
+            Part::Variable { words, .. } => {
+                let words: Result<Vec<_>> = words.iter().map(|word| self.regex(word)).collect();
+                Ok(words?.join(" "))
+            }
+            Part::Hole(_) => {
+                let alone = Text {
+                    parts: vec![part.clone()],
+                    ..Text::default()
+                };
+                Ok(regex::escape(&self.string(&alone)?))
+            }
+        };
+        text.parts.iter().map(part).collect()
+    }
+}

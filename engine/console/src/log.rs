@@ -1,0 +1,104 @@
+//! `console.log`: the plain text of all consoles, line by line as it came.
+
+use crate::console::Console;
+use crate::transcript::REACH;
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+/// Of a flood, the log keeps this much of the start and of each console's end.
+const HEAD: usize = 32 << 20;
+const TAIL: usize = 1 << 20;
+
+pub(crate) struct Log {
+    file: BufWriter<File>,
+    secrets: Secrets,
+    written: usize,
+    /// For each console, the end of what the file holds.
+    positions: Vec<usize>,
+}
+
+impl Log {
+    pub(crate) fn create(path: &Path, secrets: Secrets) -> io::Result<Self> {
+        Ok(Self {
+            file: BufWriter::new(File::create(path)?),
+            secrets,
+            written: 0,
+            positions: Vec::new(),
+        })
+    }
+
+    /// Adds the lines that have been finished.
+    pub(crate) fn follow(&mut self, consoles: &[Console]) -> io::Result<()> {
+        self.positions.resize(consoles.len(), 0);
+        for (index, console) in consoles.iter().enumerate() {
+            if self.written < HEAD {
+                let new = console.transcript.since(self.positions[index]);
+                let whole = memchr::memrchr(b'\n', new).map(|end| end + 1);
+                let length = whole.unwrap_or(if new.len() > REACH { new.len() } else { 0 });
+                self.positions[index] += length;
+                self.write(&new[..length], console, consoles.len() > 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(&mut self, consoles: &[Console]) -> io::Result<()> {
+        self.follow(consoles)?;
+        for (index, console) in consoles.iter().enumerate() {
+            let mut rest = console.transcript.since(self.positions[index]);
+            if rest.len() > TAIL {
+                rest = &rest[rest.len() - TAIL..];
+                rest = &rest[memchr::memchr(b'\n', rest).map_or(0, |end| end + 1)..];
+                let skipped = console.transcript.end() - rest.len() - self.positions[index];
+                writeln!(self.file, "[{skipped} bytes of {} left out]", console.name)?;
+            }
+            self.write(rest, console, consoles.len() > 1)?;
+        }
+        self.file.flush()
+    }
+
+    fn write(&mut self, text: &[u8], console: &Console, named: bool) -> io::Result<()> {
+        self.written += text.len();
+        let text = self.secrets.mask(text);
+        if !named {
+            return self.file.write_all(&text);
+        }
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            write!(self.file, "{}| ", console.name)?;
+            self.file
+                .write_all(line.strip_suffix(b"\n").unwrap_or(line))?;
+            self.file.write_all(b"\n")?;
+        }
+        Ok(())
+    }
+}
+
+/// Values that must not reach the cache through a session's files.
+#[derive(Clone)]
+pub(crate) struct Secrets(Option<regex::bytes::Regex>);
+
+impl Secrets {
+    /// The values of these variables, each of their lines by itself.
+    pub(crate) fn of(variables: &[String]) -> Result<Self, regex::Error> {
+        let values: Vec<String> = variables
+            .iter()
+            .filter_map(|name| std::env::var(name).ok())
+            .collect();
+        let mut lines: Vec<&str> = values.iter().flat_map(|value| value.lines()).collect();
+        lines.retain(|line| !line.trim().is_empty());
+        // One secret may begin with another.
+        lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
+        let choices: Vec<String> = lines.into_iter().map(regex::escape).collect();
+        let regex = (!choices.is_empty()).then(|| regex::bytes::Regex::new(&choices.join("|")));
+        Ok(Self(regex.transpose()?))
+    }
+
+    pub(crate) fn mask<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        match &self.0 {
+            Some(regex) => regex.replace_all(text, b"***"),
+            None => Cow::Borrowed(text),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A compiled pattern, and whether a match of it could still change.
+
+use crate::clean::Cleaner;
+use crate::failure::{Context, Result};
+use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex_syntax::hir::{Class, Hir, HirKind};
+
+pub(crate) struct Pattern {
+    pub(crate) regex: Regex,
+    /// As a script would write it.
+    pub(crate) shown: String,
+    pub(crate) spans_lines: bool,
+    is_text: bool,
+}
+
+/// What the next character of output could do to a match, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outlook {
+    Final,
+    /// Only punctuation could lengthen it.
+    Lengthens,
+    /// It could be undone, as by anything after a `$`.
+    Vanishes,
+    /// A letter or a digit would lengthen it, as after `\d+` or `.*`.
+    Grows,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Source {
+    Text(String),
+    Regex(String),
+}
+
+impl Pattern {
+    pub(crate) fn new(source: &Source) -> Result<Self> {
+        match source {
+            Source::Text(text) => Self::text(text),
+            Source::Regex(regex) => Self::regex(regex),
+        }
+    }
+
+    pub(crate) fn text(text: &str) -> Result<Self> {
+        let mut plain = Vec::new();
+        Cleaner::default().clean(text.as_bytes(), &mut plain);
+        Ok(Self {
+            shown: format!("{text:?}"),
+            is_text: true,
+            ..Self::regex(&regex::escape(&String::from_utf8_lossy(&plain)))?
+        })
+    }
+
+    pub(crate) fn regex(source: &str) -> Result<Self> {
+        let action = format!("use the pattern `{source}`");
+        let regex = RegexBuilder::new(source)
+            .multi_line(true)
+            .build()
+            .or_cannot(&action)?;
+        let mut parser = regex_syntax::ParserBuilder::new().utf8(false).build();
+        Ok(Self {
+            regex,
+            shown: format!("regex=\"{source}\""),
+            spans_lines: can_match_newline(&parser.parse(source).or_cannot(&action)?),
+            is_text: false,
+        })
+    }
+
+    /// The named groups that took part in a match.
+    pub(crate) fn groups(&self, found: &Captures<'_>) -> Vec<(String, String)> {
+        (self.regex.capture_names().flatten())
+            .filter_map(|name| {
+                let value = String::from_utf8_lossy(found.name(name)?.as_bytes());
+                Some((name.to_owned(), value.into_owned()))
+            })
+            .collect()
+    }
+
+    /// Tries the match at `start` again with each character that might come next.
+    /// White space at its end does not count, so `PASSED\s*$` is final after a line end.
+    pub(crate) fn outlook(&self, text: &[u8], start: usize) -> Outlook {
+        if self.is_text {
+            return Outlook::Final;
+        }
+        // Enough for `^` and `\b` to see the character before.
+        let context = start.min(4);
+        let mut probe = text[start - context..].to_vec();
+        let length = probe.len();
+        let matched = |probe: &[u8]| {
+            let found = self.regex.find_at(probe, context)?;
+            (found.start() == context).then(|| found.as_bytes().trim_ascii_end().len())
+        };
+        let now = matched(&probe);
+        let last = String::from_utf8_lossy(&text[text.len().saturating_sub(4)..])
+            .chars()
+            .last();
+        let mut outlook = Outlook::Final;
+        for next in (' '..='~').chain(['\n', 'é', '中']).chain(last) {
+            probe.truncate(length);
+            probe.extend_from_slice(next.encode_utf8(&mut [0; 4]).as_bytes());
+            outlook = outlook.max(match matched(&probe) {
+                then if then == now => Outlook::Final,
+                None => Outlook::Vanishes,
+                Some(_) if next.is_alphanumeric() => Outlook::Grows,
+                Some(_) => Outlook::Lengthens,
+            });
+        }
+        outlook
+    }
+}
+
+fn can_match_newline(hir: &Hir) -> bool {
+    match hir.kind() {
+        HirKind::Literal(literal) => literal.0.contains(&b'\n'),
+        HirKind::Class(Class::Unicode(class)) => class
+            .iter()
+            .any(|range| (range.start()..=range.end()).contains(&'\n')),
+        HirKind::Class(Class::Bytes(class)) => class
+            .iter()
+            .any(|range| (range.start()..=range.end()).contains(&b'\n')),
+        kind => kind.subs().iter().any(can_match_newline),
+    }
+}

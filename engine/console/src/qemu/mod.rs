@@ -1,0 +1,227 @@
+//! The command line of a guest.
+
+pub(crate) mod args;
+mod network;
+mod uefi;
+
+pub(crate) use network::Network;
+
+use crate::failure::{Context, Failure, Result};
+use crate::fill::Fill;
+use crate::image::{self, Image};
+use crate::ostool::Config;
+use args::path_field;
+use graph_kdl::console::{Qemu, args_want_kvm};
+use std::fs;
+use std::process::Command;
+
+/// A guest whose files have all been checked.
+pub(crate) struct Guest {
+    program: String,
+    /// The user's own arguments. They come last, and a default that one of them covers is left out.
+    own: Vec<String>,
+    args: Vec<String>,
+    /// Added after the user's, so that the user's devices keep their order.
+    last: Vec<String>,
+}
+
+impl Guest {
+    /// `scratch` is a folder for this guest alone. `attended` says that a person is at the console.
+    pub(crate) fn prepare(
+        qemu: &Qemu,
+        config: &Config,
+        fill: Fill<'_>,
+        scratch: &str,
+        attended: bool,
+    ) -> Result<Self> {
+        let mut guest = Self {
+            program: fill.string(&qemu.program)?,
+            own: [config.args.clone(), fill.words(&qemu.args)?].concat(),
+            args: Vec::new(),
+            last: Vec::new(),
+        };
+        for file in args::files(&guest.own) {
+            image::magic(&file, "file")?;
+        }
+        guest.machine(qemu, fill)?;
+        guest.console(attended);
+        guest.disk(fill.optional(&qemu.disk)?)?;
+        guest.boot(qemu, config, fill, scratch)?;
+        Ok(guest)
+    }
+
+    fn add(&mut self, args: &[&str]) {
+        self.args.extend(args.iter().map(|&arg| arg.to_owned()));
+    }
+
+    fn add_last(&mut self, args: &[&str]) {
+        self.last.extend(args.iter().map(|&arg| arg.to_owned()));
+    }
+
+    fn add_unless(&mut self, covered_by: &[&str], args: &[&str]) {
+        if !args::has(&self.own, covered_by) {
+            self.add(args);
+        }
+    }
+
+    fn machine(&mut self, qemu: &Qemu, fill: Fill<'_>) -> Result<()> {
+        let kvm = qemu.accel.as_deref() == Some("kvm") || args_want_kvm(&self.own);
+        if kvm {
+            fs::File::options()
+                .read(true)
+                .write(true)
+                .open("/dev/kvm")
+                .or_cannot("open /dev/kvm")?;
+        }
+        let (machine, cpu, memory) = match qemu.arch.as_str() {
+            "riscv32" | "riscv64" => (Some("virt"), None, None),
+            "aarch64" => (Some("virt"), Some("cortex-a72"), None),
+            "arm" => (Some("virt"), None, None),
+            "loongarch64" => (Some("virt"), None, Some("1G")),
+            "x86_64" | "i386" => (Some("q35"), Some("max"), None),
+            _ => (None, None, None),
+        };
+        // `-machine accel=kvm` sets an option and names no machine.
+        let machines = args::values(&self.own, &["machine", "M"]);
+        let own_accel = machines.iter().any(|value| value.contains("accel="));
+        let names_one = |field: &str| !field.contains('=') || field.starts_with("type=");
+        let named = machines
+            .iter()
+            .find(|value| value.split(',').any(names_one));
+        // Other boards have their own processor.
+        let is_usual = named.is_none_or(|named| {
+            ["virt", "q35", "pc"]
+                .iter()
+                .any(|usual| named.contains(usual))
+        });
+        if let Some(machine) = machine.filter(|_| named.is_none()) {
+            self.add(&["-machine", machine]);
+        }
+        if let Some(cpu) = if kvm {
+            Some("host")
+        } else {
+            cpu.filter(|_| is_usual)
+        } {
+            self.add_unless(&["cpu"], &["-cpu", cpu]);
+        }
+        if let Some(memory) = memory {
+            self.add_unless(&["m"], &["-m", memory]);
+        }
+        if !own_accel {
+            self.add_unless(
+                &["accel", "enable-kvm"],
+                &["-accel", if kvm { "kvm" } else { "tcg" }],
+            );
+        }
+        // The target's settings win over a run file's.
+        for (option, value) in [("-m", &qemu.memory), ("-smp", &qemu.cpus)] {
+            if let Some(value) = fill.optional(value)? {
+                self.add_last(&[option, &value]);
+            }
+        }
+        if qemu.deterministic {
+            self.add_unless(&["icount"], &["-icount", "shift=3,sleep=off"]);
+            self.add_unless(&["rtc"], &["-rtc", "base=2020-01-01,clock=vm"]);
+            self.add_unless(&["seed"], &["-seed", "1"]);
+        }
+        Ok(())
+    }
+
+    fn console(&mut self, attended: bool) {
+        self.add_unless(&["nographic", "display"], &["-display", "none"]);
+        if !self.own.iter().any(|arg| arg.contains("stdio")) {
+            self.add_unless(
+                &["nographic"],
+                &["-serial", if attended { "mon:stdio" } else { "stdio" }],
+            );
+        }
+        self.add_unless(&["netdev", "nic", "net"], &["-nic", "none"]);
+        if !attended {
+            // A guest that crashes into a reset would otherwise start again, and might pass.
+            self.add_unless(&["action"], &["-no-reboot"]);
+        }
+    }
+
+    fn disk(&mut self, disk: Option<String>) -> Result<()> {
+        let blocks = args::values(&self.own, &["blockdev"]);
+        let is_writable =
+            |block: &&&str| block.contains("filename") && !block.contains("read-only");
+        if let Some(block) = blocks.iter().find(is_writable) {
+            return Err(Failure::new(format!(
+                "`-blockdev {block}` would write to the stored image; use `-drive`, or say `read-only=on`"
+            )));
+        }
+        self.add_unless(&["snapshot"], &["-snapshot"]);
+        if let Some(disk) = disk {
+            let format = if image::magic(&disk, "disk")? == b"QFI\xfb" {
+                "qcow2"
+            } else {
+                "raw"
+            };
+            let drive = format!(
+                "if=none,id=graph-disk,format={format},file={}",
+                path_field(&disk)
+            );
+            self.add(&["-drive", &drive, "-device", "virtio-blk,drive=graph-disk"]);
+        }
+        Ok(())
+    }
+
+    fn boot(&mut self, qemu: &Qemu, config: &Config, fill: Fill<'_>, scratch: &str) -> Result<()> {
+        let (bios, initrd) = (fill.optional(&qemu.bios)?, fill.optional(&qemu.initrd)?);
+        let (mut kernel, append) = (fill.optional(&qemu.kernel)?, fill.optional(&qemu.append)?);
+        let real_bios = bios
+            .clone()
+            .filter(|bios| !matches!(bios.as_str(), "none" | "default"));
+        for (role, file) in [
+            ("kernel", &kernel),
+            ("initrd", &initrd),
+            ("BIOS", &real_bios),
+        ] {
+            file.as_ref()
+                .map(|file| image::magic(file, role))
+                .transpose()?;
+        }
+        if let Some(elf) = kernel.as_mut().filter(|_| qemu.flat || config.to_bin) {
+            let flat = format!("{scratch}/kernel.bin");
+            fs::write(&flat, Image::read(elf)?.bytes).or_cannot(format_args!("write {flat}"))?;
+            *elf = flat;
+        }
+        if qemu.uefi || config.uefi {
+            if real_bios.is_none() {
+                self.uefi_firmware(&qemu.arch)?;
+            }
+            // Only `-kernel` can hand over a command line and an initrd.
+            let has_extras =
+                initrd.is_some() || append.is_some() || args::has(&self.own, &["append", "initrd"]);
+            if let Some(kernel) = kernel.take_if(|_| !has_extras) {
+                self.uefi_application(&qemu.arch, &kernel, scratch)?;
+            } else if kernel.is_some() && args::has(&self.args, &["kernel"]) {
+                return Err(Failure::new(
+                    "U-Boot's UEFI takes no `append` or `initrd`; install EDK II for this architecture",
+                ));
+            }
+        }
+        for (option, value) in [
+            ("-bios", bios),
+            ("-kernel", kernel),
+            ("-initrd", initrd),
+            ("-append", append),
+        ] {
+            if let Some(value) = value {
+                self.add_last(&[option, &value]);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn fixed_ports(&self) -> Vec<u16> {
+        args::fixed_ports(&self.own)
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).args(&self.own).args(&self.last);
+        command
+    }
+}

@@ -1,0 +1,115 @@
+//! Cables between guests and ports on the host, such that sessions never collide.
+
+use super::Guest;
+use crate::failure::{Context, Failure, Result};
+use crate::fill::Values;
+use crate::rig::Rig;
+use graph_kdl::console::Qemu;
+use rustix::io::FdFlags;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+#[derive(Default)]
+pub(crate) struct Network {
+    /// The end of each link that its second guest has yet to take.
+    loose_ends: HashMap<String, UnixStream>,
+    /// Sockets that keep ports for this session.
+    claims: Vec<OwnedFd>,
+    cards: u8,
+}
+
+impl Network {
+    /// Sessions that name the same port take turns. The claim is an abstract socket's name,
+    /// which needs no file and ends with the process.
+    pub(crate) fn claim(&mut self, ports: BTreeSet<u16>, rig: &mut Rig<'_>) -> Result<()> {
+        for port in ports {
+            let claim = loop {
+                let name = SocketAddr::from_abstract_name(format!("graph-console-port-{port}"));
+                match name.and_then(|name| UnixDatagram::bind_addr(&name)) {
+                    Err(error) if error.kind() == ErrorKind::AddrInUse => {}
+                    claim => break claim.or_cannot(format_args!("claim port {port}"))?,
+                }
+                rig.wait(Some(Instant::now() + Duration::from_millis(50)), &[]).map_err(|failure| {
+                    Failure::new(format!("{failure} while another guest had port {port}; `forward` picks a free one"))
+                })?;
+            };
+            self.claims.push(claim.into());
+        }
+        Ok(())
+    }
+
+    /// The guest's command with its network cards. The ports on the host are added to `values`.
+    pub(crate) fn connect(
+        &mut self,
+        qemu: &Qemu,
+        guest: &Guest,
+        values: &mut Values,
+    ) -> Result<Command> {
+        let mut command = guest.command();
+        if let Some(link) = &qemu.link {
+            let end = self.end_of(link).or_cannot("link the guests")?;
+            self.card(&mut command, &format!("socket,fd={}", end.as_raw_fd()));
+            // SAFETY: between fork and exec, this makes one system call.
+            unsafe {
+                command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&end, FdFlags::empty())?))
+            };
+        }
+        if !qemu.forwards.is_empty() {
+            let mut backend = "user".to_owned();
+            for (name, inside) in &qemu.forwards {
+                let outside = self.free_port().or_cannot("find a free port")?;
+                backend += &format!(",hostfwd=tcp:127.0.0.1:{outside}-:{inside}");
+                values.insert(name.clone(), outside.to_string());
+            }
+            self.card(&mut command, &backend);
+        }
+        Ok(command)
+    }
+
+    fn card(&mut self, command: &mut Command, backend: &str) {
+        self.cards = self.cards.wrapping_add(1);
+        let number = self.cards;
+        let device = format!(
+            "virtio-net-pci,romfile=,netdev=graph-net{number},mac=52:54:00:67:72:{number:02x}"
+        );
+        command.args([
+            "-netdev",
+            &format!("{backend},id=graph-net{number}"),
+            "-device",
+            &device,
+        ]);
+    }
+
+    fn end_of(&mut self, link: &str) -> io::Result<UnixStream> {
+        if let Some(end) = self.loose_ends.remove(link) {
+            return Ok(end);
+        }
+        let (end, other) = UnixStream::pair()?;
+        self.loose_ends.insert(link.to_owned(), other);
+        Ok(end)
+    }
+
+    /// The socket stays bound and never listens: QEMU can then take the port, and nobody who asks
+    /// for a free one is given it.
+    fn free_port(&mut self) -> io::Result<u16> {
+        let socket = rustix::net::socket_with(
+            AddressFamily::INET,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
+        rustix::net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0))?;
+        let address = SocketAddrV4::try_from(rustix::net::getsockname(&socket)?)?;
+        self.claims.push(socket);
+        Ok(address.port())
+    }
+}
