@@ -85,9 +85,14 @@ pub(crate) fn kill_and_reap(victims: impl IntoIterator<Item = Pid>) -> bool {
 /// The caller must have been a child subreaper since before it started them, so that a process
 /// whose parent dies stays its descendant.
 pub fn kill_descendants() {
+    kill_descendants_except(None);
+}
+
+pub(crate) fn kill_descendants_except(spared: Option<Pid>) {
     let me = getpid();
     loop {
-        let table = processes();
+        let mut table = processes();
+        table.retain(|process| Some(process.pid) != spared);
         let mut family = HashSet::from([me]);
         add_descendants(&mut family, &table);
         family.remove(&me);

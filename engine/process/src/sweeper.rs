@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, ExitCode};
 use std::time::Duration;
@@ -11,7 +12,7 @@ use std::{env, thread};
 
 use rustix::process::{Signal, kill_process};
 
-use crate::family::{add_descendants, processes};
+use crate::family::{add_descendants, kill_descendants_except, processes};
 use crate::mark::{Mark, Owner};
 use crate::scratch::PREFIX;
 use crate::spawn::{Child, Failure, Invocation, Setup, Spawner};
@@ -34,10 +35,20 @@ impl Sweeper {
     ///
     /// Only its program, which is a path, and its arguments are used.
     pub fn start(
-        mut command: process::Command,
+        command: process::Command,
         scratch: &Scratch,
         lock: BorrowedFd,
     ) -> io::Result<Self> {
+        Self::start_holding(command, scratch, &[lock])
+    }
+
+    /// [`Sweeper::start`], with any number of locks.
+    pub fn start_holding(
+        mut command: process::Command,
+        scratch: &Scratch,
+        locks: &[BorrowedFd],
+    ) -> io::Result<Self> {
+        let locks = locks.iter().map(BorrowedFd::try_clone_to_owned);
         command
             .arg(Owner::this_process().to_string())
             .arg(scratch.path());
@@ -50,7 +61,7 @@ impl Sweeper {
             stdin: lifeline_end.as_fd(),
             stdout: null.as_fd(),
             stderr: null.as_fd(),
-            inherit: &[lock.try_clone_to_owned()?],
+            inherit: &locks.collect::<io::Result<Vec<_>>>()?,
             mark: None,
             confinement: None,
         };
@@ -61,6 +72,32 @@ impl Sweeper {
             }),
             Err(Failure::Program(error) | Failure::System(error)) => Err(error),
         }
+    }
+
+    /// Lets a sweep find a command that is started without a [`Slot`](crate::Slot).
+    pub fn cover(&self, command: &mut process::Command) {
+        let mark = Mark::for_new_slot();
+        let wear = move || {
+            mark.wear();
+            Ok(())
+        };
+        // SAFETY: it makes one system call and does not allocate.
+        unsafe { command.pre_exec(wear) };
+    }
+
+    /// [`kill_descendants`](crate::kill_descendants), sparing the sweeper.
+    pub fn kill_other_descendants(&self) {
+        kill_descendants_except(Some(self.child.pid));
+    }
+
+    /// Names what this process's slots start, for [`Sweeper::sweep_trail`].
+    pub fn trail() -> String {
+        Owner::this_process().to_string()
+    }
+
+    /// Ends what is left of a process that died together with its sweeper.
+    pub fn sweep_trail(trail: &str) {
+        trail.parse().into_iter().for_each(kill_all_of);
     }
 }
 
