@@ -1,0 +1,94 @@
+//! Copies what Cargo made into a target's own folder, before another variant can replace it.
+
+use crate::units::names;
+use cargo_metadata::{Artifact, Message};
+use graph_process::remove_tree;
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+/// Runs a Cargo that prints JSON messages, and copies the final artifacts that they name.
+pub(crate) fn copy_artifacts(cargo: &mut Command, out: &Path) -> io::Result<ExitStatus> {
+    let mut child = cargo.stdout(Stdio::piped()).spawn()?;
+    let messages = BufReader::new(child.stdout.take().expect("piped above"));
+    let mut made = Vec::new();
+    for message in Message::parse_stream(messages) {
+        match message {
+            Ok(Message::CompilerArtifact(artifact)) => made.extend(final_files(&artifact)),
+            Ok(Message::CompilerMessage(it)) => {
+                eprint!("{}", it.message.rendered.unwrap_or_default())
+            }
+            // What a macro prints need not even be text.
+            Ok(Message::TextLine(line)) => writeln!(io::stdout(), "{line}")?,
+            _ => {}
+        }
+    }
+    let status = child.wait()?;
+    if !status.success() {
+        return Ok(status);
+    }
+    let mut taken = BTreeMap::new();
+    for (name, file) in &made {
+        if taken.insert(name, file).is_some_and(|other| other != file) {
+            let name = name.display();
+            return Err(io::Error::other(format!(
+                "two artifacts are named `{name}`: build each in a target of its own"
+            )));
+        }
+        copy(file, &out.join(name))?;
+    }
+    Ok(status)
+}
+
+/// Cargo lifts what was asked for out of its working folders, save for test programs.
+fn final_files(artifact: &Artifact) -> Vec<(PathBuf, PathBuf)> {
+    let folder = if artifact.target.is_example() {
+        "examples"
+    } else {
+        ""
+    };
+    let is_final = |file: &Path| {
+        let is_test =
+            artifact.profile.test && artifact.executable.as_ref().is_some_and(|it| it == file);
+        let mut folders = file.ancestors().skip(1).take(2);
+        is_test || folders.any(|folder| folder.join(".cargo-lock").exists()) && !in_deps(file)
+    };
+    let files = artifact.filenames.iter().map(|file| file.as_std_path());
+    let named = |file: &Path| Some((Path::new(folder).join(file.file_name()?), file.to_owned()));
+    files
+        .filter(|file| is_final(file))
+        .filter_map(named)
+        .collect()
+}
+
+fn in_deps(file: &Path) -> bool {
+    file.parent().is_some_and(|folder| folder.ends_with("deps"))
+}
+
+/// `doc`, and the same for each cross target.
+fn documentation_folders(target: &Path) -> impl Iterator<Item = PathBuf> {
+    let platforms = names(target).map(|name| target.join(name));
+    let folders = platforms
+        .filter(|it| !it.ends_with("doc"))
+        .chain([target.to_owned()]);
+    folders.map(|it| it.join("doc")).filter(|it| it.is_dir())
+}
+
+pub(crate) fn remove_documentation(target: &Path) -> io::Result<()> {
+    documentation_folders(target).try_for_each(|folder| remove_tree(&folder))
+}
+
+pub(crate) fn copy_documentation(target: &Path, out: &Path) -> io::Result<()> {
+    documentation_folders(target).try_for_each(|folder| copy(&folder, out))
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_dir() {
+        let mut entries = names(from).filter(|name| name != ".lock");
+        return entries.try_for_each(|name| copy(&from.join(&name), &to.join(&name)));
+    }
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    fs::copy(from, to).map(drop)
+}

@@ -1,0 +1,165 @@
+//! The lasting target folder, and making it ready for an action.
+
+use crate::action::Action;
+use crate::fetch::fetch;
+use crate::record::Record;
+use crate::units::Units;
+use graph_cache::Digest;
+use graph_process::remove_tree;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Tells a step where the folder is. Without it, as in a task, a step is plain Cargo.
+pub(crate) const FOLDER_VARIABLE: &str = "GRAPH_CARGO_FOLDER";
+
+/// One checkout's lasting folder for one Cargo workspace. One action uses it at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Folder {
+    path: PathBuf,
+    /// Where its actions run: the root, or their private copy of it.
+    place: PathBuf,
+    open_ended: bool,
+}
+
+/// What an action needs in order to use a [`Folder`].
+#[derive(Debug, Default)]
+pub struct Prepared {
+    /// Replaces what the action has under these names. Not for the key.
+    pub env: Vec<(String, String)>,
+    pub read: Vec<PathBuf>,
+    pub write: PathBuf,
+    /// For the start of the action's log.
+    pub warnings: String,
+}
+
+impl Folder {
+    /// The folder under `state` for actions that run in `place`, both absolute. `workspace` is
+    /// the manifest that their steps name, or nothing for those whose own programs start Cargo.
+    pub fn new(state: &Path, place: &Path, workspace: Option<&str>) -> Self {
+        let private = place.strip_prefix(state).ok();
+        let name = format!(
+            "{:.12}",
+            Digest::of_value(&(private, workspace)).to_string()
+        );
+        Self {
+            path: state.join("cargo").join(name),
+            place: place.to_owned(),
+            open_ended: workspace.is_none(),
+        }
+    }
+
+    /// The file to hold locked from before [`Self::prepare`] until the action has ended.
+    pub fn lock_file(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.path)?;
+        File::create(self.path.join("lock"))
+    }
+
+    /// Fetches what is missing, and removes what Cargo would wrongly take for fresh.
+    pub fn prepare(&self, root: &Path, action: &Action<'_>) -> io::Result<Prepared> {
+        let (target, record_file) = (target_in(&self.path), self.path.join("record"));
+        let mut record = match Record::load(&record_file, &self.place, action) {
+            Some(record) => record,
+            None => {
+                // Until the folder is gone, no record may vouch for what is left of it.
+                fs::write(&record_file, "")?;
+                remove_tree(&target)?;
+                Record::new(&self.place)
+            }
+        };
+        fs::create_dir_all(&target)?;
+        let mut prepared = Prepared {
+            env: self.env(action),
+            read: vec![self.write_wrapper(action)?],
+            write: target.clone(),
+            warnings: String::new(),
+        };
+
+        let home = Path::new(action.env.get("CARGO_HOME").unwrap_or(&""));
+        for folder in self.workspace_folders(action) {
+            let folder = root.join(folder);
+            prepared
+                .warnings
+                .extend(fetch(&folder, home, &mut record.vendored).err());
+            prepared.read.push(folder.join("Cargo.lock"));
+        }
+
+        let packages = if self.open_ended {
+            action.readable_packages(root)
+        } else {
+            action.packages.clone()
+        };
+        record.advance(root, action, &packages, &Units::in_folder(&target))?;
+        record.save(&record_file)?;
+        Ok(prepared)
+    }
+
+    fn workspace_folders<'a>(&self, action: &'a Action<'_>) -> BTreeSet<&'a str> {
+        let folder = |manifest: &&'a str| manifest.rsplit_once('/').unwrap_or_default().0;
+        let mut folders: BTreeSet<_> = action.workspaces.iter().map(folder).collect();
+        if self.open_ended {
+            folders.extend(action.folders_with("Cargo.lock"));
+            folders.extend(action.folders_with("Cargo.toml").filter(|it| it.is_empty()));
+        }
+        folders
+    }
+
+    fn env(&self, action: &Action<'_>) -> Vec<(String, String)> {
+        let text = |path: &Path| path.display().to_string();
+        let mut env = vec![(FOLDER_VARIABLE, text(&self.path))];
+        // Unless `PATH` names it, Cargo looks in its home first, and finds rustup's proxies.
+        if let (Some(path), Some(home)) = (action.env.get("PATH"), action.env.get("CARGO_HOME")) {
+            env.push(("PATH", format!("{path}:{home}/bin")));
+        }
+        // A step passes the same as options, so that its tests do not inherit them.
+        if self.open_ended {
+            let target = text(&target_in(&self.path));
+            env.push(("CARGO_TARGET_DIR", target.clone()));
+            env.push(("CARGO_BUILD_BUILD_DIR", target));
+            env.push(("CARGO_NET_OFFLINE", "true".into()));
+        }
+        if self.open_ended || action.env.contains_key("RUSTC_WRAPPER") {
+            env.push(("RUSTC_WRAPPER", text(&wrapper_in(&self.path))));
+        }
+        env.into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
+    }
+
+    /// Keeps the checkout's path out of artifacts. `RUSTFLAGS` could too, but would hide the
+    /// project's own flags and put that path into the symbols' hashes.
+    fn write_wrapper(&self, action: &Action<'_>) -> io::Result<PathBuf> {
+        let quote = |word: &str| {
+            shlex::try_quote(word)
+                .map(String::from)
+                .map_err(io::Error::other)
+        };
+        let own = action.env.get("RUSTC_WRAPPER").filter(|it| !it.is_empty());
+        let own = own.map(|it| quote(it)).transpose()?.unwrap_or_default();
+        // The last match wins, and the folder may lie inside the place.
+        let place = quote(&format!("--remap-path-prefix={}=.", self.place.display()))?;
+        let target = target_in(&self.path);
+        let target = quote(&format!("--remap-path-prefix={}=target", target.display()))?;
+        let script = format!("#!/bin/sh\nexec {own} \"$@\" {place} {target}\n");
+
+        let path = wrapper_in(&self.path);
+        // Cargo asks rustc about itself again whenever the wrapper's time changes.
+        if fs::read_to_string(&path).ok().as_ref() != Some(&script) {
+            let draft = path.with_extension("new");
+            fs::write(&draft, script)?;
+            fs::set_permissions(&draft, fs::Permissions::from_mode(0o755))?;
+            fs::rename(draft, &path)?;
+        }
+        Ok(path)
+    }
+}
+
+pub(crate) fn target_in(folder: &Path) -> PathBuf {
+    folder.join("target")
+}
+
+pub(crate) fn wrapper_in(folder: &Path) -> PathBuf {
+    folder.join("rustc-wrapper")
+}

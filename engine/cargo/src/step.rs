@@ -1,0 +1,169 @@
+//! A `cargo` step, as a process of its own.
+
+use crate::artifacts::{copy_artifacts, copy_documentation, remove_documentation};
+use crate::folder::{FOLDER_VARIABLE, target_in, wrapper_in};
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+
+/// The subcommands that build just what they are asked to, and take Cargo's common options.
+const COMPILING: [&str; 9] = [
+    "bench", "build", "check", "clippy", "doc", "run", "rustc", "rustdoc", "test",
+];
+
+/// A `cargo` line of a target, with its text filled in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub subcommand: String,
+    pub args: Vec<String>,
+    pub package: Option<String>,
+    pub manifest: Option<String>,
+    pub target: Option<String>,
+    pub profile: Option<String>,
+    pub features: Vec<String>,
+    /// Where its final artifacts go.
+    pub out: String,
+}
+
+/// `graph internal cargo JSON`, where the argument is a [`Step`].
+pub fn main(args: &[String]) -> ExitCode {
+    let step = serde_json::from_str(args.first().map_or("", String::as_str));
+    match step
+        .map_err(io::Error::from)
+        .and_then(|step| Step::run(&step))
+    {
+        Ok(status) => {
+            let code = status.code().or(status.signal().map(|signal| 128 + signal));
+            ExitCode::from(code.unwrap_or(1) as u8)
+        }
+        Err(error) => {
+            eprintln!("error: the cargo step failed: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Step {
+    /// Whether a subcommand, such as an alias or a plug-in, may build any package at all.
+    pub fn is_open_ended(subcommand: &str) -> bool {
+        subcommand != "fmt" && !COMPILING.contains(&subcommand)
+    }
+
+    fn run(&self) -> io::Result<ExitStatus> {
+        let folder = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from);
+        let mut cargo = Command::new("cargo");
+        cargo.env_remove(FOLDER_VARIABLE);
+        let out = Path::new(&self.out);
+        match (self.subcommand.as_str(), &folder) {
+            ("doc" | "rustdoc", Some(folder)) => {
+                // Cargo adds to whatever other packages' pages it finds there.
+                remove_documentation(&target_in(folder))?;
+                let status = cargo.args(self.arguments(Some(folder))).status()?;
+                copy_documentation(&target_in(folder), out)?;
+                Ok(status)
+            }
+            _ if self.makes_artifacts() => {
+                copy_artifacts(cargo.args(self.arguments(folder.as_deref())), out)
+            }
+            _ => Err(cargo.args(self.arguments(folder.as_deref())).exec()),
+        }
+    }
+
+    fn makes_artifacts(&self) -> bool {
+        match self.subcommand.as_str() {
+            "build" | "rustc" => true,
+            "test" | "bench" => self.has("--no-run"),
+            _ => false,
+        }
+    }
+
+    /// The user's arguments for Cargo, and those from `--` on.
+    fn split_args(&self) -> (&[String], &[String]) {
+        let dashes = self.args.iter().position(|arg| arg == "--");
+        self.args.split_at(dashes.unwrap_or(self.args.len()))
+    }
+
+    fn has(&self, option: &str) -> bool {
+        let mut own = self.split_args().0.iter();
+        own.any(|arg| arg.split('=').next() == Some(option))
+    }
+
+    fn arguments(&self, folder: Option<&Path>) -> Vec<String> {
+        let (own, passed_on) = self.split_args();
+        let compiles = COMPILING.contains(&self.subcommand.as_str());
+        let mut line = vec![self.subcommand.clone()];
+        if compiles {
+            line.extend(
+                self.configuration(folder)
+                    .map(|it| format!("--config={it}")),
+            );
+        }
+        line.extend_from_slice(own);
+
+        let features = (!self.features.is_empty()).then(|| self.features.join(","));
+        let profile = match self.subcommand.as_str() {
+            "nextest" => "--cargo-profile",
+            _ => "--profile",
+        };
+        let mut options = vec![
+            ("--manifest-path", &self.manifest),
+            ("--package", &self.package),
+        ];
+        if self.subcommand != "fmt" {
+            options.extend([("--target", &self.target), (profile, &self.profile)]);
+            options.push(("--features", &features));
+        }
+        for (option, value) in options {
+            line.extend(value.iter().flat_map(|it| [option.to_owned(), it.clone()]));
+        }
+
+        let confined = folder.is_some();
+        let checks = passed_on.iter().any(|arg| arg == "--check");
+        let defaults = [
+            ("--offline", confined && compiles),
+            ("--locked", confined && compiles),
+            ("--check", confined && self.subcommand == "fmt" && !checks),
+            ("--no-fail-fast", self.subcommand == "test"),
+        ];
+        let wanted = defaults
+            .iter()
+            .filter(|(flag, wanted)| *wanted && !self.has(flag));
+        line.extend(wanted.map(|(flag, _)| (*flag).to_owned()));
+        if self.makes_artifacts() && !self.has("--message-format") {
+            line.push("--message-format=json-render-diagnostics".into());
+        }
+        line.extend_from_slice(passed_on);
+        line
+    }
+
+    /// Values for `--config`, weakest first. Cargo runs at the root, where the step's paths
+    /// start, so it would not see the files between there and the manifest.
+    fn configuration(&self, folder: Option<&Path>) -> impl Iterator<Item = String> {
+        let above = Path::new(self.manifest.as_deref().unwrap_or(""))
+            .ancestors()
+            .skip(1);
+        let files = above
+            .filter(|it| !it.as_os_str().is_empty())
+            .filter_map(|it| {
+                let candidates = [".cargo/config", ".cargo/config.toml"].map(|name| it.join(name));
+                candidates.into_iter().find(|file| file.is_file())
+            });
+        let mut files: Vec<_> = files.map(|file| file.display().to_string()).collect();
+        files.reverse();
+        let settings = folder.into_iter().flat_map(|folder| {
+            [
+                ("target-dir", target_in(folder)),
+                ("build-dir", target_in(folder)),
+                ("rustc-wrapper", wrapper_in(folder)),
+            ]
+        });
+        files.into_iter().chain(settings.map(|(name, path)| {
+            format!(
+                "build.{name}={}",
+                toml::Value::from(path.display().to_string())
+            )
+        }))
+    }
+}

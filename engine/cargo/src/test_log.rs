@@ -1,0 +1,181 @@
+//! The single tests in the log of `cargo test`.
+
+/// One test function or documentation example.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TestCase {
+    /// The test program and its source, as `cli (tests/cli.rs)`.
+    pub suite: String,
+    pub name: String,
+    pub verdict: Verdict,
+    /// What it printed if it failed, or why it is ignored.
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Ignored,
+}
+
+/// Reads the standard test harness's output. Any other log gives nothing.
+pub fn test_cases(log: &[u8]) -> Vec<TestCase> {
+    let log = String::from_utf8_lossy(log);
+    let mut reader = Reader::default();
+    console::strip_ansi_codes(&log)
+        .lines()
+        .for_each(|line| reader.line(line));
+    reader.cases
+}
+
+#[derive(Default)]
+struct Reader {
+    cases: Vec<TestCase>,
+    suite: String,
+    /// Where the running program's cases start.
+    first: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Place {
+    #[default]
+    BetweenPrograms,
+    Verdicts,
+    /// After a test's name, with its verdict still to come after what it prints.
+    Running,
+    /// In the failures, and in the output of this case.
+    Failures(Option<usize>),
+}
+
+impl Reader {
+    fn line(&mut self, line: &str) {
+        // A program that crashes prints no summary, so a heading counts anywhere.
+        if let Some(suite) = suite_of(line) {
+            (self.suite, self.place) = (suite, Place::BetweenPrograms);
+            return;
+        }
+        match self.place {
+            Place::BetweenPrograms => {
+                if line.starts_with("running ") && line.trim_end_matches('s').ends_with(" test") {
+                    (self.first, self.place) = (self.cases.len(), Place::Verdicts);
+                }
+            }
+            _ if line.starts_with("test result: ") => self.place = Place::BetweenPrograms,
+            _ if line == "failures:" => self.place = Place::Failures(None),
+            Place::Verdicts | Place::Running => self.verdict_line(line),
+            Place::Failures(case) => {
+                let heading = line.strip_prefix("---- ");
+                if let Some(name) = heading.and_then(|it| it.strip_suffix(" stdout ----")) {
+                    let mut cases = self.first..self.cases.len();
+                    self.place = Place::Failures(cases.find(|&it| self.cases[it].name == name));
+                } else if let Some(case) = case {
+                    self.cases[case].output.extend([line, "\n"]);
+                }
+            }
+        }
+    }
+
+    fn verdict_line(&mut self, line: &str) {
+        let mut rest = line;
+        if let Some((name, after)) = line
+            .strip_prefix("test ")
+            .and_then(|it| it.split_once(" ... "))
+        {
+            let modes = [" - should panic", " - compile fail", " - compile"];
+            let name = modes
+                .iter()
+                .find_map(|it| name.strip_suffix(it))
+                .unwrap_or(name);
+            self.cases.push(TestCase {
+                suite: self.suite.clone(),
+                name: name.to_owned(),
+                verdict: Verdict::Failed,
+                output: String::new(),
+            });
+            (rest, self.place) = (after, Place::Running);
+        }
+        let (Place::Running, Some(case)) = (self.place, self.cases.last_mut()) else {
+            return;
+        };
+        if let Some(reason) = rest.strip_prefix("ignored") {
+            case.verdict = Verdict::Ignored;
+            case.output = reason.trim_start_matches([',', ' ']).to_owned();
+        } else if rest.starts_with("ok") || rest.starts_with("bench:") {
+            case.verdict = Verdict::Passed;
+        } else if !rest.starts_with("FAILED") {
+            return;
+        }
+        self.place = Place::Verdicts;
+    }
+}
+
+/// Reads `Running unittests src/lib.rs (…/deps/name-HASH)` and `Doc-tests name`.
+fn suite_of(line: &str) -> Option<String> {
+    if let Some(name) = line.strip_prefix("   Doc-tests ") {
+        return Some(format!("{name} (documentation)"));
+    }
+    let (source, program) = line.strip_prefix("     Running ")?.split_once(" (")?;
+    let (name, _hash) = program.rsplit('/').next()?.rsplit_once('-')?;
+    Some(format!(
+        "{name} ({})",
+        source.trim_start_matches("unittests ")
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_verdicts_and_failures_but_not_what_a_test_prints() {
+        let log = "   Compiling app v0.1.0
+     Running unittests src/lib.rs (target/debug/deps/app-0123456789abcdef)
+
+running 4 tests
+test adds ... \x1b[32mok\x1b[0m
+test noisy - should panic ... from a child
+ok
+test slow ... ignored, needs a board
+test wrong ... FAILED
+
+failures:
+
+---- wrong stdout ----
+test imagined ... ok
+1 is not 2
+
+failures:
+    wrong
+
+test result: FAILED. 2 passed; 1 failed; 1 ignored
+     Running tests/cli.rs (target/debug/deps/cli-0123456789abcdef)
+
+running 1 test
+test aborts ... error: test failed
+   Doc-tests app
+
+running 1 test
+test src/lib.rs - add (line 3) ... ok
+";
+        let cases = test_cases(log.as_bytes());
+        let found: Vec<_> = (cases.iter())
+            .map(|it| (&*it.suite, &*it.name, it.verdict, &*it.output))
+            .collect();
+        let (unit, output) = ("app (src/lib.rs)", "test imagined ... ok\n1 is not 2\n\n");
+        let expected = [
+            (unit, "adds", Verdict::Passed, ""),
+            (unit, "noisy", Verdict::Passed, ""),
+            (unit, "slow", Verdict::Ignored, "needs a board"),
+            (unit, "wrong", Verdict::Failed, output),
+            ("cli (tests/cli.rs)", "aborts", Verdict::Failed, ""),
+            (
+                "app (documentation)",
+                "src/lib.rs - add (line 3)",
+                Verdict::Passed,
+                "",
+            ),
+        ];
+        assert_eq!(found, expected);
+    }
+}
