@@ -21,12 +21,16 @@ impl Workspace {
         let unresolved = by_name.remove("").is_some();
 
         let mut facts = Vec::new();
-        for (index, own) in (reached.iter()).filter_map(|&i| Some((i, self.crates.get(i)?))) {
-            facts.push((own.manifest.clone(), own.digest));
-            if dev && roots.contains(&index) {
-                let name = format!("[dev-dependencies] in {}", own.manifest);
-                facts.push((name, own.dev_digest));
-            }
+        for &index in reached.iter().filter(|&&index| index < self.crates.len()) {
+            let tested = dev && roots.contains(&index);
+            facts.extend(self.own_facts(
+                index,
+                if tested {
+                    Purpose::Tests
+                } else {
+                    Purpose::Library
+                },
+            ));
         }
 
         let lock_file = path::join(path::parent(&self.manifest), "Cargo.lock");
@@ -34,24 +38,11 @@ impl Workspace {
             if versions.iter().all(|&index| index < self.crates.len()) {
                 continue;
             }
-            let mut choices: Vec<_> = (versions.iter())
-                .map(|&index| (self.packages[index].identity, None))
-                .collect();
-            if versions.len() > 1 {
-                // With several versions in one build, it matters who uses which.
-                for &user in &reached {
-                    let used = self.edges(user, dev && roots.contains(&user));
-                    let user = &self.packages[user];
-                    choices.extend(used.filter(|used| versions.contains(used)).map(|used| {
-                        (
-                            self.packages[used].identity,
-                            Some((&user.name, &user.version)),
-                        )
-                    }));
-                }
-            }
-            choices.sort();
-            facts.push((format!("{name} in {lock_file}"), Digest::of_value(&choices)));
+            let digest = match versions[..] {
+                [only] => self.packages[only].identity,
+                _ => self.uses_of(versions, &reached, if dev { &roots } else { &[] }),
+            };
+            facts.push(([name, " in ", &lock_file].concat(), digest));
         }
 
         for setting in &self.settings {
@@ -62,5 +53,31 @@ impl Workspace {
         }
         facts.sort();
         facts
+    }
+
+    /// What a crate's own manifest says.
+    pub fn own_facts(&self, index: usize, purpose: Purpose) -> Vec<(String, Digest)> {
+        let own = &self.crates[index];
+        let mut facts = vec![(own.manifest.clone(), own.digest)];
+        if purpose == Purpose::Tests {
+            facts.push((
+                format!("[dev-dependencies] in {}", own.manifest),
+                own.dev_digest,
+            ));
+        }
+        facts
+    }
+
+    /// With several versions of a package in one build, it matters who uses which.
+    fn uses_of(&self, versions: &[usize], reached: &[usize], tested: &[usize]) -> Digest {
+        let mut uses = Vec::new();
+        for &index in reached {
+            let user = &self.packages[index];
+            let edges = self.edges(index, tested.contains(&index));
+            let used = edges.filter(|used| versions.contains(used));
+            uses.extend(used.map(|used| (self.packages[used].identity, &user.name, &user.version)));
+        }
+        uses.sort();
+        Digest::of_value(&uses)
     }
 }

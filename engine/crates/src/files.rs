@@ -8,6 +8,8 @@ use std::sync::Arc;
 pub enum Kind {
     File,
     Folder,
+    /// Only in a listing.
+    Symlink,
 }
 
 /// One name in a folder.
@@ -15,8 +17,6 @@ pub enum Kind {
 pub struct Entry {
     pub name: String,
     pub kind: Kind,
-    /// Git ignores it.
-    pub ignored: bool,
 }
 
 /// A tree of files. Paths are relative to its root, which is the empty string, unless absolute.
@@ -26,7 +26,7 @@ pub trait Files {
     /// What `path` is, behind any symbolic links.
     fn kind(&self, path: &str) -> Option<Kind>;
 
-    /// Empty if there is no such folder. A symbolic link is listed as a file.
+    /// Less what git ignores, and empty if there is no such folder.
     fn list(&self, folder: &str) -> Vec<Entry>;
 
     /// [`scan`] of a Rust source. Override it to remember the answer.
@@ -56,7 +56,6 @@ impl Files for Disk {
                 Some(Entry {
                     name: entry.file_name().into_string().ok()?,
                     kind: kind_of(entry.file_type().ok()?),
-                    ignored: false,
                 })
             })
             .collect()
@@ -66,6 +65,8 @@ impl Files for Disk {
 fn kind_of(file_type: std::fs::FileType) -> Kind {
     if file_type.is_dir() {
         Kind::Folder
+    } else if file_type.is_symlink() {
+        Kind::Symlink
     } else {
         Kind::File
     }

@@ -24,5 +24,5 @@ pub use document::Error;
 pub use files::{Disk, Entry, Files, Kind};
 pub use members::workspace_manifest;
 pub use scan::{Named, scan};
-pub use sources::{files_beneath, is_documentation};
+pub use sources::{Sources, files_beneath, is_documentation};
 pub use workspace::{Crate, Purpose, Workspace};

@@ -14,6 +14,9 @@ const DATA_FOLDERS: [&str; 6] = [
     "templates",
 ];
 
+/// How many symbolic links to folders one path may go through, so that a loop ends.
+const MOST_LINKS: usize = 2;
+
 /// Whether a file is only there to be read by people, unless a source includes it.
 pub fn is_documentation(file: &str) -> bool {
     let name = path::name(file).to_ascii_lowercase();
@@ -46,78 +49,84 @@ fn is_in(file: &str, folders: &[&str]) -> bool {
 /// `place` if it is a file, or else the files beneath it that git does not ignore.
 pub fn files_beneath(files: &dyn Files, place: &str) -> Vec<String> {
     match files.kind(place) {
-        Some(Kind::File) => vec![place.into()],
         Some(Kind::Folder) => walk(files, place, |_| true),
+        Some(_) => vec![place.into()],
         None => Vec::new(),
     }
 }
 
 fn walk(files: &dyn Files, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<String> {
     let mut found = Vec::new();
-    let mut pending = vec![folder.to_owned()];
-    while let Some(folder) = pending.pop() {
+    let mut pending = vec![(folder.to_owned(), 0)];
+    while let Some((folder, links)) = pending.pop() {
         for entry in files.list(&folder) {
             let child = path::join(&folder, &entry.name);
-            match entry.kind {
-                _ if entry.ignored || entry.name == ".git" => {}
-                Kind::File => found.push(child),
-                Kind::Folder if enter(&child) => pending.push(child),
-                Kind::Folder => {}
+            let is_link = entry.kind == Kind::Symlink;
+            let is_folder = entry.kind == Kind::Folder
+                || is_link && links < MOST_LINKS && files.kind(&child) == Some(Kind::Folder);
+            if !is_folder {
+                found.push(child);
+            } else if enter(&child) {
+                found.extend(is_link.then(|| child.clone()));
+                pending.push((child, links + usize::from(is_link)));
             }
         }
     }
     found
 }
 
+/// A crate's files. Both lists are sorted.
+#[derive(Debug, PartialEq)]
+pub struct Sources {
+    pub all: Vec<String>,
+    /// Those that a source names by a path, and those that lie outside the crate's folder.
+    pub named: Vec<String>,
+}
+
 impl Workspace {
-    /// The files in a crate's folder and those that its sources name, sorted. Left out are nested
-    /// crates, plain documentation, target files, `.github/` and what [`Self::facts`] covers.
-    pub fn sources(&self, files: &dyn Files, index: usize) -> Vec<String> {
+    /// The files in a crate's folder and those that its sources name. Left out are nested crates,
+    /// plain documentation, target files, `.github/` and what [`Self::facts`] covers.
+    pub fn sources(&self, files: &dyn Files, index: usize) -> Sources {
         let own = &self.crates[index];
-
-        let mut found = walk(files, &own.folder, |folder| self.owns(files, own, folder));
-        found.retain(|file| {
-            let target_file =
+        let is_input = |file: &String| {
+            let is_target_file =
                 file == "graph.kdl" || file.starts_with("targets/") && file.ends_with(".kdl");
-            !target_file && !self.cargo_files.contains(file)
-        });
-        let owned: BTreeSet<String> = (found.iter())
-            .filter(|file| !is_documentation(path::beneath(&own.folder, file).unwrap_or(file)))
-            .cloned()
-            .collect();
+            !is_target_file
+                && !self.cargo_files.contains(file)
+                && !is_documentation(path::beneath(&own.folder, file).unwrap_or(file))
+        };
+        let found = walk(files, &own.folder, |folder| self.owns(files, own, folder));
+        let mut all: BTreeSet<String> = found.into_iter().filter(is_input).collect();
 
-        let mut all = owned.clone();
-        let mut pending: Vec<_> = owned
-            .iter()
-            .filter(|f| f.ends_with(".rs"))
-            .cloned()
-            .collect();
-        pending.extend(own.entries.iter().cloned());
-        let mut scanned = BTreeSet::new();
+        let is_file = |file: &&String| files.kind(file) == Some(Kind::File);
+        let mut named: BTreeSet<String> = own.entries.iter().filter(is_file).cloned().collect();
+        let rust = all.iter().filter(|file| file.ends_with(".rs"));
+        let mut scanned: BTreeSet<String> = rust.chain(&named).cloned().collect();
+        let mut pending = Vec::from_iter(scanned.iter().cloned());
         while let Some(source) = pending.pop() {
-            if files.kind(&source) != Some(Kind::File) || !scanned.insert(source.clone()) {
-                continue;
-            }
-            let mut named = files.named_by(&source).to_vec();
-            if !owned.contains(&source) {
+            let mut paths = files.named_by(&source).to_vec();
+            if !all.contains(&source) {
                 // No folder brings this source's modules along.
                 let bytes = files.read(&source).unwrap_or_default();
-                named.extend(modules(&bytes, true).into_iter().map(|module| Named {
+                paths.extend(modules(&bytes, true).into_iter().map(|module| Named {
                     in_module: true,
                     ..module
                 }));
             }
-            for named in &named {
-                for file in resolve(files, own, &source, named) {
-                    if named.is_source {
+            for path in &paths {
+                for file in resolve(files, own, &source, path) {
+                    if path.is_source && scanned.insert(file.clone()) {
                         pending.push(file.clone());
                     }
-                    all.insert(file);
+                    named.insert(file);
                 }
             }
-            all.insert(source);
         }
-        all.into_iter().collect()
+        all.extend(named.iter().cloned());
+        Sources {
+            all: all.into_iter().collect(),
+            named: named.into_iter().collect(),
+        }
     }
 
     /// Whether a folder beneath a crate's own is part of that crate.

@@ -204,7 +204,7 @@ fn a_crate_has_its_folder_and_what_its_sources_name() {
     }
     let (workspace, a) = project.load("a");
     assert_eq!(
-        workspace.sources(&project.disk(), a).join(" "),
+        workspace.sources(&project.disk(), a).all.join(" "),
         "a/GUIDE.md a/link.ld a/src/lib.rs a/tests/case.md a/tests/fixture/Cargo.toml \
          a/tests/fixture/src/lib.rs shared/inner.rs shared/inner/deep.rs shared/mod.rs"
     );

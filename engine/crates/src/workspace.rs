@@ -34,6 +34,8 @@ pub struct Crate {
 pub struct Workspace {
     /// The root manifest.
     pub manifest: String,
+    /// It has a `[workspace]` table, and is not just a package.
+    pub is_declared: bool,
     /// The members, and all that they reach by path or patch, sorted by folder.
     pub crates: Vec<Crate>,
     /// The files that Cargo reads to load the workspace. [`Self::facts`] holds their meaning.
@@ -91,6 +93,7 @@ impl Workspace {
         cargo_files.extend(Some(lock_file).filter(|file| files.kind(file) == Some(Kind::File)));
         Ok(Self {
             manifest: root.path.clone(),
+            is_declared: root.table.contains_key("workspace"),
             crates: locals.into_iter().map(Crate::from).collect(),
             cargo_files,
             vendors: config.vendors,
@@ -115,23 +118,19 @@ impl Workspace {
         }
     }
 
-    /// The local crates that building `roots` compiles, themselves included, in order.
-    pub fn reach(&self, roots: &[usize], purpose: Purpose) -> Vec<usize> {
-        let mut reached = self.walk(roots, purpose);
-        reached.retain(|&index| index < self.crates.len());
-        reached
-    }
-
-    /// A shortest chain of dependencies from one of `roots` to the crate `goal`, by name.
-    pub fn chain(&self, roots: &[usize], goal: usize) -> Vec<&str> {
-        let users = self.users(roots, Purpose::Tests);
-        let back = |&index: &usize| users[index].filter(|&user| user != index);
-        let mut chain: Vec<_> = std::iter::successors(users[goal].and(Some(goal)), back)
-            .map(|index| self.packages[index].name.as_str())
-            .filter(|name| !name.is_empty())
-            .collect();
-        chain.reverse();
-        chain
+    /// The local crates that building `roots` compiles, in order. Each comes with the crate before
+    /// it on a shortest chain of dependencies from a root, and a root with `None`.
+    pub fn reach(&self, roots: &[usize], purpose: Purpose) -> Vec<(usize, Option<usize>)> {
+        let users = self.users(roots, purpose);
+        let local_user = |index: usize| {
+            std::iter::successors(users[index], |&user| users[user])
+                .find(|&user| user < self.crates.len())
+                .filter(|&user| user != index)
+        };
+        (0..self.crates.len())
+            .filter(|&index| users[index].is_some())
+            .map(|index| (index, local_user(index)))
+            .collect()
     }
 
     /// The folders and archives in `vendors` that building `roots` reads.
