@@ -1,6 +1,7 @@
 //! Reads the `{{ }}` in a string.
 
 use crate::reader::Context;
+use crate::scope::State;
 use crate::tree::Literal;
 use crate::{Diagnostic, Hole, Label, Part, Span, Text, limits, name};
 
@@ -20,6 +21,11 @@ pub(crate) const LITERAL_BRACES: &str = r#"for the braces themselves, write {{"{
 pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
     let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
     context.report.spend(cost, &literal.span)?;
+    if !context.in_script && literal.text.contains('\0') {
+        let error = Diagnostic::new("no path or argument can hold a NUL character", &literal.span);
+        context.report.error(error.help("remove the `\\u{0}`"));
+        return None;
+    }
     let parts = if literal.text.contains("{{") {
         let before = context.report.failures();
         let mut parts = Braces {
@@ -175,10 +181,14 @@ impl<'a> Braces<'a> {
             return Some(Part::Hole(hole.clone()));
         }
         if let Some(variable) = scope.get(word) {
-            if variable.broken {
-                report.fail();
-                return None;
-            }
+            match &variable.state {
+    State::Ready => {}
+    State::Broken => { report.fail(); return None; }
+    State::Later(declared) => {
+        let error = Diagnostic::new(format!("`{word}` is used before it has a value"), span);
+        return self.fail(error.related(declared, "declared here").help("a `let` can use only those above it"));
+    }
+}
             report.spend(variable.bytes, span)?;
             return Some(Part::Variable {
                 name: word.into(),

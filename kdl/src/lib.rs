@@ -5,15 +5,19 @@
 mod braces;
 pub mod console;
 mod diagnostic;
+mod expand;
 mod label;
 mod limits;
+mod lower;
 mod name;
 mod path;
 mod reader;
 mod report;
 pub mod resources;
+mod root;
 mod scope;
 mod settings;
+mod shell;
 mod syntax;
 mod target;
 mod text;
@@ -22,6 +26,7 @@ mod value;
 
 pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
+pub use root::{Overrides, Package, Root, parse_lab};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
 pub use syntax::parse;
 pub use target::{

@@ -18,6 +18,12 @@ pub(crate) struct Context<'a> {
     pub in_script: bool,
 }
 
+impl<'a> Context<'a> {
+    pub(crate) fn new(report: &'a Report, scope: &'a Scope, package: &'a str) -> Self {
+        Self { report, scope, package, in_script: false }
+    }
+}
+
 /// One node. Where a method gives `None` for a mistake, it has reported it.
 ///
 /// Dropping the reader reports every argument, property and child that was not asked for, with
@@ -47,6 +53,7 @@ impl Asked {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(node: &'a Node, mut context: Context<'a>) -> Self {
+        context.report.spend(size_of::<Node>(), &node.span);
         context.in_script |= node.name == "script";
         Self {
             node,
@@ -218,6 +225,26 @@ impl<'a> Reader<'a> {
         left
     }
 
+    /// The children called `name`, once more, whether or not they were asked for.
+    pub(crate) fn peek(&self, name: &str) -> impl Iterator<Item = Self> {
+        let found = self.node.children.iter().filter(move |child| child.name == name);
+        found.map(|child| Self::new(child, self.context))
+    }
+
+    /// Where the first child called `name` is written.
+    pub(crate) fn place_of(&self, name: &str) -> Option<&'a Span> {
+        self.node.children.iter().find(|child| child.name == name).map(|child| &child.span)
+    }
+
+    pub(crate) fn has_unknown_children(&self) -> bool {
+        self.node.children.iter().any(|child| !self.children.has(&child.name))
+    }
+
+    /// Leaves the children to other code.
+    pub(crate) fn ignore_children(&mut self) {
+        self.children.all = true;
+    }
+
     /// Drops the reader without a word about what is left in it.
     pub(crate) fn skip(mut self) {
         self.args_taken = self.node.args.len();
@@ -307,13 +334,8 @@ pub(crate) fn read<T>(
     lower: impl FnOnce(&mut Reader<'_>) -> T,
 ) -> Result<T, Vec<Diagnostic>> {
     let document = crate::parse("test.kdl", source.as_bytes())?;
-    let (report, scope) = (Report::default(), Scope::default());
-    let context = Context {
-        report: &report,
-        scope: &scope,
-        package: "",
-        in_script: false,
-    };
+    let (report, scope) = (Report::new(&document), Scope::default());
+    let context = Context::new(&report, &scope, "");
     let value = lower(&mut Reader::new(&document.top, context));
     report.finish(value)
 }

@@ -1,6 +1,6 @@
 //! The mistakes found in one file, and how much of its limits it has used.
 
-use crate::{Diagnostic, Span, limits};
+use crate::{Diagnostic, Document, Span, limits};
 use std::cell::{Cell, RefCell};
 
 #[derive(Default)]
@@ -8,17 +8,32 @@ pub(crate) struct Report {
     errors: RefCell<Vec<Diagnostic>>,
     failures: Cell<usize>,
     bytes: Cell<usize>,
+    allowance: usize,
     stopped: Cell<bool>,
+    origin: RefCell<Option<Span>>,
 }
 
 impl Report {
+    pub(crate) fn new(document: &Document) -> Self {
+        let allowance = limits::EXPANDED_BYTES + limits::EXPANDED_PER_BYTE * document.bytes;
+        Self { allowance, ..Self::default() }
+    }
+
+    /// Says which use of a template the mistakes that follow come from.
+    pub(crate) fn set_origin(&self, origin: Option<&Span>) {
+        self.origin.replace(origin.cloned());
+    }
+
     /// A mistake in a template or matrix is kept once, however often it is expanded.
     pub(crate) fn error(&self, error: Diagnostic) {
         self.fail();
         let mut errors = self.errors.borrow_mut();
         let same = |old: &Diagnostic| old.span == error.span && old.message == error.message;
         if !self.stopped() && !errors.iter().any(same) {
-            errors.push(error);
+            errors.push(match &*self.origin.borrow() {
+                Some(origin) if error.span != *origin => error.related(origin, "in this use of the template"),
+                _ => error,
+            });
             self.stopped.set(errors.len() >= limits::ERRORS);
         }
     }
@@ -46,8 +61,8 @@ impl Report {
     /// Accounts for memory that expansion is about to take.
     pub(crate) fn spend(&self, bytes: usize, span: &Span) -> Option<()> {
         self.bytes.set(self.bytes.get().saturating_add(bytes));
-        if self.bytes.get() > limits::EXPANDED_BYTES {
-            let limit = limits::EXPANDED_BYTES >> 20;
+        if self.bytes.get() > self.allowance && !self.stopped() {
+            let limit = self.allowance >> 20;
             let error = Diagnostic::new(format!("this file expands to over {limit} MiB"), span);
             self.stop(error.help("split it into several packages, or use `each` with a glob"));
         }

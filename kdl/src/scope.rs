@@ -1,6 +1,6 @@
 //! The variables that a value can see.
 
-use crate::{Hole, Part, Text};
+use crate::{Hole, Part, Span, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,9 +14,18 @@ pub(crate) struct Variable {
     pub bytes: usize,
     #[serde(skip)]
     pub depth: usize,
-    /// Its declaration has a mistake, which its uses need not report again.
     #[serde(skip)]
-    pub broken: bool,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum State {
+    #[default]
+    Ready,
+    /// Its declaration has a mistake, which its uses need not report again.
+    Broken,
+    /// It is declared here, below the `let` that is being read.
+    Later(Span),
 }
 
 impl Variable {
@@ -26,13 +35,13 @@ impl Variable {
             words,
             bytes,
             depth,
-            broken: false,
+            state: State::Ready,
         }
     }
 
-    pub(crate) fn broken() -> Self {
+    pub(crate) fn unusable(state: State) -> Self {
         Self {
-            broken: true,
+            state,
             ..Self::default()
         }
     }

@@ -4,6 +4,7 @@ use crate::console::Session;
 use crate::resources::Need;
 use crate::{Label, Pattern, Span, Spanned, Text};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,31 @@ pub enum Kind {
     Task,
     Group,
     Fetch,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [Self::Build, Self::Test, Self::Task, Self::Group, Self::Fetch];
+
+    /// Its keyword.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Build => "build",
+            Self::Test => "test",
+            Self::Task => "task",
+            Self::Group => "group",
+            Self::Fetch => "fetch",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
 }
 
 /// All of a declaration that can change its result.
@@ -56,6 +82,34 @@ pub struct Recipe {
     pub cache: Option<bool>,
     pub retries: u32,
     pub needs: Vec<Need>,
+}
+
+impl Recipe {
+    /// Every text in it. The label of a [`Files::Outputs`] is in none, but its glob is one.
+    pub fn texts(&self) -> Vec<&Text> {
+        let mut texts = Vec::new();
+        match &self.body {
+            Body::Nothing | Body::Fetch(_) => {}
+            Body::Console(session) => texts = session.texts(),
+            Body::Steps(steps) => {
+                for step in steps {
+                    match step {
+                        Step::Run { argv, stdout, stdin } => texts.extend(argv.iter().chain(stdout).chain(stdin)),
+                        Step::Sh(script) => texts.push(script),
+                        Step::Cargo(cargo) => texts.extend(&cargo.args),
+                    }
+                }
+            }
+        }
+        let files = self.inputs.iter().map(|input| &input.files).chain(&self.each);
+        texts.extend(files.filter_map(|files| match files {
+            Files::Sources(glob) => Some(glob),
+            Files::Outputs { glob, .. } => glob.as_ref(),
+        }));
+        texts.extend(self.env.iter().map(|(_, value)| value));
+        texts.extend(self.outputs.iter().chain(&self.depfile));
+        texts
+    }
 }
 
 /// What runs.

@@ -201,7 +201,7 @@ impl Part {
         }
     }
 
-    fn words(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> Vec<String> {
+    pub(crate) fn words(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> Vec<String> {
         match self {
             Self::Literal(text) => vec![text.clone()],
             Self::Variable { words, .. } => {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub struct Document {
     /// A nameless node, whose children are the file's nodes.
     pub(crate) top: Arc<Node>,
+    pub(crate) bytes: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

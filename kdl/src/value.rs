@@ -54,7 +54,24 @@ impl<'a> Value<'a> {
         self.text().map(Text::split).unwrap_or_default()
     }
 
-    fn without_holes(&self, text: &Text) -> Option<String> {
+    /// The text, where a list of several words would make no sense.
+    pub(crate) fn word(&self) -> Option<Text> {
+        match <[Text; 1]>::try_from(self.text()?.split()) {
+            Ok([word]) => Some(word),
+            Err(words) => self.refuse(format!("this list has {} words", words.len()), "give exactly one"),
+        }
+    }
+
+    pub(crate) fn has_braces(&self) -> bool {
+        self.literal.text.contains("{{")
+    }
+
+    /// The value, or nothing once the mistake is reported.
+    pub(crate) fn ok<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|error| self.context.report.error(error)).ok()
+    }
+
+    pub(crate) fn without_holes(&self, text: &Text) -> Option<String> {
         text.plain().or_else(|| {
             let message = format!("`{}` is known only when the action runs", text.holes()[0]);
             self.refuse(message, "only variables can be used here")

@@ -28,7 +28,7 @@ pub fn parse(path: &str, bytes: &[u8]) -> Result<Document, Vec<Diagnostic>> {
         .iter()
         .map(|node| convert(node, &span))
         .collect();
-    Ok(Document {
+    Ok(Document { bytes: bytes.len(),
         top: Arc::new(Node {
             children,
             span: span((0, 0).into()),

@@ -1,0 +1,119 @@
+//! Unfolds templates and matrices into one node and one scope for each target.
+
+mod matrix;
+mod template;
+mod variables;
+
+pub(crate) use template::{Templates, declared as declared_templates};
+
+use crate::reader::Context;
+use crate::report::Report;
+use crate::scope::Scope;
+use crate::tree::Node;
+use crate::{Diagnostic, Kind, Overrides, Span, limits, lower};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// One target, ready to be read.
+pub(crate) struct Instance<'a> {
+    pub kind: Kind,
+    pub node: &'a Node,
+    pub scope: Arc<Scope>,
+    /// The outermost use of a template that made it.
+    pub origin: Option<&'a Span>,
+}
+
+pub(crate) struct Expander<'a> {
+    report: &'a Report,
+    package: &'a str,
+    overrides: &'a Overrides,
+    /// The file's own, then those of `graph.kdl`.
+    templates: [&'a Templates; 2],
+    /// The uses of templates being unfolded, outermost first.
+    uses: Vec<&'a Node>,
+    /// The variables at the top of the file.
+    file_scope: Arc<Scope>,
+    expansions: usize,
+    pub instances: Vec<Instance<'a>>,
+    /// The name of every `let` that was met.
+    pub variables: BTreeSet<&'a str>,
+}
+
+impl<'a> Expander<'a> {
+    pub(crate) fn new(report: &'a Report, package: &'a str, overrides: &'a Overrides, templates: [&'a Templates; 2]) -> Self {
+        Self { report, package, overrides, templates, uses: Vec::new(), file_scope: Arc::default(), expansions: 0, instances: Vec::new(), variables: BTreeSet::new() }
+    }
+
+    fn context<'s>(&self, scope: &'s Scope) -> Context<'s> where 'a: 's {
+        Context::new(self.report, scope, self.package)
+    }
+
+    /// Unfolds the nodes of a file or of a template.
+    pub(crate) fn block(&mut self, nodes: &'a [Node], outer: &Arc<Scope>) {
+        let scope = Arc::new(self.declare(nodes, outer));
+        let at_top = self.uses.is_empty();
+        if at_top { self.file_scope = scope.clone(); }
+        for node in nodes {
+            if self.report.stopped() {
+                return;
+            }
+            match node.name.as_str() {
+                "let" => {}
+                "template" if at_top => {}
+                "param" if !at_top => {}
+                name if at_top && self.package.is_empty() && lower::SETTINGS.contains(&name) => {}
+                _ => self.declaration(node, &scope),
+            }
+        }
+    }
+
+    fn declaration(&mut self, node: &'a Node, scope: &Arc<Scope>) {
+        if let Some(kind) = Kind::named(&node.name) {
+            let origin = self.uses.first().map(|outermost| &outermost.span);
+            let scopes = self.combinations(node, scope).into_iter();
+            self.instances.extend(scopes.map(|scope| Instance { kind, node, scope, origin }));
+        } else if let Some(template) = self.templates.iter().find_map(|set| set.get(&node.name)) {
+            for scope in self.combinations(node, scope) {
+                self.unfold(template, node, &scope);
+            }
+        } else {
+            self.report.error(self.misplaced(node));
+        }
+    }
+
+    /// Counts what a template or a matrix is about to make.
+    fn count(&mut self, more: usize, span: &Span) -> Option<()> {
+        self.expansions = self.expansions.saturating_add(more);
+        if self.expansions > limits::EXPANSIONS {
+            let message = format!("templates and matrices make over {} declarations in this file", limits::EXPANSIONS);
+            let help = "split it into several packages, or use `each` with a glob";
+            self.report.stop(Diagnostic::new(message, span).help(help));
+        }
+        (!self.report.stopped()).then_some(())
+    }
+
+    fn misplaced(&self, node: &Node) -> Diagnostic {
+        let name = node.name.as_str();
+        let here = |help: &str| Diagnostic::new(format!("`{name}` cannot stand here"), &node.span).help(help);
+        match name {
+            "template" => here("move it to the top level of the file"),
+            "param" => here("move it into a `template`"),
+            _ if lower::SETTINGS.contains(&name) => here("move it to the top level of graph.kdl"),
+            "run" | "sh" | "cargo" | "qemu" | "inputs" | "outputs" | "deps" | "env" | "matrix" => {
+                here("move it inside the braces of a target, as in `build \"name\" { … }`")
+            }
+            _ => {
+                let templates = self.templates.iter().flat_map(|set| set.keys().map(String::as_str));
+                Diagnostic::new(format!("unknown declaration `{name}`"), &node.span)
+                    .help("expected build, test, task, group, fetch, let, template, or a template's name")
+                    .suggest(name, keywords().chain(templates))
+            }
+        }
+    }
+}
+
+/// The nodes that have a meaning of their own at the top of a file or a template.
+fn keywords<'a>() -> impl Iterator<Item = &'a str> {
+    let kinds = Kind::ALL.into_iter().map(Kind::name);
+    kinds.chain(["let", "template", "param"]).chain(lower::SETTINGS).map(|word| -> &'a str { word })
+}

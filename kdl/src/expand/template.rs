@@ -1,0 +1,126 @@
+//! `template`, `param`, and the uses of a template.
+
+use super::variables::{Names, declarations, variable};
+use super::{Expander, keywords};
+use crate::reader::{Context, Reader};
+use crate::scope::{Scope, State, Variable};
+use crate::tree::Node;
+use crate::{Diagnostic, Span, limits, name};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub(crate) type Templates = BTreeMap<String, Node>;
+
+/// The templates among a file's nodes.
+pub(crate) fn declared(nodes: &[Node], context: Context<'_>) -> Templates {
+    let mut templates = Templates::new();
+    for node in nodes.iter().filter(|node| node.name == "template") {
+        let mut reader = Reader::new(node, context);
+        reader.ignore_children();
+        declarations(&node.children, "param", context.report);
+        if reader.arg("a name").is_none() {
+            continue;
+        }
+        let (name, span) = (&node.args[0].text, &node.args[0].span);
+        if !name::is_word(name) || keywords().any(|keyword| keyword == name) {
+            let help = "use letters, digits, `-` and `_`, and no word of the language itself";
+            reader.error(Diagnostic::new(format!("`{name}` cannot name a template"), span).help(help));
+        } else if let Some(first) = templates.insert(name.clone(), node.clone()) {
+            let error = Diagnostic::new(format!("the template `{name}` is declared twice"), span);
+            reader.error(error.related(&first.args[0].span, "first here").help("rename one of them"));
+        }
+    }
+    templates
+}
+
+/// The values that a use gives, by parameter.
+type Arguments<'a> = HashMap<&'a str, (&'a Span, Variable)>;
+
+impl<'a> Expander<'a> {
+    pub(super) fn unfold(&mut self, template: &'a Node, usage: &'a Node, scope: &Arc<Scope>) {
+        if self.count(template.children.iter().filter(|child| child.name != "param").count().max(1), &usage.span).is_none() {
+            return;
+        }
+        if self.uses.iter().any(|outer| outer.name == usage.name) {
+            let error = Diagnostic::new(format!("the template `{}` uses itself", usage.name), &usage.span);
+            return self.report.error(error.help("there is no recursion: repeat with a `matrix`"));
+        }
+        if self.uses.len() >= limits::NESTING {
+            let message = format!("templates nest over {} deep", limits::NESTING);
+            return self.report.error(Diagnostic::new(message, &usage.span).help("merge some of them"));
+        }
+        let arguments = self.arguments(usage, scope);
+        self.enter(Some(usage));
+        let parameters = self.parameters(template, usage, arguments);
+        self.block(&template.children, &Arc::new(parameters));
+        self.enter(None);
+    }
+
+    /// Enters a use, or with `None`, leaves the innermost.
+    fn enter(&mut self, usage: Option<&'a Node>) {
+        match usage {
+            Some(usage) => self.uses.push(usage),
+            None => drop(self.uses.pop()),
+        }
+        self.report.set_origin(self.uses.first().map(|outermost| &outermost.span));
+    }
+
+    /// A property gives one value, and a child gives a list.
+    fn arguments(&self, usage: &'a Node, scope: &Scope) -> Arguments<'a> {
+        let (mut arguments, mut names) = (Arguments::new(), Names::default());
+        let mut give = |name: &'a str, span: &'a Span, variable| {
+            if names.claim(name, span, self.report) {
+                arguments.insert(name, (span, variable));
+            }
+        };
+        let mut reader = Reader::new(usage, self.context(scope));
+        if let Some(first) = reader.rest().first() {
+            let help = format!("name the parameter, as in `{} NAME=\"value\"`", usage.name);
+            first.refuse::<()>("a template takes its values by name", help);
+        }
+        for (property, (_, value)) in usage.props.iter().zip(reader.props()) {
+            give(&property.name, &property.span, variable(&[value], &reader));
+        }
+        reader.ignore_children();
+        for child in usage.children.iter().filter(|child| child.name != "matrix") {
+            let mut list = Reader::new(child, self.context(scope));
+            give(&child.name, &child.span, variable(&list.rest(), &list));
+        }
+        arguments
+    }
+
+    /// A template sees its parameters and the file's variables, but not those of its user.
+    fn parameters(&self, template: &'a Node, usage: &Node, mut arguments: Arguments<'a>) -> Scope {
+        let mut scope = Scope::within(&self.file_scope);
+        let declared = declarations(&template.children, "param", self.report);
+        let mut missing = Vec::new();
+        for &(name, node) in &declared {
+            let mut reader = Reader::new(node, self.context(&scope));
+            reader.optional_arg();
+            let optional = reader.prop("optional").and_then(|optional| optional.flag()) == Some(true);
+            let default = reader.rest();
+            let value = match arguments.remove(name) {
+                Some((_, given)) => given,
+                None if optional || !default.is_empty() => variable(&default, &reader),
+                None => {
+                    missing.push((name, &node.args[0].span));
+                    Variable::unusable(State::Broken)
+                }
+            };
+            reader.finish();
+            scope.define(name, value);
+        }
+        // A misspelt or unnamed value is the likely cause of a missing one.
+        for (name, span) in missing.into_iter().filter(|_| arguments.is_empty() && usage.args.is_empty()) {
+            let error = Diagnostic::new(format!("`{}` needs `{name}=`", usage.name), &usage.span);
+            self.report.error(error.related(span, "this parameter has no default"));
+        }
+        let known: Vec<_> = declared.iter().map(|(name, _)| *name).collect();
+        for (name, (span, _)) in arguments.into_iter().take(limits::ERRORS) {
+            let error = Diagnostic::new(format!("`{}` has no parameter `{name}`", usage.name), span);
+            let help = format!("remove it, or add `param \"{name}\"` to the template");
+            self.report.error(error.help(help).suggest(name, &known));
+        }
+        scope
+    }
+}

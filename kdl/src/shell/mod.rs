@@ -1,0 +1,46 @@
+//! Puts values into a shell script so that they stay text.
+//!
+//! A value with any special character never stands in the script's body: it is assigned to a shell
+//! variable on the first line, and the body only names that. The lexer decides which quotes go
+//! around the name, so even a script that it misreads cannot run a value as a command.
+
+mod heredoc;
+mod lexer;
+mod values;
+
+use crate::{Hole, Part, Text};
+
+/// One character of the author's script, or the place of a value.
+#[derive(Clone, Copy, PartialEq)]
+enum Item<'a> {
+    Char(char),
+    Slot(&'a [String]),
+}
+
+impl Text {
+    /// As POSIX shell source, in which every variable and hole arrives as text. A list that is a
+    /// whole unquoted word gives several words, and elsewhere its words are joined by spaces.
+    pub fn script(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
+        if let [Part::Literal(script)] = self.parts.as_slice() {
+            return script.clone();
+        }
+        let words: Vec<_> = self.parts.iter().map(|part| part.words(fill)).collect();
+        let mut items = Vec::new();
+        for (part, words) in self.parts.iter().zip(&words) {
+            match part {
+                Part::Literal(text) => items.extend(text.chars().map(Item::Char)),
+                _ => items.push(Item::Slot(words)),
+            }
+        }
+        let mut values = values::Values::default();
+        let body = lexer::Lexer::new(&items, &mut values, 0).script();
+        values.assignments() + &body
+    }
+
+    /// Whether the script may hold a pipeline. It errs towards yes.
+    pub fn has_pipe(&self) -> bool {
+        self.parts.iter().any(|part| {
+            matches!(part, Part::Literal(text) if text.contains("\\|") || text.replace("||", "").contains('|'))
+        })
+    }
+}
