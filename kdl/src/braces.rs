@@ -22,7 +22,10 @@ pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
     let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
     context.report.spend(cost, &literal.span)?;
     if !context.in_script && literal.text.contains('\0') {
-        let error = Diagnostic::new("no path or argument can hold a NUL character", &literal.span);
+        let error = Diagnostic::new(
+            "no path or argument can hold a NUL character",
+            &literal.span,
+        );
         context.report.error(error.help("remove the `\\u{0}`"));
         return None;
     }
@@ -182,13 +185,21 @@ impl<'a> Braces<'a> {
         }
         if let Some(variable) = scope.get(word) {
             match &variable.state {
-    State::Ready => {}
-    State::Broken => { report.fail(); return None; }
-    State::Later(declared) => {
-        let error = Diagnostic::new(format!("`{word}` is used before it has a value"), span);
-        return self.fail(error.related(declared, "declared here").help("a `let` can use only those above it"));
-    }
-}
+                State::Ready => {}
+                State::Broken => {
+                    report.fail();
+                    return None;
+                }
+                State::Later(declared) => {
+                    let error =
+                        Diagnostic::new(format!("`{word}` is used before it has a value"), span);
+                    return self.fail(
+                        error
+                            .related(declared, "declared here")
+                            .help("a `let` can use only those above it"),
+                    );
+                }
+            }
             report.spend(variable.bytes, span)?;
             return Some(Part::Variable {
                 name: word.into(),

@@ -1,7 +1,5 @@
 //! Target files, read into typed declarations. This crate does no I/O.
 
-#![allow(dead_code)]
-
 mod braces;
 pub mod console;
 mod diagnostic;
@@ -28,7 +26,7 @@ pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
 pub use root::{Overrides, Package, Root, parse_lab};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
-pub use syntax::parse;
+pub use syntax::{format, parse};
 pub use target::{
     Body, Cargo, Checksum, CrateUse, Fetch, Files, Input, Kind, Recipe, Step, Target,
 };

@@ -20,7 +20,12 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(report: &'a Report, scope: &'a Scope, package: &'a str) -> Self {
-        Self { report, scope, package, in_script: false }
+        Self {
+            report,
+            scope,
+            package,
+            in_script: false,
+        }
     }
 }
 
@@ -227,17 +232,28 @@ impl<'a> Reader<'a> {
 
     /// The children called `name`, once more, whether or not they were asked for.
     pub(crate) fn peek(&self, name: &str) -> impl Iterator<Item = Self> {
-        let found = self.node.children.iter().filter(move |child| child.name == name);
+        let found = self
+            .node
+            .children
+            .iter()
+            .filter(move |child| child.name == name);
         found.map(|child| Self::new(child, self.context))
     }
 
     /// Where the first child called `name` is written.
     pub(crate) fn place_of(&self, name: &str) -> Option<&'a Span> {
-        self.node.children.iter().find(|child| child.name == name).map(|child| &child.span)
+        self.node
+            .children
+            .iter()
+            .find(|child| child.name == name)
+            .map(|child| &child.span)
     }
 
     pub(crate) fn has_unknown_children(&self) -> bool {
-        self.node.children.iter().any(|child| !self.children.has(&child.name))
+        self.node
+            .children
+            .iter()
+            .any(|child| !self.children.has(&child.name))
     }
 
     /// Leaves the children to other code.

@@ -16,7 +16,10 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn new(document: &Document) -> Self {
         let allowance = limits::EXPANDED_BYTES + limits::EXPANDED_PER_BYTE * document.bytes;
-        Self { allowance, ..Self::default() }
+        Self {
+            allowance,
+            ..Self::default()
+        }
     }
 
     /// Says which use of a template the mistakes that follow come from.
@@ -31,7 +34,9 @@ impl Report {
         let same = |old: &Diagnostic| old.span == error.span && old.message == error.message;
         if !self.stopped() && !errors.iter().any(same) {
             errors.push(match &*self.origin.borrow() {
-                Some(origin) if error.span != *origin => error.related(origin, "in this use of the template"),
+                Some(origin) if error.span != *origin => {
+                    error.related(origin, "in this use of the template")
+                }
                 _ => error,
             });
             self.stopped.set(errors.len() >= limits::ERRORS);

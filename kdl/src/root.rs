@@ -38,14 +38,22 @@ pub struct Package {
 
 impl Root {
     /// Reads `graph.kdl`, if the workspace has one.
-    pub fn new(document: Option<&Document>, overrides: &Overrides) -> Result<Self, Vec<Diagnostic>> {
+    pub fn new(
+        document: Option<&Document>,
+        overrides: &Overrides,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut root = Self::default();
         root.shared.overrides = overrides.clone();
         let Some(document) = document else {
             return Ok(root);
         };
-        let (report, nodes, none) = (Report::new(document), &document.top.children, Templates::new());
-        let variables = Expander::new(&report, "", overrides, [&none; 2]).declare(nodes, &Arc::default());
+        let (report, nodes, none) = (
+            Report::new(document),
+            &document.top.children,
+            Templates::new(),
+        );
+        let variables =
+            Expander::new(&report, "", overrides, [&none; 2]).declare(nodes, &Arc::default());
         let context = Context::new(&report, &variables, "");
         root.shared.templates = declared_templates(nodes, context);
         root.settings = lower::settings(Reader::new(&document.top, context));
@@ -75,13 +83,22 @@ impl Root {
 
     fn read_package(&self, name: &str, document: &Document, report: &Report) -> Package {
         let nodes = &document.top.children;
-        let outer = if name.is_empty() { Arc::default() } else { self.shared.variables.clone() };
+        let outer = if name.is_empty() {
+            Arc::default()
+        } else {
+            self.shared.variables.clone()
+        };
         let templates = declared_templates(nodes, Context::new(report, &outer, name));
-        let mut expander = Expander::new(report, name, &self.shared.overrides, [&templates, &self.shared.templates]);
+        let mut expander = Expander::new(
+            report,
+            name,
+            &self.shared.overrides,
+            [&templates, &self.shared.templates],
+        );
         expander.block(nodes, &outer);
 
         let mut targets = Vec::new();
-        let mut declared = HashMap::new();
+        let mut declared: HashMap<String, &Instance<'_>> = HashMap::new();
         for instance in expander.instances.iter().take_while(|_| !report.stopped()) {
             report.set_origin(instance.origin);
             let reader = Reader::new(instance.node, Context::new(report, &instance.scope, name));
@@ -95,17 +112,28 @@ impl Root {
             }
             targets.push(target);
         }
-        Package { targets, variables: expander.variables.iter().map(|&name| name.into()).collect() }
+        Package {
+            targets,
+            variables: expander.variables.iter().map(|&name| name.into()).collect(),
+        }
     }
 }
 
 fn doubled(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnostic {
-    let place = |instance: &Instance<'_>| instance.origin.unwrap_or(&instance.node.args[0].span).clone();
+    let place = |instance: &Instance<'_>| {
+        instance
+            .origin
+            .unwrap_or(&instance.node.args[0].span)
+            .clone()
+    };
     let error = Diagnostic::new(format!("two targets are named `{name}`"), &place(again));
     if place(first) == place(again) {
-        error.help("put each axis of the matrix, or a parameter, in the name, as in \"boot-{{os}}\"")
+        error
+            .help("put each axis of the matrix, or a parameter, in the name, as in \"boot-{{os}}\"")
     } else {
-        error.related(&place(first), "first here").help("rename one of them")
+        error
+            .related(&place(first), "first here")
+            .help("rename one of them")
     }
 }
 
@@ -113,7 +141,8 @@ fn doubled(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnostic
 pub fn parse_lab(path: &str, bytes: &[u8]) -> Result<Lab, Vec<Diagnostic>> {
     let document = crate::parse(path, bytes)?;
     let (report, overrides, none) = (Report::new(&document), Overrides::new(), Templates::new());
-    let scope = Expander::new(&report, "", &overrides, [&none; 2]).declare(&document.top.children, &Arc::default());
+    let scope = Expander::new(&report, "", &overrides, [&none; 2])
+        .declare(&document.top.children, &Arc::default());
     let mut file = Reader::new(&document.top, Context::new(&report, &scope, ""));
     file.children(&["let"]).into_iter().for_each(Reader::skip);
     let lab = resources::lower_lab(&mut file);

@@ -31,7 +31,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Build, Self::Test, Self::Task, Self::Group, Self::Fetch];
+    pub const ALL: [Self; 5] = [
+        Self::Build,
+        Self::Test,
+        Self::Task,
+        Self::Group,
+        Self::Fetch,
+    ];
 
     /// Its keyword.
     pub fn name(self) -> &'static str {
@@ -94,14 +100,22 @@ impl Recipe {
             Body::Steps(steps) => {
                 for step in steps {
                     match step {
-                        Step::Run { argv, stdout, stdin } => texts.extend(argv.iter().chain(stdout).chain(stdin)),
+                        Step::Run {
+                            argv,
+                            stdout,
+                            stdin,
+                        } => texts.extend(argv.iter().chain(stdout).chain(stdin)),
                         Step::Sh(script) => texts.push(script),
                         Step::Cargo(cargo) => texts.extend(&cargo.args),
                     }
                 }
             }
         }
-        let files = self.inputs.iter().map(|input| &input.files).chain(&self.each);
+        let files = self
+            .inputs
+            .iter()
+            .map(|input| &input.files)
+            .chain(&self.each);
         texts.extend(files.filter_map(|files| match files {
             Files::Sources(glob) => Some(glob),
             Files::Outputs { glob, .. } => glob.as_ref(),

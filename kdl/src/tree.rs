@@ -2,6 +2,7 @@
 
 use crate::Span;
 use serde::Serialize;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A parsed target file. Cloning it is cheap.
@@ -40,27 +41,31 @@ pub(crate) struct Literal {
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) enum LiteralKind {
     /// A string whose text stands in the file byte for byte, this far into its span.
     Verbatim(#[serde(skip)] usize),
-    /// A string with escapes or several lines.
-    Decoded,
+    /// A string with escapes or several lines, and each brace's offset in the text and the span.
+    Decoded(#[serde(skip)] Box<[(usize, usize)]>),
     Number,
     /// `#true`, `#false`, `#null` and the like.
     Keyword,
 }
 
 impl Literal {
-    /// Where a range of the text stands in the file, as nearly as is known.
-    pub(crate) fn span_of(&self, range: std::ops::Range<usize>) -> Span {
-        match self.kind {
-            LiteralKind::Verbatim(offset) => Span {
-                file: self.span.file.clone(),
-                start: self.span.start + offset + range.start,
-                len: range.len(),
-            },
-            _ => self.span.clone(),
+    /// Where a part of the text, from one brace to another, stands in the file.
+    pub(crate) fn span_of(&self, range: Range<usize>) -> Span {
+        let written = |at: usize| match &self.kind {
+            LiteralKind::Verbatim(offset) => Some(offset + at),
+            LiteralKind::Decoded(braces) => {
+                Some(braces[braces.binary_search_by_key(&at, |brace| brace.0).ok()?].1)
+            }
+            LiteralKind::Number | LiteralKind::Keyword => None,
+        };
+        let mut span = self.span.clone();
+        if let Some((first, last)) = written(range.start).zip(written(range.end - 1)) {
+            (span.start, span.len) = (span.start + first, last + 1 - first);
         }
+        span
     }
 }

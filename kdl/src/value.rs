@@ -36,7 +36,7 @@ impl<'a> Value<'a> {
 
     /// With its holes. A number reads as it was written, and `#true` as `true`.
     pub(crate) fn text(&self) -> Option<Text> {
-        match (self.literal.kind, self.literal.text.as_str()) {
+        match (&self.literal.kind, self.literal.text.as_str()) {
             (LiteralKind::Keyword, word @ ("#true" | "#false")) => Some(Text {
                 span: self.span().clone(),
                 ..Text::literal(&word[1..])
@@ -58,7 +58,10 @@ impl<'a> Value<'a> {
     pub(crate) fn word(&self) -> Option<Text> {
         match <[Text; 1]>::try_from(self.text()?.split()) {
             Ok([word]) => Some(word),
-            Err(words) => self.refuse(format!("this list has {} words", words.len()), "give exactly one"),
+            Err(words) => self.refuse(
+                format!("this list has {} words", words.len()),
+                "give exactly one",
+            ),
         }
     }
 
@@ -68,7 +71,9 @@ impl<'a> Value<'a> {
 
     /// The value, or nothing once the mistake is reported.
     pub(crate) fn ok<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
-        result.map_err(|error| self.context.report.error(error)).ok()
+        result
+            .map_err(|error| self.context.report.error(error))
+            .ok()
     }
 
     pub(crate) fn without_holes(&self, text: &Text) -> Option<String> {

@@ -37,20 +37,37 @@ impl<'a> Expander<'a> {
         let mut matrix = matrix?;
         let exceptions = matrix.children(&["except"]);
         let axes = axes(&mut matrix)?;
-        let places: HashMap<_, _> = axes.iter().zip(0..).map(|(axis, place)| (axis.name, place)).collect();
-        let exceptions: Vec<_> = exceptions.into_iter().filter_map(|line| exception(line, &axes, &places)).collect();
+        let places: HashMap<_, _> = axes
+            .iter()
+            .zip(0..)
+            .map(|(axis, place)| (axis.name, place))
+            .collect();
+        let exceptions: Vec<_> = exceptions
+            .into_iter()
+            .filter_map(|line| exception(line, &axes, &places))
+            .collect();
 
-        let total = axes.iter().fold(1, |total: usize, axis| total.saturating_mul(axis.values.len()));
+        let total = axes.iter().fold(1, |total: usize, axis| {
+            total.saturating_mul(axis.values.len())
+        });
         self.count(total, matrix.span())?;
-        let work: usize = axes.iter().map(|axis| axis.name.len() + 64).chain(exceptions.iter().map(Vec::len)).sum();
-        self.report.spend(total.saturating_mul(work), matrix.span())?;
+        let work: usize = axes
+            .iter()
+            .map(|axis| axis.name.len() + 64)
+            .chain(exceptions.iter().map(Vec::len))
+            .sum();
+        self.report
+            .spend(total.saturating_mul(work), matrix.span())?;
 
         let mut choice = vec![0; axes.len()];
         let scopes = (0..total).filter_map(|mut number| {
             for (axis, index) in axes.iter().zip(&mut choice).rev() {
                 (*index, number) = (number % axis.values.len(), number / axis.values.len());
             }
-            if exceptions.iter().any(|pairs| pairs.iter().all(|&(axis, index)| choice[axis] == index)) {
+            if exceptions
+                .iter()
+                .any(|pairs| pairs.iter().all(|&(axis, index)| choice[axis] == index))
+            {
                 return None;
             }
             let mut combination = Scope::within(scope);
@@ -71,19 +88,32 @@ fn axes<'a>(matrix: &mut Reader<'a>) -> Option<Vec<Axis<'a>>> {
         return None;
     }
     let mut names = Names::default();
-    let axes: Vec<_> = lines.into_iter().map(|line| axis(line, &mut names)).collect();
+    let axes: Vec<_> = lines
+        .into_iter()
+        .map(|line| axis(line, &mut names))
+        .collect();
     axes.into_iter().collect()
 }
 
 fn axis<'a>(mut line: Reader<'a>, names: &mut Names<'a>) -> Option<Axis<'a>> {
     if let Some((property, _)) = line.props().first() {
-        let error = Diagnostic::new(format!("the axis `{}` takes only values", line.name()), &property.span);
-        line.error(error.help("quote a value that holds `=`").suggest(line.name(), ["except"]));
+        let error = Diagnostic::new(
+            format!("the axis `{}` takes only values", line.name()),
+            &property.span,
+        );
+        line.error(
+            error
+                .help("quote a value that holds `=`")
+                .suggest(line.name(), ["except"]),
+        );
         return None;
     }
     let given = line.args("at least one value");
     let all = variable(&given, &line);
-    if !names.claim(line.name(), line.span(), line.context().report) || given.is_empty() || all.state != State::Ready {
+    if !names.claim(line.name(), line.span(), line.context().report)
+        || given.is_empty()
+        || all.state != State::Ready
+    {
         return None;
     }
     let mut indices = HashMap::new();
@@ -96,14 +126,22 @@ fn axis<'a>(mut line: Reader<'a>, names: &mut Names<'a>) -> Option<Axis<'a>> {
     }
     Some(Axis {
         name: line.name(),
-        values: all.words.into_iter().map(|word| Arc::new(Variable::new(vec![word]))).collect(),
+        values: all
+            .words
+            .into_iter()
+            .map(|word| Arc::new(Variable::new(vec![word])))
+            .collect(),
         indices,
         has_variables: given.iter().any(|value| value.has_braces()),
     })
 }
 
 /// Gives nothing for a line that can match no combination.
-fn exception(mut line: Reader<'_>, axes: &[Axis<'_>], places: &HashMap<&str, usize>) -> Option<Exception> {
+fn exception(
+    mut line: Reader<'_>,
+    axes: &[Axis<'_>],
+    places: &HashMap<&str, usize>,
+) -> Option<Exception> {
     let props = line.props();
     if props.is_empty() {
         let error = Diagnostic::new("`except` names no axis", line.span());
@@ -118,8 +156,14 @@ fn exception(mut line: Reader<'_>, axes: &[Axis<'_>], places: &HashMap<&str, usi
         let (axis, text) = (&axes[place], value.text()?.to_string());
         let index = axis.indices.get(&text);
         if index.is_none() && !axis.has_variables && !value.has_braces() {
-            let error = Diagnostic::new(format!("`{text}` is not on the axis `{name}`"), value.span());
-            line.error(error.suggest(&text, axis.values.iter().map(|value| value.words[0].to_string())));
+            let error = Diagnostic::new(
+                format!("`{text}` is not on the axis `{name}`"),
+                value.span(),
+            );
+            line.error(error.suggest(
+                &text,
+                axis.values.iter().map(|value| value.words[0].to_string()),
+            ));
         }
         Some((place, *index?))
     });

@@ -40,11 +40,29 @@ pub(crate) struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub(crate) fn new(report: &'a Report, package: &'a str, overrides: &'a Overrides, templates: [&'a Templates; 2]) -> Self {
-        Self { report, package, overrides, templates, uses: Vec::new(), file_scope: Arc::default(), expansions: 0, instances: Vec::new(), variables: BTreeSet::new() }
+    pub(crate) fn new(
+        report: &'a Report,
+        package: &'a str,
+        overrides: &'a Overrides,
+        templates: [&'a Templates; 2],
+    ) -> Self {
+        Self {
+            report,
+            package,
+            overrides,
+            templates,
+            uses: Vec::new(),
+            file_scope: Arc::default(),
+            expansions: 0,
+            instances: Vec::new(),
+            variables: BTreeSet::new(),
+        }
     }
 
-    fn context<'s>(&self, scope: &'s Scope) -> Context<'s> where 'a: 's {
+    fn context<'s>(&self, scope: &'s Scope) -> Context<'s>
+    where
+        'a: 's,
+    {
         Context::new(self.report, scope, self.package)
     }
 
@@ -52,7 +70,9 @@ impl<'a> Expander<'a> {
     pub(crate) fn block(&mut self, nodes: &'a [Node], outer: &Arc<Scope>) {
         let scope = Arc::new(self.declare(nodes, outer));
         let at_top = self.uses.is_empty();
-        if at_top { self.file_scope = scope.clone(); }
+        if at_top {
+            self.file_scope = scope.clone();
+        }
         for node in nodes {
             if self.report.stopped() {
                 return;
@@ -71,7 +91,12 @@ impl<'a> Expander<'a> {
         if let Some(kind) = Kind::named(&node.name) {
             let origin = self.uses.first().map(|outermost| &outermost.span);
             let scopes = self.combinations(node, scope).into_iter();
-            self.instances.extend(scopes.map(|scope| Instance { kind, node, scope, origin }));
+            self.instances.extend(scopes.map(|scope| Instance {
+                kind,
+                node,
+                scope,
+                origin,
+            }));
         } else if let Some(template) = self.templates.iter().find_map(|set| set.get(&node.name)) {
             for scope in self.combinations(node, scope) {
                 self.unfold(template, node, &scope);
@@ -85,7 +110,10 @@ impl<'a> Expander<'a> {
     fn count(&mut self, more: usize, span: &Span) -> Option<()> {
         self.expansions = self.expansions.saturating_add(more);
         if self.expansions > limits::EXPANSIONS {
-            let message = format!("templates and matrices make over {} declarations in this file", limits::EXPANSIONS);
+            let message = format!(
+                "templates and matrices make over {} declarations in this file",
+                limits::EXPANSIONS
+            );
             let help = "split it into several packages, or use `each` with a glob";
             self.report.stop(Diagnostic::new(message, span).help(help));
         }
@@ -94,7 +122,9 @@ impl<'a> Expander<'a> {
 
     fn misplaced(&self, node: &Node) -> Diagnostic {
         let name = node.name.as_str();
-        let here = |help: &str| Diagnostic::new(format!("`{name}` cannot stand here"), &node.span).help(help);
+        let here = |help: &str| {
+            Diagnostic::new(format!("`{name}` cannot stand here"), &node.span).help(help)
+        };
         match name {
             "template" => here("move it to the top level of the file"),
             "param" => here("move it into a `template`"),
@@ -103,7 +133,10 @@ impl<'a> Expander<'a> {
                 here("move it inside the braces of a target, as in `build \"name\" { … }`")
             }
             _ => {
-                let templates = self.templates.iter().flat_map(|set| set.keys().map(String::as_str));
+                let templates = self
+                    .templates
+                    .iter()
+                    .flat_map(|set| set.keys().map(String::as_str));
                 Diagnostic::new(format!("unknown declaration `{name}`"), &node.span)
                     .help("expected build, test, task, group, fetch, let, template, or a template's name")
                     .suggest(name, keywords().chain(templates))
@@ -115,5 +148,8 @@ impl<'a> Expander<'a> {
 /// The nodes that have a meaning of their own at the top of a file or a template.
 fn keywords<'a>() -> impl Iterator<Item = &'a str> {
     let kinds = Kind::ALL.into_iter().map(Kind::name);
-    kinds.chain(["let", "template", "param"]).chain(lower::SETTINGS).map(|word| -> &'a str { word })
+    kinds
+        .chain(["let", "template", "param"])
+        .chain(lower::SETTINGS)
+        .map(|word| -> &'a str { word })
 }

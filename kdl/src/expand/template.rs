@@ -24,10 +24,16 @@ pub(crate) fn declared(nodes: &[Node], context: Context<'_>) -> Templates {
         let (name, span) = (&node.args[0].text, &node.args[0].span);
         if !name::is_word(name) || keywords().any(|keyword| keyword == name) {
             let help = "use letters, digits, `-` and `_`, and no word of the language itself";
-            reader.error(Diagnostic::new(format!("`{name}` cannot name a template"), span).help(help));
+            reader.error(
+                Diagnostic::new(format!("`{name}` cannot name a template"), span).help(help),
+            );
         } else if let Some(first) = templates.insert(name.clone(), node.clone()) {
             let error = Diagnostic::new(format!("the template `{name}` is declared twice"), span);
-            reader.error(error.related(&first.args[0].span, "first here").help("rename one of them"));
+            reader.error(
+                error
+                    .related(&first.args[0].span, "first here")
+                    .help("rename one of them"),
+            );
         }
     }
     templates
@@ -38,16 +44,34 @@ type Arguments<'a> = HashMap<&'a str, (&'a Span, Variable)>;
 
 impl<'a> Expander<'a> {
     pub(super) fn unfold(&mut self, template: &'a Node, usage: &'a Node, scope: &Arc<Scope>) {
-        if self.count(template.children.iter().filter(|child| child.name != "param").count().max(1), &usage.span).is_none() {
+        if self
+            .count(
+                template
+                    .children
+                    .iter()
+                    .filter(|child| child.name != "param")
+                    .count()
+                    .max(1),
+                &usage.span,
+            )
+            .is_none()
+        {
             return;
         }
         if self.uses.iter().any(|outer| outer.name == usage.name) {
-            let error = Diagnostic::new(format!("the template `{}` uses itself", usage.name), &usage.span);
-            return self.report.error(error.help("there is no recursion: repeat with a `matrix`"));
+            let error = Diagnostic::new(
+                format!("the template `{}` uses itself", usage.name),
+                &usage.span,
+            );
+            return self
+                .report
+                .error(error.help("there is no recursion: repeat with a `matrix`"));
         }
         if self.uses.len() >= limits::NESTING {
             let message = format!("templates nest over {} deep", limits::NESTING);
-            return self.report.error(Diagnostic::new(message, &usage.span).help("merge some of them"));
+            return self
+                .report
+                .error(Diagnostic::new(message, &usage.span).help("merge some of them"));
         }
         let arguments = self.arguments(usage, scope);
         self.enter(Some(usage));
@@ -62,7 +86,8 @@ impl<'a> Expander<'a> {
             Some(usage) => self.uses.push(usage),
             None => drop(self.uses.pop()),
         }
-        self.report.set_origin(self.uses.first().map(|outermost| &outermost.span));
+        self.report
+            .set_origin(self.uses.first().map(|outermost| &outermost.span));
     }
 
     /// A property gives one value, and a child gives a list.
@@ -97,7 +122,8 @@ impl<'a> Expander<'a> {
         for &(name, node) in &declared {
             let mut reader = Reader::new(node, self.context(&scope));
             reader.optional_arg();
-            let optional = reader.prop("optional").and_then(|optional| optional.flag()) == Some(true);
+            let optional =
+                reader.prop("optional").and_then(|optional| optional.flag()) == Some(true);
             let default = reader.rest();
             let value = match arguments.remove(name) {
                 Some((_, given)) => given,
@@ -111,13 +137,18 @@ impl<'a> Expander<'a> {
             scope.define(name, value);
         }
         // A misspelt or unnamed value is the likely cause of a missing one.
-        for (name, span) in missing.into_iter().filter(|_| arguments.is_empty() && usage.args.is_empty()) {
+        for (name, span) in missing
+            .into_iter()
+            .filter(|_| arguments.is_empty() && usage.args.is_empty())
+        {
             let error = Diagnostic::new(format!("`{}` needs `{name}=`", usage.name), &usage.span);
-            self.report.error(error.related(span, "this parameter has no default"));
+            self.report
+                .error(error.related(span, "this parameter has no default"));
         }
         let known: Vec<_> = declared.iter().map(|(name, _)| *name).collect();
         for (name, (span, _)) in arguments.into_iter().take(limits::ERRORS) {
-            let error = Diagnostic::new(format!("`{}` has no parameter `{name}`", usage.name), span);
+            let error =
+                Diagnostic::new(format!("`{}` has no parameter `{name}`", usage.name), span);
             let help = format!("remove it, or add `param \"{name}\"` to the template");
             self.report.error(error.help(help).suggest(name, &known));
         }

@@ -30,7 +30,10 @@ fn step(mut line: Reader<'_>) -> Option<Step> {
         _ => {
             let script = line.arg("a script")?;
             if let Some(extra) = line.rest().first() {
-                return extra.refuse("`sh` takes one script", "put the whole command in one string, or use `run`");
+                return extra.refuse(
+                    "`sh` takes one script",
+                    "put the whole command in one string, or use `run`",
+                );
             }
             script.text().map(Step::Sh)
         }
@@ -42,31 +45,56 @@ fn run(line: &mut Reader<'_>) -> Option<Step> {
     let argv: Vec<_> = given.iter().map(Value::text).collect();
     let stdout = line.prop("stdout").and_then(files::output);
     let stdin = line.prop("stdin").and_then(|value| value.word());
-    let stdin = stdin.and_then(|text| if text.holes().is_empty() { line.ok(path::per_file(text)) } else { Some(text) });
-    let (first, argv) = (given.first()?, argv.into_iter().collect::<Option<Vec<_>>>()?);
+    let stdin = stdin.and_then(|text| {
+        if text.holes().is_empty() {
+            line.ok(path::per_file(text))
+        } else {
+            Some(text)
+        }
+    });
+    let (first, argv) = (
+        given.first()?,
+        argv.into_iter().collect::<Option<Vec<_>>>()?,
+    );
     let program = argv.iter().flat_map(|text| text.clone().split()).next();
     match program.as_ref().map(Text::to_string).unwrap_or_default() {
-        program if program.is_empty() => first.refuse("the program's name is empty", "name a program"),
-        program if program.contains(" -") || (program.contains(' ') && !program.contains('/')) => first.refuse(
-            format!("`{program}` is not one program's name"),
-            "`run` starts no shell: give each argument its own quotes, or use `sh`",
-        ),
-        _ => Some(Step::Run { argv, stdout, stdin }),
+        program if program.is_empty() => {
+            first.refuse("the program's name is empty", "name a program")
+        }
+        program if program.contains(" -") || (program.contains(' ') && !program.contains('/')) => {
+            first.refuse(
+                format!("`{program}` is not one program's name"),
+                "`run` starts no shell: give each argument its own quotes, or use `sh`",
+            )
+        }
+        _ => Some(Step::Run {
+            argv,
+            stdout,
+            stdin,
+        }),
     }
 }
 
 fn cargo(line: &mut Reader<'_>) -> Option<Cargo> {
-    let subcommand = line.arg("a subcommand, such as \"build\"").and_then(|value| {
-        let name = value.string()?;
-        if name.is_empty() || name.contains(' ') || name.starts_with(['-', '+']) {
-            let help = "begin with one such as \"build\", and give each argument its own quotes";
-            return value.refuse(format!("`{name}` is not a subcommand of Cargo"), help);
-        }
-        Some(name)
-    });
+    let subcommand = line
+        .arg("a subcommand, such as \"build\"")
+        .and_then(|value| {
+            let name = value.string()?;
+            if name.is_empty() || name.contains(' ') || name.starts_with(['-', '+']) {
+                let help =
+                    "begin with one such as \"build\", and give each argument its own quotes";
+                return value.refuse(format!("`{name}` is not a subcommand of Cargo"), help);
+            }
+            Some(name)
+        });
     let args = line.rest().iter().filter_map(Value::text).collect();
     let mut prop = |name| line.prop(name).and_then(|value| value.spanned());
-    let (package, manifest, target, profile) = (prop("package"), prop("manifest"), prop("target"), prop("profile"));
+    let (package, manifest, target, profile) = (
+        prop("package"),
+        prop("manifest"),
+        prop("target"),
+        prop("profile"),
+    );
     let features = features(prop("features").as_slice());
     // An empty value leaves the choice to Cargo, so that a variable can.
     let given = |value: Option<Spanned<String>>| value.filter(|value| !value.value.is_empty());
@@ -75,7 +103,10 @@ fn cargo(line: &mut Reader<'_>) -> Option<Cargo> {
         subcommand: subcommand?,
         args,
         package: given(package),
-        manifest: given(manifest).map(|Spanned { value, span }| Spanned { value: path::normal(&value), span }),
+        manifest: given(manifest).map(|Spanned { value, span }| Spanned {
+            value: path::normal(&value),
+            span,
+        }),
         target: given(target).map(|target| target.value),
         profile: given(profile).map(|profile| profile.value),
         features,
@@ -85,20 +116,29 @@ fn cargo(line: &mut Reader<'_>) -> Option<Cargo> {
 pub(super) fn fetch(node: &mut Reader<'_>) -> Option<Fetch> {
     let url = node.required_prop("url").and_then(|url| url.spanned());
     let checksum = match (node.prop("sha256"), node.prop("blake3")) {
-        (Some(_), Some(second)) => second.refuse("a `fetch` has one hash", "keep `sha256=` or `blake3=`"),
+        (Some(_), Some(second)) => {
+            second.refuse("a `fetch` has one hash", "keep `sha256=` or `blake3=`")
+        }
         (Some(hash), None) => hexadecimal(hash).map(Checksum::Sha256),
         (None, Some(hash)) => hexadecimal(hash).map(Checksum::Blake3),
         (None, None) => None,
     };
     let unpack = node.prop("unpack").and_then(|unpack| unpack.flag()) == Some(true);
-    Some(Fetch { url: url?, checksum, unpack })
+    Some(Fetch {
+        url: url?,
+        checksum,
+        unpack,
+    })
 }
 
 /// An empty hash is one that is not known yet.
 fn hexadecimal(value: Value<'_>) -> Option<String> {
     let hash = value.string().filter(|hash| !hash.is_empty())?;
     if hash.len() != 64 || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return value.refuse("a hash is 64 hexadecimal digits", "leave it empty, and the download will print the real one");
+        return value.refuse(
+            "a hash is 64 hexadecimal digits",
+            "leave it empty, and the download will print the real one",
+        );
     }
     Some(hash.to_ascii_lowercase())
 }

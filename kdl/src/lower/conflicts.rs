@@ -11,18 +11,31 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
     let has_inputs = has_each || has("inputs") || has("crates") || has("deps") || has("cargo");
     for text in recipe.texts() {
         for hole in text.holes() {
-            let needs = |setting| Diagnostic::new(format!("`{hole}` needs `{setting}`"), &text.span);
+            let needs =
+                |setting| Diagnostic::new(format!("`{hole}` needs `{setting}`"), &text.span);
             match hole {
                 _ if hole.is_per_file() && !has_each => {
-                    node.error(needs("each").help("add `each \"GLOB\"`, to run once for each file"));
+                    node.error(
+                        needs("each").help("add `each \"GLOB\"`, to run once for each file"),
+                    );
                 }
                 Hole::Inputs if !has_inputs => {
-                    node.error(needs("inputs").help("add `inputs \"GLOB\"`, with the files that it reads"));
+                    node.error(
+                        needs("inputs").help("add `inputs \"GLOB\"`, with the files that it reads"),
+                    );
                 }
                 Hole::Board { alias, .. } if !aliases.contains(alias) => {
-                    let message = format!("`{hole}` is of a board, but this target needs no `{alias}`");
-                    let help = format!("add `needs \"POOL\" as=\"{alias}\"`, or, {}", braces::LITERAL_BRACES);
-                    node.error(Diagnostic::new(message, &text.span).help(help).suggest(alias, &aliases));
+                    let message =
+                        format!("`{hole}` is of a board, but this target needs no `{alias}`");
+                    let help = format!(
+                        "add `needs \"POOL\" as=\"{alias}\"`, or, {}",
+                        braces::LITERAL_BRACES
+                    );
+                    node.error(
+                        Diagnostic::new(message, &text.span)
+                            .help(help)
+                            .suggest(alias, &aliases),
+                    );
                 }
                 _ => {}
             }
@@ -34,15 +47,24 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
 fn aliases(node: &Reader<'_>) -> Vec<String> {
     let mut aliases = Vec::new();
     for mut line in node.peek("needs") {
-        let names = line.prop("as").map_or_else(|| line.rest(), |alias| vec![alias]);
-        aliases.extend(names.iter().flat_map(|name| name.strings()).map(|name| name.value));
+        let names = line
+            .prop("as")
+            .map_or_else(|| line.rest(), |alias| vec![alias]);
+        aliases.extend(
+            names
+                .iter()
+                .flat_map(|name| name.strings())
+                .map(|name| name.value),
+        );
         line.skip();
     }
     aliases
 }
 
 pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
-    let refuse = |span: &Span, message: &str, help: &str| node.error(Diagnostic::new(message, span).help(help));
+    let refuse = |span: &Span, message: &str, help: &str| {
+        node.error(Diagnostic::new(message, span).help(help))
+    };
     let refuse_if = |wrong: bool, setting: &str, message: &str, help: &str| {
         if let Some(span) = node.place_of(setting).filter(|_| wrong) {
             refuse(span, message, help);
@@ -53,17 +75,60 @@ pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
         refuse(node.span(), &format!("this {kind} runs nothing"), help);
     }
     let (task, cached) = (kind == Kind::Task, recipe.cache == Some(true));
-    refuse_if(kind != Kind::Test, "retries", "only a test can be retried", "remove this, or make it a `test`");
-    refuse_if(task && cached, "cache", "a task is never cached", "make it a `build` or a `test`");
-    refuse_if(task && !recipe.unconfined, "sandbox", "a task is never confined", "make it a `build` or a `test`");
-    refuse_if(task, "depfile", "a task has no key for a depfile to narrow", "remove this, or make it a `build`");
-    refuse_if(!task && cached && recipe.unconfined, "cache", "what runs outside the sandbox is never cached", "remove this, or `sandbox #false`");
+    refuse_if(
+        kind != Kind::Test,
+        "retries",
+        "only a test can be retried",
+        "remove this, or make it a `test`",
+    );
+    refuse_if(
+        task && cached,
+        "cache",
+        "a task is never cached",
+        "make it a `build` or a `test`",
+    );
+    refuse_if(
+        task && !recipe.unconfined,
+        "sandbox",
+        "a task is never confined",
+        "make it a `build` or a `test`",
+    );
+    refuse_if(
+        task,
+        "depfile",
+        "a task has no key for a depfile to narrow",
+        "remove this, or make it a `build`",
+    );
+    refuse_if(
+        !task && cached && recipe.unconfined,
+        "cache",
+        "what runs outside the sandbox is never cached",
+        "remove this, or `sandbox #false`",
+    );
     let closed = kind == Kind::Build && !recipe.unconfined;
-    refuse_if(!closed && !recipe.network, "network", "only a sandboxed `build` can be kept off the network", "remove this");
-    refuse_if(recipe.timeout == Some(Duration::ZERO), "timeout", "nothing can run in no time", "give a longer time");
+    refuse_if(
+        !closed && !recipe.network,
+        "network",
+        "only a sandboxed `build` can be kept off the network",
+        "remove this",
+    );
+    refuse_if(
+        recipe.timeout == Some(Duration::ZERO),
+        "timeout",
+        "nothing can run in no time",
+        "give a longer time",
+    );
 
     if recipe.each.is_some() {
-        let stdout = |step: &Step| matches!(step, Step::Run { stdout: Some(_), .. });
+        let stdout = |step: &Step| {
+            matches!(
+                step,
+                Step::Run {
+                    stdout: Some(_),
+                    ..
+                }
+            )
+        };
         let has_stdout = matches!(&recipe.body, Body::Steps(steps) if steps.iter().any(stdout));
         refuse_if(
             kind == Kind::Build && recipe.outputs.is_empty() && !has_stdout,

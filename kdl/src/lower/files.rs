@@ -10,14 +10,23 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
     let (mut inputs, mut excludes) = (Vec::new(), Vec::new());
     let mut places: HashMap<String, &Span> = HashMap::new();
     for mut line in node.children(&["inputs"]) {
-        let words: Vec<_> = line.args("a file or a glob").iter().flat_map(Value::words).collect();
+        let words: Vec<_> = line
+            .args("a file or a glob")
+            .iter()
+            .flat_map(Value::words)
+            .collect();
         let at = line.prop("at").and_then(|value| {
             if words.len() > 1 || words.iter().any(|word| exclusion(word).is_some()) {
-                return value.refuse("`at=` places one file or folder", "give each its own `inputs` line");
+                return value.refuse(
+                    "`at=` places one file or folder",
+                    "give each its own `inputs` line",
+                );
             }
-            let at = value.without_holes(&line.ok(path::confined(value.word()?, "the workspace"))?)?;
+            let at =
+                value.without_holes(&line.ok(path::confined(value.word()?, "the workspace"))?)?;
             if let Some(first) = places.insert(at.clone(), value.span()) {
-                let error = Diagnostic::new(format!("two inputs are placed at `{at}`"), value.span());
+                let error =
+                    Diagnostic::new(format!("two inputs are placed at `{at}`"), value.span());
                 line.error(error.related(first, "first here").help("keep one of them"));
             }
             Some(at)
@@ -25,7 +34,10 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
         for word in words {
             match exclusion(&word) {
                 Some(glob) => excludes.extend(line.ok(exclude(glob))),
-                None => inputs.extend(line.ok(files(word)).map(|files| Input { files, at: at.clone() })),
+                None => inputs.extend(line.ok(files(word)).map(|files| Input {
+                    files,
+                    at: at.clone(),
+                })),
             }
         }
     }
@@ -45,10 +57,15 @@ fn exclusion(word: &Text) -> Option<Text> {
 fn exclude(glob: Text) -> Result<Spanned<String>, Diagnostic> {
     if let Some(hole) = glob.holes().first() {
         let error = Diagnostic::new(format!("an exclusion cannot hold `{hole}`"), &glob.span);
-        return Err(error.help("exclude by a glob of the workspace, or narrow the glob that includes"));
+        return Err(
+            error.help("exclude by a glob of the workspace, or narrow the glob that includes")
+        );
     }
     let glob = path::per_file(glob)?;
-    Ok(Spanned { value: glob.string(&|_| Vec::new()), span: glob.span })
+    Ok(Spanned {
+        value: glob.string(&|_| Vec::new()),
+        span: glob.span,
+    })
 }
 
 fn files(word: Text) -> Result<Files, Diagnostic> {
@@ -60,25 +77,42 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
             [Part::Literal(slash)] if slash == "/" => glob.clone(),
             [Part::Literal(slash), ..] if slash.starts_with('/') => {
                 let head = glob.clone().unwrap_or_else(|| Text::literal("."));
-                let whole = Text { parts: [&head.parts, rest].concat(), span: span.clone() };
+                let whole = Text {
+                    parts: [&head.parts, rest].concat(),
+                    span: span.clone(),
+                };
                 Some(path::confined(whole, "that target's outputs")?)
             }
             _ => {
-                let error = Diagnostic::new(format!("`{word}` does not name outputs of `{label}`"), &span);
+                let error = Diagnostic::new(
+                    format!("`{word}` does not name outputs of `{label}`"),
+                    &span,
+                );
                 return Err(error.help("put the whole glob inside the braces, as in {{:name/*.o}}"));
             }
         };
-        return Ok(Files::Outputs { label: Spanned { value: label.clone(), span }, glob });
+        return Ok(Files::Outputs {
+            label: Spanned {
+                value: label.clone(),
+                span,
+            },
+            glob,
+        });
     }
     let written = word.to_string();
     if written.starts_with(':') || (written.starts_with("//") && written.contains(':')) {
-        let error = Diagnostic::new(format!("`{written}` is a label, but a file is needed here"), &span);
+        let error = Diagnostic::new(
+            format!("`{written}` is a label, but a file is needed here"),
+            &span,
+        );
         return Err(error.help(format!("for its outputs, write \"{{{{{written}}}}}\"")));
     }
     let glob = path::per_file(word)?;
     if glob.to_string().split('/').next() == Some("graph-out") {
         let error = Diagnostic::new("an output cannot be named by its path", &span);
-        return Err(error.help("name its target, as in \"{{//package:name/file}}\", so that it is built first"));
+        return Err(error.help(
+            "name its target, as in \"{{//package:name/file}}\", so that it is built first",
+        ));
     }
     Ok(Files::Sources(glob))
 }
@@ -88,13 +122,22 @@ pub(super) fn each(mut line: Reader<'_>) -> Option<Files> {
     let mut words: Vec<_> = given.first()?.text()?.split();
     let value = given.last()?;
     let (Some(word), true) = (words.pop(), words.is_empty() && given.len() == 1) else {
-        return value.refuse("`each` takes one glob", "join several with braces, as in \"{src,lib}/*.c\"");
+        return value.refuse(
+            "`each` takes one glob",
+            "join several with braces, as in \"{src,lib}/*.c\"",
+        );
     };
     if exclusion(&word).is_some() {
-        return value.refuse("`each` needs files to include", "exclude some of them with `inputs \"!…\"`");
+        return value.refuse(
+            "`each` needs files to include",
+            "exclude some of them with `inputs \"!…\"`",
+        );
     }
     if let Some(hole) = word.holes().into_iter().find(|hole| hole.is_per_file()) {
-        return value.refuse(format!("`each` cannot use `{hole}`, which it defines"), "use a wildcard");
+        return value.refuse(
+            format!("`each` cannot use `{hole}`, which it defines"),
+            "use a wildcard",
+        );
     }
     line.ok(files(word))
 }
@@ -102,7 +145,10 @@ pub(super) fn each(mut line: Reader<'_>) -> Option<Files> {
 pub(super) fn outputs(node: &mut Reader<'_>) -> Vec<Text> {
     let mut outputs = Vec::new();
     for mut line in node.children(&["outputs"]) {
-        let words = line.args("a file's name").into_iter().flat_map(|value| value.words());
+        let words = line
+            .args("a file's name")
+            .into_iter()
+            .flat_map(|value| value.words());
         outputs.extend(words.filter_map(|word| line.ok(under_out(word))));
     }
     outputs

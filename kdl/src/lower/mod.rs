@@ -19,7 +19,10 @@ fn words(owner: &mut Reader<'_>, name: &'static str, what: &str) -> Vec<Spanned<
     for mut line in owner.children(&[name]) {
         for word in line.strings(what) {
             if word.value.is_empty() {
-                line.error(Diagnostic::new(format!("`{name}` needs {what}, but this is empty"), &word.span));
+                line.error(Diagnostic::new(
+                    format!("`{name}` needs {what}, but this is empty"),
+                    &word.span,
+                ));
             } else {
                 words.push(word);
             }
@@ -47,7 +50,9 @@ fn patterns(owner: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<Pattern>>
             for word in value.words() {
                 let pattern = match (word.plain(), word.holes().as_slice()) {
                     (Some(text), _) => Pattern::parse(&text, Some(line.context().package)),
-                    (_, [crate::Hole::Output { label, .. }]) => Err(format!("a label takes no braces here: write \"{label}\"")),
+                    (_, [crate::Hole::Output { label, .. }]) => {
+                        Err(format!("a label takes no braces here: write \"{label}\""))
+                    }
                     _ => Err(format!("`{word}` is not a label")),
                 };
                 let pattern = line.ok(pattern.map_err(|why| Diagnostic::new(why, &word.span)));
@@ -59,16 +64,21 @@ fn patterns(owner: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<Pattern>>
 }
 
 fn crates(owner: &mut Reader<'_>) -> Vec<CrateUse> {
-    let lines = owner.children(&["crates"]).into_iter().flat_map(|mut line| {
-        let direct_only = line.prop("direct-only").and_then(|flag| flag.flag()) == Some(true);
-        let names = line.strings("a crate's name").into_iter();
-        names.map(move |name| CrateUse { name, direct_only })
-    });
+    let lines = owner
+        .children(&["crates"])
+        .into_iter()
+        .flat_map(|mut line| {
+            let direct_only = line.prop("direct-only").and_then(|flag| flag.flag()) == Some(true);
+            let names = line.strings("a crate's name").into_iter();
+            names.map(move |name| CrateUse { name, direct_only })
+        });
     lines.collect()
 }
 
 /// Cargo lets commas or spaces part its features.
 fn features(words: &[Spanned<String>]) -> Vec<String> {
     let each = words.iter().flat_map(|word| word.value.split([',', ' ']));
-    each.filter(|feature| !feature.is_empty()).map(String::from).collect()
+    each.filter(|feature| !feature.is_empty())
+        .map(String::from)
+        .collect()
 }

@@ -2,17 +2,28 @@
 
 use super::{crates, features, files, patterns, values, words};
 use crate::reader::Reader;
-use crate::{AffectedRules, CrateSettings, Diagnostic, Files, RemoteSettings, Rule, Settings, Spanned, path, resources};
+use crate::{
+    AffectedRules, CrateSettings, Diagnostic, Files, RemoteSettings, Rule, Settings, Spanned, path,
+    resources,
+};
 
-pub(crate) const SETTINGS: [&str; 9] = ["default", "tools", "system", "crates", "crate", "affected", "remote", "resource", "pool"];
+pub(crate) const SETTINGS: [&str; 9] = [
+    "default", "tools", "system", "crates", "crate", "affected", "remote", "resource", "pool",
+];
 
 pub(crate) fn settings(mut file: Reader<'_>) -> Settings {
     let settings = Settings {
         default: patterns(&mut file, "default"),
         tools: words(&mut file, "tools", "a program's name"),
-        system: file.child("system").and_then(|mut line| line.arg("a name")?.string()),
+        system: file
+            .child("system")
+            .and_then(|mut line| line.arg("a name")?.string()),
         no_crate_targets: file.child("crates").and_then(|mut line| line.switch()) == Some(false),
-        crates: file.children(&["crate"]).into_iter().filter_map(crate_settings).collect(),
+        crates: file
+            .children(&["crate"])
+            .into_iter()
+            .filter_map(crate_settings)
+            .collect(),
         affected: file.child("affected").map(affected).unwrap_or_default(),
         remote: file.child("remote").and_then(remote),
         lab: resources::lower_lab(&mut file),
@@ -23,7 +34,9 @@ pub(crate) fn settings(mut file: Reader<'_>) -> Settings {
 }
 
 fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
-    let glob = node.arg("a crate's name, or a glob").and_then(|glob| glob.spanned());
+    let glob = node
+        .arg("a crate's name, or a glob")
+        .and_then(|glob| glob.spanned());
     let (inputs, excludes) = files::inputs(&mut node);
     for input in &inputs {
         let (span, glob) = match &input.files {
@@ -31,23 +44,40 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
             Files::Outputs { label, glob } => (&label.span, glob.as_ref()),
         };
         if input.at.is_some() || glob.is_some_and(|glob| !glob.holes().is_empty()) {
-            let error = Diagnostic::new("a crate's inputs take neither `at=` nor the names of `each`", span);
+            let error = Diagnostic::new(
+                "a crate's inputs take neither `at=` nor the names of `each`",
+                span,
+            );
             node.error(error.help("declare a target with a `cargo` body"));
         }
     }
     let tools = words(&mut node, "tools", "a program's name");
     let tags = values(words(&mut node, "tags", "a tag"));
-    let target = node.child("target").and_then(|mut line| line.arg("a target triple")?.string());
+    let target = node
+        .child("target")
+        .and_then(|mut line| line.arg("a target triple")?.string());
     let features = features(&words(&mut node, "features", "a feature"));
     node.finish();
-    Some(CrateSettings { glob: glob?, inputs, excludes, tools, tags, target, features })
+    Some(CrateSettings {
+        glob: glob?,
+        inputs,
+        excludes,
+        tools,
+        tags,
+        target,
+        features,
+    })
 }
 
 fn affected(mut node: Reader<'_>) -> AffectedRules {
     let rules = AffectedRules {
         ignore: globs(&mut node, "ignore"),
         all_on: globs(&mut node, "all-on"),
-        rules: node.children(&["rule"]).into_iter().filter_map(rule).collect(),
+        rules: node
+            .children(&["rule"])
+            .into_iter()
+            .filter_map(rule)
+            .collect(),
     };
     node.finish();
     rules
@@ -55,16 +85,30 @@ fn affected(mut node: Reader<'_>) -> AffectedRules {
 
 fn rule(mut node: Reader<'_>) -> Option<Rule> {
     let name = node.arg("a name").and_then(|name| name.string());
-    let (paths, crates, select) = (globs(&mut node, "paths"), crates(&mut node), patterns(&mut node, "select"));
+    let (paths, crates, select) = (
+        globs(&mut node, "paths"),
+        crates(&mut node),
+        patterns(&mut node, "select"),
+    );
     let lacks = |name| node.place_of(name).is_none() && !node.has_unknown_children();
     if lacks("paths") && lacks("crates") {
-        node.error(Diagnostic::new("this rule never applies", node.span()).help("add `paths` or `crates`"));
+        node.error(
+            Diagnostic::new("this rule never applies", node.span()).help("add `paths` or `crates`"),
+        );
     }
     if lacks("select") {
-        node.error(Diagnostic::new("this rule selects nothing", node.span()).help("add `select \"//package:name\"`"));
+        node.error(
+            Diagnostic::new("this rule selects nothing", node.span())
+                .help("add `select \"//package:name\"`"),
+        );
     }
     node.finish();
-    Some(Rule { name: name?, paths, crates, select })
+    Some(Rule {
+        name: name?,
+        paths,
+        crates,
+        select,
+    })
 }
 
 fn globs(node: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<String>> {
@@ -81,8 +125,17 @@ fn globs(node: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<String>> {
 fn remote(mut node: Reader<'_>) -> Option<RemoteSettings> {
     let url = node.arg("a server's URL").and_then(|url| url.string());
     let instance = node.prop("instance").and_then(|instance| instance.string());
-    let properties = node.children(&["platform"]).into_iter().flat_map(|mut line| line.props());
-    let platform = properties.filter_map(|(name, value)| Some((name.value, value.string()?))).collect();
+    let properties = node
+        .children(&["platform"])
+        .into_iter()
+        .flat_map(|mut line| line.props());
+    let platform = properties
+        .filter_map(|(name, value)| Some((name.value, value.string()?)))
+        .collect();
     node.finish();
-    Some(RemoteSettings { url: url?, instance, platform })
+    Some(RemoteSettings {
+        url: url?,
+        instance,
+        platform,
+    })
 }

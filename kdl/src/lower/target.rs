@@ -6,23 +6,48 @@ use crate::{Body, Diagnostic, Kind, Label, Recipe, Span, Spanned, Target, name, 
 use std::collections::HashMap;
 
 /// `tools` are those that `graph.kdl` gives every target.
-pub(crate) fn target(mut node: Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Option<Target> {
+pub(crate) fn target(
+    mut node: Reader<'_>,
+    kind: Kind,
+    tools: &[Spanned<String>],
+) -> Option<Target> {
     let name = node.arg("a name").and_then(|name| name.spanned());
     let name = name.filter(|name| {
         let checked = name::check_target(&name.value);
-        node.ok(checked.map_err(|why| Diagnostic::new(why, &name.span))).is_some()
+        node.ok(checked.map_err(|why| Diagnostic::new(why, &name.span)))
+            .is_some()
     });
-    node.children(&["matrix"]).into_iter().for_each(Reader::skip);
-    let about = node.child("about").and_then(|mut about| about.arg("a description")?.string());
+    node.children(&["matrix"])
+        .into_iter()
+        .for_each(Reader::skip);
+    let about = node
+        .child("about")
+        .and_then(|mut about| about.arg("a description")?.string());
     let tags = values(words(&mut node, "tags", "a tag"));
     let recipe = match kind {
-        Kind::Group => Recipe { deps: patterns(&mut node, "deps"), ..Recipe::default() },
-        Kind::Fetch => Recipe { body: body::fetch(&mut node).map_or(Body::Nothing, Body::Fetch), ..Recipe::default() },
+        Kind::Group => Recipe {
+            deps: patterns(&mut node, "deps"),
+            ..Recipe::default()
+        },
+        Kind::Fetch => Recipe {
+            body: body::fetch(&mut node).map_or(Body::Nothing, Body::Fetch),
+            ..Recipe::default()
+        },
         Kind::Build | Kind::Test | Kind::Task => recipe(&mut node, kind, tools),
     };
     let package = node.context().package.into();
     node.finish();
-    name.map(|name| Target { label: Label { package, name: name.value }, span: name.span, kind, about, tags, recipe })
+    name.map(|name| Target {
+        label: Label {
+            package,
+            name: name.value,
+        },
+        span: name.span,
+        kind,
+        about,
+        tags,
+        recipe,
+    })
 }
 
 fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recipe {
@@ -30,8 +55,19 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
     let before = report.failures();
     let (inputs, excludes) = files::inputs(node);
     let mut switch = |name| node.child(name).and_then(|mut line| line.switch());
-    let (writable, network, sandbox, cache) = (switch("writable-inputs"), switch("network"), switch("sandbox"), switch("cache"));
-    report.spend(tools.iter().map(|tool| size_of_val(tool) + tool.value.len()).sum(), node.span());
+    let (writable, network, sandbox, cache) = (
+        switch("writable-inputs"),
+        switch("network"),
+        switch("sandbox"),
+        switch("cache"),
+    );
+    report.spend(
+        tools
+            .iter()
+            .map(|tool| size_of_val(tool) + tool.value.len())
+            .sum(),
+        node.span(),
+    );
     let mut recipe = Recipe {
         body: body::body(node, kind),
         writable_inputs: writable == Some(true) || inputs.iter().any(|input| input.at.is_some()),
@@ -42,16 +78,24 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
         tools: distinct([&words(node, "tools", "a program's name"), tools].concat()),
         outputs: files::outputs(node),
         each: node.child("each").and_then(files::each),
-        depfile: node.child("depfile").and_then(|mut line| files::output(line.arg("a file's name")?)),
+        depfile: node
+            .child("depfile")
+            .and_then(|mut line| files::output(line.arg("a file's name")?)),
         network: network == Some(true),
         unconfined: sandbox == Some(false),
         timeout: node.child("timeout").and_then(|mut line| line.duration()),
         cache,
-        retries: node.child("retries").and_then(|mut line| line.arg("a number")?.integer()).unwrap_or(0),
+        retries: node
+            .child("retries")
+            .and_then(|mut line| line.arg("a number")?.integer())
+            .unwrap_or(0),
         needs: resources::lower_needs(node),
         ..Recipe::default()
     };
     environment(node, &mut recipe);
+    if let Body::Console(session) = &mut recipe.body {
+        session.secret_env.clone_from(&recipe.secret_env);
+    }
     conflicts::check_holes(node, &recipe);
     // A setting that could not be read would look absent.
     if report.failures() == before && !node.has_unknown_children() {
@@ -70,11 +114,16 @@ fn environment(node: &mut Reader<'_>, recipe: &mut Recipe) {
             line.error(Diagnostic::new("`env` needs names with values", span).help(help));
         }
         for (name, value) in props {
-            recipe.env.extend(value.text().map(|text| (name.value.clone(), text)));
+            recipe
+                .env
+                .extend(value.text().map(|text| (name.value.clone(), text)));
             names.push(name);
         }
     }
-    for (setting, list) in [("pass-env", &mut recipe.pass_env), ("secret-env", &mut recipe.secret_env)] {
+    for (setting, list) in [
+        ("pass-env", &mut recipe.pass_env),
+        ("secret-env", &mut recipe.secret_env),
+    ] {
         let given = words(node, setting, "a variable's name");
         names.extend_from_slice(&given);
         *list = values(given);
@@ -82,11 +131,19 @@ fn environment(node: &mut Reader<'_>, recipe: &mut Recipe) {
     names.sort_by_key(|name| name.span.start);
     let mut seen: HashMap<&str, &Span> = HashMap::new();
     for Spanned { value: name, span } in &names {
-        if name.is_empty() || name.contains(|c: char| "=*${".contains(c) || c.is_whitespace() || c.is_control()) {
-            let error = Diagnostic::new(format!("`{name}` cannot name an environment variable"), span);
+        if name.is_empty()
+            || name.contains(|c: char| "=*${".contains(c) || c.is_whitespace() || c.is_control())
+        {
+            let error = Diagnostic::new(
+                format!("`{name}` cannot name an environment variable"),
+                span,
+            );
             node.error(error.help("write one whole name, such as CFLAGS"));
         } else if let Some(first) = seen.insert(name, span) {
-            let error = Diagnostic::new(format!("the environment variable `{name}` is given twice"), span);
+            let error = Diagnostic::new(
+                format!("the environment variable `{name}` is given twice"),
+                span,
+            );
             node.error(error.related(first, "first here").help("keep one of them"));
         }
     }

@@ -20,7 +20,11 @@ impl<'a> Lexer<'a, '_> {
         while self.copy(' ') || self.copy('\t') {}
         let start = self.out.len();
         let (mut delimiter, mut quote, mut quoted) = (String::new(), None, false);
-        while let Some(&Char(c)) = self.rest.first().filter(|&item| quote.is_some() || !ends_word(Some(item))) {
+        while let Some(&Char(c)) = self
+            .rest
+            .first()
+            .filter(|&item| quote.is_some() || !ends_word(Some(item)))
+        {
             self.copy(c);
             quoted |= matches!(c, '\'' | '"' | '\\');
             match (c, quote, self.rest.first()) {
@@ -33,7 +37,12 @@ impl<'a> Lexer<'a, '_> {
                 _ => delimiter.push(c),
             }
         }
-        self.heredocs.push(Heredoc { delimiter, written: start..self.out.len(), quoted, strips_tabs });
+        self.heredocs.push(Heredoc {
+            delimiter,
+            written: start..self.out.len(),
+            quoted,
+            strips_tabs,
+        });
     }
 
     /// After a newline.
@@ -65,12 +74,19 @@ impl<'a> Lexer<'a, '_> {
         let (whole, mut len, mut continued) = (self.rest, 0, false);
         for line in whole.split_inclusive(|item| *item == Char('\n')) {
             let text = line.strip_suffix(&[Char('\n')]).unwrap_or(line);
-            let stripped = text.iter().copied().skip_while(|item| heredoc.strips_tabs && *item == Char('\t'));
+            let stripped = text
+                .iter()
+                .copied()
+                .skip_while(|item| heredoc.strips_tabs && *item == Char('\t'));
             if !continued && stripped.eq(heredoc.delimiter.chars().map(Char)) {
                 self.rest = &whole[len + line.len()..];
                 return (&whole[..len], line);
             }
-            let backslashes = text.iter().rev().take_while(|item| **item == Char('\\')).count();
+            let backslashes = text
+                .iter()
+                .rev()
+                .take_while(|item| **item == Char('\\'))
+                .count();
             continued = !heredoc.quoted && backslashes % 2 == 1;
             len += line.len();
         }

@@ -8,7 +8,9 @@ use super::values::{Values, is_tame, number};
 const DEEPEST: usize = 100;
 
 /// The words after which a command begins.
-const LEADERS: [&str; 10] = ["if", "then", "elif", "else", "while", "until", "do", "in", "!", "{"];
+const LEADERS: [&str; 10] = [
+    "if", "then", "elif", "else", "while", "until", "do", "in", "!", "{",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Quoting {
@@ -27,12 +29,23 @@ pub(super) struct Lexer<'a, 'v> {
 }
 
 pub(super) fn ends_word(item: Option<&Item<'_>>) -> bool {
-    matches!(item, None | Some(Char(' ' | '\t' | '\n' | ';' | '&' | '|' | '(' | ')' | '<' | '>')))
+    matches!(
+        item,
+        None | Some(Char(
+            ' ' | '\t' | '\n' | ';' | '&' | '|' | '(' | ')' | '<' | '>'
+        ))
+    )
 }
 
 impl<'a, 'v> Lexer<'a, 'v> {
     pub(super) fn new(rest: &'a [Item<'a>], values: &'v mut Values, depth: usize) -> Self {
-        Self { rest, out: String::new(), values, heredocs: Vec::new(), depth }
+        Self {
+            rest,
+            out: String::new(),
+            values,
+            heredocs: Vec::new(),
+            depth,
+        }
     }
 
     pub(super) fn script(mut self) -> String {
@@ -60,7 +73,9 @@ impl<'a, 'v> Lexer<'a, 'v> {
         while let Some(&item) = self.rest.first() {
             match item {
                 Char('#') => self.comment(),
-                Char('\\') if self.rest.get(1) == Some(&Char('\n')) => drop(self.copy('\\') && self.copy('\n')),
+                Char('\\') if self.rest.get(1) == Some(&Char('\n')) => {
+                    drop(self.copy('\\') && self.copy('\n'))
+                }
                 Char(c) if ends_word(Some(&item)) => {
                     self.copy(c);
                     at_command |= !matches!(c, ' ' | '\t' | '<' | '>');
@@ -101,10 +116,19 @@ impl<'a, 'v> Lexer<'a, 'v> {
         if let Some(Slot(words)) = self.rest.first() {
             self.take();
             let spelt = match (words, ends_word(self.rest.first())) {
-                ([], true) if self.out.ends_with(' ') && matches!(self.rest.first(), None | Some(Char(' '))) => String::new(),
+                ([], true)
+                    if self.out.ends_with(' ')
+                        && matches!(self.rest.first(), None | Some(Char(' '))) =>
+                {
+                    String::new()
+                }
                 // An empty variable outside quotes is no word, yet keeps its neighbours apart.
                 ([], true) => self.values.variable(""),
-                (_, true) => words.iter().map(|word| self.values.word(word)).collect::<Vec<_>>().join(" "),
+                (_, true) => words
+                    .iter()
+                    .map(|word| self.values.word(word))
+                    .collect::<Vec<_>>()
+                    .join(" "),
                 (_, false) => self.values.word(&words.join(" ")),
             };
             self.out.push_str(&spelt);
@@ -133,7 +157,9 @@ impl<'a, 'v> Lexer<'a, 'v> {
                 Some(Char('\\')) if opening == "$'" => self.backslash(Quoting::Double),
                 Some(Char(c)) => self.out.push(c),
                 Some(Slot([word])) if opening == "'" && is_tame(word) => self.out.push_str(word),
-                Some(Slot(words)) => self.out += &format!("'\"{}\"{opening}", self.values.variable(&words.join(" "))),
+                Some(Slot(words)) => {
+                    self.out += &format!("'\"{}\"{opening}", self.values.variable(&words.join(" ")))
+                }
                 None => return,
             }
         }
@@ -150,7 +176,12 @@ impl<'a, 'v> Lexer<'a, 'v> {
     pub(super) fn expanding(&mut self, quoting: Quoting) {
         match self.take() {
             // After a letter it could lengthen a `$name`, and in a here-document it could end it.
-            Some(Slot([word])) if quoting == Quoting::Double && is_tame(word) && !word.is_empty() && self.out.ends_with([' ', '"', '=', '/']) => {
+            Some(Slot([word]))
+                if quoting == Quoting::Double
+                    && is_tame(word)
+                    && !word.is_empty()
+                    && self.out.ends_with([' ', '"', '=', '/']) =>
+            {
                 self.out.push_str(word);
             }
             Some(Slot(words)) => self.out += &self.values.variable(&words.join(" ")),
@@ -165,7 +196,11 @@ impl<'a, 'v> Lexer<'a, 'v> {
             '\\' => self.backslash(quoting),
             '$' | '`' if self.depth < DEEPEST => {
                 self.depth += 1;
-                if c == '$' { self.dollar(quoting) } else { self.backticks(quoting) }
+                if c == '$' {
+                    self.dollar(quoting)
+                } else {
+                    self.backticks(quoting)
+                }
                 self.depth -= 1;
             }
             _ => self.out.push(c),
@@ -226,7 +261,11 @@ impl<'a, 'v> Lexer<'a, 'v> {
                 Some(Slot(words)) => {
                     self.take();
                     let variable = self.values.variable(&words.join(" "));
-                    self.out += &if quoting == Quoting::None || is_pattern { format!("\"{variable}\"") } else { variable };
+                    self.out += &if quoting == Quoting::None || is_pattern {
+                        format!("\"{variable}\"")
+                    } else {
+                        variable
+                    };
                 }
                 Some(Char('"')) => self.unquoted(),
                 Some(_) if quoting == Quoting::None || is_pattern => self.unquoted(),
@@ -255,13 +294,19 @@ impl<'a, 'v> Lexer<'a, 'v> {
     fn backticks(&mut self, quoting: Quoting) {
         let (whole, mut inside) = (self.rest, Vec::new());
         while let Some(item) = self.take().filter(|item| *item != Char('`')) {
-            let escapes = |c: char| matches!(c, '$' | '`' | '\\') || (c == '"' && quoting == Quoting::Double);
-            let escaped = item == Char('\\') && matches!(self.rest.first(), Some(&Char(c)) if escapes(c));
+            let escapes =
+                |c: char| matches!(c, '$' | '`' | '\\') || (c == '"' && quoting == Quoting::Double);
+            let escaped =
+                item == Char('\\') && matches!(self.rest.first(), Some(&Char(c)) if escapes(c));
             inside.extend(if escaped { self.take() } else { Some(item) });
         }
         if inside.iter().any(|item| matches!(item, Slot(_))) {
             let script = Lexer::new(&inside, self.values, self.depth).script();
-            let end = if script.contains(['#', '\n']) { "\n)" } else { ")" };
+            let end = if script.contains(['#', '\n']) {
+                "\n)"
+            } else {
+                ")"
+            };
             self.out += &format!("$( {script}{end}");
         } else {
             self.out.push('`');
@@ -271,6 +316,10 @@ impl<'a, 'v> Lexer<'a, 'v> {
 
     /// Copies items that hold no value.
     pub(super) fn copy_plain(&mut self, items: &[Item<'_>]) {
-        self.out.extend(items.iter().filter_map(|item| if let Char(c) = item { Some(c) } else { None }));
+        self.out.extend(
+            items
+                .iter()
+                .filter_map(|item| if let Char(c) = item { Some(c) } else { None }),
+        );
     }
 }

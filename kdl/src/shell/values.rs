@@ -11,7 +11,9 @@ pub(super) struct Values {
 
 /// Whether no character of it means anything to a shell inside quotes of either kind.
 pub(super) fn is_tame(value: &str) -> bool {
-    value.chars().all(|c| c.is_alphanumeric() || "_-+./:,=@%".contains(c))
+    value
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-+./:,=@%".contains(c))
 }
 
 impl Values {
@@ -30,21 +32,31 @@ impl Values {
 
     /// For a place outside quotes.
     pub(super) fn quoted(&mut self, value: &str) -> String {
-        if is_tame(value) { format!("'{value}'") } else { format!("\"{}\"", self.variable(value)) }
+        if is_tame(value) {
+            format!("'{value}'")
+        } else {
+            format!("\"{}\"", self.variable(value))
+        }
     }
 
     /// For the start of a word. A plain path is no keyword, assignment or number, and reads
     /// better bare.
     pub(super) fn word(&mut self, value: &str) -> String {
         let is_path = value.contains('/') && !value.contains(['=', ',']) && is_tame(value);
-        if is_path { value.into() } else { self.quoted(value) }
+        if is_path {
+            value.into()
+        } else {
+            self.quoted(value)
+        }
     }
 }
 
 /// For `$(( ))`, where bash would evaluate even a variable's content: a number, or a failure.
 pub(super) fn number(value: &str) -> String {
     let digits = value.strip_prefix('-').unwrap_or(value);
-    let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
+    let (digits, radix) = digits
+        .strip_prefix("0x")
+        .map_or((digits, 10), |digits| (digits, 16));
     if digits.is_empty() || !digits.chars().all(|c| c.is_digit(radix)) {
         "${_graph?a value in arithmetic is not a whole number}".into()
     } else if value.starts_with('-') {

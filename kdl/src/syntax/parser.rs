@@ -1,0 +1,338 @@
+//! Arranges tokens into nodes.
+
+use super::literal::literal;
+use super::source::Source;
+use super::tokens::{Kind, Token, tokens};
+use crate::tree::{Literal, LiteralKind, Node, Property};
+use crate::{Diagnostic, limits};
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// A nameless node whose children are the file's nodes.
+pub(super) fn parse(source: &Source<'_>) -> Result<Node, Vec<Diagnostic>> {
+    let mut parser = Parser {
+        source,
+        tokens: tokens(source),
+        next: None,
+        end: 0,
+        errors: Vec::new(),
+        stopped: false,
+    };
+    parser.advance();
+    let mut children = parser.nodes(0);
+    while let Some(close) = parser.eat(Kind::Close) {
+        if parser.errors.is_empty() {
+            parser.report(source.error(
+                close.range(),
+                "this `}` closes nothing",
+                "remove it, or add the `{` above",
+            ));
+        }
+        children.extend(parser.nodes(0));
+    }
+    if parser.errors.is_empty() {
+        Ok(Node {
+            children,
+            span: source.span(0..0),
+            ..Node::default()
+        })
+    } else {
+        Err(parser.errors)
+    }
+}
+
+struct Parser<'a, I> {
+    source: &'a Source<'a>,
+    tokens: I,
+    /// Never a comment or a continuation.
+    next: Option<Token<'a>>,
+    /// Where the token before `next` ends.
+    end: usize,
+    errors: Vec<Diagnostic>,
+    stopped: bool,
+}
+
+impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
+    fn report(&mut self, error: Diagnostic) {
+        if !self.stopped {
+            self.errors.push(error);
+            self.stopped = self.errors.len() >= limits::ERRORS;
+        }
+    }
+
+    fn fail<T>(&self, range: Range<usize>, message: &str, help: &str) -> Result<T, Diagnostic> {
+        Err(self.source.error(range, message, help))
+    }
+
+    fn advance(&mut self) -> Option<Token<'a>> {
+        let taken = self.next.take();
+        self.end = taken.map_or(self.end, |token| token.range().end);
+        let mut continuation: Option<Token<'_>> = None;
+        while !self.stopped && self.next.is_none() {
+            match (self.tokens.next(), continuation) {
+                (None, _) => break,
+                (Some(Err(error)), _) => {
+                    self.report(error);
+                    self.stopped = true;
+                }
+                (
+                    Some(Ok(Token {
+                        kind: Kind::LineComment | Kind::BlockComment,
+                        ..
+                    })),
+                    _,
+                ) => {}
+                (
+                    Some(Ok(Token {
+                        kind: Kind::Newline,
+                        ..
+                    })),
+                    Some(_),
+                ) => continuation = None,
+                (Some(Ok(token)), None) if token.kind == Kind::Continuation => {
+                    continuation = Some(token)
+                }
+                (Some(Ok(token)), None) => self.next = Some(token),
+                (Some(Ok(token)), Some(backslash)) => {
+                    let help = "put the text in quotes, and part folders with `/`";
+                    self.report(self.source.error(
+                        backslash.range(),
+                        "outside a string, `\\` can only end a line",
+                        help,
+                    ));
+                    self.next = Some(token);
+                }
+            }
+        }
+        taken
+    }
+
+    fn kind(&self) -> Option<Kind> {
+        self.next.map(|token| token.kind)
+    }
+
+    fn eat(&mut self, kind: Kind) -> Option<Token<'a>> {
+        (self.kind() == Some(kind)).then(|| self.advance())?
+    }
+
+    /// Up to a `}` or the end of the file.
+    fn nodes(&mut self, depth: usize) -> Vec<Node> {
+        let mut nodes = Vec::new();
+        while !matches!(self.kind(), None | Some(Kind::Close)) {
+            if self
+                .eat(Kind::Newline)
+                .or_else(|| self.eat(Kind::Semicolon))
+                .is_some()
+            {
+                continue;
+            }
+            match self.node(depth) {
+                Ok(node) => nodes.extend(node),
+                Err(error) => {
+                    self.report(error);
+                    self.recover(depth);
+                }
+            }
+        }
+        nodes.shrink_to_fit();
+        nodes
+    }
+
+    /// Passes over the rest of a faulty node, but still reads its children.
+    fn recover(&mut self, depth: usize) {
+        while !matches!(self.kind(), None | Some(Kind::Newline | Kind::Close)) {
+            match self.eat(Kind::Open) {
+                Some(open) if self.kind() == Some(Kind::Newline) => drop(self.block(open, depth)),
+                Some(_) => {
+                    // On one line, these may well be the braces of an unquoted `{{name}}`.
+                    let mut open = 1;
+                    while open > 0 && !matches!(self.kind(), None | Some(Kind::Newline)) {
+                        open += i32::from(self.kind() == Some(Kind::Open))
+                            - i32::from(self.kind() == Some(Kind::Close));
+                        self.advance();
+                    }
+                }
+                None => drop(self.advance()),
+            }
+        }
+    }
+
+    /// Whether what follows is commented out.
+    fn slashdash(&mut self) -> Result<bool, Diagnostic> {
+        let Some(slashdash) = self.eat(Kind::Slashdash) else {
+            return Ok(false);
+        };
+        while self.eat(Kind::Newline).is_some() {}
+        match self.kind() {
+            Some(Kind::Word | Kind::Quoted | Kind::Open) => Ok(true),
+            _ => self.fail(
+                slashdash.range(),
+                "this `/-` comments out nothing",
+                "remove it",
+            ),
+        }
+    }
+
+    /// Gives nothing for a node that is commented out.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Diagnostic> {
+        let commented = self.slashdash()?;
+        let Literal {
+            text: name, span, ..
+        } = self.name()?;
+        let mut node = Node {
+            name,
+            span,
+            ..Node::default()
+        };
+        let mut has_block = false;
+        while !matches!(
+            self.kind(),
+            None | Some(Kind::Newline | Kind::Semicolon | Kind::Close)
+        ) {
+            let (spaced, commented) = (
+                self.next.is_some_and(|next| next.start > self.end),
+                self.slashdash()?,
+            );
+            let Some(next) = self.next else { break };
+            if self.source.text[next.start..].starts_with("{{") {
+                return self.fail(
+                    next.start..next.start + 2,
+                    "`{{ }}` needs quotes around it",
+                    "write \"{{name}}\"",
+                );
+            } else if has_block && !(commented && next.kind == Kind::Open) {
+                return self.fail(
+                    next.range(),
+                    "nothing may follow a node's `}`",
+                    "begin a new line, or put `;` before this",
+                );
+            } else if let Some(open) = self.eat(Kind::Open) {
+                let children = self.block(open, depth);
+                if !commented {
+                    (node.children, has_block) = (children, true);
+                }
+            } else if commented {
+                self.entry(&mut Node::default(), true)?;
+            } else {
+                self.entry(&mut node, spaced)?;
+            }
+        }
+        node.args.shrink_to_fit();
+        self.check_properties(&node);
+        Ok((!commented).then_some(node))
+    }
+
+    fn name(&mut self) -> Result<Literal, Diagnostic> {
+        if let Some(open) = self.next.filter(|next| next.kind == Kind::Open) {
+            return self.fail(
+                open.range(),
+                "this `{` belongs to no node",
+                "put it at the end of the node's line",
+            );
+        }
+        let name = self.value()?;
+        self.check_name(name)
+    }
+
+    fn check_name(&self, name: Literal) -> Result<Literal, Diagnostic> {
+        if matches!(name.kind, LiteralKind::Number | LiteralKind::Keyword) {
+            let error = Diagnostic::new(
+                format!("a name is needed here, not `{}`", name.text),
+                &name.span,
+            );
+            return Err(error.help("to go on with the line above, end that with `\\`"));
+        }
+        Ok(name)
+    }
+
+    fn value(&mut self) -> Result<Literal, Diagnostic> {
+        match self.next {
+            Some(
+                token @ Token {
+                    kind: Kind::Word | Kind::Quoted,
+                    ..
+                },
+            ) => {
+                self.advance();
+                literal(token, self.source)
+            }
+            Some(token) if token.kind == Kind::Equals => self.fail(
+                token.range(),
+                "this `=` follows no property's name",
+                "a setting takes its values without one, as in `let cc \"gcc\"`",
+            ),
+            _ => self.fail(
+                self.end.saturating_sub(1)..self.end,
+                "a value must follow this `=`",
+                "write it in quotes, as in name=\"value\"",
+            ),
+        }
+    }
+
+    fn entry(&mut self, node: &mut Node, spaced: bool) -> Result<(), Diagnostic> {
+        let before = &self.source.text[..self.end];
+        let value = self.value()?;
+        if !spaced {
+            let error = Diagnostic::new("a space is missing before this", &value.span);
+            return Err(
+                if before
+                    .trim_end_matches('#')
+                    .strip_suffix('r')
+                    .is_some_and(|rest| rest.ends_with([' ', '=']))
+                {
+                    error.help("a raw string of KDL 2 has no `r`: write #\"…\"#")
+                } else {
+                    error.help(
+                        "for a quote inside a string, write \\\", or use a raw string, #\"…\"#",
+                    )
+                },
+            );
+        }
+        if self.eat(Kind::Equals).is_some() {
+            let Literal {
+                text: name, span, ..
+            } = self.check_name(value)?;
+            node.props.push(Property {
+                name,
+                span,
+                value: self.value()?,
+            });
+        } else {
+            node.args.push(value);
+        }
+        Ok(())
+    }
+
+    /// KDL lets the last of two win, which would hide a mistake.
+    fn check_properties(&mut self, node: &Node) {
+        let mut seen = HashMap::new();
+        for Property { name, span, .. } in &node.props {
+            if let Some(first) = seen.insert(name, span) {
+                let error = Diagnostic::new(format!("`{name}=` is given twice"), span);
+                self.report(error.related(first, "first here").help("keep one of them"));
+            }
+        }
+    }
+
+    /// After `{`.
+    fn block(&mut self, open: Token<'_>, depth: usize) -> Vec<Node> {
+        if depth >= limits::NESTING {
+            let message = format!("blocks nest over {} deep", limits::NESTING);
+            self.report(
+                self.source
+                    .error(open.range(), message, "look for a missing `}` above"),
+            );
+            (self.stopped, self.next) = (true, None);
+        }
+        let children = self.nodes(depth + 1);
+        // After another mistake, braces are likely miscounted.
+        if self.eat(Kind::Close).is_none() && self.errors.is_empty() {
+            self.report(self.source.error(
+                open.range(),
+                "this `{` is never closed",
+                "add a `}` where the block ends",
+            ));
+        }
+        children
+    }
+}

@@ -1,0 +1,173 @@
+//! Finds where each word, string and comment of a file ends.
+
+use super::source::{Source, is_blank, is_newline};
+use crate::Diagnostic;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// A bare string, a number or a keyword.
+    Word,
+    /// A string with quotes of any kind.
+    Quoted,
+    Equals,
+    Open,
+    Close,
+    Semicolon,
+    Newline,
+    /// `\`, which joins the next line to this one.
+    Continuation,
+    /// `/-`, which comments out what follows.
+    Slashdash,
+    LineComment,
+    BlockComment,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Token<'a> {
+    pub kind: Kind,
+    pub text: &'a str,
+    pub start: usize,
+}
+
+impl Token<'_> {
+    pub(super) fn range(&self) -> Range<usize> {
+        self.start..self.start + self.text.len()
+    }
+}
+
+/// Ends after an error, since nothing tells where an unclosed string was meant to end.
+pub(super) fn tokens<'a>(
+    source: &'a Source<'a>,
+) -> impl Iterator<Item = Result<Token<'a>, Diagnostic>> {
+    let mut rest = &source.text[source.start..];
+    std::iter::from_fn(move || {
+        let here = std::mem::take(&mut rest).trim_start_matches(is_blank);
+        let start = source.text.len() - here.len();
+        Some(match measure(here, here.chars().next()?) {
+            Ok((kind, len)) => {
+                rest = &here[len..];
+                Ok(Token {
+                    kind,
+                    text: &here[..len],
+                    start,
+                })
+            }
+            Err(Unclosed {
+                opening,
+                what,
+                help,
+            }) => Err(source.error(start..start + opening, format!("this {what}"), help)),
+        })
+    })
+}
+
+struct Unclosed {
+    opening: usize,
+    what: &'static str,
+    help: String,
+}
+
+fn measure(text: &str, first: char) -> Result<(Kind, usize), Unclosed> {
+    Ok(match first {
+        '"' => (Kind::Quoted, quoted(text, 0)?),
+        '#' if text.trim_start_matches('#').starts_with('"') => (
+            Kind::Quoted,
+            quoted(text, text.len() - text.trim_start_matches('#').len())?,
+        ),
+        '=' => (Kind::Equals, 1),
+        '{' => (Kind::Open, 1),
+        '}' => (Kind::Close, 1),
+        ';' => (Kind::Semicolon, 1),
+        '\\' => (Kind::Continuation, 1),
+        '\r' if text.starts_with("\r\n") => (Kind::Newline, 2),
+        _ if is_newline(first) => (Kind::Newline, first.len_utf8()),
+        '/' if text.starts_with("/-") => (Kind::Slashdash, 2),
+        '/' if text.starts_with("//") => (
+            Kind::LineComment,
+            text.find(is_newline).unwrap_or(text.len()),
+        ),
+        '/' if text.starts_with("/*") => (Kind::BlockComment, block_comment(text)?),
+        _ => (Kind::Word, word(text)),
+    })
+}
+
+/// An unquoted glob or URL stays one word, to be refused, and does not begin a comment.
+fn word(text: &str) -> usize {
+    let ends = |&(at, c): &(usize, char)| match c {
+        '/' => {
+            text[at..].starts_with("/* ")
+                || (text[at..].starts_with("//") && !text[..at].ends_with(':'))
+        }
+        _ => c.is_whitespace() || matches!(c, '"' | '=' | '{' | '}' | ';' | '\\'),
+    };
+    text.char_indices()
+        .find(ends)
+        .map_or(text.len(), |(at, _)| at)
+}
+
+/// With `hashes` before its quotes, it is raw.
+fn quoted(text: &str, hashes: usize) -> Result<usize, Unclosed> {
+    let quotes = if text[hashes..].starts_with("\"\"\"") {
+        3
+    } else {
+        1
+    };
+    let (opening, closes) = (hashes + quotes, |rest: &str| {
+        rest.starts_with(&text[hashes..hashes + quotes])
+            && rest[quotes..]
+                .bytes()
+                .take(hashes)
+                .take_while(|&byte| byte == b'#')
+                .count()
+                == hashes
+    });
+    let mut chars = text[opening..].char_indices().peekable();
+    while let Some((at, c)) = chars.next() {
+        match c {
+            '"' if closes(&text[opening + at..]) => return Ok(opening + at + opening),
+            '\\' if hashes == 0
+                && chars
+                    .next()
+                    .is_some_and(|(_, escaped)| escaped.is_whitespace()) =>
+            {
+                while chars.next_if(|(_, c)| c.is_whitespace()).is_some() {}
+            }
+            _ if quotes == 1 && is_newline(c) => break,
+            _ => {}
+        }
+    }
+    let closing = "\"".repeat(quotes) + &"#".repeat(hashes);
+    Err(match quotes {
+        1 => Unclosed {
+            opening,
+            what: "string is not closed on its line",
+            help: format!(
+                "close it with {closing}, or put several lines between \"\"\" and \"\"\""
+            ),
+        },
+        _ => Unclosed {
+            opening,
+            what: "string is never closed",
+            help: format!("close it with {closing} on a line of its own"),
+        },
+    })
+}
+
+fn block_comment(text: &str) -> Result<usize, Unclosed> {
+    let (mut depth, mut at) = (0, 0);
+    while let Some(pair) = text.as_bytes().get(at..at + 2) {
+        match pair {
+            b"/*" => (depth, at) = (depth + 1, at + 2),
+            b"*/" if depth == 1 => return Ok(at + 2),
+            b"*/" => (depth, at) = (depth - 1, at + 2),
+            _ => at += 1,
+        }
+    }
+    let help = "close it with `*/`; comments nest, so a glob's `/*` inside it opens another".into();
+    Err(Unclosed {
+        opening: 2,
+        what: "comment is never closed",
+        help,
+    })
+}
