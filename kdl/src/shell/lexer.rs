@@ -73,9 +73,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
         while let Some(&item) = self.rest.first() {
             match item {
                 Char('#') => self.comment(),
-                Char('\\') if self.rest.get(1) == Some(&Char('\n')) => {
-                    drop(self.copy('\\') && self.copy('\n'))
-                }
+                Char('\\') if self.rest.get(1) == Some(&Char('\n')) => self.unquoted(),
                 Char(c) if ends_word(Some(&item)) => {
                     self.copy(c);
                     at_command |= !matches!(c, ' ' | '\t' | '<' | '>');
