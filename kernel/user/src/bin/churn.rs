@@ -1,0 +1,80 @@
+//! Moves tasks between CPUs and switches policies under them, then counts what is left.
+//!
+//! Each hopper moves itself to the next CPU, again and again. At each hop it also changes some
+//! CPU's policy, and pushes a busy passenger to another CPU from outside. The kernel panics if it
+//! is told to run a task twice at once, and a lost task never ends.
+
+#![no_std]
+#![no_main]
+
+use user::scenario::{await_that, spawn_many, stop, work};
+use user::{
+    Args, CpuField, Error, MAX_CPUS, NameOf, Outcome, Pid, ProcessField, SELF, format, os, println,
+};
+
+user::program!("HOPS");
+
+const HOPPERS: usize = 8;
+
+fn main(mut args: Args) -> Outcome {
+    if args.flag("--passenger") {
+        loop {
+            work();
+            os::yield_now();
+        }
+    }
+    if args.flag("--hopper") {
+        return hop(args.parse()?, args.parse()?);
+    }
+    let hops = args.parse::<usize>()?.div_ceil(HOPPERS);
+    args.finish()?;
+    if os::cpus().len() < 2 {
+        return Err(Error::NoSuchCpu.into());
+    }
+
+    let policies: [_; MAX_CPUS] = core::array::from_fn(|cpu| os::name(NameOf::Policy, cpu));
+    let [passenger] = spawn_many("churn --passenger")?;
+    let hoppers = spawn_many::<HOPPERS>(&format!("churn --hopper {hops} {passenger}"))?;
+    let mut finished = 0;
+    for hopper in hoppers {
+        finished += usize::from(os::wait(hopper)? == 0);
+    }
+    let pushed = os::process(passenger, ProcessField::Migrations)?;
+    let before = os::runtime(passenger)?;
+    await_that(|| Ok(os::runtime(passenger)? > before))?;
+    stop(&[passenger])?;
+
+    let mut queued = 0;
+    os::set_affinity(SELF, 1)?;
+    for cpu in os::cpus() {
+        os::set_policy(cpu, &policies[cpu]?)?;
+        queued += os::cpu(cpu, CpuField::Tasks)?;
+    }
+    let (hops, failed, others) = (finished * hops, HOPPERS - finished, queued - 1);
+    println!("churn hops={hops} pushed={pushed} failed={failed} left-in-queues={others}");
+    Ok(())
+}
+
+fn hop(hops: usize, passenger: Pid) -> Outcome {
+    let cpus = os::cpus().len();
+    let me = |field| os::process(SELF, field);
+    let mut cpu = me(ProcessField::Pid)? % cpus;
+    os::set_affinity(SELF, 1 << cpu)?;
+    let before = me(ProcessField::Migrations)?;
+    for hop in 0..hops {
+        cpu = (cpu + 1) % cpus;
+        os::set_affinity(SELF, 1 << cpu)?;
+        assert_eq!(me(ProcessField::Cpu)?, cpu);
+
+        let other = (cpu + hop / 3) % cpus;
+        let next = match os::name(NameOf::Policy, other)?.as_str() {
+            "eevdf" => "fifo",
+            "fifo" => "rr",
+            _ => "eevdf",
+        };
+        os::set_policy(other, next)?;
+        os::set_affinity(passenger, 1 << other)?;
+    }
+    assert_eq!(me(ProcessField::Migrations)? - before, hops);
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Starts eight busy tasks on one CPU, frees them, and shows where the balancer takes them.
+
+#![no_std]
+#![no_main]
+
+use user::scenario::{await_that, pin, spawn_many, stop};
+use user::{Args, CpuField, NameOf, Outcome, ProcessField, SELF, os, println};
+
+user::program!("");
+
+/// Counted by each CPU itself, so a host that stalls one of them changes nothing.
+const TICKS_TO_SETTLE: usize = 20;
+
+fn main(args: Args) -> Outcome {
+    args.finish()?;
+    pin()?;
+    let tasks = spawn_many::<8>("spin")?;
+    for pid in tasks.into_iter().chain([SELF]) {
+        os::set_affinity(pid, usize::MAX)?;
+    }
+    for cpu in os::cpus() {
+        let settled = os::cpu(cpu, CpuField::Ticks)? + TICKS_TO_SETTLE;
+        await_that(|| Ok(os::cpu(cpu, CpuField::Ticks)? >= settled))?;
+    }
+    let places = tasks.map(|task| os::process(task, ProcessField::Cpu));
+    for task in tasks {
+        let before = os::runtime(task)?;
+        await_that(|| Ok(os::runtime(task)? > before))?;
+    }
+    stop(&tasks)?;
+    for cpu in os::cpus() {
+        let count = places.iter().filter(|&&place| place == Ok(cpu)).count();
+        println!(
+            "spread cpu{cpu} {} tasks={count}",
+            os::name(NameOf::Policy, cpu)?
+        );
+    }
+    Ok(())
+}

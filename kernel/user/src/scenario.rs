@@ -1,0 +1,76 @@
+//! Pieces that the tests and the measurements share.
+
+use core::fmt;
+use core::hint::black_box;
+
+use crate::{KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF, TICK, os};
+
+/// A few thousand instructions of work, with no system call.
+pub fn work() {
+    for step in 0..1000 {
+        black_box(step);
+    }
+}
+
+/// Sleeps until `done`. It has no time limit, so a slow host cannot fail a test.
+pub fn await_that(mut done: impl FnMut() -> os::Result<bool>) -> os::Result<()> {
+    while !done()? {
+        os::sleep(MILLISECOND);
+    }
+    Ok(())
+}
+
+/// Starts a measurement at the same point of the tick, whenever its command was typed.
+pub fn await_tick() {
+    os::sleep_until(os::now().next_multiple_of(TICK) + TICK);
+}
+
+/// Keeps this process and its future children on one CPU, and returns which.
+pub fn pin() -> os::Result<usize> {
+    let cpu = os::process(SELF, ProcessField::Cpu)?;
+    os::set_affinity(SELF, 1 << cpu)?;
+    Ok(cpu)
+}
+
+/// Runs `body` pinned to a CPU that has `policy` for that long.
+pub fn under_policy(policy: &str, body: impl FnOnce() -> Outcome) -> Outcome {
+    let cpu = pin()?;
+    let before = os::name(NameOf::Policy, cpu)?;
+    os::set_policy(cpu, policy)?;
+    let outcome = body();
+    os::set_policy(cpu, &before)?;
+    outcome
+}
+
+/// Starts `N` silent copies of a command.
+pub fn spawn_many<const N: usize>(command: &str) -> os::Result<[Pid; N]> {
+    let mut pids = [0; N];
+    for pid in &mut pids {
+        *pid = os::spawn(command, MUTED)?;
+    }
+    Ok(pids)
+}
+
+/// Kills children, which must have lived until now.
+pub fn stop(children: &[Pid]) -> Outcome {
+    for &child in children {
+        os::kill(child)?;
+        assert_eq!(os::wait(child)?, KILLED);
+    }
+    Ok(())
+}
+
+/// Shows a count of thousandths as a decimal.
+pub struct Thousandths(pub u64);
+
+impl Thousandths {
+    pub fn milliseconds(nanos: u64) -> Self {
+        Self(nanos / 1000)
+    }
+}
+
+impl fmt::Display for Thousandths {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&crate::format!("{}.{:03}", self.0 / 1000, self.0 % 1000))
+    }
+}
