@@ -24,6 +24,8 @@ impl Guest {
             flash.iter().for_each(|drive| self.add(&["-drive", drive]));
         } else if arch == "riscv64" && Path::new(RISCV_U_BOOT).exists() {
             self.add(&["-kernel", RISCV_U_BOOT]);
+            // It loads files beyond the 128 MB that QEMU gives by default.
+            self.add_unless(&["m"], &["-m", "256M"]);
         } else {
             let package = match arch {
                 "x86_64" => "ovmf".to_owned(),
