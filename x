@@ -22,6 +22,12 @@ need /usr/include/stdio.h libc6-dev
 need git git
 need bwrap bubblewrap
 need qemu-system-riscv64 qemu-system-riscv64
+need qemu-system-x86_64 qemu-system-x86
+need qemu-system-aarch64 qemu-system-arm
+need /usr/lib/u-boot/qemu-riscv64_smode/u-boot.bin u-boot-qemu
+need /usr/share/OVMF ovmf
+need /usr/share/AAVMF qemu-efi-aarch64
+need /usr/share/doc/busybox-static busybox-static
 
 if [ -n "$packages" ]; then
     have apt-get || { say "install the equivalents of these Debian packages:$packages"; exit 3; }
@@ -67,6 +73,28 @@ if ! echo '#![no_std] extern crate alloc;' |
         rustup target add $target
     fi
 fi
+
+# The distribution's kernel and its network drivers, for //guest:linux. The package is only
+# unpacked: installing it would make it this machine's boot kernel.
+linux=/usr/local/share/graph/linux
+unpack_linux() (
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    cd "$work"
+    as_root apt-get update -qq >&2
+    image=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual | grep -om1 'linux-image-[0-9].*')
+    say "unpacking $image into $linux"
+    # Some releases keep the kernel or its modules in packages of their own.
+    apt-get download -qq "$image" $(apt-cache depends "$image" | grep -o 'Depends: linux-\(binary\|modules\)-[0-9].*' | cut -d' ' -f2) >&2
+    for package in *.deb; do dpkg-deb -x "$package" files; done
+    mkdir modules
+    find files \( -name 'virtio*.ko*' -o -name '*failover.ko*' \) -exec cp {} modules \;
+    find modules -name '*.xz' -exec unxz {} + -o -name '*.zst' -exec unzstd -q --rm {} +
+    tar -cf modules.tar modules
+    as_root install -D -m 644 modules.tar "$linux/modules.tar"
+    as_root install -m 644 files/boot/vmlinuz-* "$linux/vmlinuz"
+)
+[ -e "$linux/vmlinuz" ] || ! have apt-get || unpack_linux
 
 # A Remote Execution API server, for the tests and //:remote-server. Its makers ship it in a wheel.
 if ! have buildbox-casd; then
