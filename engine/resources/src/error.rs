@@ -1,0 +1,28 @@
+//! Why a request got no board.
+
+use serde::{Deserialize, Serialize};
+
+/// A failure with its cure. It is never a verdict on the target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Error {
+    /// No board of this lab could ever meet the request.
+    #[error("{0}")]
+    Request(String),
+    /// No board in time, none in working order, or a lock folder that cannot be used.
+    #[error("{0}")]
+    Surroundings(String),
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Surroundings(error.to_string())
+    }
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(error: rustix::io::Errno) -> Self {
+        std::io::Error::from(error).into()
+    }
+}

@@ -1,0 +1,142 @@
+//! `graph`'s side of a guardian.
+
+use super::protocol::{Notice, Order, Process, Report, Request, receive, send};
+use crate::{Error, Verdict};
+use graph_process::{Cancel, Exit};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+/// Boards, held by a process of their own until all that ran on them is dead.
+///
+/// Dropping it cancels, and waits until they are free.
+pub struct Guardian {
+    child: Child,
+    stream: UnixStream,
+    cancel: Cancel,
+    boards: Vec<String>,
+    temp: PathBuf,
+}
+
+impl Guardian {
+    /// Waits for the boards and resets them.
+    ///
+    /// `command` must pass the arguments added here to [`guard_main`](crate::guard_main). The
+    /// guardian keeps `also_hold` open, so that a lock on it outlasts what it starts.
+    pub fn acquire(
+        mut command: Command,
+        request: &Request,
+        also_hold: Option<BorrowedFd>,
+        cancel: &Cancel,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Self, Error> {
+        let (stream, far_end) = UnixStream::pair()?;
+        let passed = [Some(far_end.as_fd()), also_hold].into_iter().flatten();
+        let passed = passed.map(|fd| fd.try_clone_to_owned());
+        let passed = passed.collect::<io::Result<Vec<_>>>()?;
+        command.args(passed.iter().map(|fd| fd.as_raw_fd().to_string()));
+        let on_terminal = request.on_terminal;
+        if !on_terminal {
+            command.stdin(Stdio::null());
+            command.stdout(Stdio::null()).stderr(Stdio::null());
+        }
+        // It must outlive a signal to this process's group. A terminal belongs to one session.
+        let detach = move || {
+            match on_terminal {
+                true => rustix::process::setpgid(None, None)?,
+                false => drop(rustix::process::setsid()?),
+            }
+            Ok((passed.iter()).try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
+        };
+        // SAFETY: it makes only system calls, and does not allocate.
+        let child = unsafe { command.pre_exec(detach) }.spawn();
+        drop((command, far_end));
+        let mut guardian = Self {
+            child: child
+                .map_err(|it| io::Error::other(format!("cannot start a guardian: {it}")))?,
+            stream,
+            cancel: cancel.clone(),
+            boards: Vec::new(),
+            temp: PathBuf::new(),
+        };
+        let group = rustix::process::getpgrp().as_raw_pid();
+        send(&guardian.stream, &(request, group)).map_err(|_| guardian.lost())?;
+        loop {
+            match guardian.next()? {
+                Report::Notice(notice) => notify(notice),
+                Report::Granted { boards, temp } => {
+                    (guardian.boards, guardian.temp) = (boards, temp);
+                    return Ok(guardian);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The board that each need got.
+    pub fn boards(&self) -> &[String] {
+        &self.boards
+    }
+
+    /// A private folder that every process run here may change.
+    pub fn temp_dir(&self) -> &Path {
+        &self.temp
+    }
+
+    /// Runs a process, and hands `log` its output as it comes.
+    pub fn run(&mut self, process: Process, log: &mut dyn FnMut(&[u8])) -> Result<Exit, Error> {
+        send(&self.stream, &Order::Run(Box::new(process))).map_err(|_| self.lost())?;
+        loop {
+            match self.next()? {
+                Report::Output(bytes) => log(&bytes),
+                Report::Ended(ending) => return Ok(ending.into()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Runs `release`, records the verdict, and waits until the boards are free.
+    pub fn finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) {
+        let _ = send(&self.stream, &Order::Finish(verdict));
+        while let Some(report) = receive(&self.stream) {
+            if let Report::Notice(notice) = report {
+                notify(notice);
+            }
+        }
+    }
+
+    fn next(&self) -> Result<Report, Error> {
+        let mut events = [self.stream.as_fd(), self.cancel.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        retry_on_intr(|| poll(&mut events, None))?;
+        if self.cancel.is_cancelled() {
+            let _ = self.stream.shutdown(Shutdown::Write);
+        }
+        match receive(&self.stream) {
+            Some(Report::Failed(error)) => Err(error),
+            Some(report) => Ok(report),
+            None => Err(self.lost()),
+        }
+    }
+
+    fn lost(&self) -> Error {
+        match self.cancel.is_cancelled() {
+            true => Error::Cancelled,
+            false => Error::Surroundings("the guardian of its board was killed".into()),
+        }
+    }
+}
+
+impl Drop for Guardian {
+    fn drop(&mut self) {
+        let _ = self.stream.shutdown(Shutdown::Write);
+        let _ = io::copy(&mut self.stream, &mut io::sink());
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,66 @@
+//! Runs a task, or a person's command, on the caller's terminal.
+
+use graph_process::{Command, Exit, Limits, Sweeper};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, wait};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+/// How long a command has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long an orphan can stay a zombie while its command runs.
+const REAP_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The process joins `group`, so it can read the terminal and gets its Ctrl-C.
+pub(super) fn run(
+    command: Command,
+    group: i32,
+    sweeper: &Sweeper,
+    limits: Limits,
+) -> io::Result<Exit> {
+    let mut process = std::process::Command::new(&command.program);
+    if let [name, args @ ..] = &command.args[..] {
+        process.arg0(name).args(args);
+    }
+    process.envs(command.env).process_group(group);
+    command.cwd.map(|cwd| process.current_dir(cwd));
+    command.stdin.map(|file| process.stdin(file));
+    command.stdout.map(|file| process.stdout(file));
+    sweeper.cover(&mut process);
+    let pid = match process.spawn() {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => return Ok(Exit::NotStarted(error)),
+    };
+    let exited = pidfd_open(pid, PidfdFlags::empty())?;
+    let interruption = loop {
+        sleep(&[exited.as_fd(), limits.cancel.as_fd()], REAP_INTERVAL)?;
+        while let Some((reaped, status)) = wait(WaitOptions::NOHANG)? {
+            match (reaped == pid, status.terminating_signal()) {
+                (true, Some(signal)) => return Ok(Exit::Signal(signal)),
+                (true, None) => return Ok(Exit::Code(status.exit_status().unwrap_or(1))),
+                (false, _) => {}
+            }
+        }
+        if limits.cancel.is_cancelled() {
+            break Exit::Cancelled;
+        } else if limits.deadline.is_some_and(|it| Instant::now() >= it) {
+            break Exit::TimedOut;
+        }
+    };
+    let _ = kill_process(pid, Signal::TERM);
+    sleep(&[exited.as_fd()], GRACE)?;
+    sweeper.kill_other_descendants();
+    Ok(interruption)
+}
+
+fn sleep(until_readable: &[BorrowedFd], limit: Duration) -> io::Result<()> {
+    let events = until_readable
+        .iter()
+        .map(|fd| PollFd::new(fd, PollFlags::IN));
+    let (mut events, limit) = (events.collect::<Vec<_>>(), Timespec::try_from(limit).ok());
+    retry_on_intr(|| poll(&mut events, limit.as_ref()))?;
+    Ok(())
+}
