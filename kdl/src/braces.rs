@@ -15,7 +15,8 @@ pub(crate) const BUILT_IN: [(&str, Hole); 6] = [
     ("stem", Hole::Stem),
 ];
 
-pub(crate) const LITERAL_BRACES: &str = r#"for the braces themselves, write {{"{{"}}"#;
+pub(crate) const LITERAL_BRACES: &str =
+    r#"for the braces themselves, write {{"{{"}} in a raw string"#;
 
 /// The text with its variables looked up, or nothing once its mistakes are reported.
 pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {

@@ -57,8 +57,11 @@ impl Diagnostic {
     /// Replaces the cure with "did you mean" when one of `known` is close to `word`.
     #[must_use]
     pub fn suggest<S: AsRef<str>>(self, word: &str, known: impl IntoIterator<Item = S>) -> Self {
+        /// Comparing takes time and memory by the product of the lengths.
+        const LONGEST: usize = 300;
         let closest = known
             .into_iter()
+            .filter(|candidate| word.len().max(candidate.as_ref().len()) <= LONGEST)
             .map(|candidate| {
                 (
                     strsim::damerau_levenshtein(word, candidate.as_ref()),

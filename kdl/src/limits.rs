@@ -12,3 +12,5 @@ pub(crate) const EXPANDED_BYTES: usize = 512 << 20;
 pub(crate) const EXPANDED_PER_BYTE: usize = 64;
 /// Reading a file stops after this many different mistakes.
 pub(crate) const ERRORS: usize = 100;
+/// Or after this many, when a template or a matrix repeats them.
+pub(crate) const REPEATED_ERRORS: usize = 2000;

@@ -7,6 +7,9 @@ use crate::value::Value;
 use crate::{Diagnostic, Span, Spanned, Text};
 use std::time::Duration;
 
+/// The nodes among whose arguments `NAME=value` is likely meant as one more.
+const TAKE_COMMANDS: [&str; 6] = ["run", "pty", "host", "args", "reset", "release"];
+
 /// What a value needs in order to be read.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
@@ -58,7 +61,7 @@ impl Asked {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(node: &'a Node, mut context: Context<'a>) -> Self {
-        context.report.spend(size_of::<Node>(), &node.span);
+        context.report.spend(node.bytes(), &node.span);
         context.in_script |= node.name == "script";
         Self {
             node,
@@ -291,7 +294,7 @@ impl<'a> Reader<'a> {
             format!("write it on a line inside the braces: `{name} …`")
         } else if typos_only {
             return;
-        } else if what == "property" && self.args_taken > 0 && known.is_empty() {
+        } else if what == "property" && TAKE_COMMANDS.contains(&self.name()) {
             format!("if it is meant as an argument, quote all of it: \"{name}=…\"")
         } else if known.is_empty() {
             format!("`{}` takes none", self.name())

@@ -39,7 +39,9 @@ impl Report {
                 }
                 _ => error,
             });
-            self.stopped.set(errors.len() >= limits::ERRORS);
+        }
+        if errors.len() >= limits::ERRORS || self.failures() >= limits::REPEATED_ERRORS {
+            self.stopped.set(true);
         }
     }
 

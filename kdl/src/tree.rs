@@ -52,6 +52,15 @@ pub(crate) enum LiteralKind {
     Keyword,
 }
 
+impl Node {
+    /// About how much reading it costs, apart from what is in its children.
+    pub(crate) fn bytes(&self) -> usize {
+        let args = self.args.iter().map(|arg| arg.text.len() + 1);
+        let props = self.props.iter().map(|property| property.name.len() + 1);
+        size_of::<Self>() + self.name.len() + self.children.len() + args.chain(props).sum::<usize>()
+    }
+}
+
 impl Literal {
     /// Where a part of the text, from one brace to another, stands in the file.
     pub(crate) fn span_of(&self, range: Range<usize>) -> Span {

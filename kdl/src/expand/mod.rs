@@ -89,7 +89,7 @@ impl<'a> Expander<'a> {
 
     fn declaration(&mut self, node: &'a Node, scope: &Arc<Scope>) {
         if let Some(kind) = Kind::named(&node.name) {
-            let origin = self.uses.first().map(|outermost| &outermost.span);
+            let origin = self.origin();
             let scopes = self.combinations(node, scope).into_iter();
             self.instances.extend(scopes.map(|scope| Instance {
                 kind,
@@ -104,6 +104,10 @@ impl<'a> Expander<'a> {
         } else {
             self.report.error(self.misplaced(node));
         }
+    }
+
+    fn origin(&self) -> Option<&'a Span> {
+        self.uses.first().map(|outermost| &outermost.span)
     }
 
     /// Counts what a template or a matrix is about to make.

@@ -74,20 +74,12 @@ impl<'a> Expander<'a> {
                 .error(Diagnostic::new(message, &usage.span).help("merge some of them"));
         }
         let arguments = self.arguments(usage, scope);
-        self.enter(Some(usage));
         let parameters = self.parameters(template, usage, arguments);
+        self.uses.push(usage);
+        self.report.set_origin(self.origin());
         self.block(&template.children, &Arc::new(parameters));
-        self.enter(None);
-    }
-
-    /// Enters a use, or with `None`, leaves the innermost.
-    fn enter(&mut self, usage: Option<&'a Node>) {
-        match usage {
-            Some(usage) => self.uses.push(usage),
-            None => drop(self.uses.pop()),
-        }
-        self.report
-            .set_origin(self.uses.first().map(|outermost| &outermost.span));
+        self.uses.pop();
+        self.report.set_origin(self.origin());
     }
 
     /// A property gives one value, and a child gives a list.

@@ -2,6 +2,7 @@
 
 use crate::reader::Reader;
 use crate::{Body, Diagnostic, Hole, Kind, Recipe, Span, Step, Text, braces};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// Refuses each hole that nothing in the target could fill.
@@ -44,8 +45,8 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
 }
 
 /// The names that the target's boards go by.
-fn aliases(node: &Reader<'_>) -> Vec<String> {
-    let mut aliases = Vec::new();
+fn aliases(node: &Reader<'_>) -> BTreeSet<String> {
+    let mut aliases = BTreeSet::new();
     for mut line in node.peek("needs") {
         let names = line
             .prop("as")

@@ -33,6 +33,8 @@ struct Layout {
     newlines: usize,
     /// The line ends in `\`, perhaps with a comment after it.
     continued: bool,
+    /// The line ends in `{`, likewise.
+    opened: bool,
 }
 
 impl Layout {
@@ -58,6 +60,7 @@ impl Layout {
             _ => self.out += text.trim_end(),
         }
         self.depth += usize::from(token.kind == Kind::Open);
+        self.opened = token.kind == Kind::Open || (self.opened && token.kind == Kind::LineComment);
         self.continued |= token.kind == Kind::Continuation;
         (self.last, self.newlines) = (Some(token.kind), 0);
     }
@@ -65,7 +68,7 @@ impl Layout {
     fn break_line(&mut self, next: Kind) {
         let continued = std::mem::take(&mut self.continued);
         // After a `\`, an empty line is what ends the node.
-        let keeps_gap = continued || (self.last != Some(Kind::Open) && next != Kind::Close);
+        let keeps_gap = continued || (!std::mem::take(&mut self.opened) && next != Kind::Close);
         self.out += if self.newlines > 1 && keeps_gap {
             "\n\n"
         } else {

@@ -32,8 +32,11 @@ pub(super) fn literal(token: Token<'_>, source: &Source<'_>) -> Result<Literal, 
         Kind::Quoted => quoted(token, source)?,
         _ => (
             token.text.into(),
-            word(token.text)
-                .map_err(|(message, help)| source.error(token.range(), message, help))?,
+            word(
+                token.text,
+                source.text[token.range().end..].starts_with('"'),
+            )
+            .map_err(|(message, help)| source.error(token.range(), message, help))?,
         ),
     };
     Ok(Literal {
@@ -43,7 +46,7 @@ pub(super) fn literal(token: Token<'_>, source: &Source<'_>) -> Result<Literal, 
     })
 }
 
-fn word(word: &str) -> Result<LiteralKind, (String, String)> {
+fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)> {
     let refuse = |message: String, help: &str| Err((message, help.into()));
     let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
     let is_numeric = unsigned
@@ -60,6 +63,9 @@ fn word(word: &str) -> Result<LiteralKind, (String, String)> {
             "this is the marker of a merge conflict".into(),
             "resolve the conflict",
         ),
+        _ if word.trim_end_matches('#') == "r" && before_quote => {
+            refuse("a raw string of KDL 2 has no `r`".into(), "write #\"…\"#")
+        }
         _ if word.starts_with('#') => refuse(
             format!("`{word}` has no meaning"),
             "a comment begins with `//`, and the keywords are #true and #false",

@@ -270,23 +270,10 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
     }
 
     fn entry(&mut self, node: &mut Node, spaced: bool) -> Result<(), Diagnostic> {
-        let before = &self.source.text[..self.end];
         let value = self.value()?;
         if !spaced {
-            let error = Diagnostic::new("a space is missing before this", &value.span);
-            return Err(
-                if before
-                    .trim_end_matches('#')
-                    .strip_suffix('r')
-                    .is_some_and(|rest| rest.ends_with([' ', '=']))
-                {
-                    error.help("a raw string of KDL 2 has no `r`: write #\"…\"#")
-                } else {
-                    error.help(
-                        "for a quote inside a string, write \\\", or use a raw string, #\"…\"#",
-                    )
-                },
-            );
+            let help = "for a quote inside a string, write \\\", or use a raw string, #\"…\"#";
+            return Err(Diagnostic::new("a space is missing before this", &value.span).help(help));
         }
         if self.eat(Kind::Equals).is_some() {
             let Literal {

@@ -23,8 +23,9 @@ fn excerpt(source: &str, span: &Span, mark: &str) -> String {
 #[test]
 fn every_mistake_has_its_place_and_cure() {
     let mut all = String::new();
-    for source in include_str!("mistakes.kdl").split("// ===").skip(1) {
-        all += &format!("==={}\n", source.lines().next().unwrap());
+    for case in include_str!("mistakes.kdl").split("// ===").skip(1) {
+        let (title, source) = case.split_once('\n').unwrap();
+        all += &format!("==={title}\n");
         for error in read(source).expect_err(source) {
             all += &format!("{error}\n{}\n", excerpt(source, &error.span, "^"));
             for (span, note) in &error.related {

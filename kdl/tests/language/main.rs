@@ -3,6 +3,7 @@
 mod errors;
 mod fuzz;
 mod limits;
+mod manual;
 mod shell;
 mod syntax;
 mod targets;
