@@ -1,1 +1,37 @@
 //! The planner: declarations to targets and their sources.
+//!
+//! Queries are pure and see files only through the gateway. What they conclude is saved in the
+//! ledger with the stamps that it rests on, so a run that finds those unchanged never starts salsa.
+
+mod body;
+mod crates;
+mod disk;
+mod error;
+mod gateway;
+mod glob;
+mod ignored;
+mod ingredients;
+pub mod layout;
+mod link;
+mod packages;
+mod plan;
+mod planner;
+mod selection;
+mod sources;
+mod tree;
+mod walk;
+mod workspace;
+
+pub use body::{mentions, per_file_inputs, programs};
+pub use disk::Disk;
+pub use error::PlanError;
+pub use gateway::Changes;
+pub use glob::{Glob, GlobList};
+pub use ingredients::{Ingredient, IngredientKind, Ingredients};
+pub use packages::Head;
+pub use plan::{NodeId, Plan};
+pub use planner::Planner;
+pub use selection::{Purpose, Selection};
+pub use sources::{CrateFolder, Source, Sources, Uses};
+pub use tree::{Entry, EntryKind, Tree};
+pub use workspace::{Planned, Workspace};

@@ -1,0 +1,116 @@
+//! What a declaration names: other targets, programs and files.
+
+use graph_kdl::{Body, Files, Hole, Kind, Pattern, Recipe, Span, Step, Target, Text};
+
+/// Every mention of another target, with its place.
+pub fn mentions(target: &Target) -> Vec<(Pattern, &Span)> {
+    let recipe = &target.recipe;
+    let mut found: Vec<_> = recipe
+        .deps
+        .iter()
+        .map(|dep| (dep.value.clone(), &dep.span))
+        .collect();
+    for files in recipe
+        .inputs
+        .iter()
+        .map(|input| &input.files)
+        .chain(&recipe.each)
+    {
+        if let Files::Outputs { label, .. } = files {
+            found.push((Pattern::Exact(label.value.clone()), &label.span));
+        }
+    }
+    for text in recipe.texts() {
+        for hole in text.holes() {
+            if let Hole::Output { label, .. } = hole {
+                found.push((Pattern::Exact(label.clone()), &text.span));
+            }
+        }
+    }
+    found
+}
+
+/// The `run` lines: arguments, and standard input.
+fn runs(recipe: &Recipe) -> impl Iterator<Item = (&[Text], Option<&Text>)> {
+    let steps = if let Body::Steps(steps) = &recipe.body {
+        &steps[..]
+    } else {
+        &[]
+    };
+    steps.iter().filter_map(|step| match step {
+        Step::Run { argv, stdin, .. } => Some((&argv[..], stdin.as_ref())),
+        Step::Sh(_) | Step::Cargo(_) => None,
+    })
+}
+
+/// Its `tools`, and the programs that it starts by a name or a path that is known beforehand.
+pub fn programs(recipe: &Recipe) -> Vec<(String, &Span)> {
+    const LATER: &str = "\0";
+    let texts = match &recipe.body {
+        Body::Console(session) => session.programs(),
+        _ => runs(recipe).filter_map(|(argv, _)| argv.first()).collect(),
+    };
+    let started = texts.into_iter().filter_map(|text| {
+        let program = text.words(&|_| vec![LATER.to_owned()]).into_iter().next()?;
+        (!program.contains(LATER)).then_some((program, &text.span))
+    });
+    started
+        .chain(
+            recipe
+                .tools
+                .iter()
+                .map(|tool| (tool.value.clone(), &tool.span)),
+        )
+        .collect()
+}
+
+/// The files that the body itself opens: standard input, images and run files.
+pub(crate) fn files_read(recipe: &Recipe) -> Vec<&Text> {
+    match &recipe.body {
+        Body::Console(session) => session.input_files(),
+        _ => runs(recipe).filter_map(|(_, stdin)| stdin).collect(),
+    }
+}
+
+pub(crate) fn source_inputs(recipe: &Recipe) -> impl Iterator<Item = &Text> {
+    recipe.inputs.iter().filter_map(|input| match &input.files {
+        Files::Sources(text) => Some(text),
+        Files::Outputs { .. } => None,
+    })
+}
+
+/// The globs over sources that differ for each file of an `each`.
+pub fn per_file_inputs(recipe: &Recipe) -> Vec<&Text> {
+    let is_per_file = |text: &&Text| match &text.holes()[..] {
+        [] => false,
+        // The file itself is an input already, and may be an output.
+        [Hole::File] if text.parts.len() == 1 => false,
+        holes => holes
+            .iter()
+            .all(|hole| matches!(hole, Hole::File | Hole::Dir | Hole::Stem)),
+    };
+    source_inputs(recipe)
+        .chain(files_read(recipe))
+        .filter(is_per_file)
+        .collect()
+}
+
+pub(crate) fn has_outputs(target: &Target) -> bool {
+    let writes = |step: &Step| match step {
+        Step::Run { stdout, .. } => stdout.is_some(),
+        Step::Sh(_) => false,
+        Step::Cargo(_) => true,
+    };
+    let names_out = || {
+        target
+            .recipe
+            .texts()
+            .iter()
+            .any(|text| text.holes().contains(&&Hole::Out))
+    };
+    match (&target.recipe.body, target.kind) {
+        (_, Kind::Group) => false,
+        (Body::Steps(steps), Kind::Task) => steps.iter().any(writes) || names_out(),
+        _ => true,
+    }
+}

@@ -1,0 +1,84 @@
+//! The working tree. Its root is the process's current folder.
+
+use crate::ignored::Ignored;
+use crate::layout::on_disk;
+use crate::{Entry, EntryKind, Tree};
+use graph_cache::{FileKind, Observation, Stamp};
+use parking_lot::Mutex;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+/// The planner reads target files, manifests and source code whole, and nothing larger.
+const LARGEST_FILE: u64 = 256 << 20;
+
+#[derive(Default)]
+pub struct Disk {
+    ignored: Mutex<Option<Arc<Ignored>>>,
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+impl Tree for Disk {
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
+        match fs::metadata(path) {
+            Ok(file) if !file.is_file() => Ok(None),
+            Ok(file) if file.len() > LARGEST_FILE => Err(io::Error::other(format!(
+                "it is larger than the limit of {} MB",
+                LARGEST_FILE >> 20
+            ))),
+            Ok(_) => fs::read(path).map(Some),
+            Err(error) if is_missing(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        let listing = match fs::read_dir(on_disk(folder)) {
+            Err(error) if is_missing(&error) => return Ok(Vec::new()),
+            listing => listing?,
+        };
+        let mut entries = Vec::new();
+        for entry in listing {
+            let entry = entry?;
+            let kind = match entry.file_type()? {
+                kind if kind.is_file() => EntryKind::File,
+                kind if kind.is_dir() => EntryKind::Folder,
+                kind if kind.is_symlink() => EntryKind::Symlink,
+                _ => continue,
+            };
+            entries.push(match entry.file_name().into_string() {
+                Ok(name) => Entry { name, kind },
+                Err(name) => Entry {
+                    name: name.to_string_lossy().into_owned(),
+                    kind: EntryKind::Unnameable,
+                },
+            });
+        }
+        entries.sort_unstable();
+        Ok(entries)
+    }
+
+    fn kind(&self, path: &str) -> FileKind {
+        Stamp::of(on_disk(path)).kind()
+    }
+
+    fn is_disk(&self) -> bool {
+        true
+    }
+
+    fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+        let ignored = self
+            .ignored
+            .lock()
+            .get_or_insert_with(|| Arc::new(Ignored::discover()))
+            .clone();
+        ignored.drop_from(folder, entries)
+    }
+
+    fn forget(&self) {
+        *self.ignored.lock() = None;
+    }
+}

@@ -1,0 +1,225 @@
+//! The one way from a query to a file. Each read becomes a salsa input, and leaves a trace from
+//! which the saved plan learns what it rests on.
+
+use crate::ignored::IGNORE_FILE;
+use crate::layout::{OUT, on_disk, split};
+use crate::{Entry, PlanError, Tree};
+use graph_cache::{Digest, FileKind, Observation, Stamp};
+use graph_kdl::Overrides;
+use parking_lot::RwLock;
+use rustc_hash::{FxHashMap, FxHashSet};
+use salsa::{Accumulator, Setter};
+use std::sync::Arc;
+
+/// What may have changed since the planner last looked.
+#[derive(Clone, Debug, Default)]
+pub enum Changes {
+    #[default]
+    Anything,
+    /// These paths, relative to the root, and anything outside the root. A file that came or went
+    /// has changed its folder too, and the root is `.`.
+    Only(FxHashSet<String>),
+}
+
+impl Changes {
+    pub fn may_include(&self, path: &str) -> bool {
+        match self {
+            Self::Anything => true,
+            Self::Only(paths) => {
+                paths.contains(path) || path.starts_with('/') || path.starts_with("..")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Question {
+    Content,
+    Entries,
+    Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    Content(Option<Arc<[u8]>>),
+    Entries(Arc<[Entry]>),
+    Kind(FileKind),
+}
+
+#[salsa::input]
+struct Input {
+    answer: Result<Answer, PlanError>,
+}
+
+/// A package's name or a glob, as the key of a query.
+#[salsa::interned]
+pub(crate) struct Key<'db> {
+    #[returns(deref)]
+    pub text: String,
+}
+
+type Asked = (Question, Arc<str>);
+
+#[salsa::accumulator]
+pub(crate) struct Seen(Asked);
+
+struct Known {
+    input: Input,
+    observations: Vec<Observation<'static>>,
+}
+
+#[salsa::db]
+pub(crate) trait Db: salsa::Database {
+    fn overrides(&self) -> &Overrides;
+    fn ask(&self, question: Question, path: &str) -> Result<Answer, PlanError>;
+}
+
+impl dyn Db + '_ {
+    /// `None` if there is no such file.
+    pub(crate) fn file(&self, path: &str) -> Result<Option<Arc<[u8]>>, PlanError> {
+        let Answer::Content(bytes) = self.ask(Question::Content, path)? else {
+            unreachable!()
+        };
+        Ok(bytes)
+    }
+
+    /// What a wildcard sees in a folder, sorted by name.
+    pub(crate) fn folder(&self, path: &str) -> Result<Arc<[Entry]>, PlanError> {
+        let Answer::Entries(entries) = self.ask(Question::Entries, path)? else {
+            unreachable!()
+        };
+        Ok(entries)
+    }
+
+    pub(crate) fn kind(&self, path: &str) -> FileKind {
+        let Ok(Answer::Kind(kind)) = self.ask(Question::Kind, path) else {
+            unreachable!()
+        };
+        kind
+    }
+}
+
+#[salsa::db]
+#[derive(Clone)]
+pub(crate) struct Database {
+    storage: salsa::Storage<Self>,
+    pub tree: Arc<dyn Tree>,
+    overrides: Arc<Overrides>,
+    known: Arc<RwLock<FxHashMap<Asked, Known>>>,
+}
+
+#[salsa::db]
+impl salsa::Database for Database {}
+
+#[salsa::db]
+impl Db for Database {
+    fn overrides(&self) -> &Overrides {
+        &self.overrides
+    }
+
+    fn ask(&self, question: Question, path: &str) -> Result<Answer, PlanError> {
+        let asked: Asked = (question, path.into());
+        let known = self.known.read().get(&asked).map(|known| known.input);
+        let input = known.unwrap_or_else(|| {
+            let (answer, observations) = look(&*self.tree, &asked);
+            let mut known = self.known.write();
+            known
+                .entry(asked.clone())
+                .or_insert_with(|| Known {
+                    input: Input::new(self, answer),
+                    observations,
+                })
+                .input
+        });
+        Seen(asked).accumulate(self);
+        input.answer(self).clone()
+    }
+}
+
+impl Database {
+    pub(crate) fn new(tree: Arc<dyn Tree>, overrides: Arc<Overrides>) -> Self {
+        Self {
+            storage: salsa::Storage::default(),
+            tree,
+            overrides,
+            known: Arc::default(),
+        }
+    }
+
+    /// Reads again what may have changed. With no `changes`, the tree is another one.
+    pub(crate) fn refresh(&mut self, changes: Option<&Changes>) {
+        let known = Arc::clone(&self.known);
+        for (asked, known) in known.write().iter_mut() {
+            let holds = |changes: &Changes, seen: &Observation<'_>| {
+                !changes.may_include(&seen.path) || seen.stamp.holds(Stamp::of(&*seen.path))
+            };
+            let unchanged = |changes| known.observations.iter().all(|seen| holds(changes, seen));
+            if self.tree.is_disk() && changes.is_some_and(unchanged) {
+                continue;
+            }
+            let answer;
+            (answer, known.observations) = look(&*self.tree, asked);
+            if *known.input.answer(self) != answer {
+                _ = known.input.set_answer(self).to(answer);
+            }
+        }
+    }
+
+    /// The fewest observations that vouch for these reads. `is_stamped` names the files whose
+    /// kind the caller vouches for itself.
+    pub(crate) fn observations(
+        &self,
+        seen: Vec<&Seen>,
+        is_stamped: impl Fn(&str) -> bool,
+    ) -> Vec<Observation<'static>> {
+        let known = self.known.read();
+        let asked: FxHashSet<&Asked> = seen.iter().map(|seen| &seen.0).collect();
+        let listed: FxHashSet<&str> = asked
+            .iter()
+            .filter(|(question, _)| *question == Question::Entries)
+            .map(|(_, path)| &**path)
+            .collect();
+        let covered_by_listing = |seen: &Observation<'_>| {
+            seen.stamp == Stamp::ABSENT
+                && matches!(split(&seen.path), (folder, IGNORE_FILE) if listed.contains(folder))
+        };
+        let mut observations: Vec<_> = asked
+            .iter()
+            .filter(|(question, path)| *question != Question::Kind || !is_stamped(path))
+            .flat_map(|asked| &known[*asked].observations)
+            .filter(|seen| !covered_by_listing(seen))
+            .collect();
+        observations.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        observations
+            .dedup_by(|a, b| (&a.path, a.stamp, a.content) == (&b.path, b.stamp, b.content));
+        observations.into_iter().cloned().collect()
+    }
+}
+
+fn look(
+    tree: &dyn Tree,
+    (question, path): &Asked,
+) -> (Result<Answer, PlanError>, Vec<Observation<'static>>) {
+    let mut observations = Vec::from_iter(tree.is_disk().then(|| Observation::of(on_disk(path))));
+    let answer = match question {
+        Question::Content => tree.read(path).map(|bytes| {
+            if let Some(own) = observations.first_mut() {
+                own.content = bytes.as_ref().map(Digest::of);
+            }
+            Answer::Content(bytes.map(Arc::from))
+        }),
+        Question::Entries => tree.entries(path).map(|mut entries| {
+            entries.retain(|entry| entry.name != ".git" && entry.name != OUT);
+            observations.extend(tree.drop_ignored(path, &mut entries));
+            Answer::Entries(entries.into())
+        }),
+        Question::Kind => Ok(Answer::Kind(
+            observations
+                .first()
+                .map_or_else(|| tree.kind(path), |own| own.stamp.kind()),
+        )),
+    };
+    let unreadable =
+        |error| PlanError::Surroundings(format!("cannot read `{}`: {error}", on_disk(path)));
+    (answer.map_err(unreadable), observations)
+}

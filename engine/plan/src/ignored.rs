@@ -1,0 +1,196 @@
+//! What git ignores in the working tree.
+
+use crate::layout::{ancestors, beneath, join};
+use crate::{Entry, EntryKind};
+use graph_cache::Observation;
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::{env, fs};
+
+pub(crate) const IGNORE_FILE: &str = ".gitignore";
+
+/// One file of patterns.
+struct Rules {
+    observation: Observation<'static>,
+    patterns: Gitignore,
+}
+
+impl Rules {
+    fn read(path: impl AsRef<Path>) -> Self {
+        let observation = Observation::of(path.as_ref().to_string_lossy());
+        let mut builder = GitignoreBuilder::new("");
+        // As with git, a file or a line that cannot be read ignores nothing.
+        builder.add(path);
+        Self {
+            observation,
+            patterns: builder.build().unwrap_or_else(|_| Gitignore::empty()),
+        }
+    }
+
+    fn ignores(&self, path: &str, is_folder: bool) -> Option<bool> {
+        let found = self.patterns.matched(path, is_folder);
+        (!found.is_none()).then(|| found.is_ignore())
+    }
+}
+
+pub(crate) struct Ignored {
+    /// Rules from outside the root, strongest first, each with the root's path as they see it.
+    outer: Vec<(String, Rules)>,
+    inner: Mutex<FxHashMap<String, Arc<Rules>>>,
+    index: PathBuf,
+    /// The files that git tracks although a pattern matches them, and their folders.
+    tracked: OnceLock<(Observation<'static>, FxHashSet<String>)>,
+}
+
+impl Ignored {
+    pub(crate) fn discover() -> Self {
+        let root = env::current_dir().unwrap_or_default();
+        let mut outer = Vec::new();
+        let mut git_folder = PathBuf::from(".git");
+        if let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) {
+            let seen_from = |folder| {
+                root.strip_prefix(folder)
+                    .unwrap_or(&root)
+                    .to_string_lossy()
+                    .into_owned()
+            };
+            for folder in root
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| folder.starts_with(top))
+            {
+                outer.push((seen_from(folder), Rules::read(folder.join(IGNORE_FILE))));
+            }
+            git_folder = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
+            let common = follow(&git_folder, "commondir", "").unwrap_or_else(|| git_folder.clone());
+            let excludes = [Some(common.join("info/exclude")), gitconfig_excludes_path()];
+            outer.extend(
+                excludes
+                    .into_iter()
+                    .flatten()
+                    .map(|file| (seen_from(top), Rules::read(file))),
+            );
+        }
+        // A workspace in an ignored folder is no part of the repository around it.
+        let ignores_root = |(root, rules): &(String, Rules)| {
+            !root.is_empty()
+                && rules
+                    .patterns
+                    .matched_path_or_any_parents(root, true)
+                    .is_ignore()
+        };
+        if outer.iter().any(ignores_root) {
+            outer.clear();
+        }
+        Self {
+            outer,
+            inner: Mutex::default(),
+            index: git_folder.join("index"),
+            tracked: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn drop_from(
+        &self,
+        folder: &str,
+        entries: &mut Vec<Entry>,
+    ) -> Vec<Observation<'static>> {
+        if folder == ".." || beneath("", folder).is_none() {
+            return Vec::new();
+        }
+        let own = (!folder.is_empty()).then_some(folder);
+        let inner: Vec<_> = own
+            .into_iter()
+            .chain(ancestors(folder))
+            .chain([""])
+            .map(|folder| (folder, self.rules_in(folder)))
+            .collect();
+        let rules = || {
+            inner
+                .iter()
+                .map(|(_, rules)| &**rules)
+                .chain(self.outer.iter().map(|(_, rules)| rules))
+        };
+        let mut observations: Vec<_> = rules().map(|rules| rules.observation.clone()).collect();
+        if rules().all(|rules| rules.patterns.is_empty()) {
+            return observations;
+        }
+        let mut index = None;
+        entries.retain(|entry| {
+            let (path, is_folder) = (join(folder, &entry.name), entry.kind == EntryKind::Folder);
+            let verdict = |path: &str, is_folder| {
+                let within = inner
+                    .iter()
+                    .find_map(|(base, rules)| rules.ignores(beneath(base, path)?, is_folder));
+                within.or_else(|| {
+                    self.outer
+                        .iter()
+                        .find_map(|(root, rules)| rules.ignores(&join(root, path), is_folder))
+                })
+            };
+            // A wildcard gets into an ignored folder only for the sake of a tracked file there.
+            let entered_for_tracked = |folder: &str| {
+                verdict(folder, true) == Some(true) && self.tracked().1.contains(folder)
+            };
+            if verdict(&path, is_folder) != Some(true) && !ancestors(&path).any(entered_for_tracked)
+            {
+                return true;
+            }
+            let (observation, tracked) = self.tracked();
+            index = Some(observation);
+            tracked.contains(&path)
+        });
+        observations.extend(index.cloned());
+        observations
+    }
+
+    fn rules_in(&self, folder: &str) -> Arc<Rules> {
+        let mut inner = self.inner.lock();
+        inner
+            .entry(folder.to_owned())
+            .or_insert_with(|| Arc::new(Rules::read(join(folder, IGNORE_FILE))))
+            .clone()
+    }
+
+    fn tracked(&self) -> &(Observation<'static>, FxHashSet<String>) {
+        self.tracked.get_or_init(|| {
+            let index = Observation::of(self.index.to_string_lossy());
+            let mut git = Command::new("git");
+            git.args([
+                "ls-files",
+                "-z",
+                "--cached",
+                "--ignored",
+                "--exclude-standard",
+            ])
+            .stderr(Stdio::null());
+            let listed = self
+                .index
+                .exists()
+                .then(|| git.output().ok())
+                .flatten()
+                .map(|output| output.stdout);
+            let listed = String::from_utf8_lossy(listed.as_deref().unwrap_or_default());
+            let paths = listed
+                .split_terminator('\0')
+                .flat_map(|path| ancestors(path).chain([path]));
+            (index, paths.map(str::to_owned).collect())
+        })
+    }
+}
+
+/// The folder that one of git's pointer files names.
+fn follow(folder: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
+    Some(
+        folder.join(
+            fs::read_to_string(folder.join(file))
+                .ok()?
+                .strip_prefix(prefix)?
+                .trim(),
+        ),
+    )
+}

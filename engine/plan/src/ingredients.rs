@@ -1,0 +1,206 @@
+//! What a key is made of. The digest and the explanation of a change come from one list, so they
+//! cannot disagree.
+
+use crate::Sources;
+use graph_cache::{Digest, Hasher};
+use graph_kdl::{Recipe, Target};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::fmt;
+
+/// Raised when equal ingredients no longer mean an equal result.
+const KEY_VERSION: &str = "graph key 1";
+
+/// In the order in which a difference best explains a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum IngredientKind {
+    /// A source, by its path.
+    File,
+    /// A `let`.
+    Variable,
+    Environment,
+    /// A part of the declaration.
+    Setting,
+    /// A fact of the crate graph.
+    Crate,
+    /// An output of another target, by its path, or a whole target, by its label.
+    Dependency,
+    Tool,
+    /// A fact of this machine, or a file of it that a depfile lists.
+    System,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ingredient<'a> {
+    pub kind: IngredientKind,
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    pub digest: Digest,
+}
+
+impl fmt::Display for Ingredient<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match self.kind {
+            IngredientKind::Variable => write!(f, "the variable `{name}`"),
+            IngredientKind::Environment => write!(f, "the environment variable `{name}`"),
+            IngredientKind::Setting => write!(f, "its {name}"),
+            IngredientKind::Tool => write!(f, "the tool `{name}`"),
+            _ => f.write_str(name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ingredients<'a>(#[serde(borrow)] pub Vec<Ingredient<'a>>);
+
+impl<'a> Ingredients<'a> {
+    /// What the declaration and the crate graph give. The caller adds files and dependencies.
+    pub fn declared(target: &Target, sources: &Sources) -> Self {
+        // Named one by one, so that a new setting cannot be forgotten.
+        let Recipe {
+            body,
+            inputs,
+            excludes,
+            deps,
+            crates,
+            tools,
+            env,
+            pass_env,
+            secret_env,
+            outputs,
+            each,
+            depfile,
+            writable_inputs,
+            network,
+            unconfined,
+            timeout,
+            cache,
+            retries,
+            needs,
+        } = &target.recipe;
+        let mut all = Self::default();
+        let settings = [
+            (
+                "command",
+                Digest::of_value(&(KEY_VERSION, &target.label, target.kind, body)),
+            ),
+            (
+                "declared inputs",
+                Digest::of_value(&(
+                    inputs, excludes, deps, crates, tools, each, pass_env, secret_env,
+                )),
+            ),
+            ("declared outputs", Digest::of_value(&(outputs, depfile))),
+            (
+                "settings",
+                Digest::of_value(&(
+                    writable_inputs,
+                    network,
+                    unconfined,
+                    timeout,
+                    cache,
+                    retries,
+                    needs,
+                )),
+            ),
+        ];
+        for (name, digest) in settings {
+            all.add(IngredientKind::Setting, name, digest);
+        }
+        for (name, value) in env {
+            all.add(
+                IngredientKind::Environment,
+                name.clone(),
+                Digest::of_value(value),
+            );
+        }
+        for (name, words) in target
+            .recipe
+            .texts()
+            .into_iter()
+            .flat_map(|text| text.variables())
+        {
+            all.add(
+                IngredientKind::Variable,
+                name.to_owned(),
+                Digest::of_value(words),
+            );
+        }
+        for (name, digest) in &sources.facts {
+            all.add(IngredientKind::Crate, name.clone(), *digest);
+        }
+        all
+    }
+
+    pub fn add(&mut self, kind: IngredientKind, name: impl Into<Cow<'a, str>>, digest: Digest) {
+        self.0.push(Ingredient {
+            kind,
+            name: name.into(),
+            digest,
+        });
+    }
+
+    /// Sorts the list and drops repeats, so that the order of adding makes no difference.
+    pub fn settle(&mut self) {
+        self.0.sort();
+        self.0.dedup();
+    }
+
+    /// The digest of these ingredients on top of those that `base` stands for.
+    pub fn digest(&mut self, base: Digest) -> Digest {
+        self.settle();
+        let mut hasher = Hasher::default();
+        hasher.digest(&base);
+        for Ingredient { kind, name, digest } in &self.0 {
+            hasher.field([*kind as u8]).field(&**name).digest(digest);
+        }
+        hasher.finish()
+    }
+
+    /// What is new or different here, as sentences. `before` must be settled.
+    pub fn changes_from<'s>(&'s self, before: &'s Ingredients<'_>) -> impl Iterator<Item = String> {
+        self.0
+            .iter()
+            .filter(|now| {
+                before
+                    .0
+                    .binary_search_by(|then| then.order().cmp(&now.order()))
+                    .is_err()
+            })
+            .map(|now| {
+                format!(
+                    "{now} {}",
+                    if before.names(now) {
+                        "changed"
+                    } else {
+                        "was added"
+                    }
+                )
+            })
+    }
+
+    /// What `before` has and this settled list lacks, as sentences.
+    pub fn removals_from<'s>(
+        &'s self,
+        before: &'s Ingredients<'_>,
+    ) -> impl Iterator<Item = String> {
+        before
+            .0
+            .iter()
+            .filter(|then| !self.names(then))
+            .map(|then| format!("{then} was removed"))
+    }
+
+    fn names(&self, other: &Ingredient<'_>) -> bool {
+        self.0
+            .binary_search_by(|own| (own.kind, &*own.name).cmp(&(other.kind, &*other.name)))
+            .is_ok()
+    }
+}
+
+impl Ingredient<'_> {
+    fn order(&self) -> (IngredientKind, &str, &Digest) {
+        (self.kind, &self.name, &self.digest)
+    }
+}

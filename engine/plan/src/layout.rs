@@ -1,0 +1,95 @@
+//! Where things are in a workspace. Every path is relative to the root, which is the empty path.
+
+use graph_kdl::Hole;
+
+/// Marks the root, and declares the root package.
+pub const ROOT_FILE: &str = "graph.kdl";
+/// Holds the other packages.
+pub const TARGETS: &str = "targets";
+/// Holds all outputs.
+pub const OUT: &str = "graph-out";
+/// What `graph` keeps about one checkout.
+pub const STATE: &str = "graph-out/.graph";
+
+pub fn package_file(package: &str) -> String {
+    match package {
+        "" => ROOT_FILE.to_owned(),
+        _ => format!("{TARGETS}/{package}.kdl"),
+    }
+}
+
+/// The package and the name of `//package:name`.
+pub fn split_label(label: &str) -> (&str, &str) {
+    let label = label.trim_start_matches('/');
+    label.rsplit_once(':').unwrap_or((label, ""))
+}
+
+pub fn out_folder(label: &str) -> String {
+    match split_label(label) {
+        ("", name) => [OUT, "/", name].concat(),
+        (package, name) => [OUT, "/", package, "/", name].concat(),
+    }
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    match (folder, name) {
+        ("", only) | (only, "") => only.to_owned(),
+        ("/", _) => [folder, name].concat(),
+        _ => [folder, "/", name].concat(),
+    }
+}
+
+/// The folder and the name of a path.
+pub fn split(path: &str) -> (&str, &str) {
+    match path.rsplit_once('/') {
+        Some(("", name)) => ("/", name),
+        split => split.unwrap_or(("", path)),
+    }
+}
+
+/// The rest of `path`, if it lies beneath `folder`.
+pub fn beneath<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    match folder {
+        "" => (!path.starts_with('/') && !path.starts_with("../")).then_some(path),
+        "/" => path.strip_prefix('/'),
+        _ => path.strip_prefix(folder)?.strip_prefix('/'),
+    }
+}
+
+/// The folders above a path, innermost first, without the root.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/')
+        .map(|(at, _)| &path[..at])
+        .filter(|folder| !folder.is_empty())
+}
+
+/// Without `.`, doubled or trailing slashes, and `..` where it undoes a name.
+pub fn normalize(path: &str) -> String {
+    let mut names: Vec<&str> = Vec::new();
+    for name in path.split('/') {
+        match name {
+            "" | "." => {}
+            ".." if names.last().is_some_and(|last| *last != "..") => _ = names.pop(),
+            _ => names.push(name),
+        }
+    }
+    join(
+        if path.starts_with('/') { "/" } else { "" },
+        &names.join("/"),
+    )
+}
+
+/// The path as the system wants it: the root is `.`.
+pub fn on_disk(path: &str) -> &str {
+    if path.is_empty() { "." } else { path }
+}
+
+/// What `{{file}}`, `{{dir}}` or `{{stem}}` is for this file.
+pub fn file_part<'a>(hole: &Hole, file: &'a str) -> Option<&'a str> {
+    match hole {
+        Hole::File => Some(file),
+        Hole::Dir => Some(on_disk(split(file).0)),
+        Hole::Stem => std::path::Path::new(file).file_stem()?.to_str(),
+        _ => None,
+    }
+}

@@ -1,0 +1,53 @@
+//! The salsa database, started only when something has to be planned.
+
+use crate::gateway::Database;
+use crate::{Changes, PlanError, Tree, Workspace};
+use graph_cache::Ledger;
+use graph_kdl::Overrides;
+use parking_lot::Mutex;
+use std::sync::Arc;
+
+/// Kept alive, it plans again only what a change reaches.
+pub struct Planner {
+    pub(crate) tree: Arc<dyn Tree>,
+    pub(crate) overrides: Arc<Overrides>,
+    database: Mutex<Option<Database>>,
+}
+
+impl Planner {
+    pub fn new(tree: Arc<dyn Tree>, overrides: Overrides) -> Self {
+        Self {
+            tree,
+            overrides: Arc::new(overrides),
+            database: Mutex::new(None),
+        }
+    }
+
+    /// Reads the workspace's settings. Plans borrow from the ledger, and add to it.
+    pub fn open<'a>(&'a self, ledger: &'a Ledger) -> Result<Workspace<'a>, PlanError> {
+        Workspace::open(self, ledger)
+    }
+
+    /// Takes note of changes to the tree.
+    pub fn refresh(&mut self, changes: &Changes) {
+        self.tree.forget();
+        if let Some(database) = self.database.get_mut() {
+            database.refresh(Some(changes));
+        }
+    }
+
+    /// Points the gateway at another tree.
+    pub fn switch(&mut self, tree: Arc<dyn Tree>) {
+        self.tree = tree;
+        if let Some(database) = self.database.get_mut() {
+            database.tree = self.tree.clone();
+            database.refresh(None);
+        }
+    }
+
+    /// A handle for one thread.
+    pub(crate) fn database(&self) -> Database {
+        let start = || Database::new(self.tree.clone(), self.overrides.clone());
+        self.database.lock().get_or_insert_with(start).clone()
+    }
+}

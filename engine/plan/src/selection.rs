@@ -1,0 +1,129 @@
+//! From the patterns of a request to its targets.
+
+use crate::link::Linker;
+use crate::{Head, NodeId, Plan, PlanError};
+use graph_kdl::{Diagnostic, Kind, Pattern, Span};
+
+const MANUAL: &str = "manual";
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// With none, a build takes the workspace's `default`, and all else takes `//...`.
+    pub patterns: Vec<Pattern>,
+    pub purpose: Purpose,
+    /// If there are any, a target needs one of them.
+    pub tags: Vec<String>,
+    pub without_tags: Vec<String>,
+}
+
+/// Decides what a wildcard takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    /// Builds, fetches and groups.
+    Build,
+    /// Tests.
+    Test,
+    /// Both of those.
+    #[default]
+    Any,
+    /// Tasks and `manual` targets too.
+    Inspect,
+}
+
+impl Purpose {
+    pub(crate) fn takes(self, head: &Head<'_>, tags: &[String]) -> bool {
+        let held_back = head.tags.contains(&MANUAL) && !tags.iter().any(|tag| tag == MANUAL);
+        match (self, head.kind) {
+            (Self::Inspect, _) => true,
+            (_, Kind::Task) | (Self::Build, Kind::Test) => false,
+            (Self::Test, kind) => kind == Kind::Test && !held_back,
+            _ => !held_back,
+        }
+    }
+}
+
+impl Selection {
+    pub(crate) fn plan<'a>(&self, mut linker: Linker<'_, 'a>) -> Result<Plan<'a>, PlanError> {
+        let settings = &linker.workspace.settings;
+        let is_default = self.patterns.is_empty()
+            && self.purpose == Purpose::Build
+            && !settings.default.is_empty();
+        let patterns: Vec<Pattern> = match &self.patterns[..] {
+            [] if is_default => settings
+                .default
+                .iter()
+                .map(|pattern| pattern.value.clone())
+                .collect(),
+            [] => vec![Pattern::Beneath(String::new())],
+            given => given.to_vec(),
+        };
+        let (mut requested, mut named) = (Vec::new(), Vec::new());
+        for (position, pattern) in patterns.iter().enumerate() {
+            let found = match linker.find(pattern)? {
+                Ok(found) => found,
+                Err(mistake) if is_default => {
+                    let span: Span = linker
+                        .workspace
+                        .declared_settings()?
+                        .default
+                        .swap_remove(position)
+                        .span;
+                    return Err(Diagnostic { span, ..mistake }.into());
+                }
+                Err(mistake) => return Err(mistake.into()),
+            };
+            let is_named = matches!(pattern, Pattern::Exact(_) | Pattern::Name(_));
+            for node in found {
+                let head = &linker.heads[node];
+                if (is_named || self.purpose.takes(head, &self.tags))
+                    && (is_named && head.kind == Kind::Group || self.allows(head))
+                {
+                    requested.push(node);
+                    named.extend(is_named.then_some(head.label));
+                }
+            }
+        }
+        Ok(self.open_groups(linker.link(requested)?, &named))
+    }
+
+    fn allows(&self, head: &Head<'_>) -> bool {
+        let has_any = |tags: &[String]| tags.iter().any(|tag| head.tags.contains(&tag.as_str()));
+        (self.tags.is_empty() || has_any(&self.tags)) && !has_any(&self.without_tags)
+    }
+
+    /// A group must not bring in what the request leaves out, so such a group gives way to its
+    /// other members.
+    fn open_groups<'a>(&self, plan: Plan<'a>, named: &[&str]) -> Plan<'a> {
+        let mut requested: Vec<NodeId> = Vec::with_capacity(plan.requested.len());
+        let mut opened = false;
+        for &node in &plan.requested {
+            let group = &plan[node];
+            let members = if group.kind == Kind::Group {
+                plan.members(node)
+            } else {
+                Vec::new()
+            };
+            let stays = |&member: &NodeId| {
+                let head = &plan[member];
+                let tagged_out = self
+                    .without_tags
+                    .iter()
+                    .any(|tag| head.tags.contains(&tag.as_str()));
+                (named.contains(&group.label) || self.purpose.takes(head, &self.tags))
+                    && (self.allows(head) || self.allows(group) && !tagged_out)
+            };
+            if members.iter().all(stays) {
+                requested.push(node);
+            } else {
+                requested.extend(members.into_iter().filter(stays));
+                opened = true;
+            }
+        }
+        if !opened {
+            return plan;
+        }
+        requested.sort_unstable();
+        requested.dedup();
+        plan.narrowed(&requested)
+    }
+}

@@ -1,0 +1,295 @@
+//! Which files of the tree a target may read.
+
+use crate::body::{files_read, per_file_inputs, programs, source_inputs};
+use crate::gateway::{Db, Key};
+use crate::layout::{OUT, beneath, join, normalize, split};
+use crate::{EntryKind, Glob, GlobList, PlanError, crates, walk};
+use graph_cache::{Digest, FileKind};
+use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sources {
+    /// Keyed by content, and sorted.
+    pub files: Vec<Source>,
+    /// Readable, but keyed by meaning, through `facts`.
+    pub readable: Vec<String>,
+    pub facts: Vec<(String, Digest)>,
+    /// The local crates that it reaches.
+    pub crates: Vec<CrateFolder>,
+    /// Programs and variables that a console's run file names, and whether it asks for KVM.
+    pub tools: Vec<String>,
+    pub variables: Vec<String>,
+    pub kvm: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub path: String,
+    pub uses: Uses,
+}
+
+/// Why a file is a source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Uses {
+    /// Every action of the target may read it.
+    pub shared: bool,
+    /// It is part of `{{inputs}}`.
+    pub listed: bool,
+    /// Something other than a wildcard asks for it.
+    pub named: bool,
+    /// It has an action of its own.
+    pub each: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CrateFolder {
+    pub name: String,
+    pub folder: String,
+    /// The manifest of its workspace.
+    pub manifest: String,
+}
+
+impl Sources {
+    pub fn find(&self, path: &str) -> Option<usize> {
+        self.files
+            .binary_search_by(|file| file.path.as_str().cmp(path))
+            .ok()
+    }
+}
+
+/// A target as the key of a query.
+#[salsa::interned]
+pub(crate) struct Declared<'db> {
+    target: ByLabel,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ByLabel(pub Arc<Target>);
+
+impl Hash for ByLabel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.label.hash(state);
+    }
+}
+
+#[salsa::tracked]
+pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<Sources, PlanError> {
+    let target = declared.target(db);
+    let recipe = &target.0.recipe;
+    let excludes = GlobList::new(&recipe.excludes)?;
+    let mut search = Search {
+        db,
+        recipe,
+        excludes,
+        files: BTreeMap::new(),
+        mistakes: Vec::new(),
+    };
+    search.declared();
+    let reached = crates::inputs(db, &target.0)?;
+    for path in reached.files {
+        search.add(path, IMPLIED);
+    }
+    let mut sources = Sources {
+        readable: reached.readable,
+        facts: reached.facts,
+        crates: reached.crates,
+        ..Sources::default()
+    };
+    search.excludes = GlobList::default();
+    search.implied(&mut sources)?;
+    PlanError::collect(search.mistakes.into_iter().map(Err::<(), _>))?;
+    sources.files = search
+        .files
+        .into_iter()
+        .map(|(path, uses)| Source { path, uses })
+        .collect();
+    Ok(sources)
+}
+
+const NO_USE: Uses = Uses {
+    shared: false,
+    listed: false,
+    named: false,
+    each: false,
+};
+const IMPLIED: Uses = Uses {
+    shared: true,
+    named: true,
+    ..NO_USE
+};
+
+struct Search<'a> {
+    db: &'a dyn Db,
+    recipe: &'a Recipe,
+    excludes: GlobList,
+    files: BTreeMap<String, Uses>,
+    mistakes: Vec<PlanError>,
+}
+
+impl Search<'_> {
+    /// `each` and `inputs`.
+    fn declared(&mut self) {
+        let mut each = None;
+        if let Some(Files::Sources(text)) = &self.recipe.each {
+            self.glob(
+                &text.string(&|_| Vec::new()),
+                &text.span,
+                Uses {
+                    each: true,
+                    ..NO_USE
+                },
+            );
+            each = Some(self.files.keys().cloned().collect::<Vec<_>>());
+        }
+        for text in source_inputs(self.recipe).filter(|text| text.holes().is_empty()) {
+            for pattern in text.words(&|_| Vec::new()) {
+                self.glob(
+                    &pattern,
+                    &text.span,
+                    Uses {
+                        shared: true,
+                        listed: true,
+                        ..NO_USE
+                    },
+                );
+            }
+        }
+        for text in per_file_inputs(self.recipe) {
+            if let Some(each) = &each {
+                for file in each {
+                    self.glob(&Glob::for_file(text, file), &text.span, NO_USE);
+                }
+            } else {
+                // The files of this `each` are outputs, so any name may turn up.
+                let anything =
+                    |hole: &Hole| vec![if *hole == Hole::Stem { "*" } else { "**" }.to_owned()];
+                self.glob(&text.string(&anything), &text.span, NO_USE);
+            }
+        }
+    }
+
+    /// The files that the body names: its programs, standard input, images and run files.
+    fn implied(&mut self, sources: &mut Sources) -> Result<(), PlanError> {
+        for (program, span) in programs(self.recipe) {
+            if program.contains('/') && !program.starts_with('/') {
+                self.literal(&program, span, IMPLIED);
+            }
+        }
+        for text in files_read(self.recipe) {
+            text.plain()
+                .inspect(|path| self.literal(path, &text.span, IMPLIED));
+        }
+        let Body::Console(session) = &self.recipe.body else {
+            return Ok(());
+        };
+        for config in session.configs() {
+            let Some(path) = config.plain() else { continue };
+            let Some(bytes) = self.db.file(&normalize(&path))? else {
+                continue;
+            };
+            let needs = graph_console::config_needs(&path, &bytes)?;
+            needs
+                .files
+                .iter()
+                .for_each(|file| self.literal(file, &config.span, IMPLIED));
+            sources.tools.extend(needs.programs);
+            sources.variables.extend(needs.variables);
+            sources.kvm |= needs.kvm;
+        }
+        Ok(())
+    }
+
+    fn glob(&mut self, pattern: &str, span: &Span, uses: Uses) {
+        match Glob::new(pattern, span) {
+            Ok(glob) if glob.is_literal() || is_output(glob.base()) => {
+                self.literal(pattern, span, uses)
+            }
+            Ok(_) => self.walk(pattern, span, uses),
+            Err(mistake) => self.mistakes.push(mistake.into()),
+        }
+    }
+
+    fn literal(&mut self, path: &str, span: &Span, uses: Uses) {
+        let path = normalize(path);
+        let is_placed = |at: &String| path == *at || beneath(at, &path).is_some();
+        if uses == IMPLIED
+            && self
+                .recipe
+                .inputs
+                .iter()
+                .filter_map(|input| input.at.as_ref())
+                .any(is_placed)
+        {
+            return;
+        }
+        if is_output(&path) {
+            let mistake = Diagnostic::new(format!("`{path}` is an output, not a source"), span);
+            return self.mistakes.push(
+                mistake
+                    .help("name it through its target, as in `{{//package:name/file}}`")
+                    .into(),
+            );
+        }
+        match self.db.kind(&path) {
+            FileKind::File => self.add(
+                path,
+                Uses {
+                    named: true,
+                    ..uses
+                },
+            ),
+            FileKind::Folder => self.walk(&join(&Glob::escape(&path), "**"), span, uses),
+            // Such as `/dev/null`, whose content no key can hold.
+            FileKind::Other if path.starts_with("/dev/") => {}
+            FileKind::Absent | FileKind::Other => {
+                self.mistakes.push(self.missing(&path, span).into())
+            }
+        }
+    }
+
+    fn missing(&self, path: &str, span: &Span) -> Diagnostic {
+        let (folder, name) = split(path);
+        let entries = self.db.folder(folder).unwrap_or_default();
+        let files = entries
+            .iter()
+            .filter(|entry| entry.kind != EntryKind::Unnameable);
+        Diagnostic::new(format!("there is no file `{path}`"), span)
+            .help("paths are relative to the workspace's root")
+            .suggest(name, files.map(|entry| &entry.name))
+    }
+
+    fn walk(&mut self, pattern: &str, span: &Span, uses: Uses) {
+        match walk::matching(self.db, Key::new(self.db, pattern)) {
+            Ok(paths) => paths.iter().for_each(|path| self.add(path.clone(), uses)),
+            Err(PlanError::Invalid(mistakes)) => {
+                let placed = mistakes.iter().map(|mistake| {
+                    Diagnostic {
+                        span: span.clone(),
+                        ..mistake.clone()
+                    }
+                    .into()
+                });
+                self.mistakes.extend(placed);
+            }
+            Err(error) => self.mistakes.push(error.clone()),
+        }
+    }
+
+    fn add(&mut self, path: String, new: Uses) {
+        if !self.excludes.covers(&path) {
+            let uses = self.files.entry(path).or_default();
+            uses.shared |= new.shared;
+            uses.listed |= new.listed;
+            uses.named |= new.named;
+            uses.each |= new.each;
+        }
+    }
+}
+
+fn is_output(path: &str) -> bool {
+    path == OUT || beneath(OUT, path).is_some()
+}

@@ -1,0 +1,44 @@
+//! The files that a plan is made from: the working tree, or a commit.
+
+use graph_cache::{FileKind, Observation};
+use std::io;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub name: String,
+    pub kind: EntryKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EntryKind {
+    File,
+    Folder,
+    Symlink,
+    /// Its real name is not UTF-8.
+    Unnameable,
+}
+
+/// Paths are relative to the root, which is the empty path, or absolute.
+pub trait Tree: Send + Sync {
+    /// `None` if there is no such file. Follows symlinks.
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;
+
+    /// Sorted by name, and empty if there is no such folder.
+    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>>;
+
+    /// Follows symlinks.
+    fn kind(&self, path: &str) -> FileKind;
+
+    /// Whether these are the files on disk, so that their stamps speak for them.
+    fn is_disk(&self) -> bool {
+        false
+    }
+
+    /// Drops the entries that git ignores, and returns the files that decided it.
+    fn drop_ignored(&self, _folder: &str, _entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+        Vec::new()
+    }
+
+    /// Forgets whatever it has read.
+    fn forget(&self) {}
+}

@@ -1,0 +1,36 @@
+//! Finding the files that a glob matches.
+
+use crate::gateway::{Db, Key};
+use crate::layout::join;
+use crate::{EntryKind, Glob, PlanError};
+use graph_kdl::{Diagnostic, Span};
+
+/// The files and symlinks that a valid glob matches, or that lie beneath a literal folder.
+/// As in git, a wildcard does not go through a symlink.
+#[salsa::tracked]
+pub(crate) fn matching<'db>(db: &'db dyn Db, pattern: Key<'db>) -> Result<Vec<String>, PlanError> {
+    let pattern = pattern.text(db);
+    let glob = Glob::new(pattern, &Span::default())?;
+    let mut found = Vec::new();
+    let mut folders = vec![(glob.base().to_owned(), 0)];
+    while let Some((folder, depth)) = folders.pop() {
+        for entry in db.folder(&folder)?.iter() {
+            let path = join(&folder, &entry.name);
+            match entry.kind {
+                EntryKind::Folder if glob.may_enter(&entry.name, depth) => {
+                    folders.push((path, depth + 1))
+                }
+                EntryKind::File | EntryKind::Symlink if glob.matches(&path) => found.push(path),
+                EntryKind::Unnameable if glob.matches(&path) => {
+                    let message = format!("`{pattern}` matches `{path}`, whose name is not UTF-8");
+                    return Err(Diagnostic::new(message, &Span::default())
+                        .help("rename it, or have git ignore it")
+                        .into());
+                }
+                _ => {}
+            }
+        }
+    }
+    found.sort_unstable();
+    Ok(found)
+}

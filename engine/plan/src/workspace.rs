@@ -1,0 +1,209 @@
+//! Answers about a workspace: from the ledger where its stamps hold, and else from salsa.
+
+use crate::gateway::{Database, Key, Seen};
+use crate::layout::{ROOT_FILE, TARGETS, join, split_label};
+use crate::link::Linker;
+use crate::packages::{self, AsHeads, SavedPackage};
+use crate::sources::{self, ByLabel, Declared};
+use crate::{EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Tree};
+use graph_cache::{Digest, FileKind, Ledger, Name, Observation, Stamps, parallel};
+use graph_kdl::{Root, Settings, Target};
+use serde::{Deserialize, Serialize};
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+pub struct Workspace<'a> {
+    pub(crate) planner: &'a Planner,
+    pub(crate) ledger: &'a Ledger,
+    /// Without places. [`Self::declared_settings`] has them.
+    pub settings: Settings,
+    /// The digest of all that `graph.kdl` gives to other packages.
+    shared: Digest,
+}
+
+/// A target's sources, and the stamps that vouch for that list together with the files' own kinds.
+pub struct Planned {
+    pub sources: Sources,
+    pub seen: Stamps,
+}
+
+pub(crate) type LoadedPackage<'a> = Option<SavedPackage<&'a str, Vec<Head<'a>>>>;
+
+impl<'a> Workspace<'a> {
+    pub(crate) fn open(planner: &'a Planner, ledger: &'a Ledger) -> Result<Self, PlanError> {
+        let mut workspace = Self {
+            planner,
+            ledger,
+            settings: Settings::default(),
+            shared: Digest::default(),
+        };
+        let (name, context) = (("root", ""), Digest::of_value(&*planner.overrides));
+        (workspace.settings, workspace.shared) = match workspace.recall(name, context) {
+            Some(saved) => saved,
+            None => {
+                let db = planner.database();
+                let root: &Root = packages::root(&db).as_ref().map_err(Clone::clone)?;
+                let settings = &root.settings;
+                let shared =
+                    Digest::of_value(&(root.shared(), &settings.crates, settings.no_crate_targets));
+                let seen = db.observations(packages::root::accumulated::<Seen>(&db), |_| false);
+                workspace.remember(name, context, seen, &(settings, shared))
+            }
+        };
+        Ok(workspace)
+    }
+
+    pub fn tree(&self) -> &dyn Tree {
+        &*self.planner.tree
+    }
+
+    /// The chosen targets and all that they depend on.
+    pub fn plan(&self, selection: &Selection) -> Result<Plan<'a>, PlanError> {
+        selection.plan(Linker::new(self)?)
+    }
+
+    /// The files that each of these targets may read.
+    pub fn sources(&self, heads: &[&Head<'_>]) -> Result<Vec<Planned>, PlanError> {
+        self.check_folders_are_free(heads)?;
+        let plan = |db: &mut Database, head: &&Head<'_>| {
+            // Saved targets have no places, so a mistake is found again in the declared one.
+            let again = |_| self.sources_of(db, self.declared(head.label)?);
+            self.sources_of(db, head.target()).or_else(again)
+        };
+        PlanError::collect(parallel::map_with(
+            heads,
+            16,
+            || self.planner.database(),
+            plan,
+        ))
+    }
+
+    fn sources_of(&self, db: &Database, target: Target) -> Result<Planned, PlanError> {
+        let target = Declared::new(db, ByLabel(Arc::new(target)));
+        let sources = sources::sources(db, target).clone()?;
+        let seen = sources::sources::accumulated::<Seen>(db, target);
+        let seen = db.observations(seen, |path| sources.find(path).is_some());
+        Ok(Planned {
+            seen: seen.iter().map(|seen| (&*seen.path, seen.stamp)).collect(),
+            sources,
+        })
+    }
+
+    /// Loads the packages whose outputs would lie in these targets' folders, which is an error.
+    fn check_folders_are_free(&self, heads: &[&Head<'_>]) -> Result<(), PlanError> {
+        for head in heads.iter().filter(|head| head.has_outputs) {
+            let package = join(head.package(), head.name());
+            let path = join(TARGETS, &package);
+            if self.tree().kind(&path) == FileKind::Folder
+                || self.tree().kind(&(path + ".kdl")) == FileKind::File
+            {
+                let mut linker = Linker::new(self)?;
+                linker.load(
+                    self.declared_packages(&package)?
+                        .iter()
+                        .map(String::as_str)
+                        .chain([head.package()]),
+                )?;
+                linker.check_folders()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A target of the plan as it is written, with its places.
+    pub fn declared(&self, label: &str) -> Result<Target, PlanError> {
+        let ((package, name), db) = (split_label(label), self.planner.database());
+        let package = packages::package(&db, Key::new(&db, package))
+            .as_ref()
+            .map_err(Clone::clone)?;
+        let targets = package.as_ref().map_or(&[][..], |package| &package.targets);
+        let found = targets.binary_search_by(|target| target.label.name.as_str().cmp(name));
+        let gone =
+            |_| PlanError::Surroundings(format!("{label} was removed while it was being planned"));
+        Ok(targets[found.map_err(gone)?].clone())
+    }
+
+    /// The settings with their places.
+    pub fn declared_settings(&self) -> Result<Settings, PlanError> {
+        Ok(packages::root(&self.planner.database())
+            .as_ref()
+            .map_err(Clone::clone)?
+            .settings
+            .clone())
+    }
+
+    /// The packages that have a target file, from `prefix` down, in order.
+    pub fn declared_packages(&self, prefix: &str) -> Result<Vec<String>, PlanError> {
+        let has_file = self.tree().kind(&crate::layout::package_file(prefix)) == FileKind::File;
+        let mut packages = Vec::from_iter(has_file.then(|| prefix.to_owned()));
+        let mut folders = vec![prefix.to_owned()];
+        while let Some(folder) = folders.pop() {
+            let path = join(TARGETS, &folder);
+            let unreadable =
+                |error| PlanError::Surroundings(format!("cannot read `{path}`: {error}"));
+            for entry in self.tree().entries(&path).map_err(unreadable)? {
+                match (entry.kind, entry.name.strip_suffix(".kdl")) {
+                    _ if entry.name.starts_with('.') => {}
+                    (EntryKind::Folder, _) => folders.push(join(&folder, &entry.name)),
+                    (_, Some(name)) => packages.push(join(&folder, name)),
+                    _ => {}
+                }
+            }
+        }
+        packages.sort_unstable();
+        Ok(packages)
+    }
+
+    pub(crate) fn packages(&self, names: &[&str]) -> Result<Vec<LoadedPackage<'a>>, PlanError> {
+        let database = || LazyCell::new(|| self.planner.database());
+        PlanError::collect(parallel::map_with(names, 32, database, |db, name| {
+            self.recall(("package", name), self.shared)
+                .map_or_else(|| self.plan_package(db, name), Ok)
+        }))
+    }
+
+    fn plan_package(&self, db: &Database, name: &str) -> Result<LoadedPackage<'a>, PlanError> {
+        let package = packages::package(db, Key::new(db, name))
+            .as_ref()
+            .map_err(Clone::clone)?;
+        let settings = Digest::of_value(&self.settings.crates);
+        let saved = package.as_ref().map(|package| SavedPackage {
+            variables: package.variables.iter().collect(),
+            heads: AsHeads {
+                targets: &package.targets,
+                settings,
+            },
+        });
+        let mut seen = db.observations(
+            packages::package::accumulated::<Seen>(db, Key::new(db, name)),
+            |_| false,
+        );
+        // `shared` stands for what another package takes from the root's file.
+        seen.retain(|seen| name.is_empty() || seen.path != ROOT_FILE);
+        Ok(self.remember(("package", name), self.shared, seen, &saved))
+    }
+
+    pub(crate) fn recall<T: Serialize + Deserialize<'a>>(
+        &self,
+        name: Name<'_>,
+        context: Digest,
+    ) -> Option<T> {
+        self.tree()
+            .is_disk()
+            .then(|| self.ledger.recall(name, context))?
+    }
+
+    pub(crate) fn remember<T: Deserialize<'a>>(
+        &self,
+        name: Name<'_>,
+        context: Digest,
+        seen: Vec<Observation<'_>>,
+        value: &impl Serialize,
+    ) -> T {
+        if self.tree().is_disk() {
+            self.ledger.remember(name, context, seen, value)
+        } else {
+            self.ledger.lend(value)
+        }
+    }
+}
