@@ -6,6 +6,7 @@ use crate::{Digest, hash_file};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use tempfile::NamedTempFile;
 
@@ -172,4 +173,18 @@ impl Store {
         file.rewind()?;
         Ok(Box::new(file))
     }
+}
+
+/// Makes `to` a private, writable copy of `from`: a reflink if possible, and else a sparse copy.
+pub fn copy_file(from: &Path, to: &Path) -> io::Result<File> {
+    let from = File::open(from)?;
+    let mode = from.metadata()?.permissions().mode() & 0o100;
+    let to = File::options()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .mode(if mode == 0 { 0o644 } else { 0o755 })
+        .open(to)?;
+    copy(&from, &to)?;
+    Ok(to)
 }

@@ -15,7 +15,7 @@ mod seal;
 #[cfg(test)]
 mod tests;
 
-pub use blob::BlobWriter;
+pub use blob::{BlobWriter, copy_file};
 pub use capture::{CaptureError, Captured, capture};
 pub use collect::{Collected, Stats, Verified};
 pub use entry::{Blob, Content, Entry, Output};
