@@ -1,4 +1,5 @@
 //! Compares ways of choosing a board, in a simulated lab of uneven and failing boards.
+//! A job that fails joins the queue again, as it would when someone presses "re-run".
 //!
 //! `cargo run -p graph-resources --example simulate` prints the table in `docs/boards.md`. The
 //! policy called "ranked" is the real [`rank`], fed by real [`Record`](graph_resources::Record)s.
@@ -6,6 +7,7 @@
 use fastrand::Rng;
 use graph_kdl::resources::{Resource, Weights};
 use graph_resources::{History, Verdict, rank};
+use std::collections::VecDeque;
 
 const SEEDS: u64 = 20;
 const JOBS: usize = 2000;
@@ -46,7 +48,7 @@ struct Run {
 }
 
 fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
-    // Every policy meets the same boards in the same order, and the same jobs.
+    // Every policy meets the same boards in the same order, and the same arrivals.
     let (mut world, mut chance) = (Rng::with_seed(seed), Rng::with_seed(!seed));
     let mut reliability = RELIABILITY;
     world.shuffle(&mut reliability);
@@ -54,10 +56,15 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
     let boards: Vec<_> = (0..count).map(|it| Resource::new(it.to_string())).collect();
     let mut running: Vec<Option<Run>> = boards.iter().map(|_| None).collect();
     let (mut history, mut busy) = (History::default(), vec![0.0; count]);
-    let (mut arrival, mut now, mut passes, mut waited) = (0.0, 0.0_f64, 0.0, 0.0);
+    let (mut clock, mut now, mut runs, mut waited) = (0.0, 0.0_f64, 0.0, 0.0);
+    let arrive = |_| {
+        clock -= (1.0 - world.f64()).ln() * JOB_SECONDS / (load * count as f64);
+        clock
+    };
+    let mut pending: VecDeque<f64> = (0..JOBS).map(arrive).collect();
+    let middle = pending[JOBS / 2];
 
-    for job in 0..JOBS {
-        arrival -= (1.0 - world.f64()).ln() * JOB_SECONDS / (load * count as f64);
+    while let Some(arrival) = pending.pop_front() {
         let ends = running
             .iter()
             .map(|run| run.as_ref().map_or(0.0, |it| it.ends));
@@ -79,7 +86,7 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
             }
         };
         let (early, late) = reliability[chosen];
-        let passed = world.f64() < if job < JOBS / 2 { early } else { late };
+        let passed = world.f64() < if now < middle { early } else { late };
         let seconds = JOB_SECONDS * (0.5 + world.f64());
         running[chosen] = Some(Run {
             ends: now + seconds,
@@ -91,7 +98,11 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
             },
         });
         busy[chosen] += seconds;
-        passes += f64::from(passed);
+        runs += 1.0;
+        if !passed {
+            let again = now + seconds;
+            pending.insert(pending.partition_point(|&it| it < again), again);
+        }
         waited += now - arrival;
     }
 
@@ -99,7 +110,7 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
     let mean = total / count as f64;
     let variance = busy.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / count as f64;
     Outcome {
-        passed: passes / JOBS as f64,
+        passed: JOBS as f64 / runs,
         busiest: busy.iter().copied().fold(0.0, f64::max) / total,
         spread: variance.sqrt() / mean,
         mean_wait: waited / JOBS as f64,
@@ -109,7 +120,7 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
 fn main() {
     println!("| Load | Choice | Runs that pass | Spread of wear | Busiest board | Mean wait |");
     println!("|---|---|---|---|---|---|");
-    for load in [0.25, 0.5, 0.85] {
+    for load in [0.25, 0.5, 0.75] {
         for (name, policy) in [
             ("first free", Policy::FirstFree),
             ("random", Policy::Random),

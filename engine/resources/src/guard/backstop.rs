@@ -1,11 +1,11 @@
 //! What stands behind a guardian that is killed: a sweeper that shares its locks, ends its
 //! processes and runs `release` in its place.
 
-use super::hook;
+use super::hook::Call;
 use super::protocol::Request;
 use crate::LockFolder;
 use crate::locks::seat::resource_of;
-use graph_process::{Cancel, Scratch, Slot, sweep_main};
+use graph_process::{Scratch, Slot, sweep_main};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -48,13 +48,13 @@ pub(super) fn main(args: &[String]) -> io::Result<ExitCode> {
     Ok(status)
 }
 
-/// Runs `release` for each seat, last first, and returns what went wrong. Nothing cancels it.
+/// Runs `release` for each seat, last first, and returns what went wrong.
 pub(super) fn release(request: &Request, seats: &[&str], slot: &mut Slot) -> Vec<String> {
     let problems = seats.iter().rev().filter_map(|seat| {
-        let name = resource_of(seat);
-        let release = request.lab.resource(name)?.release.as_ref()?;
-        let problem = hook::run(release, name, &request.root, slot, &Cancel::new()).err()?;
-        Some(format!("the `release` of {name} {problem}"))
+        let (board, root) = (resource_of(seat), &request.root);
+        let hook = request.lab.resource(board)?.release.as_ref()?;
+        let problem = Call { hook, board, root }.release(slot).err()?;
+        Some(format!("the `release` of {board} {problem}"))
     });
     problems.collect()
 }

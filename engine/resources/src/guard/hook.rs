@@ -1,57 +1,98 @@
-//! Runs a board's `reset` or `release`.
+//! Runs a board's `reset` or `release`: unconfined, with the caller's environment.
+//!
+//! An error says what became of the command, and completes "its `reset` …".
 
+use super::lasting::{self, Attachment};
 use graph_kdl::resources::Hook;
-use graph_process::{Cancel, Command, Exit, Limits, Slot};
+use graph_process::{Cancel, Command, Exit, Limits, Scratch, Slot, Sweeper};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Instant;
 
 /// The end of a command's output is what explains its failure.
 const KEPT_BYTES: usize = 2048;
 
-/// Runs it unconfined, with the caller's environment. An error completes "its `reset` …".
-pub(super) fn run(
-    hook: &Hook,
-    board: &str,
-    root: &Path,
-    slot: &mut Slot,
-    cancel: &Cancel,
-) -> Result<(), String> {
-    let inherited = std::env::vars_os().filter_map(|(name, value)| {
-        let name = name
-            .into_string()
-            .ok()
-            .filter(|name| name != "GRAPH_RESOURCE");
-        Some((name?, value.into_string().ok()?))
-    });
-    // The shell only searches `PATH`: the words stay arguments.
-    let search = ["sh", "-c", "exec \"$@\"", "sh"].map(String::from);
-    let command = Command {
-        program: "/bin/sh".into(),
-        args: [&search[..], &hook.argv].concat(),
-        env: (inherited.chain([("GRAPH_RESOURCE".into(), board.into())])).collect(),
-        cwd: Some(root.to_owned()),
-        ..Command::default()
-    };
-    let limits = Limits {
-        deadline: Some(Instant::now() + hook.timeout),
-        cancel,
-        jobs: None,
-    };
-    let mut output = Vec::new();
-    let exit = slot.run(&command, None, limits, &mut |bytes| {
-        output.extend_from_slice(bytes);
-        output.drain(..output.len().saturating_sub(KEPT_BYTES));
-    });
-    let mut problem = match exit {
-        Ok(Exit::Code(0)) => return Ok(()),
-        Ok(Exit::Code(code)) => format!("exited with {code}"),
-        Ok(Exit::Signal(signal)) => format!("was ended by signal {signal}"),
-        Ok(Exit::TimedOut) => format!("took over {}", humantime::format_duration(hook.timeout)),
-        Ok(Exit::Cancelled) => "was cancelled".into(),
-        Ok(Exit::NotStarted(error)) | Err(error) => format!("could not start: {error}"),
-    };
-    for line in String::from_utf8_lossy(&output).lines() {
-        problem += &format!("\n  {line}");
+/// One board's command.
+pub(super) struct Call<'a> {
+    pub hook: &'a Hook,
+    pub board: &'a str,
+    pub root: &'a Path,
+}
+
+impl Call<'_> {
+    /// What it leaves running, such as a serial server, lasts as long as the hold.
+    pub(super) fn reset(
+        &self,
+        scratch: &Scratch,
+        sweeper: &Sweeper,
+        cancel: &Cancel,
+    ) -> Result<(), String> {
+        let mut output = Vec::new();
+        let mut run = || {
+            let path = scratch.path().join(format!("{}.reset", self.board));
+            let log = Attachment::Log(File::create(&path)?);
+            let exit = lasting::run(self.command(), log, sweeper, self.limits(cancel))?;
+            let log = File::open(path)?;
+            let length = log.metadata()?.len();
+            output.resize(KEPT_BYTES.min(length as usize), 0);
+            let start = length - output.len() as u64;
+            log.read_exact_at(&mut output, start).map(|()| exit)
+        };
+        self.judge(run(), &output)
     }
-    Err(problem)
+
+    /// Nothing cancels it, and nothing that it starts outlives it.
+    pub(super) fn release(&self, slot: &mut Slot) -> Result<(), String> {
+        let (mut output, never) = (Vec::new(), Cancel::new());
+        let exit = slot.run(&self.command(), None, self.limits(&never), &mut |bytes| {
+            output.extend_from_slice(bytes);
+            output.drain(..output.len().saturating_sub(KEPT_BYTES));
+        });
+        self.judge(exit, &output)
+    }
+
+    fn command(&self) -> Command {
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            let name = name
+                .into_string()
+                .ok()
+                .filter(|name| name != "GRAPH_RESOURCE");
+            Some((name?, value.into_string().ok()?))
+        });
+        // The shell only searches `PATH`: the words stay arguments.
+        let search = ["sh", "-c", "exec \"$@\"", "sh"].map(String::from);
+        Command {
+            program: "/bin/sh".into(),
+            args: [&search[..], &self.hook.argv].concat(),
+            env: (inherited.chain([("GRAPH_RESOURCE".into(), self.board.into())])).collect(),
+            cwd: Some(self.root.to_owned()),
+            ..Command::default()
+        }
+    }
+
+    fn limits<'a>(&self, cancel: &'a Cancel) -> Limits<'a> {
+        Limits {
+            deadline: Some(Instant::now() + self.hook.timeout),
+            cancel,
+            jobs: None,
+        }
+    }
+
+    fn judge(&self, exit: io::Result<Exit>, output: &[u8]) -> Result<(), String> {
+        let timeout = humantime::format_duration(self.hook.timeout);
+        let mut problem = match exit {
+            Ok(Exit::Code(0)) => return Ok(()),
+            Ok(Exit::Code(code)) => format!("exited with {code}"),
+            Ok(Exit::Signal(signal)) => format!("was ended by signal {signal}"),
+            Ok(Exit::TimedOut) => format!("took over {timeout}"),
+            Ok(Exit::Cancelled) => "was cancelled".into(),
+            Ok(Exit::NotStarted(error)) | Err(error) => format!("could not start: {error}"),
+        };
+        for line in String::from_utf8_lossy(output).lines() {
+            problem += &format!("\n  {line}");
+        }
+        Err(problem)
+    }
 }

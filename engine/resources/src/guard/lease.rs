@@ -1,7 +1,9 @@
 //! The time from taking boards to freeing them.
 
+use super::backstop;
+use super::hook::Call;
+use super::lasting::{self, Attachment};
 use super::protocol::{Process, Request};
-use super::{backstop, hook, terminal};
 use crate::locks::folder::Locked;
 use crate::locks::lender::{HELD, Lenders};
 use crate::locks::seat::{Seat, resource_of};
@@ -16,7 +18,7 @@ use std::path::Path;
 use std::time::Instant;
 
 /// A board whose `reset` fails this many times in a row is set aside.
-const RESET_ATTEMPTS: u32 = 3;
+const RESET_ATTEMPTS: usize = 3;
 
 /// What a guardian has from start to end.
 pub(super) struct Post<'a> {
@@ -102,29 +104,34 @@ impl<'a> Lease<'a> {
     }
 
     /// Fails with the first board that is not ready. One that keeps failing is set aside.
-    pub(super) fn reset(&mut self) -> Result<(), &'a Resource> {
-        let Post {
-            request, cancel, ..
-        } = self.post;
-        for board in self.boards().into_iter().filter(|_| !request.as_is) {
-            let (name, Some(reset)) = (&board.name, &board.reset) else {
-                continue;
-            };
-            for attempt in 1.. {
-                let Err(problem) = hook::run(reset, name, &request.root, &mut self.slot, cancel)
-                else {
-                    break;
-                };
-                if cancel.is_cancelled() {
-                    return Err(board);
-                }
-                if attempt == RESET_ATTEMPTS {
-                    self.record(name, |record| record.set_aside(now()));
-                    (self.post.warn)(format!(
-                        "{name} is set aside: its `reset` failed {attempt} times, and last {problem}"
-                    ));
-                    return Err(board);
-                }
+    pub(super) fn reset(&self) -> Result<(), &'a Resource> {
+        let mut failed = Vec::new();
+        while let Err((board, problem)) = self.reset_each() {
+            if self.post.cancel.is_cancelled() {
+                return Err(board);
+            }
+            failed.push(board);
+            if failed.iter().filter(|it| **it == board).count() == RESET_ATTEMPTS {
+                let name = &board.name;
+                self.record(name, |record| record.set_aside(now()));
+                (self.post.warn)(format!(
+                    "{name} is set aside after {RESET_ATTEMPTS} tries: its `reset` {problem}"
+                ));
+                return Err(board);
+            }
+            self.sweeper.kill_other_descendants();
+        }
+        Ok(())
+    }
+
+    fn reset_each(&self) -> Result<(), (&'a Resource, String)> {
+        let Post { request, .. } = self.post;
+        for resource in self.boards().into_iter().filter(|_| !request.as_is) {
+            if let Some(hook) = &resource.reset {
+                let (board, root) = (&resource.name, &request.root);
+                Call { hook, board, root }
+                    .reset(self.post.scratch, &self.sweeper, self.post.cancel)
+                    .map_err(|problem| (resource, problem))?;
             }
         }
         Ok(())
@@ -156,7 +163,8 @@ impl<'a> Lease<'a> {
             stdout: (process.stdout.map(|it| named(&it, File::create(&it)))).transpose()?,
         };
         if request.on_terminal {
-            return terminal::run(command, self.post.group, &self.sweeper, limits);
+            let terminal = Attachment::Terminal(self.post.group);
+            return lasting::run(command, terminal, &self.sweeper, limits);
         }
         let confinement = process.confined.map(|mut confined| {
             let paths = self.boards().into_iter().flat_map(|board| &board.paths);

@@ -7,9 +7,9 @@
 mod backstop;
 pub(crate) mod client;
 mod hook;
+mod lasting;
 mod lease;
 pub(crate) mod protocol;
-mod terminal;
 mod wait;
 
 use crate::locks::lender::Lenders;
@@ -102,7 +102,7 @@ fn acquire<'a>(post: &'a Post, report: &dyn Fn(Report)) -> Result<Lease<'a>, Err
     let tell = |wait| report(Report::Notice(Notice::Waiting(wait)));
     loop {
         let seated = waiting.until_seated(post.cancel, &tell, |seats| post.move_in(seats))?;
-        let mut lease = Lease::begin(post, seated)?;
+        let lease = Lease::begin(post, seated)?;
         let Err(broken) = lease.reset() else {
             return Ok(lease);
         };

@@ -1,12 +1,14 @@
-//! Runs a task, or a person's command, on the caller's terminal.
+//! Runs a command whose background processes may last until the boards are given back.
 
 use graph_process::{Command, Exit, Limits, Sweeper};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, wait};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 /// How long a command has between SIGTERM and SIGKILL.
@@ -14,10 +16,18 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long an orphan can stay a zombie while its command runs.
 const REAP_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The process joins `group`, so it can read the terminal and gets its Ctrl-C.
+/// Where a command reads and writes.
+pub(super) enum Attachment {
+    /// Joins this process group, so it can read the terminal and gets its Ctrl-C.
+    Terminal(i32),
+    /// A file, which unlike a pipe needs no reader for as long as those processes last.
+    Log(File),
+}
+
+/// If the command has to be stopped, so is everything else that the guardian started.
 pub(super) fn run(
     command: Command,
-    group: i32,
+    attachment: Attachment,
     sweeper: &Sweeper,
     limits: Limits,
 ) -> io::Result<Exit> {
@@ -25,7 +35,14 @@ pub(super) fn run(
     if let [name, args @ ..] = &command.args[..] {
         process.arg0(name).args(args);
     }
-    process.envs(command.env).process_group(group);
+    match attachment {
+        Attachment::Terminal(group) => process.process_group(group),
+        Attachment::Log(file) => {
+            process.stdin(Stdio::null()).stdout(file.try_clone()?);
+            process.stderr(file).process_group(0)
+        }
+    };
+    process.envs(command.env);
     command.cwd.map(|cwd| process.current_dir(cwd));
     command.stdin.map(|file| process.stdin(file));
     command.stdout.map(|file| process.stdout(file));
