@@ -20,6 +20,7 @@ const QUEUE_PATIENCE: u32 = 20;
 #[derive(Clone, Default)]
 pub struct Job {
     pub arguments: Vec<String>,
+    pub env: BTreeMap<String, String>,
     /// By path from the input root.
     pub inputs: BTreeMap<String, Input>,
     pub working_folder: String,
@@ -51,7 +52,7 @@ pub(crate) struct Workers {
 }
 
 impl Remote {
-    /// Runs `job` to its end. A job that is dropped runs on until [`Remote::cancel`].
+    /// Runs `job` to its end. Only [`Remote::cancel`] stops it on the worker.
     pub async fn execute(&self, job: &Job) -> Result<Finished> {
         let health = &self.connection.health;
         if !self.connection.capabilities().await?.executes {
@@ -85,7 +86,8 @@ impl Remote {
                 Err(status) => status,
             };
             let evicted = matches!(status.code(), Code::FailedPrecondition | Code::NotFound);
-            if retries == RETRIES || !(evicted || may_pass(status.code())) {
+            let too_long = status.code() == Code::DeadlineExceeded;
+            if retries == RETRIES || too_long || !(evicted || may_pass(status.code())) {
                 // If it is the server that failed, and not this one action, this finds out.
                 self.connection.ask_capabilities().await?;
                 let why = explain(&status);
@@ -98,7 +100,7 @@ impl Remote {
         }
     }
 
-    /// Asks the server to stop every operation in flight.
+    /// Asks the server to stop every operation in flight, and ends every call.
     pub async fn cancel(&self) {
         let connection = &self.connection;
         let names = std::mem::take(&mut *self.workers.queued.lock()).into_keys();
@@ -110,6 +112,7 @@ impl Remote {
                 .await
         });
         let _ = tokio::time::timeout(Duration::from_secs(1), join_all(cancels)).await;
+        connection.health.stop();
     }
 
     /// Starts one operation and follows it, across broken streams.
@@ -226,9 +229,13 @@ fn describe(job: &Job) -> (Sha, Vec<(Sha, Source)>) {
     let platform = Some(api::Platform {
         properties: properties.collect(),
     });
+    let variables = job.env.clone().into_iter();
+    let variables =
+        variables.map(|(name, value)| api::command::EnvironmentVariable { name, value });
     #[allow(deprecated, reason = "servers before 2.2 read the platform here")]
     let command = api::Command {
         arguments: job.arguments.clone(),
+        environment_variables: variables.collect(),
         working_directory: job.working_folder.clone(),
         output_paths: job.output.iter().cloned().collect(),
         platform: platform.clone(),

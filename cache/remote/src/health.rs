@@ -9,8 +9,8 @@ use tokio::sync::SetOnce;
 const FAIR_WAIT: Duration = Duration::from_millis(300);
 
 pub(crate) struct Health {
-    /// Why the server was given up on.
-    down: SetOnce<String>,
+    /// Why the server was given up on, unless the build was cancelled.
+    down: SetOnce<Option<String>>,
     warning: SetOnce<String>,
     budget: Mutex<Budget>,
 }
@@ -48,8 +48,12 @@ impl Health {
         let why = why.as_ref();
         let _ = self
             .down
-            .set(format!("{why}, so the build went on without it"));
+            .set(Some(format!("{why}, so the build went on without it")));
         Unavailable::Down
+    }
+
+    pub(crate) fn stop(&self) {
+        let _ = self.down.set(None);
     }
 
     pub(crate) fn warn(&self, trouble: impl Into<String>) -> Unavailable {
@@ -75,7 +79,8 @@ impl Health {
     }
 
     pub(crate) fn trouble(&self) -> Option<String> {
-        self.down.get().or(self.warning.get()).cloned()
+        let gravest = self.down.get().cloned().flatten();
+        gravest.or_else(|| self.warning.get().cloned())
     }
 
     /// Accounts for a small call that was made at `asked`.

@@ -85,7 +85,7 @@ impl Remote {
     pub async fn put(&self, stored: Entry) -> Result<()> {
         self.may_write().await?;
         let mut entry = Entry::new(stored.key, stored.outputs.clone(), stored.duration);
-        entry.log = stored.log;
+        entry.share_log_of(&stored);
         let stored = Arc::new(stored);
         let upload = async |blob: Blob| {
             let source = self.source(&stored, blob);

@@ -17,9 +17,9 @@ pub struct Declared<'a> {
 /// Has no `Debug`, because it holds credentials.
 #[derive(Clone)]
 pub struct Server {
-    address: String,
+    pub address: String,
     pub(crate) endpoint: Endpoint,
-    pub(crate) instance: String,
+    pub instance: String,
     pub(crate) headers: MetadataMap,
     pub(crate) patience: Duration,
     credentials_withheld: bool,

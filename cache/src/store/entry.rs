@@ -112,6 +112,14 @@ impl Entry {
         self.log.is_some()
     }
 
+    /// Names the same log as `other`, and holds it too if it is small.
+    pub fn share_log_of(&mut self, other: &Self) {
+        self.log = other.log;
+        if let Some(bytes) = other.log.and_then(|log| other.inline.get(&log.digest)) {
+            self.inline.add(bytes.to_vec());
+        }
+    }
+
     /// The outputs that are regular files.
     pub fn files(&self) -> impl Iterator<Item = (&str, Blob)> {
         self.outputs.iter().filter_map(|out| match out.content {
