@@ -1,6 +1,8 @@
 //! How large a target file may be, before and after expansion. `docs/language.md` lists these.
 
 pub(crate) const FILE_BYTES: usize = 64 << 20;
+/// The names and values written in one file, each of which takes far more memory than its text.
+pub(crate) const WORDS: usize = 5_000_000;
 /// Of `{ }`, of `{{ }}`, of variables in variables and of templates in templates.
 pub(crate) const NESTING: usize = 32;
 /// Uses of templates and combinations of matrices, together, in one file.

@@ -1,6 +1,6 @@
 //! What a target runs.
 
-use super::{features, files};
+use super::{compact, features, files};
 use crate::reader::Reader;
 use crate::value::Value;
 use crate::{Body, Cargo, Checksum, Diagnostic, Fetch, Kind, Spanned, Step, Text, console, path};
@@ -18,7 +18,7 @@ pub(super) fn body(node: &mut Reader<'_>, kind: Kind) -> Body {
             node.error(error.help("make it a `host` step of the script, or a target of its own"));
             Body::Nothing
         }
-        (None, Some(_)) => Body::Steps(steps),
+        (None, Some(_)) => Body::Steps(compact(steps)),
         (None, None) => Body::Nothing,
     }
 }
@@ -68,7 +68,7 @@ fn run(line: &mut Reader<'_>) -> Option<Step> {
             )
         }
         _ => Some(Step::Run {
-            argv,
+            argv: compact(argv),
             stdout,
             stdin,
         }),

@@ -1,5 +1,6 @@
 //! The settings that name files: `inputs`, `each`, `outputs` and their kin.
 
+use super::compact;
 use crate::reader::Reader;
 use crate::value::Value;
 use crate::{Diagnostic, Files, Hole, Input, Part, Span, Spanned, Text, path};
@@ -41,7 +42,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
             }
         }
     }
-    (inputs, excludes)
+    (compact(inputs), excludes)
 }
 
 /// What follows a leading `!`.
@@ -151,7 +152,7 @@ pub(super) fn outputs(node: &mut Reader<'_>) -> Vec<Text> {
             .flat_map(|value| value.words());
         outputs.extend(words.filter_map(|word| line.ok(under_out(word))));
     }
-    outputs
+    compact(outputs)
 }
 
 /// One name under `{{out}}`.

@@ -39,6 +39,12 @@ fn distinct(mut words: Vec<Spanned<String>>) -> Vec<Spanned<String>> {
     words
 }
 
+/// Without spare room, which would double the memory of a file with many targets.
+fn compact<T>(mut items: Vec<T>) -> Vec<T> {
+    items.shrink_to_fit();
+    items
+}
+
 fn values(words: Vec<Spanned<String>>) -> Vec<String> {
     words.into_iter().map(|word| word.value).collect()
 }

@@ -1,5 +1,6 @@
 //! A file's text, once it is known to be text that KDL allows.
 
+use super::tokens::{Kind, tokens};
 use crate::{Diagnostic, Span, limits};
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,7 +37,7 @@ impl<'a> Source<'a> {
             .char_indices()
             .find(|&(at, c)| is_forbidden(c) && at >= source.start)
         {
-            None => Ok(source),
+            None => source.check_words().map(|()| source),
             Some((at, '\0')) => Err(source.not_utf8(at)),
             Some((at, c)) => Err(source.error(
                 at..at + c.len_utf8(),
@@ -47,6 +48,20 @@ impl<'a> Source<'a> {
                 format!("remove it, or in a string, write {}", c.escape_unicode()),
             )),
         }
+    }
+
+    /// Counts before anything is built. Two bytes are the least that a word and its end take.
+    fn check_words(&self) -> Result<(), Diagnostic> {
+        if self.text.len() < 2 * limits::WORDS {
+            return Ok(());
+        }
+        let mut words = tokens(self)
+            .flatten()
+            .filter(|token| matches!(token.kind, Kind::Word | Kind::Quoted));
+        words.nth(limits::WORDS).map_or(Ok(()), |word| {
+            let message = format!("this file has over {} names and values", limits::WORDS);
+            Err(self.error(word.range(), message, "split it into several packages"))
+        })
     }
 
     fn not_utf8(&self, at: usize) -> Diagnostic {

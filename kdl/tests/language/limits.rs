@@ -24,6 +24,10 @@ fn size_and_nesting() {
         refusal(&" ".repeat((64 << 20) + 1)),
         "this file is over 64 MiB"
     );
+    assert_eq!(
+        refusal(&"a;".repeat(5_000_001)),
+        "this file has over 5000000 names and values"
+    );
     assert_eq!(refusal(&"a { ".repeat(100_000)), "blocks nest over 32 deep");
     assert_eq!(
         refusal(&format!("let a \"{}\"", "{{".repeat(100_000))),
