@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 const MARKS_KEPT: usize = 4096;
-const LINES_KEPT: usize = 16;
+const LINES_KEPT: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Echoes {

@@ -67,6 +67,7 @@ pub(crate) struct Config {
     pub(crate) baud_rate: Option<String>,
     pub(crate) dtb_file: Option<String>,
     pub(crate) kernel_load_addr: Option<String>,
+    pub(crate) fit_load_addr: Option<String>,
     pub(crate) board_reset_cmd: Option<String>,
     pub(crate) board_power_off_cmd: Option<String>,
     pub(crate) uboot_cmd: Vec<String>,
@@ -93,6 +94,7 @@ pub(crate) const UBOOT_KEYS: &[&str] = &[
     "baud_rate",
     "dtb_file",
     "kernel_load_addr",
+    "fit_load_addr",
     "board_reset_cmd",
     "board_power_off_cmd",
     "uboot_cmd",
@@ -115,8 +117,8 @@ impl Config {
             (file.mistake("this run file is not UTF-8 text", 0..0)).help("save it as UTF-8")
         })?;
         let mut table = DeTable::parse(text).map_err(|error| file.invalid(&error))?;
-        let keys = (table.get_ref().keys().map(|key| key.get_ref().to_string())).collect();
         file.expand_table(table.get_mut())?;
+        let keys = (table.get_ref().keys().map(|key| key.get_ref().to_string())).collect();
         let config = Self::deserialize(toml::de::Deserializer::from(table))
             .map_err(|error| file.invalid(&error))?;
         if config.shell_init_cmd.is_some() && config.shell_prefix.is_none() {
@@ -183,7 +185,7 @@ impl File<'_> {
                     self.expand(key, item)?;
                 }
             }
-            DeValue::Integer(number) if matches!(key, "baud_rate" | "kernel_load_addr") => {
+            DeValue::Integer(number) if key == "baud_rate" || key.ends_with("_addr") => {
                 *value.get_mut() = DeValue::String(number.to_string().into());
             }
             DeValue::String(text) => {

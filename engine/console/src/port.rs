@@ -96,8 +96,11 @@ impl Port {
     /// Eight bits, no parity, one stop bit and no flow control.
     pub(crate) fn serial(path: &str, baud: u32) -> Result<Self> {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let device = rustix::fs::open(path, flags, Mode::empty())
-            .or_cannot(format_args!("open the serial device {path}"))?;
+        let device = rustix::fs::open(path, flags, Mode::empty()).map_err(|error| match error {
+            Errno::ACCESS => format!("{error}; the target needs a resource that has it in `paths`"),
+            _ => error.to_string(),
+        });
+        let device = device.or_cannot(format_args!("open the serial device {path}"))?;
         let set_up = || {
             let mut settings = termios::tcgetattr(&device)?;
             settings.make_raw();

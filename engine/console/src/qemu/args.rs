@@ -70,8 +70,13 @@ pub(super) fn fixed_ports(args: &[String]) -> Vec<u16> {
             (address.starts_with("tcp:") || address.starts_with("telnet:"))
                 .then(|| address.to_owned())
         });
+    let displays = values(args, &["vnc"]).into_iter().filter_map(|value| {
+        let number: u16 = value.split(',').next()?.rsplit_once(':')?.1.parse().ok()?;
+        number.checked_add(5900)
+    });
     (forwards.chain(servers))
         .filter_map(|address| address.rsplit(':').next()?.parse().ok())
+        .chain(displays)
         .chain(has(args, &["s"]).then_some(1234))
         .filter(|&port| port != 0)
         .collect()
@@ -90,10 +95,10 @@ mod tests {
     #[test]
     fn files_and_ports_are_found_among_the_arguments() {
         let args = "-drive id=d,file=a,,b.img -drive file=fat:dir --dtb x.dtb -bios none -s \
-            -device loader,file=/l.bin -object filter-dump,file=out.pcap -gdb tcp::9000 \
+            -device loader,file=/l.bin -object filter-dump,file=out.pcap -gdb tcp::9000 -vnc :1 \
             -netdev user,hostfwd=tcp::2222-:22,hostfwd=udp:127.0.0.1:53-:53,hostfwd=tcp::0-:80";
         let args: Vec<String> = args.split(' ').map(str::to_owned).collect();
         assert_eq!(files(&args), ["x.dtb", "a,b.img", "/l.bin"]);
-        assert_eq!(fixed_ports(&args), [2222, 53, 9000, 1234]);
+        assert_eq!(fixed_ports(&args), [2222, 53, 9000, 5901, 1234]);
     }
 }

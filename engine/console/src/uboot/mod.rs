@@ -24,6 +24,8 @@ pub(crate) struct Load<'a> {
     kernel: Vec<u8>,
     arch: String,
     address: Option<u64>,
+    /// Where the packed image goes.
+    staged: Option<u64>,
     device_tree: Option<Vec<u8>>,
     /// This host's address on the board's network.
     server: Option<IpAddr>,
@@ -36,7 +38,13 @@ impl<'a> Load<'a> {
         fill: Fill<'_>,
     ) -> Result<Option<Self>> {
         let Some(path) = fill.optional(&serial.kernel)? else {
-            return match config.first_of(&["dtb_file", "kernel_load_addr", "uboot_cmd", "net"]) {
+            return match config.first_of(&[
+                "dtb_file",
+                "kernel_load_addr",
+                "fit_load_addr",
+                "uboot_cmd",
+                "net",
+            ]) {
                 Some(key) => Err(Failure::new(format!(
                     "the run file's `{key}` is for loading a kernel; add `kernel=` to `serial`"
                 ))),
@@ -60,6 +68,11 @@ impl<'a> Load<'a> {
             arch: arch.to_owned(),
             kernel: image.bytes,
             address: address.as_deref().map(parse_address).transpose()?,
+            staged: config
+                .fit_load_addr
+                .as_deref()
+                .map(parse_address)
+                .transpose()?,
             device_tree: device_tree.transpose()?,
             server: interface.map(address_of).transpose()?,
         }))
@@ -98,7 +111,10 @@ impl<'a> Load<'a> {
         };
         const APART: u64 = 32 << 20;
         let beyond = address.saturating_add(self.kernel.len() as u64 + APART) & !0xf_ffff;
-        let staged = shell.address(&["kernel_comp_addr_r"])?.unwrap_or(beyond);
+        let staged = match self.staged {
+            Some(staged) => staged,
+            None => shell.address(&["kernel_comp_addr_r"])?.unwrap_or(beyond),
+        };
         let fit = Fit {
             arch: &self.arch,
             kernel: &self.kernel,
