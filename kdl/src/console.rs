@@ -73,6 +73,8 @@ pub struct Serial {
     pub kernel: Option<Text>,
     /// Where the kernel is loaded.
     pub address: Option<Text>,
+    /// A folder that the board can read by TFTP.
+    pub tftp: Option<Text>,
     /// The kernel's architecture, which a flat binary does not tell.
     pub arch: Option<String>,
 }
@@ -103,7 +105,7 @@ impl Session {
                 Device::Pty(argv) => texts.extend(argv),
                 Device::Serial(serial) => {
                     texts.extend(serial.files());
-                    let rest = [&serial.device, &serial.baud, &serial.address];
+                    let rest = [&serial.device, &serial.baud, &serial.address, &serial.tftp];
                     texts.extend(rest.into_iter().flatten());
                 }
             }

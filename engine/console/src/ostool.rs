@@ -71,7 +71,7 @@ pub(crate) struct Config {
     pub(crate) board_reset_cmd: Option<String>,
     pub(crate) board_power_off_cmd: Option<String>,
     pub(crate) uboot_cmd: Vec<String>,
-    pub(crate) net: Option<Net>,
+    pub(crate) net: Net,
 
     /// The keys that the file sets.
     #[serde(skip)]
@@ -118,7 +118,8 @@ impl Config {
         })?;
         let mut table = DeTable::parse(text).map_err(|error| file.invalid(&error))?;
         file.expand_table(table.get_mut())?;
-        let keys = (table.get_ref().keys().map(|key| key.get_ref().to_string())).collect();
+        let keys: Vec<String> =
+            (table.get_ref().keys().map(|key| key.get_ref().to_string())).collect();
         let config = Self::deserialize(toml::de::Deserializer::from(table))
             .map_err(|error| file.invalid(&error))?;
         if config.shell_init_cmd.is_some() && config.shell_prefix.is_none() {
@@ -126,6 +127,11 @@ impl Config {
             return Err(file
                 .mistake("`shell_init_cmd` has no prompt to wait for", start..start)
                 .help("add `shell_prefix`"));
+        }
+        if keys.is_empty() {
+            return Err(file
+                .mistake("this run file sets nothing", 0..0)
+                .help("fill it in, or remove `config=`"));
         }
         Ok(Self { keys, ..config })
     }

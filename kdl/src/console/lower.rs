@@ -149,6 +149,7 @@ fn serial(node: &mut Reader<'_>) -> Serial {
         config: text(node, "config"),
         kernel: text(node, "kernel"),
         address: text(node, "address"),
+        tftp: text(node, "tftp"),
         arch: node.prop("arch").and_then(|arch| arch.string()),
     };
     if serial.device.is_none() && serial.config.is_none() {

@@ -7,7 +7,7 @@ mod ymodem;
 use crate::failure::{Context, Failure, Result};
 use crate::fill::Fill;
 use crate::image::Image;
-use crate::ostool::{Config, Net};
+use crate::ostool::Config;
 use crate::program::Program;
 use crate::rig::Rig;
 use fit::Fit;
@@ -27,6 +27,8 @@ pub(crate) struct Load<'a> {
     /// Where the packed image goes.
     staged: Option<u64>,
     device_tree: Option<Vec<u8>>,
+    /// The folder of a TFTP server. Without one, the image goes over the line.
+    tftp: Option<String>,
     /// This host's address on the board's network.
     server: Option<IpAddr>,
 }
@@ -62,7 +64,7 @@ impl<'a> Load<'a> {
             .or(config.kernel_load_addr.clone());
         let device_tree = (config.dtb_file.as_ref())
             .map(|path| fs::read(path).or_cannot(format_args!("read the device tree {path}")));
-        let interface = config.net.as_ref().and_then(|net| net.interface.as_deref());
+        let interface = config.net.interface.as_deref();
         Ok(Some(Self {
             config,
             arch: arch.to_owned(),
@@ -74,6 +76,7 @@ impl<'a> Load<'a> {
                 .map(parse_address)
                 .transpose()?,
             device_tree: device_tree.transpose()?,
+            tftp: fill.optional(&serial.tftp)?.or(config.net.tftp_dir.clone()),
             server: interface.map(address_of).transpose()?,
         }))
     }
@@ -123,23 +126,17 @@ impl<'a> Load<'a> {
             device_tree_address: shell.address(&["fdt_addr_r"])?,
         };
         let image = fit.bytes().or_cannot("pack the kernel")?;
-        if let Some(net) = &self.config.net {
-            self.join_network(shell, net)?;
-        }
-        match self
-            .config
-            .net
-            .as_ref()
-            .and_then(|net| net.tftp_dir.as_ref())
-        {
+        self.join_network(shell)?;
+        match &self.tftp {
             Some(folder) => by_tftp(shell, folder, &image, staged)?,
             None => by_line(shell, &image, staged)?,
         }
         Ok(staged)
     }
 
-    fn join_network(&self, shell: &mut Shell<'_, '_>, net: &Net) -> Result<()> {
-        if net.board_ip.is_none() && net.tftp_dir.is_some() {
+    fn join_network(&self, shell: &mut Shell<'_, '_>) -> Result<()> {
+        let net = &self.config.net;
+        if net.board_ip.is_none() && self.tftp.is_some() {
             shell.run("setenv autoload no; dhcp")?;
         }
         let server = self.server.map(|server| server.to_string());
