@@ -146,15 +146,19 @@ impl Database {
         }
     }
 
-    /// Reads again what may have changed. With no `changes`, the tree is another one.
-    pub(crate) fn refresh(&mut self, changes: Option<&Changes>) {
+    /// Reads again what may have changed.
+    pub(crate) fn refresh(&mut self, changes: &Changes) {
+        let is_disk = self.tree.is_disk();
+        let holds = |seen: &Observation<'_>| {
+            !changes.may_include(&seen.path) || seen.stamp.holds(Stamp::of(&*seen.path))
+        };
+        self.look_again(|_, observations| !is_disk || !observations.iter().all(holds));
+    }
+
+    pub(crate) fn look_again(&mut self, is_stale: impl Fn(&str, &[Observation<'_>]) -> bool) {
         let known = Arc::clone(&self.known);
         for (asked, known) in known.write().iter_mut() {
-            let holds = |changes: &Changes, seen: &Observation<'_>| {
-                !changes.may_include(&seen.path) || seen.stamp.holds(Stamp::of(&*seen.path))
-            };
-            let unchanged = |changes| known.observations.iter().all(|seen| holds(changes, seen));
-            if self.tree.is_disk() && changes.is_some_and(unchanged) {
+            if !is_stale(&asked.1, &known.observations) {
                 continue;
             }
             let answer;

@@ -23,6 +23,7 @@ mod walk;
 mod workspace;
 
 pub use body::{mentions, per_file_inputs, programs};
+pub use crates::{CrateFolder, Members, test_of};
 pub use disk::Disk;
 pub use error::PlanError;
 pub use gateway::Changes;
@@ -32,6 +33,6 @@ pub use packages::Head;
 pub use plan::{NodeId, Plan};
 pub use planner::Planner;
 pub use selection::{Purpose, Selection};
-pub use sources::{CrateFolder, Source, Sources, Uses};
+pub use sources::{Source, Sources, Uses};
 pub use tree::{Entry, EntryKind, Tree};
 pub use workspace::{Planned, Workspace};

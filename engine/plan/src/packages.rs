@@ -58,6 +58,7 @@ pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Result<Option<Pac
             .targets
             .sort_by(|a, b| a.label.name.cmp(&b.label.name));
         package.targets.dedup_by(|a, b| a.label == b.label);
+        crates::add_settings(db, &mut package.targets)?;
     }
     Ok(package)
 }

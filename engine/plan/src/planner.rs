@@ -32,16 +32,16 @@ impl Planner {
     pub fn refresh(&mut self, changes: &Changes) {
         self.tree.forget();
         if let Some(database) = self.database.get_mut() {
-            database.refresh(Some(changes));
+            database.refresh(changes);
         }
     }
 
-    /// Points the gateway at another tree.
-    pub fn switch(&mut self, tree: Arc<dyn Tree>) {
+    /// Points the gateway at another tree, which gives the same answers but where `differs` holds.
+    pub fn switch(&mut self, tree: Arc<dyn Tree>, differs: impl Fn(&str) -> bool) {
         self.tree = tree;
         if let Some(database) = self.database.get_mut() {
             database.tree = self.tree.clone();
-            database.refresh(None);
+            database.look_again(|path, _| differs(path));
         }
     }
 

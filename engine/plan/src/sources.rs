@@ -3,7 +3,7 @@
 use crate::body::{files_read, per_file_inputs, programs, source_inputs};
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, beneath, join, normalize, split};
-use crate::{EntryKind, Glob, GlobList, PlanError, crates, walk};
+use crate::{CrateFolder, EntryKind, Glob, GlobList, PlanError, crates, walk};
 use graph_cache::{Digest, FileKind};
 use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target};
 use serde::{Deserialize, Serialize};
@@ -45,19 +45,32 @@ pub struct Uses {
     pub each: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CrateFolder {
-    pub name: String,
-    pub folder: String,
-    /// The manifest of its workspace.
-    pub manifest: String,
-}
-
 impl Sources {
     pub fn find(&self, path: &str) -> Option<usize> {
         self.files
             .binary_search_by(|file| file.path.as_str().cmp(path))
             .ok()
+    }
+
+    /// Moves each crate's files into `files`.
+    pub(crate) fn merge_crates(&mut self) {
+        if self.crates.is_empty() {
+            return;
+        }
+        for own in &mut self.crates {
+            let paths = std::mem::take(&mut own.files).to_vec().into_iter();
+            self.files.extend(paths.map(|path| Source {
+                path,
+                uses: IMPLIED,
+            }));
+        }
+        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+        self.files.dedup_by(|repeat, kept| {
+            let is_same = repeat.path == kept.path;
+            kept.uses.shared |= is_same;
+            kept.uses.named |= is_same;
+            is_same
+        });
     }
 }
 
@@ -89,7 +102,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
         mistakes: Vec::new(),
     };
     search.declared();
-    let reached = crates::inputs(db, &target.0)?;
+    let reached = crates::inputs(db, recipe, &search.excludes)?;
     for path in reached.files {
         search.add(path, IMPLIED);
     }

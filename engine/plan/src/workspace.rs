@@ -80,13 +80,37 @@ impl<'a> Workspace<'a> {
 
     fn sources_of(&self, db: &Database, target: Target) -> Result<Planned, PlanError> {
         let target = Declared::new(db, ByLabel(Arc::new(target)));
-        let sources = sources::sources(db, target).clone()?;
+        let mut sources = sources::sources(db, target).clone()?;
+        sources.merge_crates();
         let seen = sources::sources::accumulated::<Seen>(db, target);
         let seen = db.observations(seen, |path| sources.find(path).is_some());
         Ok(Planned {
             seen: seen.iter().map(|seen| (&*seen.path, seen.stamp)).collect(),
             sources,
         })
+    }
+
+    /// As [`Self::sources`], with no stamps, and with each crate's files left in a list of its
+    /// own, which the targets that reach it share.
+    pub fn sources_by_crate(&self, targets: &[Target]) -> Vec<Result<Sources, PlanError>> {
+        let plan = |db: &Database, target: Target| {
+            sources::sources(db, Declared::new(db, ByLabel(Arc::new(target)))).clone()
+        };
+        parallel::map_with(
+            targets,
+            16,
+            || self.planner.database(),
+            |db, target| {
+                let again = |error| {
+                    plan(
+                        db,
+                        self.declared(&target.label.to_string())
+                            .map_err(|_| error)?,
+                    )
+                };
+                plan(db, target.clone()).or_else(again)
+            },
+        )
     }
 
     /// Loads the packages whose outputs would lie in these targets' folders, which is an error.

@@ -1,0 +1,175 @@
+//! The targets that each member has without being declared, and what `crate` blocks add to targets.
+
+use super::ROOT_MANIFEST;
+use super::queries::{is_plain, settings_of, workspace};
+use super::uses::uses;
+use crate::gateway::{Db, Seen};
+use crate::layout::{beneath, join};
+use crate::{PlanError, Workspace, packages};
+use graph_cache::Digest;
+use graph_kdl::{
+    Body, Cargo, CrateSettings, Kind, Label, Recipe, Span, Spanned, Step, Target, Text,
+};
+
+/// The implicit packages lie beneath this one.
+pub(crate) const PACKAGE: &str = "crates";
+
+#[salsa::tracked]
+fn members(db: &dyn Db) -> Result<Vec<String>, PlanError> {
+    let Some(workspace) = workspace(db, ROOT_MANIFEST)? else {
+        return Ok(Vec::new());
+    };
+    Ok(workspace
+        .members()
+        .map(|index| workspace.crates[index].name.clone())
+        .collect())
+}
+
+pub(crate) fn implicit_packages(workspace: &Workspace<'_>) -> Result<Vec<String>, PlanError> {
+    if workspace.settings.no_crate_targets {
+        return Ok(Vec::new());
+    }
+    let (name, context) = (("members", ""), Digest::default());
+    let names: Vec<&str> = match workspace.recall(name, context) {
+        Some(saved) => saved,
+        None => {
+            let db = workspace.planner.database();
+            let names = members(&db).as_ref().map_err(Clone::clone)?;
+            workspace.remember(
+                name,
+                context,
+                db.observations(members::accumulated::<Seen>(&db), |_| false),
+                names,
+            )
+        }
+    };
+    Ok(names.into_iter().map(|name| join(PACKAGE, name)).collect())
+}
+
+pub(crate) fn implicit_targets(db: &dyn Db, package: &str) -> Result<Vec<Target>, PlanError> {
+    let root = &packages::root(db).as_ref().map_err(Clone::clone)?.settings;
+    let Some(name) = beneath(PACKAGE, package).filter(|_| !root.no_crate_targets) else {
+        return Ok(Vec::new());
+    };
+    if !members(db)
+        .as_ref()
+        .map_err(Clone::clone)?
+        .iter()
+        .any(|member| member == name)
+    {
+        return Ok(Vec::new());
+    }
+    let settings = settings_of(db, name)?;
+    // A crate for another platform has no test harness to lint.
+    let is_native = settings.iter().all(|settings| settings.target.is_none());
+    let lints = ["--all-targets", "--no-deps", "--", "-D", "warnings"];
+    let mut targets = vec![
+        target(name, Kind::Build, "build", &[], &settings),
+        target(name, Kind::Test, "test", &[], &settings),
+        target(
+            name,
+            Kind::Test,
+            "clippy",
+            &lints[usize::from(!is_native)..],
+            &settings,
+        ),
+        target(name, Kind::Build, "doc", &["--no-deps"], &settings),
+    ];
+    targets
+        .iter_mut()
+        .for_each(|target| target.recipe.tools.clone_from(&root.tools));
+    Ok(targets)
+}
+
+/// The implicit `:test` of a member, as it is where no `crate` block matches.
+pub fn test_of(member: &str) -> Target {
+    target(member, Kind::Test, "test", &[], &[])
+}
+
+fn target(
+    name: &str,
+    kind: Kind,
+    subcommand: &str,
+    args: &[&str],
+    settings: &[&CrateSettings],
+) -> Target {
+    let step = Cargo {
+        subcommand: subcommand.into(),
+        args: args.iter().copied().map(Text::literal).collect(),
+        package: Some(Spanned {
+            value: name.into(),
+            span: Span::default(),
+        }),
+        target: settings
+            .iter()
+            .rev()
+            .find_map(|settings| settings.target.clone()),
+        features: settings
+            .iter()
+            .flat_map(|settings| settings.features.clone())
+            .collect(),
+        ..Cargo::default()
+    };
+    Target {
+        label: Label {
+            package: join(PACKAGE, name),
+            name: subcommand.into(),
+        },
+        span: Span::default(),
+        kind,
+        about: Some(format!("cargo {subcommand} -p {name}")),
+        tags: settings
+            .iter()
+            .flat_map(|settings| settings.tags.clone())
+            .collect(),
+        recipe: Recipe {
+            body: Body::Steps(vec![Step::Cargo(step)]),
+            ..Recipe::default()
+        },
+    }
+}
+
+/// Gives a target the tools and built inputs of every crate that it reaches: what a build script
+/// needs, it needs in the builds of its dependents too.
+pub(crate) fn add_settings(db: &dyn Db, targets: &mut [Target]) -> Result<(), PlanError> {
+    let adds = |settings: &CrateSettings| {
+        !settings.tools.is_empty() || !settings.inputs.iter().all(is_plain)
+    };
+    if !packages::root(db)
+        .as_ref()
+        .map_err(Clone::clone)?
+        .settings
+        .crates
+        .iter()
+        .any(adds)
+    {
+        return Ok(());
+    }
+    targets
+        .iter_mut()
+        .try_for_each(|target| add_to_recipe(db, &mut target.recipe))
+}
+
+fn add_to_recipe(db: &dyn Db, recipe: &mut Recipe) -> Result<(), PlanError> {
+    let mut reached = Vec::new();
+    // A mistake here is this target's alone, and is reported when its sources are planned.
+    for used in uses(db, recipe).unwrap_or_default() {
+        for (index, _) in used.reach() {
+            reached.extend(settings_of(db, &used.workspace.crates[index].name)?);
+        }
+    }
+    for settings in reached {
+        for tool in &settings.tools {
+            if !recipe.tools.iter().any(|known| known.value == tool.value) {
+                recipe.tools.push(tool.clone());
+            }
+        }
+        for input in settings.inputs.iter().filter(|input| !is_plain(input)) {
+            if !recipe.inputs.contains(input) {
+                recipe.writable_inputs |= input.at.is_some();
+                recipe.inputs.push(input.clone());
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! What the crate graph gives a target.
+
+use super::ROOT_MANIFEST;
+use super::queries::{Build, CrateKey, crate_files, facts, with_files, workspace};
+use super::uses::{Use, has_cargo_tool, uses};
+use crate::gateway::Db;
+use crate::layout::join;
+use crate::{GlobList, PlanError};
+use graph_cache::{Digest, FileKind};
+use graph_crates::{Purpose, Workspace, files_beneath, path};
+use graph_kdl::Recipe;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// A local crate that a target reaches.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CrateFolder {
+    pub name: String,
+    pub folder: String,
+    /// The manifest of its workspace.
+    pub manifest: String,
+    /// Its files that a source or `graph.kdl` names. All its others lie in `folder`.
+    pub named: Arc<[String]>,
+    /// All its files, sorted, until they are merged into the target's.
+    #[serde(skip)]
+    pub files: Arc<[String]>,
+    /// The position in the target's list of the crate that brings this one in.
+    pub user: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct CrateInputs {
+    /// Those that are no one crate's.
+    pub files: Vec<String>,
+    pub readable: Vec<String>,
+    pub facts: Vec<(String, Digest)>,
+    pub crates: Vec<CrateFolder>,
+}
+
+pub(crate) fn inputs(
+    db: &dyn Db,
+    recipe: &Recipe,
+    excludes: &GlobList,
+) -> Result<CrateInputs, PlanError> {
+    let mut inputs = CrateInputs::default();
+    let narrow = |files: &Arc<[String]>| match recipe.excludes.is_empty() {
+        true => files.clone(),
+        false => files
+            .iter()
+            .filter(|file| !excludes.covers(file))
+            .cloned()
+            .collect(),
+    };
+    for used in uses(db, recipe)? {
+        let workspace = used.workspace;
+        let (reach, first) = (used.reach(), inputs.crates.len());
+        for &(index, user) in &reach {
+            let own = &workspace.crates[index];
+            let key = CrateKey::new(db, workspace.manifest.as_str(), own.folder.as_str());
+            let files = crate_files(db, key).as_ref().map_err(Clone::clone)?;
+            inputs.crates.push(CrateFolder {
+                name: own.name.clone(),
+                folder: own.folder.clone(),
+                manifest: workspace.manifest.clone(),
+                named: narrow(&files.named),
+                files: narrow(&files.all),
+                user: user.map(|user| first + reach.partition_point(|&(index, _)| index < user)),
+            });
+        }
+        inputs.add_use(db, &used)?;
+    }
+    if has_cargo_tool(recipe)
+        && let Some(workspace) = workspace(db, ROOT_MANIFEST)?
+    {
+        // A script may ask Cargo about any package, so all that Cargo can read is in the key.
+        inputs.add_build(db, workspace, workspace.members().collect(), Purpose::Tests)?;
+        inputs.let_cargo_load(db, workspace);
+    }
+    inputs.facts.sort();
+    inputs.facts.dedup();
+    inputs.readable.sort();
+    inputs.readable.dedup();
+    Ok(inputs)
+}
+
+impl CrateInputs {
+    fn add_use(&mut self, db: &dyn Db, used: &Use<'_>) -> Result<(), PlanError> {
+        let workspace = used.workspace;
+        match used.purpose {
+            Some(purpose) => self.add_build(db, workspace, used.roots.clone(), purpose)?,
+            None => self.facts.extend(
+                used.roots
+                    .iter()
+                    .flat_map(|&root| workspace.own_facts(root, Purpose::Tests)),
+            ),
+        }
+        let manifests = used
+            .reach()
+            .into_iter()
+            .map(|(index, _)| &workspace.crates[index].manifest);
+        let Some(step) = used.step else {
+            self.readable.extend(manifests.cloned());
+            return Ok(());
+        };
+        let settings_files: &[&str] = match step.subcommand.as_str() {
+            "clippy" => &["clippy.toml", ".clippy.toml"],
+            "fmt" => &["rustfmt.toml", ".rustfmt.toml"],
+            "nextest" => &[".config/nextest.toml"],
+            _ => &[],
+        };
+        let mut wanted = BTreeSet::new();
+        for folder in manifests.flat_map(|manifest| path::ancestors(path::parent(manifest))) {
+            wanted.extend(settings_files.iter().map(|name| join(folder, name)));
+        }
+        // A member's own configuration counts when the step starts from its manifest.
+        for folder in step
+            .manifest
+            .iter()
+            .flat_map(|manifest| path::ancestors(path::parent(&manifest.value)))
+        {
+            wanted.extend(
+                [".cargo/config", ".cargo/config.toml"].map(|name| path::join(folder, name)),
+            );
+        }
+        wanted.retain(|file| {
+            !workspace.cargo_files.contains(file) && db.kind(file) == FileKind::File
+        });
+        self.files.extend(wanted);
+        self.let_cargo_load(db, workspace);
+        Ok(())
+    }
+
+    fn add_build(
+        &mut self,
+        db: &dyn Db,
+        workspace: &Workspace,
+        roots: Vec<usize>,
+        purpose: Purpose,
+    ) -> Result<(), PlanError> {
+        self.files
+            .extend(workspace.configured_files.iter().cloned());
+        with_files(db, |files| {
+            for place in workspace.vendored(files, &roots, purpose) {
+                self.files.extend(files_beneath(files, &place));
+            }
+        })?;
+        self.facts.extend_from_slice(facts(
+            db,
+            Build::new(db, workspace.manifest.as_str(), roots, purpose),
+        ));
+        Ok(())
+    }
+
+    fn let_cargo_load(&mut self, db: &dyn Db, workspace: &Workspace) {
+        self.readable.extend(
+            workspace
+                .cargo_files
+                .iter()
+                .chain(&workspace.vendors)
+                .cloned(),
+        );
+        if workspace.is_declared {
+            return;
+        }
+        // For a lone package, Cargo opens every manifest above it, in search of a workspace.
+        let depth = std::env::current_dir().map_or(0, |root| root.ancestors().count());
+        let above = (1..depth).map(|steps| "../".repeat(steps) + ROOT_MANIFEST);
+        self.files
+            .extend(above.filter(|manifest| db.kind(manifest) == FileKind::File));
+    }
+}

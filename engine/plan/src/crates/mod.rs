@@ -1,0 +1,15 @@
+//! Where the crate graph meets the target graph.
+
+mod implicit;
+mod inputs;
+mod queries;
+mod uses;
+
+pub use implicit::test_of;
+pub(crate) use implicit::{PACKAGE, add_settings, implicit_packages, implicit_targets};
+pub use inputs::CrateFolder;
+pub(crate) use inputs::inputs;
+pub use queries::Members;
+
+/// The manifest of the workspace whose members have targets without being declared.
+const ROOT_MANIFEST: &str = "Cargo.toml";

@@ -1,0 +1,262 @@
+//! The crate graph and each crate's files, read through the gateway.
+
+use super::ROOT_MANIFEST;
+use crate::gateway::{Db, Key};
+use crate::packages;
+use crate::sources::{ByLabel, Declared, sources};
+use crate::{EntryKind, Glob, GlobList, PlanError};
+use graph_cache::{Digest, FileKind, parallel};
+use graph_crates::{Entry, Files, Kind, Named, Purpose, Workspace};
+use graph_kdl::{CrateSettings, Diagnostic, Input, Span};
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+/// The gateway as the crate graph wants it. It keeps the first failure to read.
+struct View<'a> {
+    db: &'a dyn Db,
+    failure: OnceCell<PlanError>,
+}
+
+pub(super) fn with_files<T>(
+    db: &dyn Db,
+    read: impl FnOnce(&dyn Files) -> T,
+) -> Result<T, PlanError> {
+    let view = View {
+        db,
+        failure: OnceCell::new(),
+    };
+    let value = read(&view);
+    view.failure.into_inner().map_or(Ok(value), Err)
+}
+
+impl View<'_> {
+    fn or_nothing<T: Default>(&self, answer: Result<T, PlanError>) -> T {
+        answer
+            .map_err(|error| self.failure.set(error))
+            .unwrap_or_default()
+    }
+}
+
+impl Files for View<'_> {
+    fn read(&self, path: &str) -> Option<Arc<[u8]>> {
+        self.or_nothing(self.db.file(path))
+    }
+
+    fn kind(&self, path: &str) -> Option<Kind> {
+        match self.db.kind(path) {
+            FileKind::File => Some(Kind::File),
+            FileKind::Folder => Some(Kind::Folder),
+            FileKind::Absent | FileKind::Other => None,
+        }
+    }
+
+    fn list(&self, folder: &str) -> Vec<Entry> {
+        let convert = |entry: &crate::Entry| {
+            let kind = match entry.kind {
+                EntryKind::File => Kind::File,
+                EntryKind::Folder => Kind::Folder,
+                EntryKind::Symlink => Kind::Symlink,
+                EntryKind::Unnameable => return None,
+            };
+            Some(Entry {
+                name: entry.name.clone(),
+                kind,
+            })
+        };
+        self.or_nothing(self.db.folder(folder))
+            .iter()
+            .filter_map(convert)
+            .collect()
+    }
+
+    fn named_by(&self, path: &str) -> Arc<[Named]> {
+        self.or_nothing(named_by(self.db, Key::new(self.db, path)).clone())
+    }
+}
+
+#[salsa::tracked]
+fn named_by<'db>(db: &'db dyn Db, source: Key<'db>) -> Result<Arc<[Named]>, PlanError> {
+    let source = db.file(source.text(db))?.unwrap_or_default();
+    Ok(graph_crates::scan(&source).into())
+}
+
+fn diagnostic(error: graph_crates::Error) -> PlanError {
+    let span = Span {
+        file: Some(error.file.into()),
+        start: error.span.start,
+        len: error.span.len(),
+    };
+    Diagnostic::new(error.message, &span).into()
+}
+
+#[salsa::tracked]
+fn load<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Option<Workspace>, PlanError> {
+    let manifest = manifest.text(db);
+    let load = |files: &dyn Files| {
+        (files.kind(manifest) == Some(Kind::File)).then(|| Workspace::load(files, manifest))
+    };
+    with_files(db, load)?.transpose().map_err(diagnostic)
+}
+
+/// The workspace that `manifest` belongs to. `None` if there is no such file.
+pub(super) fn workspace<'db>(
+    db: &'db dyn Db,
+    manifest: &str,
+) -> Result<Option<&'db Workspace>, PlanError> {
+    load(db, Key::new(db, manifest))
+        .as_ref()
+        .map(Option::as_ref)
+        .map_err(Clone::clone)
+}
+
+/// Some crates of one workspace, built together.
+#[salsa::interned]
+pub(super) struct Build<'db> {
+    #[returns(deref)]
+    manifest: String,
+    #[returns(deref)]
+    roots: Vec<usize>,
+    #[returns(copy)]
+    purpose: Purpose,
+}
+
+#[salsa::tracked]
+pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Digest)> {
+    let workspace = workspace(db, build.manifest(db)).ok().flatten();
+    // A build that was asked for in another tree may name crates that this one lacks.
+    let has_roots = |workspace: &&Workspace| {
+        build
+            .roots(db)
+            .iter()
+            .all(|&root| root < workspace.crates.len())
+    };
+    workspace
+        .filter(has_roots)
+        .map_or_else(Vec::new, |workspace| {
+            workspace.facts(build.roots(db), build.purpose(db))
+        })
+}
+
+#[salsa::interned]
+pub(super) struct CrateKey<'db> {
+    #[returns(deref)]
+    manifest: String,
+    #[returns(deref)]
+    folder: String,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct CrateFiles {
+    pub all: Arc<[String]>,
+    pub named: Arc<[String]>,
+}
+
+/// A crate's own files, with what `graph.kdl` adds and takes away.
+#[salsa::tracked]
+pub(super) fn crate_files<'db>(
+    db: &'db dyn Db,
+    key: CrateKey<'db>,
+) -> Result<CrateFiles, PlanError> {
+    let found = workspace(db, key.manifest(db))?.and_then(|workspace| {
+        let index = workspace
+            .crates
+            .binary_search_by(|own| own.folder.as_str().cmp(key.folder(db)));
+        Some((workspace, index.ok()?))
+    });
+    let Some((workspace, index)) = found else {
+        return Ok(CrateFiles::default());
+    };
+    let name = &workspace.crates[index].name;
+    let mut own = with_files(db, |files| workspace.sources(files, index))?;
+
+    let settings = settings_of(db, name)?;
+    let mut holder = super::test_of(name);
+    holder.recipe = graph_kdl::Recipe::default();
+    let inputs = settings.iter().flat_map(|settings| &settings.inputs);
+    holder
+        .recipe
+        .inputs
+        .extend(inputs.filter(|input| is_plain(input)).cloned());
+    let added = sources(db, Declared::new(db, ByLabel(Arc::new(holder))))
+        .as_ref()
+        .map_err(Clone::clone)?;
+    let excludes: Vec<_> = settings
+        .iter()
+        .flat_map(|settings| settings.excludes.clone())
+        .collect();
+    let excludes = GlobList::new(&excludes)?;
+    for list in [&mut own.all, &mut own.named] {
+        list.extend(added.files.iter().map(|file| file.path.clone()));
+        list.retain(|file| !excludes.covers(file));
+        list.sort();
+        list.dedup();
+    }
+    Ok(CrateFiles {
+        all: own.all.into(),
+        named: own.named.into(),
+    })
+}
+
+/// Whether an input is source files where they lie, and so can be a part of a crate.
+pub(super) fn is_plain(input: &Input) -> bool {
+    input.at.is_none() && matches!(input.files, graph_kdl::Files::Sources(_))
+}
+
+/// The `crate` blocks that match a name, in their order.
+pub(super) fn settings_of<'db>(
+    db: &'db dyn Db,
+    name: &str,
+) -> Result<Vec<&'db CrateSettings>, PlanError> {
+    let mut matching = Vec::new();
+    for settings in &packages::root(db)
+        .as_ref()
+        .map_err(Clone::clone)?
+        .settings
+        .crates
+    {
+        if Glob::new(&settings.glob.value, &settings.glob.span)?.matches(name) {
+            matching.push(settings);
+        }
+    }
+    Ok(matching)
+}
+
+/// The root Cargo workspace in brief.
+#[derive(Default)]
+pub struct Members {
+    pub names: Vec<String>,
+    /// Its manifests, lock file and configuration.
+    pub cargo_files: Vec<String>,
+}
+
+impl crate::Workspace<'_> {
+    /// Also reads every member's sources, on all cores: targets that share crates would wait for
+    /// each other.
+    pub fn members(&self) -> Result<Members, PlanError> {
+        let db = self.planner.database();
+        let Some(workspace) = workspace(&db, ROOT_MANIFEST)? else {
+            return Ok(Members::default());
+        };
+        let members: Vec<_> = workspace
+            .members()
+            .map(|index| &workspace.crates[index])
+            .collect();
+        parallel::map_with(
+            &members,
+            1,
+            || self.planner.database(),
+            |db, own| {
+                crate_files(
+                    db,
+                    CrateKey::new(db, workspace.manifest.as_str(), own.folder.as_str()),
+                );
+            },
+        );
+        let mut names: Vec<_> = members.iter().map(|own| own.name.clone()).collect();
+        names.sort_unstable();
+        Ok(Members {
+            names,
+            cargo_files: workspace.cargo_files.iter().cloned().collect(),
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Which crates a target builds or names.
+
+use super::ROOT_MANIFEST;
+use super::queries::workspace;
+use crate::PlanError;
+use crate::gateway::Db;
+use crate::layout::normalize;
+use graph_crates::{Purpose, Workspace};
+use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
+
+/// Subcommands that leave dev-dependencies alone, unless given one of [`TEST_FLAGS`].
+const LIBRARY_COMMANDS: [&str; 11] = [
+    "b", "build", "c", "check", "clippy", "d", "doc", "r", "run", "rustc", "rustdoc",
+];
+const TEST_COMMANDS: [&str; 4] = ["t", "test", "bench", "fmt"];
+const TEST_FLAGS: [&str; 4] = ["--test", "--bench", "--example", "--all-targets"];
+
+pub(super) struct Use<'a> {
+    pub workspace: &'a Workspace,
+    pub roots: Vec<usize>,
+    /// `None` for `direct-only`.
+    pub purpose: Option<Purpose>,
+    pub step: Option<&'a Cargo>,
+}
+
+impl Use<'_> {
+    /// Each crate, and the one through which it is reached.
+    pub(super) fn reach(&self) -> Vec<(usize, Option<usize>)> {
+        match self.purpose {
+            Some(purpose) => self.workspace.reach(&self.roots, purpose),
+            None => self.roots.iter().map(|&root| (root, None)).collect(),
+        }
+    }
+}
+
+/// Whether something other than a `cargo` step can start Cargo.
+pub(super) fn has_cargo_tool(recipe: &Recipe) -> bool {
+    let is_cargo = |step: &Step| matches!(step, Step::Cargo(_));
+    !matches!(&recipe.body, Body::Steps(steps) if steps.iter().all(is_cargo))
+        && crate::programs(recipe)
+            .iter()
+            .any(|(program, _)| program == "cargo")
+}
+
+pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>>, PlanError> {
+    let mut uses = Vec::new();
+    if let Body::Steps(steps) = &recipe.body {
+        for step in steps {
+            if let Step::Cargo(cargo) = step {
+                uses.push(of_step(db, cargo)?);
+            }
+        }
+    }
+    for named in &recipe.crates {
+        let of_steps = uses.iter().map(|used| used.workspace);
+        let workspaces: Vec<_> = workspace(db, ROOT_MANIFEST)?
+            .into_iter()
+            .chain(of_steps)
+            .collect();
+        let (workspace, root) = find(&workspaces, &named.name)?;
+        // A script that has Cargo may well run the tests.
+        let purpose = if has_cargo_tool(recipe) {
+            Purpose::Tests
+        } else {
+            Purpose::Library
+        };
+        uses.push(Use {
+            workspace,
+            roots: vec![root],
+            purpose: (!named.direct_only).then_some(purpose),
+            step: None,
+        });
+    }
+    Ok(uses)
+}
+
+fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
+    let words: Vec<String> = step
+        .args
+        .iter()
+        .flat_map(|arg| arg.words(&|_| Vec::new()))
+        .collect();
+    let flags: Vec<&str> = words
+        .iter()
+        .map(String::as_str)
+        .take_while(|word| *word != "--")
+        .collect();
+    let (manifest, span) = match &step.manifest {
+        Some(manifest) => (&*manifest.value, &manifest.span),
+        None => (
+            values_of(&flags, &["--manifest-path"])
+                .next()
+                .unwrap_or(ROOT_MANIFEST),
+            &step.span,
+        ),
+    };
+    let manifest = normalize(manifest);
+    let workspace = workspace(db, &manifest)?.ok_or_else(|| no_manifest(&manifest, span))?;
+
+    let command = step.subcommand.as_str();
+    let builds_library = LIBRARY_COMMANDS.contains(&command);
+    let mut roots = Vec::new();
+    if let Some(package) = &step.package {
+        roots.push(find(&[workspace], package)?.1);
+    }
+    for spec in values_of(&flags, &["--package", "-p"]) {
+        match position(workspace, spec) {
+            Some(root) => roots.push(root),
+            None => roots.extend(workspace.members()),
+        }
+    }
+    // Nothing tells which packages an alias or an installed subcommand takes.
+    let is_known = builds_library || TEST_COMMANDS.contains(&command);
+    if flags
+        .iter()
+        .any(|flag| matches!(*flag, "--workspace" | "--all"))
+        || roots.is_empty() && !is_known
+    {
+        roots.extend(workspace.members());
+    } else if roots.is_empty() {
+        roots = workspace.default_members(&manifest);
+    }
+    roots.sort_unstable();
+    roots.dedup();
+
+    let builds_tests = flags
+        .iter()
+        .any(|flag| TEST_FLAGS.iter().any(|start| flag.starts_with(start)))
+        || values_of(&flags, &["--profile"])
+            .chain(step.profile.as_deref())
+            .any(|name| matches!(name, "test" | "bench"));
+    let purpose = if builds_library && !builds_tests {
+        Purpose::Library
+    } else {
+        Purpose::Tests
+    };
+    Ok(Use {
+        workspace,
+        roots,
+        purpose: Some(purpose),
+        step: Some(step),
+    })
+}
+
+/// The values of an option, written `--name value`, `--name=value` or `-nvalue`.
+fn values_of<'a>(flags: &[&'a str], names: &[&str]) -> impl Iterator<Item = &'a str> {
+    (0..flags.len()).filter_map(move |at| {
+        match names.iter().find_map(|name| flags[at].strip_prefix(name))? {
+            "" => flags.get(at + 1).copied(),
+            joined => Some(joined.trim_start_matches('=')),
+        }
+    })
+}
+
+/// A member wins over another local crate of its name.
+fn position(workspace: &Workspace, spec: &str) -> Option<usize> {
+    let name = spec.split_once('@').map_or(spec, |(name, _)| name);
+    let named = (0..workspace.crates.len()).filter(|&index| workspace.crates[index].name == name);
+    named.max_by_key(|&index| workspace.crates[index].member)
+}
+
+fn find<'a>(
+    workspaces: &[&'a Workspace],
+    name: &Spanned<String>,
+) -> Result<(&'a Workspace, usize), Diagnostic> {
+    let found = workspaces
+        .iter()
+        .find_map(|&workspace| Some((workspace, position(workspace, &name.value)?)));
+    found.ok_or_else(|| {
+        let Some(first) = workspaces.first() else {
+            return no_manifest(ROOT_MANIFEST, &name.span);
+        };
+        let known = workspaces
+            .iter()
+            .flat_map(|workspace| &workspace.crates)
+            .map(|own| &own.name);
+        Diagnostic::new(
+            format!(
+                "there is no crate `{}` in the workspace of {}",
+                name.value, first.manifest
+            ),
+            &name.span,
+        )
+        .help("a crate goes by the `name` under [package] in its manifest")
+        .suggest(&name.value, known)
+    })
+}
+
+fn no_manifest(manifest: &str, span: &Span) -> Diagnostic {
+    Diagnostic::new(format!("there is no file `{manifest}`"), span).help(
+        "for a Cargo workspace elsewhere, give the `cargo` step its `manifest=\"path/Cargo.toml\"`",
+    )
+}
