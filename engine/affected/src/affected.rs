@@ -1,0 +1,200 @@
+//! Passes differences on through the target graph, and adds what the rules select.
+
+use crate::comparison::{Comparison, Node};
+use graph_kdl::{Kind, Overrides};
+use graph_plan::{NodeId, Plan, PlanError, test_of};
+use rustc_hash::FxHashMap;
+
+/// What changed, and then each crate, rule or target on the way from there.
+pub type Reason = Vec<String>;
+
+/// Why a target is affected.
+enum Cause {
+    Own(Reason),
+    Dependency(usize),
+}
+
+/// What differs between the working tree and its merge base with some commit.
+pub struct Affected {
+    pub(crate) comparison: Comparison,
+    positions: FxHashMap<String, usize>,
+    causes: Vec<Option<Cause>>,
+    /// Why every crate counts, even where its targets do not.
+    unclaimed: Option<Reason>,
+}
+
+impl Affected {
+    /// Compares the working tree with the merge base of `since` and `HEAD`.
+    pub fn since(since: &str, overrides: Overrides) -> Result<Self, PlanError> {
+        let comparison = Comparison::since(since, overrides)?;
+        let positions = comparison
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(position, node)| (node.label.clone(), position))
+            .collect();
+        let unclaimed = comparison
+            .unclaimed
+            .iter()
+            .find(|path| !comparison.rules.ignore.hold(path));
+        let unclaimed =
+            unclaimed.map(|path| vec![format!("{path} changed, and no crate or target claims it")]);
+        let mut affected = Self {
+            comparison,
+            positions,
+            causes: Vec::new(),
+            unclaimed,
+        };
+        let (everything, mut by_rule) = (affected.everything(), affected.by_rule()?);
+        for node in &affected.comparison.nodes {
+            let differs = |dep: &String| {
+                Some(affected.positions[dep]).filter(|&dep| affected.causes[dep].is_some())
+            };
+            let cause = match &node.difference {
+                Ok(Some(reason)) => Some(Cause::Own(reason.clone())),
+                Err(error) => Some(Cause::Own(vec![error.to_string()])),
+                Ok(None) => node.deps.iter().find_map(differs).map(Cause::Dependency),
+            };
+            let mut added = || {
+                by_rule
+                    .remove(&node.label)
+                    .or_else(|| everything.clone())
+                    .or_else(|| affected.unclaimed.clone().filter(|_| node.is_unconfined))
+            };
+            let cause = cause.or_else(|| added().map(Cause::Own));
+            affected.causes.push(cause);
+        }
+        Ok(affected)
+    }
+
+    /// The merge base's id.
+    pub fn base(&self) -> &str {
+        &self.comparison.diff.base
+    }
+
+    /// Why a target is affected, if it is.
+    pub fn reason(&self, label: &str) -> Option<Reason> {
+        // A target that appeared since the comparison is as new as can be.
+        let Some(&(mut position)) = self.positions.get(label) else {
+            return Some(vec!["it is new".into()]);
+        };
+        let mut through = Vec::new();
+        loop {
+            match self.causes[position].as_ref()? {
+                Cause::Own(reason) => {
+                    return Some(
+                        reason
+                            .iter()
+                            .cloned()
+                            .chain(through.into_iter().rev())
+                            .collect(),
+                    );
+                }
+                Cause::Dependency(dep) => position = *dep,
+            }
+            through.push(self.comparison.nodes[position].label.clone());
+        }
+    }
+
+    pub fn contains(&self, label: &str) -> bool {
+        self.positions
+            .get(label)
+            .is_none_or(|&position| self.causes[position].is_some())
+    }
+
+    /// The affected among a plan's requested targets and the members of its requested groups, in
+    /// the order of their labels. A mistake in anything that they need is an error.
+    pub fn among(&self, plan: &Plan<'_>) -> Result<Vec<NodeId>, PlanError> {
+        PlanError::collect(plan.heads().iter().map(|head| self.check(head.label)))?;
+        let wanted = plan.wanted();
+        let mut nodes: Vec<_> = plan
+            .ids()
+            .filter(|&node| wanted[node] && self.contains(plan[node].label))
+            .collect();
+        nodes.sort_unstable_by_key(|&node| plan[node].label);
+        Ok(nodes)
+    }
+
+    /// The plan for the affected part of a request. A group gives way to its affected members.
+    pub fn narrow<'a>(&self, plan: Plan<'a>) -> Result<Plan<'a>, PlanError> {
+        let mut nodes = self.among(&plan)?;
+        nodes.retain(|&node| plan[node].kind != Kind::Group);
+        Ok(plan.narrowed(&nodes))
+    }
+
+    /// The members of the root Cargo workspace whose tests are affected, in order.
+    pub fn crates(&self) -> Result<Vec<(String, Reason)>, PlanError> {
+        let affected = self.comparison.members.iter().map(|name| {
+            let label = test_of(name).label.to_string();
+            self.check(&label)?;
+            Ok(self
+                .reason(&label)
+                .or_else(|| self.unclaimed.clone())
+                .map(|reason| (name.clone(), reason)))
+        });
+        Ok(PlanError::collect(affected)?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    pub(crate) fn node(&self, label: &str) -> Option<&Node> {
+        Some(&self.comparison.nodes[*self.positions.get(label)?])
+    }
+
+    fn check(&self, label: &str) -> Result<(), PlanError> {
+        self.node(label)
+            .and_then(|node| node.difference.as_ref().err())
+            .cloned()
+            .map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn changed_paths(&self) -> impl Iterator<Item = &str> {
+        self.comparison
+            .diff
+            .changes
+            .values()
+            .map(|change| change.path.as_str())
+    }
+
+    fn everything(&self) -> Option<Reason> {
+        let all_on = || {
+            self.changed_paths()
+                .find(|path| self.comparison.rules.all_on.hold(path))
+        };
+        let reason = self
+            .comparison
+            .everything
+            .clone()
+            .map(|reason| vec![reason]);
+        reason.or_else(|| all_on().map(|path| vec![format!("{path} changed"), "all-on".into()]))
+    }
+
+    /// The labels that rules select, each with the first rule's reason.
+    fn by_rule(&self) -> Result<FxHashMap<String, Reason>, PlanError> {
+        let mut selected = FxHashMap::default();
+        for rule in self.comparison.rules.rules.iter().rev() {
+            let stand_in = rule
+                .stand_in
+                .as_ref()
+                .and_then(|target| self.node(&target.label.to_string()));
+            let by_crates = stand_in.map(|node| node.difference.clone()).transpose()?;
+            let by_paths = rule
+                .paths
+                .as_ref()
+                .map(|paths| self.changed_paths().find(|path| paths.hold(path)));
+            let mut reason = match (by_paths, by_crates) {
+                (Some(Some(path)), None | Some(Some(_))) => vec![format!("{path} changed")],
+                (None, Some(Some(reason))) => reason,
+                _ => continue,
+            };
+            reason.push(format!("rule {}", rule.name));
+            selected.extend(
+                rule.select
+                    .iter()
+                    .map(|label| (label.clone(), reason.clone())),
+            );
+        }
+        Ok(selected)
+    }
+}

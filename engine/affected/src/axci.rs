@@ -1,0 +1,262 @@
+//! The rules file of axci, decided file by file on this crate graph.
+
+use crate::{Affected, Reason};
+use graph_crates::path::join;
+use graph_kdl::{Diagnostic, Span};
+use graph_plan::{CrateFolder, PlanError, test_of};
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    non_code: NonCode,
+    run_all_patterns: Vec<String>,
+    run_all_exclude_patterns: Vec<String>,
+    run_all_crates: Vec<String>,
+    selection_rules: Vec<Rule>,
+    crate_rules: Vec<Rule>,
+    crate_path_rules: Vec<Rule>,
+    target_order: Vec<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, serde::de::IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NonCode {
+    dirs: Vec<String>,
+    exts: Vec<String>,
+    files: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    #[serde(default)]
+    id: String,
+    #[serde(default, alias = "path_patterns")]
+    patterns: Vec<String>,
+    #[serde(default)]
+    crates: Vec<String>,
+    #[serde(default)]
+    direct_only: bool,
+    targets: Vec<String>,
+}
+
+/// What one changed file does to the crates.
+#[derive(Default)]
+struct Reach<'a> {
+    owners: BTreeSet<&'a str>,
+    affected: BTreeSet<&'a str>,
+    /// A source names it, so it is code whatever its name.
+    is_included: bool,
+}
+
+impl Rules {
+    pub fn read(file: &str) -> Result<Self, PlanError> {
+        let unreadable =
+            |error| Diagnostic::new(format!("cannot read `{file}`: {error}"), &Span::default());
+        let text = std::fs::read_to_string(file).map_err(unreadable)?;
+        let json = text.trim_start_matches('\u{feff}');
+        let at = |start, len| Span {
+            file: Some(file.into()),
+            start,
+            len,
+        };
+        let rules: Self = serde_json::from_str(json).map_err(|error| {
+            let lines_before: usize = json
+                .split_inclusive('\n')
+                .take(error.line().saturating_sub(1))
+                .map(str::len)
+                .sum();
+            let start = text.len() - json.len() + lines_before + error.column().saturating_sub(1);
+            Diagnostic::new(
+                format!("`{file}` is not a rules file: {error}"),
+                &at(text.floor_char_boundary(start), 0),
+            )
+        })?;
+        let place = |word: &str| {
+            text.find(&format!("\"{word}\""))
+                .map_or_else(|| at(0, 0), |start| at(start, word.len() + 2))
+        };
+        if let Some(key) = rules.others.keys().find(|key| !key.starts_with('_')) {
+            return Err(
+                Diagnostic::new(format!("rules have no key `{key}`"), &place(key))
+                    .help("a comment's key begins with `_`")
+                    .into(),
+            );
+        }
+        if rules.target_order.is_empty() {
+            return Err(Diagnostic::new(
+                format!("`{file}` lists no targets"),
+                &place("target_order"),
+            )
+            .help("list them all in `target_order`")
+            .into());
+        }
+        let all = rules
+            .selection_rules
+            .iter()
+            .chain(&rules.crate_rules)
+            .chain(&rules.crate_path_rules);
+        if let Some(target) = all
+            .flat_map(|rule| &rule.targets)
+            .find(|target| !rules.target_order.contains(target))
+        {
+            let mistake = Diagnostic::new(format!("there is no target `{target}`"), &place(target));
+            return Err(mistake
+                .help("add it to `target_order`")
+                .suggest(target, &rules.target_order)
+                .into());
+        }
+        Ok(rules)
+    }
+
+    /// The selected keys, in the file's order.
+    pub fn select(&self, affected: &Affected) -> Result<Vec<(String, Reason)>, PlanError> {
+        affected.crates()?;
+        let mut selected = BTreeMap::<&str, Reason>::new();
+        for path in affected.changed_paths() {
+            for (why, targets) in self.decide(path, &reach(affected, path), affected) {
+                for target in targets {
+                    selected
+                        .entry(target)
+                        .or_insert_with(|| vec![format!("{path} changed"), why.clone()]);
+                }
+            }
+        }
+        Ok(self
+            .target_order
+            .iter()
+            .filter_map(|key| Some((key.clone(), selected.remove(key.as_str())?)))
+            .collect())
+    }
+
+    fn decide(
+        &self,
+        path: &str,
+        reach: &Reach<'_>,
+        affected: &Affected,
+    ) -> Vec<(String, &[String])> {
+        let everything = |why: &str| vec![(why.to_owned(), &self.target_order[..])];
+        let names = |crates: &[String], among: &BTreeSet<&str>| {
+            crates.iter().any(|name| among.contains(name.as_str()))
+        };
+        if self.non_code.holds(path) && !reach.is_included {
+            return Vec::new();
+        } else if let Some(why) = &affected.comparison.everything {
+            return everything(why);
+        } else if any_matches(&self.run_all_patterns, path)
+            && !any_matches(&self.run_all_exclude_patterns, path)
+        {
+            return everything("run_all_patterns");
+        } else if names(&self.run_all_crates, &reach.owners) {
+            return everything("run_all_crates");
+        }
+        let by_path = self
+            .selection_rules
+            .iter()
+            .filter(|rule| any_matches(&rule.patterns, path));
+        let by_crate = self.crate_rules.iter().filter(|rule| {
+            names(
+                &rule.crates,
+                if rule.direct_only {
+                    &reach.owners
+                } else {
+                    &reach.affected
+                },
+            )
+        });
+        let by_both = self
+            .crate_path_rules
+            .iter()
+            .filter(|rule| names(&rule.crates, &reach.owners) && any_matches(&rule.patterns, path));
+        let matched: Vec<_> = by_path
+            .chain(by_crate)
+            .chain(by_both)
+            .map(|rule| (format!("rule {}", rule.id), &rule.targets[..]))
+            .collect();
+        if matched.is_empty() {
+            everything("no rule matches it")
+        } else {
+            matched
+        }
+    }
+}
+
+impl NonCode {
+    fn holds(&self, path: &str) -> bool {
+        self.dirs.iter().any(|dir| path.starts_with(dir))
+            || self.exts.iter().any(|ext| path.ends_with(ext))
+            || self.files.iter().any(|file| file == path)
+    }
+}
+
+fn reach<'a>(affected: &'a Affected, path: &str) -> Reach<'a> {
+    let mut reach = Reach::default();
+    let lists = |files: &[String]| {
+        files
+            .binary_search_by(|file| file.as_str().cmp(path))
+            .is_ok()
+    };
+    // The root manifest speaks for every crate, and not just for the root package.
+    let is_manifest = |own: &CrateFolder| {
+        path.ends_with("Cargo.toml")
+            && path != own.manifest
+            && path == join(&own.folder, "Cargo.toml")
+    };
+    for member in &affected.comparison.members {
+        let label = test_of(member).label.to_string();
+        let trees = affected
+            .node(&label)
+            .map(|node| &node.crates)
+            .into_iter()
+            .chain(affected.comparison.crates_before.get(&label));
+        for crates in trees {
+            for (position, own) in crates
+                .iter()
+                .enumerate()
+                .filter(|(_, own)| lists(&own.files) || is_manifest(own))
+            {
+                reach.owners.insert(&own.name);
+                reach.is_included |= lists(&own.named);
+                let users = std::iter::successors(Some(position), |&at| crates[at].user);
+                reach
+                    .affected
+                    .extend(users.map(|at| crates[at].name.as_str()));
+            }
+        }
+    }
+    reach
+}
+
+fn any_matches(patterns: &[String], path: &str) -> bool {
+    patterns.iter().any(|pattern| matches(pattern, path))
+}
+
+/// Only `*` is special, and it crosses `/`.
+fn matches(pattern: &str, path: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(rest) = pieces.next().and_then(|first| path.strip_prefix(first)) else {
+        return false;
+    };
+    let Some(last) = pieces.next_back() else {
+        return rest.is_empty();
+    };
+    pieces
+        .try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))
+        .is_some_and(|rest| rest.ends_with(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn only_a_star_is_special() {
+        assert!(matches("configs/*arm*", "configs/vms/[arm].toml"));
+        assert!(matches("a[1]?.rs", "a[1]?.rs"));
+        assert!(!matches("Cargo.toml", "a/Cargo.toml"));
+        assert!(!matches("ab*ba", "aba"));
+    }
+}

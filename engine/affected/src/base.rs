@@ -1,0 +1,168 @@
+//! The two trees that are compared.
+
+use crate::diff::{Before, Diff};
+use crate::git::Blobs;
+use graph_cache::{FileKind, Observation};
+use graph_crates::path::{ancestors, name, parent};
+use graph_plan::{Disk, Entry, EntryKind, Tree};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+/// The working tree, with no stamps taken: nothing that is planned here is saved.
+pub(crate) struct Working(pub Arc<Disk>);
+
+impl Tree for Working {
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
+        self.0.read(path)
+    }
+
+    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        self.0.entries(folder)
+    }
+
+    fn kind(&self, path: &str) -> FileKind {
+        self.0.kind(path)
+    }
+
+    fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+        self.0.drop_ignored(folder, entries);
+        Vec::new()
+    }
+}
+
+/// The merge base, as the working tree with the diff undone. What git calls unchanged is read from
+/// disk, so line endings, filters and ignored files cannot make a difference.
+pub(crate) struct Base {
+    disk: Arc<Disk>,
+    diff: Arc<Diff>,
+    /// For each folder above a change, what the base has under the names that lead to one.
+    undone: FxHashMap<String, BTreeMap<String, Option<EntryKind>>>,
+    blobs: Mutex<Option<Blobs>>,
+}
+
+impl Base {
+    pub(crate) fn new(disk: Arc<Disk>, diff: Arc<Diff>) -> Self {
+        let mut undone = FxHashMap::<String, BTreeMap<_, _>>::default();
+        // In this order, a file that replaced a folder comes before that folder's files.
+        for (place, change) in &diff.changes {
+            let kind = match change.before {
+                Before::Nothing => None,
+                Before::File(_) => Some(EntryKind::File),
+                Before::Symlink(_) => Some(EntryKind::Symlink),
+                Before::Submodule => Some(EntryKind::Folder),
+            };
+            undone
+                .entry(parent(place).into())
+                .or_default()
+                .insert(name(place).into(), kind);
+            for folder in ancestors(parent(place)).filter(|folder| !folder.is_empty()) {
+                let names = undone.entry(parent(folder).into()).or_default();
+                names.extend(kind.map(|_| (name(folder).into(), Some(EntryKind::Folder))));
+            }
+        }
+        Self {
+            disk,
+            diff,
+            undone,
+            blobs: Mutex::default(),
+        }
+    }
+
+    /// Whether any answer about `path` may differ from the working tree's.
+    pub(crate) fn differs(&self, path: &str) -> bool {
+        let mut is_changed = false;
+        let place = self.diff.resolve(path, |place| {
+            is_changed |= self.diff.changes.contains_key(place);
+            self.diff.links.get(place).cloned()
+        });
+        is_changed || self.undone.contains_key(&place)
+    }
+
+    fn blob(&self, id: &str) -> io::Result<Vec<u8>> {
+        match &mut *self.blobs.lock() {
+            Some(blobs) => blobs.read(id),
+            none => none.insert(Blobs::start(&self.diff.repository)?).read(id),
+        }
+    }
+
+    fn resolve(&self, path: &str) -> String {
+        self.diff.resolve(path, |place| {
+            match self.diff.changes.get(place).map(|change| &change.before) {
+                Some(Before::Symlink(id)) => String::from_utf8(self.blob(id).ok()?).ok(),
+                Some(_) => None,
+                None => self.diff.links.get(place).cloned(),
+            }
+        })
+    }
+
+    /// What the base has in a place, where that is not for the disk to say.
+    fn known_kind(&self, place: &str) -> Option<FileKind> {
+        if let Some(kind) = self
+            .undone
+            .get(parent(place))
+            .and_then(|names| names.get(name(place)))
+        {
+            return Some(match kind {
+                Some(EntryKind::File) => FileKind::File,
+                Some(EntryKind::Folder) => FileKind::Folder,
+                _ => FileKind::Absent,
+            });
+        }
+        let above = ancestors(parent(place)).find_map(|folder| self.diff.changes.get(folder))?;
+        (above.before != Before::Submodule).then_some(FileKind::Absent)
+    }
+
+    fn undo(&self, place: &str, entries: &mut Vec<Entry>) {
+        let Some(names) = self.undone.get(place) else {
+            return;
+        };
+        entries.retain(|entry| !names.contains_key(&entry.name));
+        entries.extend(names.iter().filter_map(|(name, kind)| {
+            Some(Entry {
+                name: name.clone(),
+                kind: (*kind)?,
+            })
+        }));
+        entries.sort_unstable();
+    }
+}
+
+impl Tree for Base {
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
+        let place = self.resolve(path);
+        match self.diff.changes.get(&place).map(|change| &change.before) {
+            Some(Before::File(id)) => self.blob(id).map(Some),
+            _ if self.known_kind(&place).is_some() => Ok(None),
+            _ => self.disk.read(&self.diff.on_disk(&place)),
+        }
+    }
+
+    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        let place = self.resolve(folder);
+        if self
+            .known_kind(&place)
+            .is_some_and(|kind| kind != FileKind::Folder)
+        {
+            return Ok(Vec::new());
+        }
+        let mut entries = self.disk.entries(&self.diff.on_disk(&place))?;
+        self.undo(&place, &mut entries);
+        Ok(entries)
+    }
+
+    fn kind(&self, path: &str) -> FileKind {
+        let place = self.resolve(path);
+        self.known_kind(&place)
+            .unwrap_or_else(|| self.disk.kind(&self.diff.on_disk(&place)))
+    }
+
+    fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+        self.disk.drop_ignored(folder, entries);
+        // What the base tracked stays, whatever the patterns say now.
+        self.undo(&self.resolve(folder), entries);
+        Vec::new()
+    }
+}

@@ -1,0 +1,197 @@
+//! A target in one tree, as the ingredients of its key.
+//!
+//! Git already knows which files differ, so none is hashed: a file's digest only says which side
+//! of a change it is on. Dependencies count by label, and their own differences are passed on later.
+
+use crate::diff::{Change, Diff};
+use graph_cache::Digest;
+use graph_crates::path::{beneath, join};
+use graph_kdl::{Files, Hole, Target};
+use graph_plan::{CrateFolder, Glob, GlobList, IngredientKind, Ingredients, Sources};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// What the planner says of a target.
+pub(crate) struct Outline {
+    pub target: Target,
+    pub deps: Vec<String>,
+    /// With each crate's files kept apart.
+    pub sources: Sources,
+}
+
+/// What the diff does to one crate's files.
+struct Touched {
+    changed: Vec<String>,
+    /// Of the names of the rest, which can join or leave a crate without changing.
+    unchanged: Digest,
+}
+
+/// Takes the fingerprints of one tree's targets.
+pub(crate) struct Side<'a> {
+    diff: &'a Diff,
+    /// The digest of a changed file in this tree.
+    mark: Digest,
+    /// Targets share their crates' lists, so each is looked through once, and known by its address.
+    crates: FxHashMap<*const String, (Arc<[String]>, Touched)>,
+    hollow: Vec<&'a Change>,
+    /// The changes that some target has among its inputs.
+    pub claimed: BTreeSet<&'a str>,
+}
+
+impl<'a> Side<'a> {
+    pub(crate) fn new(diff: &'a Diff, name: &str) -> Self {
+        let hollow = diff
+            .changes
+            .values()
+            .filter(|change| change.is_hollow)
+            .collect();
+        Self {
+            diff,
+            mark: Digest::of(name),
+            crates: FxHashMap::default(),
+            hollow,
+            claimed: BTreeSet::new(),
+        }
+    }
+
+    /// Whether `path` differs, which is then claimed.
+    pub(crate) fn claim(&mut self, path: &str) -> bool {
+        let changes = self.diff.changes_on_the_way(path);
+        self.claimed
+            .extend(changes.iter().map(|change| change.path.as_str()));
+        !changes.is_empty()
+    }
+
+    pub(crate) fn fingerprint(&mut self, outline: &Outline) -> Ingredients<'static> {
+        let Outline {
+            target,
+            deps,
+            sources,
+        } = outline;
+        let mut all = Ingredients::declared(target, sources);
+        for file in &sources.files {
+            let digest = if self.claim(&file.path) {
+                self.mark
+            } else {
+                Digest::default()
+            };
+            all.add(IngredientKind::File, file.path.clone(), digest);
+        }
+        let mark = self.mark;
+        for own in &sources.crates {
+            let touched = self.touched(own);
+            touched
+                .changed
+                .iter()
+                .for_each(|file| all.add(IngredientKind::File, file.clone(), mark));
+            all.add(
+                IngredientKind::Dependency,
+                ["the crate ", &own.name].concat(),
+                touched.unchanged,
+            );
+        }
+        for submodule in self
+            .hollow
+            .iter()
+            .filter(|change| may_read_beneath(outline, &change.path))
+        {
+            self.claimed.insert(&submodule.path);
+            all.add(IngredientKind::File, submodule.path.clone(), mark);
+        }
+        for dep in deps {
+            all.add(
+                IngredientKind::Dependency,
+                format!("the dependency {dep}"),
+                Digest::default(),
+            );
+        }
+        all.settle();
+        all
+    }
+
+    fn touched(&mut self, own: &CrateFolder) -> &Touched {
+        let address = own.files.as_ptr();
+        if !self.crates.contains_key(&address) {
+            let (changed, unchanged): (Vec<_>, Vec<_>) =
+                own.files.iter().partition(|file| self.claim(file));
+            let touched = Touched {
+                changed: changed.into_iter().cloned().collect(),
+                unchanged: Digest::of_value(&unchanged),
+            };
+            self.crates.insert(address, (own.files.clone(), touched));
+        }
+        &self.crates[&address].1
+    }
+}
+
+/// Whether a target's globs or crates could take in files of a folder whose content is unknown.
+fn may_read_beneath(
+    Outline {
+        target, sources, ..
+    }: &Outline,
+    folder: &str,
+) -> bool {
+    let recipe = &target.recipe;
+    let reaches = |pattern: &String| {
+        Glob::new(pattern, &target.span).is_ok_and(|glob| {
+            let goes_deep = glob.is_literal()
+                || pattern.contains("**")
+                || pattern.matches('/').count() > folder.matches('/').count();
+            beneath(folder, glob.base()).is_some()
+                || goes_deep && beneath(glob.base(), folder).is_some()
+        })
+    };
+    let mut patterns = recipe
+        .inputs
+        .iter()
+        .map(|input| &input.files)
+        .chain(&recipe.each)
+        .flat_map(|files| match files {
+            Files::Sources(text) => text.words(&|_: &Hole| vec!["**".into()]),
+            Files::Outputs { .. } => Vec::new(),
+        });
+    let is_excluded = GlobList::new(&recipe.excludes)
+        .is_ok_and(|excludes| excludes.covers(&join(folder, "any/file")));
+    !is_excluded
+        && (patterns.any(|pattern| reaches(&pattern))
+            || sources
+                .crates
+                .iter()
+                .any(|own| beneath(&own.folder, folder).is_some()))
+}
+
+/// The first difference, and the chain of crates from it to the target.
+pub(crate) fn difference(
+    now: &Ingredients<'_>,
+    before: &Ingredients<'_>,
+    crates: [&[CrateFolder]; 2],
+) -> Option<Vec<String>> {
+    if now == before {
+        return None;
+    }
+    let is_new = |ingredient: &&_| before.0.binary_search(ingredient).is_err();
+    let is_gone = |ingredient: &&_| now.0.binary_search(ingredient).is_err();
+    let (new, gone) = (now.0.iter().find(is_new), before.0.iter().find(is_gone));
+    // A file that left says more than the list of files that it left.
+    let (culprit, crates, sentence) = match (new, gone) {
+        (Some(new), gone) if gone.is_none_or(|gone| new.kind <= gone.kind) => {
+            (new, crates[0], now.changes_from(before).next())
+        }
+        (_, gone) => (gone?, crates[1], now.removals_from(before).next()),
+    };
+    let path = culprit.name.rsplit(" in ").next().unwrap_or_default();
+    let holds = |own: &CrateFolder| {
+        own.files
+            .binary_search_by(|file| file.as_str().cmp(&culprit.name))
+            .is_ok()
+            || path == join(&own.folder, "Cargo.toml")
+    };
+    let chain = std::iter::successors(crates.iter().position(holds), |&at| crates[at].user);
+    Some(
+        sentence
+            .into_iter()
+            .chain(chain.map(|at| format!("crate {}", crates[at].name)))
+            .collect(),
+    )
+}

@@ -1,0 +1,16 @@
+//! The targets and crates that a change can reach, and why.
+//!
+//! The one planner is run on the working tree and on the merge base, and what would go into each
+//! target's key is compared. The root is the process's current folder.
+
+mod affected;
+pub mod axci;
+mod base;
+mod comparison;
+mod diff;
+mod fingerprint;
+mod git;
+pub mod github;
+mod rules;
+
+pub use affected::{Affected, Reason};
