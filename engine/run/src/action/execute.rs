@@ -1,0 +1,253 @@
+//! Running an action that has no result.
+
+use super::secrets::Secrets;
+use super::{Action, Launch, fetch, private_copy};
+use crate::Event;
+use crate::error::{Context, Halt};
+use crate::machine::{Bench, NEUTRAL_PWD, is_compiler};
+use crate::receipt::{Made, Record};
+use crate::round::{Round, Shift};
+use crate::target::{Input, Opened, Origin, Tracker, materialize};
+use graph_cache::Stamp;
+use graph_cache::store::{Content, Log};
+use graph_kdl::Body;
+use graph_plan::NodeId;
+use graph_process::{Command, Confinement, Limits, Slot};
+use rustc_hash::FxHashMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+/// An action in the queue.
+pub(crate) struct Pending<'a> {
+    pub tracker: Arc<Tracker<'a>>,
+    pub action: Action,
+}
+
+/// One action while it runs.
+pub(super) struct Run<'r, 'a> {
+    pub shift: &'r Shift<'r, 'a>,
+    pub round: &'r Round<'a>,
+    pub opened: &'r Opened<'a>,
+    pub action: &'r Action,
+    /// The outputs of the dependencies that it reads, as they are on disk.
+    pub produced: FxHashMap<NodeId, Arc<[Made]>>,
+    pub secrets: Secrets,
+    pub log: Log,
+    pub executed: bool,
+    pub duration: Duration,
+    /// The folder that it ran in, and its temporary one.
+    pub folders: (PathBuf, PathBuf),
+}
+
+impl<'a> Pending<'a> {
+    pub(crate) fn run(self, shift: &Shift<'_, 'a>, bench: &mut Bench) {
+        let (round, opened, action) = (shift.round, &self.tracker.opened, &self.action);
+        let mut record = action.blank_record(round);
+        let (mut executed, mut halt) = (false, None);
+        if !round.is_stopped() {
+            let mut run = Run {
+                shift,
+                round,
+                opened,
+                action,
+                produced: FxHashMap::default(),
+                secrets: Secrets::of(&opened.target.recipe),
+                log: Log::new(graph_plan::layout::STATE),
+                executed: false,
+                duration: Duration::ZERO,
+                folders: (round.root.to_owned(), PathBuf::new()),
+            };
+            let result = run.attempts(bench, &mut record);
+            run.report(&mut record, &result);
+            (executed, halt) = (run.executed, result.err());
+        }
+        if self
+            .tracker
+            .add(action.position, record, executed, halt.as_ref())
+        {
+            self.tracker.finish(shift);
+        }
+    }
+}
+
+impl Run<'_, '_> {
+    fn attempts(&mut self, bench: &mut Bench, record: &mut Record) -> Result<(), Halt> {
+        self.fetch_dependencies()?;
+        let began = SystemTime::now();
+        let mut retries = 0;
+        loop {
+            self.action.make_folders()?;
+            match self.attempt(bench) {
+                Err(Halt::Failed(message))
+                    if retries < self.opened.target.recipe.retries && !self.round.is_stopped() =>
+                {
+                    retries += 1;
+                    self.log
+                        .push(format!("graph: {message}; trying again\n").as_bytes());
+                    self.action.clear()?;
+                }
+                result => break result?,
+            }
+        }
+        self.keep(record, began, retries > 0)
+    }
+
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.opened.shared.iter().chain(&self.action.own)
+    }
+
+    /// Puts the outputs that it reads on disk, and right again if they were edited since.
+    fn fetch_dependencies(&mut self) -> Result<(), Halt> {
+        for input in self.opened.shared.iter().chain(&self.action.own) {
+            let Origin::Output(dep) = input.origin else {
+                continue;
+            };
+            if !self.produced.contains_key(&dep) {
+                self.produced.insert(dep, materialize(self.round, dep)?);
+            }
+            if !self.is_unchanged(input) {
+                self.round.node(dep).finding.on_disk = false;
+                self.produced.insert(dep, materialize(self.round, dep)?);
+            }
+        }
+        // A dependency with no outputs still has its folder.
+        let mut folders = self
+            .opened
+            .whole_folders
+            .iter()
+            .filter(|_| self.produced.len() < self.opened.whole_folders.len());
+        folders
+            .try_for_each(fs::create_dir_all)
+            .cannot("create an output folder")
+    }
+
+    pub(super) fn made(&self, input: &Input) -> Option<&Made> {
+        let Origin::Output(dep) = input.origin else {
+            return None;
+        };
+        let made = &self.produced[&dep];
+        Some(
+            &made[made
+                .binary_search_by(|made| made.path.cmp(&input.path))
+                .ok()?],
+        )
+    }
+
+    pub(super) fn is_unchanged(&self, input: &Input) -> bool {
+        match (input.origin, self.made(input)) {
+            (Origin::Source(at), _) => self.opened.files[at].still_holds(&input.path),
+            (
+                _,
+                Some(Made {
+                    content: Content::Symlink { target },
+                    ..
+                }),
+            ) => fs::read_link(&input.path).is_ok_and(|now| now == Path::new(target)),
+            (_, made) => made.is_some_and(|made| made.stamp.agrees(Stamp::of(&*input.path))),
+        }
+    }
+
+    fn attempt(&mut self, bench: &mut Bench) -> Result<(), Halt> {
+        let (shift, round, opened, action) = (self.shift, self.round, self.opened, self.action);
+        let started = shift
+            .machine
+            .started(|warning| (round.sink)(&Event::Warning(warning)))?;
+        if let Body::Fetch(source) = &opened.target.recipe.body {
+            return fetch::run(self, source, bench.slot(started)?);
+        }
+        let fitting = shift.machine.fit(&opened.kit, started)?;
+        let mut launch = Launch::new(round, opened, action, &action.out, &|_, _| None)?;
+        let mut access = self.access(&launch);
+        let _token = shift
+            .machine
+            .slots
+            .acquire(round.cancel)
+            .ok_or(Halt::Cancelled)?;
+        let _copy = private_copy::make(self, &mut launch, &mut access)?;
+        let slot = bench.slot(started)?;
+        self.complete(&mut launch, &fitting, slot.temp_dir())?;
+        access.write.push(slot.temp_dir().to_owned());
+        let confinement = self.confine(started, &fitting, &access)?;
+        self.timed(&|| launch.lines(), |run| {
+            run.processes(&launch, slot, confinement.as_ref())
+        })
+    }
+
+    /// Announces the start, and takes the time.
+    pub(super) fn timed<T>(
+        &mut self,
+        commands: &dyn crate::Commands,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        (self.round.sink)(&Event::Started {
+            action: self.action.name(self.opened),
+            reasons: &self.action.reasons,
+            commands,
+        });
+        let start = Instant::now();
+        let result = work(self);
+        (self.executed, self.duration) = (true, start.elapsed());
+        result
+    }
+
+    fn processes(
+        &mut self,
+        launch: &Launch,
+        slot: &mut Slot,
+        confinement: Option<&Confinement>,
+    ) -> Result<(), Halt> {
+        let deadline = launch.timeout.map(|timeout| Instant::now() + timeout);
+        let limits = Limits {
+            deadline,
+            cancel: self.round.cancel,
+            jobs: Some(&self.shift.machine.slots),
+        };
+        let result = launch.processes.iter().try_for_each(|process| {
+            let unopened = |path: &String, error: io::Error| {
+                Halt::Failed(format!("cannot open `{path}`: {error}"))
+            };
+            let mut command = Command {
+                program: process.path().to_owned(),
+                args: process.args.clone(),
+                env: launch.env.clone(),
+                cwd: launch.cwd.clone(),
+                stdin: process
+                    .stdin
+                    .as_ref()
+                    .map(|path| File::open(path).map_err(|error| unopened(path, error)))
+                    .transpose()?,
+                stdout: process
+                    .stdout
+                    .as_ref()
+                    .map(|path| File::create(path).map_err(|error| unopened(path, error)))
+                    .transpose()?,
+            };
+            if is_compiler(&process.args[0]) {
+                // By its bare name, it would look for its parts beside its wrapper on `PATH`.
+                command.args[0] = command.program.to_string_lossy().into_owned();
+                command.env.push(("PWD".to_owned(), NEUTRAL_PWD.to_owned()));
+            }
+            let exit = slot.run(&command, confinement, limits, &mut |bytes| {
+                self.print(bytes, false)
+            });
+            launch.judge(process, exit.cannot("run a process")?)
+        });
+        self.print(&[], true);
+        result
+    }
+
+    /// Adds to the log. The `last` call lets out what might have been the start of a secret.
+    pub(super) fn print(&mut self, bytes: &[u8], last: bool) {
+        let bytes = self.secrets.mask(bytes, last);
+        if !bytes.is_empty() {
+            self.log.push(&bytes);
+            (self.round.sink)(&Event::Output {
+                action: self.action.name(self.opened),
+                bytes: &bytes,
+            });
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! One action of a target: its key, its result if there is one, and else its run.
+
+mod depfile;
+mod execute;
+mod fetch;
+mod grants;
+mod hints;
+mod keep;
+mod launch;
+mod narrowing;
+mod private_copy;
+mod secrets;
+mod surround;
+
+pub(crate) use execute::Pending;
+pub(crate) use fetch::fetch_ingredients;
+pub(crate) use grants::Grants;
+pub(crate) use launch::{Launch, Process, quoted};
+pub(crate) use narrowing::{Narrowing, Reads};
+
+use crate::error::{Context, Halt};
+use crate::receipt::{LogPlace, Made, Record};
+use crate::round::Round;
+use crate::target::{Input, Opened};
+use crate::{ActionName, Event, Verdict};
+use graph_cache::store::{CaptureError, Captured, capture};
+use graph_cache::{Digest, Stamp};
+use graph_kdl::{Body, Step, Text};
+use graph_plan::Ingredients;
+use graph_plan::layout::{OUT, ancestors, beneath, file_part, join, normalize, split};
+use rustc_hash::FxHashMap;
+use std::fs;
+use std::path::Path;
+
+pub(crate) struct Action {
+    /// Among its target's actions.
+    pub position: usize,
+    /// Its file, in a target with `each`.
+    pub file: Option<String>,
+    /// What only it may read, sorted.
+    pub own: Vec<Input>,
+    /// Its `{{out}}`.
+    pub out: String,
+    /// The outputs that must appear, relative to `out`.
+    pub declared: Vec<String>,
+    /// Other actions write to `out` too, so only the declared outputs are its own.
+    shares_folder: bool,
+    /// Its key, or with a depfile the key under which the lists of its reads are kept.
+    pub base: Digest,
+    /// Why it has to run.
+    pub reasons: Vec<String>,
+}
+
+impl Action {
+    /// The actions of a target, in the order of their files.
+    pub(crate) fn all<'a>(round: &Round<'a>, opened: &Opened<'a>) -> Result<Vec<Self>, Halt> {
+        if opened.target.recipe.each.is_none() {
+            return Ok(vec![Self::new(opened, 0, None, Vec::new())?]);
+        }
+        let mentions = opened.per_file_mentions();
+        let action = |(position, file): (usize, Input)| {
+            Self::new(
+                opened,
+                position,
+                Some(file.path.clone()),
+                opened.inputs_for(round, file, &mentions)?,
+            )
+        };
+        let actions: Vec<Self> = opened
+            .each(round)?
+            .into_iter()
+            .enumerate()
+            .map(action)
+            .collect::<Result<_, _>>()?;
+        refuse_clashes(&actions)?;
+        Ok(actions)
+    }
+
+    fn new(
+        opened: &Opened<'_>,
+        position: usize,
+        file: Option<String>,
+        own: Vec<Input>,
+    ) -> Result<Self, Halt> {
+        let recipe = &opened.target.recipe;
+        let steps = if let Body::Steps(steps) = &recipe.body {
+            &steps[..]
+        } else {
+            &[]
+        };
+        let redirected = steps.iter().filter_map(|step| {
+            if let Step::Run { stdout, .. } = step {
+                stdout.as_ref()
+            } else {
+                None
+            }
+        });
+        let named = || recipe.outputs.iter().chain(redirected.clone());
+        let shares_folder = file.is_some() && named().next().is_some();
+        let mut declared = Vec::new();
+        for text in named().chain(&recipe.depfile) {
+            declared.extend(output_names(text, file.as_deref())?);
+        }
+        declared.sort_unstable();
+        declared.dedup();
+        let out = match &file {
+            Some(file) if !shares_folder => join(
+                &opened.folder,
+                &beneath(OUT, file)
+                    .unwrap_or(file)
+                    .trim_start_matches('/')
+                    .replace("../", "__/"),
+            ),
+            _ => opened.folder.clone(),
+        };
+        let mut keyed = Ingredients::default();
+        own.iter()
+            .for_each(|input| keyed.add(input.kind(), &*input.path, input.digest));
+        // Two files may have the same inputs.
+        let base = graph_cache::Hasher::default()
+            .digest(&keyed.digest(opened.base))
+            .field(file.as_deref().unwrap_or_default())
+            .finish();
+        Ok(Self {
+            position,
+            file,
+            own,
+            out,
+            declared,
+            shares_folder,
+            base,
+            reasons: Vec::new(),
+        })
+    }
+
+    pub(crate) fn name<'s>(&'s self, opened: &'s Opened<'_>) -> ActionName<'s> {
+        ActionName {
+            label: opened.head.label,
+            kind: opened.head.kind,
+            file: self.file.as_deref(),
+        }
+    }
+
+    /// The ingredients of its key that it shares with no other action.
+    pub(crate) fn ingredients<'s>(
+        &'s self,
+        round: &Round<'_>,
+        opened: &'s Opened<'_>,
+        reads: Option<&'s Reads>,
+    ) -> Ingredients<'s> {
+        let mut ingredients = reads
+            .map(|reads| reads.ingredients(round, opened, self))
+            .unwrap_or_default();
+        self.own
+            .iter()
+            .for_each(|input| ingredients.add(input.kind(), &*input.path, input.digest));
+        ingredients
+    }
+
+    fn key(&self, round: &Round<'_>, opened: &Opened<'_>, reads: Option<&Reads>) -> Digest {
+        reads.map_or(self.base, |reads| {
+            reads.ingredients(round, opened, self).digest(self.base)
+        })
+    }
+
+    /// Its result from the last build, or else from the store.
+    pub(crate) fn look_up(&self, round: &Round<'_>, opened: &Opened<'_>) -> Option<Record> {
+        let earlier = opened
+            .earlier(self)
+            .filter(|record| opened.may_reuse(round, record));
+        if let Some(record) =
+            earlier.filter(|record| record.key == self.key(round, opened, record.reads.as_ref()))
+        {
+            return Some(record.clone());
+        }
+        if !opened.may_be_cached(round) {
+            return None;
+        }
+        let lists = match opened.narrowing {
+            Some(_) => Reads::stored(round.store, &self.base)
+                .into_iter()
+                .map(Some)
+                .collect(),
+            None => vec![None],
+        };
+        lists.into_iter().find_map(|reads| {
+            let key = self.key(round, opened, reads.as_ref());
+            let entry = round.store.get(&key)?;
+            let log = if entry.has_log() {
+                LogPlace::Store
+            } else {
+                LogPlace::Nowhere
+            };
+            let made = entry.outputs.into_iter().map(|output| Made {
+                path: join(&self.out, &output.path),
+                content: output.content,
+                stamp: Stamp::ABSENT,
+            });
+            let (file, out, duration) = (self.file.clone(), self.out.clone(), entry.duration);
+            Some(Record {
+                file,
+                out,
+                key,
+                verdict: Verdict::Passed,
+                reusable: true,
+                duration,
+                outputs: made.collect(),
+                reads,
+                log,
+                ..Record::default()
+            })
+        })
+    }
+
+    /// The record of an action that was not tried.
+    pub(crate) fn blank_record(&self, round: &Round<'_>) -> Record {
+        Record {
+            file: self.file.clone(),
+            out: self.out.clone(),
+            key: self.base,
+            reasons: self.reasons.clone(),
+            round: Some(round.began),
+            ..Record::default()
+        }
+    }
+
+    /// For a dry run.
+    pub(crate) fn announce<'a>(&self, round: &Round<'a>, opened: &Opened<'a>) {
+        let board = |alias: &str, attribute: &str| Some(format!("{{{{{alias}.{attribute}}}}}"));
+        let commands = || {
+            Launch::new(round, opened, self, &self.out, &board)
+                .map(|launch| launch.lines())
+                .unwrap_or_default()
+        };
+        (round.sink)(&Event::WouldRun {
+            action: self.name(opened),
+            reasons: &self.reasons,
+            commands: &commands,
+        });
+    }
+
+    pub(crate) fn make_folders(&self) -> Result<(), Halt> {
+        let nested = self
+            .declared
+            .iter()
+            .map(|name| split(name).0)
+            .filter(|folder| !folder.is_empty());
+        let mut folders = [""]
+            .into_iter()
+            .chain(nested)
+            .map(|folder| join(&self.out, folder));
+        folders
+            .try_for_each(fs::create_dir_all)
+            .cannot(format_args!("create `{}`", self.out))
+    }
+
+    /// Removes what it wrote.
+    fn clear(&self) -> Result<(), Halt> {
+        let own = if self.shares_folder {
+            &self.declared[..]
+        } else {
+            &[String::new()][..]
+        };
+        let mut paths = own.iter().map(|name| join(&self.out, name));
+        paths
+            .try_for_each(|path| crate::target::remove(Path::new(&path)))
+            .cannot(format_args!("clear `{}`", self.out))
+    }
+
+    pub(crate) fn capture(&self) -> Result<Captured, Halt> {
+        let missing = |name: &str| {
+            Halt::Failed(format!(
+                "it ended well, but did not make its output `{}`",
+                join(&self.out, name)
+            ))
+        };
+        let captured = capture(
+            Path::new(&self.out),
+            self.shares_folder.then_some(&self.declared),
+        )
+        .map_err(|error| match error {
+            CaptureError::Missing(name) => missing(&name),
+            CaptureError::Io { .. } => Halt::Surroundings(error.to_string()),
+            _ => Halt::Failed(error.to_string()),
+        })?;
+        let appeared = |name: &&String| {
+            captured
+                .outputs
+                .binary_search_by(|output| output.path.cmp(name))
+                .is_ok()
+                || Path::new(&self.out).join(name).exists()
+        };
+        self.declared
+            .iter()
+            .find(|name| !appeared(name))
+            .map_or(Ok(()), |name| Err(missing(name)))?;
+        Ok(captured)
+    }
+
+    pub(crate) fn made(&self, captured: &Captured) -> Vec<Made> {
+        let outputs = captured.outputs.iter().zip(&captured.stamps);
+        outputs
+            .map(|(output, &stamp)| Made {
+                path: join(&self.out, &output.path),
+                content: output.content.clone(),
+                stamp,
+            })
+            .collect()
+    }
+}
+
+/// The names under `{{out}}` that a setting gives for this file.
+fn output_names(text: &Text, file: Option<&str>) -> Result<Vec<String>, Halt> {
+    let words = text.words(&|hole| {
+        file.and_then(|file| file_part(hole, file))
+            .map(str::to_owned)
+            .into_iter()
+            .collect()
+    });
+    let name = |word: &String| match normalize(word) {
+        name if !name.is_empty() && name != ".." && beneath("", &name).is_some() => Ok(name),
+        _ => Err(Halt::Failed(format!(
+            "the output `{word}` would lie outside the output folder"
+        ))),
+    };
+    words.iter().map(name).collect()
+}
+
+fn refuse_clashes(actions: &[Action]) -> Result<(), Halt> {
+    let declared = || {
+        actions
+            .iter()
+            .filter(|action| action.shares_folder)
+            .flat_map(|action| action.declared.iter().map(move |name| (&**name, action)))
+    };
+    let owners: FxHashMap<&str, &Action> = declared().collect();
+    for (name, action) in declared() {
+        let mut others = ancestors(name)
+            .chain([name])
+            .filter_map(|path| owners.get(path));
+        if let Some(other) = others.find(|other| other.position != action.position) {
+            let [first, second] =
+                [action, other].map(|action| action.file.as_deref().unwrap_or_default());
+            return Err(Halt::Failed(format!(
+                "`{first}` and `{second}` would both write `{name}`: put `{{{{dir}}}}` in the output's name"
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl Verdict {
+    pub(crate) fn of<T>(result: &Result<T, Halt>) -> Self {
+        match result {
+            Ok(_) => Self::Passed,
+            Err(Halt::Failed(_) | Halt::Surroundings(_)) => Self::Failed,
+            Err(Halt::Cancelled) => Self::Cancelled,
+            Err(Halt::Postponed) => Self::Skipped,
+        }
+    }
+}

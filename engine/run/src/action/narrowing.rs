@@ -1,0 +1,276 @@
+//! Keys narrowed by a depfile to the headers that were really read.
+//!
+//! A depfile lists what the compiler included, not all that the action read, so it may drop only
+//! headers, and files of a wildcard with an extension that it lists. It does not list what the
+//! compiler looked for in vain, so the names of the files that could shadow a listed one stay.
+
+use super::{Action, depfile, output_names};
+use crate::error::{Context, Halt};
+use crate::files::Seen;
+use crate::round::Round;
+use crate::target::{Input, Opened};
+use graph_cache::store::Store;
+use graph_cache::{Digest, encode};
+use graph_plan::layout::{beneath, join, normalize, split};
+use graph_plan::{IngredientKind, Ingredients};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+const HEADERS: [&str; 10] = [
+    "h", "hh", "hpp", "hxx", "h++", "H", "inc", "inl", "ipp", "tcc",
+];
+/// How many lists of reads the store keeps for one source, for as many branches.
+const KEPT_LISTS: usize = 8;
+const LARGEST_DEPFILE: u64 = 64 << 20;
+
+fn extension(path: &str) -> &str {
+    split(path)
+        .1
+        .rsplit_once('.')
+        .map_or("", |(_, extension)| extension)
+}
+
+fn is_header(path: &str) -> bool {
+    HEADERS.contains(&extension(path))
+}
+
+/// The shared inputs that a depfile may drop, by their positions.
+pub(crate) struct Narrowing {
+    by_name: FxHashMap<String, Vec<usize>>,
+    not_headers: Vec<usize>,
+}
+
+impl Narrowing {
+    pub(crate) fn new(shared: &[Input]) -> Self {
+        let mut narrowing = Self {
+            by_name: FxHashMap::default(),
+            not_headers: Vec::new(),
+        };
+        for (position, input) in shared
+            .iter()
+            .enumerate()
+            .filter(|(_, input)| Self::may_drop(input))
+        {
+            narrowing
+                .by_name
+                .entry(split(&input.path).1.to_owned())
+                .or_default()
+                .push(position);
+            narrowing
+                .not_headers
+                .extend((!is_header(&input.path)).then_some(position));
+        }
+        narrowing
+    }
+
+    pub(crate) fn may_drop(input: &Input) -> bool {
+        !input.passed && (!input.named || is_header(&input.path))
+    }
+}
+
+/// What a depfile listed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Reads {
+    /// Sorted.
+    paths: Vec<String>,
+    /// One of the files asks which others exist, so any new name may matter.
+    probes: bool,
+}
+
+fn find<'i>(sorted: &'i [Input], path: &str) -> Option<&'i Input> {
+    Some(
+        &sorted[sorted
+            .binary_search_by(|input| input.path.as_str().cmp(path))
+            .ok()?],
+    )
+}
+
+impl Reads {
+    /// Reads the depfile of an action that has run in the folder `cwd`.
+    pub(super) fn of(
+        opened: &Opened<'_>,
+        action: &Action,
+        cwd: &Path,
+        root: &Path,
+        temp: &Path,
+    ) -> Result<Option<Self>, Halt> {
+        let Some(name) = &opened.target.recipe.depfile else {
+            return Ok(None);
+        };
+        let path = join(
+            &action.out,
+            &output_names(name, action.file.as_deref())?.concat(),
+        );
+        let unreadable = |problem: String| Halt::Failed(format!("the depfile `{path}` {problem}"));
+        if fs::metadata(&path)
+            .cannot(format_args!("read `{path}`"))?
+            .len()
+            > LARGEST_DEPFILE
+        {
+            return Err(unreadable(format!(
+                "is larger than the limit of {} MB",
+                LARGEST_DEPFILE >> 20
+            )));
+        }
+        let text = fs::read_to_string(&path)
+            .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
+        let listed = depfile::prerequisites(&text)
+            .map_err(|line| unreadable(format!("has no `target: files` on line {line}")))?;
+        let is_input = |path: &str| {
+            find(&opened.shared, path)
+                .or(find(&action.own, path))
+                .is_some()
+        };
+        let relative = |path: &Path| {
+            let mut rests = [cwd, root, Path::new(crate::machine::NEUTRAL_PWD)]
+                .into_iter()
+                .filter_map(|base| path.strip_prefix(base).ok());
+            normalize(&rests.next().unwrap_or(path).to_string_lossy())
+        };
+        let mut paths = Vec::new();
+        for listed in listed {
+            let (written, mut path) = (cwd.join(&listed), relative(Path::new(&listed)));
+            if !is_input(&path) {
+                // It may be an input under another name, or have a `..` that follows a symlink.
+                let real = written
+                    .canonicalize()
+                    .map(|real| relative(&real))
+                    .unwrap_or_default();
+                let real_is_input = is_input(&real);
+                paths.extend(real_is_input.then_some(real));
+                if listed.contains("../") && (listed.starts_with('/') || !Path::new(&path).exists())
+                {
+                    path = listed;
+                }
+            }
+            // Its own outputs and temporary files are no inputs.
+            if beneath(&action.out, &path).is_none()
+                && (is_input(&path) || Path::new(&path).exists() && !written.starts_with(temp))
+            {
+                paths.push(path);
+            }
+        }
+        paths.sort_unstable();
+        paths.dedup();
+        let asks = |path: &String| {
+            fs::read(path).is_ok_and(|text| {
+                ["__has_include", "__has_embed"]
+                    .iter()
+                    .any(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
+            })
+        };
+        Ok(Some(Self {
+            probes: paths.iter().filter(|path| is_input(path)).any(asks),
+            paths,
+        }))
+    }
+
+    /// What a key gains from these reads.
+    pub(crate) fn ingredients<'s>(
+        &'s self,
+        round: &Round<'_>,
+        opened: &'s Opened<'_>,
+        action: &Action,
+    ) -> Ingredients<'s> {
+        let mut ingredients = Ingredients::default();
+        let Some(narrowing) = &opened.narrowing else {
+            return ingredients;
+        };
+        let mut keep = |input: &'s Input| ingredients.add(input.kind(), &*input.path, input.digest);
+        let extensions: FxHashSet<&str> = self.paths.iter().map(|path| extension(path)).collect();
+        let others = narrowing.not_headers.iter().map(|&at| &opened.shared[at]);
+        others
+            .filter(|input| !extensions.contains(extension(&input.path)))
+            .for_each(&mut keep);
+        let namesakes = self
+            .paths
+            .iter()
+            .filter_map(|path| narrowing.by_name.get(split(path).1));
+        // Keying a namesake by content is more than a new name needs, and it is rare.
+        namesakes.flatten().for_each(|&at| keep(&opened.shared[at]));
+        if self.probes {
+            let names: Vec<&str> = opened.shared.iter().map(|input| &*input.path).collect();
+            ingredients.add(
+                IngredientKind::Setting,
+                "set of input names",
+                Digest::of_value(&names),
+            );
+        }
+        for path in self.extras(opened, action) {
+            ingredients.add(
+                IngredientKind::System,
+                path,
+                extra(round, opened, path).digest,
+            );
+        }
+        ingredients
+    }
+
+    /// The listed files that are no declared inputs, such as the system's headers.
+    fn extras<'s>(&'s self, opened: &Opened<'_>, action: &Action) -> impl Iterator<Item = &'s str> {
+        let paths = self.paths.iter().map(String::as_str);
+        paths.filter(|path| {
+            find(&opened.shared, path)
+                .or(find(&action.own, path))
+                .is_none()
+        })
+    }
+
+    /// An undeclared file that was edited after the action began.
+    pub(super) fn edited_since(
+        &self,
+        round: &Round<'_>,
+        opened: &Opened<'_>,
+        action: &Action,
+        began: SystemTime,
+    ) -> Option<&str> {
+        let changed_at = |file: fs::Metadata| {
+            SystemTime::UNIX_EPOCH + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)
+        };
+        self.extras(opened, action).find(|path| {
+            !extra(round, opened, path).still_holds(path)
+                || fs::metadata(path).is_ok_and(|file| changed_at(file) > began)
+        })
+    }
+
+    /// The lists that earlier runs of an action gave, newest first.
+    pub(super) fn stored(store: &Store, base: &Digest) -> Vec<Self> {
+        store
+            .note(base)
+            .map(|note| graph_cache::decode(&note))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn store(&self, store: &Store, base: &Digest) -> std::io::Result<()> {
+        let earlier = Self::stored(store, base);
+        let lists: Vec<&Self> = [self]
+            .into_iter()
+            .chain(earlier.iter().filter(|list| *list != self))
+            .take(KEPT_LISTS)
+            .collect();
+        store.put_note(base, &encode(&lists))
+    }
+}
+
+/// Looks at an undeclared file once for the whole target, and has the receipt watch it.
+fn extra(round: &Round<'_>, opened: &Opened<'_>, path: &str) -> Seen {
+    if let Some(&seen) = opened.extras.lock().get(path) {
+        return seen;
+    }
+    let gone = || Seen {
+        stamp: graph_cache::Stamp::of(path),
+        digest: Digest::default(),
+    };
+    let seen = opened
+        .past
+        .files
+        .get(path)
+        .copied()
+        .or_else(|| round.toolbox.files.look(path).ok())
+        .unwrap_or_else(gone);
+    *opened.extras.lock().entry(path.to_owned()).or_insert(seen)
+}

@@ -1,0 +1,129 @@
+//! `writable-inputs`: a private copy of an action's inputs, for it to run in.
+
+use super::Launch;
+use super::execute::Run;
+use crate::error::{Context, Halt};
+use crate::target::{Input, remove};
+use graph_cache::Digest;
+use graph_cache::store::copy_file;
+use graph_kdl::Files;
+use graph_plan::Glob;
+use graph_plan::layout::{STATE, beneath, join, split};
+use graph_process::Access;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+/// Every copy has this age, so that a make inside sees the same on every machine: 2020-01-01.
+const AGE: Duration = Duration::from_secs(1_577_836_800);
+
+/// Removed when dropped.
+pub(super) struct PrivateCopy(PathBuf);
+
+impl Drop for PrivateCopy {
+    fn drop(&mut self) {
+        _ = remove(&self.0);
+    }
+}
+
+/// Makes the copy if the action asks for one, and points the launch at it.
+pub(super) fn make(
+    run: &Run<'_, '_>,
+    launch: &mut Launch,
+    access: &mut Access,
+) -> Result<Option<PrivateCopy>, Halt> {
+    if !run.opened.target.recipe.writable_inputs {
+        return Ok(None);
+    }
+    let out = access.write[0].to_string_lossy().into_owned();
+    let name = Digest::of_value(&(&out, &run.action.file)).to_string();
+    let copy = PrivateCopy(run.round.root.join(STATE).join("work").join(&name[..16]));
+    let mut places = placed(run)?;
+    let is_placed: rustc_hash::FxHashSet<String> =
+        places.iter().map(|(from, _)| from.clone()).collect();
+    let paths = run
+        .inputs()
+        .map(|input| &input.path)
+        .chain(&run.opened.sources.readable);
+    // A placed file is copied only to its place, since it is often a large image.
+    let (linked, copied): (Vec<_>, Vec<_>) = paths
+        .filter(|path| beneath("", path).is_some())
+        .partition(|path| is_placed.contains(*path));
+    places.splice(
+        ..0,
+        copied.into_iter().map(|path| (path.clone(), path.clone())),
+    );
+    let fill = || {
+        remove(&copy.0)?;
+        places
+            .iter()
+            .try_for_each(|(from, to)| place(run, from, &copy.0.join(to)))?;
+        for path in linked.into_iter().chain([&out]) {
+            let link = copy.0.join(path);
+            fs::create_dir_all(copy.0.join(split(path).0))?;
+            if link.symlink_metadata().is_err() {
+                symlink(run.round.root.join(path), link)?;
+            }
+        }
+        run.opened
+            .whole_folders
+            .iter()
+            .try_for_each(|folder| fs::create_dir_all(copy.0.join(folder)))
+    };
+    fill().cannot("make a private copy of the inputs")?;
+    launch.cwd = Some(copy.0.clone());
+    access.write.push(copy.0.clone());
+    Ok(Some(copy))
+}
+
+/// Each input with an `at=`, and where it goes.
+fn placed(run: &Run<'_, '_>) -> Result<Vec<(String, String)>, Halt> {
+    let (mut places, file) = (Vec::new(), run.action.file.as_deref());
+    for input in &run.opened.target.recipe.inputs {
+        let Some(at) = &input.at else { continue };
+        let patterns = match &input.files {
+            Files::Sources(text) => vec![Glob::for_file(text, file.unwrap_or_default())],
+            Files::Outputs { label, glob } => {
+                let within = glob
+                    .as_ref()
+                    .map(|glob| Glob::for_file(glob, file.unwrap_or_default()))
+                    .unwrap_or_default();
+                let folders = run
+                    .opened
+                    .outputs_named(run.round, &label.value, None, file)
+                    .words;
+                folders
+                    .iter()
+                    .map(|folder| join(&Glob::escape(folder), &within))
+                    .collect()
+            }
+        };
+        for pattern in patterns {
+            let glob = Glob::new(&pattern, &graph_kdl::Span::default())?;
+            for Input { path, .. } in run.inputs().filter(|input| glob.matches(&input.path)) {
+                places.push((
+                    path.clone(),
+                    join(at, beneath(glob.base(), path).unwrap_or_default()),
+                ));
+            }
+        }
+    }
+    Ok(places)
+}
+
+fn place(run: &Run<'_, '_>, from: &str, to: &Path) -> io::Result<()> {
+    to.parent().map(fs::create_dir_all).transpose()?;
+    remove(to)?;
+    let Ok(own) = fs::symlink_metadata(from) else {
+        return Ok(());
+    };
+    let is_source_file = || run.opened.sources.find(from).is_some() && Path::new(from).is_file();
+    if own.is_dir() {
+        fs::create_dir(to)
+    } else if own.is_symlink() && !is_source_file() {
+        symlink(fs::read_link(from)?, to)
+    } else {
+        copy_file(Path::new(from), to)?.set_modified(SystemTime::UNIX_EPOCH + AGE)
+    }
+}

@@ -1,0 +1,139 @@
+//! What an action finds around it: its paths, its variables and its programs.
+
+use super::execute::Run;
+use super::{Grants, Launch};
+use crate::checkout::BUILDING;
+use crate::error::{Context, Halt};
+use crate::machine::{Fitting, Started};
+use crate::target::Input;
+use graph_cache::store::Content;
+use graph_kdl::{Body, Kind};
+use graph_process::{Access, Confinement};
+use std::env;
+use std::path::{Path, PathBuf};
+
+impl Run<'_, '_> {
+    pub(super) fn shared_grants(&self) -> &Grants {
+        self.opened.grants.get_or_init(|| {
+            Grants::new(self.opened, &self.opened.shared, |input| {
+                self.is_link(input)
+            })
+        })
+    }
+
+    fn is_link(&self, input: &Input) -> bool {
+        self.made(input)
+            .is_some_and(|made| matches!(made.content, Content::Symlink { .. }))
+    }
+
+    /// What it may touch, but for its temporary folder.
+    pub(super) fn access(&self, launch: &Launch) -> Access {
+        let (opened, recipe) = (self.opened, &self.opened.target.recipe);
+        let mut read = self.shared_grants().paths.clone();
+        read.extend(Grants::one_by_one(opened, &self.action.own, |input| {
+            self.is_link(input)
+        }));
+        read.extend(
+            opened
+                .whole_folders
+                .iter()
+                .chain(&opened.sources.readable)
+                .map(PathBuf::from),
+        );
+        read.extend(
+            launch
+                .processes
+                .iter()
+                .filter_map(|process| process.program.clone()),
+        );
+        let wants_kvm = opened.sources.kvm
+            || matches!(&recipe.body, Body::Console(session) if session.wants_kvm());
+        Access {
+            read,
+            write: vec![PathBuf::from(&self.action.out)],
+            devices: Vec::from_iter(wants_kvm.then(|| PathBuf::from("/dev/kvm"))),
+            network: recipe.network || opened.head.kind == Kind::Test,
+        }
+    }
+
+    /// Gives a launch its whole environment and its programs' paths.
+    pub(super) fn complete(
+        &mut self,
+        launch: &mut Launch,
+        fitting: &Fitting,
+        temp: &Path,
+    ) -> Result<(), Halt> {
+        launch.spill_long_scripts(temp)?;
+        self.folders = (
+            launch
+                .cwd
+                .clone()
+                .unwrap_or_else(|| self.round.root.to_owned()),
+            temp.to_owned(),
+        );
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let recipe = &self.opened.target.recipe;
+        let mut all = vec![
+            ("HOME".to_owned(), text(temp)),
+            ("TMPDIR".to_owned(), text(temp)),
+        ];
+        all.extend(
+            recipe
+                .unconfined
+                .then(|| (BUILDING.to_owned(), text(self.round.root))),
+        );
+        all.extend(
+            fitting
+                .env
+                .iter()
+                .cloned()
+                .chain(self.shift.machine.slots.env()),
+        );
+        let passed = self
+            .opened
+            .kit
+            .wants
+            .variables
+            .iter()
+            .chain(&recipe.secret_env);
+        all.extend(passed.filter_map(|name| Some((name.clone(), env::var(name).ok()?))));
+        all.append(&mut launch.env);
+        // A declared `PATH` goes before the tools, and does not hide them.
+        let declared = all
+            .iter()
+            .rev()
+            .find(|(name, _)| name == "PATH")
+            .map(|(_, path)| path.clone());
+        let callers = recipe.unconfined.then(|| env::var("PATH").ok()).flatten();
+        let path: Vec<String> = declared
+            .into_iter()
+            .chain(fitting.folders.iter().map(|folder| text(folder)))
+            .chain(callers)
+            .collect();
+        all.push(("PATH".to_owned(), path.join(":")));
+        launch.env = std::collections::BTreeMap::from_iter(all)
+            .into_iter()
+            .collect();
+        for process in launch
+            .processes
+            .iter_mut()
+            .filter(|process| process.program.is_none())
+        {
+            process.resolved = fitting.program(&process.args[0]).map(Path::to_owned);
+        }
+        Ok(())
+    }
+
+    pub(super) fn confine(
+        &self,
+        started: &Started,
+        fitting: &Fitting,
+        access: &Access,
+    ) -> Result<Option<Confinement>, Halt> {
+        let confined = !self.opened.target.recipe.unconfined;
+        confined
+            .then(|| started.sandbox.confine(&fitting.programs, access))
+            .transpose()
+            .cannot("set up the sandbox")
+    }
+}

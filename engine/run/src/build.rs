@@ -1,0 +1,86 @@
+//! The entry point: a request, worked off in rounds.
+//!
+//! Most builds take one round. Tasks run between rounds, with the checkout unlocked, since they
+//! may change anything and may run `graph` themselves. Another round also follows when an output
+//! that the cache had promised turns out to be gone.
+
+use crate::checkout::{Lock, open_ledger, save_ledger};
+use crate::error::{Context, Halt};
+use crate::round::{Progress, Round, Setting};
+use crate::toolbox::Toolbox;
+use crate::{Cancel, Event, Outcome, Request, RunError, Sink};
+use graph_cache::store::Store;
+use graph_plan::layout::STATE;
+use graph_plan::{Changes, Planner};
+use std::env;
+
+/// Builds in the workspace whose root is the current folder. `changes` says what may differ from
+/// the planner's last build.
+pub fn build(
+    planner: &mut Planner,
+    request: &Request,
+    changes: &Changes,
+    sink: Sink<'_>,
+    cancel: &Cancel,
+) -> Result<Outcome, RunError> {
+    let root = env::current_dir().cannot("find the current folder")?;
+    let store = Store::open(Store::default_dir());
+    let mut progress = Progress::default();
+    let mut changes = changes;
+    let outcome = loop {
+        let lock = (!request.dry_run)
+            .then(|| Lock::take(&root, sink))
+            .transpose()?;
+        let ledger = open_ledger();
+        planner.refresh(changes);
+        let workspace = planner.open(&ledger)?;
+        let mut plan = workspace.plan(&request.selection)?;
+        for filter in &request.filters {
+            let kept = filter(&plan);
+            plan = plan.narrowed(&kept);
+        }
+        let toolbox = Toolbox::new(&root, &ledger, workspace.settings.system.as_deref());
+        let setting = Setting {
+            root: &root,
+            request,
+            workspace: &workspace,
+            plan: &plan,
+            ledger: &ledger,
+            store: &store,
+            toolbox: &toolbox,
+            sink,
+            cancel,
+        };
+        let round = Round::survey(setting, &progress, changes)?;
+        round.work(lock.as_ref())?;
+        if ledger.is_damaged() {
+            sink(&Event::Warning(&format!(
+                "ignored damaged records in `{STATE}`"
+            )));
+        }
+        if !request.dry_run {
+            save_ledger(&ledger)?;
+        }
+        drop(lock);
+        if round.run_tasks()? {
+            save_ledger(&ledger)?;
+        }
+        if let Some(outcome) = round.conclude(&mut progress) {
+            break outcome;
+        }
+        if progress.is_stuck() {
+            return Err(Halt::Postponed.into());
+        }
+        changes = &Changes::Anything;
+    };
+    let untidy = store
+        .finish()
+        .err()
+        .map(|error| format!("cannot tidy the cache: {error}"));
+    store
+        .warnings()
+        .iter()
+        .chain(&untidy)
+        .for_each(|warning| sink(&Event::Warning(warning)));
+    Ok(outcome)
+}

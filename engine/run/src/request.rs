@@ -1,0 +1,38 @@
+//! What the user asked for.
+
+use graph_kdl::Kind;
+use graph_plan::{NodeId, Plan, Selection};
+
+#[derive(Default)]
+pub struct Request {
+    pub selection: Selection,
+    /// Each picks some of the plan's requested targets, and the rest are dropped.
+    pub filters: Vec<Filter>,
+    /// With none, the number of a make above, or else of the cores.
+    pub jobs: Option<usize>,
+    pub keep_going: bool,
+    /// Say what would run, and record nothing.
+    pub dry_run: bool,
+    pub force: Force,
+    /// Standard output is for a document, so tasks print to standard error.
+    pub stdout_is_taken: bool,
+    /// For the requested task.
+    pub arguments: Vec<String>,
+}
+
+pub type Filter = Box<dyn Fn(&Plan<'_>) -> Vec<NodeId> + Sync>;
+
+/// What runs although it is cached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Force {
+    #[default]
+    Nothing,
+    Tests,
+    Everything,
+}
+
+impl Force {
+    pub(crate) fn applies_to(self, kind: Kind) -> bool {
+        self == Self::Everything || (self, kind) == (Self::Tests, Kind::Test)
+    }
+}

@@ -1,0 +1,209 @@
+//! Gathering a target's results, and writing its receipt.
+
+use super::outputs::{Check, stamps, tidy};
+use super::{Opened, abandon, conclude};
+use crate::action::Action;
+use crate::checkout::log_path;
+use crate::error::{Context, Halt};
+use crate::outcome::Tally;
+use crate::receipt::{Basis, LogPlace, Receipt, Record};
+use crate::round::{Round, Shift};
+use crate::survey::{Finding, Standing};
+use crate::{Event, Status, Verdict};
+use graph_cache::{Hasher, Packed, Stamps, encode};
+use parking_lot::Mutex;
+use std::fs;
+
+/// An open target, and the results that it has so far.
+pub(crate) struct Tracker<'a> {
+    pub opened: Opened<'a>,
+    /// Encoded [`Ingredients`](graph_plan::Ingredients), for the receipt.
+    ingredients: Vec<u8>,
+    results: Mutex<Results>,
+}
+
+#[derive(Default)]
+struct Results {
+    records: Vec<Option<Record>>,
+    missing: usize,
+    tally: Tally,
+    postponed: bool,
+}
+
+impl<'a> Tracker<'a> {
+    pub(super) fn new(
+        opened: Opened<'a>,
+        actions: &[Action],
+        records: Vec<Option<Record>>,
+    ) -> Self {
+        let missing = records.iter().filter(|record| record.is_none()).count();
+        let results = Mutex::new(Results {
+            records,
+            missing,
+            ..Results::default()
+        });
+        Self {
+            ingredients: encode(&opened.everything(actions)),
+            opened,
+            results,
+        }
+    }
+
+    /// Takes one action's result. Returns whether it was the last.
+    pub(crate) fn add(
+        &self,
+        position: usize,
+        record: Record,
+        executed: bool,
+        halt: Option<&Halt>,
+    ) -> bool {
+        let mut results = self.results.lock();
+        results.tally.executed += u32::from(executed);
+        match halt {
+            Some(Halt::Postponed) => results.postponed = true,
+            Some(halt @ (Halt::Failed(_) | Halt::Surroundings(_))) => results.tally.fail(halt),
+            Some(Halt::Cancelled) | None => {}
+        }
+        results.records[position] = Some(record);
+        results.missing -= 1;
+        results.missing == 0
+    }
+
+    /// Closes the target, and lets its dependents start.
+    pub(crate) fn finish(&self, shift: &Shift<'_, 'a>) {
+        match self.close(shift.round) {
+            Ok(Some(status)) => conclude(shift, self.opened.node, status),
+            Ok(None) => {}
+            Err(halt) => abandon(shift.round, self.opened.node, &halt),
+        }
+    }
+
+    /// Returns its status, unless it has to wait for another round.
+    pub(super) fn close(&self, round: &Round<'a>) -> Result<Option<Status>, Halt> {
+        let opened = &self.opened;
+        let Results {
+            records,
+            mut tally,
+            postponed,
+            ..
+        } = std::mem::take(&mut *self.results.lock());
+        let mut records: Vec<Record> = records.into_iter().flatten().collect();
+        let count = |is_it: fn(Verdict) -> bool| {
+            records
+                .iter()
+                .filter(|record| is_it(record.verdict))
+                .count() as u32
+        };
+        (tally.passed, tally.flaky) = (
+            count(Verdict::is_pass),
+            count(|verdict| verdict == Verdict::Flaky),
+        );
+        let (cancelled, passed) = (
+            count(|verdict| verdict == Verdict::Cancelled) > 0,
+            tally.passed as usize == records.len(),
+        );
+        let ran_here = tally.executed as usize == records.len() && !records.is_empty();
+        if passed
+            && tally.executed > 0
+            && opened.target.recipe.each.is_some()
+            && opened.head.has_outputs
+        {
+            let tidied = tidy(&opened.folder, records.iter_mut(), Check::Names)
+                .cannot(format_args!("check `{}`", opened.folder))?;
+            if let Some(stray) = tidied
+                .removed
+                .first()
+                .filter(|_| !opened.target.recipe.outputs.is_empty())
+            {
+                let label = opened.head.label;
+                (round.sink)(&Event::Warning(&format!(
+                    "removed `{stray}`: {label} wrote it, but its `outputs` do not name it"
+                )));
+            }
+        }
+        let receipt = self.receipt(round, &records);
+        let mut node = round.node(opened.node);
+        tally.executed += node.tally.executed;
+        let on_disk = passed && (ran_here || round.wanted[opened.node]);
+        node.finding = Finding {
+            receipt: Some(receipt),
+            standing: Standing::Intact,
+            touched: Vec::new(),
+            on_disk,
+        };
+        (node.result, node.tally, node.outputs) = (receipt.result, tally, None);
+        Ok(Some(match () {
+            () if tally.failed > 0 => Status::Failed,
+            () if cancelled => Status::Cancelled,
+            () if postponed => return Err(Halt::Postponed),
+            () if !passed => return Ok(None),
+            () if tally.executed > 0 => Status::Built,
+            () => Status::Cached,
+        }))
+    }
+
+    fn receipt(&self, round: &Round<'a>, records: &[Record]) -> Receipt<'a> {
+        let opened = &self.opened;
+        let mut result = Hasher::default();
+        result.field(opened.head.label);
+        for made in records.iter().flat_map(|record| &record.outputs) {
+            result.field(&made.path).digest(&made.content.digest());
+        }
+        for old in opened
+            .past
+            .records
+            .iter()
+            .filter(|old| old.log == LogPlace::Checkout && !round.request.dry_run)
+        {
+            if !records
+                .iter()
+                .any(|new| (new.key, new.log) == (old.key, old.log))
+            {
+                _ = fs::remove_file(log_path(&old.key));
+            }
+        }
+        let extras = opened.extras.lock();
+        let sources = opened
+            .sources
+            .files
+            .iter()
+            .map(|source| &source.path)
+            .zip(&opened.files);
+        let files = || sources.clone().chain(extras.iter());
+        let stamped: Stamps = files().map(|(path, seen)| (path, seen.stamp)).collect();
+        let basis = Basis {
+            digests: files().map(|(_, seen)| seen.digest).collect(),
+            ingredients: graph_cache::decode(&self.ingredients),
+        };
+        // Where nothing changed, the stamps that vouched for the outputs still can.
+        let result = result.finish();
+        let unchanged = opened
+            .past
+            .receipt
+            .filter(|old| old.result == result)
+            .map(|old| Stamps::from(old.outputs));
+        let outputs = unchanged.unwrap_or_else(|| stamps(&opened.folder, None, records));
+        let receipt = Receipt {
+            definition: opened.head.definition,
+            wants: Packed(&opened.wants),
+            kit: opened.kit.digest,
+            deps: round.deps_digest(opened.node),
+            result,
+            reusable: opened.is_cacheable() && records.iter().all(|record| record.reusable),
+            actions: records.len() as u32,
+            longest: records
+                .iter()
+                .map(|record| record.duration)
+                .max()
+                .unwrap_or_default(),
+            total: records.iter().map(|record| record.duration).sum(),
+            seen: opened.seen.list(),
+            files: stamped.list(),
+            outputs: outputs.list(),
+            sources: Packed(&encode(&opened.sources)),
+            basis: Packed(&encode(&basis)),
+            records: Packed(&encode(records)),
+        };
+        round.ledger.put(Receipt::name(opened.head.label), &receipt)
+    }
+}

@@ -1,0 +1,246 @@
+//! The files that an action may read: sources, and other targets' outputs.
+
+use super::outputs;
+use crate::error::Halt;
+use crate::round::Round;
+use graph_cache::Digest;
+use graph_cache::store::Content;
+use graph_kdl::{Files, Hole, Label, Pattern, Recipe, Text};
+use graph_plan::layout::{beneath, join, normalize, out_folder, split};
+use graph_plan::{Glob, IngredientKind, NodeId};
+use std::ops::Range;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub path: String,
+    pub digest: Digest,
+    pub origin: Origin,
+    /// It is part of `{{inputs}}`.
+    pub listed: bool,
+    /// Something other than a wildcard or a whole folder asks for it.
+    pub named: bool,
+    /// The command is handed its path.
+    pub passed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// Its position among the target's sources.
+    Source(usize),
+    Output(NodeId),
+}
+
+impl Input {
+    pub(crate) fn kind(&self) -> IngredientKind {
+        match self.origin {
+            Origin::Source(_) => IngredientKind::File,
+            Origin::Output(_) => IngredientKind::Dependency,
+        }
+    }
+
+    /// Sorts inputs by path, and merges those of one path.
+    pub(crate) fn settle(inputs: &mut Vec<Self>) {
+        inputs.sort_by(|a, b| a.path.cmp(&b.path));
+        inputs.dedup_by(|again, first| {
+            let same = again.path == first.path;
+            first.listed |= same && again.listed;
+            first.named |= same && again.named;
+            first.passed |= same && again.passed;
+            same
+        });
+    }
+}
+
+/// The items of a list sorted by path that a glob beneath `folder` can match.
+pub(super) fn candidates<T>(sorted: &[T], path: impl Fn(&T) -> &str, base: &str) -> Range<usize> {
+    let start = sorted.partition_point(|item| path(item) < base);
+    start..start + sorted[start..].partition_point(|item| path(item).starts_with(base))
+}
+
+/// Some outputs of a dependency.
+#[derive(Default)]
+pub(crate) struct Chosen {
+    /// What a hole that names them becomes.
+    pub words: Vec<String>,
+    pub inputs: Vec<Input>,
+    /// The output folders that are taken whole.
+    pub folders: Vec<String>,
+}
+
+/// One mention of another target's outputs.
+pub(crate) struct Mention<'r> {
+    pub label: &'r Label,
+    pub glob: Option<&'r Text>,
+    /// It stands in `inputs`, and not in a command.
+    pub listed: bool,
+}
+
+impl<'r> Mention<'r> {
+    /// Those in `inputs` and in holes.
+    pub(crate) fn all(recipe: &'r Recipe) -> Vec<Self> {
+        let listed = recipe
+            .inputs
+            .iter()
+            .filter_map(|input| Self::in_files(&input.files));
+        let holes =
+            recipe
+                .texts()
+                .into_iter()
+                .flat_map(Text::holes)
+                .filter_map(|hole| match hole {
+                    Hole::Output { label, glob } => Some(Self {
+                        label,
+                        glob: glob.as_ref(),
+                        listed: false,
+                    }),
+                    _ => None,
+                });
+        listed.chain(holes).collect()
+    }
+
+    pub(crate) fn in_files(files: &'r Files) -> Option<Self> {
+        match files {
+            Files::Outputs { label, glob } => Some(Self {
+                label: &label.value,
+                glob: glob.as_ref(),
+                listed: true,
+            }),
+            Files::Sources(_) => None,
+        }
+    }
+
+    pub(crate) fn is_per_file(&self) -> bool {
+        self.glob.is_some_and(|glob| !glob.holes().is_empty())
+    }
+
+    /// What it names for the action of `file`, in the target `node`.
+    pub(crate) fn choose(
+        &self,
+        round: &Round<'_>,
+        node: NodeId,
+        file: Option<&str>,
+    ) -> Result<Chosen, Halt> {
+        let (label, deps) = (self.label.to_string(), round.plan.deps(node));
+        let dep = deps[deps
+            .binary_search_by_key(&&*label, |&dep| round.plan[dep].label)
+            .expect("a mention is a dependency")];
+        let mut chosen = Chosen::default();
+        let Some(text) = self.glob else {
+            chosen.add_whole(round, dep, self.listed);
+            return Ok(chosen);
+        };
+        let pattern = Glob::for_file(text, file.unwrap_or_default());
+        let glob = Glob::new(&pattern, &text.span)?;
+        let mut made_instead = Vec::new();
+        for member in round.plan.members(dep) {
+            let (folder, made) = (
+                out_folder(round.plan[member].label),
+                outputs::made_by(round, member),
+            );
+            let base = join(&folder, glob.base());
+            let near = candidates(&made, |made| &made.path, &base);
+            let mut found: Vec<usize> = near
+                .filter(|&at| {
+                    beneath(&folder, &made[at].path).is_some_and(|path| glob.matches(path))
+                })
+                .collect();
+            let matched = found.len();
+            if glob.is_literal() {
+                chosen.words.extend((matched > 0).then_some(base));
+            } else {
+                chosen
+                    .words
+                    .extend(found.iter().map(|&at| made[at].path.clone()));
+            }
+            // A symlink is of no use without what it leads to.
+            let mut next = 0;
+            while let Some(link) = found.get(next).map(|&at| &made[at]) {
+                if let Content::Symlink { target } = &link.content {
+                    let target = normalize(&join(split(&link.path).0, target));
+                    let reached = candidates(&made, |made| &made.path, &target);
+                    let reached = reached.filter(|&at| {
+                        made[at].path == target || beneath(&target, &made[at].path).is_some()
+                    });
+                    found.extend(reached.filter(|at| !found.contains(at)).collect::<Vec<_>>());
+                }
+                next += 1;
+            }
+            chosen
+                .inputs
+                .extend(found.iter().enumerate().map(|(position, &at)| Input {
+                    path: made[at].path.clone(),
+                    digest: made[at].content.digest(),
+                    origin: Origin::Output(member),
+                    listed: self.listed && position < matched,
+                    named: glob.is_literal(),
+                    passed: !self.listed
+                        && (!glob.is_literal()
+                            || made[at].path.len() == folder.len() + 1 + glob.base().len()),
+                }));
+            made_instead.extend(
+                made.iter()
+                    .take(5)
+                    .filter(|_| matched == 0)
+                    .filter_map(|made| Some(format!("`{}`", beneath(&folder, &made.path)?))),
+            );
+        }
+        if chosen.inputs.is_empty() && (glob.is_literal() || !made_instead.is_empty()) {
+            let instead = if made_instead.is_empty() {
+                "nothing".to_owned()
+            } else {
+                made_instead.join(", ")
+            };
+            return Err(Halt::Failed(format!(
+                "{label} has no output `{pattern}`: it made {instead}"
+            )));
+        }
+        Ok(chosen)
+    }
+}
+
+impl Chosen {
+    /// All the outputs of a target's `deps`.
+    pub(crate) fn of_deps(round: &Round<'_>, node: NodeId, recipe: &Recipe) -> Self {
+        let mut chosen = Self::default();
+        let (exact, wildcards): (Vec<_>, Vec<_>) = recipe
+            .deps
+            .iter()
+            .map(|dep| &dep.value)
+            .partition(|dep| matches!(dep, Pattern::Exact(_)));
+        let exact: rustc_hash::FxHashSet<String> = exact.iter().map(ToString::to_string).collect();
+        for &dep in round.plan.deps(node) {
+            let head = &round.plan[dep];
+            let label = || Label {
+                package: head.package().to_owned(),
+                name: head.name().to_owned(),
+            };
+            if exact.contains(head.label)
+                || wildcards.iter().any(|pattern| pattern.matches(&label()))
+            {
+                chosen.add_whole(round, dep, false);
+            }
+        }
+        chosen
+    }
+
+    fn add_whole(&mut self, round: &Round<'_>, dep: NodeId, listed: bool) {
+        for member in round
+            .plan
+            .members(dep)
+            .into_iter()
+            .filter(|&member| round.plan[member].has_outputs)
+        {
+            self.inputs
+                .extend(outputs::made_by(round, member).iter().map(|made| Input {
+                    path: made.path.clone(),
+                    digest: made.content.digest(),
+                    origin: Origin::Output(member),
+                    listed,
+                    named: false,
+                    passed: false,
+                }));
+            self.words.push(out_folder(round.plan[member].label));
+            self.folders.push(out_folder(round.plan[member].label));
+        }
+    }
+}

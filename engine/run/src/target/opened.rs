@@ -1,0 +1,305 @@
+//! All that the actions of one target share.
+
+use super::inputs::{Chosen, Mention, candidates};
+use super::{Input, Origin};
+use crate::action::{Action, Grants, Narrowing};
+use crate::error::{Context, Halt};
+use crate::files::Seen;
+use crate::receipt::{Receipt, Record};
+use crate::round::Round;
+use crate::toolbox::{Kit, Wants};
+use graph_cache::{Digest, Packed, Stamps, encode, parallel};
+use graph_kdl::{Body, Hole, Kind, Target};
+use graph_plan::layout::out_folder;
+use graph_plan::{Glob, Head, Ingredients, NodeId, Planned, Sources, per_file_inputs};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+pub(crate) struct Opened<'a> {
+    pub node: NodeId,
+    pub head: &'a Head<'a>,
+    pub target: Target,
+    pub folder: String,
+    pub sources: Sources,
+    pub seen: Stamps,
+    /// One for each source.
+    pub files: Vec<Seen>,
+    /// The other files that depfiles list.
+    pub extras: Mutex<BTreeMap<String, Seen>>,
+    pub wants: Vec<u8>,
+    pub kit: Arc<Kit<'a>>,
+    /// What every action may read, sorted, and the output folders among that which are taken whole.
+    pub shared: Vec<Input>,
+    pub whole_folders: Vec<String>,
+    /// What is in every key, beside the shared inputs.
+    pub ingredients: Ingredients<'a>,
+    /// The digest of those, and of the shared inputs that no depfile can drop.
+    pub base: Digest,
+    pub narrowing: Option<Narrowing>,
+    pub grants: OnceLock<Grants>,
+    pub past: Past<'a>,
+}
+
+/// What the last receipt says.
+#[derive(Default)]
+pub(crate) struct Past<'a> {
+    pub receipt: Option<Receipt<'a>>,
+    /// Sorted by file.
+    pub records: Vec<Record>,
+    /// The files whose stamps still hold.
+    pub files: FxHashMap<&'a str, Seen>,
+    may_reuse_anything: bool,
+}
+
+impl<'a> Past<'a> {
+    fn new(receipt: Receipt<'a>, touched: &[usize], may_reuse_anything: bool) -> Self {
+        let digests: Vec<Digest> = receipt.basis.unpack();
+        let files = receipt
+            .files
+            .zip(digests)
+            .enumerate()
+            .filter(|(position, _)| touched.binary_search(position).is_err());
+        let files = files.filter_map(|(_, ((path, stamp), digest))| {
+            Some((path.to_str().ok()?, Seen { stamp, digest }))
+        });
+        Self {
+            receipt: Some(receipt),
+            records: receipt.records(),
+            files: files.collect(),
+            may_reuse_anything,
+        }
+    }
+}
+
+impl<'a> Opened<'a> {
+    pub(crate) fn new(round: &Round<'a>, node: NodeId) -> Result<Self, Halt> {
+        let head = &round.plan[node];
+        let (planned, past) = {
+            let mut state = round.node(node);
+            let past = state
+                .finding
+                .receipt
+                .map(|receipt| Past::new(receipt, &state.finding.touched, state.made_earlier));
+            (state.planned.take(), past.unwrap_or_default())
+        };
+        let Planned { sources, seen } = planned.map(|planned| *planned).unwrap_or_else(|| {
+            let receipt = past
+                .receipt
+                .expect("a target with no receipt has been planned");
+            Planned {
+                sources: receipt.sources.unpack(),
+                seen: receipt.seen.into(),
+            }
+        });
+        let target = head.target();
+        let wants = encode(&if head.kind == Kind::Task {
+            Wants::default()
+        } else {
+            Wants::of(&target.recipe, &sources)
+        });
+        let kit = round.toolbox.kit(Packed(&wants))?;
+        let look = |path: &str| {
+            past.files.get(path).copied().map_or_else(
+                || {
+                    round
+                        .toolbox
+                        .files
+                        .look(path)
+                        .cannot(format_args!("read `{path}`"))
+                },
+                Ok,
+            )
+        };
+        // A few files are worth threads only if they are large.
+        let is_large = |path: &str| {
+            !past.files.contains_key(path)
+                && std::fs::metadata(path).is_ok_and(|file| file.len() > 1 << 20)
+        };
+        let grain = if matches!(&sources.files[..], [first, _, ..] if is_large(&first.path)) {
+            1
+        } else {
+            256
+        };
+        let files = parallel::map(&sources.files, grain, |source| look(&source.path))
+            .into_iter()
+            .collect::<Result<_, _>>()?;
+
+        let mut ingredients = Ingredients::declared(&target, &sources);
+        if let Body::Fetch(fetch) = &target.recipe.body {
+            ingredients = crate::action::fetch_ingredients(fetch);
+        }
+        ingredients.0.extend(kit.ingredients.0.iter().cloned());
+        let mut opened = Self {
+            node,
+            head,
+            target,
+            sources,
+            seen,
+            files,
+            wants,
+            kit,
+            ingredients,
+            past,
+            folder: out_folder(head.label),
+            extras: Mutex::default(),
+            shared: Vec::new(),
+            whole_folders: Vec::new(),
+            base: Digest::default(),
+            narrowing: None,
+            grants: OnceLock::new(),
+        };
+        opened.gather_shared(round)?;
+        Ok(opened)
+    }
+
+    fn gather_shared(&mut self, round: &Round<'a>) -> Result<(), Halt> {
+        let recipe = &self.target.recipe;
+        let Chosen {
+            mut inputs,
+            mut folders,
+            ..
+        } = Chosen::of_deps(round, self.node, recipe);
+        for mention in Mention::all(recipe)
+            .iter()
+            .filter(|mention| !mention.is_per_file())
+        {
+            let chosen = mention.choose(round, self.node, None)?;
+            inputs.extend(chosen.inputs);
+            folders.extend(chosen.folders);
+        }
+        inputs.extend(
+            (0..self.files.len())
+                .filter(|&at| self.sources.files[at].uses.shared)
+                .map(|at| self.source(at)),
+        );
+        Input::settle(&mut inputs);
+        if recipe.depfile.is_some() {
+            let passes_inputs = recipe
+                .texts()
+                .iter()
+                .any(|text| text.holes().contains(&&Hole::Inputs));
+            inputs
+                .iter_mut()
+                .for_each(|input| input.passed |= passes_inputs && input.listed);
+            self.narrowing = Some(Narrowing::new(&inputs));
+        }
+        let mut keyed = Ingredients::default();
+        for input in inputs
+            .iter()
+            .filter(|input| self.narrowing.is_none() || !Narrowing::may_drop(input))
+        {
+            keyed.add(input.kind(), &*input.path, input.digest);
+        }
+        self.base = keyed.digest(self.ingredients.digest(Digest::default()));
+        (self.shared, self.whole_folders) = (inputs, folders);
+        Ok(())
+    }
+
+    pub(crate) fn source(&self, at: usize) -> Input {
+        let source = &self.sources.files[at];
+        let (listed, named) = (source.uses.listed, source.uses.named);
+        Input {
+            path: source.path.clone(),
+            digest: self.files[at].digest,
+            origin: Origin::Source(at),
+            listed,
+            named,
+            passed: false,
+        }
+    }
+
+    /// The files of its `each`, sorted.
+    pub(crate) fn each(&self, round: &Round<'a>) -> Result<Vec<Input>, Halt> {
+        let Some(mention) = self.target.recipe.each.as_ref().and_then(Mention::in_files) else {
+            return Ok((0..self.files.len())
+                .filter(|&at| self.sources.files[at].uses.each)
+                .map(|at| self.source(at))
+                .collect());
+        };
+        let mut files = mention.choose(round, self.node, None)?.inputs;
+        files.retain(|file| file.listed);
+        files.iter_mut().for_each(|file| file.listed = false);
+        Ok(files)
+    }
+
+    /// What only the action for this file may read, itself included.
+    pub(crate) fn inputs_for(
+        &self,
+        round: &Round<'a>,
+        file: Input,
+        mentions: &[Mention<'_>],
+    ) -> Result<Vec<Input>, Halt> {
+        let mut own = Vec::new();
+        for mention in mentions {
+            own.extend(mention.choose(round, self.node, Some(&file.path))?.inputs);
+        }
+        for text in per_file_inputs(&self.target.recipe) {
+            let glob = Glob::new(&Glob::for_file(text, &file.path), &text.span)?;
+            let near = candidates(&self.sources.files, |source| &source.path, glob.base());
+            own.extend(
+                near.filter(|&at| glob.matches(&self.sources.files[at].path))
+                    .map(|at| Input {
+                        listed: true,
+                        ..self.source(at)
+                    }),
+            );
+        }
+        own.push(file);
+        Input::settle(&mut own);
+        Ok(own)
+    }
+
+    pub(crate) fn per_file_mentions(&self) -> Vec<Mention<'_>> {
+        Mention::all(&self.target.recipe)
+            .into_iter()
+            .filter(Mention::is_per_file)
+            .collect()
+    }
+
+    /// What a hole for another target's outputs becomes.
+    pub(crate) fn outputs_named(
+        &self,
+        round: &Round<'a>,
+        label: &graph_kdl::Label,
+        glob: Option<&graph_kdl::Text>,
+        file: Option<&str>,
+    ) -> Chosen {
+        // A mention that names nothing has already failed the target.
+        Mention {
+            label,
+            glob,
+            listed: true,
+        }
+        .choose(round, self.node, file)
+        .unwrap_or_default()
+    }
+
+    /// Whether a result may be stored and used again.
+    pub(crate) fn is_cacheable(&self) -> bool {
+        let recipe = &self.target.recipe;
+        let by_default = self.head.kind != Kind::Test || recipe.needs.is_empty();
+        self.head.kind != Kind::Task && !recipe.unconfined && recipe.cache.unwrap_or(by_default)
+    }
+
+    /// Whether the cache may answer for its actions in this build.
+    pub(crate) fn may_be_cached(&self, round: &Round<'_>) -> bool {
+        self.is_cacheable() && !round.request.force.applies_to(self.head.kind)
+    }
+
+    pub(crate) fn may_reuse(&self, round: &Round<'_>, record: &Record) -> bool {
+        record.verdict.is_pass()
+            && (self.past.may_reuse_anything || record.reusable && self.may_be_cached(round))
+    }
+
+    /// How the action for the same file ended last time.
+    pub(crate) fn earlier(&self, action: &Action) -> Option<&Record> {
+        let records = &self.past.records;
+        Some(
+            &records[records
+                .binary_search_by(|record| record.file.cmp(&action.file))
+                .ok()?],
+        )
+    }
+}

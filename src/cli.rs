@@ -1,0 +1,40 @@
+//! The commands. Each keeps its own arguments in its own file.
+
+use crate::{build, log, run, why};
+use clap::{Parser, Subcommand};
+use std::path::PathBuf;
+
+/// A build graph and make replacement that never gives a stale result
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  graph build //guest:nimbos")]
+pub(crate) struct Cli {
+    /// Start in this folder
+    #[arg(short = 'C', long, global = true, value_name = "FOLDER")]
+    pub directory: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub build: build::Args,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Build targets
+    #[command(after_help = "Example:\n  graph build //:app cflags=-O0 -j8")]
+    Build(build::Args),
+    /// Run tests
+    #[command(after_help = "Example:\n  graph test //kernel/... --without-tag slow")]
+    Test(build::TestArgs),
+    /// Run a task, or the program that a target builds
+    #[command(after_help = "Example:\n  graph run //:app -- --version")]
+    Run(run::Args),
+    /// Say why a target would run now, or else why it last ran
+    #[command(after_help = "Example:\n  graph why //:app")]
+    Why(why::Args),
+    /// Print what a target printed when it last ran
+    #[command(after_help = "Example:\n  graph log //:objects")]
+    Log(log::Args),
+    /// Remove this checkout's outputs; the cache stays
+    #[command(after_help = "Example:\n  graph clean")]
+    Clean,
+}

@@ -1,0 +1,74 @@
+//! Errors that end a command, and their exit codes.
+
+use crate::render;
+use graph_kdl::{Diagnostic, Span};
+use graph_plan::PlanError;
+use graph_run::RunError;
+use std::io;
+use std::process::ExitCode;
+
+pub(crate) const ACTION_FAILED: u8 = 1;
+pub(crate) const REQUEST_IS_WRONG: u8 = 2;
+pub(crate) const SURROUNDINGS_FAILED: u8 = 3;
+
+pub(crate) enum Failure {
+    /// The request or a target file is wrong.
+    Invalid(Vec<Diagnostic>),
+    Surroundings(String),
+    /// Nobody reads standard output any more.
+    ClosedPipe,
+}
+
+impl Failure {
+    /// A mistake on the command line.
+    pub(crate) fn usage(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Diagnostic::new(message, &Span::default()).help(help).into()
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        match self {
+            Self::Invalid(mistakes) => {
+                render::diagnostics(&mistakes);
+                REQUEST_IS_WRONG.into()
+            }
+            Self::Surroundings(message) => {
+                render::diagnostics(&[Diagnostic::new(message, &Span::default())]);
+                SURROUNDINGS_FAILED.into()
+            }
+            Self::ClosedPipe => ExitCode::SUCCESS,
+        }
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(mistake: Diagnostic) -> Self {
+        Self::Invalid(vec![mistake])
+    }
+}
+
+impl From<PlanError> for Failure {
+    fn from(error: PlanError) -> Self {
+        match error {
+            PlanError::Invalid(mistakes) => Self::Invalid(mistakes),
+            PlanError::Surroundings(message) => Self::Surroundings(message),
+        }
+    }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Plan(error) => error.into(),
+            RunError::Surroundings(message) => Self::Surroundings(message),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            _ => Self::Surroundings(error.to_string()),
+        }
+    }
+}

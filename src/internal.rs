@@ -1,0 +1,23 @@
+//! `graph internal NAME ARG…`: the helpers that `graph` starts as processes of their own.
+
+use crate::failure::REQUEST_IS_WRONG;
+use std::env;
+use std::process::ExitCode;
+
+pub(crate) const COMMAND: &str = "internal";
+
+pub(crate) fn main() -> ExitCode {
+    let args: Vec<String> = env::args_os()
+        .skip(2)
+        .map(|arg| arg.to_string_lossy().into_owned())
+        .collect();
+    match args.split_first().map(|(name, args)| (name.as_str(), args)) {
+        Some(("cargo", args)) => graph_cargo::main(args),
+        Some(("console", args)) => graph_console::main(args),
+        Some(("sweep", args)) => graph_process::sweep_main(args),
+        _ => {
+            eprintln!("error: `graph internal` is for graph's own use");
+            REQUEST_IS_WRONG.into()
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! `--json`.
+
+use graph_plan::layout::out_folder;
+use graph_run::{Outcome, Status};
+use serde::Serialize;
+use std::io::{self, BufWriter, Write};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    ok: bool,
+    executed: u32,
+    targets: Vec<Target<'a>>,
+}
+
+#[derive(Serialize)]
+struct Target<'a> {
+    label: &'a str,
+    status: Status,
+    out: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    flaky: bool,
+}
+
+pub(crate) fn json(outcome: &Outcome) -> io::Result<()> {
+    let targets = outcome.targets.iter().map(|target| Target {
+        label: &target.label,
+        status: target.status,
+        out: target.has_outputs.then(|| out_folder(&target.label)),
+        flaky: target.tally.flaky > 0,
+    });
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer(
+        &mut out,
+        &Document {
+            ok: outcome.is_ok(),
+            executed: outcome.executed(),
+            targets: targets.collect(),
+        },
+    )?;
+    writeln!(out)?;
+    out.flush()
+}

@@ -1,0 +1,110 @@
+//! Finding the workspace. Once it is entered, the root is the current folder.
+
+use crate::failure::Failure;
+use graph_cache::store::Store;
+use graph_kdl::{Overrides, Pattern};
+use graph_plan::layout::ROOT_FILE;
+use graph_plan::{Disk, Planner};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs};
+
+/// Follows `-C`, and pins the paths in the environment that are relative to where the user is.
+pub(crate) fn start_in(folder: Option<&Path>) -> Result<(), Failure> {
+    for name in ["GRAPH_CACHE_DIR", "GRAPH_LAB", "RUNNER_LOCK_DIR"] {
+        if let Some(path) = env::var_os(name).and_then(|path| std::path::absolute(path).ok()) {
+            // SAFETY: there is no other thread yet.
+            unsafe { env::set_var(name, path) };
+        }
+    }
+    Store::size_limit()
+        .map_err(|error| Failure::usage(error.to_string(), "set it to a size such as `20GB`"))?;
+    let enter = |folder: &Path| {
+        env::set_current_dir(folder).map_err(|error| {
+            Failure::usage(
+                format!("cannot enter `{}`: {error}", folder.display()),
+                "check the folder after `-C`",
+            )
+        })
+    };
+    folder.map_or(Ok(()), enter)
+}
+
+/// Moves to the root, and returns the folder that the user is in.
+pub(crate) fn enter() -> Result<PathBuf, Failure> {
+    let here = env::current_dir()?;
+    let root = here
+        .ancestors()
+        .find(|folder| folder.join(ROOT_FILE).is_file())
+        .or_else(|| cargo_workspace(&here));
+    let none = || {
+        Failure::usage(
+            format!(
+                "there is no `{ROOT_FILE}` or `Cargo.toml` in `{}` or above it",
+                here.display()
+            ),
+            "`graph init` starts a project",
+        )
+    };
+    env::set_current_dir(root.ok_or_else(none)?)?;
+    Ok(here)
+}
+
+fn cargo_workspace(here: &Path) -> Option<&Path> {
+    let manifests = || {
+        here.ancestors().filter_map(|folder| {
+            Some((folder, fs::read_to_string(folder.join("Cargo.toml")).ok()?))
+        })
+    };
+    let is_workspace = |(_, text): &(&Path, String)| {
+        text.lines().any(|line| {
+            line.trim_start_matches([' ', '\u{feff}'])
+                .starts_with("[workspace")
+        })
+    };
+    manifests()
+        .find(is_workspace)
+        .or_else(|| manifests().next())
+        .map(|(folder, _)| folder)
+}
+
+/// Splits `PATTERN… NAME=value…`, and gives a planner for the working tree with those variables.
+pub(crate) fn planner_for(words: &[String]) -> Result<(Planner, Vec<Pattern>), Failure> {
+    let (patterns, overrides) = patterns_and_overrides(words)?;
+    Ok((Planner::new(Arc::new(Disk::default()), overrides), patterns))
+}
+
+pub(crate) fn patterns_and_overrides(
+    words: &[String],
+) -> Result<(Vec<Pattern>, Overrides), Failure> {
+    let (mut patterns, mut overrides) = (Vec::new(), Overrides::new());
+    for word in words {
+        match word.split_once('=').filter(|(name, _)| !name.contains([':', '/'])) {
+            Some((name, value)) => _ = overrides.insert(name.to_owned(), value.to_owned()),
+            None => patterns.push(Pattern::parse(word, None).map_err(|problem| {
+                Failure::usage(problem, "a pattern is `//package:name`, `//package:*`, `//package/...` or a target's name")
+            })?),
+        }
+    }
+    Ok((patterns, overrides))
+}
+
+/// The label of the one target that `words` names.
+pub(crate) fn one_target(
+    planner: &Planner,
+    patterns: Vec<Pattern>,
+) -> Result<(String, graph_kdl::Kind), Failure> {
+    if !matches!(patterns[..], [Pattern::Exact(_) | Pattern::Name(_)]) {
+        return Err(Failure::usage(
+            "this command takes one target",
+            "name it as `//package:name`",
+        ));
+    }
+    let ledger = graph_run::open_ledger();
+    let plan = planner.open(&ledger)?.plan(&graph_plan::Selection {
+        patterns,
+        ..Default::default()
+    })?;
+    let head = &plan[plan.requested[0]];
+    Ok((head.label.to_owned(), head.kind))
+}

@@ -1,0 +1,4 @@
+//! `graph` as its users meet it: files, a command, and what it prints and leaves behind.
+
+mod project;
+mod spine;
