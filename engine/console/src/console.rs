@@ -22,6 +22,8 @@ pub(crate) struct Console {
     /// Takes the output in the transcript's place during a file transfer.
     pub(crate) tap: Option<Vec<u8>>,
     pub(crate) last_output: Instant,
+    /// A step has waited for the program's exit code.
+    pub(crate) exit_expected: bool,
     echoes: Echoes,
     guards: Vec<Search>,
     /// Nothing had arrived for [`QUIET`] at the last read.
@@ -38,6 +40,7 @@ impl Console {
             keyboard: Keyboard::default(),
             tap: None,
             last_output: Instant::now(),
+            exit_expected: false,
             echoes: Echoes::default(),
             guards: fail_on.into_iter().map(guard).collect(),
             quiet: false,
@@ -123,6 +126,13 @@ impl Console {
             return Err(Failure::new(format!("{} too early", self.ending())));
         }
         Ok(())
+    }
+
+    /// It failed without a word, as QEMU does on a wrong argument. A script that only watches
+    /// for `fail-on` would take that for a quiet guest.
+    pub(crate) fn never_started(&self) -> bool {
+        let failed = self.port.status.is_some_and(|status| !status.success());
+        failed && !self.exit_expected && self.transcript.end() == 0
     }
 
     /// How it ended, as in "qemu exited with 0".

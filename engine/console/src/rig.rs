@@ -126,6 +126,12 @@ impl<'a> Rig<'a> {
     pub(crate) fn finish(&mut self) -> Result<()> {
         let guarded = |index: &usize| self.consoles[*index].is_guarded();
         self.drain(&(0..self.consoles.len()).filter(guarded).collect::<Vec<_>>())?;
+        if let Some(console) = self.consoles.iter().find(|console| console.never_started()) {
+            return Err(Failure::new(format!(
+                "{} before it printed anything",
+                console.ending()
+            )));
+        }
         self.stop_programs();
         self.receive()?;
         self.consoles

@@ -59,6 +59,7 @@ impl Script<'_> {
             }
             &Step::ExpectExit { on, code, timeout } => {
                 self.lanes[id].limit = timeout.map(|timeout| (Instant::now(), timeout));
+                rig.consoles[on].exit_expected = true;
                 (format!("expect-exit {code}"), Wait::Exit { on, code })
             }
             &Step::Sleep(pause) => (
