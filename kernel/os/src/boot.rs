@@ -67,22 +67,25 @@ extern "C" fn start(hart_id: usize, device_tree: *const u8, cpu: usize) -> ! {
     arch::init_hart();
     harts::register(cpu, hart_id);
     if cpu == 0 {
-        // SAFETY: the firmware gives the first hart a device tree, and no heap overlaps it yet.
+        // SAFETY: the firmware gives the first hart a device tree, and the heap ends below it.
         let tree = unsafe { Fdt::from_ptr(device_tree) }.expect("a device tree");
-        let memory = tree.memory().regions().next().expect("some memory");
-        let memory_end = memory.starting_address as usize + memory.size.unwrap_or(0);
-        let others = tree.cpus().map(|cpu| cpu.ids().first());
-        let cpus = harts::start(others.filter(|&id| id != hart_id), _start as *const () as _);
-
         let free = &raw const kernel_end as usize;
-        let size = memory_end.min(paging::KERNEL_MEMORY_END) - free;
-        // SAFETY: nothing uses the memory above the kernel, now that the tree has been read.
+        let size = device_tree.addr().min(paging::KERNEL_MEMORY_END) - free;
+        // SAFETY: QEMU puts the tree at the top of memory, and nothing between the two.
         unsafe { HEAP.lock().init(free, size) };
         uart::interrupt_on_input(hart_id);
 
-        log!("eevdf kernel: {cpus} CPUs, {} MiB free", size >> 20);
+        let others = tree.cpus().map(|cpu| cpu.ids().first());
+        let entry = _start as *const () as usize;
+        let cpus = harts::start(others.filter(|&id| id != hart_id), entry);
+        log!(
+            "eevdf kernel: {cpus} of {MAX_CPUS} CPUs, {} MiB free",
+            size >> 20
+        );
+
+        let command = alloc::format!("sh {}", tree.chosen().bootargs().unwrap_or_default());
         let scheduler = Scheduler::new(&POLICIES[..cpus], clock::now());
-        PROCESSES.call_once(|| Lock::new(Processes::new(scheduler, "sh")));
+        PROCESSES.call_once(|| Lock::new(Processes::new(scheduler, &command)));
     }
     Hart::new(cpu).run(PROCESSES.wait())
 }

@@ -90,7 +90,7 @@ impl Hart {
         processes.wake_sleepers(now);
         if now >= self.next_tick {
             self.next_tick = (now + 1).next_multiple_of(TICK);
-            processes.scheduler.balance(self.cpu);
+            processes.scheduler.tick(self.cpu);
             let queue = &processes.scheduler.queues()[self.cpu];
             processes.stats.tick(self.cpu, queue);
         }

@@ -39,7 +39,7 @@ impl Nice {
     pub(crate) const BASE_WEIGHT: u32 = Self(0).weight();
 }
 
-/// The CPU time of one turn: 3 ms by default.
+/// The CPU time of one turn: 1 ms by default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slice(u64);
 
@@ -64,6 +64,6 @@ impl Slice {
 
 impl Default for Slice {
     fn default() -> Self {
-        Self(3_000_000)
+        Self(1_000_000)
     }
 }

@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use core::fmt;
 use core::ops::Sub;
 
-use crate::{Lag, Params, Policy, PolicyKind, TaskId};
+use crate::{Lag, Params, Pick, Policy, PolicyKind, TaskId};
 
 /// The runnable tasks of one CPU.
 pub struct RunQueue {
@@ -13,9 +13,18 @@ pub struct RunQueue {
     policy: Box<dyn Policy>,
     members: BTreeMap<TaskId, Params>,
     weight: u64,
-    /// The member whose turn it is.
-    current: Option<TaskId>,
+    turn: Option<Turn>,
+    /// Something has happened that may preempt the turn.
+    review_due: bool,
     stats: Stats,
+}
+
+/// Time is gathered here and reaches the policy only when it is asked something, so that a call
+/// to `schedule` in the middle of a turn costs next to nothing.
+struct Turn {
+    task: TaskId,
+    slice_left: Option<u64>,
+    unbilled: u64,
 }
 
 impl RunQueue {
@@ -40,7 +49,8 @@ impl RunQueue {
             policy: kind.build(),
             members: BTreeMap::new(),
             weight: 0,
-            current: None,
+            turn: None,
+            review_due: false,
             stats: Stats::default(),
         }
     }
@@ -48,57 +58,73 @@ impl RunQueue {
     pub(crate) fn join(&mut self, task: TaskId, params: Params, lag: Lag) {
         self.members.insert(task, params);
         self.weight += weight(params);
-        self.policy.join(task, params, lag);
+        self.policy().join(task, params, lag);
+        self.review();
     }
 
     pub(crate) fn leave(&mut self, task: TaskId) -> Lag {
-        let lag = self.policy.lag(task);
-        self.policy.leave(task);
+        let lag = self.lag(task);
+        self.policy().leave(task);
         self.weight -= self.members.remove(&task).map_or(0, weight);
-        self.current.take_if(|current| *current == task);
+        self.turn.take_if(|turn| turn.task == task);
         lag
     }
 
-    pub(crate) fn lag(&self, task: TaskId) -> Lag {
-        self.policy.lag(task)
+    pub(crate) fn lag(&mut self, task: TaskId) -> Lag {
+        self.policy().lag(task)
     }
 
     pub(crate) fn retune(&mut self, task: TaskId, params: Params) {
-        self.policy.retune(task, params);
+        self.policy().retune(task, params);
         self.weight += weight(params);
         self.weight -= self.members.insert(task, params).map_or(0, weight);
+        if let Some(turn) = &mut self.turn {
+            turn.slice_left = self.policy.slice_left(turn.task);
+        }
+        self.review();
     }
 
     pub(crate) fn set_policy(&mut self, kind: PolicyKind) {
         if kind == self.kind {
             return;
         }
-        let mut policy = kind.build();
+        self.end_turn();
+        let old = core::mem::replace(&mut self.policy, kind.build());
+        self.kind = kind;
         for (&task, &params) in &self.members {
-            policy.join(task, params, self.policy.lag(task));
+            self.policy.join(task, params, old.lag(task));
         }
-        (self.kind, self.policy, self.current) = (kind, policy, None);
     }
 
     pub(crate) fn charge(&mut self, nanos: u64) {
-        if let Some(task) = self.current {
-            self.policy.charge(task, nanos);
+        if let Some(turn) = &mut self.turn {
+            turn.unbilled += nanos;
+            turn.slice_left = turn.slice_left.map(|left| left.saturating_sub(nanos));
         }
     }
 
     pub(crate) fn slice_left(&self) -> Option<u64> {
-        self.policy.slice_left(self.current?)
+        self.turn.as_ref()?.slice_left
     }
 
     pub(crate) fn end_turn(&mut self) {
-        if let Some(task) = self.current.take() {
-            self.policy.requeue(task);
+        if let Some(Turn { task, .. }) = self.turn {
+            self.policy().requeue(task);
+            self.turn = None;
         }
     }
 
+    /// Has the next [`schedule`](Self::schedule) look for a task that preempts the running one.
+    pub(crate) fn review(&mut self) {
+        self.review_due = true;
+    }
+
     /// Whether [`schedule`](Self::schedule) would pick anew although the slice is not over.
-    pub(crate) fn wants_pick(&self) -> bool {
-        self.current.is_none_or(|task| self.policy.preempts(task))
+    pub(crate) fn wants_pick(&mut self) -> bool {
+        match self.turn {
+            Some(Turn { task, .. }) => self.review_due && self.policy().preempts(task),
+            None => true,
+        }
     }
 
     pub(crate) fn schedule(&mut self) -> Option<TaskId> {
@@ -107,13 +133,27 @@ impl RunQueue {
             self.end_turn();
         }
         if self.wants_pick() {
-            let pick = self.policy.pick()?;
+            let Pick { task, fallback } = self.policy().pick()?;
             self.stats.picks += 1;
-            self.stats.preempt += u64::from(self.current.is_some());
-            self.stats.fallback += u64::from(pick.fallback);
-            self.current = Some(pick.task);
+            self.stats.preempt += u64::from(self.turn.is_some());
+            self.stats.fallback += u64::from(fallback);
+            self.turn = Some(Turn {
+                task,
+                slice_left: self.policy.slice_left(task),
+                unbilled: 0,
+            });
         }
-        self.current
+        self.review_due = false;
+        self.turn.as_ref().map(|turn| turn.task)
+    }
+
+    /// The policy, brought up to date.
+    fn policy(&mut self) -> &mut dyn Policy {
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.unbilled > 0) {
+            let nanos = core::mem::take(&mut turn.unbilled);
+            self.policy.charge(turn.task, nanos);
+        }
+        &mut *self.policy
     }
 
     /// The weight that `task` competes with here, or would if it came.

@@ -62,7 +62,7 @@ impl Scheduler {
     }
 
     /// The CPU time that the task is owed.
-    pub fn lag(&self, id: TaskId) -> Lag {
+    pub fn lag(&mut self, id: TaskId) -> Lag {
         let task = &self.tasks[&id];
         task.asleep.unwrap_or_else(|| self.queues[task.cpu].lag(id))
     }
@@ -132,7 +132,7 @@ impl Scheduler {
         if task.asleep.is_none() {
             let cpu = task.cpu;
             task.asleep = Some(self.queues[cpu].leave(id));
-            self.review(cpu);
+            self.interrupt_if_needed(cpu);
         }
     }
 
@@ -182,12 +182,18 @@ impl Scheduler {
     /// Hands the tasks of `cpu` to another policy.
     pub fn set_policy(&mut self, cpu: usize, kind: PolicyKind) {
         self.queues[cpu].set_policy(kind);
-        self.review(cpu);
+        self.interrupt_if_needed(cpu);
+    }
+
+    /// Each CPU should call this every few milliseconds, before it schedules. It balances the
+    /// load, and lets a task that has become eligible preempt the running one.
+    pub fn tick(&mut self, cpu: usize) {
+        self.balance(cpu);
+        self.queues[cpu].review();
     }
 
     /// Pulls over the waiting task that `cpu` would relieve of the most competition, if any.
-    /// Each CPU should call it on its tick.
-    pub fn balance(&mut self, cpu: usize) {
+    fn balance(&mut self, cpu: usize) {
         let relief = |queue: &RunQueue, id| {
             let here = self.queues[cpu].competition(id);
             queue.competition(id).saturating_sub(here)
@@ -221,7 +227,7 @@ impl Scheduler {
         task.migrations += u64::from(task.cpu != cpu);
         task.cpu = cpu;
         self.queues[cpu].join(id, task.params, lag);
-        self.review(cpu);
+        self.interrupt_if_needed(cpu);
     }
 
     /// Moves a waiting task that is queued where it may not run.
@@ -233,7 +239,7 @@ impl Scheduler {
         }
     }
 
-    fn review(&mut self, cpu: usize) {
+    fn interrupt_if_needed(&mut self, cpu: usize) {
         if self.queues[cpu].wants_pick() {
             self.to_interrupt.insert(cpu);
         }

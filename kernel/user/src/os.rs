@@ -147,3 +147,7 @@ pub fn name(of: NameOf, which: usize) -> Result<Name> {
     name.and_then(|name| Name::from(name).ok())
         .ok_or(Error::BadText)
 }
+
+pub fn programs() -> impl Iterator<Item = Name> {
+    (0..).map_while(|index| name(NameOf::Program, index).ok())
+}

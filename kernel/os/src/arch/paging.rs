@@ -29,9 +29,10 @@ struct Frame<T, const N: usize>([T; N]);
 type Table = Frame<usize, ENTRIES>;
 type Page = Frame<u8, PAGE_SIZE>;
 
-impl<T: Copy + Default, const N: usize> Frame<T, N> {
+impl<T: Into<usize>, const N: usize> Frame<T, N> {
     fn zeroed() -> Box<Self> {
-        Box::new(Self([T::default(); N]))
+        // SAFETY: a frame is an array of integers. Made this way, it never passes over the stack.
+        unsafe { Box::new_zeroed().assume_init() }
     }
 
     fn address(&self) -> usize {

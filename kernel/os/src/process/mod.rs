@@ -68,7 +68,7 @@ impl Processes {
         };
         processes
             .spawn(0, first_command, 0)
-            .expect("the first program is built in");
+            .expect("the first process starts");
         processes
     }
 

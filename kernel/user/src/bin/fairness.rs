@@ -57,7 +57,8 @@ fn count_work(start: u64, end: u64) -> Status {
     os::sleep_until(start);
     let mut rounds = 0;
     while os::now() < end {
-        work();
+        // Long, so that the cost of reading the clock does not count.
+        (0..8).for_each(|_| work());
         rounds += 1;
     }
     rounds

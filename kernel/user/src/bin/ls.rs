@@ -3,22 +3,15 @@
 #![no_std]
 #![no_main]
 
-use user::{Args, NameOf, Outcome, os, print};
+use core::fmt;
+
+use user::{Args, Outcome, os, print};
 
 user::program!("");
 
-const COLUMNS: usize = 4;
-
 fn main(args: Args) -> Outcome {
     args.finish()?;
-    let names = (0..).map_while(|index| os::name(NameOf::Program, index).ok());
-    let mut names = names.enumerate().peekable();
-    while let Some((index, name)) = names.next() {
-        if index % COLUMNS == COLUMNS - 1 || names.peek().is_none() {
-            print!("{name}\n");
-        } else {
-            print!("{name:20}");
-        }
-    }
+    let list = fmt::from_fn(|f| os::programs().try_for_each(|name| writeln!(f, "{name}")));
+    print!("{list}");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The shell: one command a line, with `> /dev/null` to silence it and `&` to leave it running.
+//! The shell. It runs its arguments, which are the kernel's command line, and then prompts.
 
 #![no_std]
 #![no_main]
@@ -9,10 +9,11 @@ use user::{
     println,
 };
 
-user::program!("");
+user::program!("[COMMANDS]");
 
 const HELP: &str = "\
 COMMAND [> /dev/null] [&]   run a program; Ctrl-C kills it, and `ls` lists them
+COMMAND; COMMAND            one after the other
 jobs                        list the background jobs
 exit [STATUS]               turn the machine off";
 
@@ -29,18 +30,14 @@ struct Shell {
 }
 
 fn main(args: Args) -> Outcome {
-    args.finish()?;
     println!("Type `help` for help.");
     let mut shell = Shell::default();
+    shell.run(args.command().unwrap_or_default());
     loop {
         shell.reap();
         print!(">> ");
-        let line = shell.read_line();
-        match line.as_deref().map(str::from_utf8) {
-            Some(Ok(line)) => {
-                let name = line.split_whitespace().next().unwrap_or_default();
-                user::report(name, "[STATUS]", shell.execute(line));
-            }
+        match shell.read_line().as_deref().map(str::from_utf8) {
+            Some(Ok(line)) => shell.run(line),
             _ => println!("sh: {}", Error::BadText),
         }
     }
@@ -80,6 +77,14 @@ impl Shell {
         }
     }
 
+    fn run(&mut self, line: &str) {
+        for command in line.split_inclusive([';', '&']) {
+            let command = command.trim_end_matches(';').trim();
+            let name = command.split_whitespace().next().unwrap_or_default();
+            user::report(name, "[STATUS]", self.execute(command));
+        }
+    }
+
     fn execute(&mut self, line: &str) -> Outcome {
         let mut args = Args::new(line);
         match args.next() {
@@ -88,7 +93,7 @@ impl Shell {
             Some("jobs") => self.jobs.iter().for_each(|job| println!("[{job}]")),
             Some("exit") if args.is_empty() => os::exit(0),
             Some("exit") => os::exit(args.parse()?),
-            Some(_) => self.launch(line.trim())?,
+            Some(_) => self.launch(line)?,
         }
         Ok(())
     }

@@ -3,15 +3,14 @@
 #![no_std]
 #![no_main]
 
-use user::{Args, NameOf, Outcome, os, println};
+use user::{Args, Outcome, os, println};
 
 user::program!("");
 
 fn main(args: Args) -> Outcome {
     args.finish()?;
     let (mut passed, mut failed) = (0, 0);
-    let programs = (0..).map_while(|index| os::name(NameOf::Program, index).ok());
-    for test in programs.filter(|name| name.starts_with("test-")) {
+    for test in os::programs().filter(|name| name.starts_with("test-")) {
         match os::run(&test)? {
             0 => {
                 passed += 1;
