@@ -142,7 +142,13 @@ impl Folder {
         let place = quote(&format!("--remap-path-prefix={}=.", self.place.display()))?;
         let target = target_in(&self.path);
         let target = quote(&format!("--remap-path-prefix={}=target", target.display()))?;
-        let script = format!("#!/bin/sh\nexec {own} \"$@\" {place} {target}\n");
+        // dash drops variables with names such as `CARGO_BIN_EXE_my-app`.
+        let shell = if Path::new("/bin/bash").exists() {
+            "bash"
+        } else {
+            "sh"
+        };
+        let script = format!("#!/bin/{shell}\nexec {own} \"$@\" {place} {target}\n");
 
         let path = wrapper_in(&self.path);
         // Cargo asks rustc about itself again whenever the wrapper's time changes.
