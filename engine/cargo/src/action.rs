@@ -21,7 +21,7 @@ pub struct Action<'a> {
     /// The variables that it declares.
     pub variables: BTreeMap<&'a str, Digest>,
     /// Its tools, and the facts of the system.
-    pub tools: BTreeMap<&'a str, Digest>,
+    pub tools: BTreeMap<String, Digest>,
     /// The environment that it would have without Cargo's folder.
     pub env: BTreeMap<&'a str, &'a str>,
     pub confined: bool,

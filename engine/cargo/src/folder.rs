@@ -6,6 +6,7 @@ use crate::record::Record;
 use crate::units::Units;
 use graph_cache::Digest;
 use graph_process::remove_tree;
+use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
@@ -19,8 +20,6 @@ pub(crate) const FOLDER_VARIABLE: &str = "GRAPH_CARGO_FOLDER";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Folder {
     path: PathBuf,
-    /// Where its actions run: the root, or their private copy of it.
-    place: PathBuf,
     open_ended: bool,
 }
 
@@ -36,18 +35,13 @@ pub struct Prepared {
 }
 
 impl Folder {
-    /// The folder under `state` for actions that run in `place`, both absolute. `workspace` is
-    /// the manifest that their steps name, or nothing for those whose own programs start Cargo.
-    pub fn new(state: &Path, place: &Path, workspace: Option<&str>) -> Self {
-        let private = place.strip_prefix(state).ok();
-        let name = format!(
-            "{:.12}",
-            Digest::of_value(&(private, workspace)).to_string()
-        );
+    /// The folder under the absolute `state` for one `owner`, such as a workspace's manifest.
+    /// It is `open_ended` if its actions' own programs start Cargo, and so may build anything.
+    pub fn new(state: &Path, owner: &impl Serialize, open_ended: bool) -> Self {
+        let name = Digest::of_value(&(owner, open_ended)).to_string();
         Self {
-            path: state.join("cargo").join(name),
-            place: place.to_owned(),
-            open_ended: workspace.is_none(),
+            path: state.join("cargo").join(&name[..12]),
+            open_ended,
         }
     }
 
@@ -58,21 +52,22 @@ impl Folder {
     }
 
     /// Fetches what is missing, and removes what Cargo would wrongly take for fresh.
-    pub fn prepare(&self, root: &Path, action: &Action<'_>) -> io::Result<Prepared> {
+    /// The action will run in `place`: the root, or its private copy.
+    pub fn prepare(&self, root: &Path, place: &Path, action: &Action<'_>) -> io::Result<Prepared> {
         let (target, record_file) = (target_in(&self.path), self.path.join("record"));
-        let mut record = match Record::load(&record_file, &self.place, action) {
+        let mut record = match Record::load(&record_file, place, action) {
             Some(record) => record,
             None => {
                 // Until the folder is gone, no record may vouch for what is left of it.
                 fs::write(&record_file, "")?;
                 remove_tree(&target)?;
-                Record::new(&self.place)
+                Record::new(place)
             }
         };
         fs::create_dir_all(&target)?;
         let mut prepared = Prepared {
             env: self.env(action),
-            read: vec![self.write_wrapper(action)?],
+            read: vec![self.write_wrapper(place, action)?],
             write: target.clone(),
             warnings: String::new(),
         };
@@ -130,7 +125,7 @@ impl Folder {
 
     /// Keeps the checkout's path out of artifacts. `RUSTFLAGS` could too, but would hide the
     /// project's own flags and put that path into the symbols' hashes.
-    fn write_wrapper(&self, action: &Action<'_>) -> io::Result<PathBuf> {
+    fn write_wrapper(&self, place: &Path, action: &Action<'_>) -> io::Result<PathBuf> {
         let quote = |word: &str| {
             shlex::try_quote(word)
                 .map(String::from)
@@ -139,7 +134,7 @@ impl Folder {
         let own = action.env.get("RUSTC_WRAPPER").filter(|it| !it.is_empty());
         let own = own.map(|it| quote(it)).transpose()?.unwrap_or_default();
         // The last match wins, and the folder may lie inside the place.
-        let place = quote(&format!("--remap-path-prefix={}=.", self.place.display()))?;
+        let place = quote(&format!("--remap-path-prefix={}=.", place.display()))?;
         let target = target_in(&self.path);
         let target = quote(&format!("--remap-path-prefix={}=target", target.display()))?;
         // dash drops variables with names such as `CARGO_BIN_EXE_my-app`.

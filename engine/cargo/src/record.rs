@@ -23,7 +23,7 @@ const WAYS_OUT: [&str; 6] = [
     ".parent()",
     ".ancestors()",
     ".pop()",
-    "metadata",
+    "MetadataCommand",
 ];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -63,7 +63,8 @@ impl Record {
         let bytes = fs::read(path).ok()?;
         let (sum, body) = bytes.split_first_chunk()?;
         let record: Self = (checksum(body) == *sum).then(|| graph_cache::decode(body))?;
-        let same = |(name, now): (&&str, _)| record.tools.get(*name).is_none_or(|then| then == now);
+        let same =
+            |(name, now): (&String, _)| record.tools.get(name).is_none_or(|then| then == now);
         let holds = record.root == root && action.tools.iter().all(same);
         holds.then_some(record)
     }
@@ -84,22 +85,35 @@ impl Record {
         units: &Units,
     ) -> io::Result<()> {
         let states: BTreeMap<&str, Digest> = (action.files.iter())
-            .map(|(&path, digest)| (path, state_of(&root.join(path), digest)))
+            .map(|(&path, digest)| {
+                (
+                    path,
+                    Digest::of_value(&(digest, changed_at(&root.join(path)))),
+                )
+            })
             .collect();
         let (owned, unclaimed) = action.files_by_owner(packages);
         let unclaimed: Vec<_> = unclaimed.iter().map(|path| (path, states[path])).collect();
         let unclaimed = Digest::of_value(&unclaimed);
         let surroundings = Digest::of_value(&(unclaimed, &action.variables, action.confined));
-        let (tools, everything) = (Digest::of_value(&action.tools), Digest::of_value(&states));
+        let tools = Digest::of_value(&action.tools);
+        let manifests: Vec<_> = action
+            .readable
+            .iter()
+            .map(|path| changed_at(&root.join(path)))
+            .collect();
+        let everything = Digest::of_value(&(&states, manifests));
 
         let mut now: BTreeMap<&str, Basis> = BTreeMap::new();
         for (package, files) in packages.iter().zip(owned) {
+            let folder = root.join(&package.folder);
             let basis = now.entry(&package.name).or_default();
             basis
                 .files
                 .extend(files.iter().map(|&path| (path.to_owned(), states[path])));
-            basis.surroundings = surroundings;
-            let roams = script_roams(&root.join(&package.folder)).then_some(everything);
+            basis.surroundings =
+                Digest::of_value(&(surroundings, changed_at(&folder.join("Cargo.toml"))));
+            let roams = script_roams(&folder).then_some(everything);
             basis.script_surroundings =
                 Digest::of_value(&(basis.script_surroundings, tools, roams));
         }
@@ -117,7 +131,7 @@ impl Record {
             now.into_iter()
                 .map(|(name, basis)| (name.to_owned(), basis)),
         );
-        self.tools.extend(action.tools.iter().map(owned));
+        self.tools.extend(action.tools.clone());
         self.variables = action.variables.iter().map(owned).collect();
         self.unclaimed = unclaimed;
         Ok(())
@@ -172,9 +186,9 @@ fn checksum(body: &[u8]) -> [u8; 32] {
     Hasher::default().field(VERSION).field(body).finish().0
 }
 
-fn state_of(file: &Path, content: &Digest) -> Digest {
-    let changed = fs::metadata(file).map(|it| (it.ctime(), it.ctime_nsec()));
-    Digest::of_value(&(content, changed.ok()))
+fn changed_at(file: &Path) -> Option<(i64, i64)> {
+    let file = fs::metadata(file).ok()?;
+    Some((file.ctime(), file.ctime_nsec()))
 }
 
 /// Whether a package's build script may read other packages' files.

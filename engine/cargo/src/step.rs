@@ -13,6 +13,8 @@ const COMPILING: [&str; 9] = [
     "bench", "build", "check", "clippy", "doc", "run", "rustc", "rustdoc", "test",
 ];
 
+const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
+
 /// A `cargo` line of a target, with its text filled in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
@@ -49,6 +51,13 @@ impl Step {
     /// Whether a subcommand, such as an alias or a plug-in, may build any package at all.
     pub fn is_open_ended(subcommand: &str) -> bool {
         subcommand != "fmt" && !COMPILING.contains(&subcommand)
+    }
+
+    /// The command line as its user would type it.
+    pub fn shown(&self) -> Vec<String> {
+        let typed = self.arguments(None).into_iter();
+        let typed = typed.filter(|arg| arg != JSON_MESSAGES);
+        ["cargo".to_owned()].into_iter().chain(typed).collect()
     }
 
     fn run(&self) -> io::Result<ExitStatus> {
@@ -132,7 +141,7 @@ impl Step {
             .filter(|(flag, wanted)| *wanted && !self.has(flag));
         line.extend(wanted.map(|(flag, _)| (*flag).to_owned()));
         if self.makes_artifacts() && !self.has("--message-format") {
-            line.push("--message-format=json-render-diagnostics".into());
+            line.push(JSON_MESSAGES.into());
         }
         line.extend_from_slice(passed_on);
         line
