@@ -81,6 +81,12 @@ impl Remote {
         Ok(())
     }
 
+    /// As [`Remote::download`], for every output and the log.
+    pub async fn download_all(&self, entry: &mut Entry) -> Result<()> {
+        let blobs = entry.blobs().collect();
+        self.download(entry, blobs).await
+    }
+
     /// Uploads a result of the local store, and whichever of its contents the server lacks.
     pub async fn put(&self, stored: Entry) -> Result<()> {
         self.may_write().await?;

@@ -47,8 +47,7 @@ impl Machine {
 
     async fn fetch(&self, name: &str) -> Result<Vec<Vec<u8>>, Unavailable> {
         let mut entry = self.remote.get(&Digest::of(name)).await?;
-        let blobs = entry.blobs().collect();
-        self.remote.download(&mut entry, blobs).await?;
+        self.remote.download_all(&mut entry).await?;
         let out = self.folder.path().join(name);
         self.store.restore(&entry, &out).unwrap();
         let read = |number: usize| fs::read(out.join(number.to_string())).unwrap();
@@ -118,8 +117,7 @@ async fn damaged_and_evicted_blobs_are_missing() {
         writer.remote.put(entry.clone()).await.unwrap();
         let mut entry = reader.remote.get(&entry.key).await.unwrap();
         casd.blobs().iter().try_for_each(fs::remove_file).unwrap();
-        let blobs = entry.blobs().collect();
-        let download = reader.remote.download(&mut entry, blobs).await;
+        let download = reader.remote.download_all(&mut entry).await;
         assert_eq!(download, Err(Unavailable::Missing));
     }
     assert_eq!(reader.remote.warning(), None);
