@@ -24,7 +24,7 @@ pub(crate) struct Wants {
     pub scripts: Vec<String>,
     pub variables: Vec<String>,
     /// The root's absolute path.
-    root: bool,
+    pub root: bool,
     /// The system's packages and sandbox.
     system: bool,
 }
@@ -64,6 +64,7 @@ impl Wants {
                 wants.scripts.push(program);
             }
         }
+        wants.tools.extend(crate::action::cargo_tools(recipe));
         wants.tools.sort_unstable();
         wants.tools.dedup();
         wants

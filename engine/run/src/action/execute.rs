@@ -161,6 +161,7 @@ impl Run<'_, '_> {
         let fitting = shift.machine.fit(&opened.kit, started)?;
         let mut launch = Launch::new(round, opened, action, &action.out, &|_, _| None)?;
         let mut access = self.access(&launch);
+        let turn = self.wait_for_cargo()?;
         let _token = shift
             .machine
             .slots
@@ -169,6 +170,9 @@ impl Run<'_, '_> {
         let _copy = private_copy::make(self, &mut launch, &mut access)?;
         let slot = bench.slot(started)?;
         self.complete(&mut launch, &fitting, slot.temp_dir())?;
+        if let Some(turn) = &turn {
+            self.prepare_cargo(turn, &mut launch, &mut access)?;
+        }
         access.write.push(slot.temp_dir().to_owned());
         let confinement = self.confine(started, &fitting, &access)?;
         self.timed(&|| launch.lines(), |run| {

@@ -111,8 +111,7 @@ fn for_program(run: &Run<'_, '_>, word: &str, line: &str) -> Option<String> {
         || ["not found", "command not found", "No such file"]
             .iter()
             .any(|phrase| after.starts_with(phrase));
-    let is_installed =
-        env::split_paths(&env::var_os("PATH")?).any(|folder| is_executable(&folder.join(word)));
+
     let kit = &run.opened.kit;
     let is_given = || {
         kit.tools
@@ -120,8 +119,13 @@ fn for_program(run: &Run<'_, '_>, word: &str, line: &str) -> Option<String> {
             .chain(&kit.system)
             .any(|found| found.tool().links.iter().any(|(name, _)| name == word))
     };
-    (is_subject && !word.contains('/') && is_installed && !is_given())
+    (is_subject && !word.contains('/') && is_installed(word) && !is_given())
         .then(|| format!("`{word}` is not among its tools: add `tools {word:?}`"))
+}
+
+pub(super) fn is_installed(name: &str) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).any(|folder| is_executable(&folder.join(name)))
 }
 
 fn is_executable(path: &Path) -> bool {

@@ -60,6 +60,10 @@ impl Run<'_, '_> {
             warn(format!("its output `{path}` holds the secret {name}"));
             return Ok(());
         }
+        if let Some(path) = self.cargo_output_with_root(&record.outputs)? {
+            warn(format!("its output `{path}` holds this checkout's path"));
+            return Ok(());
+        }
         let stored = round.store.put(
             &record.key,
             &captured,

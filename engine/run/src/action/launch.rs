@@ -301,7 +301,7 @@ fn process_of(
 ) -> Result<Process, Halt> {
     match step {
         Step::Sh(script) => Ok(Process::shell(script, fill)),
-        Step::Cargo(_) => Err(Halt::Failed("cargo steps are not wired in yet".to_owned())),
+        Step::Cargo(step) => Ok(super::cargo::process(step, out, fill)),
         Step::Run {
             argv,
             stdout,

@@ -1,5 +1,6 @@
 //! One action of a target: its key, its result if there is one, and else its run.
 
+mod cargo;
 mod depfile;
 mod execute;
 mod fetch;
@@ -12,6 +13,7 @@ mod private_copy;
 mod secrets;
 mod surround;
 
+pub(crate) use cargo::cargo_tools;
 pub(crate) use execute::Pending;
 pub(crate) use fetch::fetch_ingredients;
 pub(crate) use grants::Grants;

@@ -29,7 +29,7 @@ impl Secrets {
         )
     }
 
-    fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+    pub(super) fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut values = Vec::new();
         for (name, value) in variables {
             // A terminal or a tool may change the ends of lines, so each line is a secret too.
