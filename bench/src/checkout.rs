@@ -1,0 +1,211 @@
+//! One tool's own copy of the work, and one timed run of it.
+
+use crate::manifests;
+use crate::work::Work;
+use std::fs::{self, File};
+use std::io;
+use std::mem::MaybeUninit;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Tool {
+    Graph,
+    Ninja,
+    Make,
+    Bazel,
+}
+
+pub(crate) struct Checkout {
+    pub tool: Tool,
+    program: PathBuf,
+    /// Holds the root, the cache, and what has been discarded.
+    home: PathBuf,
+    discarded: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sample {
+    pub time: Duration,
+    pub peak_kilobytes: u64,
+}
+
+impl Checkout {
+    pub(crate) fn create(
+        tool: Tool,
+        program: PathBuf,
+        home: PathBuf,
+        work: &Work,
+    ) -> io::Result<Self> {
+        let checkout = Self {
+            tool,
+            program,
+            home,
+            discarded: 0,
+        };
+        for (seed, path) in work.sources().iter().enumerate() {
+            work.write_source(&checkout.root().join(path), seed as u64)?;
+        }
+        checkout.write_manifests(work)?;
+        Ok(checkout)
+    }
+
+    pub(crate) fn root(&self) -> PathBuf {
+        self.home.join("root")
+    }
+
+    /// Leaves the unchanged ones alone.
+    pub(crate) fn write_manifests(&self, work: &Work) -> io::Result<()> {
+        let manifests = match self.tool {
+            Tool::Graph => manifests::graph(work),
+            Tool::Ninja => manifests::ninja(work),
+            Tool::Make => manifests::make(work),
+            Tool::Bazel => manifests::bazel(work),
+        };
+        for (path, text) in manifests {
+            let path = self.root().join(path);
+            if !fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+                path.parent().map(fs::create_dir_all).transpose()?;
+                fs::write(path, text)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves what a fresh checkout has. Files are moved aside, since deleting them would keep the
+    /// disk busy during the next run.
+    pub(crate) fn discard_outputs(&mut self, cache_too: bool) -> io::Result<()> {
+        self.stop_server()?;
+        let outputs = [
+            "root/graph-out",
+            "root/out",
+            "root/.ninja_log",
+            "server/base",
+        ];
+        for name in outputs.into_iter().chain(cache_too.then_some("cache")) {
+            self.discarded += 1;
+            if self.home.join(name).exists() {
+                fs::rename(
+                    self.home.join(name),
+                    self.home.join(format!("discarded-{}", self.discarded)),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stop_server(&self) -> io::Result<()> {
+        if self.tool == Tool::Bazel && self.home.join("server/base").exists() {
+            self.command()
+                .arg("shutdown")
+                .stderr(Stdio::null())
+                .status()?;
+        }
+        Ok(())
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        // Every action inherits ninja's environment, so a large one would count against it.
+        command
+            .current_dir(self.root())
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", &self.home);
+        command
+            .env("GRAPH_CACHE_DIR", self.home.join("cache"))
+            .stdin(Stdio::null());
+        if self.tool == Tool::Bazel {
+            command.arg(format!(
+                "--output_base={}",
+                self.home.join("server/base").display()
+            ));
+        }
+        command
+    }
+
+    pub(crate) fn build(&self, work: &Work, jobs: usize) -> io::Result<Sample> {
+        let mut command = self.command();
+        let goal = work.goal.as_ref();
+        match self.tool {
+            Tool::Graph => {
+                command
+                    .arg("build")
+                    .arg(goal.map_or("//...".to_owned(), |(package, name)| {
+                        format!("//{package}:{name}")
+                    }))
+            }
+            Tool::Ninja | Tool::Make => &mut command,
+            Tool::Bazel => {
+                let cache = format!("--disk_cache={}", self.home.join("cache").display());
+                command.args(["build", &cache]).arg(
+                    goal.map_or("//src/...".to_owned(), |(package, _)| {
+                        format!("//src/{package}:all")
+                    }),
+                )
+            }
+        };
+        let log = self.home.join("log");
+        let file = File::create(&log)?;
+        command
+            .args(["-j", &jobs.to_string()])
+            .stdout(file.try_clone()?)
+            .stderr(file);
+        let sample = timed(&mut command)?;
+        sample.ok_or_else(|| io::Error::other(format!("{:?} failed:\n{}", self.tool, tail(&log))))
+    }
+
+    /// What the final outputs hold, without the paths that a checksum names.
+    pub(crate) fn results(&self, work: &Work) -> io::Result<Vec<Vec<u8>>> {
+        let result = |output: &String| {
+            let folder = match self.tool {
+                Tool::Graph => "graph-out",
+                Tool::Ninja | Tool::Make => "out",
+                Tool::Bazel => "bazel-bin/src",
+            };
+            let bytes = fs::read(self.root().join(output.replacen("out", folder, 1)))?;
+            if !output.ends_with("/sum") {
+                return Ok(bytes);
+            }
+            let mut sums: Vec<&[u8]> = bytes
+                .split(|&byte| byte == b'\n')
+                .filter_map(|line| line.split(|&byte| byte == b' ').next())
+                .collect();
+            sums.sort_unstable();
+            Ok(sums.concat())
+        };
+        manifests::goals(work).iter().map(result).collect()
+    }
+}
+
+fn tail(log: &Path) -> String {
+    let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
+    let lines: Vec<&str> = text.lines().collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
+}
+
+/// Reaps through `wait4`, which gives the peak memory. `None` if the command fails.
+fn timed(command: &mut Command) -> io::Result<Option<Sample>> {
+    // A child's peak starts at its parent's, so that is lowered to what this process holds now.
+    // SAFETY: it only returns free memory to the system.
+    unsafe { libc::malloc_trim(0) };
+    fs::write("/proc/self/clear_refs", "5")?;
+    let start = Instant::now();
+    let child = command.spawn().map_err(|error| {
+        io::Error::other(format!("cannot start {:?}: {error}", command.get_program()))
+    })?;
+    let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
+    // SAFETY: both pointers are valid for writes, and a zeroed `rusage` is a valid one.
+    let (reaped, usage) = unsafe {
+        (
+            libc::wait4(child.id() as i32, &mut status, 0, usage.as_mut_ptr()),
+            usage.assume_init(),
+        )
+    };
+    let sample = Sample {
+        time: start.elapsed(),
+        peak_kilobytes: usage.ru_maxrss as u64,
+    };
+    Ok((reaped > 0 && status == 0).then_some(sample))
+}
