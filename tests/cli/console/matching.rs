@@ -1,0 +1,146 @@
+//! When output counts as a match, and how input is typed.
+
+use super::{program, session};
+
+#[test]
+fn exiting_without_the_expected_text_fails() {
+    program("echo booting", r#"script { expect "passed"; }"#).fails_with(&[
+        "pty exited with 0 too early",
+        r#"step 1: expect "passed""#,
+        "| booting",
+    ]);
+}
+
+#[test]
+fn a_panic_after_the_expected_text_fails() {
+    let script = r#"fail-on regex="(?i)panicked at"; script { expect "passed"; }"#;
+    for guest in [
+        r"printf 'passed\nPanicked at x.rs\n'; cat",
+        "echo passed; seq 3000; echo Panicked at x.rs",
+        "echo passed; printf 'Panicked at x.rs'; cat",
+    ] {
+        program(guest, script).fails_with(&["fail-on", "matched: Panicked at x.rs"]);
+    }
+}
+
+#[test]
+fn fail_on_ends_the_wait_and_does_not_fire_on_half_a_word() {
+    let script = r##"fail-on regex=#"\bpanic\b"#; script { expect "never"; }"##;
+    let guest = "printf panic; sleep 0.3; echo _handler set; echo a real panic; cat";
+    program(guest, script).fails_with(&["matched: a real panic"]);
+}
+
+#[test]
+fn the_echo_of_a_command_satisfies_nothing() {
+    let steps = r#"send "true DONE panic; exit"; expect "DONE""#;
+    // The terminal echoes for the first, a line editor for the second. Typed ahead, both do.
+    for shell in ["sh -i", "bash --norc -i", "sleep 0.3; bash --norc -i"] {
+        for prompt in ["", r#"expect "go> ";"#] {
+            let script =
+                format!(r#"tools "bash"; fail-on "panic"; script {{ {prompt} {steps}; }}"#);
+            program(&format!("export PS1='go> '; {shell}"), &script)
+                .fails_with(&["too early", "only the echo"]);
+        }
+    }
+}
+
+#[test]
+fn an_echo_that_comes_late_satisfies_nothing() {
+    let guest = r#"stty -echo -icanon; printf 'go> '; read line; echo "$line""#;
+    let script = r#"script { expect "go> "; send "say DONE"; expect "DONE"; }"#;
+    program(guest, script).fails_with(&["too early", "only the echo"]);
+    program(
+        guest,
+        &script.replace(r#"DONE"; e"#, r#"DONE" echo=#false; e"#),
+    )
+    .passes();
+}
+
+#[test]
+fn an_answer_that_repeats_the_command_counts() {
+    let script = r#"script { send "one"; send "two 二"; expect "one"; expect "two 二"; }"#;
+    program("cat", script).passes();
+    program(r#"while read line; do echo "got $line"; done"#, script).passes();
+    let hidden = r#"script { expect "ready"; send "one"; expect "one"; }"#;
+    program("stty -echo; echo ready; cat", hidden).passes();
+}
+
+#[test]
+fn prompts_match_however_they_are_dressed() {
+    let guest = r"printf '\033[1;32mfirst\033[0m>> '; read a
+        printf 'sec'; sleep 0.1; printf 'ond\r'; read a
+        printf '\344\270'; sleep 0.1; printf '\211$ '; read a";
+    let script = r##"script {
+        expect "first>> "; send ""
+        expect regex="^second$"; send ""
+        expect regex=#"^(?<name>.)\$ $"#; send ""
+        expect-exit 0
+    }"##;
+    assert_eq!(
+        program(guest, script).passes().recorded("main", "name"),
+        ["三"]
+    );
+}
+
+#[test]
+fn half_a_line_is_not_matched_early() {
+    let guest = "printf n=12; sleep 0.4; printf '34\nok'; sleep 0.4; echo ' not'";
+    let script = r##"script { expect regex=#"n=(?<n>\d+)"#; expect regex="^ok$"; }"##;
+    let run = program(guest, script).fails_with(&["too early", r#"step 2: expect regex="^ok$""#]);
+    assert!(run.log.contains("n=1234\n"), "{}", run.log);
+    let script = r##"script { expect regex=#"n=(?<n>\d+)"#; }"##;
+    assert_eq!(
+        program(guest, script).passes().recorded("main", "n"),
+        ["1234"]
+    );
+}
+
+#[test]
+fn typing_waits_for_each_echo() {
+    // A UART that holds one character: of all that has arrived, it keeps the first.
+    let uart = r#"stty -echo -icanon -icrnl; echo ready
+        while key=$(sleep 0.02; dd bs=99 count=1 2>/dev/null | cut -c1); [ "$key" != "$(printf '\r')" ]
+        do printf %s "$key"; line=$line$key; done
+        echo; echo "heard [$line]""#;
+    let script = r#"script { expect "ready"; send "usertests"; expect "heard [usertests]"; }"#;
+    program(uart, script).passes();
+}
+
+#[test]
+fn a_hang_names_the_step_and_shows_the_last_lines() {
+    let wanted = [
+        "timed out after 1s",
+        r#"step 2: expect "login""#,
+        "| mounting /",
+    ];
+    for limit in [
+        r#"timeout "1s"; script { expect "mounting /"; expect "login"; }"#,
+        r#"script { expect "mounting /"; expect "login" timeout="1s"; }"#,
+    ] {
+        program("echo mounting /; cat", limit).fails_with(&wanted);
+    }
+}
+
+#[test]
+fn a_flood_times_out_and_is_not_kept_in_memory() {
+    program("yes flood", r#"timeout "1s"; script { expect "never"; }"#)
+        .fails_with(&["timed out", "| flood"]);
+    // The parent of the program is the process that reads it.
+    let guest = "head -c 70000000 /dev/zero | tr '\\0' x; echo; grep VmHWM /proc/$PPID/status";
+    let run = program(
+        guest,
+        r##"script { expect regex=#"^VmHWM:[ \t]*(?<kb>\d+)"#; check "kb" max=50000; }"##,
+    )
+    .passes();
+    assert!(run.log.len() < 40 << 20 && run.log.contains("left out]\nVmHWM"));
+}
+
+#[test]
+fn keys_and_exit_codes() {
+    let guest = "trap 'exit 7' INT; echo ready; while :; do sleep 0.05; done";
+    let script = r#"script { expect "ready"; send key="ctrl-c"; expect-exit 7; }"#;
+    program(guest, script).passes();
+    program(guest, &script.replace('7', "0")).fails_with(&["pty exited with 7", "expect-exit 0"]);
+    session(r#"pty "true""#).passes();
+    session(r#"pty "false""#).fails_with(&["exited with 1"]);
+}

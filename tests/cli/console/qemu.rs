@@ -1,0 +1,128 @@
+//! Guests under the real QEMU.
+
+use super::images::{U_BOOT, printing, uefi_application};
+use super::{session, session_with};
+
+const AT_PROMPT: &str = r#"expect "autoboot"; send key="space"; expect "=> ""#;
+
+fn u_boot(settings: &str) -> String {
+    format!(r#"qemu arch="riscv64" kernel="{U_BOOT}" {settings}"#)
+}
+
+#[test]
+fn a_missing_file_or_emulator_is_named_before_the_boot() {
+    for setting in ["kernel", "bios", "disk", "initrd", "config"] {
+        session(&format!(r#"qemu arch="riscv64" {setting}="absent.img""#)).is_refused("absent.img");
+    }
+    session(r#"qemu arch="riscv64" { args "-drive" "file=absent.img"; }"#)
+        .fails_with(&["cannot read the file absent.img"]);
+    session(r#"qemu arch="pdp11""#).ends(3, &["qemu-system-pdp11"]);
+    session(r#"qemu arch="riscv64" { args "-wrong"; }; script { sleep "3s"; }"#)
+        .fails_with(&["-wrong", "before it printed anything"]);
+}
+
+#[test]
+fn what_a_guest_writes_to_its_disk_is_thrown_away() {
+    let script = format!(
+        r#"{}
+        script {{
+            {AT_PROMPT}
+            send "virtio scan; mw.b 84000000 5a 200; virtio write 84000000 0 1; virtio read 85000000 0 1; md.b 85000000 4"
+            expect "5a 5a 5a 5a"
+        }}"#,
+        u_boot(r#"disk="a,b:c.img""#)
+    );
+    // Unconfined, so that it is not the sandbox that protects the image.
+    let run = session_with(
+        &format!("sandbox #false\n{script}"),
+        &[("a,b:c.img", &[0; 4096])],
+    )
+    .passes();
+    assert_eq!(run.project.read("a,b:c.img"), "\0".repeat(4096));
+}
+
+#[test]
+fn emulation_is_the_default_and_a_guest_can_end_itself() {
+    let script = format!(
+        r#"{}
+        script {{
+            {AT_PROMPT}
+            host "sh" "-c" "for p in /proc/[0-9]*; do grep -qs \"^PPid:.$PPID$\" $p/status && tr '\\0' ' ' < $p/cmdline; done | grep -e '-accel tcg'"
+            send "poweroff"; expect-exit 0
+        }}"#,
+        u_boot("deterministic=#true")
+    );
+    session(&script).passes();
+}
+
+#[test]
+fn forwarded_ports_are_free_and_fixed_ones_are_taken_in_turn() {
+    let free = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
+    let script = format!(
+        r#"qemu arch="riscv64" kernel="k" {{
+            forward web=80
+            args "-netdev" "user,id=n,hostfwd=tcp:127.0.0.1:{free}-:22"
+        }}
+        script {{ expect "up"; host "bash" "-c" ": < /dev/tcp/127.0.0.1/{{{{web}}}}"; sleep "200ms"; }}"#
+    );
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| session_with(&script, &[("k", &printing("riscv64", "up\n"))]).passes());
+        }
+    });
+}
+
+#[test]
+fn uefi_starts_an_application_on_three_architectures() {
+    for arch in ["riscv64", "aarch64", "x86_64"] {
+        let script = format!(
+            r#"qemu arch="{arch}" kernel="app.efi" uefi=#true; script {{ expect "from UEFI"; }}"#
+        );
+        session_with(
+            &script,
+            &[("app.efi", &uefi_application(arch, "from UEFI\n"))],
+        )
+        .passes();
+    }
+    let flat = r#"qemu arch="riscv64" kernel="k" uefi=#true"#;
+    session_with(flat, &[("k", &printing("riscv64", "x"))]).fails_with(&["not a PE file"]);
+}
+
+const RUN_FILE: &str = r#"
+args = ["-nographic", "-cpu", "rv64", "-device", "virtio-blk-pci,drive=d", "-drive", "id=d,if=none,format=raw,file=${workspace}/tmp/disk.img"]
+uefi = false
+to_bin = true
+shell_prefix = "=> "
+shell_init_cmd = "setenv n 7; virtio scan; virtio read 84000000 0 1; md.b 84000000 1; echo PASSED ${n}"
+success_regex = ["never", '(?m)^PASSED 7\s*$']
+fail_regex = ['^84000000: 00']
+timeout = 120
+"#;
+
+#[test]
+fn an_ostool_file_runs_after_the_script() {
+    let run = |toml: &str, disk: &[u8]| {
+        let body = u_boot(
+            r#"config="run.toml"; inputs "disk" at="tmp/disk.img"; script { expect "autoboot"; send key="space"; }"#,
+        );
+        session_with(&body, &[("run.toml", toml.as_bytes()), ("disk", disk)])
+    };
+    run(RUN_FILE, &[1; 512]).passes();
+    run(
+        &format!("\u{feff}{}", RUN_FILE.replace('\n', "\r\n")),
+        &[0; 512],
+    )
+    .fails_with(&["matched: 84000000: 00"]);
+    run(
+        &RUN_FILE.replace("120", "1").replace("n 7", "n 8"),
+        &[1; 512],
+    )
+    .fails_with(&["timed out after 1s"]);
+    run(&RUN_FILE.replace("uefi", "gdb_stub"), &[]).is_refused("gdb_stub");
+    run(&format!("{RUN_FILE}baud_rate = 9600"), &[]).fails_with(&["`baud_rate` in run.toml"]);
+    run(&RUN_FILE.replace("disk.img", "other.img"), &[]).is_refused("tmp/other.img");
+}
