@@ -1,4 +1,5 @@
 //! `graph` as its users meet it: files, a command, and what it prints and leaves behind.
 
+mod console;
 mod project;
 mod spine;
