@@ -81,6 +81,11 @@ impl Folder {
             prepared.read.push(folder.join("Cargo.lock"));
         }
 
+        // The tool brings these too, but they may not have existed until now.
+        prepared
+            .read
+            .extend(["registry", "git"].map(|part| home.join(part)));
+
         let packages = if self.open_ended {
             action.readable_packages(root)
         } else {
