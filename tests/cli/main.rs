@@ -2,5 +2,10 @@
 
 mod cargo;
 mod console;
+mod interrupts;
+mod outputs;
 mod project;
+mod random_builds;
+mod settings;
 mod spine;
+mod stale;

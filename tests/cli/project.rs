@@ -1,6 +1,7 @@
 //! A workspace in a temporary folder, with a cache, a lab and a home of its own.
 
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -155,4 +156,40 @@ impl Ran {
             .find(|target| target["label"] == label);
         target.unwrap()["status"].as_str().unwrap().to_owned()
     }
+}
+
+/// Everything beneath a folder: for each path, what it is and its bytes or its link's target.
+pub(crate) fn snapshot(folder: &Path) -> BTreeMap<PathBuf, (&'static str, Vec<u8>)> {
+    let (mut found, mut open) = (BTreeMap::new(), vec![folder.to_owned()]);
+    while let Some(parent) = open.pop() {
+        for path in fs::read_dir(parent)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
+            let file = path.symlink_metadata().unwrap();
+            let content = if file.is_symlink() {
+                (
+                    "link",
+                    path.read_link()
+                        .unwrap()
+                        .into_os_string()
+                        .into_encoded_bytes(),
+                )
+            } else if file.is_dir() {
+                open.push(path.clone());
+                ("folder", Vec::new())
+            } else {
+                (
+                    if file.permissions().mode() & 0o100 == 0 {
+                        "file"
+                    } else {
+                        "program"
+                    },
+                    fs::read(&path).unwrap(),
+                )
+            };
+            found.insert(path.strip_prefix(folder).unwrap().to_owned(), content);
+        }
+    }
+    found
 }

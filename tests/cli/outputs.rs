@@ -1,0 +1,230 @@
+//! Outputs and state that are damaged, odd, missing or shared.
+
+use crate::project::{Project, Ran, snapshot};
+use std::fs;
+use std::process::Stdio;
+
+const CHAIN: &str = r#"
+    build "first" { inputs "in"; sh "mkdir {{out}}/sub; cp in {{out}}/sub/one"; }
+    build "second" { inputs "extra"; sh "cat {{:first}}/sub/* extra > {{out}}/two"; }
+"#;
+
+fn chain() -> Project {
+    let project = Project::new(CHAIN);
+    project.write("in", "1").write("extra", "a");
+    assert_eq!(project.build("second"), 2);
+    project
+}
+
+#[test]
+fn an_output_is_put_right_before_anything_uses_it() {
+    let project = chain();
+    let harms: [fn(&Project, &str); 4] = [
+        |project, path| _ = project.write(path, "X"),
+        |project, path| fs::remove_file(project.path(path)).unwrap(),
+        |project, path| _ = project.write(format!("{path}-stray"), "X"),
+        |project, path| {
+            fs::remove_file(project.path(path)).unwrap();
+            project.write(format!("{path}/inside"), "X");
+        },
+    ];
+    for (round, harm) in harms.into_iter().enumerate() {
+        harm(&project, "graph-out/first/sub/one");
+        assert_eq!(project.write("extra", round.to_string()).build("second"), 1);
+        assert_eq!(project.read("graph-out/second/two"), format!("1{round}"));
+        let right = snapshot(&project.path("graph-out/second"));
+        for _ in 0..2 {
+            assert_eq!(project.build("second"), 0);
+        }
+        harm(&project, "graph-out/second/two");
+        assert_eq!(project.build("second"), 0);
+        assert_eq!(snapshot(&project.path("graph-out/second")), right);
+    }
+}
+
+#[test]
+fn an_output_that_is_neither_on_disk_nor_stored_is_made_again() {
+    let project = chain();
+    fs::remove_dir_all(project.cache()).unwrap();
+    fs::remove_dir_all(project.path("graph-out/first")).unwrap();
+    assert_eq!(project.build("second"), 0);
+    assert_eq!(project.write("extra", "b").build("second"), 2);
+    assert_eq!(project.read("graph-out/second/two"), "1b");
+}
+
+#[test]
+fn damaged_state_is_a_miss_with_one_warning() {
+    let project = chain();
+    let damage = |path: &std::path::Path| {
+        fs::write(path, vec![7; fs::metadata(path).unwrap().len() as usize]).unwrap()
+    };
+    damage(&project.path("graph-out/.graph/ledger"));
+    let ran = project.graph("build --json second").exits(0);
+    assert_eq!(
+        (ran.executed(), ran.stderr.matches("warning").count()),
+        (0, 1)
+    );
+    project.graph("clean").exits(0);
+    let stored = snapshot(&project.cache());
+    stored
+        .keys()
+        .map(|path| project.cache().join(path))
+        .filter(|path| path.is_file() && path.file_name().unwrap().len() > 30)
+        .for_each(|path| damage(&path));
+    let ran = project.graph("build --json second").exits(0);
+    assert_eq!(
+        (ran.executed(), ran.stderr.matches("warning").count()),
+        (2, 1)
+    );
+    assert!(
+        !project
+            .graph("build second")
+            .exits(0)
+            .stderr
+            .contains("warning")
+    );
+}
+
+#[test]
+fn odd_outputs_come_back_from_the_cache_the_same() {
+    let project = Project::new(
+        r##"
+        build "odd" {
+            sh #"""
+                cd {{out}}
+                mkdir -p empty 'a b/$c' locked
+                printf x > "$(printf 'line\nbreak')"; printf y > 'a b/$c/文件'; printf z > locked/file
+                printf '#!/bin/sh' > program; chmod +x program; chmod 555 locked
+                ln -s nowhere dangling; ln -s 'a b' folder-link; ln -s /etc/passwd absolute
+                head -c 100000 /dev/urandom > large
+                """#
+        }
+        "##,
+    );
+    assert_eq!(project.build(""), 1);
+    let made = snapshot(&project.path("graph-out/odd"));
+    assert_eq!(project.build(""), 0);
+    project.graph("clean").exits(0);
+    assert_eq!(project.build(""), 0);
+    assert_eq!(snapshot(&project.path("graph-out/odd")), made);
+}
+
+#[test]
+fn any_file_name_reaches_a_command_as_text() {
+    let project = Project::new(
+        r#"build "all" { each "*.in"; outputs "{{stem}}"; sh "cat {{file}} \"{{file}}\" '{{file}}' > {{out}}/{{stem}}"; }"#,
+    );
+    let names = [
+        "-n",
+        "a b",
+        "$(false)",
+        "it's",
+        "q\"",
+        "[x]*",
+        "line\nbreak",
+        "文件",
+        "back\\slash",
+    ];
+    names
+        .iter()
+        .for_each(|name| _ = project.write(format!("{name}.in"), "x"));
+    assert_eq!(project.build(""), names.len() as u64);
+    names
+        .iter()
+        .for_each(|name| assert_eq!(project.read(format!("graph-out/all/{name}")), "xxx"));
+}
+
+#[test]
+fn a_failure_leaves_no_output_that_looks_finished() {
+    let project = Project::new(
+        r#"
+        build "forgets" { outputs "a" "sub/b"; sh "touch {{out}}/a"; }
+        build "fails" { sh "touch {{out}}/a; false | true"; }
+        build "hangs" { timeout "200ms"; sh "touch {{out}}/a; sleep 600"; }
+        "#,
+    );
+    for (name, message) in [
+        ("forgets", "graph-out/forgets/sub/b"),
+        ("fails", "exited with 1"),
+        ("hangs", "timed out after 200ms"),
+    ] {
+        for _ in 0..2 {
+            assert_eq!(
+                project
+                    .graph(&format!("build --json {name}"))
+                    .exits(1)
+                    .says(message)
+                    .executed(),
+                1
+            );
+            assert!(!project.path(format!("graph-out/{name}/a")).exists());
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_records_nothing() {
+    let project = Project::new(CHAIN);
+    project.write("in", "1").write("extra", "a");
+    project
+        .graph("build -n")
+        .exits(0)
+        .says("cp in graph-out/first/sub/one")
+        .says("//:second");
+    assert!(!project.path("graph-out").exists() && !project.cache().exists());
+    project.build("");
+    let before = snapshot(project.outside.path());
+    project
+        .write("in", "2")
+        .graph("build -n")
+        .exits(0)
+        .says("in changed");
+    project.write("in", "1");
+    assert_eq!(snapshot(project.outside.path()), before);
+}
+
+#[test]
+fn builds_at_once_in_one_checkout_or_over_one_cache_are_all_right() {
+    let projects = [Project::new(CHAIN), Project::new(CHAIN)];
+    for round in 0..5 {
+        let start = |project: &Project, arguments| {
+            let mut command = project.command(arguments);
+            command
+                .env("GRAPH_CACHE_DIR", projects[0].cache())
+                .env("GRAPH_CACHE_SIZE", "1KB");
+            command
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap()
+        };
+        let content = (round % 2).to_string().repeat(50_000);
+        projects.iter().for_each(|project| {
+            _ = project
+                .write("in", &content)
+                .write("extra", round.to_string())
+        });
+        let running = [0, 0, 1, 1].map(|which| start(&projects[which], "build second"));
+        running
+            .into_iter()
+            .for_each(|child| _ = Ran::from(child.wait_with_output().unwrap()).exits(0));
+        projects.iter().for_each(|project| {
+            assert_eq!(
+                project.read("graph-out/second/two"),
+                format!("{content}{round}")
+            )
+        });
+    }
+}
+
+#[test]
+fn a_log_that_is_huge_or_not_text_stays_usable_and_can_be_read_again() {
+    let project = Project::new(
+        r##"build "noisy" { sh #"printf 'first\377\n'; head -c 80000000 /dev/zero; echo last"#; }"##,
+    );
+    project.graph("build").exits(0);
+    project.graph("clean").exits(0);
+    assert_eq!(project.build(""), 0);
+    let log = project.command("log noisy").output().unwrap().stdout;
+    assert!(log.starts_with(b"first\xff\n") && log.ends_with(b"last\n") && log.len() < 80_000_000);
+}

@@ -1,0 +1,304 @@
+//! Every way in which an input can change, or seem to.
+
+use crate::project::Project;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::time::{Duration, SystemTime};
+
+const COPY: &str = r#"build "copy" { inputs "in"; run "cp" "in" "{{out}}/out"; }"#;
+
+#[test]
+fn a_change_that_keeps_size_and_mtime_runs_again() {
+    let project = Project::new(COPY);
+    let date = |time| {
+        File::open(project.path("in"))
+            .unwrap()
+            .set_modified(time)
+            .unwrap()
+    };
+    let long_ago = SystemTime::now() - Duration::from_secs(9999);
+    for (content, time) in [
+        ("one", long_ago),
+        ("two", long_ago),
+        ("six", SystemTime::UNIX_EPOCH),
+    ] {
+        project.write("in", content);
+        date(time);
+        assert_eq!((project.build(""), project.build("")), (1, 0));
+        assert_eq!(project.read("graph-out/copy/out"), content);
+    }
+}
+
+#[test]
+fn touching_or_returning_to_old_content_runs_nothing() {
+    let project = Project::new(COPY);
+    let build = |content| {
+        let executed = project.write("in", content).build("");
+        assert_eq!(project.read("graph-out/copy/out"), content);
+        executed
+    };
+    assert_eq!(["main", "main", "branch", "main"].map(build), [1, 0, 1, 0]);
+}
+
+#[test]
+fn a_glob_follows_its_files_their_modes_and_their_links() {
+    let project = Project::new(
+        r#"build "all" { each "src/*"; outputs "{{stem}}"; run "cp" "{{file}}" "{{out}}/{{stem}}"; }"#,
+    );
+    project
+        .write("src/a", "a")
+        .write("one", "1")
+        .write("two", "2");
+    assert_eq!(project.build(""), 1);
+    symlink("../one", project.path("src/b")).unwrap();
+    assert_eq!(project.build(""), 1);
+    fs::remove_file(project.path("src/b")).unwrap();
+    symlink("../two", project.path("src/b")).unwrap();
+    assert_eq!(project.build(""), 1);
+    assert_eq!(project.write("two", "3").build(""), 1);
+    assert_eq!(project.read("graph-out/all/b"), "3");
+    fs::set_permissions(project.path("src/a"), Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(project.build(""), 1);
+    fs::remove_file(project.path("src/a")).unwrap();
+    assert_eq!(project.build(""), 0);
+    assert!(!project.path("graph-out/all/a").exists());
+}
+
+#[test]
+fn wildcards_pass_over_exactly_what_git_ignores() {
+    let project =
+        Project::new(r#"build "list" { inputs "src/**"; run "echo" "{{inputs}}" stdout="list"; }"#);
+    let listed = || {
+        project.build("");
+        project.read("graph-out/list/list")
+    };
+    let git = |arguments: &[&str]| {
+        assert!(
+            project
+                .program("git")
+                .args(arguments)
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    git(&["init", "-q"]);
+    project
+        .write("src/a.c", "")
+        .write("src/a.o", "")
+        .write("src/gen/b.c", "")
+        .write("src/gen/c.c", "");
+    assert_eq!(listed(), "src/a.c src/a.o src/gen/b.c src/gen/c.c\n");
+    project.write(".gitignore", "\u{feff}*.o\r\ngen/\r\n");
+    assert_eq!(listed(), "src/a.c\n");
+    git(&["add", "-f", "src/gen/b.c"]);
+    assert_eq!(listed(), "src/a.c src/gen/b.c\n");
+    project
+        .write("src/.gitignore", "!a.o\n.gitignore")
+        .write(".git/info/exclude", "a.c");
+    assert_eq!(listed(), "src/a.o src/gen/b.c\n");
+}
+
+#[test]
+fn only_declared_variables_get_in_and_each_is_in_the_key() {
+    let project = Project::new(
+        r#"
+        let word "a"
+        build "say" { env SET="{{word}}"; pass-env "PASSED"; sh "echo $SET ${PASSED-unset} $OTHER > {{out}}/said"; }
+        "#,
+    );
+    let say = |arguments: &str, variables: &[(&str, &str)]| {
+        let ran = crate::project::Ran::from(
+            project
+                .command(arguments)
+                .envs(variables.iter().copied())
+                .output()
+                .unwrap(),
+        );
+        (ran.exits(0).executed(), project.read("graph-out/say/said"))
+    };
+    assert_eq!(
+        say("build --json", &[("OTHER", "x")]),
+        (1, "a unset\n".into())
+    );
+    assert_eq!(
+        say("build --json", &[("OTHER", "y")]),
+        (0, "a unset\n".into())
+    );
+    assert_eq!(say("build --json", &[("PASSED", "")]), (1, "a\n".into()));
+    assert_eq!(
+        say("build --json word=b", &[("PASSED", "p")]),
+        (1, "b p\n".into())
+    );
+    assert_eq!(say("build --json", &[]), (0, "a unset\n".into()));
+}
+
+#[test]
+fn a_tool_is_in_the_key_by_content_behind_a_symlink_too() {
+    let project = Project::new(r#"build "say" { run "greet" stdout="said"; }"#);
+    project
+        .write_program("../real/one", "#!/bin/sh\necho 1\n")
+        .write_program("../real/two", "#!/bin/sh\necho 2\n");
+    fs::create_dir(project.path("../bin")).unwrap();
+    let path = format!(
+        "{0}/early:{0}/bin:/usr/bin:/bin",
+        project.outside.path().display()
+    );
+    let say = || {
+        assert!(
+            project
+                .command("build")
+                .env("PATH", &path)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        project.read("graph-out/say/said")
+    };
+    symlink("../real/one", project.path("../bin/greet")).unwrap();
+    assert_eq!(say(), "1\n");
+    project.write_program("../real/one", "#!/bin/sh\necho 3\n");
+    assert_eq!(say(), "3\n");
+    fs::remove_file(project.path("../bin/greet")).unwrap();
+    symlink("../real/two", project.path("../bin/greet")).unwrap();
+    assert_eq!(say(), "2\n");
+    project.write_program("../early/greet", "#!/bin/sh\necho 4\n");
+    assert_eq!(say(), "4\n");
+}
+
+#[test]
+fn the_systems_name_is_in_every_key() {
+    let project = Project::new(COPY);
+    project.write("in", "");
+    let build = |system| {
+        project
+            .write("graph.kdl", format!("system {system:?}\n{COPY}"))
+            .build("")
+    };
+    assert_eq!(["image-1", "image-2", "image-1"].map(build), [1, 1, 0]);
+}
+
+fn with_depfile() -> Project {
+    let project = Project::new(&format!(
+        r#"build "text" {{
+            each "*.c"
+            inputs "first/*" "second/*"
+            outputs "{{{{stem}}}}.i"
+            depfile "{{{{stem}}}}.d"
+            run "cc" "-Ifirst" "-Isecond" "@second/flags.rsp" "-E" "-P" "-MD" "-MF" "{{{{out}}}}/{{{{stem}}}}.d" "{{{{file}}}}" stdout="{{{{stem}}}}.i"
+        }}"#
+    ));
+    project
+        .write("a.c", "#include <x.h>\nFLAG\n")
+        .write("second/x.h", "second\n")
+        .write("second/flags.rsp", "-DFLAG=1");
+    project
+}
+
+fn preprocessed(project: &Project) -> (u64, String) {
+    (
+        project.build(""),
+        project
+            .read("graph-out/text/a.i")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
+}
+
+#[test]
+fn a_header_that_shadows_a_listed_one_or_is_deleted_runs_again() {
+    let project = with_depfile();
+    assert_eq!(preprocessed(&project), (1, "second 1".into()));
+    project.write("first/x.h", "first\n");
+    assert_eq!(preprocessed(&project), (1, "first 1".into()));
+    fs::remove_file(project.path("first/x.h")).unwrap();
+    assert_eq!(preprocessed(&project), (0, "second 1".into()));
+    fs::remove_file(project.path("second/x.h")).unwrap();
+    project.graph("build").exits(1).says("x.h: No such file");
+}
+
+#[test]
+fn a_depfile_does_not_drop_what_a_compiler_never_lists() {
+    let project = with_depfile();
+    project.build("");
+    project.write("second/flags.rsp", "-DFLAG=2");
+    assert_eq!(preprocessed(&project), (1, "second 2".into()));
+    project.write(
+        "second/x.h",
+        "#if __has_include(<maybe.h>)\nfound\n#endif\n",
+    );
+    assert_eq!(preprocessed(&project), (1, "2".into()));
+    project.write("first/maybe.h", "");
+    assert_eq!(preprocessed(&project), (1, "found 2".into()));
+}
+
+#[test]
+fn a_clone_elsewhere_with_a_copy_of_the_cache_runs_nothing() {
+    let (first, second) = (with_depfile(), with_depfile());
+    first.build("");
+    assert!(
+        first
+            .program("cp")
+            .arg("-r")
+            .args([first.cache(), second.cache()])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(preprocessed(&second), (0, "second 1".into()));
+}
+
+#[test]
+fn the_checkouts_path_is_in_a_result_only_through_root() {
+    let kdl = r#"
+        build "direct" { inputs "a.c"; run "cc" "-g" "-c" "a.c" "-o" "{{out}}/a.o"; }
+        build "scripted" { inputs "a.c"; tools "cc"; sh "cc -g -c a.c -o {{out}}/a.o; cd graph-out; cd scripted; cd ..; test -d scripted"; }
+        build "tied" { run "echo" "{{root}}" stdout="root"; }
+    "#;
+    let mut project = Project::new(kdl);
+    assert_eq!(project.write("a.c", "int a;").build(""), 3);
+    for object in ["graph-out/direct/a.o", "graph-out/scripted/a.o"] {
+        let object = fs::read(project.path(object)).unwrap();
+        assert!(!String::from_utf8_lossy(&object).contains(project.root.to_str().unwrap()));
+    }
+    let moved = project.root.with_file_name("moved");
+    fs::rename(&project.root, &moved).unwrap();
+    project.root = moved;
+    assert_eq!(project.build(""), 1);
+    assert_eq!(
+        project.read("graph-out/tied/root").trim(),
+        project.root.to_str().unwrap()
+    );
+}
+
+#[test]
+fn a_folder_that_is_granted_whole_hides_no_undeclared_file() {
+    let project =
+        Project::new(r#"build "all" { inputs "src/**/*.txt"; sh "cat src/*/* > {{out}}/all"; }"#);
+    (0..40).for_each(|number| _ = project.write(format!("src/{}/{number}.txt", number % 2), "x"));
+    assert_eq!(project.build(""), 1);
+    project
+        .write("src/1/other.dat", "y")
+        .write("src/0/0.txt", "z");
+    project
+        .graph("build")
+        .exits(1)
+        .says(r#"add `inputs "src/1/other.dat"`"#);
+}
+
+#[test]
+fn a_dependencys_dependency_is_not_readable() {
+    let project = Project::new(
+        r#"
+        build "a" { sh "echo a > {{out}}/a"; }
+        build "b" { sh "cp {{:a/a}} {{out}}/b"; }
+        build "c" { deps ":b"; sh "cat graph-out/b/b graph-out/a/a"; }
+        "#,
+    );
+    project
+        .graph("build c")
+        .exits(1)
+        .says(r#"add `deps "//:a"`"#);
+}
