@@ -3,6 +3,7 @@
 use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
 use crate::render::{self, Screen};
 use crate::root;
+use graph_affected::Affected;
 use graph_kdl::Pattern;
 use graph_plan::{Changes, Planner, Purpose, Selection};
 use graph_run::{Cancel, Force, Outcome, Request, Status};
@@ -16,6 +17,9 @@ pub(crate) struct Args {
     pub words: Vec<String>,
     #[command(flatten)]
     pub options: Options,
+    /// Take only targets that the changes since the merge base with this commit can reach
+    #[arg(long, value_name = "REF")]
+    since: Option<String>,
     /// Take only targets with this tag
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
@@ -83,6 +87,12 @@ pub(crate) fn main(args: &Args, purpose: Purpose, rerun: bool) -> Result<ExitCod
     let mut request = args.options.request(patterns, purpose);
     (request.selection.tags, request.selection.without_tags) =
         (args.tags.clone(), args.without_tags.clone());
+    if let Some(since) = &args.since {
+        let affected = Affected::since(since, root::patterns_and_overrides(&args.words)?.1)?;
+        request
+            .filters
+            .push(Box::new(move |plan| affected.to_run(plan)));
+    }
     if rerun && request.force == Force::Nothing {
         request.force = Force::Tests;
     }

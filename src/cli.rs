@@ -1,6 +1,6 @@
 //! The commands. Each keeps its own arguments in its own file.
 
-use crate::{build, log, run, why};
+use crate::{affected, build, log, run, why};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -28,6 +28,9 @@ pub(crate) enum Command {
     /// Run a task, or the program that a target builds
     #[command(after_help = "Example:\n  graph run //:app -- --version")]
     Run(run::Args),
+    /// Name the targets that a change can reach
+    #[command(after_help = "Example:\n  graph affected --since main --why")]
+    Affected(affected::Args),
     /// Say why a target would run now, or else why it last ran
     #[command(after_help = "Example:\n  graph why //:app")]
     Why(why::Args),

@@ -1,5 +1,6 @@
 //! The `graph` command: arguments in, events out.
 
+mod affected;
 mod build;
 mod cli;
 mod failure;
@@ -33,6 +34,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Command::Build(args) => build::main(&args, Purpose::Build, false),
         Command::Test(args) => build::main(&args.build, Purpose::Test, args.rerun),
         Command::Run(args) => run::main(&args),
+        Command::Affected(args) => affected::main(&args),
         Command::Why(args) => why::main(&args),
         Command::Log(args) => log::main(&args),
         Command::Clean => {

@@ -1,6 +1,7 @@
 //! `graph` as its users meet it: files, a command, and what it prints and leaves behind.
 
 mod cargo;
+mod affected;
 mod console;
 mod interrupts;
 mod outputs;

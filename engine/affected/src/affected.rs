@@ -106,20 +106,23 @@ impl Affected {
     /// the order of their labels. A mistake in anything that they need is an error.
     pub fn among(&self, plan: &Plan<'_>) -> Result<Vec<NodeId>, PlanError> {
         PlanError::collect(plan.heads().iter().map(|head| self.check(head.label)))?;
-        let wanted = plan.wanted();
-        let mut nodes: Vec<_> = plan
-            .ids()
-            .filter(|&node| wanted[node] && self.contains(plan[node].label))
-            .collect();
+        let mut nodes: Vec<_> = self.wanted(plan).collect();
         nodes.sort_unstable_by_key(|&node| plan[node].label);
         Ok(nodes)
     }
 
-    /// The plan for the affected part of a request. A group gives way to its affected members.
-    pub fn narrow<'a>(&self, plan: Plan<'a>) -> Result<Plan<'a>, PlanError> {
-        let mut nodes = self.among(&plan)?;
-        nodes.retain(|&node| plan[node].kind != Kind::Group);
-        Ok(plan.narrowed(&nodes))
+    /// What to run of a request. A group gives way to its affected members, and a target with a
+    /// mistake is kept, for the run to report.
+    pub fn to_run(&self, plan: &Plan<'_>) -> Vec<NodeId> {
+        self.wanted(plan)
+            .filter(|&node| plan[node].kind != Kind::Group)
+            .collect()
+    }
+
+    fn wanted(&self, plan: &Plan<'_>) -> impl Iterator<Item = NodeId> {
+        let wanted = plan.wanted();
+        plan.ids()
+            .filter(move |&node| wanted[node] && self.contains(plan[node].label))
     }
 
     /// The members of the root Cargo workspace whose tests are affected, in order.

@@ -198,7 +198,7 @@ impl Comparison {
                 missing => {
                     new_side.fingerprint(&new);
                     Some(vec![missing.and_then(Result::err).map_or_else(
-                        || "it is new".into(),
+                        || self.everything.as_deref().unwrap_or("it is new").into(),
                         |error| format!("at the base, {error}"),
                     )])
                 }

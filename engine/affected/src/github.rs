@@ -21,7 +21,7 @@ pub struct Entry {
 }
 
 /// The lines for `$GITHUB_OUTPUT`. `key` is what a job calls its entry's name.
-pub fn outputs(key: &str, entries: &[&Entry]) -> String {
+pub fn outputs(key: &str, entries: &[Entry]) -> String {
     let job = |entries: &Vec<&Entry>| {
         let all = |field: fn(&Entry) -> &Vec<String>| {
             BTreeSet::from_iter(entries.iter().flat_map(|entry| field(entry)).cloned())
@@ -38,11 +38,11 @@ pub fn outputs(key: &str, entries: &[&Entry]) -> String {
 }
 
 /// One job for each entry while that fits. Past that, entries that want the same runner share jobs.
-fn jobs<'a>(entries: &[&'a Entry]) -> Vec<Vec<&'a Entry>> {
+fn jobs(entries: &[Entry]) -> Vec<Vec<&Entry>> {
     if entries.len() <= MOST_JOBS {
-        return entries.iter().map(|&entry| vec![entry]).collect();
+        return entries.iter().map(|entry| vec![entry]).collect();
     }
-    let mut sorted = entries.to_vec();
+    let mut sorted = Vec::from_iter(entries);
     sorted.sort_by_key(|entry| (&entry.resources, &entry.tags));
     let likenesses: [fn(&&Entry, &&Entry) -> bool; 2] = [
         |a, b| a.resources == b.resources && a.tags == b.tags,
@@ -70,7 +70,7 @@ fn jobs<'a>(entries: &[&'a Entry]) -> Vec<Vec<&'a Entry>> {
 }
 
 /// The Markdown for `$GITHUB_STEP_SUMMARY`.
-pub fn summary(mode: &str, since: &str, base: &str, entries: &[&Entry]) -> String {
+pub fn summary(mode: &str, since: &str, base: &str, entries: &[Entry]) -> String {
     let mut page = format!("### Affected {mode} since {} ({base:.12})\n\n", code(since));
     if entries.is_empty() {
         return page + "None: no change reaches any.\n";
@@ -117,7 +117,7 @@ mod tests {
             ..Entry::default()
         };
         let entries: Vec<_> = (0..1000).map(entry).collect();
-        let jobs = jobs(&Vec::from_iter(&entries));
+        let jobs = jobs(&entries);
         assert!((200..=MOST_JOBS).contains(&jobs.len()));
         assert_eq!(
             BTreeSet::from_iter(jobs.iter().flatten().map(|entry| &entry.name)).len(),

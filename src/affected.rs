@@ -1,0 +1,213 @@
+//! `graph affected`.
+
+use crate::failure::Failure;
+use crate::root;
+use graph_affected::github::{self, Entry};
+use graph_affected::{Affected, Reason, axci};
+use graph_cache::Ledger;
+use graph_kdl::{Kind, Overrides};
+use graph_plan::{Disk, Planner, Purpose, Selection};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Compare the working tree with the merge base of this commit and HEAD
+    #[arg(long, value_name = "REF")]
+    since: String,
+    /// Targets to choose from [default: //...], and variables as NAME=value
+    #[arg(value_name = "PATTERN")]
+    words: Vec<String>,
+    /// Take only tests
+    #[arg(long)]
+    tests: bool,
+    /// Take only targets with this tag
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Leave out targets with this tag
+    #[arg(long = "without-tag", value_name = "TAG")]
+    without_tags: Vec<String>,
+    /// Print the names of the crates whose tests are affected
+    #[arg(long, conflicts_with_all = ["tests", "tags", "without_tags"])]
+    crates: bool,
+    /// Decide by axci's rules, and print its output
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["crates", "tests", "tags", "without_tags"])]
+    rules: Option<PathBuf>,
+    /// Add the chain from a change to each
+    #[arg(long)]
+    why: bool,
+    /// [default: labels, or json with --rules]
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// One a line
+    Labels,
+    /// One document
+    Json,
+    /// Step outputs and a step summary for GitHub Actions
+    Github,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    skip_all: bool,
+    targets: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasons: Option<BTreeMap<&'a str, &'a Reason>>,
+}
+
+pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+    let here = root::enter()?;
+    let (patterns, overrides) = root::patterns_and_overrides(&args.words)?;
+    if !patterns.is_empty() && (args.crates || args.rules.is_some()) {
+        return Err(Failure::usage(
+            "patterns choose targets, which `--crates` and `--rules` do not print",
+            "leave the patterns out",
+        ));
+    }
+    let rules = args
+        .rules
+        .as_ref()
+        .map(|file| axci::Rules::read(&here.join(file).to_string_lossy()))
+        .transpose()?;
+    let affected = Affected::since(&args.since, overrides.clone())?;
+    let format = args.format.unwrap_or(if rules.is_some() {
+        Format::Json
+    } else {
+        Format::Labels
+    });
+    let named = |(name, reason)| Entry {
+        name,
+        reason,
+        ..Entry::default()
+    };
+    let entries = match &rules {
+        Some(rules) => rules.select(&affected)?.into_iter().map(named).collect(),
+        None if args.crates => affected.crates()?.into_iter().map(named).collect(),
+        None => {
+            let purpose = if args.tests {
+                Purpose::Test
+            } else {
+                Purpose::Any
+            };
+            let selection = Selection {
+                patterns,
+                purpose,
+                tags: args.tags.clone(),
+                without_tags: args.without_tags.clone(),
+            };
+            targets(&affected, &selection, overrides, format)?
+        }
+    };
+    let text = match format {
+        Format::Labels => entries.iter().map(|entry| line(entry, args.why)).collect(),
+        Format::Json => document(&entries, args.why || rules.is_none()),
+        Format::Github => for_github(args, &affected, &entries)?,
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    // The process is about to end, which frees two plans faster.
+    std::mem::forget(affected);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn targets(
+    affected: &Affected,
+    selection: &Selection,
+    overrides: Overrides,
+    format: Format,
+) -> Result<Vec<Entry>, Failure> {
+    let (planner, ledger) = (
+        Planner::new(Arc::new(Disk::default()), overrides),
+        Ledger::default(),
+    );
+    let plan = planner.open(&ledger)?.plan(selection)?;
+    let mut nodes = affected.among(&plan)?;
+    // As a job, a group would run all its members, affected or not.
+    nodes.retain(|&node| format != Format::Github || plan[node].kind != Kind::Group);
+    let mut resources: Vec<Vec<String>> = Vec::new();
+    for node in plan.ids() {
+        // A runner needs the boards of a target's dependencies too.
+        let mut all: Vec<_> = plan[node]
+            .target()
+            .recipe
+            .needs
+            .into_iter()
+            .map(|need| need.name.value)
+            .collect();
+        all.extend(
+            plan.deps(node)
+                .iter()
+                .flat_map(|&dep| resources[dep].clone()),
+        );
+        all.sort_unstable();
+        all.dedup();
+        resources.push(all);
+    }
+    let entry = |node: usize| Entry {
+        name: plan[node].label.into(),
+        reason: affected.reason(plan[node].label).unwrap_or_default(),
+        tags: plan[node].tags.iter().map(|&tag| tag.into()).collect(),
+        resources: resources[node].clone(),
+    };
+    Ok(nodes.into_iter().map(entry).collect())
+}
+
+fn line(entry: &Entry, why: bool) -> String {
+    match why {
+        true => format!(
+            "{}  {}\n",
+            entry.name,
+            entry.reason.join(" -> ").replace(char::is_control, " ")
+        ),
+        false => format!("{}\n", entry.name),
+    }
+}
+
+fn document(entries: &[Entry], with_reasons: bool) -> String {
+    let document = Document {
+        skip_all: entries.is_empty(),
+        targets: entries.iter().map(|entry| entry.name.as_str()).collect(),
+        reasons: with_reasons.then(|| {
+            entries
+                .iter()
+                .map(|entry| (entry.name.as_str(), &entry.reason))
+                .collect()
+        }),
+    };
+    serde_json::to_string(&document).expect("plain data serialises") + "\n"
+}
+
+/// Writes the files that GitHub names, and returns the outputs for the log.
+fn for_github(args: &Args, affected: &Affected, entries: &[Entry]) -> Result<String, Failure> {
+    let (key, mode) = match args.rules {
+        Some(_) => ("target", "axci targets"),
+        None if args.crates => ("crate", "crates"),
+        None => ("target", "targets"),
+    };
+    let outputs = github::outputs(key, entries);
+    let summary = github::summary(mode, &args.since, affected.base(), entries);
+    for (variable, text) in [
+        ("GITHUB_OUTPUT", &outputs),
+        ("GITHUB_STEP_SUMMARY", &summary),
+    ] {
+        if let Some(file) = std::env::var_os(variable).filter(|file| !file.is_empty()) {
+            let written = File::options()
+                .append(true)
+                .create(true)
+                .open(file)
+                .and_then(|mut file| file.write_all(text.as_bytes()));
+            written.map_err(|error| {
+                Failure::Surroundings(format!("cannot write to ${variable}: {error}"))
+            })?;
+        }
+    }
+    Ok(outputs)
+}

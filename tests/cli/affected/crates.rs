@@ -1,0 +1,336 @@
+//! Changes that travel through the crate graph.
+
+use super::{Repo, WORKSPACE, three_crates};
+use std::fs;
+
+/// `app` uses `core`, which uses `serde`, which uses `itoa`. `other` uses `log`.
+fn with_registry_packages() -> Repo {
+    let repo = three_crates();
+    repo.append(
+        "Cargo.toml",
+        "[workspace.dependencies]\nserde = '1'\nlog = '1'\n",
+    );
+    repo.manifest("crates/core", "[dependencies]\nserde.workspace = true");
+    repo.manifest("crates/other", "[dependencies]\nlog.workspace = true");
+    let entry = |name: &str, source: &str, uses: &str| {
+        format!(
+            "[[package]]\nname = '{name}'\nversion = '1.0.0'\n{source}dependencies = [{uses}]\n"
+        )
+    };
+    let local = [("app", "'core'"), ("core", "'serde'"), ("other", "'log'")]
+        .map(|(name, uses)| entry(name, "", uses));
+    let fetched = [("serde", "'itoa'"), ("itoa", ""), ("log", "")]
+        .map(|(name, uses)| entry(name, "source = 'registry+x'\n", uses));
+    repo.write("Cargo.lock", [local, fetched].concat().concat());
+    repo.start();
+    repo
+}
+
+#[test]
+fn a_change_for_one_package_selects_the_crates_that_reach_it() {
+    let repo = with_registry_packages();
+    repo.replace(
+        "Cargo.lock",
+        "'itoa'\nversion = '1.0.0'",
+        "'itoa'\nversion = '1.0.1'",
+    );
+    assert_eq!(
+        repo.selected("--crates --why"),
+        "app  itoa in Cargo.lock changed core  itoa in Cargo.lock changed"
+    );
+    repo.start().replace(
+        "Cargo.toml",
+        "log = '1'",
+        "log = { version = '1', features = ['std'] }",
+    );
+    assert_eq!(repo.crates(), "other");
+}
+
+#[test]
+fn comments_and_layout_select_nothing() {
+    let repo = with_registry_packages();
+    for file in ["Cargo.toml", "Cargo.lock", "crates/core/Cargo.toml"] {
+        repo.write(
+            file,
+            format!("\u{feff}# a comment\n{}", repo.read(file))
+                .replace('\n', "\r\n")
+                .replace('\'', "\""),
+        );
+    }
+    assert_eq!(repo.selected(""), "");
+    assert_eq!(repo.crates(), "");
+}
+
+#[test]
+fn settings_select_every_crate_that_they_govern() {
+    let repo = with_registry_packages();
+    for (file, text, expected) in [
+        (
+            "Cargo.toml",
+            "[profile.release]\nlto = true\n",
+            "app core other",
+        ),
+        (
+            "Cargo.toml",
+            "[profile.dev.package.itoa]\nopt-level = 3\n",
+            "app core",
+        ),
+        (
+            "Cargo.toml",
+            "[patch.crates-io]\nlog.git = 'file:///log'\n",
+            "other",
+        ),
+        (
+            "Cargo.toml",
+            "[workspace.lints.rust]\nunused = 'deny'\n",
+            "",
+        ),
+        (
+            ".cargo/config.toml",
+            "[build]\nrustflags = ['-Clink-arg=-Tlink.ld']\n",
+            "app core other",
+        ),
+        (
+            "rust-toolchain.toml",
+            "[toolchain]\nchannel = 'not-installed'\n",
+            "app core other",
+        ),
+    ] {
+        repo.start().write(
+            file,
+            fs::read_to_string(repo.path(file)).unwrap_or_default() + text,
+        );
+        assert_eq!(repo.crates(), expected, "{text}");
+        assert_eq!(
+            repo.selected("//crates/other:test").is_empty(),
+            !expected.contains("other"),
+            "{text}"
+        );
+    }
+    repo.append("crates/other/Cargo.toml", "[lints]\nworkspace = true\n");
+    assert_eq!(
+        repo.start()
+            .replace("Cargo.toml", "'deny'", "'warn'")
+            .crates(),
+        "other"
+    );
+}
+
+#[test]
+fn every_kind_of_dependency_is_an_edge() {
+    let root = "[workspace]\nmembers = ['crates/*']\nexclude = ['outside']\nresolver = '2'\n\
+                [patch.crates-io]\nfork.path = 'outside/fork'\n";
+    let repo = Repo::cargo(
+        root,
+        &[
+            ("crates/base", ""),
+            (
+                "crates/optional",
+                "[dependencies]\nbase = { path = '../base', optional = true }",
+            ),
+            (
+                "crates/platform",
+                "[target.'cfg(windows)'.dependencies]\nbase.path = '../base'",
+            ),
+            (
+                "crates/renamed",
+                "[dependencies]\nalias = { path = '../base', package = 'base' }",
+            ),
+            (
+                "crates/build",
+                "[build-dependencies]\nbase.path = '../base'",
+            ),
+            (
+                "crates/far",
+                "[dependencies]\nbridge.path = '../../outside/bridge'",
+            ),
+            ("crates/patched", "[dependencies]\nfork = '1'"),
+            ("crates/deeply-patched", "[dependencies]\nwrapper = '1'"),
+            ("crates/namesake", "[dependencies]\nbase = '1'"),
+            (
+                "outside/bridge",
+                "[dependencies]\nbase.path = '../../crates/base'",
+            ),
+            ("outside/fork", ""),
+        ],
+    );
+    repo.write(
+        "Cargo.lock",
+        "package = [
+            { name = 'base', version = '1.0.0' },
+            { name = 'base', version = '1.0.0', source = 'registry+x' },
+            { name = 'namesake', version = '1.0.0', dependencies = ['base 1.0.0 (registry+x)'] },
+            { name = 'fork', version = '1.0.0' },
+            { name = 'wrapper', version = '1.0.0', source = 'registry+x', dependencies = ['fork'] },
+            { name = 'patched', version = '1.0.0', dependencies = ['fork'] },
+            { name = 'deeply-patched', version = '1.0.0', dependencies = ['wrapper'] },
+        ]",
+    );
+    assert_eq!(
+        repo.crates_after_editing("crates/base/src/lib.rs"),
+        "base build far optional platform renamed"
+    );
+    assert_eq!(
+        repo.crates_after_editing("outside/bridge/src/lib.rs"),
+        "far"
+    );
+    assert_eq!(
+        repo.crates_after_editing("outside/fork/src/lib.rs"),
+        "deeply-patched patched"
+    );
+}
+
+#[test]
+fn a_dev_dependency_reaches_its_users_tests_and_no_further() {
+    let repo = three_crates();
+    repo.start()
+        .manifest("crates/core", "[dev-dependencies]\nother.path = '../other'");
+    assert_eq!(repo.crates(), "core");
+    assert_eq!(
+        repo.crates_after_editing("crates/other/src/lib.rs"),
+        "core other"
+    );
+    assert_eq!(
+        repo.selected("//crates/core:*"),
+        "//crates/core:clippy //crates/core:test"
+    );
+}
+
+#[test]
+fn a_removed_crate_or_edge_counts_from_the_base() {
+    let repo = three_crates();
+    repo.start().manifest("crates/app", "");
+    assert_eq!(repo.crates(), "app");
+    fs::remove_dir_all(repo.path("crates/core")).unwrap();
+    assert_eq!(repo.crates(), "app");
+    repo.start().write("crates/new/src/lib.rs", "");
+    repo.manifest("crates/new", "");
+    assert_eq!(repo.crates(), "new");
+}
+
+#[test]
+fn a_file_that_a_source_names_belongs_to_its_reader() {
+    let repo = three_crates();
+    repo.write(
+        "crates/app/src/lib.rs",
+        "#![doc = include_str!(\n    \"../../../README.md\"\n)]",
+    );
+    repo.write(
+        "crates/other/src/lib.rs",
+        "#[path = \"../../../shared/mod.rs\"]\nmod shared;",
+    );
+    repo.write("shared/mod.rs", "mod inner;");
+    repo.write("shared/inner.rs", "const _: &str = include_str!(concat!(\nenv!(\"CARGO_MANIFEST_DIR\"),\n\"/../core/GUIDE.md\"));");
+    for (file, expected) in [
+        ("README.md", "app"),
+        ("crates/core/GUIDE.md", "other"),
+        ("crates/core/README.md", ""),
+    ] {
+        repo.write(file, "");
+        assert_eq!(repo.crates_after_editing(file), expected, "{file}");
+    }
+    assert_eq!(repo.crates_after_editing("shared/inner.rs"), "other");
+}
+
+#[test]
+fn the_innermost_crate_owns_a_file() {
+    let root = "[package]\nname = 'top'\nedition = '2021'\n[workspace]\nmembers = ['a', 'a/b']\n";
+    let repo = Repo::cargo(root, &[("a", ""), ("a/b", "")]);
+    repo.write("src/lib.rs", "").write("a/c/src/lib.rs", "");
+    for (file, owner) in [
+        ("src/lib.rs", "top"),
+        ("a/src/lib.rs", "a"),
+        ("a/b/src/lib.rs", "b"),
+    ] {
+        assert_eq!(repo.crates_after_editing(file), owner);
+    }
+    // A file can change its owner without changing.
+    repo.start()
+        .replace("Cargo.toml", "'a/b'", "'a/b', 'a/c'")
+        .manifest("a/c", "");
+    assert_eq!(repo.crates(), "a c");
+}
+
+#[test]
+fn a_broken_manifest_is_an_error_with_its_place_unless_the_change_mends_it() {
+    let repo = three_crates();
+    repo.start().manifest("crates/core", "edition = twenty");
+    repo.affected("--crates")
+        .exits(2)
+        .says("crates/core/Cargo.toml:4:11");
+    repo.start().manifest("crates/core", "");
+    assert_eq!(repo.crates(), "app core other");
+    repo.affected("--why").says("the base cannot be planned");
+}
+
+#[test]
+fn crate_blocks_add_inputs_for_a_crate_and_its_dependents() {
+    let repo = three_crates();
+    let kdl = r#"
+        crate "co*" { inputs "proto/*.proto" "{{:table/t}}" "!crates/core/notes/**"; tags "inner"; }
+        build "table" { inputs "table.txt"; sh "cp table.txt {{out}}/t"; }
+        affected { ignore "crates/core/notes/**"; }
+    "#;
+    repo.write("graph.kdl", kdl);
+    for (file, expected) in [
+        ("proto/a.proto", "app core"),
+        ("table.txt", "app core"),
+        ("crates/core/notes/a", ""),
+    ] {
+        repo.write("table.txt", "").write(file, "");
+        assert_eq!(repo.crates_after_editing(file), expected, "{file}");
+    }
+    repo.append("table.txt", "more");
+    assert_eq!(
+        repo.selected("--tag inner --tests"),
+        "//crates/core:clippy //crates/core:test"
+    );
+}
+
+#[test]
+fn crates_have_tests_even_without_targets() {
+    let repo = three_crates();
+    repo.write("graph.kdl", "crates #false");
+    assert_eq!(
+        repo.crates_after_editing("crates/core/src/lib.rs"),
+        "app core"
+    );
+    assert_eq!(repo.selected(""), "");
+}
+
+#[test]
+fn a_second_workspace_has_its_own_graph() {
+    let repo = Repo::cargo(
+        WORKSPACE,
+        &[
+            ("crates/host", ""),
+            ("os/crates/kernel", ""),
+            ("os/crates/user", ""),
+        ],
+    );
+    repo.write("os/Cargo.toml", WORKSPACE)
+        .write("os/.cargo/config.toml", "");
+    let kdl = r#"
+        build "kernel" { cargo "build" manifest="os/Cargo.toml" package="kernel"; }
+        build "user" { cargo "build" "-p" "user" manifest="os/Cargo.toml"; }
+        build "all" { cargo "build" manifest="os/Cargo.toml"; }
+    "#;
+    repo.write("graph.kdl", kdl);
+    assert_eq!(
+        repo.start()
+            .append("os/crates/user/src/lib.rs", "\n")
+            .selected(""),
+        "//:all //:user"
+    );
+    assert_eq!(
+        repo.start()
+            .append("os/.cargo/config.toml", "build.jobs = 1")
+            .selected(""),
+        "//:all //:kernel //:user"
+    );
+    repo.replace("graph.kdl", "package=\"kernel\"", "package=\"kernal\"");
+    repo.affected("")
+        .exits(2)
+        .says("graph.kdl:2:")
+        .says("did you mean `kernel`");
+}
