@@ -34,10 +34,10 @@ fn main(mut args: Args) -> Outcome {
 
     let policies: [_; MAX_CPUS] = core::array::from_fn(|cpu| os::name(NameOf::Policy, cpu));
     let [passenger] = spawn_many("churn --passenger")?;
-    let hoppers = spawn_many::<HOPPERS>(&format!("churn --hopper {hops} {passenger}"))?;
-    let mut finished = 0;
+    let command = format!("churn --hopper {hops} {passenger}");
+    let hoppers = [(); HOPPERS].map(|()| os::spawn(&command, 0));
     for hopper in hoppers {
-        finished += usize::from(os::wait(hopper)? == 0);
+        assert_eq!(os::wait(hopper?)?, 0);
     }
     let pushed = os::process(passenger, ProcessField::Migrations)?;
     let before = os::runtime(passenger)?;
@@ -50,8 +50,8 @@ fn main(mut args: Args) -> Outcome {
         os::set_policy(cpu, &policies[cpu]?)?;
         queued += os::cpu(cpu, CpuField::Tasks)?;
     }
-    let (hops, failed, others) = (finished * hops, HOPPERS - finished, queued - 1);
-    println!("churn hops={hops} pushed={pushed} failed={failed} left-in-queues={others}");
+    let (hops, others) = (HOPPERS * hops, queued - 1);
+    println!("churn hops={hops} pushed={pushed} left-in-queues={others}");
     Ok(())
 }
 
