@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 /// A failure with its cure. It is never a verdict on the target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
-    /// No board of this lab could ever meet the request.
+    /// It names something that this lab lacks, or contradicts itself.
     #[error("{0}")]
     Request(String),
-    /// No board in time, none in working order, or a lock folder that cannot be used.
+    /// No board that suits, none in time or in working order, or a lock folder that cannot be used.
     #[error("{0}")]
     Surroundings(String),
     #[error("cancelled")]

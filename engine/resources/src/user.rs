@@ -1,5 +1,6 @@
 //! Who is asking.
 
+use graph_kdl::resources::Resource;
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,9 @@ impl User {
         }
     }
 
-    pub(crate) fn is_among(&self, names: &[String]) -> bool {
-        names.contains(&self.name) || self.groups.iter().any(|group| names.contains(group))
+    /// Whether the resource's `allow` admits this user.
+    pub fn is_allowed(&self, resource: &Resource) -> bool {
+        let mut names = self.groups.iter().chain([&self.name]);
+        resource.allow.is_empty() || names.any(|name| resource.allow.contains(name))
     }
 }

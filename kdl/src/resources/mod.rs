@@ -97,6 +97,11 @@ impl Lab {
         self.resources.iter().find(|resource| resource.name == name)
     }
 
+    /// The weights that a pool declares.
+    pub fn weights(&self, pool: &str) -> Option<Weights> {
+        self.pools.iter().find(|it| it.name == pool)?.weights
+    }
+
     /// Adds what `other` declares under names that this lab does not use.
     pub fn fill_from(&mut self, other: &Self) {
         for resource in &other.resources {

@@ -26,11 +26,11 @@ pub(super) fn candidates<'a>(
         let name = &board.name;
         let record = history.of(name);
         let cure = format!("`graph resources enable {name}` brings it back");
-        if !board.allow.is_empty() && !user.is_among(&board.allow) {
+        if !user.is_allowed(board) {
             let allowed = board.allow.join(", ");
             Some(format!("`allow` admits {allowed}, not {}", user.name))
         } else if let Some(note) = &record.disabled {
-            Some(format!("disabled by {}; {cure}", note.escape_debug()))
+            Some(format!("disabled by {note}; {cure}"))
         } else {
             let set_aside = record.is_set_aside(now);
             set_aside.then(|| format!("set aside, as its `reset` kept failing; {cure}"))

@@ -111,8 +111,7 @@ impl<'a> Chooser<'a> {
         boards: &[&'a Resource],
         chance: &mut fastrand::Rng,
     ) -> Vec<(&'a Resource, Score)> {
-        let pool = (self.lab.pools.iter()).find(|pool| pool.name == need.name.value);
-        let weights = need.weights.or(pool.and_then(|pool| pool.weights));
+        let weights = need.weights.or(self.lab.weights(&need.name.value));
         let weights = weights.unwrap_or_default();
         rank(boards, self.history, weights, self.now, chance)
     }
@@ -133,19 +132,13 @@ impl<'a> Chooser<'a> {
 
     fn check(&self, need: &Need, choice: &Choice) -> Result<(), Error> {
         let name = &need.name.value;
-        let members = candidates::members(self.lab, name);
-        if members.is_empty() {
+        if candidates::members(self.lab, name).is_empty() {
             return Err(self.unknown(name));
         }
-        let Some(problem) = shortfall(need, &choice.filtered.kept) else {
-            return Ok(());
-        };
-        let message = format!("{problem}{}{}", choice.candidates, choice.filtered);
-        // If the whole pool would do, the request is right and the lab is short of boards today.
-        match shortfall(need, &filter::filter(members, &filters(need)).kept) {
-            None => Err(Error::Surroundings(message)),
-            Some(_) => Err(Error::Request(message)),
-        }
+        shortfall(need, &choice.filtered.kept).map_or(Ok(()), |problem| {
+            let removed = format!("{}{}", choice.candidates, choice.filtered);
+            Err(Error::Surroundings(problem + &removed))
+        })
     }
 
     fn unknown(&self, name: &str) -> Error {

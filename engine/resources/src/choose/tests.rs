@@ -110,11 +110,11 @@ fn a_hopeless_request_says_what_removed_each_board() {
   a: removed by `where "vendor" is="rockchip"` (its vendor is "phytium")
   d: removed by `where "vendor" is="rockchip"` (its vendor is "other")"#;
     let error = World::new().chooser().series(&[need]).unwrap_err();
-    assert_eq!(error, Error::Request(expected.into()));
+    assert_eq!(error, Error::Surroundings(expected.into()));
 }
 
 #[test]
-fn a_disabled_board_is_the_fault_of_the_surroundings() {
+fn a_disabled_board_is_no_candidate() {
     let mut world = World::new();
     world.history.0.entry("a".into()).or_default().disabled = Some("ci".into());
     let error = world.chooser().series(&[Need::new("a")]).unwrap_err();
@@ -129,9 +129,12 @@ fn needs_that_can_never_be_met_together_are_refused() {
         ..Need::new("arm")
     };
     let only_b = arm(vec![bound("vendor", "is", "rockchip")]);
-    for needs in [vec![too_many], vec![Need::new("b"), only_b]] {
-        let outcome = world.chooser().series(&needs);
-        assert!(matches!(outcome, Err(Error::Request(_))), "{outcome:?}");
+    for (needs, problem) in [
+        (vec![too_many], "`count=5` asks for more boards"),
+        (vec![Need::new("b"), only_b], "too few boards"),
+    ] {
+        let error = world.chooser().series(&needs).unwrap_err();
+        assert!(error.to_string().contains(problem), "{error}");
     }
 }
 

@@ -28,12 +28,14 @@ impl Guardian {
     /// Waits for the boards and resets them.
     ///
     /// `command` must pass the arguments added here to [`guard_main`](crate::guard_main). The
-    /// guardian keeps `also_hold` open, so that a lock on it outlasts what it starts.
+    /// guardian keeps `also_hold` open, so that a lock on it outlasts what it starts. `give_up`
+    /// ends only the wait.
     pub fn acquire(
         mut command: Command,
         request: &Request,
         also_hold: Option<BorrowedFd>,
         cancel: &Cancel,
+        give_up: &Cancel,
         notify: &mut dyn FnMut(Notice),
     ) -> Result<Self, Error> {
         let (stream, far_end) = UnixStream::pair()?;
@@ -68,7 +70,7 @@ impl Guardian {
         let group = rustix::process::getpgrp().as_raw_pid();
         send(&guardian.stream, &(request, group)).map_err(|_| guardian.lost())?;
         loop {
-            match guardian.next()? {
+            match guardian.next(give_up)? {
                 Report::Notice(notice) => notify(notice),
                 Report::Granted { boards, temp } => {
                     (guardian.boards, guardian.temp) = (boards, temp);
@@ -93,7 +95,7 @@ impl Guardian {
     pub fn run(&mut self, process: Process, log: &mut dyn FnMut(&[u8])) -> Result<Exit, Error> {
         send(&self.stream, &Order::Run(Box::new(process))).map_err(|_| self.lost())?;
         loop {
-            match self.next()? {
+            match self.next(&self.cancel)? {
                 Report::Output(bytes) => log(&bytes),
                 Report::Ended(ending) => return Ok(ending.into()),
                 _ => {}
@@ -111,11 +113,11 @@ impl Guardian {
         }
     }
 
-    fn next(&self) -> Result<Report, Error> {
-        let mut events = [self.stream.as_fd(), self.cancel.as_fd()]
+    fn next(&self, give_up: &Cancel) -> Result<Report, Error> {
+        let mut events = [self.stream.as_fd(), self.cancel.as_fd(), give_up.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         retry_on_intr(|| poll(&mut events, None))?;
-        if self.cancel.is_cancelled() {
+        if self.cancel.is_cancelled() || give_up.is_cancelled() {
             let _ = self.stream.shutdown(Shutdown::Write);
         }
         match receive(&self.stream) {

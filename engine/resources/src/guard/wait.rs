@@ -6,7 +6,7 @@ use crate::locks::claim::Claim;
 use crate::locks::lender::Lenders;
 use crate::locks::queue::Ticket;
 use crate::locks::seat::{Seat, resource_of};
-use crate::{Chooser, Error, LockFolder, now};
+use crate::{Chooser, Error, History, LockFolder, now};
 use graph_kdl::resources::Resource;
 use graph_process::Cancel;
 use std::collections::{BTreeMap, BTreeSet};
@@ -89,16 +89,13 @@ impl<'a> Waiting<'a> {
     /// Ranks again, for boards are used, disabled and lent while a request waits.
     fn refresh(&mut self) -> Result<(), Error> {
         let Request { lab, user, .. } = self.request;
-        let mut history = self.folder.history(lab);
-        let mut keys = BTreeMap::new();
-        for resource in &lab.resources {
-            let key = self.lenders.key(self.folder, resource);
-            // Whoever lent it has already chosen to use it.
-            if self.request.as_is || key.0 != resource.name {
-                history.0.remove(&resource.name);
-            }
-            keys.insert(&resource.name, key);
-        }
+        let mut history = match self.request.as_is {
+            true => History::default(),
+            false => self.folder.history_for_caller(lab),
+        };
+        let keys: BTreeMap<_, _> = (lab.resources.iter())
+            .map(|resource| (&resource.name, self.lenders.key(self.folder, resource)))
+            .collect();
         for board in &self.broken {
             let record = history.0.entry(board.name.clone()).or_default();
             record.set_aside(now());

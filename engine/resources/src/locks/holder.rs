@@ -103,7 +103,7 @@ impl LockFolder {
     pub fn holders(&self, name: &str) -> io::Result<Vec<Holder>> {
         let holder = |who: String, since| Holder {
             resource: name.to_owned(),
-            who: who.replace(char::is_control, "?"),
+            who: printable(&who),
             since,
         };
         let pause = self.pause()?;
@@ -126,6 +126,11 @@ impl LockFolder {
         }
         Ok(holders)
     }
+}
+
+/// Another user's text, which must not steer this user's terminal.
+pub(super) fn printable(text: &str) -> String {
+ text.replace(char::is_control, "?")
 }
 
 fn held(seat: &str) -> String {
@@ -172,7 +177,7 @@ pub fn time_since(moment: f64) -> String {
 impl std::fmt::Display for Asker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let text = format!("{} ({}, pid {})", self.purpose, self.user, self.pid);
-        f.write_str(&text.replace(char::is_control, "?"))
+        f.write_str(&printable(&text))
     }
 }
 

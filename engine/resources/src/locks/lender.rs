@@ -2,7 +2,8 @@
 
 use super::LockFolder;
 use super::seat::resource_of;
-use graph_kdl::resources::Resource;
+use crate::History;
+use graph_kdl::resources::{Lab, Resource};
 use std::env;
 
 /// Lists the seats of the guardians above, outermost first, each as `SEAT=TRAIL`.
@@ -13,6 +14,19 @@ pub(crate) struct Lenders {
     /// `RUNNER_NAME GITHUB_RUN_ID GITHUB_RUN_ATTEMPT`, as the job's hook writes it.
     job: Option<String>,
     held: String,
+}
+
+impl LockFolder {
+    /// The history as this process must see it: whoever lent it a board has chosen to use that.
+    pub fn history_for_caller(&self, lab: &Lab) -> History {
+        let (mut history, lenders) = (self.history(lab), Lenders::from_environment());
+        for resource in &lab.resources {
+            if lenders.key(self, resource).0 != resource.name {
+                history.0.remove(&resource.name);
+            }
+        }
+        history
+    }
 }
 
 impl Lenders {

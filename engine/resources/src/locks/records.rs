@@ -1,6 +1,7 @@
 //! The history on disk: a small file for each board, shared by the host's users.
 
 use super::LockFolder;
+use super::holder::printable;
 use crate::{History, Record};
 use graph_kdl::resources::Lab;
 use std::io;
@@ -16,7 +17,9 @@ impl LockFolder {
     }
 
     fn record(&self, name: &str) -> Record {
-        self.state.read(&file(name)).unwrap_or_default()
+        let mut record: Record = self.state.read(&file(name)).unwrap_or_default();
+record.disabled = record.disabled.as_deref().map(printable);
+record
     }
 
     /// Changes a record without losing another writer's change.

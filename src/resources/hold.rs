@@ -1,0 +1,53 @@
+//! `graph resources hold`.
+
+use crate::failure::Failure;
+use graph_kdl::resources::Need;
+use graph_process::Exit;
+use graph_resources::Notice;
+use graph_run::boards::{Loan, hold};
+use std::env;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Resources or pools, all taken at once
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+    /// Give up after this long, such as 10m
+    #[arg(long, value_name = "TIME")]
+    wait: Option<humantime::Duration>,
+    /// For a repair: take a board that is out of use too, and do not reset it
+    #[arg(long)]
+    as_is: bool,
+    /// What to run [default: $SHELL]
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
+    let need = |name| Need { wait: args.wait.map(Into::into), ..Need::new(name) };
+    let shell = || vec![env::var("SHELL").unwrap_or_else(|_| "sh".to_owned())];
+    let loan = Loan {
+        needs: args.names.iter().map(need).collect(),
+        command: if args.command.is_empty() { shell() } else { args.command.clone() },
+        folder: env::current_dir()?,
+        as_is: args.as_is,
+    };
+    let mut notify = |notice| match notice {
+        Notice::Waiting(wait) => eprintln!("waiting for {wait}"),
+        Notice::Warning(text) => eprintln!("warning: {text}"),
+    };
+    let until = if args.command.is_empty() { " until this shell exits" } else { "" };
+    let granted = |boards: &[String]| eprintln!("holding {}{until}", boards.join(" and "));
+    let exit = hold(&super::host()?, &loan, &mut notify, granted);
+    let code = match graph_run::interrupt::received().map_or(exit, |it| Ok(Exit::Signal(it)))? {
+        Exit::Code(code) => code,
+        Exit::Signal(signal) => 128 + signal,
+        Exit::NotStarted(error) => {
+            let message = format!("cannot start `{}`: {error}", loan.command[0]);
+            return Err(Failure::usage(message, "check the command after `--`"));
+        }
+        Exit::TimedOut | Exit::Cancelled => return Err(graph_resources::Error::Cancelled.into()),
+    };
+    Ok(ExitCode::from(code as u8))
+}

@@ -1,0 +1,103 @@
+//! `graph resources`.
+
+mod explain;
+mod hold;
+mod status;
+
+use crate::failure::Failure;
+use crate::root;
+use graph_kdl::resources::Lab;
+use graph_kdl::{Diagnostic, Span};
+use graph_resources::{Error, Score};
+use graph_run::boards::{Host, lock_folder};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print holders, queues and scores as one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Hold boards for a command, or for a shell
+    #[command(after_help = "Example:\n  graph resources hold board-phytiumpi -- picocom /dev/ttyUSB0")]
+    Hold(hold::Args),
+    /// Keep new runs off a board
+    #[command(after_help = "Example:\n  graph resources disable board-phytiumpi --reason 'new SD card'")]
+    Disable {
+        name: String,
+        /// Shown to those who ask for it
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Bring back a board that was disabled or set aside
+    #[command(after_help = "Example:\n  graph resources enable board-phytiumpi")]
+    Enable { name: String },
+    /// Show how a target's boards are chosen
+    #[command(after_help = "Example:\n  graph resources explain //board:compat")]
+    Explain(explain::Args),
+}
+
+pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+    match &args.command {
+        None => status::print(&host()?, args.json)?,
+        Some(Command::Hold(args)) => return hold::main(args),
+        Some(Command::Explain(args)) => return explain::main(args),
+        Some(Command::Disable { name, reason }) => {
+            let user = in_charge_of(name)?;
+            let note = reason.iter().fold(user, |user, reason| format!("{user}: {reason}"));
+            lock_folder()?.disable(name, &note)?;
+            eprintln!("{name} is disabled");
+        }
+        Some(Command::Enable { name }) => {
+            in_charge_of(name)?;
+            lock_folder()?.enable(name)?;
+            eprintln!("{name} is enabled");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The host's resources, and those of the workspace if there is one. Moves to its root.
+fn host() -> Result<Host, Failure> {
+    let mut lab = Lab::default();
+    if root::enter().is_ok() {
+        let (planner, _) = root::planner_for(&[])?;
+        lab = planner.open(&graph_run::open_ledger())?.settings.lab.clone();
+    }
+    Host::open(&lab).map_err(Failure::Invalid)
+}
+
+/// The user's name, if the resource exists and the user may have it.
+fn in_charge_of(name: &str) -> Result<String, Failure> {
+    let Host { lab, user } = host()?;
+    let resource = lab.resource(name).ok_or_else(|| {
+        Diagnostic::new(format!("this host has no resource `{name}`"), &Span::default())
+            .help("`graph resources` lists them")
+            .suggest(name, lab.resources.iter().map(|resource| &resource.name))
+    })?;
+    if !user.is_allowed(resource) {
+        let allowed = resource.allow.join(", ");
+        return Err(Failure::usage(format!("{name} is not open to {}", user.name), format!("ask one of: {allowed}")));
+    }
+    Ok(user.name)
+}
+
+fn describe(score: &Score) -> String {
+    let Score { total, success, fatigue, age, .. } = score;
+    format!("score {total:.2} (success {success:.2}, fatigue {fatigue:.2}, age {age:.2})")
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Request(message) => Diagnostic::new(message, &Span::default()).into(),
+            error => Self::Surroundings(error.to_string()),
+        }
+    }
+}
