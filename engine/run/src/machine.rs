@@ -1,5 +1,6 @@
 //! What it takes to start processes, set up when the first action has to run.
 
+use crate::boards::Desk;
 use crate::checkout::Lock;
 use crate::error::{Context, Halt};
 use crate::toolbox::{Found, Kit, Once};
@@ -22,7 +23,8 @@ pub(crate) static OWN_PROGRAM: LazyLock<PathBuf> =
 
 pub(crate) struct Machine<'a> {
     root: &'a Path,
-    lock: Option<&'a Lock>,
+    pub lock: Option<&'a Lock>,
+    pub desk: Desk,
     pub slots: JobSlots,
     started: OnceLock<Result<Started, Halt>>,
     fittings: Once<Digest, Result<Arc<Fitting>, Halt>>,
@@ -78,6 +80,7 @@ impl<'a> Machine<'a> {
         Ok(Self {
             root,
             lock,
+            desk: Desk::default(),
             slots: JobSlots::new(jobs)?,
             started: OnceLock::new(),
             fittings: Once::default(),

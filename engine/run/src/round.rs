@@ -74,7 +74,8 @@ pub(crate) struct Round<'a> {
     /// The targets whose outputs must be on disk.
     pub wanted: Vec<bool>,
     pub began: SystemTime,
-    stopped: AtomicBool,
+    /// A failure has ended the build, so nothing more starts or waits.
+    pub stopped: Cancel,
     lost_outputs: AtomicBool,
 }
 
@@ -126,7 +127,7 @@ impl<'a> Round<'a> {
             nodes,
             wanted,
             began: SystemTime::now(),
-            stopped: AtomicBool::new(false),
+            stopped: Cancel::new(),
             lost_outputs: AtomicBool::new(false),
         };
         let mut unplanned = Vec::new();
@@ -302,7 +303,7 @@ impl<'a> Round<'a> {
     /// A failed test stops only what depends on it.
     pub(crate) fn note_failure(&self, kind: Kind) {
         if !self.request.keep_going && kind != Kind::Test {
-            self.stopped.store(true, Ordering::Relaxed);
+            self.stopped.cancel();
         }
     }
 
@@ -311,7 +312,7 @@ impl<'a> Round<'a> {
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        self.stopped.load(Ordering::Relaxed) || self.cancel.is_cancelled()
+        self.stopped.is_cancelled() || self.cancel.is_cancelled()
     }
 
     /// The outcome, unless another round has to follow.

@@ -104,9 +104,7 @@ impl Run<'_, '_> {
 
         let lock = folder.lock_file().cannot("make Cargo's folder")?;
         if lock.try_lock().is_err() {
-            self.shift
-                .workers
-                .step_aside(|| lock.lock())
+            self.step_aside(|| lock.lock())
                 .cannot("lock Cargo's folder")?;
             if self.round.is_stopped() {
                 return Err(Halt::Cancelled);

@@ -3,8 +3,9 @@
 use super::secrets::Secrets;
 use super::{Action, Launch, fetch, private_copy};
 use crate::Event;
+use crate::boards::Held;
 use crate::error::{Context, Halt};
-use crate::machine::{Bench, NEUTRAL_PWD, is_compiler};
+use crate::machine::Bench;
 use crate::receipt::{Made, Record};
 use crate::round::{Round, Shift};
 use crate::target::{Input, Opened, Origin, Tracker, materialize};
@@ -40,6 +41,8 @@ pub(super) struct Run<'r, 'a> {
     pub duration: Duration,
     /// The folder that it ran in, and its temporary one.
     pub folders: (PathBuf, PathBuf),
+    /// Its boards, in one of the runs that an action with `needs` makes.
+    pub held: Option<Held>,
 }
 
 impl<'a> Pending<'a> {
@@ -48,18 +51,7 @@ impl<'a> Pending<'a> {
         let mut record = action.blank_record(round);
         let (mut executed, mut halt) = (false, None);
         if !round.is_stopped() {
-            let mut run = Run {
-                shift,
-                round,
-                opened,
-                action,
-                produced: FxHashMap::default(),
-                secrets: Secrets::of(&opened.target.recipe),
-                log: Log::new(graph_plan::layout::STATE),
-                executed: false,
-                duration: Duration::ZERO,
-                folders: (round.root.to_owned(), PathBuf::new()),
-            };
+            let mut run = Run::new(shift, opened, action);
             let result = run.attempts(bench, &mut record);
             run.report(&mut record, &result);
             (executed, halt) = (run.executed, result.err());
@@ -73,7 +65,28 @@ impl<'a> Pending<'a> {
     }
 }
 
-impl Run<'_, '_> {
+impl<'r, 'a> Run<'r, 'a> {
+    pub(super) fn new(
+        shift: &'r Shift<'r, 'a>,
+        opened: &'r Opened<'a>,
+        action: &'r Action,
+    ) -> Self {
+        let round = shift.round;
+        Self {
+            shift,
+            round,
+            opened,
+            action,
+            produced: FxHashMap::default(),
+            secrets: Secrets::of(&opened.target.recipe),
+            log: Log::new(graph_plan::layout::STATE),
+            executed: false,
+            duration: Duration::ZERO,
+            folders: (round.root.to_owned(), PathBuf::new()),
+            held: None,
+        }
+    }
+
     fn attempts(&mut self, bench: &mut Bench, record: &mut Record) -> Result<(), Halt> {
         self.fetch_dependencies()?;
         let began = SystemTime::now();
@@ -150,7 +163,7 @@ impl Run<'_, '_> {
         }
     }
 
-    fn attempt(&mut self, bench: &mut Bench) -> Result<(), Halt> {
+    pub(super) fn attempt(&mut self, bench: &mut Bench) -> Result<(), Halt> {
         let (shift, round, opened, action) = (self.shift, self.round, self.opened, self.action);
         let started = shift
             .machine
@@ -159,7 +172,11 @@ impl Run<'_, '_> {
             return fetch::run(self, source, bench.slot(started)?);
         }
         let fitting = shift.machine.fit(&opened.kit, started)?;
-        let mut launch = Launch::new(round, opened, action, &action.out, &|_, _| None)?;
+        if self.held.is_none() && !opened.target.recipe.needs.is_empty() {
+            return self.on_boards();
+        }
+        let board = |alias: &str, attribute: &str| self.held.as_ref()?.attribute(alias, attribute);
+        let mut launch = Launch::new(round, opened, action, &action.out, &board)?;
         let mut access = self.access(&launch);
         let turn = self.wait_for_cargo()?;
         let _token = shift
@@ -169,11 +186,18 @@ impl Run<'_, '_> {
             .ok_or(Halt::Cancelled)?;
         let _copy = private_copy::make(self, &mut launch, &mut access)?;
         let slot = bench.slot(started)?;
-        self.complete(&mut launch, &fitting, slot.temp_dir())?;
+        let held = self.held.as_ref();
+        let temp = held
+            .map_or(slot.temp_dir(), |held| held.guardian.temp_dir())
+            .to_owned();
+        self.complete(&mut launch, &fitting, &temp)?;
         if let Some(turn) = &turn {
             self.prepare_cargo(turn, &mut launch, &mut access)?;
         }
-        access.write.push(slot.temp_dir().to_owned());
+        if self.held.is_some() {
+            return self.guarded(launch, access, &fitting);
+        }
+        access.write.push(temp);
         let confinement = self.confine(started, &fitting, &access)?;
         self.timed(&|| launch.lines(), |run| {
             run.processes(&launch, slot, confinement.as_ref())
@@ -213,10 +237,11 @@ impl Run<'_, '_> {
             let unopened = |path: &String, error: io::Error| {
                 Halt::Failed(format!("cannot open `{path}`: {error}"))
             };
-            let mut command = Command {
+            let (args, env) = launch.args_and_env(process);
+            let command = Command {
                 program: process.path().to_owned(),
-                args: process.args.clone(),
-                env: launch.env.clone(),
+                args,
+                env,
                 cwd: launch.cwd.clone(),
                 stdin: process
                     .stdin
@@ -229,11 +254,6 @@ impl Run<'_, '_> {
                     .map(|path| File::create(path).map_err(|error| unopened(path, error)))
                     .transpose()?,
             };
-            if is_compiler(&process.args[0]) {
-                // By its bare name, it would look for its parts beside its wrapper on `PATH`.
-                command.args[0] = command.program.to_string_lossy().into_owned();
-                command.env.push(("PWD".to_owned(), NEUTRAL_PWD.to_owned()));
-            }
             let exit = slot.run(&command, confinement, limits, &mut |bytes| {
                 self.print(bytes, false)
             });

@@ -2,7 +2,7 @@
 
 use super::{Action, output_names};
 use crate::error::{Context, Halt};
-use crate::machine::OWN_PROGRAM;
+use crate::machine::{NEUTRAL_PWD, OWN_PROGRAM, is_compiler};
 use crate::round::Round;
 use crate::target::Opened;
 use graph_kdl::{Body, Hole, Kind, Step, Text};
@@ -249,6 +249,17 @@ impl Launch {
             }
         }
         Ok(())
+    }
+
+    /// What a process of a `build` or a `test` starts with.
+    pub(super) fn args_and_env(&self, process: &Process) -> (Vec<String>, Vec<(String, String)>) {
+        let (mut args, mut env) = (process.args.clone(), self.env.clone());
+        if is_compiler(&args[0]) {
+            // By its bare name, it would look for its parts beside its wrapper on `PATH`.
+            args[0] = process.path().to_string_lossy().into_owned();
+            env.push(("PWD".to_owned(), NEUTRAL_PWD.to_owned()));
+        }
+        (args, env)
     }
 
     pub(crate) fn lines(&self) -> Vec<String> {

@@ -9,6 +9,7 @@ mod hints;
 mod keep;
 mod launch;
 mod narrowing;
+mod on_boards;
 mod private_copy;
 mod secrets;
 mod surround;
@@ -27,6 +28,7 @@ use crate::target::{Input, Opened};
 use crate::{ActionName, Event, Verdict};
 use graph_cache::store::{CaptureError, Captured, capture};
 use graph_cache::{Digest, Stamp};
+use graph_kdl::resources::Need;
 use graph_kdl::{Body, Step, Text};
 use graph_plan::Ingredients;
 use graph_plan::layout::{OUT, ancestors, beneath, file_part, join, normalize, split};
@@ -34,6 +36,7 @@ use rustc_hash::FxHashMap;
 use std::fs;
 use std::path::Path;
 
+#[derive(Clone)]
 pub(crate) struct Action {
     /// Among its target's actions.
     pub position: usize,
@@ -45,6 +48,8 @@ pub(crate) struct Action {
     pub out: String,
     /// The outputs that must appear, relative to `out`.
     pub declared: Vec<String>,
+    /// With `count` or `one-per`, they must appear in each run's folder instead.
+    declared_per_board: Vec<String>,
     /// Other actions write to `out` too, so only the declared outputs are its own.
     shares_folder: bool,
     /// Its key, or with a depfile the key under which the lists of its reads are kept.
@@ -98,13 +103,19 @@ impl Action {
             }
         });
         let named = || recipe.outputs.iter().chain(redirected.clone());
-        let shares_folder = file.is_some() && named().next().is_some();
+        let fans_out = recipe.needs.iter().any(Need::fans_out);
+        let shares_folder = file.is_some() && !fans_out && named().next().is_some();
         let mut declared = Vec::new();
         for text in named().chain(&recipe.depfile) {
             declared.extend(output_names(text, file.as_deref())?);
         }
         declared.sort_unstable();
         declared.dedup();
+        let declared_per_board = if fans_out {
+            std::mem::take(&mut declared)
+        } else {
+            Vec::new()
+        };
         let out = match &file {
             Some(file) if !shares_folder => join(
                 &opened.folder,
@@ -129,6 +140,7 @@ impl Action {
             own,
             out,
             declared,
+            declared_per_board,
             shares_folder,
             base,
             reasons: Vec::new(),
@@ -270,33 +282,32 @@ impl Action {
     }
 
     pub(crate) fn capture(&self) -> Result<Captured, Halt> {
-        let missing = |name: &str| {
-            Halt::Failed(format!(
-                "it ended well, but did not make its output `{}`",
-                join(&self.out, name)
-            ))
-        };
         let captured = capture(
             Path::new(&self.out),
             self.shares_folder.then_some(&self.declared),
         )
         .map_err(|error| match error {
-            CaptureError::Missing(name) => missing(&name),
+            CaptureError::Missing(name) => self.missing(&name),
             CaptureError::Io { .. } => Halt::Surroundings(error.to_string()),
             _ => Halt::Failed(error.to_string()),
         })?;
-        let appeared = |name: &&String| {
-            captured
-                .outputs
-                .binary_search_by(|output| output.path.cmp(name))
-                .is_ok()
-                || Path::new(&self.out).join(name).exists()
-        };
-        self.declared
-            .iter()
-            .find(|name| !appeared(name))
-            .map_or(Ok(()), |name| Err(missing(name)))?;
-        Ok(captured)
+        self.check_declared().map(|()| captured)
+    }
+
+    pub(crate) fn check_declared(&self) -> Result<(), Halt> {
+        // A shared folder's outputs are looked for when they are captured.
+        let mut names = self.declared.iter().filter(|_| !self.shares_folder);
+        let is_absent = |name: &&String| fs::symlink_metadata(join(&self.out, name)).is_err();
+        names
+            .find(is_absent)
+            .map_or(Ok(()), |name| Err(self.missing(name)))
+    }
+
+    fn missing(&self, name: &str) -> Halt {
+        let path = join(&self.out, name);
+        Halt::Failed(format!(
+            "it ended well, but did not make its output `{path}`"
+        ))
     }
 
     pub(crate) fn made(&self, captured: &Captured) -> Vec<Made> {

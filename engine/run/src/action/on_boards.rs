@@ -37,7 +37,9 @@ impl Run<'_, '_> {
             let mut request = errand.request(series);
             request.spare = desk.spare(round, host);
             let checkout = shift.machine.lock.map(|lock| lock.0.as_fd());
-            desk.gate.pass(&request.boards, || errand.acquire(series, &request, Errand::guardian(), checkout))
+            desk.gate.pass(&request.boards, || {
+                errand.acquire(series, &request, Errand::guardian(), checkout)
+            })
         };
         // A run asks once the one before has its board, so that they never get the same.
         let run_series = |mut series: Series| {
@@ -61,6 +63,14 @@ impl Run<'_, '_> {
             });
         });
         self.gather(parts.into_inner(), unserved.into_inner())
+    }
+
+    /// Lets another worker take this one's place. A run on boards has none to give up.
+    pub(super) fn step_aside<T>(&self, wait: impl FnOnce() -> T) -> T {
+        match self.held {
+            Some(_) => wait(),
+            None => self.shift.workers.step_aside(wait),
+        }
     }
 
     fn run_on(&self, held: Held, errand: &Errand<'_>) -> Part {
@@ -102,7 +112,10 @@ impl Run<'_, '_> {
         // A verdict on one board outweighs the want of another.
         if halts.iter().any(|halt| matches!(halt, Halt::Failed(_))) {
             Err(Halt::Failed(message))
-        } else if halts.iter().any(|halt| matches!(halt, Halt::Surroundings(_))) {
+        } else if halts
+            .iter()
+            .any(|halt| matches!(halt, Halt::Surroundings(_)))
+        {
             Err(Halt::Surroundings(message))
         } else {
             halts.pop().map_or(Ok(()), Err)
@@ -110,25 +123,35 @@ impl Run<'_, '_> {
     }
 
     /// The end of an attempt whose processes a guardian starts.
-    pub(super) fn guarded(&mut self, held: &mut Held, mut launch: Launch, access: Access, fitting: &Fitting) -> Result<(), Halt> {
-        self.complete(&mut launch, fitting, held.guardian.temp_dir())?;
+    pub(super) fn guarded(
+        &mut self,
+        mut launch: Launch,
+        access: Access,
+        fitting: &Fitting,
+    ) -> Result<(), Halt> {
+        let mut held = self.held.take().expect("the caller has checked");
         // The jobserver's descriptors do not reach there.
         let jobserver = self.shift.machine.slots.env();
         launch.env.retain(|variable| !jobserver.contains(variable));
         let programs = fitting.runnable.clone();
-        let confined = (!self.opened.target.recipe.unconfined).then_some(Confined { programs, access });
-        self.timed(&|| launch.lines(), |run| {
+        let confined =
+            (!self.opened.target.recipe.unconfined).then_some(Confined { programs, access });
+        let result = self.timed(&|| launch.lines(), |run| {
             let deadline = launch.timeout.map(|timeout| Instant::now() + timeout);
             let result = launch.processes.iter().try_for_each(|process| {
                 let mut order = launch.for_guardian(process, deadline);
-                order.env.extend(process.own_env());
+                (order.args, order.env) = launch.args_and_env(process);
                 order.confined.clone_from(&confined);
-                let exit = held.guardian.run(order, &mut |bytes| run.print(bytes, false))?;
+                let exit = held
+                    .guardian
+                    .run(order, &mut |bytes| run.print(bytes, false))?;
                 launch.judge(process, exit)
             });
             run.print(&[], true);
             result
-        })
+        });
+        self.held = Some(held);
+        result
     }
 }
 

@@ -7,7 +7,9 @@ use crate::round::Round;
 use crate::{ActionName, Cancel, Event, Sink};
 use graph_kdl::Recipe;
 use graph_kdl::resources::{Lab, Need, Resource};
-use graph_resources::{Asker, Error, Guardian, History, LockFolder, Notice, Request, Series, Verdict};
+use graph_resources::{
+    Asker, Error, Guardian, History, LockFolder, Notice, Request, Series, Verdict,
+};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
@@ -43,8 +45,15 @@ impl Host {
         self.chooser(&history).series(needs)
     }
 
-    pub(super) fn request(&self, purpose: String, root: &Path, needs: &[Need], boards: Vec<Vec<String>>) -> Request {
-        let suits = |resource: &&Resource| boards.iter().flatten().any(|name| *name == resource.name);
+    pub(super) fn request(
+        &self,
+        purpose: String,
+        root: &Path,
+        needs: &[Need],
+        boards: Vec<Vec<String>>,
+    ) -> Request {
+        let suits =
+            |resource: &&Resource| boards.iter().flatten().any(|name| *name == resource.name);
         Request {
             lock_folder: LockFolder::default_path(),
             root: root.to_owned(),
@@ -52,7 +61,11 @@ impl Host {
                 resources: self.lab.resources.iter().filter(suits).cloned().collect(),
                 pools: self.lab.pools.clone(),
             },
-            asker: Asker { purpose, user: self.user.name.clone(), pid: process::id() },
+            asker: Asker {
+                purpose,
+                user: self.user.name.clone(),
+                pid: process::id(),
+            },
             user: self.user.clone(),
             needs: needs.to_vec(),
             boards,
@@ -65,7 +78,12 @@ impl Host {
 
 impl<'a> Errand<'a> {
     /// Fails at once if no board could serve it.
-    pub(crate) fn new(round: &'a Round<'_>, host: &'a Host, recipe: &Recipe, action: ActionName<'a>) -> Result<Self, Halt> {
+    pub(crate) fn new(
+        round: &'a Round<'_>,
+        host: &'a Host,
+        recipe: &Recipe,
+        action: ActionName<'a>,
+    ) -> Result<Self, Halt> {
         let needs = needs_of(recipe);
         Ok(Self {
             series: host.series(&needs, false)?,
@@ -88,17 +106,38 @@ impl<'a> Errand<'a> {
 
     /// For the next run of a series.
     pub(crate) fn request(&self, series: &Series) -> Request {
-        self.host.request(self.action.to_string(), self.root, &self.needs, series.boards.clone())
+        self.host.request(
+            self.action.to_string(),
+            self.root,
+            &self.needs,
+            series.boards.clone(),
+        )
     }
 
     /// Waits for the boards, and takes the one that tells this run apart out of the series.
-    pub(crate) fn acquire(&self, series: &mut Series, request: &Request, guardian: Command, checkout: Option<BorrowedFd>) -> Result<Held, Halt> {
+    pub(crate) fn acquire(
+        &self,
+        series: &mut Series,
+        request: &Request,
+        guardian: Command,
+        checkout: Option<BorrowedFd>,
+    ) -> Result<Held, Halt> {
         if self.stopped.is_cancelled() || self.cancel.is_cancelled() {
             return Err(Halt::Cancelled);
         }
         let notify = &mut |notice| self.notify(notice);
-        let guardian = Guardian::acquire(guardian, request, checkout, self.cancel, self.stopped, notify)?;
-        let resources = guardian.boards().iter().filter_map(|name| self.host.lab.resource(name));
+        let guardian = Guardian::acquire(
+            guardian,
+            request,
+            checkout,
+            self.cancel,
+            self.stopped,
+            notify,
+        )?;
+        let resources = guardian
+            .boards()
+            .iter()
+            .filter_map(|name| self.host.lab.resource(name));
         let boards: Vec<_> = self.needs.iter().cloned().zip(resources.cloned()).collect();
         let folder = self.needs.iter().position(Need::fans_out).map(|index| {
             let (need, board) = &boards[index];
@@ -108,7 +147,11 @@ impl<'a> Errand<'a> {
                 None => board.name.clone(),
             }
         });
-        Ok(Held { guardian, boards, folder })
+        Ok(Held {
+            guardian,
+            boards,
+            folder,
+        })
     }
 
     /// Frees the boards, and says in a failure which they were.
@@ -119,7 +162,8 @@ impl<'a> Errand<'a> {
             Err(_) => Verdict::Unknown,
         };
         let boards = held.guardian.boards().join(" and ");
-        held.guardian.finish(verdict, &mut |notice| self.notify(notice));
+        held.guardian
+            .finish(verdict, &mut |notice| self.notify(notice));
         result.map_err(|halt| match halt {
             Halt::Failed(message) => Halt::Failed(format!("on {boards}, {message}")),
             other => other,
@@ -128,7 +172,10 @@ impl<'a> Errand<'a> {
 
     fn notify(&self, notice: Notice) {
         match notice {
-            Notice::Waiting(wait) => (self.sink)(&Event::Waiting { action: self.action, reason: &wait.to_string() }),
+            Notice::Waiting(wait) => (self.sink)(&Event::Waiting {
+                action: self.action,
+                reason: &wait.to_string(),
+            }),
             Notice::Warning(text) => (self.sink)(&Event::Warning(&text)),
         }
     }
@@ -144,7 +191,11 @@ impl Held {
 
 impl Launch {
     /// One of its processes, unconfined, as a guardian takes it.
-    pub(crate) fn for_guardian(&self, process: &Process, deadline: Option<Instant>) -> graph_resources::Process {
+    pub(crate) fn for_guardian(
+        &self,
+        process: &Process,
+        deadline: Option<Instant>,
+    ) -> graph_resources::Process {
         graph_resources::Process {
             program: process.path().to_owned(),
             args: process.args.clone(),

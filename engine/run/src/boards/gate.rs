@@ -16,7 +16,8 @@ pub(crate) struct Gate {
 impl Gate {
     pub(crate) fn pass<T>(&self, boards: &[Vec<String>], wait: impl FnOnce() -> T) -> T {
         let mut waiting = self.waiting.lock();
-        self.has_room.wait_while(&mut waiting, |waiting| waiting.get(boards) == Some(&QUEUED));
+        self.has_room
+            .wait_while(&mut waiting, |waiting| waiting.get(boards) == Some(&QUEUED));
         *waiting.entry(boards.to_vec()).or_default() += 1;
         drop(waiting);
         let result = wait();

@@ -64,10 +64,15 @@ impl Host {
 
 impl Desk {
     pub(crate) fn host(&self, round: &Round<'_>) -> Result<&Host, Halt> {
-        let open = || Host::open(&round.workspace.settings.lab).map_err(|mistakes| {
-            let (path, first) = (lab_file(), &mistakes[0]);
-            Halt::Surroundings(format!("the lab file `{}` is wrong: {first}; `graph resources` shows the place", path.display()))
-        });
+        let open = || {
+            Host::open(&round.workspace.settings.lab).map_err(|mistakes| {
+                let (path, first) = (lab_file(), &mistakes[0]);
+                Halt::Surroundings(format!(
+                    "the lab file `{}` is wrong: {first}; `graph resources` shows the place",
+                    path.display()
+                ))
+            })
+        };
         self.host.get_or_init(open).as_ref().map_err(Clone::clone)
     }
 
@@ -78,8 +83,13 @@ impl Desk {
         let picky = self.picky.get_or_init(|| {
             let (blank, mut picky) = (History::default(), Vec::new());
             for node in round.plan.ids().filter(|&node| is_unfinished(node)) {
-                let series = host.chooser(&blank).series(&needs_of(&round.plan[node].target().recipe));
-                let wants = series.into_iter().flatten().flat_map(|series| series.boards);
+                let series = host
+                    .chooser(&blank)
+                    .series(&needs_of(&round.plan[node].target().recipe));
+                let wants = series
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|series| series.boards);
                 let only = wants.filter(|boards| boards.len() == 1).flatten();
                 picky.extend(only.map(|board| (node, board)));
             }
@@ -111,7 +121,11 @@ pub fn lock_folder() -> io::Result<LockFolder> {
 }
 
 fn lab_file() -> PathBuf {
-    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let variable = |name| {
+        env::var_os(name)
+            .filter(|it| !it.is_empty())
+            .map(PathBuf::from)
+    };
     variable("GRAPH_LAB").unwrap_or_else(|| {
         let config = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
         config.unwrap_or_default().join("graph/lab.kdl")

@@ -21,14 +21,20 @@ pub struct Loan {
 }
 
 /// Runs a person's command while holding boards. `granted` hears which they are.
-pub fn hold(host: &Host, loan: &Loan, notify: &mut dyn FnMut(Notice), granted: impl FnOnce(&[String])) -> Result<Exit, Error> {
+pub fn hold(
+    host: &Host,
+    loan: &Loan,
+    notify: &mut dyn FnMut(Notice),
+    granted: impl FnOnce(&[String]),
+) -> Result<Exit, Error> {
     let boards = host.series(&loan.needs, loan.as_is)?.remove(0).boards;
     let purpose = "`graph resources hold`".to_owned();
     let mut request = host.request(purpose, &env::current_dir()?, &loan.needs, boards);
     (request.on_terminal, request.as_is) = (true, loan.as_is);
     let cancel = Cancel::new();
     let interrupts = interrupt::Guard::new(&cancel);
-    let mut guardian = Guardian::acquire(Errand::guardian(), &request, None, &cancel, &cancel, notify)?;
+    let mut guardian =
+        Guardian::acquire(Errand::guardian(), &request, None, &cancel, &cancel, notify)?;
     granted(guardian.boards());
     let process = Process {
         program: loan.command[0].clone().into(),
@@ -43,7 +49,11 @@ pub fn hold(host: &Host, loan: &Loan, notify: &mut dyn FnMut(Notice), granted: i
 }
 
 /// Runs a process that decides for itself what Ctrl-C means.
-pub(crate) fn attend(guardian: &mut Guardian, process: Process, interrupts: &interrupt::Guard) -> Result<Exit, Error> {
+pub(crate) fn attend(
+    guardian: &mut Guardian,
+    process: Process,
+    interrupts: &interrupt::Guard,
+) -> Result<Exit, Error> {
     if rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|foreground| foreground == getpgrp()) {
         interrupts.lend_keyboard();
     }

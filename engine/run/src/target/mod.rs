@@ -6,6 +6,7 @@ mod opened;
 mod outputs;
 mod reasons;
 mod task;
+mod task_on_boards;
 
 pub(crate) use close::Tracker;
 pub(crate) use inputs::{Input, Origin};

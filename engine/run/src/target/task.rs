@@ -4,7 +4,6 @@ use super::outputs::remove;
 use super::{Opened, Tracker, abandon};
 use crate::action::{Action, Launch, Process};
 use crate::error::{Context, Halt};
-use crate::receipt::Record;
 use crate::round::Round;
 use crate::{Event, Verdict, interrupt};
 use graph_cache::store::Log;
@@ -53,7 +52,16 @@ fn run_actions(round: &Round<'_>, node: NodeId) -> Result<Option<crate::Status>,
             tracker.add(action.position, record, false, None);
             continue;
         }
-        let ran = run(round, opened, action, &slots, &mut record);
+        let ran = match opened.target.recipe.needs.is_empty() {
+            true => run(round, opened, action, &slots),
+            false => super::task_on_boards::run(round, opened, action, &slots),
+        };
+        let ran = ran.and_then(|()| {
+            if opened.head.has_outputs {
+                record.outputs = action.made(&action.capture()?);
+            }
+            Ok(())
+        });
         (record.verdict, record.duration) = (Verdict::of(&ran), started.elapsed());
         let halt = ran.err();
         record.message = halt.as_ref().map(|halt| halt.message().to_owned());
@@ -78,7 +86,6 @@ fn run<'a>(
     opened: &Opened<'a>,
     action: &Action,
     slots: &JobSlots,
-    record: &mut Record,
 ) -> Result<(), Halt> {
     if opened.head.has_outputs {
         action.make_folders()?;
@@ -95,9 +102,6 @@ fn run<'a>(
     for process in &launch.processes {
         let exit = attend(&launch, process, slots, deadline, round).cannot("wait for the task")?;
         launch.judge(process, exit)?;
-    }
-    if opened.head.has_outputs {
-        record.outputs = action.made(&action.capture()?);
     }
     Ok(())
 }

@@ -10,9 +10,19 @@ use graph_process::JobSlots;
 use std::io;
 use std::time::Instant;
 
-pub(super) fn run(round: &Round<'_>, opened: &Opened<'_>, action: &Action, slots: &JobSlots) -> Result<(), Halt> {
+pub(super) fn run<'a>(
+    round: &Round<'a>,
+    opened: &Opened<'a>,
+    action: &Action,
+    slots: &JobSlots,
+) -> Result<(), Halt> {
     let desk = Desk::default();
-    let errand = Errand::new(round, desk.host(round)?, &opened.target.recipe, action.name(opened))?;
+    let errand = Errand::new(
+        round,
+        desk.host(round)?,
+        &opened.target.recipe,
+        action.name(opened),
+    )?;
     for mut series in errand.series.clone() {
         for _ in 0..series.runs {
             let mut guardian = Errand::guardian();
@@ -25,20 +35,38 @@ pub(super) fn run(round: &Round<'_>, opened: &Opened<'_>, action: &Action, slots
             let interrupts = interrupt::Guard::new(round.cancel);
             let mut held = errand.acquire(&mut series, &request, guardian, None)?;
             let own = held.folder.as_ref().map(|folder| action.in_folder(folder));
-            let result = run_on(round, opened, own.as_ref().unwrap_or(action), &mut held, &interrupts);
+            let result = run_on(
+                round,
+                opened,
+                own.as_ref().unwrap_or(action),
+                &mut held,
+                &interrupts,
+            );
             errand.release(held, result)?;
         }
     }
     Ok(())
 }
 
-fn run_on(round: &Round<'_>, opened: &Opened<'_>, action: &Action, held: &mut Held, interrupts: &interrupt::Guard) -> Result<(), Halt> {
+fn run_on<'a>(
+    round: &Round<'a>,
+    opened: &Opened<'a>,
+    action: &Action,
+    held: &mut Held,
+    interrupts: &interrupt::Guard,
+) -> Result<(), Halt> {
     if opened.head.has_outputs {
         action.make_folders()?;
     }
-    let mut launch = Launch::new(round, opened, action, &action.out, &|alias, attribute| held.attribute(alias, attribute))?;
+    let mut launch = Launch::new(round, opened, action, &action.out, &|alias, attribute| {
+        held.attribute(alias, attribute)
+    })?;
     launch.spill_long_scripts(held.guardian.temp_dir())?;
-    (round.sink)(&Event::Started { action: action.name(opened), reasons: &action.reasons, commands: &|| launch.lines() });
+    (round.sink)(&Event::Started {
+        action: action.name(opened),
+        reasons: &action.reasons,
+        commands: &|| launch.lines(),
+    });
     let deadline = launch.timeout.map(|timeout| Instant::now() + timeout);
     for process in &launch.processes {
         let order = launch.for_guardian(process, deadline);
