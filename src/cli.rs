@@ -37,6 +37,9 @@ pub(crate) enum Command {
     /// Print what a target printed when it last ran
     #[command(after_help = "Example:\n  graph log //:objects")]
     Log(log::Args),
+    /// Show who holds each board, and who waits; lend, disable or enable one
+    #[command(after_help = "Example:\n  graph resources hold board-phytiumpi")]
+    Resources(crate::resources::Args),
     /// Remove this checkout's outputs; the cache stays
     #[command(after_help = "Example:\n  graph clean")]
     Clean,

@@ -7,6 +7,7 @@ mod failure;
 mod internal;
 mod log;
 mod render;
+mod resources;
 mod root;
 mod run;
 mod why;
@@ -37,6 +38,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Command::Affected(args) => affected::main(&args),
         Command::Why(args) => why::main(&args),
         Command::Log(args) => log::main(&args),
+        Command::Resources(args) => resources::main(&args),
         Command::Clean => {
             root::enter()?;
             graph_run::clean(&|event| render::plain_notice(event))?;

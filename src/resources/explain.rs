@@ -34,24 +34,44 @@ pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
     for need in &needs {
         let choice = chooser.choose(need, &mut fastrand::Rng::new());
         let alias = need.alias.iter().map(|alias| format!(" as {alias}"));
-        writeln!(out, "{label} needs {}{}", need.name.value, String::from_iter(alias))?;
+        writeln!(
+            out,
+            "{label} needs {}{}",
+            need.name.value,
+            String::from_iter(alias)
+        )?;
         writeln!(out, "1. Candidates: {}", stage(&choice.candidates))?;
         writeln!(out, "2. After the filters: {}", stage(&choice.filtered))?;
         writeln!(out, "3. Ranked:")?;
         for (board, score) in &choice.ranked {
             let holders = folder.holders(&board.name)?.into_iter();
             let holders: String = holders.map(|holder| format!(", {holder}")).collect();
-            writeln!(out, "  {}: band {}, {}{holders}", board.name, score.band, describe(score))?;
+            writeln!(
+                out,
+                "  {}: band {}, {}{holders}",
+                board.name,
+                score.band,
+                describe(score)
+            )?;
         }
     }
     match chooser.series(&needs) {
-        Err(error) => writeln!(out, "It cannot run: {}", error.to_string().lines().next().unwrap_or_default())?,
+        Err(error) => writeln!(
+            out,
+            "It cannot run: {}",
+            error.to_string().lines().next().unwrap_or_default()
+        )?,
         Ok(all) => {
             for (index, _) in needs.iter().enumerate().filter(|(_, need)| need.fans_out()) {
                 for series in &all {
                     let of_value = series.value.iter().map(|value| format!("For {value:?}: "));
                     let boards = series.boards[index].join(", ");
-                    writeln!(out, "{}{} of {boards}", String::from_iter(of_value), series.runs)?;
+                    writeln!(
+                        out,
+                        "{}{} of {boards}",
+                        String::from_iter(of_value),
+                        series.runs
+                    )?;
                 }
             }
         }

@@ -25,11 +25,18 @@ pub(super) struct Args {
 }
 
 pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    let need = |name| Need { wait: args.wait.map(Into::into), ..Need::new(name) };
+    let need = |name| Need {
+        wait: args.wait.map(Into::into),
+        ..Need::new(name)
+    };
     let shell = || vec![env::var("SHELL").unwrap_or_else(|_| "sh".to_owned())];
     let loan = Loan {
         needs: args.names.iter().map(need).collect(),
-        command: if args.command.is_empty() { shell() } else { args.command.clone() },
+        command: if args.command.is_empty() {
+            shell()
+        } else {
+            args.command.clone()
+        },
         folder: env::current_dir()?,
         as_is: args.as_is,
     };
@@ -37,7 +44,11 @@ pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
         Notice::Waiting(wait) => eprintln!("waiting for {wait}"),
         Notice::Warning(text) => eprintln!("warning: {text}"),
     };
-    let until = if args.command.is_empty() { " until this shell exits" } else { "" };
+    let until = if args.command.is_empty() {
+        " until this shell exits"
+    } else {
+        ""
+    };
     let granted = |boards: &[String]| eprintln!("holding {}{until}", boards.join(" and "));
     let exit = hold(&super::host()?, &loan, &mut notify, granted);
     let code = match graph_run::interrupt::received().map_or(exit, |it| Ok(Exit::Signal(it)))? {

@@ -25,10 +25,14 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Hold boards for a command, or for a shell
-    #[command(after_help = "Example:\n  graph resources hold board-phytiumpi -- picocom /dev/ttyUSB0")]
+    #[command(
+        after_help = "Example:\n  graph resources hold board-phytiumpi -- picocom /dev/ttyUSB0"
+    )]
     Hold(hold::Args),
     /// Keep new runs off a board
-    #[command(after_help = "Example:\n  graph resources disable board-phytiumpi --reason 'new SD card'")]
+    #[command(
+        after_help = "Example:\n  graph resources disable board-phytiumpi --reason 'new SD card'"
+    )]
     Disable {
         name: String,
         /// Shown to those who ask for it
@@ -50,7 +54,9 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         Some(Command::Explain(args)) => return explain::main(args),
         Some(Command::Disable { name, reason }) => {
             let user = in_charge_of(name)?;
-            let note = reason.iter().fold(user, |user, reason| format!("{user}: {reason}"));
+            let note = reason
+                .iter()
+                .fold(user, |user, reason| format!("{user}: {reason}"));
             lock_folder()?.disable(name, &note)?;
             eprintln!("{name} is disabled");
         }
@@ -68,7 +74,11 @@ fn host() -> Result<Host, Failure> {
     let mut lab = Lab::default();
     if root::enter().is_ok() {
         let (planner, _) = root::planner_for(&[])?;
-        lab = planner.open(&graph_run::open_ledger())?.settings.lab.clone();
+        lab = planner
+            .open(&graph_run::open_ledger())?
+            .settings
+            .lab
+            .clone();
     }
     Host::open(&lab).map_err(Failure::Invalid)
 }
@@ -77,19 +87,31 @@ fn host() -> Result<Host, Failure> {
 fn in_charge_of(name: &str) -> Result<String, Failure> {
     let Host { lab, user } = host()?;
     let resource = lab.resource(name).ok_or_else(|| {
-        Diagnostic::new(format!("this host has no resource `{name}`"), &Span::default())
-            .help("`graph resources` lists them")
-            .suggest(name, lab.resources.iter().map(|resource| &resource.name))
+        Diagnostic::new(
+            format!("this host has no resource `{name}`"),
+            &Span::default(),
+        )
+        .help("`graph resources` lists them")
+        .suggest(name, lab.resources.iter().map(|resource| &resource.name))
     })?;
     if !user.is_allowed(resource) {
         let allowed = resource.allow.join(", ");
-        return Err(Failure::usage(format!("{name} is not open to {}", user.name), format!("ask one of: {allowed}")));
+        return Err(Failure::usage(
+            format!("{name} is not open to {}", user.name),
+            format!("ask one of: {allowed}"),
+        ));
     }
     Ok(user.name)
 }
 
 fn describe(score: &Score) -> String {
-    let Score { total, success, fatigue, age, .. } = score;
+    let Score {
+        total,
+        success,
+        fatigue,
+        age,
+        ..
+    } = score;
     format!("score {total:.2} (success {success:.2}, fatigue {fatigue:.2}, age {age:.2})")
 }
 

@@ -42,7 +42,11 @@ pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
     }
     let mut out = io::stdout().lock();
     if json {
-        return Ok(writeln!(out, "{}", serde_json::json!({ "resources": rows }))?);
+        return Ok(writeln!(
+            out,
+            "{}",
+            serde_json::json!({ "resources": rows })
+        )?);
     }
     if rows.is_empty() {
         eprintln!("no resource is declared, in `graph.kdl` or in the file that $GRAPH_LAB names");
@@ -51,9 +55,18 @@ pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
 }
 
 impl<'a> Row<'a> {
-    fn new(host: &Host, resource: &'a Resource, history: &History, holders: Vec<Holder>, queue: &'a [Ticket]) -> Self {
+    fn new(
+        host: &Host,
+        resource: &'a Resource,
+        history: &History,
+        holders: Vec<Holder>,
+        queue: &'a [Ticket],
+    ) -> Self {
         let record = history.of(&resource.name);
-        let weights = resource.pools.first().and_then(|pool| host.lab.weights(pool));
+        let weights = resource
+            .pools
+            .first()
+            .and_then(|pool| host.lab.weights(pool));
         let waiting = queue.iter().filter(|ticket| ticket.wants(&resource.name));
         Self {
             name: &resource.name,
@@ -63,7 +76,12 @@ impl<'a> Row<'a> {
             set_aside: record.is_set_aside(now()),
             disabled: record.disabled,
             holders,
-            queue: waiting.map(|it| Place { asker: &it.asker, since: it.since }).collect(),
+            queue: waiting
+                .map(|it| Place {
+                    asker: &it.asker,
+                    since: it.since,
+                })
+                .collect(),
             runs: record.runs,
             score: Score::of(resource, history, weights.unwrap_or_default(), now()),
         }
@@ -79,7 +97,12 @@ impl<'a> Row<'a> {
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        write!(out, "{}: {}", console::style(self.name).bold(), self.state())?;
+        write!(
+            out,
+            "{}: {}",
+            console::style(self.name).bold(),
+            self.state()
+        )?;
         if self.slots > 1 {
             write!(out, ", {} slots", self.slots)?;
         }
@@ -87,7 +110,12 @@ impl<'a> Row<'a> {
             write!(out, " [{}]", self.pools.join(", "))?;
         }
         let plural = if self.runs == 1 { "" } else { "s" };
-        writeln!(out, "\n  {}, {} run{plural}", describe(&self.score), self.runs)?;
+        writeln!(
+            out,
+            "\n  {}, {} run{plural}",
+            describe(&self.score),
+            self.runs
+        )?;
         for holder in &self.holders {
             writeln!(out, "  {holder}")?;
         }

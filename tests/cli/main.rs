@@ -1,12 +1,13 @@
 //! `graph` as its users meet it: files, a command, and what it prints and leaves behind.
 
-mod cargo;
 mod affected;
+mod cargo;
 mod console;
 mod interrupts;
 mod outputs;
 mod project;
 mod random_builds;
+mod resources;
 mod settings;
 mod spine;
 mod stale;

@@ -19,7 +19,15 @@ impl Hold {
     fn start(graph: &Path, folder: &Path) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         let child = Command::new(graph)
-            .args(["resources", "hold", "board", "--", "sh", "-c", "echo running; read x"])
+            .args([
+                "resources",
+                "hold",
+                "board",
+                "--",
+                "sh",
+                "-c",
+                "echo running; read x",
+            ])
             .current_dir(folder)
             .env("RUNNER_LOCK_DIR", folder)
             .env("GRAPH_LAB", folder.join("lab.kdl"))
@@ -33,12 +41,16 @@ impl Hold {
     fn until(&mut self, word: &str) -> io::Result<()> {
         let mut lines = (&mut self.1).lines().map_while(Result::ok);
         let found = lines.any(|line| line.starts_with(word));
-        found.then_some(()).ok_or_else(|| io::Error::other(format!("graph never said {word}")))
+        found
+            .then_some(())
+            .ok_or_else(|| io::Error::other(format!("graph never said {word}")))
     }
 }
 
 fn main() -> io::Result<()> {
-    let graph = std::env::args_os().nth(1).ok_or(io::Error::other("name the graph binary"))?;
+    let graph = std::env::args_os()
+        .nth(1)
+        .ok_or(io::Error::other("name the graph binary"))?;
     let (graph, folder) = (fs::canonicalize(graph)?, tempfile::tempdir()?);
     let folder = folder.path();
     fs::write(folder.join("lab.kdl"), "resource \"board\"\n")?;
@@ -74,6 +86,9 @@ fn main() -> io::Result<()> {
         let [median, high] = [ROUNDS / 2, ROUNDS * 9 / 10].map(|at| times[at].as_secs_f64() * 1e3);
         println!("| {name} | {median:.1} ms | {high:.1} ms |");
     }
-    println!("load average: {}", fs::read_to_string("/proc/loadavg")?.trim());
+    println!(
+        "load average: {}",
+        fs::read_to_string("/proc/loadavg")?.trim()
+    );
     Ok(())
 }

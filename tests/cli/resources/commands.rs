@@ -10,7 +10,10 @@ const ARM: &str = r#"
 
 #[test]
 fn the_status_shows_holders_and_queues() {
-    let project = lab(ARM, r#"resource licence slots=2; test t { needs a; sh "true"; }"#);
+    let project = lab(
+        ARM,
+        r#"resource licence slots=2; test t { needs a; sh "true"; }"#,
+    );
     let holder = project.ask_for("a").until("holding");
     let _build = project.start("test").until("is held by");
     (project.graph("resources").exits(0))
@@ -23,22 +26,44 @@ fn the_status_shows_holders_and_queues() {
 #[test]
 fn hold_passes_on_input_folder_and_status_and_needs_no_workspace() {
     let project = lab(ARM, "");
-    for folder in [project.path("yard"), project.outside.path().canonicalize().unwrap()] {
-        let mut hold = project.command("resources hold b -- sh -c 'cat; echo $GRAPH_RESOURCE $(pwd -P); exit 5'");
+    for folder in [
+        project.path("yard"),
+        project.outside.path().canonicalize().unwrap(),
+    ] {
+        let mut hold = project
+            .command("resources hold b -- sh -c 'cat; echo $GRAPH_RESOURCE $(pwd -P); exit 5'");
         hold.current_dir(&folder);
-        assert!(Running::new(hold).exits(5).contains(&format!("b {}\n", folder.display())));
+        assert!(
+            Running::new(hold)
+                .exits(5)
+                .contains(&format!("b {}\n", folder.display()))
+        );
     }
-    project.graph("resources hold b -- no-such-program").exits(2).says("cannot start");
-    project.graph("resources hold armm -- true").exits(2).says("did you mean `arm`?");
-    project.graph("resources hold c -- true").exits(3).says("`allow` admits no-such-group");
+    project
+        .graph("resources hold b -- no-such-program")
+        .exits(2)
+        .says("cannot start");
+    project
+        .graph("resources hold armm -- true")
+        .exits(2)
+        .says("did you mean `arm`?");
+    project
+        .graph("resources hold c -- true")
+        .exits(3)
+        .says("`allow` admits no-such-group");
 }
 
 #[test]
 fn disable_and_enable_reach_those_who_wait() {
     let project = lab(ARM, "");
-    project.graph("resources disable b --reason 'new card'").exits(0);
+    project
+        .graph("resources disable b --reason 'new card'")
+        .exits(0);
     project.graph("resources").says("new card");
-    project.graph("resources hold b -- true").exits(3).says("new card");
+    project
+        .graph("resources hold b -- true")
+        .exits(3)
+        .says("new card");
     project.graph("resources enable b").exits(0);
     let [_a, b] = ["a", "b"].map(|name| project.flock(name));
     let [only_a, any] = ["a", "arm"].map(|name| project.ask_for(name).until("waiting"));
@@ -46,7 +71,10 @@ fn disable_and_enable_reach_those_who_wait() {
     assert!(only_a.exits(3).contains("a: disabled by"));
     drop(b);
     any.until("holding b");
-    project.graph("resources disable c").exits(2).says("not open to");
+    project
+        .graph("resources disable c")
+        .exits(2)
+        .says("not open to");
 }
 
 #[test]
@@ -60,10 +88,18 @@ fn explain_shows_each_stage() {
 
 #[test]
 fn the_lab_file_wins_and_its_mistakes_have_a_place() {
-    let workspace = r#"resource a { attrs from=workspace; }; test t { needs a; sh "test {{a.from}} = host"; }"#;
-    let project = lab("\u{feff}resource a {\r\n  attrs from=host\r\n}\r\n", workspace);
+    let workspace =
+        r#"resource a { attrs from=workspace; }; test t { needs a; sh "test {{a.from}} = host"; }"#;
+    let project = lab(
+        "\u{feff}resource a {\r\n  attrs from=host\r\n}\r\n",
+        workspace,
+    );
     project.graph("test").exits(0);
     project.write("../lab.kdl", "resource a slot=2");
-    project.graph("resources").exits(2).says("lab.kdl:1").says("did you mean `slots`?");
+    project
+        .graph("resources")
+        .exits(2)
+        .says("lab.kdl:1")
+        .says("did you mean `slots`?");
     project.graph("test").exits(3).says("lab.kdl` is wrong");
 }

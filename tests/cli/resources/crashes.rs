@@ -36,7 +36,9 @@ fn running(project: &Project, label: &str) -> (Running, Pid) {
 
 /// The next holder, already in the queue. It fails if a process of the last one is alive.
 fn next_holder(project: &Project) -> Running {
-    project.start("resources hold a -- flock -n yard/alive true").until("waiting")
+    project
+        .start("resources hold a -- flock -n yard/alive true")
+        .until("waiting")
 }
 
 fn survives(end: impl Fn(Running, Pid)) {
@@ -87,7 +89,9 @@ fn after_kill_9_of_guardian_and_sweeper_the_next_holder_clears_up() {
         stat.split(' ').nth(3) == Some(&guardian.to_string()) && arguments.contains("\0sweep\0")
     };
     let processes = fs::read_dir("/proc").unwrap().flatten();
-    let sweeper = processes.flat_map(|it| it.file_name().into_string()).find(is_sweeper);
+    let sweeper = processes
+        .flat_map(|it| it.file_name().into_string())
+        .find(is_sweeper);
     for process in [pid(&sweeper.unwrap()), guardian] {
         kill_process(process, Signal::KILL).unwrap();
     }
@@ -112,7 +116,10 @@ fn nothing_that_runs_has_a_descriptor_of_the_lock_folder() {
     project.graph("build t k").exits(0);
     let open = project.read("yard/open");
     assert_eq!(open.matches("yard/open").count(), 6, "{open}");
-    assert!(!open.contains("/locks") && !open.contains("socket:"), "{open}");
+    assert!(
+        !open.contains("/locks") && !open.contains("socket:"),
+        "{open}"
+    );
 }
 
 #[test]
@@ -133,7 +140,15 @@ fn an_interrupted_wait_leaves_the_queue() {
 fn what_reset_starts_lasts_as_long_as_the_hold() {
     let lab_kdl = r#"resource a { reset "sh" "-c" "exec 8> yard/alive; flock 8; sleep 600 &"; }"#;
     let project = lab(lab_kdl, "");
-    project.graph("resources hold a -- flock -n -E 7 yard/alive true").exits(7);
+    project
+        .graph("resources hold a -- flock -n -E 7 yard/alive true")
+        .exits(7);
     let mut afterwards = project.program("flock");
-    assert!(afterwards.args(["-n", "yard/alive", "true"]).status().unwrap().success());
+    assert!(
+        afterwards
+            .args(["-n", "yard/alive", "true"])
+            .status()
+            .unwrap()
+            .success()
+    );
 }

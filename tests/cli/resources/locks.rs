@@ -32,7 +32,9 @@ fn a_counted_resource_has_just_so_many_holders() {
     let third = project.ask_for("licence").until("waiting");
     first.exits(0);
     let _third = third.until("holding");
-    project.graph("resources hold licence --wait 0s -- true").exits(3);
+    project
+        .graph("resources hold licence --wait 0s -- true")
+        .exits(3);
 }
 
 #[test]
@@ -46,7 +48,10 @@ fn targets_that_need_two_boards_in_opposite_orders_take_turns() {
 #[test]
 fn more_actions_than_may_queue_at_once_all_get_their_turn() {
     let body = r#"sh "mkdir yard/taken; rmdir yard/taken""#;
-    let project = lab(TWO, &format!(r#"test t {{ each "in/*"; needs a; {body}; }}"#));
+    let project = lab(
+        TWO,
+        &format!(r#"test t {{ each "in/*"; needs a; {body}; }}"#),
+    );
     (0..24).for_each(|file| _ = project.write(format!("in/{file}"), ""));
     assert_eq!(project.graph("test --json").exits(0).executed(), 24);
 }
@@ -67,7 +72,11 @@ fn short_jobs_do_not_overtake_one_that_waits_for_two_boards() {
 fn waiters_are_served_in_order_and_a_dead_one_blocks_nobody() {
     let project = lab(TWO, "");
     let busy = project.flock("a");
-    let wait = |it| project.start(&format!("resources hold a -- sh -c 'echo {it} >> yard/order'"));
+    let wait = |it| {
+        project.start(&format!(
+            "resources hold a -- sh -c 'echo {it} >> yard/order'"
+        ))
+    };
     let mut waiters: Vec<_> = (0..6).map(|it| wait(it).until("waiting")).collect();
     for dead in [3, 0] {
         let mut dead = waiters.remove(dead);
@@ -90,7 +99,11 @@ fn a_waiting_target_names_the_holder_takes_no_job_slot_and_gives_up() {
     let project = lab(TWO, targets);
     let holder = project.ask_for("a").until("holding");
     let who = format!("pid {}) for ", holder.child.id());
-    project.graph("test hasty").exits(3).says("gave up after 50ms").says(&who);
+    project
+        .graph("test hasty")
+        .exits(3)
+        .says("gave up after 50ms")
+        .says(&who);
     let mut build = project.start("test -j1 -v patient other");
     while !(build.seen.contains("ran-2") && build.seen.contains(&who)) {
         build.next_line().unwrap();
@@ -124,7 +137,10 @@ fn a_cached_result_takes_no_resource() {
     project.graph("test always").exits(3);
     project.write("../lab.kdl", "");
     assert_eq!(project.build("image cached"), 0);
-    project.graph("test always").exits(3).says("this host has no resource `a`");
+    project
+        .graph("test always")
+        .exits(3)
+        .says("this host has no resource `a`");
 }
 
 #[test]
@@ -135,7 +151,11 @@ fn users_share_locks_queue_and_history_whatever_their_umask() {
     fs::set_permissions(&lock, Permissions::from_mode(0o444)).unwrap();
     let inode = fs::metadata(&lock).unwrap().ino();
     let mut private = project.program("sh");
-    private.args(["-c", "umask 077; exec \"$0\" resources hold a b -- cat", super::GRAPH]);
+    private.args([
+        "-c",
+        "umask 077; exec \"$0\" resources hold a b -- cat",
+        super::GRAPH,
+    ]);
     let first = Running::new(private).until("holding");
     let second = Running::new(project.as_another_user("resources hold a b -- cat"));
     let second = second.until(&format!("pid {})", first.child.id()));
@@ -143,7 +163,10 @@ fn users_share_locks_queue_and_history_whatever_their_umask() {
     first.exits(0);
     second.until("holding").exits(0);
     third.until("holding").exits(0);
-    assert_eq!(project.graph("resources --json").json()["resources"][0]["runs"], 3);
+    assert_eq!(
+        project.graph("resources --json").json()["resources"][0]["runs"],
+        3
+    );
     assert_eq!(fs::metadata(&lock).unwrap().ino(), inode);
 }
 
@@ -153,7 +176,10 @@ fn a_symlink_in_the_lock_folder_is_never_followed() {
     project.write("precious", "kept");
     symlink(project.path("absent"), project.lock_path("a.lock")).unwrap();
     symlink(project.path("precious"), project.lock_path("b.holder")).unwrap();
-    project.graph("resources hold a -- true").exits(3).says("a.lock: it is a symlink");
+    project
+        .graph("resources hold a -- true")
+        .exits(3)
+        .says("a.lock: it is a symlink");
     project.graph("resources hold b -- true").exits(0);
     assert!(!project.path("absent").exists());
     assert_eq!(project.read("precious"), "kept");
@@ -163,11 +189,21 @@ fn a_symlink_in_the_lock_folder_is_never_followed() {
 fn damaged_shared_files_do_no_harm() {
     let project = lab(TWO, "");
     project.graph("resources hold a -- true").exits(0);
-    for name in ["arrivals", "a.history", "a.held", "1.ticket", "1.bell", "draft"] {
+    for name in [
+        "arrivals",
+        "a.history",
+        "a.held",
+        "1.ticket",
+        "1.bell",
+        "draft",
+    ] {
         fs::write(project.lock_path("graph-v1").join(name), b"{\xff").unwrap();
     }
     project.graph("resources hold a --wait 0s -- true").exits(0);
-    assert_eq!(project.graph("resources --json").json()["resources"][0]["runs"], 1);
+    assert_eq!(
+        project.graph("resources --json").json()["resources"][0]["runs"],
+        1
+    );
 }
 
 fn three_that_need_a() -> String {
@@ -181,11 +217,14 @@ fn a_job_whose_hook_holds_the_board_goes_ahead_and_another_job_waits() {
     fs::write(project.lock_path("a.holder"), "77 runner one 4711 2\n").unwrap();
     let job = |attempt, arguments| {
         let mut command = project.command(arguments);
-        command.env("RUNNER_NAME", "runner one").env("GITHUB_RUN_ID", "4711");
+        command
+            .env("RUNNER_NAME", "runner one")
+            .env("GITHUB_RUN_ID", "4711");
         command.env("GITHUB_RUN_ATTEMPT", attempt);
         Running::new(command)
     };
-    let _other = job("3", "resources hold a -- true").until("held by the CI job `runner one 4711 2`");
+    let _other =
+        job("3", "resources hold a -- true").until("held by the CI job `runner one 4711 2`");
     job("2", "test -j3").exits(0);
     assert!(project.read("../locks/a.holder").starts_with("77 runner"));
 }
@@ -196,7 +235,11 @@ fn a_stale_holder_line_lends_nothing() {
     fs::write(project.lock_path("a.holder"), "77 r 1 1\n").unwrap();
     let job = || {
         let mut command = project.command("resources hold a -- cat");
-        command.envs([("RUNNER_NAME", "r"), ("GITHUB_RUN_ID", "1"), ("GITHUB_RUN_ATTEMPT", "1")]);
+        command.envs([
+            ("RUNNER_NAME", "r"),
+            ("GITHUB_RUN_ID", "1"),
+            ("GITHUB_RUN_ATTEMPT", "1"),
+        ]);
         Running::new(command)
     };
     let _first = job().until("holding");
@@ -206,10 +249,15 @@ fn a_stale_holder_line_lends_nothing() {
 
 #[test]
 fn inside_a_hold_targets_take_turns_and_go_before_those_who_wait_for_it() {
-    let targets = format!("{}\ntest other {{ needs b; sh \"true\"; }}", three_that_need_a());
+    let targets = format!(
+        "{}\ntest other {{ needs b; sh \"true\"; }}",
+        three_that_need_a()
+    );
     let project = lab(TWO, &targets);
     let script = format!("read go; {} test -j4", super::GRAPH);
-    let hold = project.start(&format!("resources hold a -- sh -c '{script}'")).until("holding");
+    let hold = project
+        .start(&format!("resources hold a -- sh -c '{script}'"))
+        .until("holding");
     let both = project.ask_for("a b").until("waiting");
     hold.exits(0);
     both.until("holding").exits(0);
@@ -218,7 +266,10 @@ fn inside_a_hold_targets_take_turns_and_go_before_those_who_wait_for_it() {
 #[test]
 fn a_hold_that_has_ended_lends_nothing() {
     let project = lab(TWO, "");
-    let lent = project.graph("resources hold a -- printenv GRAPH_HELD").exits(0).stdout;
+    let lent = project
+        .graph("resources hold a -- printenv GRAPH_HELD")
+        .exits(0)
+        .stdout;
     let _holder = project.ask_for("a").until("holding");
     let mut late = project.command("resources hold a --wait 0s -- true");
     late.env("GRAPH_HELD", lent.trim());

@@ -62,7 +62,11 @@ impl Project {
 
     /// `graph` as another user, or as this one where the tests may not change users.
     fn as_another_user(&self, arguments: &str) -> Command {
-        let may_change = Command::new("true").uid(NOBODY).current_dir(self.outside.path().parent().unwrap()).status().is_ok();
+        let may_change = Command::new("true")
+            .uid(NOBODY)
+            .current_dir(self.outside.path().parent().unwrap())
+            .status()
+            .is_ok();
         if !may_change {
             return self.command(arguments);
         }
@@ -75,7 +79,10 @@ impl Project {
         self.lock_path("");
         let mut command = self.program(copy.to_str().unwrap());
         command.args(shlex::split(arguments).unwrap());
-        command.uid(NOBODY).gid(NOBODY).env("TMPDIR", self.path("yard"));
+        command
+            .uid(NOBODY)
+            .gid(NOBODY)
+            .env("TMPDIR", self.path("yard"));
         command
     }
 }
@@ -100,11 +107,19 @@ impl Running {
     fn new(mut command: Command) -> Self {
         let (output, writer) = io::pipe().unwrap();
         command.stdout(writer.try_clone().unwrap()).stderr(writer);
-        let child = command.stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .unwrap();
         let (sender, lines) = channel();
         let mut read = BufReader::new(output).lines().map_while(Result::ok);
         std::thread::spawn(move || read.try_for_each(|line| sender.send(line)));
-        Self { child, lines, seen: String::new() }
+        Self {
+            child,
+            lines,
+            seen: String::new(),
+        }
     }
 
     #[track_caller]
@@ -141,7 +156,12 @@ impl Running {
     fn exits(mut self, code: i32) -> String {
         drop(self.child.stdin.take());
         while self.next_line().is_some() {}
-        assert_eq!(self.child.wait().unwrap().code(), Some(code), "{}", self.seen);
+        assert_eq!(
+            self.child.wait().unwrap().code(),
+            Some(code),
+            "{}",
+            self.seen
+        );
         std::mem::take(&mut self.seen)
     }
 }

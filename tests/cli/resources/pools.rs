@@ -13,12 +13,17 @@ const ARM: &str = r#"
 /// `//:t`, which writes the name of its board to the output `board`.
 fn with_need(need: &str) -> Project {
     let body = r#"outputs "board"; sh "printf %s {{dut.name}} > {{out}}/board""#;
-    lab(ARM, &format!("test t {{ needs \"arm\" as=\"dut\" {need}; {body}; }}"))
+    lab(
+        ARM,
+        &format!("test t {{ needs \"arm\" as=\"dut\" {need}; {body}; }}"),
+    )
 }
 
 fn folders(project: &Project) -> Vec<String> {
     let entries = fs::read_dir(project.path("graph-out/t")).unwrap().flatten();
-    let mut names: Vec<_> = entries.flat_map(|it| it.file_name().into_string()).collect();
+    let mut names: Vec<_> = entries
+        .flat_map(|it| it.file_name().into_string())
+        .collect();
     names.sort();
     names
 }
@@ -70,7 +75,10 @@ fn the_only_board_of_a_later_target_is_tried_last() {
 
 #[test]
 fn a_board_needs_the_attributes_that_the_target_uses() {
-    let project = lab(ARM, r#"test t { needs arm as=dut; sh "test {{dut.serial}} = 'tty 0'"; }"#);
+    let project = lab(
+        ARM,
+        r#"test t { needs arm as=dut; sh "test {{dut.serial}} = 'tty 0'"; }"#,
+    );
     (0..3).for_each(|_| _ = project.graph("test").exits(0));
 }
 
@@ -102,14 +110,30 @@ fn one_per_runs_once_for_each_version() {
 
 #[test]
 fn a_task_runs_on_each_board_in_turn() {
-    let project = lab(ARM, r#"task t { needs arm count=3; run "echo" "on" "{{arm.name}}"; }"#);
-    project.graph("run t").exits(0).says("on a\n").says("on b\n").says("on c\n");
+    let project = lab(
+        ARM,
+        r#"task t { needs arm count=3; run "echo" "on" "{{arm.name}}"; }"#,
+    );
+    project
+        .graph("run t")
+        .exits(0)
+        .says("on a\n")
+        .says("on b\n")
+        .says("on c\n");
 }
 
 #[test]
 fn a_failure_on_one_board_names_it_and_sets_nothing_aside() {
-    let project = lab(ARM, r#"test t { needs arm count=3; sh "test {{arm.name}} != b"; }"#);
-    (0..4).for_each(|_| _ = project.graph("test").exits(1).says("on b, it exited with 1"));
+    let project = lab(
+        ARM,
+        r#"test t { needs arm count=3; sh "test {{arm.name}} != b"; }"#,
+    );
+    (0..4).for_each(|_| {
+        _ = project
+            .graph("test")
+            .exits(1)
+            .says("on b, it exited with 1")
+    });
     let status = project.graph("resources --json").json();
     let [a, b] = [0, 1].map(|index| &status["resources"][index]);
     assert_eq!(b["set_aside"], false);
@@ -122,17 +146,31 @@ fn a_board_that_keeps_failing_to_reset_is_set_aside() {
         resource "broken" { pools "arm"; reset "sh" "-c" "echo no power; echo >> yard/tries; false"; }
         resource "good" { pools "arm"; }
     "#;
-    let project = lab(lab_kdl, r#"test t { needs arm; sh "test {{arm.name}} = good"; }"#);
+    let project = lab(
+        lab_kdl,
+        r#"test t { needs arm; sh "test {{arm.name}} = good"; }"#,
+    );
     let good = project.flock("good");
-    let build = project.start("test").until("broken is set aside").until("no power");
+    let build = project
+        .start("test")
+        .until("broken is set aside")
+        .until("no power");
     drop(good);
     build.exits(0);
     project.graph("test").exits(0);
-    project.graph("resources hold broken -- true").exits(3).says("graph resources enable broken");
-    project.graph("resources hold --as-is broken -- true").exits(0);
+    project
+        .graph("resources hold broken -- true")
+        .exits(3)
+        .says("graph resources enable broken");
+    project
+        .graph("resources hold --as-is broken -- true")
+        .exits(0);
     assert_eq!(project.read("yard/tries").len(), 3);
     project.graph("resources enable broken").exits(0);
-    project.graph("resources hold broken -- true").exits(3).says("no power");
+    project
+        .graph("resources hold broken -- true")
+        .exits(3)
+        .says("no power");
 }
 
 #[test]
@@ -142,8 +180,14 @@ fn a_reset_that_hangs_or_fails_once_is_tried_again() {
         resource "moody" { reset "sh" "-c" "! mkdir yard/once"; release "false"; }
     "#;
     let project = lab(lab_kdl, "");
-    project.graph("resources hold hangs -- true").exits(3).says("took over 20ms");
-    project.graph("resources hold moody -- true").exits(0).says("the `release` of moody exited with 1");
+    project
+        .graph("resources hold hangs -- true")
+        .exits(3)
+        .says("took over 20ms");
+    project
+        .graph("resources hold moody -- true")
+        .exits(0)
+        .says("the `release` of moody exited with 1");
 }
 
 #[test]

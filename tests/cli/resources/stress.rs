@@ -45,7 +45,9 @@ fn acquire(project: &Project, job: usize, other_user: bool, journal: &File) {
     };
     if job % 20 == 5 {
         // Killed in the queue, or at the moment that it gets its boards.
-        project.start(&format!("resources hold {} -- cat", wanted.join(" "))).next_line();
+        project
+            .start(&format!("resources hold {} -- cat", wanted.join(" ")))
+            .next_line();
     }
     let mut running = start();
     if running.next_line().unwrap().starts_with("waiting") {
@@ -69,10 +71,15 @@ fn acquire(project: &Project, job: usize, other_user: bool, journal: &File) {
 
 /// The most acquisitions of a board that one job wanted while it stood in the queue.
 fn most_ahead(journal: &[Vec<&str>]) -> usize {
-    let queued = journal.iter().enumerate().filter(|(_, line)| line[0] == "queued");
+    let queued = journal
+        .iter()
+        .enumerate()
+        .filter(|(_, line)| line[0] == "queued");
     let ahead = queued.filter_map(|(start, queued)| {
         let later = &journal[start..];
-        let end = later.iter().position(|line| line[..2] == ["got", queued[1]])?;
+        let end = later
+            .iter()
+            .position(|line| line[..2] == ["got", queued[1]])?;
         let is_wanted = |board: &&str| queued[2] == "any" || queued[2..].contains(board);
         let took_it = |line: &&Vec<&str>| line[0] == "got" && line[2..].iter().any(is_wanted);
         Some(later[..end].iter().filter(took_it).count())
@@ -84,13 +91,21 @@ fn most_ahead(journal: &[Vec<&str>]) -> usize {
 fn no_overlap_no_stuck_lock_and_nobody_starves() {
     let size = env::var("GRAPH_STRESS").unwrap_or_else(|_| "10x90".into());
     let (processes, acquisitions) = size.split_once('x').expect("PROCESSESxACQUISITIONS");
-    let [processes, acquisitions] = [processes, acquisitions].map(|it| it.parse::<usize>().unwrap());
-    let board = |name| format!("resource {name} {{ pools any; release rm -rf \"yard/{name}.on\"; }}\n");
+    let [processes, acquisitions] =
+        [processes, acquisitions].map(|it| it.parse::<usize>().unwrap());
+    let board =
+        |name| format!("resource {name} {{ pools any; release rm -rf \"yard/{name}.on\"; }}\n");
     let project = lab(&BOARDS.map(board).concat(), "");
     project.write_program("job", JOB);
-    BOARDS.iter().for_each(|name| _ = project.write(format!("yard/{name}.alive"), ""));
+    BOARDS
+        .iter()
+        .for_each(|name| _ = project.write(format!("yard/{name}.alive"), ""));
     let path = project.path("yard/journal");
-    let journal = File::options().create(true).append(true).open(&path).unwrap();
+    let journal = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .unwrap();
     fs::set_permissions(&path, Permissions::from_mode(0o666)).unwrap();
     Running::new(project.as_another_user("resources")).exits(0);
 
@@ -98,8 +113,14 @@ fn no_overlap_no_stuck_lock_and_nobody_starves() {
     thread::scope(|scope| {
         for process in 0..processes {
             let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let (jobs, project, journal) = (jobs.take_while(|&job| job < acquisitions), &project, &journal);
-            scope.spawn(move || jobs.for_each(|job| acquire(project, job, process % 2 == 1, journal)));
+            let (jobs, project, journal) = (
+                jobs.take_while(|&job| job < acquisitions),
+                &project,
+                &journal,
+            );
+            scope.spawn(move || {
+                jobs.for_each(|job| acquire(project, job, process % 2 == 1, journal))
+            });
         }
     });
 
@@ -107,8 +128,15 @@ fn no_overlap_no_stuck_lock_and_nobody_starves() {
     let text = project.read("yard/journal");
     let lines: Vec<Vec<&str>> = text.lines().map(|line| line.split(' ').collect()).collect();
     let count = |word| lines.iter().filter(|line| line[0] == word).count();
-    assert_eq!((count("got"), count("overlap")), (acquisitions, 0), "{text}");
+    assert_eq!(
+        (count("got"), count("overlap")),
+        (acquisitions, 0),
+        "{text}"
+    );
     let ahead = most_ahead(&lines);
     println!("{acquisitions} acquisitions; at most {ahead} went ahead of one waiter");
-    assert!(ahead < processes + COURTESY, "{ahead} went ahead of one waiter");
+    assert!(
+        ahead < processes + COURTESY,
+        "{ahead} went ahead of one waiter"
+    );
 }

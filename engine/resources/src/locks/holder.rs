@@ -130,7 +130,7 @@ impl LockFolder {
 
 /// Another user's text, which must not steer this user's terminal.
 pub(super) fn printable(text: &str) -> String {
- text.replace(char::is_control, "?")
+    text.replace(char::is_control, "?")
 }
 
 fn held(seat: &str) -> String {

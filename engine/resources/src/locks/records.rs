@@ -18,8 +18,8 @@ impl LockFolder {
 
     fn record(&self, name: &str) -> Record {
         let mut record: Record = self.state.read(&file(name)).unwrap_or_default();
-record.disabled = record.disabled.as_deref().map(printable);
-record
+        record.disabled = record.disabled.as_deref().map(printable);
+        record
     }
 
     /// Changes a record without losing another writer's change.
