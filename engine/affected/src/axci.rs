@@ -7,6 +7,17 @@ use graph_plan::{CrateFolder, PlanError, test_of};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 
+const KEYS: [&str; 8] = [
+    "non_code",
+    "run_all_patterns",
+    "run_all_exclude_patterns",
+    "run_all_crates",
+    "selection_rules",
+    "crate_rules",
+    "crate_path_rules",
+    "target_order",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Rules {
@@ -79,12 +90,17 @@ impl Rules {
             text.find(&format!("\"{word}\""))
                 .map_or_else(|| at(0, 0), |start| at(start, word.len() + 2))
         };
-        if let Some(key) = rules.others.keys().find(|key| !key.starts_with('_')) {
-            return Err(
+        // Other tools may keep keys of their own here, but a misspelt one would lose its rules.
+        let mut misspelt = rules
+            .others
+            .keys()
+            .filter(|key| !key.starts_with('_'))
+            .map(|key| {
                 Diagnostic::new(format!("rules have no key `{key}`"), &place(key))
-                    .help("a comment's key begins with `_`")
-                    .into(),
-            );
+                    .suggest(key, KEYS)
+            });
+        if let Some(mistake) = misspelt.find(|mistake| mistake.help.is_some()) {
+            return Err(mistake.into());
         }
         if rules.target_order.is_empty() {
             return Err(Diagnostic::new(

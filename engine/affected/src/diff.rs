@@ -52,6 +52,15 @@ impl Diff {
             &|| repository.list(&["--stage"]),
         ];
         let answers = PlanError::collect(parallel::map(&questions, 1, |ask| ask()))?;
+        let mut known = answers[1..]
+            .iter()
+            .flat_map(|list| list.split_terminator(['\0', '\t']));
+        if !known.any(|place| beneath(&repository.prefix, place).is_some()) {
+            return Err(PlanError::Surroundings(format!(
+                "the repository in {} ignores this workspace, so git cannot tell what changed in it",
+                repository.top
+            )));
+        }
         let mut diff = Self {
             repository,
             base,

@@ -14,32 +14,35 @@ const DATA_FOLDERS: [&str; 6] = [
     "templates",
 ];
 
+const NOTICES: [&str; 8] = [
+    "README",
+    "LICENSE",
+    "LICENCE",
+    "COPYING",
+    "COPYRIGHT",
+    "CHANGELOG",
+    "NOTICE",
+    "AUTHORS",
+];
+
 /// How many symbolic links to folders one path may go through, so that a loop ends.
 const MOST_LINKS: usize = 2;
 
 /// Whether a file is only there to be read by people, unless a source includes it.
 pub fn is_documentation(file: &str) -> bool {
-    let name = path::name(file).to_ascii_lowercase();
-    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    let is_notice = [
-        "readme",
-        "license",
-        "licence",
-        "copying",
-        "changelog",
-        "notice",
-        "authors",
-    ]
-    .iter()
-    .any(|notice| stem.split(['-', '_', '.']).next() == Some(notice));
-    match extension {
-        "md" | "markdown" | "rst" | "adoc" => is_notice || !is_in(file, &DATA_FOLDERS),
-        "" | "txt" | "mit" | "apache" | "apache2" if is_notice => !is_in(file, &DATA_FOLDERS),
+    let name = path::name(file);
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+    let is_notice =
+        (stem.split(['-', '_', '.']).next()).is_some_and(|word| NOTICES.contains(&word));
+    let is_prose = match extension.to_ascii_lowercase().as_str() {
+        "md" | "markdown" | "rst" | "adoc" => true,
+        "" | "txt" | "mit" | "apache" | "apache2" if is_notice => true,
         "txt" | "png" | "jpg" | "jpeg" | "gif" | "svg" | "webp" | "pdf" => {
-            is_in(file, &["doc", "docs"]) && !is_in(file, &DATA_FOLDERS)
+            is_in(file, &["doc", "docs"])
         }
         _ => false,
-    }
+    };
+    is_prose && (name == "README.md" || !is_in(file, &DATA_FOLDERS))
 }
 
 fn is_in(file: &str, folders: &[&str]) -> bool {

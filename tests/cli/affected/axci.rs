@@ -8,6 +8,7 @@ const ALL: &str = "sim arm riscv";
 fn with_rules() -> Repo {
     let rules = json!({
         "_comment": "any key that begins so",
+        "version": 2,
         "non_code": {"dirs": ["manual/"], "exts": [".md"], "files": ["NOTES"]},
         "run_all_patterns": ["boot/*"],
         "run_all_exclude_patterns": ["boot/arch/*"],

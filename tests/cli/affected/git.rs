@@ -35,6 +35,11 @@ fn a_missing_base_is_an_error_that_says_how_to_fetch_it() {
     repo.graph("-C ../shallow affected --since main")
         .exits(2)
         .says("origin/main");
+    repo.write(".gitignore", "aside")
+        .write("aside/graph.kdl", "");
+    repo.affected("-C aside")
+        .exits(3)
+        .says("ignores this workspace");
     fs::remove_dir_all(repo.path(".git")).unwrap();
     repo.affected("").exits(3).says("git");
 }
