@@ -14,3 +14,4 @@ pub mod github;
 mod rules;
 
 pub use affected::{Affected, Reason};
+pub use rules::check_rules;

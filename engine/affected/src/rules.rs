@@ -76,6 +76,21 @@ impl Rules {
     }
 }
 
+/// Finds the mistakes in the `affected` block without asking git anything.
+pub fn check_rules(workspace: &Workspace<'_>) -> Result<(), PlanError> {
+    let declared = workspace.declared_settings()?.affected;
+    let lists = declared.rules.iter().map(|rule| &rule.paths);
+    let globs = lists.chain([&declared.ignore, &declared.all_on]).flatten();
+    let globs = globs.map(|glob| Ok(Paths::new(std::slice::from_ref(glob)).map(drop)?));
+    let selected = declared.rules.iter().flat_map(|rule| &rule.select);
+    let selected = selected.map(|pattern| labels(workspace, pattern).map(drop));
+    let stand_ins: Vec<Target> = (declared.rules.iter().enumerate())
+        .map(|(position, rule)| stand_in(position, rule.crates.clone()))
+        .collect();
+    let crates = workspace.sources_by_crate(&stand_ins).into_iter();
+    PlanError::collect(globs.chain(selected).chain(crates.map(|it| it.map(drop)))).map(drop)
+}
+
 fn stand_in(position: usize, crates: Vec<CrateUse>) -> Target {
     Target {
         // No target file can have this package.
@@ -98,13 +113,6 @@ fn labels(
     workspace: &Workspace<'_>,
     pattern: &Spanned<graph_kdl::Pattern>,
 ) -> Result<Vec<String>, PlanError> {
-    let place = |mistake: Diagnostic| match mistake.span.file {
-        Some(_) => mistake,
-        None => Diagnostic {
-            span: pattern.span.clone(),
-            ..mistake
-        },
-    };
     match workspace.plan(&Selection {
         patterns: vec![pattern.value.clone()],
         ..Selection::default()
@@ -116,9 +124,6 @@ fn labels(
             .filter(|(_, wanted)| *wanted)
             .map(|(head, _)| head.label.to_owned())
             .collect()),
-        Err(PlanError::Invalid(mistakes)) => Err(PlanError::Invalid(
-            mistakes.into_iter().map(place).collect(),
-        )),
-        Err(error) => Err(error),
+        Err(error) => Err(error.placed(&pattern.span)),
     }
 }

@@ -1,6 +1,6 @@
 //! Why there is no plan.
 
-use graph_kdl::Diagnostic;
+use graph_kdl::{Diagnostic, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
@@ -25,6 +25,16 @@ impl From<Vec<Diagnostic>> for PlanError {
 }
 
 impl PlanError {
+    /// With each mistake that has no place put at `span`.
+    #[must_use]
+    pub fn placed(mut self, span: &Span) -> Self {
+        if let Self::Invalid(mistakes) = &mut self {
+            let unplaced = mistakes.iter_mut().filter(|it| it.span.file.is_none());
+            unplaced.for_each(|mistake| mistake.span = span.clone());
+        }
+        self
+    }
+
     /// Every value, or else every mistake, each once.
     pub fn collect<T>(results: impl IntoIterator<Item = Result<T, Self>>) -> Result<Vec<T>, Self> {
         let results = results.into_iter();

@@ -3,7 +3,7 @@
 use crate::body::{files_read, per_file_inputs, programs, source_inputs};
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, beneath, join, normalize, split};
-use crate::{CrateFolder, EntryKind, Glob, GlobList, PlanError, crates, walk};
+use crate::{CrateFolder, EntryKind, Glob, GlobList, PlanError, crates, refuse_clashes, walk};
 use graph_cache::{Digest, FileKind};
 use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target};
 use serde::{Deserialize, Serialize};
@@ -102,6 +102,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
         mistakes: Vec::new(),
     };
     search.declared();
+    search.check_output_globs();
     let reached = crates::inputs(db, recipe, &search.excludes)?;
     for path in reached.files {
         search.add(path, IMPLIED);
@@ -156,7 +157,10 @@ impl Search<'_> {
                     ..NO_USE
                 },
             );
-            each = Some(self.files.keys().cloned().collect::<Vec<_>>());
+            let files: Vec<String> = self.files.keys().cloned().collect();
+            let clash = refuse_clashes(self.recipe, &files).err();
+            self.mistakes.extend(clash.map(PlanError::from));
+            each = Some(files);
         }
         for text in source_inputs(self.recipe).filter(|text| text.holes().is_empty()) {
             for pattern in text.words(&|_| Vec::new()) {
@@ -182,6 +186,27 @@ impl Search<'_> {
                     |hole: &Hole| vec![if *hole == Hole::Stem { "*" } else { "**" }.to_owned()];
                 self.glob(&text.string(&anything), &text.span, NO_USE);
             }
+        }
+    }
+
+    /// They are matched only once the outputs exist, which is too late to find that one is wrong.
+    fn check_output_globs(&mut self) {
+        let listed = self.recipe.inputs.iter().map(|input| &input.files);
+        let listed = listed
+            .chain(&self.recipe.each)
+            .filter_map(|files| match files {
+                Files::Outputs { label, glob } => Some((glob.as_ref()?, &label.span)),
+                Files::Sources(_) => None,
+            });
+        let in_holes = self.recipe.texts().into_iter().flat_map(|text| {
+            text.holes().into_iter().filter_map(|hole| match hole {
+                Hole::Output { glob, .. } => Some((glob.as_ref()?, &text.span)),
+                _ => None,
+            })
+        });
+        for (glob, span) in listed.chain(in_holes) {
+            let mistake = Glob::new(&Glob::for_file(glob, "file"), span).err();
+            self.mistakes.extend(mistake.map(PlanError::from));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::gateway::{Db, Key};
 use crate::layout::join;
-use crate::{EntryKind, Glob, PlanError};
+use crate::{EntryKind, Glob, PlanError, Planner};
 use graph_kdl::{Diagnostic, Span};
 
 /// The files and symlinks that a valid glob matches, or that lie beneath a literal folder.
@@ -33,4 +33,12 @@ pub(crate) fn matching<'db>(db: &'db dyn Db, pattern: Key<'db>) -> Result<Vec<St
     }
     found.sort_unstable();
     Ok(found)
+}
+
+impl Planner {
+    /// The files that a glob matches, less those that git ignores.
+    pub fn matching(&self, glob: &str) -> Result<Vec<String>, PlanError> {
+        let db = self.database();
+        matching(&db, Key::new(&db, glob)).clone()
+    }
 }

@@ -158,24 +158,12 @@ impl<'a> Workspace<'a> {
 
     /// The packages that have a target file, from `prefix` down, in order.
     pub fn declared_packages(&self, prefix: &str) -> Result<Vec<String>, PlanError> {
-        let has_file = self.tree().kind(&crate::layout::package_file(prefix)) == FileKind::File;
-        let mut packages = Vec::from_iter(has_file.then(|| prefix.to_owned()));
-        let mut folders = vec![prefix.to_owned()];
-        while let Some(folder) = folders.pop() {
-            let path = join(TARGETS, &folder);
-            let unreadable =
-                |error| PlanError::Surroundings(format!("cannot read `{path}`: {error}"));
-            for entry in self.tree().entries(&path).map_err(unreadable)? {
-                match (entry.kind, entry.name.strip_suffix(".kdl")) {
-                    _ if entry.name.starts_with('.') => {}
-                    (EntryKind::Folder, _) => folders.push(join(&folder, &entry.name)),
-                    (_, Some(name)) => packages.push(join(&folder, name)),
-                    _ => {}
-                }
-            }
-        }
-        packages.sort_unstable();
-        Ok(packages)
+        declared_packages(self.tree(), prefix)
+    }
+
+    /// The files that a glob matches, less those that git ignores.
+    pub fn matching(&self, glob: &str) -> Result<Vec<String>, PlanError> {
+        self.planner.matching(glob)
     }
 
     pub(crate) fn packages(&self, names: &[&str]) -> Result<Vec<LoadedPackage<'a>>, PlanError> {
@@ -230,4 +218,25 @@ impl<'a> Workspace<'a> {
             self.ledger.lend(value)
         }
     }
+}
+
+/// As [`Workspace::declared_packages`], for a workspace whose settings may be wrong.
+pub fn declared_packages(tree: &dyn Tree, prefix: &str) -> Result<Vec<String>, PlanError> {
+    let has_file = tree.kind(&crate::layout::package_file(prefix)) == FileKind::File;
+    let mut packages = Vec::from_iter(has_file.then(|| prefix.to_owned()));
+    let mut folders = vec![prefix.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let path = join(TARGETS, &folder);
+        let unreadable = |error| PlanError::Surroundings(format!("cannot read `{path}`: {error}"));
+        for entry in tree.entries(&path).map_err(unreadable)? {
+            match (entry.kind, entry.name.strip_suffix(".kdl")) {
+                _ if entry.name.starts_with('.') => {}
+                (EntryKind::Folder, _) => folders.push(join(&folder, &entry.name)),
+                (_, Some(name)) => packages.push(join(&folder, name)),
+                _ => {}
+            }
+        }
+    }
+    packages.sort_unstable();
+    Ok(packages)
 }

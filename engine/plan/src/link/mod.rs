@@ -1,7 +1,10 @@
 //! Loads the packages that a request reaches, and joins their targets into a graph.
 
+mod check;
 mod mistakes;
 mod order;
+
+pub use check::Checked;
 
 use crate::layout::{beneath, split_label};
 use crate::plan::Edges;

@@ -1,0 +1,99 @@
+//! Plans a whole workspace, going on past each mistake to find the next.
+
+use super::Linker;
+use crate::body::source_inputs;
+use crate::layout::split_label;
+use crate::{Glob, PlanError, Sources, Workspace, crates};
+use graph_kdl::{Diagnostic, Files, Hole, Pattern, Recipe, Target, Text};
+
+#[derive(Default)]
+pub struct Checked {
+    /// Those of the files that could be read, with their places.
+    pub targets: Vec<Target>,
+    pub errors: Vec<PlanError>,
+    /// What is allowed, but seldom meant.
+    pub doubts: Vec<Diagnostic>,
+}
+
+impl Workspace<'_> {
+    pub fn check(&self) -> Checked {
+        let mut checked = Checked::default();
+        let stop = self.check_into(&mut checked).err();
+        checked.errors.extend(stop);
+        checked
+    }
+
+    fn check_into(&self, checked: &mut Checked) -> Result<(), PlanError> {
+        let mut names = self.declared_packages("")?;
+        match crates::implicit_packages(self) {
+            Ok(implicit) => names.extend(implicit),
+            Err(error) => checked.errors.push(error),
+        }
+        let mut linker = Linker::new(self)?;
+        let mut broken = Vec::new();
+        if linker.load(names.iter().map(String::as_str)).is_err() {
+            for name in names.iter().map(String::as_str) {
+                if let Err(error) = self.packages(&[name]) {
+                    checked.errors.push(error);
+                    linker.packages.insert(name.to_owned(), Some(0..0));
+                    broken.push(name);
+                }
+            }
+            linker.load(names.iter().map(String::as_str))?;
+        }
+        // Nobody knows what a broken file declares, so no mention of it is wrong yet.
+        for head in &mut linker.heads {
+            head.mentions
+                .retain(|mention| !broken.contains(&split_label(mention).0));
+        }
+        for pattern in self.declared_settings()?.default {
+            if !matches!(&pattern.value, Pattern::Exact(label) if broken.contains(&&*label.package))
+            {
+                let mistake = linker.find(&pattern.value)?.err().map(PlanError::from);
+                checked
+                    .errors
+                    .extend(mistake.map(|it| it.placed(&pattern.span)));
+            }
+        }
+        let declared = linker.heads.iter().map(|head| self.declared(head.label));
+        checked.targets = PlanError::collect(declared)?;
+        let all = (0..linker.heads.len()).collect();
+        checked.errors.extend(linker.link(all).err());
+        for (target, sources) in checked
+            .targets
+            .iter()
+            .zip(self.sources_by_crate(&checked.targets))
+        {
+            match sources {
+                Ok(sources) => checked.doubts.extend(idle_globs(&target.recipe, &sources)),
+                Err(error) => checked.errors.push(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The globs over sources that give no file.
+fn idle_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = Diagnostic> {
+    let each = recipe.each.iter().filter_map(|each| match each {
+        Files::Sources(text) => Some(text),
+        Files::Outputs { .. } => None,
+    });
+    let plain = source_inputs(recipe)
+        .chain(each)
+        .filter(|text| text.holes().is_empty());
+    let patterns = plain.flat_map(|text: &Text| {
+        let words = text.words(&|_: &Hole| Vec::new());
+        words.into_iter().map(move |word| (word, &text.span))
+    });
+    patterns.filter_map(|(pattern, span)| {
+        let glob = Glob::new(&pattern, span)
+            .ok()
+            .filter(|it| !it.is_literal())?;
+        let is_idle = !sources.files.iter().any(|file| glob.matches(&file.path));
+        is_idle.then(|| {
+            Diagnostic::new(format!("`{pattern}` matches no file"), span)
+                .help("paths are relative to the root, and wildcards pass over what git ignores")
+        })
+    })
+}

@@ -1,0 +1,174 @@
+//! Works out the sets of targets in an expression.
+
+use crate::answer::Members;
+use crate::expression::{Chain, Root, Targets};
+use crate::walk::{self, Set};
+use crate::{Answer, Query};
+use graph_affected::Affected;
+use graph_kdl::resources::Lab;
+use graph_kdl::{Overrides, Pattern, Spanned};
+use graph_plan::{Head, NodeId, Plan, PlanError, Purpose, Selection, Workspace};
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
+use std::path::Path;
+
+/// What a query needs to know beside the workspace.
+pub struct Surroundings<'s> {
+    /// The root's absolute path.
+    pub root: &'s Path,
+    /// The absolute path of the folder that the user is in.
+    pub here: &'s Path,
+    pub overrides: &'s Overrides,
+    /// Asked only for `needs(…)`.
+    pub lab: &'s dyn Fn() -> Result<Lab, PlanError>,
+}
+
+pub(crate) struct Evaluator<'e, 'a> {
+    pub workspace: &'e Workspace<'a>,
+    pub surroundings: &'e Surroundings<'e>,
+    pub plan: &'e Plan<'a>,
+    /// Whether the plan is of every target.
+    is_whole: bool,
+    positions: OnceCell<FxHashMap<&'a str, NodeId>>,
+}
+
+impl Query {
+    pub fn answer<'a>(
+        &self,
+        workspace: &Workspace<'a>,
+        surroundings: &Surroundings<'_>,
+    ) -> Result<Answer<'a>, PlanError> {
+        let universe = self.universe();
+        let plan = inspect(workspace, &universe)?;
+        let evaluator = Evaluator {
+            workspace,
+            surroundings,
+            plan: &plan,
+            is_whole: universe.iter().any(|it| is_everything(&it.value)),
+            positions: OnceCell::new(),
+        };
+        let members = match &self.0 {
+            Root::Files(chain) => Members::Files(evaluator.files(chain)?),
+            Root::Targets(chain) => {
+                let mut nodes: Vec<NodeId> = walk::members(&evaluator.targets(chain)?).collect();
+                match chain[..] {
+                    [(_, Targets::Path(..))] => nodes.reverse(),
+                    _ => nodes.sort_by_key(|&node| plan[node].label),
+                }
+                Members::Targets(nodes)
+            }
+        };
+        Ok(Answer { plan, members })
+    }
+}
+
+fn is_everything(pattern: &Pattern) -> bool {
+    matches!(pattern, Pattern::Beneath(above) if above.is_empty())
+}
+
+/// Plans some patterns. A mistake in one of them points at it.
+fn inspect<'a>(
+    workspace: &Workspace<'a>,
+    patterns: &[Spanned<Pattern>],
+) -> Result<Plan<'a>, PlanError> {
+    let selection = Selection {
+        patterns: patterns.iter().map(|it| it.value.clone()).collect(),
+        purpose: Purpose::Inspect,
+        ..Selection::default()
+    };
+    workspace.plan(&selection).map_err(|error| match patterns {
+        [only] => error.placed(&only.span),
+        _ => {
+            let each = patterns
+                .chunks(1)
+                .map(|one| inspect(workspace, one).map(drop));
+            PlanError::collect(each).err().unwrap_or(error)
+        }
+    })
+}
+
+impl<'a> Evaluator<'_, 'a> {
+    pub(crate) fn targets(&self, chain: &Chain<Targets>) -> Result<Set, PlanError> {
+        let mut set = self.select(|_| false);
+        for (operator, term) in chain {
+            for (left, right) in set.iter_mut().zip(self.term(term)?) {
+                *left = operator.keeps(*left, right);
+            }
+        }
+        Ok(set)
+    }
+
+    fn term(&self, term: &Targets) -> Result<Set, PlanError> {
+        let plan = self.plan;
+        match term {
+            Targets::Pattern(pattern) => self.pattern(pattern),
+            Targets::Nested(inner) => self.targets(inner),
+            Targets::Reach(direction, from, depth) => {
+                Ok(walk::reach(plan, &self.targets(from)?, *direction, *depth))
+            }
+            Targets::Path(from, to) => {
+                Ok(walk::path(plan, &self.targets(from)?, &self.targets(to)?))
+            }
+            Targets::Kind(kind, within) => self.filter(within, |head| head.kind == *kind),
+            Targets::Tag(tag, within) => self.filter(within, |head| head.tags.contains(&&**tag)),
+            Targets::Needs(name) => self.needs(name),
+            Targets::Owners(files) => self.owners(&self.files(files)?),
+            Targets::Affected(since) => {
+                let affected = Affected::since(&since.value, self.surroundings.overrides.clone())
+                    .map_err(|error| error.placed(&since.span))?;
+                let mut set = self.select(|_| false);
+                affected
+                    .among(plan)?
+                    .into_iter()
+                    .for_each(|node| set[node] = true);
+                Ok(set)
+            }
+        }
+    }
+
+    fn pattern(&self, pattern: &Spanned<Pattern>) -> Result<Set, PlanError> {
+        if self.is_whole && is_everything(&pattern.value) {
+            return Ok(self.select(|_| true));
+        }
+        let positions = self.positions.get_or_init(|| {
+            let labels = self.plan.heads().iter().map(|head| head.label);
+            labels.zip(0..).collect()
+        });
+        let mut set = self.select(|_| false);
+        if let Some(&node) = positions.get(&*pattern.value.to_string()) {
+            set[node] = true;
+            return Ok(set);
+        }
+        let found = inspect(self.workspace, std::slice::from_ref(pattern))?;
+        let labels = found.requested.iter().map(|&node| found[node].label);
+        labels
+            .filter_map(|label| positions.get(label))
+            .for_each(|&node| set[node] = true);
+        Ok(set)
+    }
+
+    /// The targets that ask for it by name, or for a pool that it is in.
+    fn needs(&self, name: &str) -> Result<Set, PlanError> {
+        let lab = (self.surroundings.lab)()?;
+        let pools = lab.resource(name).map_or(&[][..], |board| &board.pools);
+        Ok(self.select(|head| {
+            let needs = head.target().recipe.needs;
+            (needs.iter()).any(|need| need.name.value == name || pools.contains(&need.name.value))
+        }))
+    }
+
+    fn filter(
+        &self,
+        within: &Chain<Targets>,
+        keeps: impl Fn(&Head<'a>) -> bool,
+    ) -> Result<Set, PlanError> {
+        let heads = self.targets(within)?.into_iter().zip(self.plan.heads());
+        Ok(heads
+            .map(|(is_within, head)| is_within && keeps(head))
+            .collect())
+    }
+
+    fn select(&self, takes: impl Fn(&Head<'a>) -> bool) -> Set {
+        self.plan.heads().iter().map(takes).collect()
+    }
+}

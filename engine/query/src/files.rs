@@ -1,0 +1,101 @@
+//! Works out the sets of files in an expression, and goes between files and targets.
+
+use crate::evaluate::Evaluator;
+use crate::expression::{Chain, Files};
+use crate::walk::{self, Set};
+use graph_cache::FileKind;
+use graph_kdl::{Diagnostic, Kind, Spanned};
+use graph_plan::layout::{OUT, ancestors, beneath, join, normalize, out_folder, split};
+use graph_plan::{Glob, NodeId, PlanError, Sources};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+pub(crate) type Paths = BTreeSet<String>;
+
+impl Evaluator<'_, '_> {
+    pub(crate) fn files(&self, chain: &Chain<Files>) -> Result<Paths, PlanError> {
+        let mut paths = Paths::new();
+        for (operator, term) in chain {
+            let mut right = match term {
+                Files::Glob(glob) => self.matching(glob)?,
+                Files::Nested(inner) => self.files(inner)?,
+                Files::Inputs(targets) => self.inputs(&self.targets(targets)?)?,
+            };
+            paths.retain(|path| operator.keeps(true, right.remove(path)));
+            paths.extend(right.into_iter().filter(|_| operator.keeps(false, true)));
+        }
+        Ok(paths)
+    }
+
+    /// The targets that read one of these files, or in whose output folder one lies.
+    pub(crate) fn owners(&self, paths: &Paths) -> Result<Set, PlanError> {
+        let folders: BTreeSet<&str> = (paths.iter())
+            .flat_map(|path| ancestors(path).chain([&**path]))
+            .collect();
+        let heads = self.plan.heads().iter().zip(self.sources(self.plan.ids())?);
+        Ok(heads
+            .map(|(head, sources)| {
+                files_in(&sources).any(|path| paths.contains(path))
+                    || head.has_outputs && folders.contains(&*out_folder(head.label))
+            })
+            .collect())
+    }
+
+    /// A group stands for its members.
+    fn inputs(&self, targets: &Set) -> Result<Paths, PlanError> {
+        let is_group = |node| self.plan[node].kind == Kind::Group;
+        let members = self.plan.reach(walk::members(targets), is_group);
+        let sources = self.sources(walk::members(&members))?;
+        let paths: BTreeSet<&String> = sources.iter().flat_map(files_in).collect();
+        Ok(paths.into_iter().cloned().collect())
+    }
+
+    fn sources(&self, nodes: impl Iterator<Item = NodeId>) -> Result<Vec<Sources>, PlanError> {
+        let targets: Vec<_> = nodes.map(|node| self.plan[node].target()).collect();
+        PlanError::collect(self.workspace.sources_by_crate(&targets))
+    }
+
+    /// A path is taken from the user's folder, and failing that from the root, as answers give it.
+    fn matching(&self, glob: &Spanned<String>) -> Result<Paths, PlanError> {
+        let from_root = |path: &Path| {
+            let inside = path.strip_prefix(self.surroundings.root).unwrap_or(path);
+            inside.to_string_lossy().into_owned()
+        };
+        let written = from_root(Path::new(&glob.value));
+        let here = match glob.value.starts_with('/') {
+            true => String::new(),
+            false => from_root(self.surroundings.here),
+        };
+        for folder in [&*here, ""] {
+            let path = normalize(&join(folder, &written));
+            let pattern = join(&Glob::escape(folder), &written);
+            let found = match self.workspace.tree().kind(&path) {
+                FileKind::File => vec![path],
+                // Git ignores outputs, so wildcards would pass over them.
+                _ if beneath(OUT, &path).is_some() => vec![path],
+                FileKind::Folder => self.workspace.matching(&join(&Glob::escape(&path), "**"))?,
+                _ if Glob::new(&pattern, &glob.span)?.is_literal() => continue,
+                _ => self.workspace.matching(&pattern)?,
+            };
+            if !found.is_empty() {
+                return Ok(found.into_iter().collect());
+            }
+        }
+        let path = normalize(&join(&here, &written));
+        let (folder, name) = split(&path);
+        let beside = self.workspace.tree().entries(folder).unwrap_or_default();
+        let message = format!("no file matches `{}`", glob.value);
+        Err(Diagnostic::new(message, &glob.span)
+            .help("a path is relative to the current folder or to the workspace's root")
+            .suggest(name, beside.iter().map(|entry| &entry.name))
+            .into())
+    }
+}
+
+/// Other members' manifests are readable too, but only because Cargo insists on opening them.
+fn files_in(sources: &Sources) -> impl Iterator<Item = &String> {
+    let of_crates = sources.crates.iter().flat_map(|own| &*own.files);
+    let by_meaning = (sources.readable.iter()).filter(|path| split(path).1 != "Cargo.toml");
+    let files = sources.files.iter().map(|source| &source.path);
+    files.chain(of_crates).chain(by_meaning)
+}
