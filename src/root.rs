@@ -5,9 +5,9 @@ use graph_cache::store::Store;
 use graph_kdl::{Overrides, Pattern};
 use graph_plan::layout::ROOT_FILE;
 use graph_plan::{Disk, Planner};
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fs};
 
 /// Follows `-C`, and pins the paths in the environment that are relative to where the user is.
 pub(crate) fn start_in(folder: Option<&Path>) -> Result<(), Failure> {
@@ -51,21 +51,15 @@ pub(crate) fn enter() -> Result<PathBuf, Failure> {
 }
 
 fn cargo_workspace(here: &Path) -> Option<&Path> {
-    let manifests = || {
-        here.ancestors().filter_map(|folder| {
-            Some((folder, fs::read_to_string(folder.join("Cargo.toml")).ok()?))
-        })
-    };
-    let is_workspace = |(_, text): &(&Path, String)| {
-        text.lines().any(|line| {
-            line.trim_start_matches([' ', '\u{feff}'])
-                .starts_with("[workspace")
-        })
-    };
-    manifests()
-        .find(is_workspace)
-        .or_else(|| manifests().next())
-        .map(|(folder, _)| folder)
+    let manifest = |folder: &Path| folder.join("Cargo.toml");
+    let nearest = here.ancestors().find(|folder| manifest(folder).is_file())?;
+    let disk = graph_crates::Disk(PathBuf::new());
+    let root = graph_crates::workspace_manifest(&disk, &manifest(nearest).to_string_lossy());
+    // A broken manifest is reported by the planner, with its place.
+    let root = root.unwrap_or_else(|error| error.file);
+    here.ancestors()
+        .find(|folder| manifest(folder) == Path::new(&root))
+        .or(Some(nearest))
 }
 
 /// Splits `PATTERN… NAME=value…`, and gives a planner for the working tree with those variables.

@@ -110,6 +110,18 @@ impl Workspace {
         (0..self.crates.len()).filter(|&index| self.crates[index].member)
     }
 
+    /// The crate in `folder`.
+    pub fn in_folder(&self, folder: &str) -> Option<usize> {
+        self.crates
+            .binary_search_by(|own| own.folder.as_str().cmp(folder))
+            .ok()
+    }
+
+    /// The innermost crate whose folder holds `file`.
+    pub fn owner(&self, file: &str) -> Option<usize> {
+        path::ancestors(path::parent(file)).find_map(|folder| self.in_folder(folder))
+    }
+
     /// What Cargo builds when it is given `manifest` and no package.
     pub fn default_members(&self, manifest: &str) -> Vec<usize> {
         match self.crates.iter().position(|own| own.manifest == manifest) {

@@ -103,7 +103,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
     };
     search.declared();
     search.check_output_globs();
-    let reached = crates::inputs(db, recipe, &search.excludes)?;
+    let reached = crates::inputs(db, recipe, &search.excludes, search.files.keys())?;
     for path in reached.files {
         search.add(path, IMPLIED);
     }

@@ -334,3 +334,33 @@ fn a_second_workspace_has_its_own_graph() {
         .says("graph.kdl:2:")
         .says("did you mean `kernel`");
 }
+
+#[test]
+fn what_may_start_cargo_again_rests_on_the_other_crates_packages() {
+    let repo = with_registry_packages();
+    let kdl = r#"
+        test "plain" { cargo "run" package="app"; }
+        test "driver" { cargo "run" package="app"; inputs "crates/other/src/**"; }
+        test "alias" { cargo "xtask" package="app"; }
+        test "script" { tools "cargo"; sh "cargo tree"; }
+    "#;
+    repo.write("graph.kdl", kdl);
+    repo.start().replace(
+        "Cargo.lock",
+        "'log'\nversion = '1.0.0'",
+        "'log'\nversion = '1.0.1'",
+    );
+    assert_eq!(repo.selected("//:*"), "//:alias //:driver //:script");
+}
+
+#[test]
+fn an_excluded_package_is_a_workspace_of_its_own() {
+    let repo = Repo::cargo(
+        "[workspace]\nmembers = ['a']\nexclude = ['b']",
+        &[("a", ""), ("b", "")],
+    );
+    repo.start()
+        .append("a/src/lib.rs", "\n")
+        .append("b/src/lib.rs", "\n");
+    assert_eq!(repo.selected("--crates -C b/src"), "b");
+}

@@ -2,7 +2,7 @@
 
 use super::ROOT_MANIFEST;
 use super::queries::{Build, CrateKey, crate_files, facts, with_files, workspace};
-use super::uses::{Use, has_cargo_tool, uses};
+use super::uses::{Use, has_cargo_tool, is_open_ended, uses};
 use crate::gateway::Db;
 use crate::layout::join;
 use crate::{GlobList, PlanError};
@@ -38,10 +38,12 @@ pub(crate) struct CrateInputs {
     pub crates: Vec<CrateFolder>,
 }
 
-pub(crate) fn inputs(
+/// `declared` are the files of its own `inputs`.
+pub(crate) fn inputs<'a>(
     db: &dyn Db,
     recipe: &Recipe,
     excludes: &GlobList,
+    declared: impl Iterator<Item = &'a String> + Clone,
 ) -> Result<CrateInputs, PlanError> {
     let mut inputs = CrateInputs::default();
     let narrow = |files: &Arc<[String]>| match recipe.excludes.is_empty() {
@@ -69,6 +71,20 @@ pub(crate) fn inputs(
             });
         }
         inputs.add_use(db, &used)?;
+        if let Some(step) = used.step {
+            // What the step runs may start Cargo again, on any crate whose sources it can read.
+            let others: BTreeSet<_> = match is_open_ended(step) {
+                true => workspace.members().collect(),
+                false => declared
+                    .clone()
+                    .filter(|file| file.ends_with(".rs"))
+                    .filter_map(|file| workspace.owner(file))
+                    .collect(),
+            };
+            if !others.is_empty() {
+                inputs.add_build(db, workspace, Vec::from_iter(others), Purpose::Tests)?;
+            }
+        }
     }
     if has_cargo_tool(recipe)
         && let Some(workspace) = workspace(db, ROOT_MANIFEST)?

@@ -157,12 +157,8 @@ pub(super) fn crate_files<'db>(
     db: &'db dyn Db,
     key: CrateKey<'db>,
 ) -> Result<CrateFiles, PlanError> {
-    let found = workspace(db, key.manifest(db))?.and_then(|workspace| {
-        let index = workspace
-            .crates
-            .binary_search_by(|own| own.folder.as_str().cmp(key.folder(db)));
-        Some((workspace, index.ok()?))
-    });
+    let found = workspace(db, key.manifest(db))?
+        .and_then(|workspace| Some((workspace, workspace.in_folder(key.folder(db))?)));
     let Some((workspace, index)) = found else {
         return Ok(CrateFiles::default());
     };

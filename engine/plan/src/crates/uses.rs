@@ -12,7 +12,7 @@ use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
 const LIBRARY_COMMANDS: [&str; 11] = [
     "b", "build", "c", "check", "clippy", "d", "doc", "r", "run", "rustc", "rustdoc",
 ];
-const TEST_COMMANDS: [&str; 4] = ["t", "test", "bench", "fmt"];
+const TEST_COMMANDS: [&str; 5] = ["t", "test", "bench", "fmt", "nextest"];
 const TEST_FLAGS: [&str; 4] = ["--test", "--bench", "--example", "--all-targets"];
 
 pub(super) struct Use<'a> {
@@ -40,6 +40,12 @@ pub(super) fn has_cargo_tool(recipe: &Recipe) -> bool {
         && crate::programs(recipe)
             .iter()
             .any(|(program, _)| program == "cargo")
+}
+
+/// Nothing tells which packages an alias or an installed subcommand takes.
+pub(super) fn is_open_ended(step: &Cargo) -> bool {
+    let command = step.subcommand.as_str();
+    !LIBRARY_COMMANDS.contains(&command) && !TEST_COMMANDS.contains(&command)
 }
 
 pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>>, PlanError> {
@@ -97,8 +103,6 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
     let manifest = normalize(manifest);
     let workspace = workspace(db, &manifest)?.ok_or_else(|| no_manifest(&manifest, span))?;
 
-    let command = step.subcommand.as_str();
-    let builds_library = LIBRARY_COMMANDS.contains(&command);
     let mut roots = Vec::new();
     if let Some(package) = &step.package {
         roots.push(find(&[workspace], package)?.1);
@@ -109,12 +113,10 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
             None => roots.extend(workspace.members()),
         }
     }
-    // Nothing tells which packages an alias or an installed subcommand takes.
-    let is_known = builds_library || TEST_COMMANDS.contains(&command);
     if flags
         .iter()
         .any(|flag| matches!(*flag, "--workspace" | "--all"))
-        || roots.is_empty() && !is_known
+        || roots.is_empty() && is_open_ended(step)
     {
         roots.extend(workspace.members());
     } else if roots.is_empty() {
@@ -129,7 +131,7 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
         || values_of(&flags, &["--profile"])
             .chain(step.profile.as_deref())
             .any(|name| matches!(name, "test" | "bench"));
-    let purpose = if builds_library && !builds_tests {
+    let purpose = if LIBRARY_COMMANDS.contains(&step.subcommand.as_str()) && !builds_tests {
         Purpose::Library
     } else {
         Purpose::Tests
