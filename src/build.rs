@@ -1,13 +1,18 @@
 //! `graph build` and `graph test`.
 
 use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
-use crate::render::{self, Screen};
+use crate::render::text::quoted;
+use crate::render::{self, Manner, Screen};
+use crate::report::{self, Ending, Recorder};
 use crate::root;
+use crate::shard::Shard;
 use graph_affected::Affected;
 use graph_kdl::Pattern;
 use graph_plan::{Changes, Planner, Purpose, Selection};
-use graph_run::{Cancel, Force, Outcome, Request, Status};
+use graph_run::{Cancel, Event, Force, Outcome, Request, Status};
+use std::io::ErrorKind;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -20,15 +25,33 @@ pub(crate) struct Args {
     /// Take only targets that the changes since the merge base with this commit can reach
     #[arg(long, value_name = "REF")]
     since: Option<String>,
+    #[command(flatten)]
+    tags: Tags,
+    /// Take only this one of several even shares of the targets
+    #[arg(long, value_name = "1/4")]
+    shard: Option<Shard>,
+    /// Print the outcome as one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reports: report::Files,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Tags {
     /// Take only targets with this tag
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
     /// Leave out targets with this tag
     #[arg(long = "without-tag", value_name = "TAG")]
     without_tags: Vec<String>,
-    /// Print the outcome as one JSON document
-    #[arg(long)]
-    json: bool,
+}
+
+impl Tags {
+    pub(crate) fn narrow(&self, selection: &mut Selection) {
+        selection.tags.clone_from(&self.tags);
+        selection.without_tags.clone_from(&self.without_tags);
+    }
 }
 
 /// How any command that builds does so.
@@ -49,18 +72,43 @@ pub(crate) struct Options {
     /// Show commands, and their output as it comes
     #[arg(short, long)]
     pub verbose: bool,
+    #[arg(from_global)]
+    directory: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct TestArgs {
-    #[command(flatten)]
-    pub build: Args,
     /// Run tests whose pass is cached
     #[arg(long)]
     pub rerun: bool,
+    #[command(flatten)]
+    pub build: Args,
 }
 
 impl Options {
+    /// `words` are the user's patterns and variables, and `arguments` are for a task.
+    pub(crate) fn screen(
+        &self,
+        words: &[String],
+        arguments: &[String],
+        stdout_is_taken: bool,
+    ) -> Screen {
+        let variables = words.iter().filter_map(|word| root::assignment(word));
+        let mut context: String = variables
+            .map(|(name, value)| format!(" {}={}", quoted(name), quoted(value)))
+            .collect();
+        if let Some(folder) = &self.directory {
+            context += &format!(" -C {}", quoted(&folder.to_string_lossy()));
+        }
+        context.extend((!arguments.is_empty()).then_some(" --"));
+        context.extend(arguments.iter().map(|word| format!(" {}", quoted(word))));
+        Screen::new(Manner {
+            verbose: self.verbose,
+            stdout_is_taken,
+            context,
+        })
+    }
+
     pub(crate) fn request(&self, patterns: Vec<Pattern>, purpose: Purpose) -> Request {
         Request {
             selection: Selection {
@@ -82,45 +130,103 @@ impl Options {
 }
 
 pub(crate) fn main(args: &Args, purpose: Purpose, rerun: bool) -> Result<ExitCode, Failure> {
-    root::enter()?;
-    let (mut planner, patterns) = root::planner_for(&args.words)?;
-    let mut request = args.options.request(patterns, purpose);
-    (request.selection.tags, request.selection.without_tags) =
-        (args.tags.clone(), args.without_tags.clone());
-    if let Some(since) = &args.since {
-        let affected = Affected::since(since, root::patterns_and_overrides(&args.words)?.1)?;
-        request
-            .filters
-            .push(Box::new(move |plan| affected.to_run(plan)));
+    let recorder = args.reports.recorder();
+    let screen = args.options.screen(&args.words, &[], args.json);
+    let mut here = None;
+    let mut prepare = || {
+        here = Some(root::enter()?);
+        let (planner, patterns) = root::planner_for(&args.words)?;
+        Ok::<_, Failure>((planner, args.request(patterns, purpose, rerun)?))
+    };
+    let built = prepare().and_then(|(mut planner, request)| {
+        let outcome = on_screen(
+            &mut planner,
+            &request,
+            &Changes::Anything,
+            &screen,
+            recorder.as_ref(),
+        )?;
+        Ok((planner, request, outcome))
+    });
+    let (none, error) = (
+        Outcome::default(),
+        built.as_ref().err().map(Failure::message),
+    );
+    let outcome = built.as_ref().map_or(&none, |(.., outcome)| outcome);
+    let written = recorder.map_or(Ok(()), |recorder| {
+        let ledger = graph_run::open_ledger();
+        let plan = built.as_ref().ok().and_then(|(planner, request, _)| {
+            planner.open(&ledger).ok()?.plan(&request.selection).ok()
+        });
+        let (error, plan) = (error.as_deref(), &plan.unwrap_or_default());
+        let ending = Ending {
+            outcome,
+            error,
+            plan,
+        };
+        args.reports
+            .write(&here.unwrap_or_default(), recorder, ending)
+    });
+    let error = error.or_else(|| written.as_ref().err().map(Failure::message));
+    // A report that could not be written does not hide that the build failed.
+    let unwritten = written.err().map(Failure::report);
+    if let Ok((_, request, outcome)) = &built {
+        screen.conclude(outcome, request);
     }
-    if rerun && request.force == Force::Nothing {
-        request.force = Force::Tests;
+    match args.json.then(|| render::json(outcome, error.as_deref())) {
+        Some(Err(error)) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
     }
-    request.stdout_is_taken = args.json;
-    let screen = Screen::new(args.options.verbose, args.json);
-    let outcome = on_screen(&mut planner, &request, &screen)?;
-    screen.conclude(&outcome, &request);
-    if args.json {
-        render::json(&outcome)?;
-    }
+    let built = built.inspect_err(Failure::annotate)?;
+    let code = unwritten
+        .filter(|_| built.2.is_ok())
+        .unwrap_or(exit_code(&built.2));
     // The process is about to end, which frees a large plan faster.
-    std::mem::forget(planner);
-    Ok(exit_code(&outcome))
+    std::mem::forget(built);
+    Ok(code)
+}
+
+impl Args {
+    fn request(
+        &self,
+        patterns: Vec<Pattern>,
+        purpose: Purpose,
+        rerun: bool,
+    ) -> Result<Request, Failure> {
+        let mut request = self.options.request(patterns, purpose);
+        self.tags.narrow(&mut request.selection);
+        if let Some(since) = &self.since {
+            let affected = Affected::since(since, root::patterns_and_overrides(&self.words)?.1)?;
+            request
+                .filters
+                .push(Box::new(move |plan| affected.to_run(plan)));
+        }
+        if let Some(shard) = self.shard {
+            request
+                .filters
+                .push(Box::new(move |plan| shard.among(plan)));
+        }
+        if rerun && request.force == Force::Nothing {
+            request.force = Force::Tests;
+        }
+        request.stdout_is_taken = self.json;
+        Ok(request)
+    }
 }
 
 pub(crate) fn on_screen(
     planner: &mut Planner,
     request: &Request,
+    changes: &Changes,
     screen: &Screen,
+    recorder: Option<&Recorder>,
 ) -> Result<Outcome, Failure> {
-    let outcome = graph_run::build(
-        planner,
-        request,
-        &Changes::Anything,
-        &|event| screen.show(event),
-        &Cancel::new(),
-    );
-    screen.clear();
+    let sink = |event: &Event<'_>| {
+        recorder.inspect(|recorder| recorder.note(event));
+        screen.show(event);
+    };
+    let outcome = graph_run::build(planner, request, changes, &sink, &Cancel::new());
+    screen.close();
     Ok(outcome?)
 }
 

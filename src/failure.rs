@@ -1,10 +1,10 @@
 //! Errors that end a command, and their exit codes.
 
-use crate::render;
+use crate::render::{self, github};
 use graph_kdl::{Diagnostic, Span};
 use graph_plan::PlanError;
 use graph_run::RunError;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 pub(crate) const ACTION_FAILED: u8 = 1;
@@ -23,6 +23,25 @@ impl Failure {
     /// A mistake on the command line.
     pub(crate) fn usage(message: impl Into<String>, help: impl Into<String>) -> Self {
         Diagnostic::new(message, &Span::default()).help(help).into()
+    }
+
+    /// Without places or help.
+    pub(crate) fn message(&self) -> String {
+        match self {
+            Self::Invalid(mistakes) => PlanError::Invalid(mistakes.clone()).to_string(),
+            Self::Surroundings(message) => message.clone(),
+            Self::ClosedPipe => "standard output was closed".to_owned(),
+        }
+    }
+
+    /// Tells GitHub Actions, if this is one of its jobs.
+    pub(crate) fn annotate(&self) {
+        let annotations = match self {
+            _ if !github::is_active() => return,
+            Self::Invalid(mistakes) => mistakes.iter().map(github::mistake).collect(),
+            _ => github::error("graph", &self.message()),
+        };
+        _ = io::stderr().write_all(annotations.as_bytes());
     }
 
     pub(crate) fn report(self) -> ExitCode {

@@ -7,9 +7,11 @@ mod failure;
 mod internal;
 mod log;
 mod render;
+mod report;
 mod resources;
 mod root;
 mod run;
+mod shard;
 mod why;
 
 use clap::Parser;

@@ -68,12 +68,18 @@ pub(crate) fn planner_for(words: &[String]) -> Result<(Planner, Vec<Pattern>), F
     Ok((Planner::new(Arc::new(Disk::default()), overrides), patterns))
 }
 
+/// The two sides of `NAME=value`.
+pub(crate) fn assignment(word: &str) -> Option<(&str, &str)> {
+    word.split_once('=')
+        .filter(|(name, _)| !name.contains([':', '/']))
+}
+
 pub(crate) fn patterns_and_overrides(
     words: &[String],
 ) -> Result<(Vec<Pattern>, Overrides), Failure> {
     let (mut patterns, mut overrides) = (Vec::new(), Overrides::new());
     for word in words {
-        match word.split_once('=').filter(|(name, _)| !name.contains([':', '/'])) {
+        match assignment(word) {
             Some((name, value)) => _ = overrides.insert(name.to_owned(), value.to_owned()),
             None => patterns.push(Pattern::parse(word, None).map_err(|problem| {
                 Failure::usage(problem, "a pattern is `//package:name`, `//package:*`, `//package/...` or a target's name")

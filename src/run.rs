@@ -1,11 +1,10 @@
 //! `graph run`.
 
 use crate::failure::Failure;
-use crate::render::Screen;
 use crate::{build, root};
 use graph_kdl::Kind;
-use graph_plan::Purpose;
 use graph_plan::layout::{split, split_label};
+use graph_plan::{Changes, Purpose};
 use graph_run::History;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -35,8 +34,8 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     }
     let mut request = args.options.request(patterns, Purpose::Any);
     request.arguments.clone_from(&args.arguments);
-    let screen = Screen::new(args.options.verbose, false);
-    let outcome = build::on_screen(&mut planner, &request, &screen)?;
+    let screen = args.options.screen(&args.words, &args.arguments, false);
+    let outcome = build::on_screen(&mut planner, &request, &Changes::Anything, &screen, None)?;
     if !outcome.is_ok() || request.dry_run {
         screen.conclude(&outcome, &request);
     }

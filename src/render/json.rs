@@ -10,6 +10,9 @@ struct Document<'a> {
     ok: bool,
     executed: u32,
     targets: Vec<Target<'a>>,
+    /// What stopped the build.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -21,7 +24,7 @@ struct Target<'a> {
     flaky: bool,
 }
 
-pub(crate) fn json(outcome: &Outcome) -> io::Result<()> {
+pub(crate) fn json(outcome: &Outcome, error: Option<&str>) -> io::Result<()> {
     let targets = outcome.targets.iter().map(|target| Target {
         label: &target.label,
         status: target.status,
@@ -32,7 +35,8 @@ pub(crate) fn json(outcome: &Outcome) -> io::Result<()> {
     serde_json::to_writer(
         &mut out,
         &Document {
-            ok: outcome.is_ok(),
+            ok: outcome.is_ok() && error.is_none(),
+            error,
             executed: outcome.executed(),
             targets: targets.collect(),
         },

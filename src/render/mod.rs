@@ -1,9 +1,11 @@
 //! Renderers: they read events and outcomes, and change nothing.
 
 mod diagnostics;
+pub(crate) mod github;
 mod json;
 mod screen;
+pub(crate) mod text;
 
 pub(crate) use diagnostics::diagnostics;
 pub(crate) use json::json;
-pub(crate) use screen::{Screen, plain_notice};
+pub(crate) use screen::{Manner, Screen, plain_notice};

@@ -34,6 +34,13 @@ pub enum Event<'a> {
         plan: &'a Plan<'a>,
         pending: &'a [(NodeId, Duration)],
     },
+    /// This many of a target's actions have to run, and they took that long in all last time.
+    Queued {
+        node: NodeId,
+        label: &'a str,
+        actions: usize,
+        past: Duration,
+    },
     /// The action holds no job slot, and waits for this.
     Waiting {
         action: ActionName<'a>,

@@ -152,13 +152,18 @@ fn start(shift: &Shift<'_, '_>, node: NodeId) -> Result<Option<Status>, Halt> {
         to_run.for_each(|action| action.announce(round, &tracker.opened));
         return Ok(Some(Status::Skipped));
     }
+    let past = |action: &Action| Some(tracker.opened.earlier(action)?.duration);
+    let to_run: Vec<_> = to_run.map(|action| (past(&action), action)).collect();
+    (round.sink)(&Event::Queued {
+        node,
+        label: round.plan[node].label,
+        actions: to_run.len(),
+        past: to_run.iter().filter_map(|(past, _)| *past).sum(),
+    });
     let tracker = Arc::new(tracker);
     shift.workers.update(|schedule| {
-        for action in to_run {
-            let cost = tracker
-                .opened
-                .earlier(&action)
-                .map(|record| record.duration.as_micros() as u64);
+        for (past, action) in to_run {
+            let cost = past.map(|past| past.as_micros() as u64);
             schedule.add(
                 node,
                 cost,

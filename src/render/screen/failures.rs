@@ -1,0 +1,104 @@
+//! The failures, kept until the build has ended.
+
+use super::outlet::Outlet;
+use crate::render::github;
+use crate::render::text::{LOG_WINDOW, clean, count, excerpt, quoted};
+use console::{colors_enabled_stderr, style};
+use graph_cache::store::Log;
+use graph_kdl::Kind;
+use graph_run::ActionName;
+
+/// The others have had their line, and `graph log` has their output.
+const MOST_SHOWN: usize = 50;
+const ANNOTATED_LINES: usize = 15;
+
+#[derive(Default)]
+pub(super) struct Failures {
+    shown: Vec<Failed>,
+    others: usize,
+}
+
+struct Failed {
+    name: String,
+    command: String,
+    log: String,
+    message: String,
+    hints: Vec<String>,
+}
+
+impl Failures {
+    pub(super) fn add(
+        &mut self,
+        action: ActionName<'_>,
+        log: &Log,
+        message: &str,
+        hints: &[String],
+    ) {
+        if self.shown.len() == MOST_SHOWN {
+            self.others += 1;
+            return;
+        }
+        let verb = match action.kind {
+            Kind::Test => "test",
+            Kind::Task => "run",
+            _ => "build",
+        };
+        let plain = |text: &str| clean(text.as_bytes(), false);
+        self.shown.push(Failed {
+            name: action.to_string(),
+            command: format!("graph {verb} {}", quoted(action.label)),
+            log: excerpt(&log.tail(LOG_WINDOW), action.label, colors_enabled_stderr()),
+            message: plain(message),
+            hints: hints.iter().map(|hint| plain(hint)).collect(),
+        });
+    }
+
+    /// `context` is what a command needs after its label to be the same as the user's.
+    pub(super) fn show(mut self, context: &str, outlet: &mut Outlet) {
+        let word = |word| style(word).for_stderr().bold();
+        self.shown.sort_by(|a, b| a.name.cmp(&b.name));
+        for failed in &self.shown {
+            let Failed {
+                name, log, message, ..
+            } = failed;
+            let mut text = "\n".to_owned();
+            if !log.is_empty() {
+                let heading = style(format!("──── output of {name}")).for_stderr();
+                text += &format!("{}\n{log}", heading.red());
+            }
+            text += &format!("{} {name}: {message}\n", word("error:").red());
+            for hint in &failed.hints {
+                text += &format!("{} {hint}\n", word("help:").cyan());
+            }
+            text += &format!("{} {}{context}\n", word("repeat:").cyan(), failed.command);
+            outlet.say(&text);
+            if outlet.on_github {
+                outlet.say_verbatim(&failed.annotation());
+            }
+        }
+        if self.others > 0 {
+            let others = count(self.others, "more failure");
+            outlet.say(&format!(
+                "\n{others}: `graph log LABEL` prints the output\n"
+            ));
+        }
+        if !self.shown.is_empty() {
+            outlet.say("\n");
+        }
+    }
+}
+
+impl Failed {
+    fn annotation(&self) -> String {
+        let log = console::strip_ansi_codes(&self.log);
+        let lines: Vec<&str> = log.lines().collect();
+        let last = &lines[lines.len().saturating_sub(ANNOTATED_LINES)..];
+        let hints = self.hints.iter().map(String::as_str);
+        let lines = [&*self.message]
+            .into_iter()
+            .chain(hints)
+            .chain(last.iter().copied());
+        let message = lines.collect::<Vec<_>>().join("\n");
+        github::error(&format!("{} failed", self.name), &message)
+    }
+}

@@ -1,0 +1,211 @@
+//! What runs, what waits, and how much is left.
+
+use crate::render::text::{clean, time};
+use console::{style, truncate_str};
+use graph_kdl::Kind;
+use graph_plan::NodeId;
+use graph_run::{ActionName, Event, Verdict};
+use indicatif::DecimalBytes;
+use rustc_hash::FxHashMap;
+use std::time::{Duration, Instant};
+
+const BAR: usize = 20;
+const MOST_LINES: usize = 12;
+/// Where nothing is redrawn, an action that goes on is named this often.
+const REMINDER: Duration = Duration::from_secs(60);
+
+pub(super) struct Progress {
+    began: Instant,
+    /// What each target took last time, until its actions are known.
+    unopened: Vec<Option<Duration>>,
+    /// What an action of each open target took, on average.
+    expected: FxHashMap<String, Duration>,
+    /// What the actions that have not finished took last time.
+    work_left: Duration,
+    work_done: Duration,
+    total: usize,
+    done: usize,
+    failed: usize,
+    running: Vec<Activity>,
+    waiting: FxHashMap<String, Activity>,
+}
+
+struct Activity {
+    name: String,
+    since: Instant,
+    expected: Duration,
+    /// What it waits for, or how far its download is.
+    note: String,
+    reminders: u32,
+}
+
+impl Progress {
+    pub(super) fn new(plan: &graph_plan::Plan<'_>, pending: &[(NodeId, Duration)]) -> Self {
+        let mut unopened = vec![None; plan.ids().len()];
+        for &(node, past) in pending {
+            unopened[node] = (!matches!(plan[node].kind, Kind::Group | Kind::Task)).then_some(past);
+        }
+        Self {
+            began: Instant::now(),
+            expected: FxHashMap::default(),
+            work_left: unopened.iter().flatten().sum(),
+            work_done: Duration::ZERO,
+            total: unopened.iter().flatten().count(),
+            done: 0,
+            failed: 0,
+            running: Vec::new(),
+            waiting: FxHashMap::default(),
+            unopened,
+        }
+    }
+
+    pub(super) fn note(&mut self, event: &Event<'_>) {
+        match *event {
+            Event::Queued {
+                node,
+                label,
+                actions,
+                past,
+            } => {
+                self.open(node);
+                self.total += actions;
+                self.work_left += past;
+                if !past.is_zero() {
+                    self.expected.insert(label.into(), past / actions as u32);
+                }
+            }
+            Event::Settled { node, label, .. } => {
+                self.open(node);
+                self.expected.remove(label);
+            }
+            Event::Waiting { action, reason } => {
+                let activity = self.activity(action);
+                let note = format!("for {}", clean(reason.as_bytes(), false).replace('\n', " "));
+                (self.waiting).insert(activity.name.clone(), Activity { note, ..activity });
+            }
+            Event::Started { action, .. } => {
+                let activity = self.activity(action);
+                self.running.push(activity);
+            }
+            Event::Progress {
+                action,
+                bytes,
+                total,
+            } => {
+                let name = action.to_string();
+                let whole = total.map(|total| format!(" of {}", DecimalBytes(total)));
+                if let Some(download) = self.running.iter_mut().find(|it| it.name == name) {
+                    download.note = format!("{}{}", DecimalBytes(bytes), whole.unwrap_or_default());
+                }
+            }
+            Event::Finished {
+                action,
+                verdict,
+                duration,
+                ..
+            } => {
+                let ended = self.activity(action);
+                self.work_left = self.work_left.saturating_sub(ended.expected);
+                self.work_done += duration;
+                self.done += 1;
+                self.failed += usize::from(verdict == Verdict::Failed);
+            }
+            _ => {}
+        }
+    }
+
+    fn open(&mut self, node: NodeId) {
+        if let Some(past) = self.unopened.get_mut(node).and_then(Option::take) {
+            self.total -= 1;
+            self.work_left = self.work_left.saturating_sub(past);
+        }
+    }
+
+    /// Ends what the action was doing, and gives what it does from now.
+    fn activity(&mut self, action: ActionName<'_>) -> Activity {
+        let name = action.to_string();
+        self.running.retain(|running| running.name != name);
+        self.waiting.remove(&name);
+        Activity {
+            name,
+            since: Instant::now(),
+            expected: self.expected.get(action.label).copied().unwrap_or_default(),
+            note: String::new(),
+            reminders: 0,
+        }
+    }
+
+    /// The work that is left, at the rate so far, and no less than the longest running action needs.
+    fn time_left(&self) -> Duration {
+        let spent = |it: &Activity| it.since.elapsed().min(it.expected);
+        let running = || self.running.iter();
+        let work = self.work_left.saturating_sub(running().map(spent).sum());
+        let busy = self.work_done + running().map(|it| it.since.elapsed()).sum();
+        let rate = busy.div_duration_f64(self.began.elapsed()).max(0.5);
+        let longest = running().map(|it| it.expected - spent(it)).max();
+        work.div_f64(rate).max(longest.unwrap_or_default())
+    }
+
+    /// The live lines, for a window of this size.
+    pub(super) fn frame(&self, (rows, columns): (u16, u16)) -> String {
+        let mut waiting: Vec<&Activity> = self.waiting.values().collect();
+        waiting.sort_unstable_by_key(|activity| activity.since);
+        let room = MOST_LINES.min(usize::from(rows) / 2).max(2) - 1;
+        // What waits keeps some of the room, however much runs.
+        let running = (self.running.len()).min(room - waiting.len().min(room / 3));
+        let running = self.running[..running].iter().map(|it| it.line("Running"));
+        let waits = waiting.iter().map(|it| it.line("Waiting"));
+        let mut lines: Vec<String> = running.chain(waits).take(room).collect();
+        let hidden = self.running.len() + waiting.len() - lines.len();
+        lines.push(self.status(hidden, columns));
+        let width = usize::from(columns).saturating_sub(1).max(1);
+        let lines: Vec<_> = lines
+            .iter()
+            .map(|it| truncate_str(it, width, "…"))
+            .collect();
+        lines.join("\n")
+    }
+
+    fn status(&self, hidden: usize, columns: u16) -> String {
+        let total = self.total.max(self.done).max(1);
+        let mut status = format!("{}/{total}", self.done);
+        if self.failed > 0 {
+            let failed = style(format!("{} failed", self.failed)).for_stderr();
+            status += &format!(", {}", failed.red());
+        }
+        let left = self.time_left().as_secs();
+        if left > 0 {
+            let left = time(Duration::from_secs(left + 1)).replace(".0", "");
+            status += &format!(", about {left} left");
+        }
+        if hidden > 0 {
+            status += &format!(", {hidden} more under way");
+        }
+        if columns >= 72 {
+            let bar = "=".repeat(BAR * self.done / total) + ">";
+            status = format!("[{bar:BAR$.BAR$}] {status}");
+        }
+        let word = style("Building").for_stderr().cyan().bold();
+        super::line(word, self.began.elapsed(), &status)
+    }
+
+    /// A line for each action that has run for another while.
+    pub(super) fn reminders(&mut self) -> String {
+        let mut lines = String::new();
+        for activity in &mut self.running {
+            if activity.since.elapsed() > REMINDER * (activity.reminders + 1) {
+                activity.reminders += 1;
+                lines.extend([&activity.line("Running"), "\n"]);
+            }
+        }
+        lines
+    }
+}
+
+impl Activity {
+    fn line(&self, word: &str) -> String {
+        let subject = format!("{} {}", self.name, self.note);
+        let word = style(word).for_stderr().cyan();
+        super::line(word, self.since.elapsed(), subject.trim_end())
+    }
+}

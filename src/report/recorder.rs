@@ -1,0 +1,151 @@
+//! When each action waited and ran.
+
+use graph_run::{ActionName, Event, Verdict};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::time::{Duration, Instant};
+
+/// A label, and the file in a target with `each`.
+type Name = (String, Option<String>);
+
+/// A stretch of one action's time, counted from the start of the build.
+pub(super) struct Span {
+    pub label: String,
+    pub file: Option<String>,
+    /// As the screen has it.
+    pub name: String,
+    pub start: Duration,
+    pub end: Duration,
+    /// What it waited for. With none, it ran.
+    pub wait: Option<String>,
+    pub reasons: Vec<String>,
+    pub verdict: Verdict,
+    /// The spans of one lane do not overlap. Waits have lanes of their own.
+    pub lane: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Recording {
+    /// In the order of their starts.
+    pub spans: Vec<Span>,
+    /// The failures of actions that never started, and of whole targets.
+    pub refusals: Vec<(Name, String)>,
+    pub duration: Duration,
+    /// The spans of each action that has not finished.
+    open: FxHashMap<Name, Vec<usize>>,
+}
+
+pub(crate) struct Recorder {
+    began: Instant,
+    recording: Mutex<Recording>,
+}
+
+impl Recorder {
+    pub(super) fn new() -> Self {
+        Self {
+            began: Instant::now(),
+            recording: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn note(&self, event: &Event<'_>) {
+        match *event {
+            Event::Waiting { action, reason } => self.begin(action, Some(reason), &[]),
+            Event::Started {
+                action, reasons, ..
+            } => self.begin(action, None, reasons),
+            Event::Finished {
+                action,
+                verdict,
+                message,
+                ..
+            } => {
+                let (mut recording, name) = (self.recording.lock(), name_of(action));
+                if !recording.end(&name, verdict, self.began.elapsed())
+                    && verdict == Verdict::Failed
+                {
+                    recording
+                        .refusals
+                        .push((name, message.unwrap_or_default().to_owned()));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn begin(&self, action: ActionName<'_>, wait: Option<&str>, reasons: &[String]) {
+        let (mut recording, name) = (self.recording.lock(), name_of(action));
+        let (now, position) = (self.began.elapsed(), recording.spans.len());
+        recording.stop(&name, now);
+        recording.spans.push(Span {
+            label: name.0.clone(),
+            file: name.1.clone(),
+            name: action.to_string(),
+            start: now,
+            end: Duration::MAX,
+            wait: wait.map(str::to_owned),
+            reasons: reasons.to_vec(),
+            verdict: Verdict::Cancelled,
+            lane: 0,
+        });
+        recording.open.entry(name).or_default().push(position);
+    }
+
+    pub(super) fn finish(self) -> Recording {
+        let mut recording = self.recording.into_inner();
+        recording.duration = self.began.elapsed();
+        let mut free_from: [Vec<Duration>; 2] = Default::default();
+        for span in &mut recording.spans {
+            span.end = span.end.min(recording.duration);
+            let lanes = &mut free_from[usize::from(span.wait.is_some())];
+            let free = lanes.iter().position(|&from| from <= span.start);
+            span.lane = free.unwrap_or(lanes.len());
+            lanes.resize(lanes.len().max(span.lane + 1), Duration::ZERO);
+            lanes[span.lane] = span.end;
+        }
+        recording
+    }
+}
+
+impl Recording {
+    fn stop(&mut self, name: &Name, now: Duration) {
+        if let Some(&last) = self.open.get(name).and_then(|spans| spans.last()) {
+            self.spans[last].end = now;
+        }
+    }
+
+    /// Returns whether the action has run.
+    fn end(&mut self, name: &Name, verdict: Verdict, now: Duration) -> bool {
+        self.stop(name, now);
+        let spans = self.open.remove(name).unwrap_or_default();
+        spans
+            .iter()
+            .for_each(|&at| self.spans[at].verdict = verdict);
+        spans.iter().any(|&at| self.spans[at].wait.is_none())
+    }
+
+    /// How many lanes the runs take, and how many the waits.
+    pub(super) fn lanes(&self) -> [usize; 2] {
+        [false, true].map(|waits| {
+            let spans = self.spans.iter().filter(|it| it.wait.is_some() == waits);
+            spans.map(|span| span.lane + 1).max().unwrap_or(0)
+        })
+    }
+}
+
+impl Span {
+    pub(super) fn duration(&self) -> Duration {
+        self.end - self.start
+    }
+
+    pub(super) fn title(&self) -> String {
+        match &self.wait {
+            Some(wait) => format!("{} waits for {wait}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+fn name_of(action: ActionName<'_>) -> Name {
+    (action.label.to_owned(), action.file.map(str::to_owned))
+}
