@@ -1,6 +1,7 @@
 //! `graph resources`.
 
 use super::{Running, lab};
+use crate::project::GRAPH;
 
 const ARM: &str = r#"
     resource "a" { pools "arm"; attrs firmware="2.10"; }
@@ -51,6 +52,27 @@ fn hold_passes_on_input_folder_and_status_and_needs_no_workspace() {
         .graph("resources hold c -- true")
         .exits(3)
         .says("`allow` admits no-such-group");
+}
+
+#[test]
+fn a_held_command_reads_the_terminal_and_decides_what_ctrl_c_means() {
+    let target = format!(
+        r#"test t {{
+            sandbox #false
+            pass-env "RUNNER_LOCK_DIR" "GRAPH_LAB"
+            pty "{GRAPH}" "resources" "hold" "a" "--" "sh" "ask"
+            script {{
+                expect "name? "
+                send "you"
+                expect "hello you"
+                send key="ctrl-c"
+                expect-exit 9
+            }}
+        }}"#
+    );
+    let project = lab(ARM, &target);
+    let ask = "trap 'exit 9' INT; printf 'name? '; read x < /dev/tty; echo hello $x; while :; do sleep 0.05; done";
+    project.write("ask", ask).graph("test").exits(0);
 }
 
 #[test]

@@ -18,20 +18,18 @@ const LAB: &str = r#"
 const TARGETS: &str = r#"
     let stray "exec 8> yard/alive; flock 8; trap '' INT TERM; setsid env -i sleep 600 &"
     tools "flock" "setsid"
-    test stays { needs a; run "sh" "-c" "{{stray}} echo guardian=$PPID; sleep 600"; }
+    test stays { needs a; run "sh" "-c" "{{stray}} echo $PPID > yard/guardian; sleep 600"; }
     test leaves { needs a; run "sh" "-c" "{{stray}}"; }
-    task attended { needs a; run "sh" "-c" "{{stray}} echo guardian=$PPID; sleep 600"; }
+    task attended { needs a; run "sh" "-c" "{{stray}} echo $PPID > yard/guardian; sleep 600"; }
 "#;
 
 /// Returns once the action runs, with its guardian.
 fn running(project: &Project, label: &str) -> (Running, Pid) {
-    let mut build = project.start(&format!("build -v {label}"));
-    loop {
-        // The command is shown before its output.
-        if let Ok(number) = build.after("guardian=").parse() {
-            return (build, Pid::from_raw(number).unwrap());
-        }
-    }
+    let mut listen = project.program("sh");
+    listen.args(["-c", "mkfifo yard/guardian; echo made; cat yard/guardian"]);
+    let mut listener = Running::new(listen).until("made");
+    let build = project.start(&format!("build {label}"));
+    (build, pid(&listener.after("")))
 }
 
 /// The next holder, already in the queue. It fails if a process of the last one is alive.

@@ -18,7 +18,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 /// Only a test that has already failed waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(30);
 const NOBODY: u32 = 65534;
 
 /// A project, and the lab of its host. Every user may write to its folder `yard`.
