@@ -199,6 +199,20 @@ fn a_macro_sees_its_files_change_and_cannot_keep_an_undeclared_one() {
 }
 
 #[test]
+fn what_was_built_with_no_sandbox_hides_no_undeclared_file() {
+    let project = Crates::new(&APP.replace("cargo", "sandbox #false; cargo"));
+    let main =
+        r#"fn main() { print!("{}", include_str!(concat!("../../..", "/", stringify!(text)))) }"#;
+    project.app("", main).write("text", "a");
+    assert_eq!(project.printed(""), "a");
+    project.write("graph.kdl", APP);
+    project
+        .with(&[], "build app")
+        .exits(1)
+        .says("Permission denied");
+}
+
+#[test]
 fn c_code_builds_and_follows_tools_flags_and_configuration() {
     let project = Crates::new(r#"build "app" { tools "number"; cargo "build" package="app"; }"#);
     let compiles = r#"let out = env::var("OUT_DIR").unwrap();

@@ -11,10 +11,14 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
 const VERSION: &str = "cargo record 1";
+
+/// How far a file's time may lag behind the clock.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// How a build script finds its way out of its package's folder.
 const WAYS_OUT: [&str; 6] = [
@@ -36,6 +40,8 @@ pub(crate) struct Record {
     variables: BTreeMap<String, Digest>,
     unclaimed: Digest,
     packages: BTreeMap<String, Basis>,
+    /// When the sandbox was first left off, if it has not been on since.
+    unconfined_since: Option<SystemTime>,
     /// The lock files whose packages come from somewhere other than Cargo's home.
     pub(crate) vendored: BTreeSet<Digest>,
 }
@@ -95,8 +101,8 @@ impl Record {
         let (owned, unclaimed) = action.files_by_owner(packages);
         let unclaimed: Vec<_> = unclaimed.iter().map(|path| (path, states[path])).collect();
         let unclaimed = Digest::of_value(&unclaimed);
-        let surroundings = Digest::of_value(&(unclaimed, &action.variables, action.confined));
-        let tools = Digest::of_value(&action.tools);
+        let surroundings = Digest::of_value(&(unclaimed, &action.variables));
+        let tools = Digest::of_value(&(&action.tools, action.confined));
         let manifests: Vec<_> = action
             .readable
             .iter()
@@ -125,6 +131,15 @@ impl Record {
         }
         units.forget_readers_of(&self.changed_variables(action, unclaimed))?;
         units.forget_unfinished_scripts()?;
+        if !action.confined {
+            self.unconfined_since
+                .get_or_insert(SystemTime::now() - CLOCK_TICK);
+        } else if let Some(since) = self.unconfined_since.take() {
+            // What was compiled with no sandbox may rest on files that nobody declared.
+            for package in self.packages.keys() {
+                units.forget(package, &Staleness::BuiltSince(since))?;
+            }
+        }
 
         let owned = |(name, digest): (&&str, &Digest)| ((*name).to_owned(), *digest);
         self.packages.extend(

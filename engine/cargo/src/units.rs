@@ -7,6 +7,7 @@ use graph_process::remove_tree;
 use memchr::memmem;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 /// Deep enough for a target folder that a program makes inside the lasting one.
@@ -16,6 +17,7 @@ pub(crate) enum Staleness<'a> {
     Whole,
     /// The build script's run, and what was compiled from these paths in the package's folder.
     Sources(Vec<&'a str>),
+    BuiltSince(SystemTime),
 }
 
 #[derive(Default)]
@@ -62,8 +64,15 @@ impl Units {
             remove_tree(&build.join(package))?;
         }
         let units = self.by_package.get(package).map_or(&[][..], Vec::as_slice);
-        let Staleness::Sources(sources) = staleness else {
-            return units.iter().try_for_each(Unit::forget);
+        let sources = match staleness {
+            Staleness::Whole => return units.iter().try_for_each(Unit::forget),
+            Staleness::BuiltSince(time) => {
+                let mut recent = units
+                    .iter()
+                    .filter(|unit| unit.built().is_none_or(|it| it >= *time));
+                return recent.try_for_each(Unit::forget);
+            }
+            Staleness::Sources(sources) => sources,
         };
         let lists: Vec<_> = units.iter().map(Unit::source_list).collect();
         let compiled = |source: &&str| lists.iter().flatten().any(|list| lists_path(list, source));
@@ -139,6 +148,12 @@ impl Unit {
         names(&fingerprint).try_for_each(|name| fs::remove_file(fingerprint.join(name)))?;
         remove_tree(&self.build())?;
         remove_tree(&fingerprint)
+    }
+
+    /// Cargo adds a file to the fingerprint's folder, or rewrites one, whenever it builds a unit.
+    fn built(&self) -> Option<SystemTime> {
+        let files = names(&self.fingerprint()).map(|name| self.fingerprint().join(name));
+        files.flat_map(|file| fs::metadata(file)?.modified()).max()
     }
 
     /// Cargo's list of what rustc read. A build script's run has none.
