@@ -36,7 +36,9 @@ pub fn is_documentation(file: &str) -> bool {
         (stem.split(['-', '_', '.']).next()).is_some_and(|word| NOTICES.contains(&word));
     let is_prose = match extension.to_ascii_lowercase().as_str() {
         "md" | "markdown" | "rst" | "adoc" => true,
-        "" | "txt" | "mit" | "apache" | "apache2" if is_notice => true,
+        "" | "txt" if is_notice => true,
+        // As in `LICENSE.MIT`.
+        _ if is_notice && extension.starts_with(char::is_uppercase) => true,
         "txt" | "png" | "jpg" | "jpeg" | "gif" | "svg" | "webp" | "pdf" => {
             is_in(file, &["doc", "docs"])
         }

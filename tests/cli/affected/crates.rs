@@ -47,18 +47,21 @@ fn a_change_for_one_package_selects_the_crates_that_reach_it() {
 }
 
 #[test]
-fn comments_and_layout_select_nothing() {
+fn comments_and_layout_select_nothing_beyond_their_own_crate() {
     let repo = with_registry_packages();
-    for file in ["Cargo.toml", "Cargo.lock", "crates/core/Cargo.toml"] {
+    for (file, expected) in [
+        ("Cargo.toml", ""),
+        ("Cargo.lock", ""),
+        ("crates/core/Cargo.toml", "core"),
+    ] {
         repo.write(
             file,
             format!("\u{feff}# a comment\n{}", repo.read(file))
                 .replace('\n', "\r\n")
                 .replace('\'', "\""),
         );
+        assert_eq!(repo.crates(), expected);
     }
-    assert_eq!(repo.selected(""), "");
-    assert_eq!(repo.crates(), "");
 }
 
 #[test]

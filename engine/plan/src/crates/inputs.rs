@@ -119,6 +119,14 @@ impl CrateInputs {
             self.readable.extend(manifests.cloned());
             return Ok(());
         };
+        // Macros and tests read their own manifest, comments and all. The root's is every crate's.
+        for own in used.roots.iter().map(|&root| &workspace.crates[root]) {
+            if own.manifest != workspace.manifest || !workspace.is_declared {
+                let text = db.file(&own.manifest)?.unwrap_or_default();
+                self.facts
+                    .push((format!("the text in {}", own.manifest), Digest::of(text)));
+            }
+        }
         let settings_files: &[&str] = match step.subcommand.as_str() {
             "clippy" => &["clippy.toml", ".clippy.toml"],
             "fmt" => &["rustfmt.toml", ".rustfmt.toml"],
