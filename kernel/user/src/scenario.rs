@@ -20,6 +20,14 @@ pub fn await_that(mut done: impl FnMut() -> os::Result<bool>) -> os::Result<()> 
     Ok(())
 }
 
+/// Sleeps until each of the processes has run some more.
+pub fn await_progress(pids: &[Pid]) -> os::Result<()> {
+    pids.iter().try_for_each(|&pid| {
+        let before = os::runtime(pid)?;
+        await_that(|| Ok(os::runtime(pid)? > before))
+    })
+}
+
 /// Starts a measurement at the same point of the tick, whenever its command was typed.
 pub fn await_tick() {
     os::sleep_until(os::now().next_multiple_of(TICK) + TICK);

@@ -1,13 +1,14 @@
 //! Moves tasks between CPUs and switches policies under them, then counts what is left.
 //!
 //! Each hopper moves itself to the next CPU, again and again. At each hop it also changes some
-//! CPU's policy, and pushes a busy passenger to another CPU from outside. The kernel panics if it
-//! is told to run a task twice at once, and a lost task never ends.
+//! CPU's policy, and pushes a busy passenger to another CPU from outside. The other passengers
+//! are left to the balancer. The kernel panics if it is told to run a task twice at once, and a
+//! lost task never runs again.
 
 #![no_std]
 #![no_main]
 
-use user::scenario::{await_that, spawn_many, stop, work};
+use user::scenario::{await_progress, spawn_many, stop, work};
 use user::{
     Args, CpuField, Error, MAX_CPUS, NameOf, Outcome, Pid, ProcessField, SELF, format, os, println,
 };
@@ -33,16 +34,15 @@ fn main(mut args: Args) -> Outcome {
     }
 
     let policies: [_; MAX_CPUS] = core::array::from_fn(|cpu| os::name(NameOf::Policy, cpu));
-    let [passenger] = spawn_many("churn --passenger")?;
-    let command = format!("churn --hopper {hops} {passenger}");
+    let passengers = spawn_many::<3>("churn --passenger")?;
+    let command = format!("churn --hopper {hops} {}", passengers[0]);
     let hoppers = [(); HOPPERS].map(|()| os::spawn(&command, 0));
     for hopper in hoppers {
         assert_eq!(os::wait(hopper?)?, 0);
     }
-    let pushed = os::process(passenger, ProcessField::Migrations)?;
-    let before = os::runtime(passenger)?;
-    await_that(|| Ok(os::runtime(passenger)? > before))?;
-    stop(&[passenger])?;
+    let pushed = os::process(passengers[0], ProcessField::Migrations)?;
+    await_progress(&passengers)?;
+    stop(&passengers)?;
 
     let mut queued = 0;
     os::set_affinity(SELF, 1)?;

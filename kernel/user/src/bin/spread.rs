@@ -3,17 +3,19 @@
 #![no_std]
 #![no_main]
 
-use user::scenario::{await_that, pin, spawn_many, stop};
+use user::scenario::{await_progress, await_that, spawn_many, stop};
 use user::{Args, CpuField, NameOf, Outcome, ProcessField, SELF, os, println};
 
-user::program!("");
+user::program!("CPU");
 
 /// Counted by each CPU itself, so a host that stalls one of them changes nothing.
-const TICKS_TO_SETTLE: usize = 20;
+const TICKS_TO_SETTLE: usize = 10;
 
-fn main(args: Args) -> Outcome {
+fn main(mut args: Args) -> Outcome {
+    let first_cpu: usize = args.parse()?;
     args.finish()?;
-    pin()?;
+    os::cpu(first_cpu, CpuField::Ticks)?;
+    os::set_affinity(SELF, 1 << first_cpu)?;
     let tasks = spawn_many::<8>("spin")?;
     for pid in tasks.into_iter().chain([SELF]) {
         os::set_affinity(pid, usize::MAX)?;
@@ -23,10 +25,7 @@ fn main(args: Args) -> Outcome {
         await_that(|| Ok(os::cpu(cpu, CpuField::Ticks)? >= settled))?;
     }
     let places = tasks.map(|task| os::process(task, ProcessField::Cpu));
-    for task in tasks {
-        let before = os::runtime(task)?;
-        await_that(|| Ok(os::runtime(task)? > before))?;
-    }
+    await_progress(&tasks)?;
     stop(&tasks)?;
     for cpu in os::cpus() {
         let count = places.iter().filter(|&&place| place == Ok(cpu)).count();
