@@ -2,8 +2,9 @@
 
 use std::error::Error;
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use cpu_time::ThreadTime;
 use plotters::prelude::*;
 use sched::{Nice, Params, Policy, PolicyKind, Slice};
 
@@ -103,10 +104,10 @@ fn time_scans(tasks: usize) -> f64 {
     time(|| black_box(&lags).iter().position(|&lag| lag >= 0))
 }
 
-/// The mean over the quickest of nine batches, each of at least 10 ms.
+/// The mean over the quickest of nine batches, each of at least 10 ms of CPU time.
 fn time<T>(mut operation: impl FnMut() -> T) -> f64 {
     let mut batch = |count: u32| {
-        let start = Instant::now();
+        let start = ThreadTime::now();
         (0..count).for_each(|_| drop(black_box(operation())));
         start.elapsed()
     };

@@ -59,7 +59,7 @@ fn weights_fall_by_a_fifth_with_each_step_of_nice() {
     }
 }
 
-/// Stoica and Abdel-Wahab's bound: against an ideal CPU that serves all tasks at once, a task is
+/// The bound that EEVDF is known for: against an ideal CPU that serves all tasks at once, a task is
 /// never ahead by more than its own slice, nor behind by more than the longest slice.
 #[test]
 fn lag_stays_within_its_bound() {

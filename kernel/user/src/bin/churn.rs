@@ -1,7 +1,7 @@
 //! Moves tasks between CPUs and switches policies under them, then counts what is left.
 //!
 //! Each hopper moves itself to the next CPU, again and again. At each hop it also changes some
-//! CPU's policy, and pushes a busy passenger to another CPU from outside. The other passengers
+//! CPU's policy, and pushes a passenger to another CPU from outside. The other passengers
 //! are left to the balancer. The kernel panics if it is told to run a task twice at once, and a
 //! lost task never runs again.
 
@@ -10,7 +10,8 @@
 
 use user::scenario::{await_progress, spawn_many, stop, work};
 use user::{
-    Args, CpuField, Error, MAX_CPUS, NameOf, Outcome, Pid, ProcessField, SELF, format, os, println,
+    Args, CpuField, Error, MAX_CPUS, MILLISECOND, NameOf, Outcome, Pid, ProcessField, SELF, format,
+    os, println,
 };
 
 user::program!("HOPS");
@@ -20,8 +21,11 @@ const HOPPERS: usize = 8;
 fn main(mut args: Args) -> Outcome {
     if args.flag("--passenger") {
         loop {
-            work();
-            os::yield_now();
+            for _ in 0..4 {
+                work();
+                os::yield_now();
+            }
+            os::sleep(MILLISECOND);
         }
     }
     if args.flag("--hopper") {
