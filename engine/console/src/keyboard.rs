@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// The wait for a line's first echo, before the other side is taken not to echo.
-const FIRST_ECHO: Duration = Duration::from_secs(1);
+const FIRST_ECHO: Duration = Duration::from_secs(2);
 /// The wait for each later one, where only a busy machine explains silence.
 const NEXT_ECHO: Duration = Duration::from_secs(5);
 /// The pause between characters that no echo paces.
@@ -17,6 +17,8 @@ const UNPACED: Duration = Duration::from_millis(10);
 pub(crate) struct Keyboard {
     queue: VecDeque<Input>,
     finished: u64,
+    /// Nothing of the last line came back.
+    unechoed: bool,
 }
 
 /// Names one input, to ask whether it has been typed.
@@ -39,6 +41,8 @@ struct Line {
     last_sent: Option<Instant>,
     /// An echo is overdue, so typing goes on without it.
     gave_up: bool,
+    /// The line before it had no echo.
+    doubted: bool,
 }
 
 impl Keyboard {
@@ -94,9 +98,11 @@ impl Keyboard {
             match self.queue.front_mut()? {
                 Input::Key(bytes) => keys.append(bytes),
                 Input::Line(line) => {
+                    line.doubted = self.unechoed;
                     if let due @ Some(_) = line.press(position, echoes, keys) {
                         return due;
                     }
+                    self.unechoed = line.echoed == 0 && line.owes_echo();
                 }
             }
             self.queue.pop_front();
@@ -143,6 +149,7 @@ impl Line {
         match self.echoed {
             echoed if echoed == self.sent => Duration::ZERO,
             _ if self.gave_up || !self.owes_echo() => UNPACED,
+            0 if self.doubted => FIRST_ECHO / 10,
             0 => FIRST_ECHO,
             _ => NEXT_ECHO,
         }

@@ -55,7 +55,7 @@ pub(crate) struct Config {
     pub(crate) success_regex: Vec<String>,
     pub(crate) fail_regex: Vec<String>,
     /// In seconds, and 0 for none.
-    pub(crate) timeout: u64,
+    pub(crate) timeout: Option<u64>,
     pub(crate) shell_prefix: Option<String>,
     pub(crate) shell_init_cmd: Option<String>,
 

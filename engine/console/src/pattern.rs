@@ -51,7 +51,8 @@ impl Pattern {
 
     pub(crate) fn regex(source: &str) -> Result<Self> {
         let action = format!("use the pattern `{source}`");
-        let regex = RegexBuilder::new(source)
+        let plain = with_plain_line_ends(source);
+        let regex = RegexBuilder::new(&plain)
             .multi_line(true)
             .build()
             .or_cannot(&action)?;
@@ -59,7 +60,7 @@ impl Pattern {
         Ok(Self {
             regex,
             shown: format!("regex=\"{source}\""),
-            spans_lines: can_match_newline(&parser.parse(source).or_cannot(&action)?),
+            spans_lines: can_match_newline(&parser.parse(&plain).or_cannot(&action)?),
             is_text: false,
         })
     }
@@ -107,6 +108,23 @@ impl Pattern {
     }
 }
 
+/// The text has no CR, so a pattern's CR or CRLF stands for its line end.
+fn with_plain_line_ends(source: &str) -> String {
+    let plain = |piece: &str| {
+        let piece = piece.replace('\r', r"\r").replace('\n', r"\n");
+        piece.replace(r"\r\n", r"\n").replace(r"\r", r"\n")
+    };
+    if !source.contains('\r') && !source.contains(r"\r") {
+        return source.to_owned();
+    }
+    // An escaped backslash begins no escape.
+    source
+        .split(r"\\")
+        .map(plain)
+        .collect::<Vec<_>>()
+        .join(r"\\")
+}
+
 fn can_match_newline(hir: &Hir) -> bool {
     match hir.kind() {
         HirKind::Literal(literal) => literal.0.contains(&b'\n'),
@@ -117,5 +135,26 @@ fn can_match_newline(hir: &Hir) -> bool {
             .iter()
             .any(|range| (range.start()..=range.end()).contains(&b'\n')),
         kind => kind.subs().iter().any(can_match_newline),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_may_spell_a_line_end_as_the_wire_does() {
+        for source in [r"a\r\nb", "a\r\nb", r"a\r?\nb", r"a\rb", r"[^\r\n]\sb"] {
+            assert!(
+                Pattern::regex(source).unwrap().regex.is_match(b"a\nb"),
+                "{source}"
+            );
+        }
+        assert!(
+            Pattern::text(r"C:\root")
+                .unwrap()
+                .regex
+                .is_match(br"C:\root")
+        );
     }
 }

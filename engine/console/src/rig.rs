@@ -13,7 +13,9 @@ use std::time::{Duration, Instant};
 /// A program that has had this much processor time without a word has finished its burst.
 const BUSY_SILENCE: Duration = Duration::from_millis(50);
 /// Output that never pauses is judged for this long after the script's end.
-const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+const CHATTER_LIMIT: Duration = Duration::from_secs(1);
+/// And a program that is kept from the processor, for this long.
+const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Rig<'a> {
     pub(crate) consoles: Vec<Console>,
@@ -156,7 +158,10 @@ impl<'a> Rig<'a> {
         for &index in consoles {
             // When the silence began, and the processor time that had been used by then.
             let mut silence: Option<(Instant, Duration)> = None;
-            while !self.consoles[index].transcript.ended && began.elapsed() < DRAIN_LIMIT {
+            while !self.consoles[index].transcript.ended
+                && began.elapsed() < DRAIN_LIMIT
+                && self.consoles[index].last_output < began + CHATTER_LIMIT
+            {
                 let Console {
                     port, last_output, ..
                 } = &self.consoles[index];

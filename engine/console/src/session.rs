@@ -20,6 +20,8 @@ use std::fs;
 use std::rc::Rc;
 use std::time::Duration;
 
+/// A guest that hangs must not hang the build.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_BAUD: u32 = 115_200;
 
 /// A console that is ready to be connected.
@@ -64,14 +66,7 @@ pub(crate) fn run(
         configs: configs.collect::<Result<_>>()?,
         attended: job.interactive && job.session.script.is_none(),
     };
-    let own_limits = session
-        .configs
-        .iter()
-        .filter(|config| config.timeout > 0 && !session.attended);
-    rig.timeout = own_limits
-        .map(|config| Duration::from_secs(config.timeout))
-        .chain(job.timeout)
-        .min();
+    rig.timeout = session.timeout();
     rig.mirrored = if session.attended {
         1
     } else if job.interactive {
@@ -132,6 +127,20 @@ fn power_off(config: &Config) -> Result<()> {
 }
 
 impl Session<'_> {
+    /// The shortest that is set. In a run file, 0 sets none and turns the default off.
+    fn timeout(&self) -> Option<Duration> {
+        let from_files = self.configs.iter().filter_map(|config| config.timeout);
+        let seconds: Vec<u64> = from_files.filter(|_| !self.attended).collect();
+        let unset = self.job.timeout.is_none() && seconds.is_empty() && !self.job.interactive;
+        (seconds
+            .into_iter()
+            .filter(|&seconds| seconds > 0)
+            .map(Duration::from_secs))
+        .chain(self.job.timeout)
+        .chain(unset.then_some(DEFAULT_TIMEOUT))
+        .min()
+    }
+
     fn prepare(&self, index: usize, scratch: &str) -> Result<Prepared<'_>> {
         let (config, fill) = (&self.configs[index], self.fill);
         Ok(match &self.job.session.consoles[index].device {

@@ -72,7 +72,7 @@ fn prompts_match_however_they_are_dressed() {
         printf '\344\270'; sleep 0.1; printf '\211$ '; read a";
     let script = r##"script {
         expect "first>> "; send ""
-        expect regex="^second$"; send ""
+        expect regex=#"^second\r"#; send ""
         expect regex=#"^(?<name>.)\$ $"#; send ""
         expect-exit 0
     }"##;
@@ -109,13 +109,13 @@ fn typing_waits_for_each_echo() {
 #[test]
 fn a_hang_names_the_step_and_shows_the_last_lines() {
     let wanted = [
-        "timed out after 1s",
+        "timed out after 3s",
         r#"step 2: expect "login""#,
         "| mounting /",
     ];
     for limit in [
-        r#"timeout "1s"; script { expect "mounting /"; expect "login"; }"#,
-        r#"script { expect "mounting /"; expect "login" timeout="1s"; }"#,
+        r#"timeout "3s"; script { expect "mounting /"; expect "login"; }"#,
+        r#"script { expect "mounting /"; expect "login" timeout="3s"; }"#,
     ] {
         program("echo mounting /; cat", limit).fails_with(&wanted);
     }
@@ -123,8 +123,11 @@ fn a_hang_names_the_step_and_shows_the_last_lines() {
 
 #[test]
 fn a_flood_times_out_and_is_not_kept_in_memory() {
-    program("yes flood", r#"timeout "1s"; script { expect "never"; }"#)
-        .fails_with(&["timed out", "| flood"]);
+    program(
+        "while :; do echo flood; done",
+        r#"timeout "3s"; script { expect "never"; }"#,
+    )
+    .fails_with(&["timed out", "| flood"]);
     // The parent of the program is the process that reads it.
     let guest = "head -c 70000000 /dev/zero | tr '\\0' x; echo; grep VmHWM /proc/$PPID/status";
     let run = program(
