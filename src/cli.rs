@@ -43,4 +43,25 @@ pub(crate) enum Command {
     /// Remove this checkout's outputs; the cache stays
     #[command(after_help = "Example:\n  graph clean")]
     Clean,
+    /// Show the targets, and what each is about
+    #[command(after_help = "Example:\n  graph list //kernel/...")]
+    List(crate::list::Args),
+    /// Ask about the graph of targets
+    #[command(after_help = crate::query::HELP)]
+    Query(crate::query::Args),
+    /// Start a project: write a graph.kdl for the Cargo or C sources here
+    #[command(after_help = "Example:\n  graph init && graph")]
+    Init,
+    /// Report every mistake in the target files, and run nothing
+    #[command(after_help = "Example:\n  graph check")]
+    Check(crate::check::Args),
+    /// Lay out the target files, keeping their comments
+    #[command(after_help = "Example:\n  graph fmt --check")]
+    Fmt(crate::fmt::Args),
+    /// Print the compile commands, for clangd and its like
+    #[command(after_help = "Example:\n  graph compdb > compile_commands.json")]
+    Compdb(crate::compdb::Args),
+    /// Print a script that completes commands and labels in a shell
+    #[command(after_help = "Example:\n  source <(graph completions bash)")]
+    Completions(crate::completions::Args),
 }

@@ -13,6 +13,7 @@ pub(crate) fn main() -> ExitCode {
         .collect();
     match args.split_first().map(|(name, args)| (name.as_str(), args)) {
         Some(("cargo", args)) => graph_cargo::main(args),
+        Some(("complete", args)) => crate::completions::complete(args),
         Some(("console", args)) => graph_console::main(args),
         Some(("guard", args)) => graph_resources::guard_main(args),
         Some(("sweep", args)) => graph_process::sweep_main(args),

@@ -2,10 +2,18 @@
 
 mod affected;
 mod build;
+mod check;
 mod cli;
+mod compdb;
+mod completions;
 mod failure;
+mod first_word;
+mod fmt;
+mod init;
 mod internal;
+mod list;
 mod log;
+mod query;
 mod render;
 mod report;
 mod resources;
@@ -14,7 +22,6 @@ mod run;
 mod shard;
 mod why;
 
-use clap::Parser;
 use cli::{Cli, Command};
 use failure::Failure;
 use graph_plan::Purpose;
@@ -28,12 +35,25 @@ fn main() -> ExitCode {
     {
         return internal::main();
     }
-    dispatch(Cli::parse()).unwrap_or_else(|failure| failure.report())
+    first_word::parse()
+        .and_then(dispatch)
+        .unwrap_or_else(|failure| failure.report())
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     root::start_in(cli.directory.as_deref())?;
-    match cli.command.unwrap_or(Command::Build(cli.build)) {
+    let Some(command) = cli.command else {
+        let first = cli.build.words.first().cloned().unwrap_or_default();
+        return execute(Command::Build(cli.build)).map_err(|failure| match failure {
+            Failure::Invalid(_) => first_word::misspelt(&first).unwrap_or(failure),
+            _ => failure,
+        });
+    };
+    execute(command)
+}
+
+fn execute(command: Command) -> Result<ExitCode, Failure> {
+    match command {
         Command::Build(args) => build::main(&args, Purpose::Build, false),
         Command::Test(args) => build::main(&args.build, Purpose::Test, args.rerun),
         Command::Run(args) => run::main(&args),
@@ -41,6 +61,13 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
         Command::Why(args) => why::main(&args),
         Command::Log(args) => log::main(&args),
         Command::Resources(args) => resources::main(&args),
+        Command::List(args) => list::main(&args),
+        Command::Query(args) => query::main(&args),
+        Command::Init => init::main(),
+        Command::Check(args) => check::main(&args),
+        Command::Fmt(args) => fmt::main(&args),
+        Command::Compdb(args) => compdb::main(&args),
+        Command::Completions(args) => completions::main(&args),
         Command::Clean => {
             root::enter()?;
             graph_run::clean(&|event| render::plain_notice(event))?;

@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use graph_cache::store::Store;
 use graph_kdl::{Overrides, Pattern};
 use graph_plan::layout::ROOT_FILE;
-use graph_plan::{Disk, Planner};
+use graph_plan::{Disk, Planner, Workspace};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -87,6 +87,19 @@ pub(crate) fn patterns_and_overrides(
         }
     }
     Ok((patterns, overrides))
+}
+
+/// Opens the workspace for a command that only reads, and keeps what that plans for the next.
+pub(crate) fn inspect<T>(
+    planner: Planner,
+    read: impl FnOnce(&Workspace<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let ledger = graph_run::open_ledger();
+    let result = read(&planner.open(&ledger)?);
+    graph_run::offer_ledger(&ledger);
+    // The process is about to end, which frees a large plan faster.
+    std::mem::forget(planner);
+    result
 }
 
 /// The label of the one target that `words` names.

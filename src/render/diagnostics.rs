@@ -1,41 +1,138 @@
 //! Mistakes, with their lines and carets.
 
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use graph_kdl::{Diagnostic, Span};
+use std::collections::HashMap;
+use std::fs;
 use std::io::{self, Write};
+use std::ops::Range;
+
+/// More would only push the first, which often causes the rest, out of reach.
+const MOST_SHOWN: usize = 100;
+/// A longer line is named and not shown. A shorter one is cut to the window around its caret.
+const LONGEST_LINE: usize = 16 << 10;
+/// Of a message or a cure, which may quote anything.
+const LONGEST_TEXT: usize = 4 << 10;
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// The content of the files that places lie in. One that cannot be read is empty.
+type Contents<'d> = HashMap<&'d str, Vec<u8>>;
 
 pub(crate) fn diagnostics(mistakes: &[Diagnostic]) {
-    let mut text = String::new();
-    for mistake in mistakes {
-        text += &format!("error: {}\n{}", mistake.message, place(&mistake.span));
-        for (span, note) in &mistake.related {
-            text += &format!("note: {note}\n{}", place(span));
-        }
-        text.extend(mistake.help.iter().map(|help| format!("help: {help}\n")));
-    }
-    _ = io::stderr().write_all(text.as_bytes());
+    print(&Level::ERROR, mistakes, Contents::new());
 }
 
-fn place(span: &Span) -> String {
-    let Some((file, bytes)) = span
-        .file
-        .as_ref()
-        .and_then(|file| Some((file, std::fs::read(&**file).ok()?)))
-    else {
-        return String::new();
+/// For places in a text that is no file.
+pub(crate) fn diagnostics_in(name: &str, text: &[u8], mistakes: &[Diagnostic]) {
+    print(&Level::ERROR, mistakes, [(name, text.to_vec())].into());
+}
+
+pub(crate) fn warnings(doubts: &[Diagnostic]) {
+    print(&Level::WARNING, doubts, Contents::new());
+}
+
+fn print<'d>(level: &Level<'static>, all: &'d [Diagnostic], mut contents: Contents<'d>) {
+    let width = console::Term::stderr().size_checked().map(|size| size.1);
+    let renderer = match console::colors_enabled_stderr() {
+        true => Renderer::styled(),
+        false => Renderer::plain(),
     };
-    let (before, after) = bytes.split_at(span.start.min(bytes.len()));
-    let (before, after) = (
-        String::from_utf8_lossy(before),
-        String::from_utf8_lossy(after),
-    );
-    let (start, rest) = (
-        before.rsplit('\n').next().unwrap_or_default(),
-        after.lines().next().unwrap_or_default(),
-    );
-    let (line, column) = (before.matches('\n').count() + 1, start.chars().count() + 1);
-    format!(
-        " --> {file}:{line}:{column}\n  | {start}{rest}\n  | {}{}\n",
-        " ".repeat(column - 1),
-        "^".repeat(span.len.clamp(1, rest.len().max(1)))
-    )
+    let renderer = renderer.term_width(width.map_or(140, |width| width.max(40).into()));
+    let mut paragraphs: Vec<String> = (all.iter().take(MOST_SHOWN))
+        .map(|one| renderer.render(&[group(level, one, &mut contents)]) + "\n")
+        .collect();
+    if all.len() > MOST_SHOWN {
+        paragraphs.push(format!("… and {} more\n", all.len() - MOST_SHOWN));
+    }
+    _ = io::stderr().write_all(paragraphs.join("\n").as_bytes());
+}
+
+fn group<'d>(
+    level: &Level<'static>,
+    diagnostic: &'d Diagnostic,
+    contents: &mut Contents<'d>,
+) -> Group<'d> {
+    let related = (diagnostic.related.iter()).map(|(span, note)| (span, Some(note.as_str())));
+    let mut lines: Vec<Line<'d>> = Vec::new();
+    for (span, note) in [(&diagnostic.span, None)].into_iter().chain(related) {
+        let Some(file) = span.file.as_deref() else {
+            continue;
+        };
+        let read = || fs::read(file).unwrap_or_default();
+        let line = Line::of(file, contents.entry(file).or_insert_with(read), span, note);
+        let is_same = |known: &&mut Line<'_>| (known.file, known.number) == (file, line.number);
+        match lines.iter_mut().find(is_same) {
+            Some(known) => known.marks.extend(line.marks),
+            None => lines.push(line),
+        }
+    }
+    let title = level.clone().primary_title(shortened(&diagnostic.message));
+    let group =
+        (lines.into_iter()).fold(Group::with_title(title), |group, line| line.add_to(group));
+    let help = diagnostic.help.as_deref().map(shortened);
+    group.elements(help.map(|help| Level::HELP.message(help)))
+}
+
+/// Without its middle if it is long, and with nothing that a terminal would obey.
+fn shortened(text: &str) -> String {
+    let text = match text.len() > LONGEST_TEXT {
+        true => {
+            let head = &text[..text.floor_char_boundary(LONGEST_TEXT / 2)];
+            let tail = &text[text.ceil_char_boundary(text.len() - LONGEST_TEXT / 2)..];
+            &format!("{head}…{tail}")
+        }
+        false => text,
+    };
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+/// One line of a file, and the places on it.
+struct Line<'d> {
+    file: &'d str,
+    number: usize,
+    text: String,
+    /// The place without a note is the mistake's own.
+    marks: Vec<(Range<usize>, Option<&'d str>)>,
+}
+
+impl<'d> Line<'d> {
+    fn of(file: &'d str, content: &[u8], span: &Span, note: Option<&'d str>) -> Self {
+        let is_break = |byte: &u8| b"\r\n".contains(byte);
+        let (before, after) = content.split_at(span.start.min(content.len()));
+        let before = before.strip_prefix(BOM).unwrap_or(before);
+        let after = after.strip_prefix(BOM).unwrap_or(after);
+        let breaks = before.iter().filter(|byte| is_break(byte)).count();
+        let crlfs = before.windows(2).filter(|pair| pair == b"\r\n").count();
+        let lead = before.rsplit(is_break).next().unwrap_or_default();
+        let rest = after.split(is_break).next().unwrap_or_default();
+        let (marked, trail) = rest.split_at(span.len.min(rest.len()));
+        let [lead, marked, trail] = [lead, marked, trail].map(String::from_utf8_lossy);
+        Self {
+            file,
+            number: 1 + breaks - crlfs,
+            marks: vec![(lead.len()..lead.len() + marked.len(), note)],
+            text: [lead, marked, trail].concat(),
+        }
+    }
+
+    fn add_to(self, group: Group<'d>) -> Group<'d> {
+        let is_sound = |(range, _): &(Range<usize>, _)| self.text.get(range.clone()).is_some();
+        if self.text.is_empty()
+            || self.text.len() > LONGEST_LINE
+            || !self.marks.iter().all(is_sound)
+        {
+            let column = self.text[..self.marks[0].0.start].chars().count() + 1;
+            return group.element(
+                Origin::path(self.file)
+                    .line(self.number)
+                    .char_column(column),
+            );
+        }
+        let annotations = self.marks.into_iter().map(|(range, note)| match note {
+            Some(note) => AnnotationKind::Context.span(range).label(note),
+            None => AnnotationKind::Primary.span(range),
+        });
+        let snippet = Snippet::source(self.text).line_start(self.number);
+        group.element(snippet.path(self.file).annotations(annotations))
+    }
 }

@@ -6,6 +6,6 @@ mod json;
 mod screen;
 pub(crate) mod text;
 
-pub(crate) use diagnostics::diagnostics;
+pub(crate) use diagnostics::{diagnostics, diagnostics_in, warnings};
 pub(crate) use json::json;
 pub(crate) use screen::{Manner, Screen, plain_notice};

@@ -31,7 +31,7 @@ pub use gateway::Changes;
 pub use glob::{Glob, GlobList};
 pub use ingredients::{Ingredient, IngredientKind, Ingredients};
 pub use link::Checked;
-pub use outputs::{named_outputs, output_names, refuse_clashes};
+pub use outputs::{named_outputs, output_names, refuse_clashes, shares_folder};
 pub use packages::Head;
 pub use plan::{NodeId, Plan};
 pub use planner::Planner;

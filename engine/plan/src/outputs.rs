@@ -1,6 +1,7 @@
 //! The outputs that a recipe declares, for each of its actions.
 
 use crate::layout::{ancestors, beneath, file_part, normalize};
+use graph_kdl::resources::Need;
 use graph_kdl::{Body, Diagnostic, Recipe, Step, Text};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,11 @@ pub fn named_outputs(recipe: &Recipe) -> impl Iterator<Item = &Text> {
         Step::Sh(_) | Step::Cargo(_) => None,
     });
     recipe.outputs.iter().chain(redirected)
+}
+
+/// Whether the actions of its `each` write to one folder, and not each to its own.
+pub fn shares_folder(recipe: &Recipe) -> bool {
+    named_outputs(recipe).next().is_some() && !recipe.needs.iter().any(Need::fans_out)
 }
 
 /// The names under `{{out}}` that a setting gives for this file.
@@ -34,8 +40,7 @@ pub fn output_names(text: &Text, file: Option<&str>) -> Result<Vec<String>, Diag
 
 /// Fails if the actions for two files of an `each` would write one output, or one inside another.
 pub fn refuse_clashes(recipe: &Recipe, files: &[impl AsRef<str>]) -> Result<(), Diagnostic> {
-    // With no outputs, each action has a folder of its own.
-    if named_outputs(recipe).next().is_none() {
+    if !shares_folder(recipe) {
         return Ok(());
     }
     let mut written = Vec::with_capacity(files.len());

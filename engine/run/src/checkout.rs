@@ -30,6 +30,16 @@ pub(crate) fn save_ledger(ledger: &Ledger) -> Result<(), Halt> {
     }
 }
 
+/// Keeps what a command that only reads has planned, if this checkout has been built in and is
+/// idle. That only saves time, so a failure is nobody's concern.
+pub fn offer_ledger(ledger: &Ledger) {
+    if let Ok(lock) = File::open(state("lock"))
+        && lock.try_lock().is_ok()
+    {
+        _ = save_ledger(ledger);
+    }
+}
+
 pub(crate) fn log_path(key: &Digest) -> PathBuf {
     state("logs").join(key.to_string())
 }

@@ -41,7 +41,10 @@ impl From<Halt> for RunError {
 
 impl From<graph_kdl::Diagnostic> for Halt {
     fn from(mistake: graph_kdl::Diagnostic) -> Self {
-        Self::Failed(mistake.message)
+        Self::Failed(match mistake.help {
+            Some(help) => format!("{}: {help}", mistake.message),
+            None => mistake.message,
+        })
     }
 }
 

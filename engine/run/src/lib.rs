@@ -23,8 +23,9 @@ mod target;
 mod toolbox;
 mod workers;
 
+pub use action::{Foreseen, foresee};
 pub use build::build;
-pub use checkout::{clean, open_ledger};
+pub use checkout::{clean, offer_ledger, open_ledger};
 pub use error::RunError;
 pub use event::{ActionName, Commands, Event, Sink};
 pub use graph_process::Cancel;

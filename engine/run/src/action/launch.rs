@@ -134,8 +134,6 @@ impl Launch {
         let (recipe, file) = (&opened.target.recipe, action.file.as_deref());
         let unknown = RefCell::new(None);
         let fill = |hole: &Hole| match hole {
-            Hole::Out => vec![out.to_owned()],
-            Hole::Root => vec![round.root.to_string_lossy().into_owned()],
             Hole::Inputs => {
                 let mut listed: Vec<&String> = opened
                     .shared
@@ -148,16 +146,6 @@ impl Launch {
                 listed.dedup();
                 listed.into_iter().map(|path| as_operand(path)).collect()
             }
-            Hole::Stem => file
-                .and_then(|file| file_part(hole, file))
-                .map(str::to_owned)
-                .into_iter()
-                .collect(),
-            Hole::File | Hole::Dir => file
-                .and_then(|file| file_part(hole, file))
-                .map(as_operand)
-                .into_iter()
-                .collect(),
             Hole::Output { label, glob } => {
                 opened
                     .outputs_named(round, label, glob.as_ref(), file)
@@ -171,7 +159,7 @@ impl Launch {
                     None
                 }))
             }
-            Hole::Recorded(_) => Vec::new(),
+            _ => fill_place(hole, out, round.root, file),
         };
         let env = recipe
             .env
@@ -294,8 +282,19 @@ impl Launch {
     }
 }
 
+/// What a hole becomes that depends only on where the action is.
+pub(super) fn fill_place(hole: &Hole, out: &str, root: &Path, file: Option<&str>) -> Vec<String> {
+    let part = file.and_then(|file| file_part(hole, file));
+    Vec::from_iter(match hole {
+        Hole::Out => Some(out.to_owned()),
+        Hole::Root => Some(root.to_string_lossy().into_owned()),
+        Hole::Stem => part.map(str::to_owned),
+        _ => part.map(as_operand),
+    })
+}
+
 /// A path that no program can take for an option.
-fn as_operand(path: &str) -> String {
+pub(super) fn as_operand(path: &str) -> String {
     if path.starts_with('-') {
         format!("./{path}")
     } else {

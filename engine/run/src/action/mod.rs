@@ -4,6 +4,7 @@ mod cargo;
 mod depfile;
 mod execute;
 mod fetch;
+mod foresee;
 mod grants;
 mod hints;
 mod keep;
@@ -17,6 +18,7 @@ mod surround;
 pub(crate) use cargo::cargo_tools;
 pub(crate) use execute::Pending;
 pub(crate) use fetch::fetch_ingredients;
+pub use foresee::{Foreseen, foresee};
 pub(crate) use grants::Grants;
 pub(crate) use launch::{Launch, Process, quoted};
 pub(crate) use narrowing::{Narrowing, Reads};
@@ -29,10 +31,9 @@ use crate::{ActionName, Event, Verdict};
 use graph_cache::store::{CaptureError, Captured, capture};
 use graph_cache::{Digest, Stamp};
 use graph_kdl::resources::Need;
-use graph_kdl::{Body, Step, Text};
-use graph_plan::Ingredients;
-use graph_plan::layout::{OUT, ancestors, beneath, file_part, join, normalize, split};
-use rustc_hash::FxHashMap;
+use graph_kdl::{Files, Recipe};
+use graph_plan::layout::{OUT, beneath, join, split};
+use graph_plan::{Ingredients, named_outputs, output_names, refuse_clashes};
 use std::fs;
 use std::path::Path;
 
@@ -79,7 +80,11 @@ impl Action {
             .enumerate()
             .map(action)
             .collect::<Result<_, _>>()?;
-        refuse_clashes(&actions)?;
+        // The planner has checked the files that are sources.
+        if let Some(Files::Outputs { .. }) = opened.target.recipe.each {
+            let files: Vec<_> = actions.iter().flat_map(|action| &action.file).collect();
+            refuse_clashes(&opened.target.recipe, &files)?;
+        }
         Ok(actions)
     }
 
@@ -90,23 +95,10 @@ impl Action {
         own: Vec<Input>,
     ) -> Result<Self, Halt> {
         let recipe = &opened.target.recipe;
-        let steps = if let Body::Steps(steps) = &recipe.body {
-            &steps[..]
-        } else {
-            &[]
-        };
-        let redirected = steps.iter().filter_map(|step| {
-            if let Step::Run { stdout, .. } = step {
-                stdout.as_ref()
-            } else {
-                None
-            }
-        });
-        let named = || recipe.outputs.iter().chain(redirected.clone());
         let fans_out = recipe.needs.iter().any(Need::fans_out);
-        let shares_folder = file.is_some() && !fans_out && named().next().is_some();
+        let shares_folder = file.is_some() && graph_plan::shares_folder(recipe);
         let mut declared = Vec::new();
-        for text in named().chain(&recipe.depfile) {
+        for text in named_outputs(recipe).chain(&recipe.depfile) {
             declared.extend(output_names(text, file.as_deref())?);
         }
         declared.sort_unstable();
@@ -116,16 +108,7 @@ impl Action {
         } else {
             Vec::new()
         };
-        let out = match &file {
-            Some(file) if !shares_folder => join(
-                &opened.folder,
-                &beneath(OUT, file)
-                    .unwrap_or(file)
-                    .trim_start_matches('/')
-                    .replace("../", "__/"),
-            ),
-            _ => opened.folder.clone(),
-        };
+        let out = own_folder(recipe, &opened.folder, file.as_deref());
         let mut keyed = Ingredients::default();
         own.iter()
             .for_each(|input| keyed.add(input.kind(), &*input.path, input.digest));
@@ -322,44 +305,15 @@ impl Action {
     }
 }
 
-/// The names under `{{out}}` that a setting gives for this file.
-fn output_names(text: &Text, file: Option<&str>) -> Result<Vec<String>, Halt> {
-    let words = text.words(&|hole| {
-        file.and_then(|file| file_part(hole, file))
-            .map(str::to_owned)
-            .into_iter()
-            .collect()
-    });
-    let name = |word: &String| match normalize(word) {
-        name if !name.is_empty() && name != ".." && beneath("", &name).is_some() => Ok(name),
-        _ => Err(Halt::Failed(format!(
-            "the output `{word}` would lie outside the output folder"
-        ))),
-    };
-    words.iter().map(name).collect()
-}
-
-fn refuse_clashes(actions: &[Action]) -> Result<(), Halt> {
-    let declared = || {
-        actions
-            .iter()
-            .filter(|action| action.shares_folder)
-            .flat_map(|action| action.declared.iter().map(move |name| (&**name, action)))
-    };
-    let owners: FxHashMap<&str, &Action> = declared().collect();
-    for (name, action) in declared() {
-        let mut others = ancestors(name)
-            .chain([name])
-            .filter_map(|path| owners.get(path));
-        if let Some(other) = others.find(|other| other.position != action.position) {
-            let [first, second] =
-                [action, other].map(|action| action.file.as_deref().unwrap_or_default());
-            return Err(Halt::Failed(format!(
-                "`{first}` and `{second}` would both write `{name}`: put `{{{{dir}}}}` in the output's name"
-            )));
+/// The `{{out}}` of the action for `file`, in a target whose outputs lie in `folder`.
+fn own_folder(recipe: &Recipe, folder: &str, file: Option<&str>) -> String {
+    match file {
+        Some(file) if !graph_plan::shares_folder(recipe) => {
+            let inside = beneath(OUT, file).unwrap_or(file).trim_start_matches('/');
+            join(folder, &inside.replace("../", "__/"))
         }
+        _ => folder.to_owned(),
     }
-    Ok(())
 }
 
 impl Verdict {

@@ -1,0 +1,141 @@
+//! `graph check`: every mistake that can be known without running anything.
+
+use crate::failure::{Failure, REQUEST_IS_WRONG};
+use crate::{render, root};
+use graph_kdl::resources::Lab;
+use graph_kdl::{Diagnostic, Target};
+use graph_plan::layout::package_file;
+use graph_plan::{Disk, PlanError, Tree, Workspace, declared_packages, programs};
+use graph_run::boards::Host;
+use std::collections::HashMap;
+use std::env;
+use std::path::Path;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Variables to check with
+    #[arg(value_name = "NAME=value")]
+    words: Vec<String>,
+}
+
+#[derive(Default)]
+struct Findings {
+    errors: Vec<PlanError>,
+    /// What may be meant, or is true of this host alone.
+    doubts: Vec<Diagnostic>,
+    targets: usize,
+}
+
+pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+    root::enter()?;
+    let (planner, patterns) = root::planner_for(&args.words)?;
+    if !patterns.is_empty() {
+        let help = "leave out the pattern, or try `graph build -n` with it";
+        return Err(Failure::usage("`graph check` checks every target", help));
+    }
+    let mut findings = match root::inspect(planner, |workspace| Ok(examine(workspace))) {
+        Err(Failure::Invalid(mistakes)) => without_settings(mistakes)?,
+        findings => findings?,
+    };
+    findings
+        .doubts
+        .sort_by_key(|it| (it.span.file.clone(), it.span.start, it.message.clone()));
+    findings.doubts.dedup();
+    let mistakes = match PlanError::collect(findings.errors.into_iter().map(Err::<(), _>)) {
+        Ok(_) => Vec::new(),
+        Err(PlanError::Invalid(mistakes)) => mistakes,
+        Err(error) => return Err(error.into()),
+    };
+    let mut summary = match mistakes.len() {
+        0 => format!("{}, no errors", counted(findings.targets, "target")),
+        errors => counted(errors, "error"),
+    };
+    if !findings.doubts.is_empty() {
+        render::warnings(&findings.doubts);
+        eprintln!();
+        summary += &format!(", {}", counted(findings.doubts.len(), "warning"));
+    }
+    if mistakes.is_empty() {
+        eprintln!("{summary}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    render::diagnostics(&mistakes);
+    eprintln!("\n{summary}");
+    Ok(REQUEST_IS_WRONG.into())
+}
+
+fn examine(workspace: &Workspace<'_>) -> Findings {
+    let checked = workspace.check();
+    let mut findings = Findings {
+        errors: checked.errors,
+        doubts: checked.doubts,
+        targets: checked.targets.len(),
+    };
+    findings
+        .errors
+        .extend(graph_affected::check_rules(workspace).err());
+    findings.doubts.extend(absent_tools(&checked.targets));
+    match Host::open(&workspace.settings.lab) {
+        Ok(host) => findings
+            .doubts
+            .extend(absent_resources(&checked.targets, &host.lab)),
+        Err(mistakes) => findings.errors.push(mistakes.into()),
+    }
+    findings
+}
+
+/// The other files mean nothing without the root's variables and templates, but have a syntax.
+fn without_settings(mistakes: Vec<Diagnostic>) -> Result<Findings, Failure> {
+    let (disk, mut errors) = (Disk::default(), vec![mistakes.into()]);
+    for file in declared_packages(&disk, "")?
+        .iter()
+        .map(|it| package_file(it))
+    {
+        let bytes = disk.read(&file)?.unwrap_or_default();
+        errors.extend(graph_kdl::parse(&file, &bytes).err().map(PlanError::from));
+    }
+    errors.extend(Host::open(&Lab::default()).err().map(PlanError::from));
+    Ok(Findings {
+        errors,
+        ..Findings::default()
+    })
+}
+
+/// The first mention of each program that this host lacks.
+fn absent_tools(targets: &[Target]) -> Vec<Diagnostic> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut first = HashMap::new();
+    for (program, span) in targets.iter().flat_map(|target| programs(&target.recipe)) {
+        first.entry(program).or_insert(span);
+    }
+    first.retain(|program, _| match program.contains('/') {
+        true => program.starts_with('/') && !Path::new(program).is_file(),
+        false => !env::split_paths(&path).any(|folder| folder.join(program).is_file()),
+    });
+    let absent = first.into_iter().map(|(program, span)| {
+        Diagnostic::new(format!("this host has no program `{program}`"), span)
+            .help("the targets that use it cannot run here until it is installed")
+    });
+    absent.collect()
+}
+
+/// The first mention of each resource that this host lacks.
+fn absent_resources(targets: &[Target], lab: &Lab) -> Vec<Diagnostic> {
+    let known = || (lab.resources.iter()).flat_map(|it| it.pools.iter().chain([&it.name]));
+    let mut first = HashMap::new();
+    for need in targets.iter().flat_map(|target| &target.recipe.needs) {
+        first.entry(&need.name.value).or_insert(&need.name.span);
+    }
+    first.retain(|name, _| known().all(|known| known != *name));
+    let absent = first.into_iter().map(|(name, span)| {
+        Diagnostic::new(format!("this host has no resource or pool `{name}`"), span)
+            .help("declare it in `graph.kdl`, or in the lab file of the hosts that have it")
+            .suggest(name, known())
+    });
+    absent.collect()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
