@@ -373,6 +373,35 @@ fn downloads_are_fetched_first_and_follow_the_variables_that_they_read() {
 
     project.shell("rm -r ../cargo");
     assert_eq!(project.printed("word=c"), "c7");
+    let program = fs::read(project.path("graph-out/app/app")).unwrap();
+    assert!(!String::from_utf8_lossy(&program).contains(&outside.to_string()));
+}
+
+#[test]
+fn an_outdated_lock_file_is_named_with_its_cure() {
+    let project = Crates::new(APP);
+    project
+        .app("", "fn main() {}")
+        .dep("", "pub const VALUE: u8 = 1;");
+    assert_eq!(project.printed(""), "");
+    project.app(USES_DEP, PRINTS_DEP);
+    let ran = project.with(&[], "build app").exits(1);
+    ran.says("`Cargo.lock` is out of date: run `cargo update --workspace`");
+    project.shell("cargo update --workspace");
+    assert_eq!(project.printed(""), "1");
+}
+
+#[test]
+fn the_example_passes() {
+    let project = Crates(Project::empty());
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/cargo-workspace");
+    project.shell(&format!(
+        "cd '{example}'; cp -r Cargo.* graph.kdl convert units \"$OLDPWD\""
+    ));
+    project
+        .with(&[], "test //...")
+        .exits(0)
+        .says("6 passed, 0 failed");
 }
 
 #[test]
@@ -473,6 +502,27 @@ fn tests_lints_pages_and_format_of_a_crate() {
     ran.says("one (line 1) ... FAILED")
         .says("unneeded `return`")
         .says("Diff in");
+}
+
+#[test]
+fn clippys_settings_reach_clippy_and_no_other_target() {
+    let project = Crates::new(APP);
+    project
+        .app(USES_DEP, "fn main() { let odd = dep::VALUE; dbg!(odd); }")
+        .dep("", "pub const VALUE: u8 = 1;");
+    project.write("clippy.toml", "disallowed-names = ['foo']");
+    project.with(&[], "test //crates/app:clippy").exits(0);
+    project.with(&[], "build app").exits(0);
+    project
+        .with(&[], "test --rerun //crates/app:clippy")
+        .exits(0);
+    project.with(&[], "build -B app").exits(0);
+    assert_eq!(project.compiled("app"), [""; 0]);
+    project.swap("clippy.toml", "foo", "odd");
+    project
+        .with(&[], "test //crates/app:clippy")
+        .exits(1)
+        .says("disallowed");
 }
 
 #[test]

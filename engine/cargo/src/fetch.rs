@@ -2,8 +2,8 @@
 
 use crate::units::names;
 use graph_cache::Digest;
-use serde::Deserialize;
-use std::collections::BTreeSet;
+use serde::{Deserialize, Serialize};
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -21,37 +21,55 @@ struct Locked {
     source: Option<String>,
 }
 
-/// Makes sure that the workspace in `folder` has a lock file, and that all it names is at hand.
-///
-/// A failure is only a warning. Cargo fetches for every platform, and this build may not need
-/// what is missing. If it does, Cargo will say so.
-pub(crate) fn fetch(
-    folder: &Path,
-    home: &Path,
-    vendored: &mut BTreeSet<Digest>,
-) -> Result<(), String> {
-    let lock = fs::read_to_string(folder.join("Cargo.lock")).ok();
-    if lock
-        .as_ref()
-        .is_some_and(|it| vendored.contains(&Digest::of(it)) || is_at_hand(it, home))
-    {
-        return Ok(());
-    }
-    let mut cargo = Command::new("cargo");
-    cargo
-        .args(["fetch", "--quiet"])
-        .args(lock.as_ref().map(|_| "--locked"));
-    let failure = match cargo.current_dir(folder).stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => {
-            vendored.extend(lock.filter(|lock| !is_at_hand(lock, home)).map(Digest::of));
+/// The last fetch for a workspace that went well.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Fetched {
+    /// Its manifests and its lock file.
+    basis: Digest,
+    /// Its packages come from somewhere other than Cargo's home.
+    vendored: bool,
+}
+
+pub(crate) enum FetchError {
+    OutdatedLock,
+    /// Cargo fetches for every platform, so a build may not need what is missing.
+    Incomplete(String),
+}
+
+impl Fetched {
+    /// Makes sure that the workspace in `folder` has a lock file that agrees with its manifests,
+    /// and that all it names is at hand.
+    pub(crate) fn update(
+        &mut self,
+        folder: &Path,
+        home: &Path,
+        manifests: Digest,
+    ) -> Result<(), FetchError> {
+        let read_lock = || fs::read_to_string(folder.join("Cargo.lock")).ok();
+        let basis = |lock: &str| Digest::of_value(&(manifests, lock));
+        let lock = read_lock();
+        let holds =
+            |lock: &String| basis(lock) == self.basis && (self.vendored || is_at_hand(lock, home));
+        if lock.as_ref().is_some_and(holds) {
             return Ok(());
         }
-        Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
-        Err(error) => format!("{error}\n"),
-    };
-    Err(format!(
-        "warning: `cargo fetch` failed, so Cargo has only what was downloaded before:\n{failure}"
-    ))
+        let mut cargo = Command::new("cargo");
+        cargo
+            .args(["fetch", "--quiet"])
+            .args(lock.map(|_| "--locked"));
+        let output = cargo.current_dir(folder).stdin(Stdio::null()).output();
+        let output = output.map_err(|error| FetchError::Incomplete(format!("{error}\n")))?;
+        let message = String::from_utf8_lossy(&output.stderr).into_owned();
+        if output.status.success() {
+            let lock = read_lock().unwrap_or_default();
+            (self.basis, self.vendored) = (basis(&lock), !is_at_hand(&lock, home));
+            Ok(())
+        } else if message.contains("--locked was passed") {
+            Err(FetchError::OutdatedLock)
+        } else {
+            Err(FetchError::Incomplete(message))
+        }
+    }
 }
 
 fn is_at_hand(lock: &str, home: &Path) -> bool {

@@ -1,8 +1,8 @@
 //! The lasting target folder, and making it ready for an action.
 
 use crate::action::Action;
-use crate::fetch::fetch;
-use crate::record::Record;
+use crate::fetch::FetchError;
+use crate::record::{Record, manifests_state};
 use crate::units::Units;
 use graph_cache::Digest;
 use graph_process::remove_tree;
@@ -34,6 +34,20 @@ pub struct Prepared {
     pub warnings: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum PrepareError {
+    #[error("`{}` is out of date: run `cargo update --workspace` beside it", .0.display())]
+    OutdatedLock(PathBuf),
+    #[error("cannot prepare Cargo's folder: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl Prepared {
+    fn warn(&mut self, text: String) {
+        self.warnings.extend(["warning: ", &text]);
+    }
+}
+
 impl Folder {
     /// The folder under the absolute `state` for one `owner`, such as a workspace's manifest.
     /// It is `open_ended` if its actions' own programs start Cargo, and so may build anything.
@@ -53,7 +67,12 @@ impl Folder {
 
     /// Fetches what is missing, and removes what Cargo would wrongly take for fresh.
     /// The action will run in `place`: the root, or its private copy.
-    pub fn prepare(&self, root: &Path, place: &Path, action: &Action<'_>) -> io::Result<Prepared> {
+    pub fn prepare(
+        &self,
+        root: &Path,
+        place: &Path,
+        action: &Action<'_>,
+    ) -> Result<Prepared, PrepareError> {
         let (target, record_file) = (target_in(&self.path), self.path.join("record"));
         let mut record = match Record::load(&record_file, place, action) {
             Some(record) => record,
@@ -73,14 +92,23 @@ impl Folder {
         };
 
         let home = Path::new(action.env.get("CARGO_HOME").unwrap_or(&""));
+        let manifests = manifests_state(root, action);
         for folder in self.workspace_folders(action) {
-            let folder = root.join(folder);
-            prepared
-                .warnings
-                .extend(fetch(&folder, home, &mut record.vendored).err());
-            prepared.read.push(folder.join("Cargo.lock"));
+            let lock = Path::new(folder).join("Cargo.lock");
+            let fetched = record.fetched.entry(folder.to_owned()).or_default();
+            match fetched.update(&root.join(folder), home, manifests) {
+                Ok(()) => {}
+                Err(FetchError::Incomplete(why)) => prepared.warn(format!(
+                    "`cargo fetch` failed, so Cargo has only what it downloaded before:\n{why}"
+                )),
+                // A program may never go near that workspace.
+                Err(FetchError::OutdatedLock) if self.open_ended => {
+                    prepared.warn(format!("{}\n", PrepareError::OutdatedLock(lock.clone())))
+                }
+                Err(FetchError::OutdatedLock) => return Err(PrepareError::OutdatedLock(lock)),
+            }
+            prepared.read.push(root.join(lock));
         }
-
         // The tool brings these too, but they may not have existed until now.
         prepared
             .read
@@ -128,7 +156,7 @@ impl Folder {
             .collect()
     }
 
-    /// Keeps the checkout's path out of artifacts. `RUSTFLAGS` could too, but would hide the
+    /// Keeps this machine's paths out of artifacts. `RUSTFLAGS` could too, but would hide the
     /// project's own flags and put that path into the symbols' hashes.
     fn write_wrapper(&self, place: &Path, action: &Action<'_>) -> io::Result<PathBuf> {
         let quote = |word: &str| {
@@ -138,17 +166,26 @@ impl Folder {
         };
         let own = action.env.get("RUSTC_WRAPPER").filter(|it| !it.is_empty());
         let own = own.map(|it| quote(it)).transpose()?.unwrap_or_default();
-        // The last match wins, and the folder may lie inside the place.
-        let place = quote(&format!("--remap-path-prefix={}=.", place.display()))?;
-        let target = target_in(&self.path);
-        let target = quote(&format!("--remap-path-prefix={}=target", target.display()))?;
+        let home = Path::new(action.env.get("CARGO_HOME").unwrap_or(&"~/.cargo"));
+        // The last match wins, and the later folders may lie inside the first.
+        let names = [
+            (place, "."),
+            (home, "~/.cargo"),
+            (&target_in(&self.path), "target"),
+        ];
+        let remaps = names
+            .map(|(path, name)| quote(&format!("--remap-path-prefix={}={name}", path.display())));
+        let remaps = remaps
+            .into_iter()
+            .collect::<io::Result<Vec<_>>>()?
+            .join(" ");
         // dash drops variables with names such as `CARGO_BIN_EXE_my-app`.
         let shell = if Path::new("/bin/bash").exists() {
             "bash"
         } else {
             "sh"
         };
-        let script = format!("#!/bin/{shell}\nexec {own} \"$@\" {place} {target}\n");
+        let script = format!("#!/bin/{shell}\nexec {own} \"$@\" {remaps}\n");
 
         let path = wrapper_in(&self.path);
         // Cargo asks rustc about itself again whenever the wrapper's time changes.

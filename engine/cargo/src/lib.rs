@@ -14,6 +14,6 @@ mod test_log;
 mod units;
 
 pub use action::{Action, Package};
-pub use folder::{Folder, Prepared};
+pub use folder::{Folder, PrepareError, Prepared};
 pub use step::{Step, main};
 pub use test_log::{TestCase, Verdict, test_cases};

@@ -5,6 +5,7 @@
 //! digests, so that one edited during the run counts as changed even if it is put back.
 
 use crate::action::{Action, Package};
+use crate::fetch::Fetched;
 use crate::units::{Staleness, Units};
 use graph_cache::{Digest, Hasher};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
-const VERSION: &str = "cargo record 1";
+const VERSION: &str = "cargo record 3";
 
 /// How far a file's time may lag behind the clock.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -42,8 +43,8 @@ pub(crate) struct Record {
     packages: BTreeMap<String, Basis>,
     /// When the sandbox was first left off, if it has not been on since.
     unconfined_since: Option<SystemTime>,
-    /// The lock files whose packages come from somewhere other than Cargo's home.
-    pub(crate) vendored: BTreeSet<Digest>,
+    /// By the workspace's folder.
+    pub(crate) fetched: BTreeMap<String, Fetched>,
 }
 
 /// What the packages of one name were last built from.
@@ -54,6 +55,8 @@ struct Basis {
     surroundings: Digest,
     /// What else a build script could have read or started.
     script_surroundings: Digest,
+    /// Clippy's settings, which only its own actions have.
+    lints: Option<Digest>,
 }
 
 impl Record {
@@ -90,7 +93,7 @@ impl Record {
         packages: &[Package],
         units: &Units,
     ) -> io::Result<()> {
-        let states: BTreeMap<&str, Digest> = (action.files.iter())
+        let mut states: BTreeMap<&str, Digest> = (action.files.iter())
             .map(|(&path, digest)| {
                 (
                     path,
@@ -98,17 +101,20 @@ impl Record {
                 )
             })
             .collect();
-        let (owned, unclaimed) = action.files_by_owner(packages);
+        let lints: Vec<_> = states
+            .extract_if(.., |path, _| configures_clippy(path))
+            .collect();
+        let lints = (!lints.is_empty()).then(|| Digest::of_value(&lints));
+        let (owned, unclaimed) = action.files_by_owner(states.keys().copied(), packages);
         let unclaimed: Vec<_> = unclaimed.iter().map(|path| (path, states[path])).collect();
         let unclaimed = Digest::of_value(&unclaimed);
         let surroundings = Digest::of_value(&(unclaimed, &action.variables));
         let tools = Digest::of_value(&(&action.tools, action.confined));
-        let manifests: Vec<_> = action
-            .readable
-            .iter()
-            .map(|path| changed_at(&root.join(path)))
-            .collect();
-        let everything = Digest::of_value(&(&states, manifests));
+        let locks = action
+            .folders_with("Cargo.lock")
+            .map(|it| root.join(it).join("Cargo.lock"));
+        let locks: Vec<_> = locks.map(|lock| changed_at(&lock)).collect();
+        let everything = Digest::of_value(&(&states, manifests_state(root, action), locks));
 
         let mut now: BTreeMap<&str, Basis> = BTreeMap::new();
         for (package, files) in packages.iter().zip(owned) {
@@ -119,6 +125,7 @@ impl Record {
                 .extend(files.iter().map(|&path| (path.to_owned(), states[path])));
             basis.surroundings =
                 Digest::of_value(&(surroundings, changed_at(&folder.join("Cargo.toml"))));
+            basis.lints = lints.or_else(|| self.packages.get(&package.name)?.lints);
             let roams = script_roams(&folder).then_some(everything);
             basis.script_surroundings =
                 Digest::of_value(&(basis.script_surroundings, tools, roams));
@@ -170,7 +177,9 @@ impl Record {
 
 impl Basis {
     fn staleness<'a>(&'a self, before: Option<&'a Self>, folder: &str) -> Option<Staleness<'a>> {
-        let Some(before) = before.filter(|it| it.surroundings == self.surroundings) else {
+        let Some(before) =
+            before.filter(|it| (it.surroundings, it.lints) == (self.surroundings, self.lints))
+        else {
             return Some(Staleness::Whole);
         };
         // A new file may take another's place as a module, or be found by a macro.
@@ -199,6 +208,22 @@ impl Basis {
 
 fn checksum(body: &[u8]) -> [u8; 32] {
     Hasher::default().field(VERSION).field(body).finish().0
+}
+
+/// Changes with any manifest that the action may read.
+pub(crate) fn manifests_state(root: &Path, action: &Action<'_>) -> Digest {
+    let folders: BTreeSet<_> = action.folders_with("Cargo.toml").collect();
+    let changed = folders
+        .iter()
+        .map(|it| changed_at(&root.join(it).join("Cargo.toml")));
+    Digest::of_value(&changed.collect::<Vec<_>>())
+}
+
+fn configures_clippy(path: &str) -> bool {
+    matches!(
+        path.rsplit('/').next(),
+        Some("clippy.toml" | ".clippy.toml")
+    )
 }
 
 fn changed_at(file: &Path) -> Option<(i64, i64)> {

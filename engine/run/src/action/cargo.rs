@@ -7,7 +7,7 @@ use crate::error::{Context, Halt};
 use crate::receipt::Made;
 use crate::target::{Input, Origin};
 use graph_cache::Digest;
-use graph_cargo::{Folder, Package};
+use graph_cargo::{Folder, Package, PrepareError};
 use graph_kdl::{Body, Cargo, Hole, Recipe, Step};
 use graph_plan::layout::{OUT, STATE, join, normalize, split};
 use graph_plan::{IngredientKind, programs};
@@ -138,7 +138,10 @@ impl Run<'_, '_> {
         let prepared = turn
             .folder
             .prepare(root, place, &self.as_cargo_sees_it(turn, launch));
-        let prepared = prepared.cannot("prepare Cargo's folder")?;
+        let prepared = prepared.map_err(|error| match error {
+            PrepareError::OutdatedLock(_) => Halt::Failed(error.to_string()),
+            PrepareError::Io(_) => Halt::Surroundings(error.to_string()),
+        })?;
         // In a private copy, a lock file that was made just now is still missing.
         for made in prepared.read.iter().filter(|_| place != root) {
             let copy = place.join(made.strip_prefix(root).unwrap_or(made));
