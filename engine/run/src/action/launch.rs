@@ -264,6 +264,10 @@ impl Launch {
         Err(Halt::Failed(match exit {
             Exit::Code(0) => return Ok(()),
             Exit::Cancelled => return Err(Halt::Cancelled),
+            // Its log has the reason. A code here would be mistaken for the guest's.
+            Exit::Code(1) if process.program.is_some() && process.args[2] == "console" => {
+                "its console session failed".to_owned()
+            }
             Exit::Code(code) => format!("{subject} exited with {code}"),
             Exit::Signal(signal) => format!("{subject} was killed by signal {signal}"),
             Exit::TimedOut => format!("it timed out after {:?}", self.timeout.unwrap_or_default()),
