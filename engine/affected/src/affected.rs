@@ -47,21 +47,23 @@ impl Affected {
         };
         let (everything, mut by_rule) = (affected.everything(), affected.by_rule()?);
         for node in &affected.comparison.nodes {
-            let differs = |dep: &String| {
-                Some(affected.positions[dep]).filter(|&dep| affected.causes[dep].is_some())
+            let own = match &node.difference {
+                Ok(difference) => difference.clone(),
+                Err(error) => Some(vec![error.to_string()]),
             };
-            let cause = match &node.difference {
-                Ok(Some(reason)) => Some(Cause::Own(reason.clone())),
-                Err(error) => Some(Cause::Own(vec![error.to_string()])),
-                Ok(None) => node.deps.iter().find_map(differs).map(Cause::Dependency),
-            };
-            let mut added = || {
-                by_rule
-                    .remove(&node.label)
-                    .or_else(|| everything.clone())
-                    .or_else(|| affected.unclaimed.clone().filter(|_| node.is_unconfined))
-            };
-            let cause = cause.or_else(|| added().map(Cause::Own));
+            let unclaimed = affected.unclaimed.as_ref().filter(|_| node.is_unconfined);
+            let mut deps = node.deps.iter().map(|dep| affected.positions[dep]);
+            let cause = (own.or_else(|| everything.clone()).map(Cause::Own))
+                .or_else(|| {
+                    deps.find(|&dep| affected.causes[dep].is_some())
+                        .map(Cause::Dependency)
+                })
+                .or_else(|| {
+                    by_rule
+                        .remove(&node.label)
+                        .or(unclaimed.cloned())
+                        .map(Cause::Own)
+                });
             affected.causes.push(cause);
         }
         Ok(affected)

@@ -21,7 +21,6 @@ pub(crate) struct Node {
     pub label: String,
     pub deps: Vec<String>,
     pub is_unconfined: bool,
-    pub is_group: bool,
     pub crates: Vec<CrateFolder>,
     /// How its own ingredients differ, or why they cannot be known.
     pub difference: Result<Option<Reason>, PlanError>,
@@ -165,7 +164,6 @@ impl Comparison {
                 label,
                 deps: Vec::new(),
                 is_unconfined: false,
-                is_group: false,
                 crates: Vec::new(),
                 difference: Ok(None),
             };
@@ -204,7 +202,6 @@ impl Comparison {
                 }
             });
             node.is_unconfined = new.target.recipe.unconfined || new.target.kind == Kind::Task;
-            node.is_group = new.target.kind == Kind::Group;
             (node.deps, node.crates) = (new.deps, new.sources.crates);
             self.nodes.push(node);
         }
