@@ -74,6 +74,8 @@ pub(crate) struct Options {
     pub verbose: bool,
     #[arg(from_global)]
     directory: Option<PathBuf>,
+    #[command(flatten)]
+    remote: crate::remote::Args,
 }
 
 #[derive(clap::Args)]
@@ -119,6 +121,7 @@ impl Options {
             jobs: self.jobs.map(NonZeroUsize::get),
             keep_going: self.keep_going,
             dry_run: self.dry_run,
+            remote: self.remote.request(),
             force: if self.always_make {
                 Force::Everything
             } else {

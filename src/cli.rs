@@ -40,6 +40,9 @@ pub(crate) enum Command {
     /// Show who holds each board, and who waits; lend, disable or enable one
     #[command(after_help = "Example:\n  graph resources hold board-phytiumpi")]
     Resources(crate::resources::Args),
+    /// Measure, shrink or check the cache that all checkouts share
+    #[command(after_help = "Example:\n  graph cache gc --max-size 2GB")]
+    Cache(crate::cache::Args),
     /// Remove this checkout's outputs; the cache stays
     #[command(after_help = "Example:\n  graph clean")]
     Clean,

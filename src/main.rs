@@ -2,6 +2,7 @@
 
 mod affected;
 mod build;
+mod cache;
 mod check;
 mod cli;
 mod compdb;
@@ -14,6 +15,7 @@ mod internal;
 mod list;
 mod log;
 mod query;
+mod remote;
 mod render;
 mod report;
 mod resources;
@@ -68,6 +70,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Fmt(args) => fmt::main(&args),
         Command::Compdb(args) => compdb::main(&args),
         Command::Completions(args) => completions::main(&args),
+        Command::Cache(args) => cache::main(&args),
         Command::Clean => {
             root::enter()?;
             graph_run::clean(&|event| render::plain_notice(event))?;

@@ -1,12 +1,14 @@
 //! `graph` as its users meet it: files, a command, and what it prints and leaves behind.
 
 mod affected;
+mod cache;
 mod cargo;
 mod console;
 mod interrupts;
 mod outputs;
 mod project;
 mod random_builds;
+mod remote;
 mod resources;
 mod settings;
 mod spine;

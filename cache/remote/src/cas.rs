@@ -103,6 +103,14 @@ impl Cas {
         cell.get_or_try_init(upload).await.copied()
     }
 
+    pub(crate) async fn ensure_all(&self, blobs: &[(Sha, Source)]) -> Result<()> {
+        let uploads: Vec<_> = blobs
+            .iter()
+            .map(|(sha, blob)| self.ensure(*sha, blob))
+            .collect();
+        futures_util::future::try_join_all(uploads).await.map(drop)
+    }
+
     /// Stops trusting that the server holds what it held earlier.
     pub(crate) fn doubt(&self) {
         self.sent.lock().clear();

@@ -7,7 +7,7 @@ use crate::{Input, Remote, Result, Sha, Source, api, cas, tree};
 use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
 use bazel_remote_apis::google::longrunning::{CancelOperationRequest, operation};
 use bazel_remote_apis::google::protobuf;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use prost::Message;
 use std::collections::{BTreeMap, HashMap};
@@ -62,7 +62,7 @@ impl Remote {
         let (action, blobs) = describe(job);
         let (mut reuse, mut retries) = (job.reuse, 0);
         loop {
-            try_join_all(blobs.iter().map(|(sha, blob)| self.cas.ensure(*sha, blob))).await?;
+            self.cas.ensure_all(&blobs).await?;
             let status = match health.while_up(self.operate(action, reuse)).await? {
                 Ok(response) => {
                     let (result, reused) =

@@ -93,27 +93,33 @@ impl Remote {
         let mut entry = Entry::new(stored.key, stored.outputs.clone(), stored.duration);
         entry.share_log_of(&stored);
         let stored = Arc::new(stored);
-        let upload = async |blob: Blob| {
-            let source = self.source(&stored, blob);
-            let sha = match Sha::in_entry(&stored, blob) {
-                Some(sha) => sha,
-                None => source.read(Sha::of_reader).await?,
-            };
-            self.cas.ensure(sha, &source).await?;
-            Ok((blob.digest, sha))
-        };
+
         let blobs: BTreeSet<Blob> = stored.blobs().collect();
-        let uploads: Vec<_> = blobs.into_iter().map(&upload).collect();
+        let uploads: Vec<_> = blobs
+            .into_iter()
+            .map(|blob| self.upload(&stored, blob))
+            .collect();
         let uploads = futures_util::stream::iter(uploads).buffered(16 * FILES_AT_ONCE);
         let shas: Vec<_> = uploads.try_collect().await?;
         entry.remote = shas.iter().map(|(name, sha)| (*name, sha.hash)).collect();
-        let files = shas.iter().map(|(name, sha)| api::OutputFile {
+        let file = |(name, sha): (Digest, Sha)| api::OutputFile {
             path: name.to_string(),
             digest: Some(sha.api()),
             ..Default::default()
-        });
-        self.put_record(RESULT, &entry.key, entry.encode(), files.collect())
+        };
+        let files = shas.into_iter().map(file).collect();
+        self.put_record(RESULT, &entry.key, entry.encode(), files)
             .await
+    }
+
+    async fn upload(&self, stored: &Arc<Entry>, blob: Blob) -> Result<(Digest, Sha)> {
+        let source = self.source(stored, blob);
+        let sha = match Sha::in_entry(stored, blob) {
+            Some(sha) => sha,
+            None => source.read(Sha::of_reader).await?,
+        };
+        self.cas.ensure(sha, &source).await?;
+        Ok((blob.digest, sha))
     }
 
     /// One of a stored result's contents, for an upload.
@@ -197,8 +203,7 @@ impl Remote {
             blobs.push(Source::bytes(record));
             result.stdout_digest = Some(blobs[2].0.api());
         }
-        let uploads = blobs.iter().map(|(sha, blob)| self.cas.ensure(*sha, blob));
-        futures_util::future::try_join_all(uploads).await?;
+        self.cas.ensure_all(&blobs).await?;
 
         let connection = &self.connection;
         let update = |channel| async {

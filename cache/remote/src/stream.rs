@@ -5,9 +5,11 @@ use crate::connection::{Connection, Lane, uuid};
 use crate::sha::Hasher;
 use crate::{Result, Sha, Source, Unavailable};
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
-use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
+use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest, WriteResponse};
+use futures_util::future::BoxFuture;
 use std::io::{self, Read, Write};
-use tonic::{Code, Status};
+use tonic::transport::Channel;
+use tonic::{Code, IntoStreamingRequest, Response, Status};
 
 const CHUNK: u64 = 256 << 10;
 /// Servers choose the size of the pieces that they send.
@@ -78,7 +80,7 @@ pub(crate) async fn write(connection: &Connection, sha: Sha, source: &Source) ->
             })
         });
         let request = connection.request(futures_util::stream::iter(pieces));
-        ByteStreamClient::new(channel).write(request).await
+        send(channel, request).await
     };
     match connection.try_call(Lane::Transfer, attempt).await? {
         Ok(answer) if answer.get_ref().committed_size == sha.size as i64 => Ok(()),
@@ -89,4 +91,12 @@ pub(crate) async fn write(connection: &Connection, sha: Sha, source: &Source) ->
         // The file changed under the upload, and the server noticed.
         _ => Err(Unavailable::Missing),
     }
+}
+
+/// Boxed apart, because the compiler cannot otherwise prove that the caller's future is `Send`.
+fn send(
+    channel: Channel,
+    request: impl IntoStreamingRequest<Message = WriteRequest> + Send + 'static,
+) -> BoxFuture<'static, Result<Response<WriteResponse>, Status>> {
+    Box::pin(async move { ByteStreamClient::new(channel).write(request).await })
 }

@@ -117,17 +117,17 @@ impl Store {
 
     /// Whether one of `entry`'s contents is on this machine. It may yet prove damaged.
     pub fn holds(&self, entry: &Entry, blob: Blob) -> bool {
-        entry.inline.contains_key(&blob.digest) || self.has_blob(blob)
-    }
-
-    fn has_blob(&self, blob: Blob) -> bool {
-        fs::metadata(self.disk.path(Shelf::Blobs, &blob.digest))
-            .is_ok_and(|file| file.len() == blob.size)
+        entry.inline.contains_key(&blob.digest)
+            || fs::metadata(self.disk.path(Shelf::Blobs, &blob.digest))
+                .is_ok_and(|file| file.len() == blob.size)
     }
 
     /// Returns false if the file no longer holds `blob`.
     pub(super) fn put_file(&self, path: &Path, blob: Blob) -> io::Result<bool> {
-        if self.has_blob(blob) {
+        if self
+            .read_blob(&blob.digest, |stored| hash_file(stored, blob.size))
+            .is_ok()
+        {
             self.disk.mark_used(Shelf::Blobs, &blob.digest);
             return Ok(true);
         }

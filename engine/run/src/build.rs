@@ -6,6 +6,7 @@
 
 use crate::checkout::{Lock, open_ledger, save_ledger};
 use crate::error::{Context, Halt};
+use crate::remote::Uplink;
 use crate::round::{Progress, Round, Setting};
 use crate::toolbox::Toolbox;
 use crate::{Cancel, Event, Outcome, Request, RunError, Sink};
@@ -13,6 +14,7 @@ use graph_cache::store::Store;
 use graph_plan::layout::STATE;
 use graph_plan::{Changes, Planner};
 use std::env;
+use std::sync::Arc;
 
 /// Builds in the workspace whose root is the current folder. `changes` says what may differ from
 /// the planner's last build.
@@ -24,7 +26,8 @@ pub fn build(
     cancel: &Cancel,
 ) -> Result<Outcome, RunError> {
     let root = env::current_dir().cannot("find the current folder")?;
-    let store = Store::open(Store::default_dir());
+    let store = Arc::new(Store::open(Store::default_dir()));
+    let mut uplink = None;
     let mut progress = Progress::default();
     let mut changes = changes;
     let outcome = loop {
@@ -39,7 +42,11 @@ pub fn build(
             let kept = filter(&plan);
             plan = plan.narrowed(&kept);
         }
-        let toolbox = Toolbox::new(&root, &ledger, workspace.settings.system.as_deref());
+        if uplink.is_none() {
+            uplink = Uplink::new(request, workspace.settings.remote.as_ref(), &store, cancel)?;
+        }
+        let mut toolbox = Toolbox::new(&root, &ledger, workspace.settings.system.as_deref());
+        toolbox.workers = uplink.as_ref().filter(|uplink| uplink.executes);
         let setting = Setting {
             root: &root,
             request,
@@ -47,6 +54,7 @@ pub fn build(
             plan: &plan,
             ledger: &ledger,
             store: &store,
+            uplink: uplink.as_ref(),
             toolbox: &toolbox,
             sink,
             cancel,
@@ -73,6 +81,9 @@ pub fn build(
         }
         changes = &Changes::Anything;
     };
+    if let Some(uplink) = uplink {
+        uplink.finish(sink);
+    }
     let untidy = store
         .finish()
         .err()

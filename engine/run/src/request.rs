@@ -14,6 +14,7 @@ pub struct Request {
     /// Say what would run, and record nothing.
     pub dry_run: bool,
     pub force: Force,
+    pub remote: crate::RemoteRequest,
     /// Standard output is for a document, so tasks print to standard error.
     pub stdout_is_taken: bool,
     /// For the requested task.

@@ -6,6 +6,7 @@ use crate::error::{Context, Halt};
 use crate::machine::{Bench, Machine};
 use crate::outcome::Tally;
 use crate::receipt::Made;
+use crate::remote::{self, Uplink};
 use crate::schedule::{Job, Schedule};
 use crate::survey::{Finding, Standing, survey};
 use crate::toolbox::Toolbox;
@@ -36,6 +37,7 @@ pub(crate) struct Setting<'a> {
     pub plan: &'a Plan<'a>,
     pub ledger: &'a Ledger,
     pub store: &'a Store,
+    pub uplink: Option<&'a Uplink>,
     pub toolbox: &'a Toolbox<'a>,
     pub sink: Sink<'a>,
     pub cancel: &'a Cancel,
@@ -91,6 +93,8 @@ impl<'a> Deref for Round<'a> {
 pub(crate) struct Shift<'s, 'a> {
     pub round: &'s Round<'a>,
     pub workers: Workers<Pending<'a>>,
+    /// They wait for the remote server.
+    pub errands: Workers<Pending<'a>>,
     pub machine: Machine<'s>,
 }
 
@@ -191,11 +195,13 @@ impl<'a> Round<'a> {
     /// Whether its receipt still stands, outputs apart. Its dependencies must have succeeded.
     pub(crate) fn is_up_to_date(&self, id: NodeId, node: &Node<'a>) -> bool {
         let kind = self.plan[id].kind;
+        // Opening a target offers its results to the server.
+        let uploads = self.uplink.is_some_and(|uplink| uplink.writes);
         kind == Kind::Group
             || node.finding.receipt.is_some_and(|receipt| {
                 node.finding.standing == Standing::Intact
                     && (node.made_earlier
-                        || receipt.reusable && !self.request.force.applies_to(kind))
+                        || receipt.reusable && !self.request.force.applies_to(kind) && !uploads)
                     && receipt.deps == self.deps_digest(id)
             })
     }
@@ -260,13 +266,21 @@ impl<'a> Round<'a> {
         let shift = Shift {
             round: self,
             workers,
+            errands: remote::errands(),
             machine,
         };
-        shift.workers.run(|bench: &mut Bench, job| match job {
-            Job::Open(node) if self.is_stopped() || doomed[node] => {}
-            Job::Open(node) => target::open(&shift, node),
-            Job::Run(action) => action.run(&shift, bench),
-        });
+        let is_intact = |&node: &NodeId| {
+            self.wanted[node] && self.node(node).finding.standing == Standing::Intact
+        };
+        remote::download_targets(self, pending.iter().copied().filter(is_intact));
+        let work = || {
+            shift.workers.run(|bench: &mut Bench, job| match job {
+                Job::Open(node) if self.is_stopped() || doomed[node] => {}
+                Job::Open(node) => target::open(&shift, node),
+                Job::Run(action) => action.run(&shift, bench),
+            });
+        };
+        remote::alongside(&shift, work);
         Ok(())
     }
 

@@ -75,10 +75,12 @@ impl<A> Schedule<A> {
 
     /// Adds an action of a node that is open. With no cost of its own, it has the node's.
     pub(crate) fn add(&mut self, node: NodeId, cost: Option<u64>, action: A) {
-        self.push(
-            cost.unwrap_or(self.nodes[node].cost) + self.nodes[node].after,
-            Job::Run(action),
-        );
+        self.push(self.chain(node, cost), Job::Run(action));
+    }
+
+    /// The cost of such an action, and of the longest chain that waits for it.
+    pub(crate) fn chain(&self, node: NodeId, cost: Option<u64>) -> u64 {
+        cost.unwrap_or(self.nodes[node].cost) + self.nodes[node].after
     }
 
     /// The node succeeded. The dependents of one that fails simply never come up.
@@ -101,7 +103,7 @@ impl<A> Schedule<A> {
         }
     }
 
-    fn push(&mut self, chain: u64, job: Job<A>) {
+    pub(crate) fn push(&mut self, chain: u64, job: Job<A>) {
         self.arrivals += 1;
         self.ready.push(Ranked {
             rank: (chain, matches!(job, Job::Run(_)), Reverse(self.arrivals)),

@@ -2,8 +2,9 @@
 
 use crate::error::{Context, Halt};
 use crate::files::Files;
+use crate::remote::{Uplink, Workforce, is_portable};
 use graph_cache::{Digest, Hasher, Ledger, Observation, Packed, StampList, Stamps, encode};
-use graph_kdl::{Body, Hole, Recipe};
+use graph_kdl::{Body, Hole, Target};
 use graph_plan::{IngredientKind, Ingredients, Sources, programs};
 use graph_tools::Tool;
 use parking_lot::Mutex;
@@ -27,10 +28,13 @@ pub(crate) struct Wants {
     pub root: bool,
     /// The system's packages and sandbox.
     system: bool,
+    /// A server's workers may meet them instead.
+    portable: bool,
 }
 
 impl Wants {
-    pub(crate) fn of(recipe: &Recipe, sources: &Sources) -> Self {
+    pub(crate) fn of(target: &Target, sources: &Sources) -> Self {
+        let recipe = &target.recipe;
         let mut wants = Self {
             variables: recipe
                 .pass_env
@@ -67,7 +71,18 @@ impl Wants {
         wants.tools.extend(crate::action::cargo_tools(recipe));
         wants.tools.sort_unstable();
         wants.tools.dedup();
+        let has_cargo = wants.tools.iter().any(|(tool, _)| tool == "cargo");
+        wants.portable = !wants.root && !has_cargo && is_portable(target, sources);
         wants
+    }
+
+    /// What a worker has to provide.
+    pub(crate) fn tools_alone(&self) -> Self {
+        Self {
+            tools: self.tools.clone(),
+            system: self.system,
+            ..Self::default()
+        }
     }
 }
 
@@ -79,6 +94,8 @@ pub(crate) struct Kit<'a> {
     /// In the order of the wants.
     pub tools: Vec<Found<'a>>,
     pub system: Option<Found<'a>>,
+    /// Set if its actions go to a server's workers.
+    pub workforce: Option<Workforce>,
 }
 
 /// A tool, as the ledger keeps it.
@@ -122,6 +139,8 @@ pub(crate) struct Toolbox<'a> {
     pub files: Files<'a>,
     /// The workspace's own name for the system.
     system_name: Option<&'a str>,
+    /// Under `--remote-exec`.
+    pub workers: Option<&'a Uplink>,
     found: Once<(String, String), Result<Found<'a>, Halt>>,
     kits: Once<Vec<u8>, Result<Arc<Kit<'a>>, Halt>>,
 }
@@ -133,6 +152,7 @@ impl<'a> Toolbox<'a> {
             ledger,
             files: Files::new(ledger),
             system_name,
+            workers: None,
             found: Once::default(),
             kits: Once::default(),
         }
@@ -184,8 +204,22 @@ impl<'a> Toolbox<'a> {
                 );
             }
         }
+        let mut workforce = None;
+        if let Some(workers) = self.workers.filter(|_| wants.portable) {
+            let alone = encode(&wants.tools_alone());
+            let here = self.kit(Packed(&alone))?.digest;
+            workforce = workers.workforce(alone, self.system_name);
+            if let Some(there) = workforce.filter(|there| there.digest != here) {
+                ingredients.add(
+                    IngredientKind::System,
+                    "the workers' set of tools",
+                    there.digest,
+                );
+            }
+        }
         Ok(Kit {
             wants,
+            workforce,
             digest: ingredients.digest(Digest::default()),
             ingredients,
             tools,

@@ -98,6 +98,31 @@ impl<A: Send> Workers<A> {
         change(&mut self.state.lock().schedule);
     }
 
+    /// For a thread that is not one of these workers.
+    pub(crate) fn submit(&self, change: impl FnOnce(&mut Schedule<A>)) {
+        let mut state = self.state.lock();
+        change(&mut state.schedule);
+        self.call_for_help(&state);
+    }
+
+    /// Counts a job that is done elsewhere, so that [`Self::run`] waits for its [`Self::release`].
+    pub(crate) fn hold<T>(&self, read: impl FnOnce(&Schedule<A>) -> T) -> T {
+        let mut state = self.state.lock();
+        state.unfinished += 1;
+        read(&state.schedule)
+    }
+
+    pub(crate) fn release(&self, change: impl FnOnce(&mut Schedule<A>)) {
+        let mut state = self.state.lock();
+        change(&mut state.schedule);
+        state.unfinished -= 1;
+        self.call_for_help(&state);
+        if state.is_over() {
+            self.has_jobs.notify_all();
+            self.needs_attention.notify_one();
+        }
+    }
+
     /// Lets another worker take this one's place while it waits for something outside the build.
     pub(crate) fn step_aside<T>(&self, wait: impl FnOnce() -> T) -> T {
         let mut state = self.state.lock();

@@ -13,7 +13,7 @@ use graph_cache::Stamp;
 use graph_cache::store::{Content, Log};
 use graph_kdl::Body;
 use graph_plan::NodeId;
-use graph_process::{Command, Confinement, Limits, Slot};
+use graph_process::{Cancel, Command, Confinement, JobSlots, Limits, Slot};
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
 use std::io;
@@ -46,6 +46,12 @@ pub(super) struct Run<'r, 'a> {
 }
 
 impl<'a> Pending<'a> {
+    /// What it took last time.
+    pub(crate) fn cost(&self) -> Option<u64> {
+        let earlier = self.tracker.opened.earlier(&self.action)?;
+        Some(earlier.duration.as_micros() as u64)
+    }
+
     pub(crate) fn run(self, shift: &Shift<'_, 'a>, bench: &mut Bench) {
         let (round, opened, action) = (shift.round, &self.tracker.opened, &self.action);
         let mut record = action.blank_record(round);
@@ -94,12 +100,7 @@ impl<'r, 'a> Run<'r, 'a> {
         loop {
             self.action.make_folders()?;
             match self.attempt(bench) {
-                Err(Halt::Failed(message))
-                    if retries < self.opened.target.recipe.retries && !self.round.is_stopped() =>
-                {
-                    retries += 1;
-                    self.log
-                        .push(format!("graph: {message}; trying again\n").as_bytes());
+                Err(Halt::Failed(message)) if self.tries_again(&message, &mut retries) => {
                     self.action.clear()?;
                 }
                 result => break result?,
@@ -108,12 +109,28 @@ impl<'r, 'a> Run<'r, 'a> {
         self.keep(record, began, retries > 0)
     }
 
+    /// Whether a failed attempt gets another.
+    pub(super) fn tries_again(&mut self, message: &str, retries: &mut u32) -> bool {
+        let again = *retries < self.opened.target.recipe.retries && !self.round.is_stopped();
+        if again {
+            *retries += 1;
+            self.log
+                .push(format!("graph: {message}; trying again\n").as_bytes());
+        }
+        again
+    }
+
     pub(super) fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.opened.shared.iter().chain(&self.action.own)
     }
 
     /// Puts the outputs that it reads on disk, and right again if they were edited since.
-    fn fetch_dependencies(&mut self) -> Result<(), Halt> {
+    pub(super) fn fetch_dependencies(&mut self) -> Result<(), Halt> {
+        let deps = self.inputs().filter_map(|input| match input.origin {
+            Origin::Output(dep) => Some(dep),
+            Origin::Source(_) => None,
+        });
+        crate::remote::download_targets(self.round, deps);
         for input in self.opened.shared.iter().chain(&self.action.own) {
             let Origin::Output(dep) = input.origin else {
                 continue;
@@ -227,37 +244,9 @@ impl<'r, 'a> Run<'r, 'a> {
         slot: &mut Slot,
         confinement: Option<&Confinement>,
     ) -> Result<(), Halt> {
-        let deadline = launch.timeout.map(|timeout| Instant::now() + timeout);
-        let limits = Limits {
-            deadline,
-            cancel: self.round.cancel,
-            jobs: Some(&self.shift.machine.slots),
-        };
-        let result = launch.processes.iter().try_for_each(|process| {
-            let unopened = |path: &String, error: io::Error| {
-                Halt::Failed(format!("cannot open `{path}`: {error}"))
-            };
-            let (args, env) = launch.args_and_env(process);
-            let command = Command {
-                program: process.path().to_owned(),
-                args,
-                env,
-                cwd: launch.cwd.clone(),
-                stdin: process
-                    .stdin
-                    .as_ref()
-                    .map(|path| File::open(path).map_err(|error| unopened(path, error)))
-                    .transpose()?,
-                stdout: process
-                    .stdout
-                    .as_ref()
-                    .map(|path| File::create(path).map_err(|error| unopened(path, error)))
-                    .transpose()?,
-            };
-            let exit = slot.run(&command, confinement, limits, &mut |bytes| {
-                self.print(bytes, false)
-            });
-            launch.judge(process, exit.cannot("run a process")?)
+        let (cancel, jobs) = (self.round.cancel, &self.shift.machine.slots);
+        let result = launch.run(slot, confinement, cancel, jobs, &mut |bytes| {
+            self.print(bytes, false)
         });
         self.print(&[], true);
         result
@@ -273,5 +262,48 @@ impl<'r, 'a> Run<'r, 'a> {
                 bytes: &bytes,
             });
         }
+    }
+}
+
+impl Launch {
+    /// Runs the processes in order, until one fails.
+    pub(crate) fn run(
+        &self,
+        slot: &mut Slot,
+        confinement: Option<&Confinement>,
+        cancel: &Cancel,
+        jobs: &JobSlots,
+        print: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Halt> {
+        let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
+        let limits = Limits {
+            deadline,
+            cancel,
+            jobs: Some(jobs),
+        };
+        self.processes.iter().try_for_each(|process| {
+            let unopened = |path: &String, error: io::Error| {
+                Halt::Failed(format!("cannot open `{path}`: {error}"))
+            };
+            let (args, env) = self.args_and_env(process);
+            let command = Command {
+                program: process.path().to_owned(),
+                args,
+                env,
+                cwd: self.cwd.clone(),
+                stdin: process
+                    .stdin
+                    .as_ref()
+                    .map(|path| File::open(path).map_err(|error| unopened(path, error)))
+                    .transpose()?,
+                stdout: process
+                    .stdout
+                    .as_ref()
+                    .map(|path| File::create(path).map_err(|error| unopened(path, error)))
+                    .transpose()?,
+            };
+            let exit = slot.run(&command, confinement, limits, print);
+            self.judge(process, exit.cannot("run a process")?)
+        })
     }
 }

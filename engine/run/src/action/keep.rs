@@ -81,6 +81,7 @@ impl Run<'_, '_> {
             "write to the cache `{}`",
             round.store.dir().display()
         ))?;
+        action.share(round, opened, record, true);
         record.log = if self.log.is_empty() || round.store.read_only() {
             LogPlace::Nowhere
         } else {

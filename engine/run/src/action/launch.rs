@@ -250,6 +250,15 @@ impl Launch {
         (args, env)
     }
 
+    /// `graph` lies elsewhere on a worker.
+    pub(crate) fn start_helpers_with(&mut self, graph: &Path) {
+        let helpers = self
+            .processes
+            .iter_mut()
+            .flat_map(|process| &mut process.program);
+        helpers.for_each(|program| graph.clone_into(program));
+    }
+
     pub(crate) fn lines(&self) -> Vec<String> {
         self.processes.iter().map(Process::line).collect()
     }

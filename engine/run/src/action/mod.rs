@@ -1,6 +1,7 @@
 //! One action of a target: its key, its result if there is one, and else its run.
 
 mod cargo;
+mod delegate;
 mod depfile;
 mod execute;
 mod fetch;
@@ -11,7 +12,9 @@ mod keep;
 mod launch;
 mod narrowing;
 mod on_boards;
+mod parcel;
 mod private_copy;
+mod recall;
 mod secrets;
 mod surround;
 
@@ -22,13 +25,15 @@ pub use foresee::{Foreseen, foresee};
 pub(crate) use grants::Grants;
 pub(crate) use launch::{Launch, Process, quoted};
 pub(crate) use narrowing::{Narrowing, Reads};
+pub(crate) use parcel::Parcels;
+pub(crate) use private_copy::copy_input;
 
 use crate::error::{Context, Halt};
 use crate::receipt::{LogPlace, Made, Record};
 use crate::round::Round;
 use crate::target::{Input, Opened};
 use crate::{ActionName, Event, Verdict};
-use graph_cache::store::{CaptureError, Captured, capture};
+use graph_cache::store::{CaptureError, Captured, Entry, capture};
 use graph_cache::{Digest, Stamp};
 use graph_kdl::resources::Need;
 use graph_kdl::{Files, Recipe};
@@ -182,31 +187,35 @@ impl Action {
         };
         lists.into_iter().find_map(|reads| {
             let key = self.key(round, opened, reads.as_ref());
-            let entry = round.store.get(&key)?;
-            let log = if entry.has_log() {
-                LogPlace::Store
-            } else {
-                LogPlace::Nowhere
-            };
-            let made = entry.outputs.into_iter().map(|output| Made {
-                path: join(&self.out, &output.path),
-                content: output.content,
-                stamp: Stamp::ABSENT,
-            });
-            let (file, out, duration) = (self.file.clone(), self.out.clone(), entry.duration);
-            Some(Record {
-                file,
-                out,
-                key,
-                verdict: Verdict::Passed,
-                reusable: true,
-                duration,
-                outputs: made.collect(),
-                reads,
-                log,
-                ..Record::default()
-            })
+            Some(self.record_of(round.store.get(&key)?, reads))
         })
+    }
+
+    /// The record of a stored result, whose outputs are not on disk yet.
+    fn record_of(&self, entry: Entry, reads: Option<Reads>) -> Record {
+        let log = if entry.has_log() {
+            LogPlace::Store
+        } else {
+            LogPlace::Nowhere
+        };
+        let made = entry.outputs.into_iter().map(|output| Made {
+            path: join(&self.out, &output.path),
+            content: output.content,
+            stamp: Stamp::ABSENT,
+        });
+        let (file, out, duration) = (self.file.clone(), self.out.clone(), entry.duration);
+        Record {
+            file,
+            out,
+            key: entry.key,
+            verdict: Verdict::Passed,
+            reusable: true,
+            duration,
+            outputs: made.collect(),
+            reads,
+            log,
+            ..Record::default()
+        }
     }
 
     /// The record of an action that was not tried.
@@ -269,11 +278,7 @@ impl Action {
             Path::new(&self.out),
             self.shares_folder.then_some(&self.declared),
         )
-        .map_err(|error| match error {
-            CaptureError::Missing(name) => self.missing(&name),
-            CaptureError::Io { .. } => Halt::Surroundings(error.to_string()),
-            _ => Halt::Failed(error.to_string()),
-        })?;
+        .map_err(|error| capture_failure(&self.out, error))?;
         self.check_declared().map(|()| captured)
     }
 
@@ -287,10 +292,7 @@ impl Action {
     }
 
     fn missing(&self, name: &str) -> Halt {
-        let path = join(&self.out, name);
-        Halt::Failed(format!(
-            "it ended well, but did not make its output `{path}`"
-        ))
+        capture_failure(&self.out, CaptureError::Missing(name.to_owned()))
     }
 
     pub(crate) fn made(&self, captured: &Captured) -> Vec<Made> {
@@ -302,6 +304,19 @@ impl Action {
                 stamp,
             })
             .collect()
+    }
+}
+
+pub(crate) fn capture_failure(out: &str, error: CaptureError) -> Halt {
+    match error {
+        CaptureError::Missing(name) => {
+            let path = join(out, &name);
+            Halt::Failed(format!(
+                "it ended well, but did not make its output `{path}`"
+            ))
+        }
+        CaptureError::Io { .. } => Halt::Surroundings(error.to_string()),
+        _ => Halt::Failed(error.to_string()),
     }
 }
 

@@ -24,7 +24,7 @@ const HEADERS: [&str; 10] = [
     "h", "hh", "hpp", "hxx", "h++", "H", "inc", "inl", "ipp", "tcc",
 ];
 /// How many lists of reads the store keeps for one source, for as many branches.
-const KEPT_LISTS: usize = 8;
+pub(super) const KEPT_LISTS: usize = 8;
 const LARGEST_DEPFILE: u64 = 64 << 20;
 
 fn extension(path: &str) -> &str {

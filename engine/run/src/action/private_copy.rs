@@ -78,7 +78,7 @@ pub(super) fn make(
 }
 
 /// Each input with an `at=`, and where it goes.
-fn placed(run: &Run<'_, '_>) -> Result<Vec<(String, String)>, Halt> {
+pub(super) fn placed(run: &Run<'_, '_>) -> Result<Vec<(String, String)>, Halt> {
     let (mut places, file) = (Vec::new(), run.action.file.as_deref());
     for input in &run.opened.target.recipe.inputs {
         let Some(at) = &input.at else { continue };
@@ -124,6 +124,10 @@ fn place(run: &Run<'_, '_>, from: &str, to: &Path) -> io::Result<()> {
     } else if own.is_symlink() && !is_source_file() {
         symlink(fs::read_link(from)?, to)
     } else {
-        copy_file(Path::new(from), to)?.set_modified(SystemTime::UNIX_EPOCH + AGE)
+        copy_input(from, to)
     }
+}
+
+pub(crate) fn copy_input(from: &str, to: &Path) -> io::Result<()> {
+    copy_file(Path::new(from), to)?.set_modified(SystemTime::UNIX_EPOCH + AGE)
 }

@@ -63,7 +63,6 @@ impl Run<'_, '_> {
         fitting: &Fitting,
         temp: &Path,
     ) -> Result<(), Halt> {
-        launch.spill_long_scripts(temp)?;
         self.folders = (
             launch
                 .cwd
@@ -71,57 +70,26 @@ impl Run<'_, '_> {
                 .unwrap_or_else(|| self.round.root.to_owned()),
             temp.to_owned(),
         );
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let recipe = &self.opened.target.recipe;
-        let mut all = vec![
-            ("HOME".to_owned(), text(temp)),
-            ("TMPDIR".to_owned(), text(temp)),
-        ];
-        all.extend(
-            recipe
-                .unconfined
-                .then(|| (BUILDING.to_owned(), text(self.round.root))),
-        );
-        all.extend(
-            fitting
-                .env
-                .iter()
-                .cloned()
-                .chain(self.shift.machine.slots.env()),
-        );
-        let passed = self
+        let unconfined = self.opened.target.recipe.unconfined;
+        let building = unconfined.then(|| (BUILDING.to_owned(), text(self.round.root)));
+        let given = building
+            .into_iter()
+            .chain(self.shift.machine.slots.env())
+            .chain(self.passed_variables());
+        let callers = unconfined.then(|| env::var("PATH").ok()).flatten();
+        launch.complete(fitting, temp, given.collect(), callers)
+    }
+
+    /// What it gets of the caller's environment.
+    pub(super) fn passed_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let names = self
             .opened
             .kit
             .wants
             .variables
             .iter()
-            .chain(&recipe.secret_env);
-        all.extend(passed.filter_map(|name| Some((name.clone(), env::var(name).ok()?))));
-        all.append(&mut launch.env);
-        // A declared `PATH` goes before the tools, and does not hide them.
-        let declared = all
-            .iter()
-            .rev()
-            .find(|(name, _)| name == "PATH")
-            .map(|(_, path)| path.clone());
-        let callers = recipe.unconfined.then(|| env::var("PATH").ok()).flatten();
-        let path: Vec<String> = declared
-            .into_iter()
-            .chain(fitting.folders.iter().map(|folder| text(folder)))
-            .chain(callers)
-            .collect();
-        all.push(("PATH".to_owned(), path.join(":")));
-        launch.env = std::collections::BTreeMap::from_iter(all)
-            .into_iter()
-            .collect();
-        for process in launch
-            .processes
-            .iter_mut()
-            .filter(|process| process.program.is_none())
-        {
-            process.resolved = fitting.program(&process.args[0]).map(Path::to_owned);
-        }
-        Ok(())
+            .chain(&self.opened.target.recipe.secret_env);
+        names.filter_map(|name| Some((name.clone(), env::var(name).ok()?)))
     }
 
     pub(super) fn confine(
@@ -135,5 +103,52 @@ impl Run<'_, '_> {
             .then(|| started.sandbox.confine(&fitting.programs, access))
             .transpose()
             .cannot("set up the sandbox")
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+impl Launch {
+    /// The declared variables replace those `given`. The `callers` path goes after the tools.
+    pub(crate) fn complete(
+        &mut self,
+        fitting: &Fitting,
+        temp: &Path,
+        given: Vec<(String, String)>,
+        callers: Option<String>,
+    ) -> Result<(), Halt> {
+        self.spill_long_scripts(temp)?;
+        let mut all = vec![
+            ("HOME".to_owned(), text(temp)),
+            ("TMPDIR".to_owned(), text(temp)),
+        ];
+        all.extend(fitting.env.iter().cloned().chain(given));
+        all.append(&mut self.env);
+        // A declared `PATH` goes before the tools, and does not hide them.
+        let declared = all
+            .iter()
+            .rev()
+            .find(|(name, _)| name == "PATH")
+            .map(|(_, path)| path.clone());
+
+        let path: Vec<String> = declared
+            .into_iter()
+            .chain(fitting.folders.iter().map(|folder| text(folder)))
+            .chain(callers)
+            .collect();
+        all.push(("PATH".to_owned(), path.join(":")));
+        self.env = std::collections::BTreeMap::from_iter(all)
+            .into_iter()
+            .collect();
+        for process in self
+            .processes
+            .iter_mut()
+            .filter(|process| process.program.is_none())
+        {
+            process.resolved = fitting.program(&process.args[0]).map(Path::to_owned);
+        }
+        Ok(())
     }
 }

@@ -102,7 +102,9 @@ impl<'a> Tracker<'a> {
             count(|verdict| verdict == Verdict::Cancelled) > 0,
             tally.passed as usize == records.len(),
         );
-        let ran_here = tally.executed as usize == records.len() && !records.is_empty();
+        let ran_here = tally.executed as usize == records.len()
+            && !records.is_empty()
+            && opened.kit.workforce.is_none();
         if passed
             && tally.executed > 0
             && opened.target.recipe.each.is_some()

@@ -11,7 +11,7 @@ mod task_on_boards;
 pub(crate) use close::Tracker;
 pub(crate) use inputs::{Input, Origin};
 pub(crate) use opened::Opened;
-pub(crate) use outputs::{materialize, remove};
+pub(crate) use outputs::{made_by, materialize, remove, restore_record};
 pub(crate) use task::run_task;
 
 use crate::action::{Action, Pending};
@@ -138,6 +138,11 @@ fn start(shift: &Shift<'_, '_>, node: NodeId) -> Result<Option<Status>, Halt> {
         outputs::prepare(round, &opened, &mut records)?;
     }
     opened.explain(round, &mut actions, &records);
+    for (action, record) in actions.iter().zip(&records) {
+        record
+            .as_ref()
+            .inspect(|record| action.share(round, &opened, record, false));
+    }
     let missing: Vec<bool> = records.iter().map(Option::is_none).collect();
     let tracker = Tracker::new(opened, &actions, records);
     let mut to_run = actions
@@ -153,26 +158,21 @@ fn start(shift: &Shift<'_, '_>, node: NodeId) -> Result<Option<Status>, Halt> {
         return Ok(Some(Status::Skipped));
     }
     let past = |action: &Action| Some(tracker.opened.earlier(action)?.duration);
-    let to_run: Vec<_> = to_run.map(|action| (past(&action), action)).collect();
+    let to_run: Vec<_> = to_run.collect();
     (round.sink)(&Event::Queued {
         node,
         label: round.plan[node].label,
         actions: to_run.len(),
-        past: to_run.iter().filter_map(|(past, _)| *past).sum(),
+        past: to_run.iter().filter_map(past).sum(),
     });
     let tracker = Arc::new(tracker);
+    let mut pending = to_run.into_iter().map(|action| Pending {
+        tracker: tracker.clone(),
+        action,
+    });
+    crate::remote::send(shift, &tracker.opened, &mut pending);
     shift.workers.update(|schedule| {
-        for (past, action) in to_run {
-            let cost = past.map(|past| past.as_micros() as u64);
-            schedule.add(
-                node,
-                cost,
-                Pending {
-                    tracker: tracker.clone(),
-                    action,
-                },
-            );
-        }
+        pending.for_each(|pending| schedule.add(node, pending.cost(), pending));
     });
     Ok(None)
 }

@@ -97,7 +97,7 @@ impl<'a> Opened<'a> {
         let wants = encode(&if head.kind == Kind::Task {
             Wants::default()
         } else {
-            Wants::of(&target.recipe, &sources)
+            Wants::of(&target, &sources)
         });
         let kit = round.toolbox.kit(Packed(&wants))?;
         let look = |path: &str| {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 /// The outputs of a target that has succeeded, sorted. They may not be on disk.
-pub(super) fn made_by(round: &Round<'_>, node: NodeId) -> Arc<[Made]> {
+pub(crate) fn made_by(round: &Round<'_>, node: NodeId) -> Arc<[Made]> {
     let mut state = round.node(node);
     let receipt = state.finding.receipt;
     state
@@ -229,6 +229,10 @@ fn restore(
     records: Vec<&mut Record>,
 ) -> Result<Vec<Restored>, Halt> {
     fs::create_dir_all(folder).cannot(format_args!("create `{folder}`"))?;
+    crate::remote::download(
+        round,
+        records.iter().filter_map(|record| record.key_if_absent()),
+    );
     let records: Vec<_> = records.into_iter().map(parking_lot::Mutex::new).collect();
     let restored = parallel::map(&records, 64, |record| {
         restore_one(round, &mut record.lock())
@@ -237,6 +241,12 @@ fn restore(
         .into_iter()
         .collect::<io::Result<_>>()
         .cannot(format_args!("restore `{folder}`"))
+}
+
+/// Puts one action's outputs on disk. Returns false if they are lost.
+pub(crate) fn restore_record(round: &Round<'_>, record: &mut Record) -> io::Result<bool> {
+    fs::create_dir_all(&record.out)?;
+    Ok(restore_one(round, record)? != Restored::Lost)
 }
 
 fn restore_one(round: &Round<'_>, record: &mut Record) -> io::Result<Restored> {

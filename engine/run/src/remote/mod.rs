@@ -1,0 +1,148 @@
+//! A build's use of a Remote Execution API server.
+//!
+//! Waiting for the network takes no job slot: an action that the local cache lacks goes to a second
+//! set of threads, the errands, and comes back only if it has to run here.
+
+mod errands;
+mod order;
+mod transfers;
+mod worker;
+mod workforce;
+
+pub(crate) use errands::{alongside, errands, send};
+pub(crate) use order::{Order, Report, Work};
+pub(crate) use transfers::{download, download_targets};
+pub use worker::worker_main;
+pub(crate) use workforce::{Workforce, is_portable};
+
+use crate::action::Parcels;
+use crate::interrupt::RUNTIME;
+use crate::target::Opened;
+use crate::{Cancel, Event, RunError, Sink};
+use graph_cache::store::Store;
+use graph_kdl::{Diagnostic, RemoteSettings, Span};
+use graph_plan::PlanError;
+use graph_remote::{Declared, Remote, Server};
+use std::collections::BTreeMap;
+use std::env;
+use std::os::fd::AsFd;
+use std::sync::{Arc, OnceLock};
+use tokio::io::unix::AsyncFd;
+use tokio::task::JoinHandle;
+
+/// `--remote`, `--remote-write` and `--remote-exec`.
+#[derive(Clone, Debug, Default)]
+pub struct RemoteRequest {
+    pub url: Option<String>,
+    pub write: bool,
+    pub execute: bool,
+}
+
+pub(crate) struct Uplink {
+    server: Server,
+    platform: BTreeMap<String, String>,
+    store: Arc<Store>,
+    cancel: Cancel,
+    /// A dry run asks the server nothing.
+    silent: bool,
+    pub writes: bool,
+    pub executes: bool,
+    /// Made on first use, with the task that passes a cancellation on.
+    connected: OnceLock<(Remote, JoinHandle<()>)>,
+    uploads: transfers::Uploads,
+    pub parcels: Parcels,
+}
+
+impl Uplink {
+    /// `None` if nothing names a server.
+    pub(crate) fn new(
+        request: &crate::Request,
+        settings: Option<&RemoteSettings>,
+        store: &Arc<Store>,
+        cancel: &Cancel,
+    ) -> Result<Option<Self>, RunError> {
+        let wrong = |why| PlanError::Invalid(vec![Diagnostic::new(why, &Span::default())]);
+        let asked = &request.remote;
+        let declared = settings.map(|settings| Declared {
+            url: &settings.url,
+            instance: settings.instance.as_deref(),
+        });
+        let server = Server::choose(asked.url.as_deref(), declared, |name| env::var(name).ok());
+        let Some(server) = server.map_err(wrong)? else {
+            if asked.write || asked.execute {
+                let why = "`--remote-write` and `--remote-exec` need a server: \
+                           name one with `--remote`, in $GRAPH_REMOTE or in graph.kdl";
+                return Err(wrong(why.to_owned()).into());
+            }
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            server,
+            platform: settings
+                .iter()
+                .flat_map(|settings| settings.platform.clone())
+                .collect(),
+            store: store.clone(),
+            cancel: cancel.clone(),
+            silent: request.dry_run,
+            writes: asked.write && !request.dry_run,
+            executes: asked.execute,
+            connected: OnceLock::new(),
+            uploads: transfers::Uploads::default(),
+            parcels: Parcels::default(),
+        }))
+    }
+
+    pub(crate) fn remote(&self) -> &Remote {
+        let connect = || {
+            let _inside = RUNTIME.enter();
+            let remote = Remote::new(&self.server, self.store.clone());
+            let watcher = tokio::spawn(pass_on(self.cancel.clone(), remote.clone()));
+            (remote, watcher)
+        };
+        &self.connected.get_or_init(connect).0
+    }
+
+    pub(crate) fn is_up(&self) -> bool {
+        !self.silent && !self.remote().is_down()
+    }
+
+    /// Waits for the uploads, and gives the one warning.
+    pub(crate) fn finish(mut self, sink: Sink<'_>) {
+        let Some((remote, watcher)) = self.connected.take() else {
+            return;
+        };
+        self.uploads.wait(sink);
+        if !self.cancel.is_cancelled() {
+            watcher.abort();
+        }
+        _ = RUNTIME.block_on(watcher);
+        remote
+            .warning()
+            .inspect(|warning| sink(&Event::Warning(warning)));
+    }
+}
+
+impl Drop for Uplink {
+    fn drop(&mut self) {
+        self.connected.get().inspect(|(_, watcher)| watcher.abort());
+    }
+}
+
+async fn pass_on(cancel: Cancel, remote: Remote) {
+    let Ok(event) = cancel.as_fd().try_clone_to_owned() else {
+        return;
+    };
+    // SAFETY: an `OwnedFd` keeps one descriptor open for as long as it lives.
+    if let Ok(event) = unsafe { AsyncFd::register(event) }
+        && event.readable().await.is_ok()
+    {
+        remote.cancel().await;
+    }
+}
+
+/// Whether a target's results mean anything on another machine, and may be seen there.
+pub(crate) fn is_shared(opened: &Opened<'_>) -> bool {
+    let recipe = &opened.target.recipe;
+    opened.is_cacheable() && recipe.secret_env.is_empty() && recipe.needs.is_empty()
+}
