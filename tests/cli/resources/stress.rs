@@ -133,10 +133,11 @@ fn no_overlap_no_stuck_lock_and_nobody_starves() {
         (acquisitions, 0),
         "{text}"
     );
+    // Each other process may be before it in the queue, and may write its line sooner once served.
     let ahead = most_ahead(&lines);
     println!("{acquisitions} acquisitions; at most {ahead} went ahead of one waiter");
     assert!(
-        ahead < processes + COURTESY,
+        ahead < 2 * processes + COURTESY,
         "{ahead} went ahead of one waiter"
     );
 }

@@ -13,8 +13,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
-/// How often the holders are looked up again. Boards are handed over by events, not by this.
-const NEWS_INTERVAL: Duration = Duration::from_secs(2);
+/// How often the user hears of a change of holders.
+const NEWS_INTERVAL: Duration = Duration::from_secs(15);
+/// Events hand boards over. This is for a waiter that dies between being woken and taking its turn.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 
 /// A request's place in the queue, which it keeps if a board turns out to be broken.
 pub(super) struct Waiting<'a> {
@@ -80,7 +82,7 @@ impl<'a> Waiting<'a> {
                 }
                 next_news = Instant::now() + NEWS_INTERVAL;
             }
-            let limit = left.unwrap_or(NEWS_INTERVAL).min(NEWS_INTERVAL);
+            let limit = left.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
             self.claim.sleep(limit, cancel)?;
         }
         Err(Error::Cancelled)

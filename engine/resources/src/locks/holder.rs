@@ -164,7 +164,8 @@ fn locker(file: &File) -> Option<(String, f64)> {
         let (program, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
         let ticks: f64 = rest.split_whitespace().nth(19)?.parse().ok()?;
         let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-        let age = uptime.tv_sec as f64 - ticks / rustix::param::clock_ticks_per_second() as f64;
+        let uptime = Duration::try_from(uptime).ok()?.as_secs_f64();
+        let age = uptime - ticks / rustix::param::clock_ticks_per_second() as f64;
         Some((format!("{program} (pid {pid})"), now() - age))
     })
 }
