@@ -54,7 +54,7 @@ impl Crates {
     fn script(&self, folder: &str, value: &str) -> &Self {
         let body = format!(
             r#"#![allow(unused)]
-            use std::{{env, fs, process::Command}};
+            use std::{{env, fs, process}};
             fn main() {{
                 println!("cargo::rerun-if-changed=build.rs");
                 let value = {{ {value} }};
@@ -172,6 +172,32 @@ fn a_build_script_runs_again_for_what_it_reads_without_telling() {
     assert_eq!(project.printed(""), "bba//ba");
     assert_eq!(project.printed("made=b"), "bbb//ba");
     assert_eq!(project.printed("made=b word=b"), "bbb//bb");
+
+    project.script(
+        "crates/app",
+        r#"fs::read_to_string("src/main.rs").unwrap().contains("eprint")"#,
+    );
+    assert_eq!(project.printed(""), "false");
+    project.write(
+        "crates/app/src/main.rs",
+        format!("{PRINTS_VALUE} // eprint"),
+    );
+    assert_eq!(project.printed(""), "true");
+}
+
+#[test]
+fn an_edit_to_a_program_spares_its_library_and_a_script_that_reads_no_rust() {
+    let project = Crates::new(APP);
+    project
+        .app("", r#"fn main() { print!("a{}", app::VALUE) }"#)
+        .script("crates/app", "std::process::id()");
+    project.write(
+        "crates/app/src/lib.rs",
+        r#"pub const VALUE: &str = env!("VALUE");"#,
+    );
+    let first = project.printed("");
+    project.swap("crates/app/src/main.rs", "a{}", "b{}");
+    assert_eq!(project.printed(""), first.replace('a', "b"));
 }
 
 #[test]
@@ -217,7 +243,7 @@ fn c_code_builds_and_follows_tools_flags_and_configuration() {
     let project = Crates::new(r#"build "app" { tools "number"; cargo "build" package="app"; }"#);
     let compiles = r#"let out = env::var("OUT_DIR").unwrap();
         let script = "cc -c -DN=$(number) n.c -o $OUT_DIR/n.o && ar rc $OUT_DIR/libn.a $OUT_DIR/n.o";
-        assert!(Command::new("sh").args(["-c", script]).status().unwrap().success());
+        assert!(process::Command::new("sh").args(["-c", script]).status().unwrap().success());
         println!("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=static=n");
         env::var("CONFIGURED").unwrap_or_default()"#;
     let main = r#"unsafe extern "C" { safe fn n() -> i32; }

@@ -68,7 +68,7 @@ impl Action<'_> {
     /// The files of each package, and those that no package claims, which any may read.
     pub(crate) fn files_by_owner<'f>(
         &self,
-        files: impl Iterator<Item = &'f str>,
+        files: &[&'f str],
         packages: &[Package],
     ) -> (Vec<Vec<&'f str>>, Vec<&'f str>) {
         let by_folder: BTreeMap<_, _> = (packages.iter().enumerate())
@@ -81,7 +81,7 @@ impl Action<'_> {
             }
         }
         let (mut owned, mut unclaimed) = (vec![Vec::new(); packages.len()], Vec::new());
-        for path in files {
+        for &path in files {
             let innermost = Path::new(path).ancestors().find_map(|it| by_folder.get(it));
             let mut owners = claims.remove(path).unwrap_or_default();
             owners.extend(innermost);

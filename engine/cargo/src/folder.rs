@@ -1,8 +1,9 @@
 //! The lasting target folder, and making it ready for an action.
 
 use crate::action::Action;
+use crate::basis::changes_of;
 use crate::fetch::FetchError;
-use crate::record::{Record, manifests_state};
+use crate::record::Record;
 use crate::units::Units;
 use graph_cache::Digest;
 use graph_process::remove_tree;
@@ -74,25 +75,28 @@ impl Folder {
         action: &Action<'_>,
     ) -> Result<Prepared, PrepareError> {
         let (target, record_file) = (target_in(&self.path), self.path.join("record"));
-        let mut record = match Record::load(&record_file, place, action) {
+        let wrapper = self.wrapper(place, action)?;
+        let mut record = match Record::load(&record_file, &wrapper, action) {
             Some(record) => record,
             None => {
                 // Until the folder is gone, no record may vouch for what is left of it.
                 fs::write(&record_file, "")?;
                 remove_tree(&target)?;
-                Record::new(place)
+                fs::write(wrapper_in(&self.path), &wrapper)?;
+                fs::set_permissions(wrapper_in(&self.path), fs::Permissions::from_mode(0o755))?;
+                Record::new(wrapper)
             }
         };
         fs::create_dir_all(&target)?;
         let mut prepared = Prepared {
             env: self.env(action),
-            read: vec![self.write_wrapper(place, action)?],
+            read: vec![wrapper_in(&self.path)],
             write: target.clone(),
             warnings: String::new(),
         };
 
         let home = Path::new(action.env.get("CARGO_HOME").unwrap_or(&""));
-        let manifests = manifests_state(root, action);
+        let manifests = changes_of(root, action, "Cargo.toml");
         for folder in self.workspace_folders(action) {
             let lock = Path::new(folder).join("Cargo.lock");
             let fetched = record.fetched.entry(folder.to_owned()).or_default();
@@ -158,7 +162,7 @@ impl Folder {
 
     /// Keeps this machine's paths out of artifacts. `RUSTFLAGS` could too, but would hide the
     /// project's own flags and put that path into the symbols' hashes.
-    fn write_wrapper(&self, place: &Path, action: &Action<'_>) -> io::Result<PathBuf> {
+    fn wrapper(&self, place: &Path, action: &Action<'_>) -> io::Result<String> {
         let quote = |word: &str| {
             shlex::try_quote(word)
                 .map(String::from)
@@ -185,17 +189,7 @@ impl Folder {
         } else {
             "sh"
         };
-        let script = format!("#!/bin/{shell}\nexec {own} \"$@\" {remaps}\n");
-
-        let path = wrapper_in(&self.path);
-        // Cargo asks rustc about itself again whenever the wrapper's time changes.
-        if fs::read_to_string(&path).ok().as_ref() != Some(&script) {
-            let draft = path.with_extension("new");
-            fs::write(&draft, script)?;
-            fs::set_permissions(&draft, fs::Permissions::from_mode(0o755))?;
-            fs::rename(draft, &path)?;
-        }
-        Ok(path)
+        Ok(format!("#!/bin/{shell}\nexec {own} \"$@\" {remaps}\n"))
     }
 }
 

@@ -6,9 +6,11 @@
 
 mod action;
 mod artifacts;
+mod basis;
 mod fetch;
 mod folder;
 mod record;
+mod script;
 mod step;
 mod test_log;
 mod units;

@@ -15,8 +15,11 @@ const DEEPEST_PROFILE: usize = 4;
 
 pub(crate) enum Staleness<'a> {
     Whole,
-    /// The build script's run, and what was compiled from these paths in the package's folder.
-    Sources(Vec<&'a str>),
+    /// What was compiled from these paths in the package's folder, and the build script's run.
+    Parts {
+        sources: Vec<&'a str>,
+        script: bool,
+    },
     BuiltSince(SystemTime),
 }
 
@@ -64,7 +67,7 @@ impl Units {
             remove_tree(&build.join(package))?;
         }
         let units = self.by_package.get(package).map_or(&[][..], Vec::as_slice);
-        let sources = match staleness {
+        let (sources, script) = match staleness {
             Staleness::Whole => return units.iter().try_for_each(Unit::forget),
             Staleness::BuiltSince(time) => {
                 let mut recent = units
@@ -72,15 +75,15 @@ impl Units {
                     .filter(|unit| unit.built().is_none_or(|it| it >= *time));
                 return recent.try_for_each(Unit::forget);
             }
-            Staleness::Sources(sources) => sources,
+            Staleness::Parts { sources, script } => (sources, *script),
         };
         let lists: Vec<_> = units.iter().map(Unit::source_list).collect();
         let compiled = |source: &&str| lists.iter().flatten().any(|list| lists_path(list, source));
         // A source that nothing was compiled from may have been read by a macro.
         let all_compiled = sources.iter().all(compiled);
         for (unit, list) in units.iter().zip(&lists) {
-            let untouched = |list: &Vec<u8>| !sources.iter().any(|it| lists_path(list, it));
-            if !(all_compiled && list.as_ref().is_some_and(untouched)) {
+            let touched = |list: &Vec<u8>| sources.iter().any(|it| lists_path(list, it));
+            if !all_compiled || list.as_ref().map_or(script, touched) {
                 unit.forget()?;
             }
         }
