@@ -28,7 +28,12 @@ fn ask() -> Option<u32> {
         let key = char::from(key[0]);
         if let Some(digit) = key.to_digit(10) {
             print!("{key}");
-            number = Some(number.unwrap_or(0_u32).saturating_mul(10).saturating_add(digit));
+            number = Some(
+                number
+                    .unwrap_or(0_u32)
+                    .saturating_mul(10)
+                    .saturating_add(digit),
+            );
         } else if matches!(key, '\r' | '\n') {
             println!();
             return number;
