@@ -271,6 +271,43 @@ fn c_code_builds_and_follows_tools_flags_and_configuration() {
 }
 
 #[test]
+fn the_compiler_behind_a_rustup_proxy_is_in_the_key() {
+    let project = Crates::new(APP);
+    project.app("", r#"fn main() { print!("{}", cfg!(patched)) }"#);
+    // As rustup does, the proxies share one file, and `which` reads the project's toolchain file.
+    let rustup = r#"#!/bin/sh
+        case ${0##*/} in
+            rustup) echo "${0%/*}/../$(cat rust-toolchain)/$2" ;;
+            *) exec "$("${0%/*}/rustup" which "${0##*/}")" "$@" ;;
+        esac"#;
+    project
+        .write_program("../proxies/rustup", rustup)
+        .write("rust-toolchain", "first");
+    project.shell(
+        r#"cd ..; real=$(rustc --print sysroot)/bin
+        for it in first second; do
+            mkdir $it; ln -s "$real/cargo" $it
+            printf '#!/bin/sh\nexec %s "$@" --cfg=is_%s\n' "$real/rustc" $it > $it/rustc; chmod +x $it/rustc
+        done
+        ln -s rustup proxies/cargo; ln -s rustup proxies/rustc"#,
+    );
+    let path = format!(
+        "{}:{}",
+        project.path("../proxies").display(),
+        std::env::var("PATH").unwrap()
+    );
+    let printed = || {
+        project.with(&[("PATH", &path)], "build app").exits(0);
+        project.output_of("graph-out/app/app")
+    };
+    assert_eq!(printed(), "false");
+    project.swap("../first/rustc", "is_first", "patched ");
+    assert_eq!(printed(), "true");
+    project.write("rust-toolchain", "second");
+    assert_eq!(printed(), "false");
+}
+
+#[test]
 fn variants_of_one_program_built_at_once_each_get_their_own() {
     let project = Crates::new(
         r#"build "app-{{side}}" {

@@ -10,6 +10,19 @@ use std::process::{Command, Stdio};
 /// The kernel's own limit on a chain of symlinks.
 const MOST_SYMLINKS: usize = 40;
 
+/// Programs that do nothing without starting another, which is installed beside them or on `PATH`.
+const PAIRS: [(&str, &str); 9] = [
+    ("bison", "m4"),
+    ("yacc", "bison"),
+    ("flex", "m4"),
+    ("lex", "m4"),
+    ("c89", "gcc"),
+    ("c99", "gcc"),
+    ("musl-gcc", "gcc"),
+    ("gcc-ar", "ar"),
+    ("pkg-config", "pkgconf"),
+];
+
 pub(crate) struct Finder<'a> {
     pub(crate) root: &'a Path,
     pub(crate) caller: BTreeMap<String, String>,
@@ -84,6 +97,10 @@ impl<'a> Finder<'a> {
             if python::is_python(file_name(Path::new(interpreter))) {
                 self.python_user_packages(real);
             }
+        }
+        if let Some((_, other)) = PAIRS.iter().find(|(first, _)| *first == name) {
+            self.bring_if_present(other)?;
+            self.bring_if_present(&folder_of(real).join(other).to_string_lossy())?;
         }
         match name {
             "cargo" => return self.cargo(path),

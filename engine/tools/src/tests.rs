@@ -117,6 +117,14 @@ fn a_script_brings_its_interpreter_or_says_that_it_is_missing() {
 }
 
 #[test]
+fn a_parser_generator_brings_the_m4_beside_it() {
+    let machine = Machine::new();
+    let m4 = machine.script("opt/bin/m4", "#!/bin/sh\n");
+    let bison = machine.script("opt/bin/bison", "#!/bin/sh\n");
+    assert!(keys(&machine.find(&text(&bison), &[]).unwrap(), &m4));
+}
+
+#[test]
 fn sees_through_a_shim() {
     let machine = Machine::new();
     let real = machine.script("home/.rbenv/versions/3/bin/rake", "#!/bin/sh\n");
