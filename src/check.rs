@@ -1,6 +1,7 @@
 //! `graph check`: every mistake that can be known without running anything.
 
-use crate::failure::{Failure, REQUEST_IS_WRONG};
+use crate::failure::Failure;
+use crate::render::text::count;
 use crate::{render, root};
 use graph_kdl::resources::Lab;
 use graph_kdl::{Diagnostic, Target};
@@ -48,21 +49,23 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         Err(error) => return Err(error.into()),
     };
     let mut summary = match mistakes.len() {
-        0 => format!("{}, no errors", counted(findings.targets, "target")),
-        errors => counted(errors, "error"),
+        0 => format!("{}, no errors", count(findings.targets, "target")),
+        errors => count(errors, "error"),
     };
     if !findings.doubts.is_empty() {
         render::warnings(&findings.doubts);
         eprintln!();
-        summary += &format!(", {}", counted(findings.doubts.len(), "warning"));
+        summary += &format!(", {}", count(findings.doubts.len(), "warning"));
     }
     if mistakes.is_empty() {
         eprintln!("{summary}");
         return Ok(ExitCode::SUCCESS);
     }
-    render::diagnostics(&mistakes);
+    let failure = Failure::Invalid(mistakes);
+    failure.annotate();
+    let code = failure.report();
     eprintln!("\n{summary}");
-    Ok(REQUEST_IS_WRONG.into())
+    Ok(code)
 }
 
 fn examine(workspace: &Workspace<'_>) -> Findings {
@@ -134,8 +137,4 @@ fn absent_resources(targets: &[Target], lab: &Lab) -> Vec<Diagnostic> {
             .suggest(name, known())
     });
     absent.collect()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

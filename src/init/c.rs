@@ -19,32 +19,35 @@ pub(super) fn start() -> Result<Option<String>, Failure> {
     let files = planner.matching(&wanted)?;
     let (sources, headers): (Vec<&str>, Vec<&str>) =
         (files.iter().map(String::as_str)).partition(|file| SOURCES.contains(&extension(file)));
-    if sources.is_empty() {
-        return Ok(None);
-    }
-    let (mut mains, mut included) = (Vec::new(), BTreeSet::new());
-    for &file in &sources {
+    let mut project = Project {
+        headers,
+        ..Project::default()
+    };
+    let names: BTreeSet<&str> = sources.iter().map(|file| split(file).1).collect();
+    for file in sources {
         let bytes = disk.read(file)?.unwrap_or_default();
         let code = String::from_utf8_lossy(&bytes);
-        mains.extend(code.lines().any(defines_main).then_some(file));
-        included.extend(code.lines().filter_map(include).map(str::to_owned));
-    }
-    Ok(Some(
-        Project {
-            sources,
-            headers,
-            mains,
-            included,
+        let included = || code.lines().filter_map(include);
+        let is_main = code.lines().any(defines_main);
+        if !is_main && included().filter(|it| names.contains(split(it).1)).count() > 1 {
+            project.amalgamations.push(file);
+            continue;
         }
-        .target_file(),
-    ))
+        project.sources.push(file);
+        project.mains.extend(is_main.then_some(file));
+        project.included.extend(included().map(str::to_owned));
+    }
+    Ok((!project.sources.is_empty()).then(|| project.target_file()))
 }
 
+#[derive(Default)]
 struct Project<'p> {
     sources: Vec<&'p str>,
     headers: Vec<&'p str>,
     /// The sources that each make a program. All others make a library that those share.
     mains: Vec<&'p str>,
+    /// Sources that only include others, and so would define everything twice.
+    amalgamations: Vec<&'p str>,
     /// The names after `#include`.
     included: BTreeSet<String>,
 }
@@ -57,14 +60,19 @@ impl Project<'_> {
         let flags: String = folders
             .map(|it| format!(" {}", quoted(&format!("-I{it}"))))
             .collect();
-        let inputs: String = self
-            .includable()
+        let excluded = self
+            .amalgamations
             .iter()
-            .map(|it| format!(" {}", quoted(it)))
+            .map(|it| format!("!{}", Glob::escape(it)));
+        let inputs: Vec<String> = self
+            .includable()
+            .into_iter()
+            .chain(excluded)
+            .map(|it| quoted(&it))
             .collect();
         let inputs = match inputs.is_empty() {
-            true => r#" "**/*.h""#.to_owned(),
-            false => inputs,
+            true => r#"// inputs "**/*.h""#.to_owned(),
+            false => format!("inputs {}", inputs.join(" ")),
         };
         let mut text = format!(
             r#"// `graph cflags="-O0 -g"` overrides a variable, as with make.
@@ -75,7 +83,7 @@ let libraries "-lm" list=#true
 build "objects" {{
     about "Each source, compiled"
     each {each}
-    inputs{inputs}
+    {inputs}
     outputs "{{{{file}}}}.o"
     depfile "{{{{file}}}}.d"
     run "cc" "{{{{cflags}}}}" "{{{{includes}}}}" "-MD" "-c" "{{{{file}}}}" "-o" "{{{{out}}}}/{{{{file}}}}.o"

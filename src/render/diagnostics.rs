@@ -1,5 +1,6 @@
 //! Mistakes, with their lines and carets.
 
+use super::github;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use graph_kdl::{Diagnostic, Span};
 use std::collections::HashMap;
@@ -39,12 +40,30 @@ fn print<'d>(level: &Level<'static>, all: &'d [Diagnostic], mut contents: Conten
     };
     let renderer = renderer.term_width(width.map_or(140, |width| width.max(40).into()));
     let mut paragraphs: Vec<String> = (all.iter().take(MOST_SHOWN))
-        .map(|one| renderer.render(&[group(level, one, &mut contents)]) + "\n")
+        .map(|one| {
+            let help = one
+                .help
+                .iter()
+                .map(|help| Level::HELP.secondary_title(shortened(help)));
+            let groups = [group(level, one, &mut contents)]
+                .into_iter()
+                .chain(help.map(Group::with_title));
+            // Each by itself, or a gutter would join them.
+            groups
+                .map(|group| renderer.render(&[group]) + "\n")
+                .collect()
+        })
         .collect();
     if all.len() > MOST_SHOWN {
         paragraphs.push(format!("… and {} more\n", all.len() - MOST_SHOWN));
     }
-    _ = io::stderr().write_all(paragraphs.join("\n").as_bytes());
+    let text = paragraphs.join("\n");
+    let text = if github::is_active() {
+        github::inert(&text)
+    } else {
+        text
+    };
+    _ = io::stderr().write_all(text.as_bytes());
 }
 
 fn group<'d>(
@@ -67,10 +86,7 @@ fn group<'d>(
         }
     }
     let title = level.clone().primary_title(shortened(&diagnostic.message));
-    let group =
-        (lines.into_iter()).fold(Group::with_title(title), |group, line| line.add_to(group));
-    let help = diagnostic.help.as_deref().map(shortened);
-    group.elements(help.map(|help| Level::HELP.message(help)))
+    (lines.into_iter()).fold(Group::with_title(title), |group, line| line.add_to(group))
 }
 
 /// Without its middle if it is long, and with nothing that a terminal would obey.

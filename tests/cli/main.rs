@@ -3,10 +3,14 @@
 mod affected;
 mod cache;
 mod cargo;
+mod commands;
 mod console;
+mod errors;
+mod examples;
 mod interrupts;
 mod outputs;
 mod project;
+mod query;
 mod random_builds;
 mod remote;
 mod resources;

@@ -6,7 +6,7 @@ use crate::walk::{self, Set};
 use graph_cache::FileKind;
 use graph_kdl::{Diagnostic, Kind, Spanned};
 use graph_plan::layout::{OUT, ancestors, beneath, join, normalize, out_folder, split};
-use graph_plan::{Glob, NodeId, PlanError, Sources};
+use graph_plan::{CrateFolder, Glob, NodeId, PlanError, Sources};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -95,7 +95,11 @@ impl Evaluator<'_, '_> {
 /// Other members' manifests are readable too, but only because Cargo insists on opening them.
 fn files_in(sources: &Sources) -> impl Iterator<Item = &String> {
     let of_crates = sources.crates.iter().flat_map(|own| &*own.files);
-    let by_meaning = (sources.readable.iter()).filter(|path| split(path).1 != "Cargo.toml");
+    let by_meaning = sources.readable.iter().filter(|&path| {
+        let (folder, name) = split(path);
+        let is_own = |own: &CrateFolder| own.folder == folder || own.manifest == *path;
+        name != "Cargo.toml" || sources.crates.iter().any(is_own)
+    });
     let files = sources.files.iter().map(|source| &source.path);
     files.chain(of_crates).chain(by_meaning)
 }

@@ -1,0 +1,119 @@
+//! What the manual shows is real.
+
+use crate::project::Project;
+use graph_kdl::{Overrides, Root};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn files_beneath(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+    let sources = paths.filter(|path| !path.ends_with("graph-out") && !path.ends_with("target"));
+    sources
+        .flat_map(|path| match path.is_dir() {
+            true => files_beneath(&path),
+            false => vec![path],
+        })
+        .collect()
+}
+
+/// A copy of an example, which has no mistakes and is laid out as `graph fmt` would.
+fn example(name: &str) -> Project {
+    let (project, folder) = (Project::empty(), Path::new("docs/examples").join(name));
+    for file in files_beneath(&folder) {
+        project.write(
+            file.strip_prefix(&folder).unwrap(),
+            fs::read(&file).unwrap(),
+        );
+    }
+    let checked = project.graph("check").exits(0);
+    assert!(
+        checked.stderr.ends_with("no errors\n"),
+        "{}",
+        checked.stderr
+    );
+    project.graph("fmt --check").exits(0);
+    project
+}
+
+#[test]
+fn the_c_project_compiles_only_what_reads_a_changed_header() {
+    let project = example("c-project");
+    project.graph("test").exits(0);
+    project
+        .graph("run convert -- 3 km m")
+        .exits(0)
+        .says("3000 m");
+    // The headers, main.c and the link.
+    assert_eq!(project.build("version=2.0"), 3);
+    project.graph("run convert version=2.0").says("convert 2.0");
+    assert_eq!(project.build(""), 0);
+}
+
+#[test]
+fn the_wrapped_makefile_leaves_its_sources_clean() {
+    let project = example("wrapped-makefile");
+    project.graph("test").exits(0);
+    assert_eq!(files_beneath(&project.path("vendor")).len(), 3);
+    project.write("main.c", "int main(void) { return 0; }\n");
+    assert_eq!(project.build(""), 1);
+}
+
+#[test]
+fn the_python_step_runs_for_the_file_that_changed() {
+    let project = example("python-step");
+    project.graph("test").exits(0);
+    assert_eq!(project.build(""), 3);
+    project.write("data/roof.csv", "hour,celsius\n6,-2\n14,4\n");
+    assert_eq!(project.build(""), 2);
+    assert_eq!(
+        project.read("graph-out/report/report.md"),
+        "- cellar: from 11 to 13.5\n- roof: from -2 to 4\n"
+    );
+}
+
+/// The fenced blocks of one language.
+fn blocks<'t>(page: &'t str, language: &str) -> Vec<&'t str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
+}
+
+#[test]
+fn every_kdl_block_of_the_manual_is_a_valid_file() {
+    let pages = [Path::new("."), Path::new("docs")].map(|folder| fs::read_dir(folder).unwrap());
+    let pages = pages
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    let (mut read, mut mistakes) = (0, Vec::new());
+    for page in pages.filter(|path| path.extension().is_some_and(|it| it == "md")) {
+        for block in blocks(&fs::read_to_string(&page).unwrap(), "kdl") {
+            let lower = || {
+                let document = graph_kdl::parse("graph.kdl", block.as_bytes())?;
+                Root::new(Some(&document), &Overrides::new())?.package("", &document)
+            };
+            let errors = lower().err().into_iter().flatten();
+            mistakes.extend(errors.map(|error| format!("{}: {error} in\n{block}", page.display())));
+            read += 1;
+        }
+    }
+    assert!(read > 0 && mistakes.is_empty(), "{}", mistakes.join("\n"));
+}
+
+#[test]
+fn the_tutorial_can_be_followed() {
+    let page = fs::read_to_string("docs/tutorial.md").unwrap();
+    let project = Project::new(&blocks(&page, "kdl").concat());
+    for block in blocks(&page, "c") {
+        let name = block.strip_prefix("// ").unwrap().lines().next().unwrap();
+        project.write(name, block);
+    }
+    project.graph("test").exits(0);
+    project
+        .graph("run hello -- you")
+        .exits(0)
+        .says("Hello, you!");
+    let users = project.graph("query 'rdeps(owners(src/greet.c))'").exits(0);
+    assert!(page.contains(&users.stdout) && users.stdout.contains("//:greets"));
+}
