@@ -46,7 +46,8 @@ impl Linker<'_, '_> {
             ))
             .suggest(
                 &format!("//{package}"),
-                known.iter().map(|name| format!("//{name}")),
+                // A name of one letter is close to every other.
+                (known.iter().filter(|name| name.len() > 1)).map(|name| format!("//{name}")),
             )
     }
 
