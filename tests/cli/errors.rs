@@ -21,7 +21,6 @@ fn settings() {
     input "main.c"
     timeout "1s"
     timeout "2s"
-    network true
     run "cc" "{{cflag}}"
 }
 let cflags "-O2"
@@ -29,7 +28,12 @@ build "lib" { run "cat"; }
 test "lib" { run "cat"; }
 "#,
     );
-    assert_snapshot!(refusals(&project, &["build"]));
+    let old_habit = Project::new("build \"app\" { network true; }");
+    assert_snapshot!(
+        [project, old_habit]
+            .map(|it| refusals(&it, &["build"]))
+            .join("\n")
+    );
 }
 
 #[test]

@@ -79,6 +79,16 @@ fn blocks<'t>(page: &'t str, language: &str) -> Vec<&'t str> {
         .collect()
 }
 
+/// A block as the text around it tells the reader to use it.
+fn in_context(block: &str) -> String {
+    let block = block.replace("sha256=\"…\"", &format!("sha256=\"{}\"", "0".repeat(64)));
+    match block.split_whitespace().next() {
+        Some("script") => format!("test t {{\npty cat\n{block}}}"),
+        Some("guest") => [include_str!("../../guests/prepare.kdl"), &block].concat(),
+        _ => block,
+    }
+}
+
 #[test]
 fn every_kdl_block_of_the_manual_is_a_valid_file() {
     let pages = [Path::new("."), Path::new("docs")].map(|folder| fs::read_dir(folder).unwrap());
@@ -90,7 +100,7 @@ fn every_kdl_block_of_the_manual_is_a_valid_file() {
     for page in pages.filter(|path| path.extension().is_some_and(|it| it == "md")) {
         for block in blocks(&fs::read_to_string(&page).unwrap(), "kdl") {
             let lower = || {
-                let document = graph_kdl::parse("graph.kdl", block.as_bytes())?;
+                let document = graph_kdl::parse("graph.kdl", in_context(block).as_bytes())?;
                 Root::new(Some(&document), &Overrides::new())?.package("", &document)
             };
             let errors = lower().err().into_iter().flatten();
