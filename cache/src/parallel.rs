@@ -3,9 +3,8 @@
 //! A work-stealing pool would not do: it may start one salsa query on a thread that is in the
 //! middle of another, which salsa forbids. It also costs more to start than a small build takes.
 
-use std::panic::resume_unwind;
+use parking_lot::Mutex;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 static CORES: LazyLock<usize> =
@@ -23,33 +22,28 @@ pub fn map_with<'a, T: Sync, S, R: Send>(
         let mut state = new_state();
         return items.iter().map(|item| map(&mut state, item)).collect();
     }
-    let next = AtomicUsize::new(0);
+    // Results go straight to their places, since touching fresh memory costs more than most maps.
+    let mut results = Vec::with_capacity(items.len());
+    let unclaimed = Mutex::new(
+        items
+            .chunks(grain)
+            .zip(results.spare_capacity_mut().chunks_mut(grain)),
+    );
+    let claim = || unclaimed.lock().next();
     let work = || {
         let mut state = new_state();
-        let mut done: Vec<(usize, Vec<R>)> = Vec::new();
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(chunk) = items.chunks(grain).nth(index) else {
-                return done;
-            };
-            done.push((
-                index,
-                chunk.iter().map(|item| map(&mut state, item)).collect(),
-            ));
+        while let Some((chunk, places)) = claim() {
+            for (item, place) in chunk.iter().zip(places) {
+                place.write(map(&mut state, item));
+            }
         }
     };
-    let mut done = thread::scope(|scope| {
-        let others: Vec<_> = (1..chunks.min(*CORES)).map(|_| scope.spawn(work)).collect();
-        let mut done = work();
-        for other in others {
-            done.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        }
-        done
+    thread::scope(|scope| {
+        (1..chunks.min(*CORES)).for_each(|_| _ = scope.spawn(work));
+        work();
     });
-    done.sort_unstable_by_key(|(index, _)| *index);
-    let mut results = Vec::with_capacity(items.len());
-    done.into_iter()
-        .for_each(|(_, chunk)| results.extend(chunk));
+    // SAFETY: every chunk has been written, or else a panic has left this function.
+    unsafe { results.set_len(items.len()) };
     results
 }
 

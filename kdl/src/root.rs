@@ -30,8 +30,8 @@ struct Shared {
 
 /// The targets of one file, in the order written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Package {
-    pub targets: Vec<Target>,
+pub struct Package<T = Target> {
+    pub targets: Vec<T>,
     /// The names of its `let`s, sorted.
     pub variables: Vec<String>,
 }
@@ -61,7 +61,7 @@ impl Root {
         root.shared.variables = Arc::new(variables);
         if report.failures() > 0 {
             // The caller cannot go on to the targets, so their mistakes are reported now.
-            root.read_package("", document, &report);
+            root.read_package("", document, &report, drop);
         }
         report.finish(root)
     }
@@ -73,15 +73,31 @@ impl Root {
 
     /// Reads the targets of a package. The name of `graph.kdl`'s own is empty.
     pub fn package(&self, name: &str, document: &Document) -> Result<Package, Vec<Diagnostic>> {
+        self.package_of(name, document, |target| target)
+    }
+
+    /// As [`Self::package`], keeping only what `keep` makes of each target, to save memory.
+    pub fn package_of<T>(
+        &self,
+        name: &str,
+        document: &Document,
+        keep: impl FnMut(Target) -> T,
+    ) -> Result<Package<T>, Vec<Diagnostic>> {
         let report = Report::new(document);
         if let Err(why) = name::check_package(name) {
             report.error(Diagnostic::new(why, &document.top.span).help("rename the file"));
         }
-        let package = self.read_package(name, document, &report);
+        let package = self.read_package(name, document, &report, keep);
         report.finish(package)
     }
 
-    fn read_package(&self, name: &str, document: &Document, report: &Report) -> Package {
+    fn read_package<T>(
+        &self,
+        name: &str,
+        document: &Document,
+        report: &Report,
+        mut keep: impl FnMut(Target) -> T,
+    ) -> Package<T> {
         let nodes = &document.top.children;
         let outer = if name.is_empty() {
             Arc::default()
@@ -110,7 +126,7 @@ impl Root {
                 Some(first) => report.error(doubled(&target.label.name, first, instance)),
                 None => drop(declared.insert(target.label.name.clone(), instance)),
             }
-            targets.push(target);
+            targets.push(keep(target));
         }
         Package {
             targets,

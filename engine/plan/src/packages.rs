@@ -6,7 +6,7 @@ use crate::layout::{ROOT_FILE, package_file, split_label};
 use crate::{PlanError, crates};
 use graph_cache::{Digest, Hasher, Packed, encode};
 use graph_kdl::{Document, Kind, Package, Root, Target};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 #[salsa::tracked]
 fn root_document(db: &dyn Db) -> Result<Option<Document>, PlanError> {
@@ -28,45 +28,64 @@ pub(crate) fn root(db: &dyn Db) -> Result<Root, PlanError> {
     )?)
 }
 
-/// The targets of a package, sorted by name. `None` if there is no such package.
+/// A package's targets, sorted, each with its name. `None` if there is no such package.
+type Named<T> = Result<Option<Package<(String, T)>>, PlanError>;
+
+/// Each target as an encoded [`Head`], which takes a tenth of the memory.
 #[salsa::tracked]
-pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Result<Option<Package>, PlanError> {
-    let name = name.text(db);
+pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<Box<[u8]>> {
+    let settings = Digest::of_value(&root(db).as_ref().map_err(Clone::clone)?.settings.crates);
+    read(db, name.text(db), |target| {
+        encode_head(&target, &settings).into()
+    })
+}
+
+/// Each target with its places, for messages.
+#[salsa::tracked]
+pub(crate) fn declared<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<Target> {
+    read(db, name.text(db), |target| target)
+}
+
+fn read<T>(db: &dyn Db, name: &str, keep: impl Fn(Target) -> T) -> Named<T> {
     let root = root(db).as_ref().map_err(Clone::clone)?;
-    let parsed;
-    let document = if name.is_empty() {
-        root_document(db).as_ref().map_err(Clone::clone)?
-    } else {
-        parsed = parse(db, &package_file(name))?;
-        &parsed
+    let document = match name {
+        "" => root_document(db).clone()?,
+        _ => parse(db, &package_file(name))?,
+    };
+    let mut mistake = Ok(());
+    let adds_settings = crates::settings_add_to_recipes(&root.settings);
+    let mut finish = |mut target: Target| {
+        if adds_settings && mistake.is_ok() {
+            mistake = crates::add_to_recipe(db, &mut target.recipe);
+        }
+        (target.label.name.clone(), keep(target))
     };
     let mut package = document
-        .as_ref()
-        .map(|document| root.package(name, document))
+        .map(|document| root.package_of(name, &document, &mut finish))
         .transpose()?;
-    let implicit = crates::implicit_targets(db, name)?;
-    if !implicit.is_empty() {
+    for target in crates::implicit_targets(db, name)? {
         let empty = || Package {
             targets: Vec::new(),
             variables: Vec::new(),
         };
-        package.get_or_insert_with(empty).targets.extend(implicit);
+        package
+            .get_or_insert_with(empty)
+            .targets
+            .push(finish(target));
     }
     if let Some(package) = &mut package {
         // The sort is stable, so a declared target wins over the implicit one of its name.
-        package
-            .targets
-            .sort_by(|a, b| a.label.name.cmp(&b.label.name));
-        package.targets.dedup_by(|a, b| a.label == b.label);
-        crates::add_settings(db, &mut package.targets)?;
+        package.targets.sort_by(|a, b| a.0.cmp(&b.0));
+        package.targets.dedup_by(|a, b| a.0 == b.0);
     }
-    Ok(package)
+    mistake.map(|()| package)
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SavedPackage<Name, Heads> {
-    pub variables: Vec<Name>,
-    pub heads: Heads,
+pub(crate) struct SavedPackage<'a, H = Packed<'a>> {
+    #[serde(borrow)]
+    pub variables: Vec<&'a str>,
+    pub heads: Vec<H>,
 }
 
 /// What the graph needs of a target, read in place. The rest stays packed until it has to run.
@@ -81,7 +100,7 @@ pub struct Head<'a> {
     pub definition: Digest,
     /// Labels and wildcard patterns.
     pub(crate) mentions: Vec<&'a str>,
-    packed: Packed<'a>,
+    pub(crate) packed: Packed<'a>,
 }
 
 impl<'a> Head<'a> {
@@ -99,46 +118,24 @@ impl<'a> Head<'a> {
     }
 }
 
-/// Serialises targets as a list of [`Head`]s.
-pub(crate) struct AsHeads<'a> {
-    pub targets: &'a [Target],
-    /// The digest of the settings that sources depend on.
-    pub settings: Digest,
-}
-
-impl Serialize for AsHeads<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(
-            self.targets
-                .iter()
-                .map(|target| AsHead(target, &self.settings)),
-        )
-    }
-}
-
-struct AsHead<'a>(&'a Target, &'a Digest);
-
-impl Serialize for AsHead<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(target, settings) = self;
-        let mut mentions: Vec<String> = mentions(target)
-            .iter()
-            .map(|(pattern, _)| pattern.to_string())
-            .collect();
-        mentions.sort_unstable();
-        mentions.dedup();
-        let head = Head {
-            label: &target.label.to_string(),
-            kind: target.kind,
-            tags: target.tags.iter().map(String::as_str).collect(),
-            has_outputs: has_outputs(target),
-            definition: Hasher::default()
-                .digest(settings)
-                .field(encode(&(target.kind, &target.recipe)))
-                .finish(),
-            mentions: mentions.iter().map(String::as_str).collect(),
-            packed: Packed(&encode(target)),
-        };
-        head.serialize(serializer)
-    }
+/// `settings` is the digest of the settings that sources depend on.
+fn encode_head(target: &Target, settings: &Digest) -> Vec<u8> {
+    let mut mentions: Vec<String> = mentions(target)
+        .iter()
+        .map(|(pattern, _)| pattern.to_string())
+        .collect();
+    mentions.sort_unstable();
+    mentions.dedup();
+    encode(&Head {
+        label: &target.label.to_string(),
+        kind: target.kind,
+        tags: target.tags.iter().map(String::as_str).collect(),
+        has_outputs: has_outputs(target),
+        definition: Hasher::default()
+            .digest(settings)
+            .field(encode(&(target.kind, &target.recipe)))
+            .finish(),
+        mentions: mentions.iter().map(String::as_str).collect(),
+        packed: Packed(&encode(target)),
+    })
 }

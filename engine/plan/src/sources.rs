@@ -77,22 +77,32 @@ impl Sources {
 /// A target as the key of a query.
 #[salsa::interned]
 pub(crate) struct Declared<'db> {
-    target: ByLabel,
+    pub target: Form,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ByLabel(pub Arc<Target>);
+pub(crate) enum Form {
+    /// Encoded, so small, but without places.
+    Packed(Box<[u8]>),
+    Placed(Arc<Target>),
+}
 
-impl Hash for ByLabel {
+impl Hash for Form {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.label.hash(state);
+        match self {
+            Self::Packed(bytes) => bytes.hash(state),
+            Self::Placed(target) => target.label.hash(state),
+        }
     }
 }
 
 #[salsa::tracked]
 pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<Sources, PlanError> {
-    let target = declared.target(db);
-    let recipe = &target.0.recipe;
+    let target = match declared.target(db) {
+        Form::Packed(bytes) => Arc::new(graph_cache::decode(bytes)),
+        Form::Placed(target) => target.clone(),
+    };
+    let recipe = &target.recipe;
     let excludes = GlobList::new(&recipe.excludes)?;
     let mut search = Search {
         db,

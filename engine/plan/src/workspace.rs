@@ -3,10 +3,10 @@
 use crate::gateway::{Database, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, join, split_label};
 use crate::link::Linker;
-use crate::packages::{self, AsHeads, SavedPackage};
-use crate::sources::{self, ByLabel, Declared};
+use crate::packages::{self, SavedPackage};
+use crate::sources::{self, Declared, Form};
 use crate::{EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Tree};
-use graph_cache::{Digest, FileKind, Ledger, Name, Observation, Stamps, parallel};
+use graph_cache::{Digest, FileKind, Ledger, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{Root, Settings, Target};
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
@@ -27,7 +27,7 @@ pub struct Planned {
     pub seen: Stamps,
 }
 
-pub(crate) type LoadedPackage<'a> = Option<SavedPackage<&'a str, Vec<Head<'a>>>>;
+pub(crate) type LoadedPackage<'a> = Option<SavedPackage<'a, Head<'a>>>;
 
 impl<'a> Workspace<'a> {
     pub(crate) fn open(planner: &'a Planner, ledger: &'a Ledger) -> Result<Self, PlanError> {
@@ -67,8 +67,9 @@ impl<'a> Workspace<'a> {
         self.check_folders_are_free(heads)?;
         let plan = |db: &mut Database, head: &&Head<'_>| {
             // Saved targets have no places, so a mistake is found again in the declared one.
-            let again = |_| self.sources_of(db, self.declared(head.label)?);
-            self.sources_of(db, head.target()).or_else(again)
+            let again = |_| self.sources_of(db, Form::Placed(Arc::new(self.declared(head.label)?)));
+            self.sources_of(db, Form::Packed(head.packed.0.into()))
+                .or_else(again)
         };
         PlanError::collect(parallel::map_with(
             heads,
@@ -78,8 +79,8 @@ impl<'a> Workspace<'a> {
         ))
     }
 
-    fn sources_of(&self, db: &Database, target: Target) -> Result<Planned, PlanError> {
-        let target = Declared::new(db, ByLabel(Arc::new(target)));
+    fn sources_of(&self, db: &Database, target: Form) -> Result<Planned, PlanError> {
+        let target = Declared::new(db, target);
         let mut sources = sources::sources(db, target).clone()?;
         sources.merge_crates();
         let seen = sources::sources::accumulated::<Seen>(db, target);
@@ -94,7 +95,7 @@ impl<'a> Workspace<'a> {
     /// own, which the targets that reach it share.
     pub fn sources_by_crate(&self, targets: &[Target]) -> Vec<Result<Sources, PlanError>> {
         let plan = |db: &Database, target: Target| {
-            sources::sources(db, Declared::new(db, ByLabel(Arc::new(target)))).clone()
+            sources::sources(db, Declared::new(db, Form::Placed(Arc::new(target)))).clone()
         };
         parallel::map_with(
             targets,
@@ -137,14 +138,14 @@ impl<'a> Workspace<'a> {
     /// A target of the plan as it is written, with its places.
     pub fn declared(&self, label: &str) -> Result<Target, PlanError> {
         let ((package, name), db) = (split_label(label), self.planner.database());
-        let package = packages::package(&db, Key::new(&db, package))
+        let package = packages::declared(&db, Key::new(&db, package))
             .as_ref()
             .map_err(Clone::clone)?;
         let targets = package.as_ref().map_or(&[][..], |package| &package.targets);
-        let found = targets.binary_search_by(|target| target.label.name.as_str().cmp(name));
+        let found = targets.binary_search_by(|(known, _)| known.as_str().cmp(name));
         let gone =
             |_| PlanError::Surroundings(format!("{label} was removed while it was being planned"));
-        Ok(targets[found.map_err(gone)?].clone())
+        Ok(targets[found.map_err(gone)?].1.clone())
     }
 
     /// The settings with their places.
@@ -169,22 +170,31 @@ impl<'a> Workspace<'a> {
     pub(crate) fn packages(&self, names: &[&str]) -> Result<Vec<LoadedPackage<'a>>, PlanError> {
         let database = || LazyCell::new(|| self.planner.database());
         PlanError::collect(parallel::map_with(names, 32, database, |db, name| {
-            self.recall(("package", name), self.shared)
-                .map_or_else(|| self.plan_package(db, name), Ok)
+            let saved: Option<SavedPackage<'a>> = self
+                .recall(("package", name), self.shared)
+                .map_or_else(|| self.plan_package(db, name), Ok)?;
+            Ok(saved.map(|SavedPackage { variables, heads }| SavedPackage {
+                variables,
+                heads: parallel::map(&heads, 4096, |head| head.unpack()),
+            }))
         }))
     }
 
-    fn plan_package(&self, db: &Database, name: &str) -> Result<LoadedPackage<'a>, PlanError> {
+    fn plan_package(
+        &self,
+        db: &Database,
+        name: &str,
+    ) -> Result<Option<SavedPackage<'a>>, PlanError> {
         let package = packages::package(db, Key::new(db, name))
             .as_ref()
             .map_err(Clone::clone)?;
-        let settings = Digest::of_value(&self.settings.crates);
         let saved = package.as_ref().map(|package| SavedPackage {
-            variables: package.variables.iter().collect(),
-            heads: AsHeads {
-                targets: &package.targets,
-                settings,
-            },
+            variables: package.variables.iter().map(String::as_str).collect(),
+            heads: package
+                .targets
+                .iter()
+                .map(|(_, head)| Packed(head))
+                .collect(),
         });
         let mut seen = db.observations(
             packages::package::accumulated::<Seen>(db, Key::new(db, name)),

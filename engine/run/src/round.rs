@@ -70,6 +70,15 @@ pub(crate) struct Node<'a> {
     pub outputs: Option<Arc<[Made]>>,
 }
 
+impl<'a> From<Finding<'a>> for Node<'a> {
+    fn from(finding: Finding<'a>) -> Self {
+        Self {
+            finding,
+            ..Self::default()
+        }
+    }
+}
+
 pub(crate) struct Round<'a> {
     setting: Setting<'a>,
     nodes: Vec<Mutex<Node<'a>>>,
@@ -116,16 +125,7 @@ impl<'a> Round<'a> {
                 .zip(needed)
                 .for_each(|(wanted, needed)| *wanted |= needed);
         }
-        let findings = survey(plan, &wanted, setting.ledger, setting.toolbox, changes);
-        let nodes = findings
-            .into_iter()
-            .map(|finding| {
-                Mutex::new(Node {
-                    finding,
-                    ..Node::default()
-                })
-            })
-            .collect();
+        let nodes = survey(plan, &wanted, setting.ledger, setting.toolbox, changes);
         let round = Self {
             setting,
             nodes,
@@ -294,10 +294,11 @@ impl<'a> Round<'a> {
         };
         let ready: Vec<NodeId> = self.plan.ids().filter(is_ready).collect();
         // One at a time, since each may change what the next one needs.
-        let Some(&task) = ready
-            .first()
-            .filter(|_| !self.is_stopped() && !self.request.dry_run)
-        else {
+        let Some(&task) = ready.first().filter(|_| {
+            !self.is_stopped()
+                && !self.request.dry_run
+                && !self.lost_outputs.load(Ordering::Relaxed)
+        }) else {
             return Ok(false);
         };
         target::run_task(self, task);

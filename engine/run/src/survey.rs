@@ -5,6 +5,7 @@ use crate::toolbox::Toolbox;
 use graph_cache::{Digest, Ledger, Packed, Stamp, StampList, parallel};
 use graph_kdl::Kind;
 use graph_plan::{Changes, NodeId, Plan};
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use std::ffi::CStr;
 use std::hash::BuildHasher;
@@ -36,13 +37,13 @@ pub(crate) struct Finding<'a> {
 }
 
 /// Outputs are checked only for the `wanted` targets.
-pub(crate) fn survey<'a>(
+pub(crate) fn survey<'a, T: From<Finding<'a>> + Send>(
     plan: &Plan<'a>,
     wanted: &[bool],
     ledger: &'a Ledger,
     toolbox: &Toolbox<'a>,
     changes: &Changes,
-) -> Vec<Finding<'a>> {
+) -> Vec<Mutex<T>> {
     let nodes: Vec<NodeId> = plan.ids().collect();
     let surveyor = || Surveyor {
         changes,
@@ -55,7 +56,7 @@ pub(crate) fn survey<'a>(
             .then(|| Receipt::of(ledger, head.label))
             .flatten()
         else {
-            return Finding::default();
+            return Mutex::new(Finding::default().into());
         };
         let touched = surveyor.touched(receipt.files);
         let standing = if receipt.definition != head.definition
@@ -68,12 +69,13 @@ pub(crate) fn survey<'a>(
         } else {
             Standing::Intact
         };
-        Finding {
+        let finding = Finding {
             on_disk: standing == Standing::Intact && wanted[node] && outputs_hold(receipt.outputs),
             touched: touched.into_iter().map(|(position, _)| position).collect(),
             receipt: Some(receipt),
             standing,
-        }
+        };
+        Mutex::new(finding.into())
     })
 }
 

@@ -218,6 +218,8 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
             }
         }
         node.args.shrink_to_fit();
+        node.props.shrink_to_fit();
+        node.children.shrink_to_fit();
         self.check_properties(&node);
         Ok((!commented).then_some(node))
     }

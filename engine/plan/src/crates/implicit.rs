@@ -129,28 +129,17 @@ fn target(
     }
 }
 
-/// Gives a target the tools and built inputs of every crate that it reaches: what a build script
-/// needs, it needs in the builds of its dependents too.
-pub(crate) fn add_settings(db: &dyn Db, targets: &mut [Target]) -> Result<(), PlanError> {
-    let adds = |settings: &CrateSettings| {
-        !settings.tools.is_empty() || !settings.inputs.iter().all(is_plain)
-    };
-    if !packages::root(db)
-        .as_ref()
-        .map_err(Clone::clone)?
-        .settings
+/// Whether [`add_to_recipe`] can have anything to add.
+pub(crate) fn settings_add_to_recipes(settings: &graph_kdl::Settings) -> bool {
+    settings
         .crates
         .iter()
-        .any(adds)
-    {
-        return Ok(());
-    }
-    targets
-        .iter_mut()
-        .try_for_each(|target| add_to_recipe(db, &mut target.recipe))
+        .any(|it| !it.tools.is_empty() || !it.inputs.iter().all(is_plain))
 }
 
-fn add_to_recipe(db: &dyn Db, recipe: &mut Recipe) -> Result<(), PlanError> {
+/// Gives a target the tools and built inputs of every crate that it reaches: what a build script
+/// needs, it needs in the builds of its dependents too.
+pub(crate) fn add_to_recipe(db: &dyn Db, recipe: &mut Recipe) -> Result<(), PlanError> {
     let mut reached = Vec::new();
     // A mistake here is this target's alone, and is reported when its sources are planned.
     for used in uses(db, recipe).unwrap_or_default() {

@@ -6,7 +6,9 @@ mod queries;
 mod uses;
 
 pub use implicit::test_of;
-pub(crate) use implicit::{PACKAGE, add_settings, implicit_packages, implicit_targets};
+pub(crate) use implicit::{
+    PACKAGE, add_to_recipe, implicit_packages, implicit_targets, settings_add_to_recipes,
+};
 pub use inputs::CrateFolder;
 pub(crate) use inputs::inputs;
 pub use queries::Members;

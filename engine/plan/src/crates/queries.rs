@@ -3,7 +3,7 @@
 use super::ROOT_MANIFEST;
 use crate::gateway::{Db, Key};
 use crate::packages;
-use crate::sources::{ByLabel, Declared, sources};
+use crate::sources::{Declared, Form, sources};
 use crate::{EntryKind, Glob, GlobList, PlanError};
 use graph_cache::{Digest, FileKind, parallel};
 use graph_crates::{Entry, Files, Kind, Named, Purpose, Workspace};
@@ -173,7 +173,7 @@ pub(super) fn crate_files<'db>(
         .recipe
         .inputs
         .extend(inputs.filter(|input| is_plain(input)).cloned());
-    let added = sources(db, Declared::new(db, ByLabel(Arc::new(holder))))
+    let added = sources(db, Declared::new(db, Form::Placed(Arc::new(holder))))
         .as_ref()
         .map_err(Clone::clone)?;
     let excludes: Vec<_> = settings

@@ -216,9 +216,11 @@ impl<'r, 'a> Run<'r, 'a> {
         }
         access.write.push(temp);
         let confinement = self.confine(started, &fitting, &access)?;
-        self.timed(&|| launch.lines(), |run| {
+        let result = self.timed(&|| launch.lines(), |run| {
             run.processes(&launch, slot, confinement.as_ref())
-        })
+        });
+        // Now, since removing a hard link to an output changes that output's stamp.
+        slot.reset().cannot("empty a temporary folder").and(result)
     }
 
     /// Announces the start, and takes the time.

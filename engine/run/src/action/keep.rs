@@ -6,8 +6,10 @@ use crate::checkout::log_path;
 use crate::error::{Context, Halt};
 use crate::receipt::{LogPlace, Record};
 use crate::{Event, Verdict};
-use graph_cache::Stamp;
+use graph_cache::{FileKind, Stamp};
 use graph_kdl::Kind;
+use rustc_hash::FxHashSet;
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -92,12 +94,23 @@ impl Run<'_, '_> {
 
     fn edited_input(&self) -> Option<String> {
         let kit = &self.opened.kit;
+        let readable: FxHashSet<&[u8]> = self
+            .opened
+            .sources
+            .readable
+            .iter()
+            .map(String::as_bytes)
+            .collect();
+        let is_keyed_by_meaning = |(path, stamp): &(&CStr, Stamp)| {
+            stamp.kind() != FileKind::Folder && readable.contains(path.to_bytes())
+        };
         let stamps = kit
             .tools
             .iter()
             .chain(&kit.system)
             .flat_map(|tool| tool.keyed)
-            .chain(self.shared_grants().folders.list());
+            .chain(self.shared_grants().folders.list())
+            .chain(self.opened.seen.list().filter(is_keyed_by_meaning));
         let mut others = stamps.filter(|(path, stamp)| !stamp.agrees(Stamp::of(*path)));
         let input = self.inputs().find(|input| !self.is_unchanged(input));
         input
