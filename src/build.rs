@@ -102,12 +102,12 @@ impl Options {
         if let Some(folder) = &self.directory {
             context += &format!(" -C {}", quoted(&folder.to_string_lossy()));
         }
-        context.extend((!arguments.is_empty()).then_some(" --"));
-        context.extend(arguments.iter().map(|word| format!(" {}", quoted(word))));
+
         Screen::new(Manner {
             verbose: self.verbose,
             stdout_is_taken,
             context,
+            arguments: arguments.to_vec(),
         })
     }
 

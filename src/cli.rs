@@ -28,6 +28,9 @@ pub(crate) enum Command {
     /// Run a task, or the program that a target builds
     #[command(after_help = "Example:\n  graph run //:app -- --version")]
     Run(run::Args),
+    /// Build again whenever an input changes
+    #[command(after_help = "Example:\n  graph watch //kernel/... --test")]
+    Watch(crate::watch::Args),
     /// Name the targets that a change can reach
     #[command(after_help = "Example:\n  graph affected --since main --why")]
     Affected(affected::Args),

@@ -22,6 +22,7 @@ mod resources;
 mod root;
 mod run;
 mod shard;
+mod watch;
 mod why;
 
 use cli::{Cli, Command};
@@ -60,6 +61,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Test(args) => build::main(&args.build, Purpose::Test, args.rerun),
         Command::Run(args) => run::main(&args),
         Command::Affected(args) => affected::main(&args),
+        Command::Watch(args) => watch::main(&args),
         Command::Why(args) => why::main(&args),
         Command::Log(args) => log::main(&args),
         Command::Resources(args) => resources::main(&args),

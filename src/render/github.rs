@@ -64,6 +64,7 @@ fn data(text: &str) -> String {
     text.replace('%', "%25")
         .replace('\r', "%0D")
         .replace('\n', "%0A")
+        .replace("##[", "## [")
 }
 
 fn property(text: &str) -> String {

@@ -3,6 +3,7 @@
 use graph_run::{ActionName, Event, Verdict};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 /// A label, and the file in a target with `each`.
@@ -22,6 +23,7 @@ pub(super) struct Span {
     pub verdict: Verdict,
     /// The spans of one lane do not overlap. Waits have lanes of their own.
     pub lane: usize,
+    thread: ThreadId,
 }
 
 #[derive(Default)]
@@ -76,7 +78,11 @@ impl Recorder {
     fn begin(&self, action: ActionName<'_>, wait: Option<&str>, reasons: &[String]) {
         let (mut recording, name) = (self.recording.lock(), name_of(action));
         let (now, position) = (self.began.elapsed(), recording.spans.len());
-        recording.stop(&name, now);
+        // A run on another thread is on another board, and goes on.
+        let thread = thread::current().id();
+        recording.stop(&name, now, |span| {
+            span.wait.is_some() || span.thread == thread
+        });
         recording.spans.push(Span {
             label: name.0.clone(),
             file: name.1.clone(),
@@ -87,6 +93,7 @@ impl Recorder {
             reasons: reasons.to_vec(),
             verdict: Verdict::Cancelled,
             lane: 0,
+            thread,
         });
         recording.open.entry(name).or_default().push(position);
     }
@@ -108,15 +115,17 @@ impl Recorder {
 }
 
 impl Recording {
-    fn stop(&mut self, name: &Name, now: Duration) {
-        if let Some(&last) = self.open.get(name).and_then(|spans| spans.last()) {
-            self.spans[last].end = now;
+    fn stop(&mut self, name: &Name, now: Duration, ends: impl Fn(&Span) -> bool) {
+        for &at in self.open.get(name).into_iter().flatten() {
+            if ends(&self.spans[at]) {
+                self.spans[at].end = self.spans[at].end.min(now);
+            }
         }
     }
 
     /// Returns whether the action has run.
     fn end(&mut self, name: &Name, verdict: Verdict, now: Duration) -> bool {
-        self.stop(name, now);
+        self.stop(name, now, |_| true);
         let spans = self.open.remove(name).unwrap_or_default();
         spans
             .iter()

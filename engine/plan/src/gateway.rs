@@ -169,6 +169,14 @@ impl Database {
         }
     }
 
+    pub(crate) fn observe(&self, visit: impl FnMut(&Observation<'_>)) {
+        let known = self.known.read();
+        known
+            .values()
+            .flat_map(|known| &known.observations)
+            .for_each(visit);
+    }
+
     /// The fewest observations that vouch for these reads. `is_stamped` names the files whose
     /// kind the caller vouches for itself.
     pub(crate) fn observations(

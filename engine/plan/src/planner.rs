@@ -2,7 +2,7 @@
 
 use crate::gateway::Database;
 use crate::{Changes, PlanError, Tree, Workspace};
-use graph_cache::Ledger;
+use graph_cache::{Ledger, Observation};
 use graph_kdl::Overrides;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -42,6 +42,13 @@ impl Planner {
         if let Some(database) = self.database.get_mut() {
             database.tree = self.tree.clone();
             database.look_again(|path, _| differs(path));
+        }
+    }
+
+    /// Visits all that queries have looked at on disk, those that ended in a mistake too.
+    pub fn observe(&self, visit: impl FnMut(&Observation<'_>)) {
+        if let Some(database) = &*self.database.lock() {
+            database.observe(visit);
         }
     }
 

@@ -3,8 +3,9 @@
 use crate::Verdict;
 use crate::checkout::{log_path, open_ledger};
 use crate::receipt::{LogPlace, Receipt, Record};
-use graph_cache::Ledger;
 use graph_cache::store::{Content, RestoreError, Store};
+use graph_cache::{Ledger, StampList};
+use graph_plan::Head;
 use std::fs::File;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
@@ -41,6 +42,13 @@ impl History {
                 })
                 .collect(),
         )
+    }
+
+    /// The stamps of the files that a target read, and those that the list of them rests on.
+    /// `None` if this checkout has not built it as it is defined now.
+    pub fn stamps(&self, head: &Head<'_>) -> Option<(StampList<'_>, StampList<'_>)> {
+        let receipt = Receipt::of(&self.ledger, head.label)?;
+        (receipt.definition == head.definition).then_some((receipt.files, receipt.seen))
     }
 }
 

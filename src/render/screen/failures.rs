@@ -1,5 +1,6 @@
 //! The failures, kept until the build has ended.
 
+use super::Manner;
 use super::outlet::Outlet;
 use crate::render::github;
 use crate::render::text::{LOG_WINDOW, clean, count, excerpt, quoted};
@@ -20,7 +21,8 @@ pub(super) struct Failures {
 
 struct Failed {
     name: String,
-    command: String,
+    label: String,
+    kind: Kind,
     log: String,
     message: String,
     hints: Vec<String>,
@@ -38,23 +40,19 @@ impl Failures {
             self.others += 1;
             return;
         }
-        let verb = match action.kind {
-            Kind::Test => "test",
-            Kind::Task => "run",
-            _ => "build",
-        };
+
         let plain = |text: &str| clean(text.as_bytes(), false);
         self.shown.push(Failed {
             name: action.to_string(),
-            command: format!("graph {verb} {}", quoted(action.label)),
+            label: action.label.to_owned(),
+            kind: action.kind,
             log: excerpt(&log.tail(LOG_WINDOW), action.label, colors_enabled_stderr()),
             message: plain(message),
             hints: hints.iter().map(|hint| plain(hint)).collect(),
         });
     }
 
-    /// `context` is what a command needs after its label to be the same as the user's.
-    pub(super) fn show(mut self, context: &str, outlet: &mut Outlet) {
+    pub(super) fn show(mut self, manner: &Manner, outlet: &mut Outlet) {
         let word = |word| style(word).for_stderr().bold();
         self.shown.sort_by(|a, b| a.name.cmp(&b.name));
         for failed in &self.shown {
@@ -70,7 +68,7 @@ impl Failures {
             for hint in &failed.hints {
                 text += &format!("{} {hint}\n", word("help:").cyan());
             }
-            text += &format!("{} {}{context}\n", word("repeat:").cyan(), failed.command);
+            text += &format!("{} {}\n", word("repeat:").cyan(), failed.command(manner));
             outlet.say(&text);
             if outlet.on_github {
                 outlet.say_verbatim(&failed.annotation());
@@ -89,6 +87,18 @@ impl Failures {
 }
 
 impl Failed {
+    fn command(&self, manner: &Manner) -> String {
+        let (verb, arguments) = match self.kind {
+            Kind::Test => ("test", &[][..]),
+            Kind::Task => ("run", &manner.arguments[..]),
+            _ => ("build", &[][..]),
+        };
+        let mut command = format!("graph {verb} {}{}", quoted(&self.label), manner.context);
+        command.extend((!arguments.is_empty()).then_some(" --"));
+        command.extend(arguments.iter().map(|word| format!(" {}", quoted(word))));
+        command
+    }
+
     fn annotation(&self) -> String {
         let log = console::strip_ansi_codes(&self.log);
         let lines: Vec<&str> = log.lines().collect();

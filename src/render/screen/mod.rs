@@ -38,6 +38,8 @@ pub(crate) struct Manner {
     pub stdout_is_taken: bool,
     /// What follows the label in a command that repeats a failure.
     pub context: String,
+    /// Those for a task.
+    pub arguments: Vec<String>,
 }
 
 /// Shows one build.
@@ -100,11 +102,17 @@ impl Screen {
         state.show(event);
     }
 
+    /// A line between builds.
+    pub(crate) fn remark(&self, word: &str, text: &str) {
+        let word = style(word).for_stderr().cyan().bold();
+        self.0.lock().outlet.say(&format!("{word:>9} {text}\n"));
+    }
+
     /// Takes the live lines away, and shows the failures.
     pub(crate) fn close(&self) {
         let state = &mut *self.0.lock();
         state.release();
-        mem::take(&mut state.failures).show(&state.manner.context, &mut state.outlet);
+        mem::take(&mut state.failures).show(&state.manner, &mut state.outlet);
     }
 
     pub(crate) fn conclude(&self, outcome: &Outcome, request: &Request) {

@@ -1,7 +1,7 @@
 //! What runs, what waits, and how much is left.
 
 use crate::render::text::{clean, time};
-use console::{style, truncate_str};
+use console::{StyledObject, style, truncate_str};
 use graph_kdl::Kind;
 use graph_plan::NodeId;
 use graph_run::{ActionName, Event, Verdict};
@@ -18,8 +18,8 @@ pub(super) struct Progress {
     began: Instant,
     /// What each target took last time, until its actions are known.
     unopened: Vec<Option<Duration>>,
-    /// What an action of each open target took, on average.
-    expected: FxHashMap<String, Duration>,
+    /// For each open target, how many actions are left, and what one took on average.
+    opened: FxHashMap<String, (usize, Duration)>,
     /// What the actions that have not finished took last time.
     work_left: Duration,
     work_done: Duration,
@@ -47,7 +47,7 @@ impl Progress {
         }
         Self {
             began: Instant::now(),
-            expected: FxHashMap::default(),
+            opened: FxHashMap::default(),
             work_left: unopened.iter().flatten().sum(),
             work_done: Duration::ZERO,
             total: unopened.iter().flatten().count(),
@@ -70,21 +70,34 @@ impl Progress {
                 self.open(node);
                 self.total += actions;
                 self.work_left += past;
-                if !past.is_zero() {
-                    self.expected.insert(label.into(), past / actions as u32);
-                }
+                self.opened
+                    .insert(label.into(), (actions, past / actions as u32));
             }
             Event::Settled { node, label, .. } => {
                 self.open(node);
-                self.expected.remove(label);
+                // A result from a remote cache has no event.
+                self.count_done(label, usize::MAX);
+                self.opened.remove(label);
             }
             Event::Waiting { action, reason } => {
                 let activity = self.activity(action);
+                let since = self
+                    .waiting
+                    .get(&activity.name)
+                    .map_or(activity.since, |it| it.since);
                 let note = format!("for {}", clean(reason.as_bytes(), false).replace('\n', " "));
-                (self.waiting).insert(activity.name.clone(), Activity { note, ..activity });
+                (self.waiting).insert(
+                    activity.name.clone(),
+                    Activity {
+                        note,
+                        since,
+                        ..activity
+                    },
+                );
             }
             Event::Started { action, .. } => {
                 let activity = self.activity(action);
+                self.end(&activity.name);
                 self.running.push(activity);
             }
             Event::Progress {
@@ -104,10 +117,9 @@ impl Progress {
                 duration,
                 ..
             } => {
-                let ended = self.activity(action);
-                self.work_left = self.work_left.saturating_sub(ended.expected);
+                self.end(&action.to_string());
+                self.count_done(action.label, 1);
                 self.work_done += duration;
-                self.done += 1;
                 self.failed += usize::from(verdict == Verdict::Failed);
             }
             _ => {}
@@ -121,27 +133,39 @@ impl Progress {
         }
     }
 
-    /// Ends what the action was doing, and gives what it does from now.
-    fn activity(&mut self, action: ActionName<'_>) -> Activity {
-        let name = action.to_string();
+    fn count_done(&mut self, label: &str, at_most: usize) {
+        if let Some((left, each)) = self.opened.get_mut(label) {
+            let done = at_most.min(*left);
+            (*left, self.done) = (*left - done, self.done + done);
+            self.work_left = self.work_left.saturating_sub(*each * done as u32);
+        }
+    }
+
+    fn end(&mut self, name: &str) {
         self.running.retain(|running| running.name != name);
-        self.waiting.remove(&name);
+        self.waiting.remove(name);
+    }
+
+    fn activity(&self, action: ActionName<'_>) -> Activity {
         Activity {
-            name,
+            name: action.to_string(),
             since: Instant::now(),
-            expected: self.expected.get(action.label).copied().unwrap_or_default(),
+            expected: self
+                .opened
+                .get(action.label)
+                .map_or(Duration::ZERO, |it| it.1),
             note: String::new(),
             reminders: 0,
         }
     }
 
     /// The work that is left, at the rate so far, and no less than the longest running action needs.
-    fn time_left(&self) -> Duration {
+    fn time_left(&self, elapsed: Duration) -> Duration {
         let spent = |it: &Activity| it.since.elapsed().min(it.expected);
         let running = || self.running.iter();
         let work = self.work_left.saturating_sub(running().map(spent).sum());
         let busy = self.work_done + running().map(|it| it.since.elapsed()).sum();
-        let rate = busy.div_duration_f64(self.began.elapsed()).max(0.5);
+        let rate = busy.div_duration_f64(elapsed).max(0.5);
         let longest = running().map(|it| it.expected - spent(it)).max();
         work.div_f64(rate).max(longest.unwrap_or_default())
     }
@@ -153,8 +177,10 @@ impl Progress {
         let room = MOST_LINES.min(usize::from(rows) / 2).max(2) - 1;
         // What waits keeps some of the room, however much runs.
         let running = (self.running.len()).min(room - waiting.len().min(room / 3));
-        let running = self.running[..running].iter().map(|it| it.line("Running"));
-        let waits = waiting.iter().map(|it| it.line("Waiting"));
+        let running = self.running[..running]
+            .iter()
+            .map(|it| it.line("Running", columns));
+        let waits = waiting.iter().map(|it| it.line("Waiting", columns));
         let mut lines: Vec<String> = running.chain(waits).take(room).collect();
         let hidden = self.running.len() + waiting.len() - lines.len();
         lines.push(self.status(hidden, columns));
@@ -167,13 +193,13 @@ impl Progress {
     }
 
     fn status(&self, hidden: usize, columns: u16) -> String {
-        let total = self.total.max(self.done).max(1);
+        let total = self.total.max(1);
         let mut status = format!("{}/{total}", self.done);
         if self.failed > 0 {
             let failed = style(format!("{} failed", self.failed)).for_stderr();
             status += &format!(", {}", failed.red());
         }
-        let left = self.time_left().as_secs();
+        let left = self.time_left(self.began.elapsed()).as_secs();
         if left > 0 {
             let left = time(Duration::from_secs(left + 1)).replace(".0", "");
             status += &format!(", about {left} left");
@@ -186,7 +212,7 @@ impl Progress {
             status = format!("[{bar:BAR$.BAR$}] {status}");
         }
         let word = style("Building").for_stderr().cyan().bold();
-        super::line(word, self.began.elapsed(), &status)
+        line(word, self.began, &status, columns)
     }
 
     /// A line for each action that has run for another while.
@@ -195,7 +221,7 @@ impl Progress {
         for activity in &mut self.running {
             if activity.since.elapsed() > REMINDER * (activity.reminders + 1) {
                 activity.reminders += 1;
-                lines.extend([&activity.line("Running"), "\n"]);
+                lines.extend([&activity.line("Running", u16::MAX), "\n"]);
             }
         }
         lines
@@ -203,9 +229,79 @@ impl Progress {
 }
 
 impl Activity {
-    fn line(&self, word: &str) -> String {
+    fn line(&self, word: &str, columns: u16) -> String {
         let subject = format!("{} {}", self.name, self.note);
         let word = style(word).for_stderr().cyan();
-        super::line(word, self.since.elapsed(), subject.trim_end())
+        line(word, self.since, subject.trim_end(), columns)
+    }
+}
+
+/// A narrow window has no room for the time.
+fn line(word: StyledObject<&str>, since: Instant, subject: &str, columns: u16) -> String {
+    match columns {
+        ..50 => format!("{word:>9} {subject}"),
+        _ => super::line(word, since.elapsed(), subject),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn action(label: &str) -> ActionName<'_> {
+        ActionName {
+            label,
+            kind: Kind::Fetch,
+            file: None,
+        }
+    }
+
+    fn start(progress: &mut Progress, label: &str, actions: usize, minutes: u64) {
+        let past = Duration::from_mins(minutes);
+        progress.note(&Event::Queued {
+            node: 0,
+            label,
+            actions,
+            past,
+        });
+        progress.note(&Event::Started {
+            action: action(label),
+            reasons: &[],
+            commands: &Vec::new,
+        });
+    }
+
+    #[test]
+    fn the_estimate_shares_the_work_out_but_never_beats_the_longest_action() {
+        for (short_actions, minutes_left) in [(2, 60), (180, 120)] {
+            let mut progress = Progress::new(&graph_plan::Plan::default(), &[]);
+            // Two jobs have been busy for a day.
+            progress.work_done = Duration::from_hours(48);
+            start(&mut progress, "//:long", 1, 60);
+            start(
+                &mut progress,
+                "//:short",
+                short_actions,
+                short_actions as u64,
+            );
+            let left = progress.time_left(Duration::from_hours(24));
+            assert_eq!((left.as_secs_f64() / 60.0).round(), f64::from(minutes_left));
+        }
+    }
+
+    #[test]
+    fn a_download_shows_how_far_it_is() {
+        let mut progress = Progress::new(&graph_plan::Plan::default(), &[]);
+        start(&mut progress, "//:image", 1, 0);
+        progress.note(&Event::Progress {
+            action: action("//:image"),
+            bytes: 1_500_000,
+            total: Some(3_000_000),
+        });
+        assert!(
+            progress
+                .frame((24, 80))
+                .contains("//:image 1.50 MB of 3.00 MB")
+        );
     }
 }

@@ -4,18 +4,22 @@ use crate::render::text::clean;
 use console::{colors_enabled_stderr, style};
 use graph_run::ActionName;
 use rustc_hash::FxHashMap;
+use std::thread::{self, ThreadId};
 
 /// A longer line is broken, so that memory stays flat.
 const LONGEST_WAITING: usize = 16 << 10;
 
-/// The lines that have not ended, by action.
+/// The lines that have not ended, by action and by thread, since an action may run on several boards.
 #[derive(Default)]
-pub(super) struct Streams(FxHashMap<String, Vec<u8>>);
+pub(super) struct Streams(FxHashMap<(String, ThreadId), Vec<u8>>);
 
 impl Streams {
     /// The lines that these bytes complete.
     pub(super) fn push(&mut self, action: ActionName<'_>, bytes: &[u8]) -> String {
-        let waiting = self.0.entry(action.to_string()).or_default();
+        let waiting = self
+            .0
+            .entry((action.to_string(), thread::current().id()))
+            .or_default();
         waiting.extend_from_slice(bytes);
         let whole = match waiting.iter().rposition(|&byte| byte == b'\n') {
             Some(end) => end + 1,
@@ -26,8 +30,9 @@ impl Streams {
     }
 
     pub(super) fn end(&mut self, action: ActionName<'_>) -> String {
-        let rest = self.0.remove(&action.to_string());
-        marked(action, '|', &rest.unwrap_or_default())
+        let name = action.to_string();
+        let rests = self.0.extract_if(|(of, _), _| *of == name);
+        rests.map(|(_, rest)| marked(action, '|', &rest)).collect()
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) fn graph(account: &Account<'_>, critical: &[usize]) -> Option<Markup>
     };
     Some(html! {
         p.note {
-            "Each target is to the right of what it depends on."
+            "Each target is to the right of what it depends on, in the colour of its status."
             @if shown.len() < account.targets.len() {
                 " These " (shown.len()) " of " (account.targets.len())
                 " are the failures, the critical path and their nearest dependencies."

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 /// In pixels: the area of the curves, and the margin for the numbers.
 const WIDTH: f64 = 270.0;
@@ -29,7 +30,12 @@ type Series = (String, Vec<f64>);
 pub(super) fn plots(account: &Account<'_>) -> Option<Markup> {
     let mut figures = Vec::new();
     for (own, target) in account.targets.iter().enumerate() {
-        for action in target.actions.iter().filter(|_| target.outcome.wanted) {
+        // Other outputs on disk may be those of an earlier build.
+        for action in target
+            .actions
+            .iter()
+            .filter(|it| it.has_run || target.outcome.wanted)
+        {
             figures.extend(recorded(action).iter().map(|(name, series)| {
                 html! {
                     figure {
@@ -48,15 +54,28 @@ pub(super) fn plots(account: &Account<'_>) -> Option<Markup> {
 
 /// By name. What is not a number is left out.
 fn recorded(action: &Action<'_>) -> BTreeMap<String, Vec<Series>> {
-    let read =
-        |out: &str| serde_json::from_slice(&fs::read(format!("{out}/results.json")).ok()?).ok();
-    let results: Option<Results> = action.past.as_ref().and_then(|past| read(past.out()));
+    let read = |folder: &Path| {
+        let results = fs::read(folder.join("results.json")).ok()?;
+        serde_json::from_slice(&results)
+            .ok()
+            .filter(|it: &Results| it.version == 1)
+    };
+    let mut lanes = Vec::new();
+    if let Some(out) = action.past.as_ref().map(|past| Path::new(past.out())) {
+        lanes.extend(read(out).into_iter().flat_map(|results| results.lanes));
+        // Runs on several boards have a folder each.
+        for board in fs::read_dir(out).into_iter().flatten().flatten() {
+            let own = read(&board.path())
+                .into_iter()
+                .flat_map(|results| results.lanes);
+            lanes.extend(
+                own.map(|(lane, names)| (format!("{} {lane}", board.file_name().display()), names)),
+            );
+        }
+    }
+    lanes.sort();
     let mut by_name: BTreeMap<String, Vec<Series>> = BTreeMap::new();
-    for (lane, names) in results
-        .into_iter()
-        .filter(|it| it.version == 1)
-        .flat_map(|it| it.lanes)
-    {
+    for (lane, names) in lanes {
         for (name, values) in names {
             let numbers = values.iter().filter_map(|value| value.trim().parse().ok());
             let numbers: Vec<f64> = numbers.filter(|number: &f64| number.is_finite()).collect();

@@ -1,0 +1,195 @@
+//! The paths that a request's result rests on, each in a watched folder. They are those that the
+//! receipts and the planner name, so it does not matter whether git ignores them or where they lie.
+
+use super::inotify::Inotify;
+use graph_cache::{FileKind, Stamp, StampList};
+use graph_kdl::Kind;
+use graph_plan::layout::{OUT, ROOT_FILE, TARGETS, beneath, join, on_disk, split};
+use graph_plan::{Changes, PlanError, Planner, Selection};
+use graph_run::History;
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::inotify::WatchFlags;
+use std::{fs, io, mem};
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
+
+/// Ordered so that a path with several roles has the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// The plan was made from it, or from its absence.
+    Consulted,
+    /// An action reads it.
+    Source,
+    /// It leads to another path.
+    Folder,
+    /// A folder that a wildcard has looked in.
+    Listed,
+}
+
+pub(super) struct Footprint {
+    pub inotify: Inotify,
+    roles: FxHashMap<String, Role>,
+    found: Found,
+}
+
+/// What was not in the footprint before.
+#[derive(Default)]
+pub(super) struct Found {
+    pub sources: Vec<String>,
+    /// Until now, a change in these would have gone unnoticed.
+    pub folders: FxHashSet<String>,
+    /// There is no plan, so the footprint reaches only as far as the mistake.
+    pub mistake: bool,
+    failure: Option<io::Error>,
+}
+
+impl Footprint {
+    pub(super) fn new() -> io::Result<Self> {
+        let contents = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
+        let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        Ok(Self {
+            inotify: Inotify::new(contents | entries | WatchFlags::EXCL_UNLINK)?,
+            roles: FxHashMap::default(),
+            found: Found::default(),
+        })
+    }
+
+    pub(super) fn role(&self, path: &str) -> Option<Role> {
+        self.roles.get(path).copied()
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = (&str, Role)> {
+        let roles = self.roles.iter().map(|(path, &role)| (&**path, role));
+        roles.filter(|&(_, role)| role < Role::Folder)
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.roles.clear();
+    }
+
+    /// Adds what the selection rests on now.
+    pub(super) fn learn(
+        &mut self,
+        planner: &mut Planner,
+        selection: &Selection,
+        changes: &Changes,
+    ) -> io::Result<Found> {
+        planner.refresh(changes);
+        for path in [ROOT_FILE, "Cargo.toml"] {
+            self.add(path, Role::Consulted, None);
+        }
+        self.add_target_files();
+        self.found.mistake = self.add_targets(planner, selection, changes).is_err();
+        planner.observe(|seen| self.add(&seen.path, Role::Consulted, Some(seen.stamp)));
+        let mut found = mem::take(&mut self.found);
+        found.failure.take().map_or(Ok(found), Err)
+    }
+
+    fn add_target_files(&mut self) {
+        let mut paths = vec![TARGETS.to_owned()];
+        while let Some(path) = paths.pop() {
+            self.add(&path, Role::Consulted, None);
+            for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+                let inner = join(&path, &entry.file_name().to_string_lossy());
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    paths.push(inner);
+                } else if is_target_file(&inner) {
+                    self.add(&inner, Role::Consulted, None);
+                }
+            }
+        }
+    }
+
+    fn add_targets(
+        &mut self,
+        planner: &Planner,
+        selection: &Selection,
+        changes: &Changes,
+    ) -> Result<(), PlanError> {
+        let (ledger, history) = (graph_run::open_ledger(), History::open());
+        let workspace = planner.open(&ledger)?;
+        let plan = workspace.plan(selection)?;
+        let holds = |mut seen: StampList<'_>| {
+            seen.all(|(path, then)| {
+                !changes.may_include(&path.to_string_lossy()) || then.agrees(Stamp::of(path))
+            })
+        };
+        let mut unplanned = Vec::new();
+        for head in plan.heads().iter().filter(|head| head.kind != Kind::Group) {
+            let stamps = history.stamps(head);
+            stamps.inspect(|&(files, _)| self.add_all(files, Role::Source));
+            match stamps.filter(|&(_, seen)| holds(seen)) {
+                Some((_, seen)) => self.add_all(seen, Role::Consulted),
+                None => unplanned.push(head),
+            }
+        }
+        for planned in workspace.sources(&unplanned)? {
+            self.add_all(planned.seen.list(), Role::Consulted);
+            for source in &planned.sources.files {
+                self.add(&source.path, Role::Source, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_all(&mut self, stamps: StampList<'_>, role: Role) {
+        stamps.for_each(|(path, stamp)| self.add(&path.to_string_lossy(), role, Some(stamp)));
+    }
+
+    fn add(&mut self, path: &str, role: Role, stamp: Option<Stamp>) {
+        let path = if path == "." { "" } else { path };
+        if self
+            .role(path)
+            .is_some_and(|known| known >= role && known != Role::Folder)
+        {
+            return;
+        }
+        if beneath(OUT, path).is_some() {
+            return;
+        }
+        let stamp = stamp.unwrap_or_else(|| Stamp::of(path));
+        match stamp.kind() {
+            FileKind::Folder => self.add_folder(path, Role::Listed),
+            _ if self.role(path) == Some(Role::Folder) => return,
+            _ => {
+                self.roles.insert(path.to_owned(), role);
+                self.found
+                    .sources
+                    .extend((role == Role::Source).then(|| path.to_owned()));
+                self.add_folder(split(path).0, Role::Folder);
+            }
+        }
+        if stamp.is_symlink() {
+            self.add_link_targets(path);
+        }
+    }
+
+    /// With all above it, since any of them may be renamed or point elsewhere.
+    fn add_folder(&mut self, mut folder: &str, mut role: Role) {
+        while self.role(folder) < Some(role) {
+            self.roles.insert(folder.to_owned(), role);
+            match self.inotify.watch(folder) {
+                Ok(is_new) => self.found.folders.extend(is_new.then(|| folder.to_owned())),
+                Err(error) => self.found.failure = Some(error),
+            }
+            (folder, role) = (split(folder).0, Role::Folder);
+        }
+    }
+
+    /// A write through a symlink is told under the name of the file that it leads to.
+    fn add_link_targets(&mut self, link: &str) {
+        let next = |link: &String| {
+            let folder = fs::canonicalize(on_disk(split(link).0)).ok()?;
+            Some(folder.join(fs::read_link(link).ok()?).to_str()?.to_owned())
+        };
+        for target in std::iter::successors(next(&link.to_owned()), next).take(MOST_LINKS) {
+            self.add_folder(split(&target).0, Role::Folder);
+            self.roles.entry(target).or_insert(Role::Consulted);
+        }
+    }
+}
+
+pub(super) fn is_target_file(path: &str) -> bool {
+    beneath(TARGETS, path).is_some() && path.ends_with(".kdl") && !split(path).1.starts_with('.')
+}

@@ -1,0 +1,267 @@
+//! From the kernel's notices to the moment for a build, and to what that build has to look at.
+
+use super::footprint::{Footprint, Found, Role, is_target_file};
+use super::inotify::Notice;
+use super::outputs::Outputs;
+use graph_cache::Digest;
+use graph_plan::layout::{OUT, TARGETS, beneath, on_disk, split};
+use graph_plan::{Changes, Planner, Selection};
+use graph_run::Outcome;
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::ReadFlags;
+use rustix::time::{ClockId, clock_gettime};
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+use std::{fs, io, mem};
+
+/// The quiet after a finished save; that after anything that looks unfinished, such as a file that
+/// is still open or a branch switch; and how long a build can be put off in all.
+const AFTER_A_SAVE: Duration = Duration::from_millis(3);
+const AFTER_TURMOIL: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+const MOST_IN_A_SAVE: usize = 4;
+
+const ARRIVES: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
+const CONTENTS: ReadFlags = ReadFlags::MODIFY
+    .union(ReadFlags::CLOSE_WRITE)
+    .union(ReadFlags::ATTRIB);
+const FINISHES: ReadFlags = ReadFlags::CLOSE_WRITE.union(ReadFlags::MOVED_TO);
+
+pub(super) struct Watcher {
+    planner: Planner,
+    selection: Selection,
+    footprint: Footprint,
+    outputs: Outputs,
+    /// All since the last build that got to its end, for only that left every receipt current.
+    changes: Changes,
+    /// By the clock that dates files.
+    build_began: (i64, i64),
+    /// What calls for a build.
+    causes: BTreeSet<String>,
+    /// Files that are being written, or that are gone and may be about to return.
+    unfinished: FxHashSet<String>,
+    /// New entries, which call for a build if a wildcard takes them.
+    has_arrivals: bool,
+    /// The files that changed while a task ran, as it left them.
+    left_by_task: FxHashMap<String, Option<Digest>>,
+}
+
+impl Watcher {
+    pub(super) fn new(planner: Planner, selection: Selection) -> io::Result<Self> {
+        let mut watcher = Self {
+            planner,
+            selection,
+            footprint: Footprint::new()?,
+            outputs: Outputs::new()?,
+            changes: Changes::Anything,
+            build_began: (0, 0),
+            causes: BTreeSet::new(),
+            unfinished: FxHashSet::default(),
+            has_arrivals: false,
+            left_by_task: FxHashMap::default(),
+        };
+        watcher.learn()?;
+        Ok(watcher)
+    }
+
+    pub(super) fn sources(&self) -> usize {
+        let files = self.footprint.files();
+        files.filter(|&(_, role)| role == Role::Source).count()
+    }
+
+    pub(super) fn build<T>(&mut self, build: impl FnOnce(&mut Planner, &Changes) -> T) -> T {
+        let now = clock_gettime(ClockId::RealtimeCoarse);
+        self.build_began = (now.tv_sec, now.tv_nsec as _);
+        build(&mut self.planner, &self.changes)
+    }
+
+    /// Watches what the build has read and made.
+    pub(super) fn settle(
+        &mut self,
+        outcome: Option<&Outcome>,
+        is_complete: bool,
+    ) -> io::Result<()> {
+        self.outputs.follow(outcome)?;
+        if matches!(self.changes, Changes::Anything) {
+            self.footprint.forget();
+        }
+        let unwatched = self.learn()?.folders;
+        if is_complete {
+            self.changes = Changes::Only(FxHashSet::default());
+        }
+        if unwatched.is_empty() {
+            return Ok(());
+        }
+        let has_changed = |path: &str| {
+            let file = fs::symlink_metadata(on_disk(path));
+            file.map(|file| (file.ctime(), file.ctime_nsec()) >= self.build_began)
+        };
+        let missed = self.footprint.files().filter(|&(path, role)| {
+            let is_gone = |_| role == Role::Source && has_changed(split(path).0).unwrap_or(false);
+            unwatched.contains(split(path).0) && has_changed(path).unwrap_or_else(is_gone)
+        });
+        let missed: Vec<String> = missed.map(|(path, _)| path.to_owned()).collect();
+        missed.into_iter().for_each(|path| self.upset(path));
+        self.look_again_in(unwatched);
+        Ok(())
+    }
+
+    /// Returns when it is time for a build, with the paths that call for it.
+    pub(super) fn wait(&mut self, task_has_run: bool) -> io::Result<Vec<String>> {
+        self.take_notices()?;
+        // A task that writes the same again, as a formatter does, must not start itself for ever.
+        let before = mem::take(&mut self.left_by_task);
+        if task_has_run {
+            self.causes.retain(|path| {
+                let content = fs::read(path).ok().map(Digest::of);
+                self.left_by_task.insert(path.clone(), content);
+                before.get(path) != Some(&content)
+            });
+        }
+        loop {
+            if self.causes.is_empty() && !self.has_arrivals {
+                self.left_by_task.clear();
+                self.unfinished.clear();
+                self.is_stirred_within(None)?;
+                self.take_notices()?;
+                continue;
+            }
+            self.let_it_finish()?;
+            if mem::take(&mut self.has_arrivals) && self.causes.is_empty() {
+                self.examine_arrivals()?;
+            }
+            if !self.causes.is_empty() {
+                self.unfinished.clear();
+                return Ok(mem::take(&mut self.causes).into_iter().collect());
+            }
+        }
+    }
+
+    fn let_it_finish(&mut self) -> io::Result<()> {
+        let (first, mut last) = (Instant::now(), Instant::now());
+        while first.elapsed() < LONGEST_DELAY {
+            let is_a_save = self.unfinished.is_empty() && self.causes.len() <= MOST_IN_A_SAVE;
+            let quiet = if is_a_save {
+                AFTER_A_SAVE
+            } else {
+                AFTER_TURMOIL
+            };
+            let Some(left) = quiet.checked_sub(last.elapsed()) else {
+                break;
+            };
+            if self.is_stirred_within(Some(left))? && self.take_notices()? {
+                last = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the planner knows whether a new file is a source, or an editor's spare copy.
+    fn examine_arrivals(&mut self) -> io::Result<()> {
+        let found = self.learn()?;
+        found.sources.into_iter().for_each(|path| self.upset(path));
+        if found.mistake {
+            self.upset(".".to_owned());
+        }
+        self.look_again_in(found.folders);
+        Ok(())
+    }
+
+    /// Something may have arrived in these between their listing and their watch.
+    fn look_again_in(&mut self, folders: FxHashSet<String>) {
+        for folder in folders {
+            self.has_arrivals |= self.footprint.role(&folder) == Some(Role::Listed);
+            self.include(&folder);
+        }
+    }
+
+    fn learn(&mut self) -> io::Result<Found> {
+        self.footprint
+            .learn(&mut self.planner, &self.selection, &self.changes)
+    }
+
+    fn is_stirred_within(&self, time: Option<Duration>) -> io::Result<bool> {
+        let queues = [&self.footprint.inotify, &self.outputs.0];
+        let mut queues = queues.map(|queue| PollFd::new(queue, PollFlags::IN));
+        let time = time.and_then(|time| Timespec::try_from(time).ok());
+        Ok(rustix::io::retry_on_intr(|| poll(&mut queues, time.as_ref()))? > 0)
+    }
+
+    /// Returns whether any of them matters.
+    fn take_notices(&mut self) -> io::Result<bool> {
+        let mut matters = false;
+        for notice in self.footprint.inotify.notices()? {
+            matters |= match notice {
+                Notice::Path(path, what) => self.take(path, what),
+                Notice::Lost => self.take_loss("more than the kernel could list".to_owned()),
+            };
+        }
+        Ok(matters
+            | self
+                .outputs
+                .deleted()?
+                .is_some_and(|path| self.take_loss(path)))
+    }
+
+    /// More is likely to follow.
+    fn take_loss(&mut self, cause: String) -> bool {
+        self.unfinished.insert(cause.clone());
+        self.upset(cause);
+        true
+    }
+
+    fn take(&mut self, path: String, what: ReadFlags) -> bool {
+        let ((folder, name), role) = (split(&path), self.footprint.role(&path));
+        let is_entry = !what.intersects(CONTENTS);
+        if path == OUT || !is_entry && role >= Some(Role::Folder) {
+            return false;
+        }
+        let is_listed = self.footprint.role(folder) == Some(Role::Listed);
+        if is_entry && is_listed || role.is_some() {
+            self.include(if is_entry { folder } else { &path });
+        }
+        let is_target_folder = what.contains(ReadFlags::ISDIR) && beneath(TARGETS, &path).is_some();
+        let changes_plan =
+            is_target_file(&path) || is_target_folder || is_listed && name == ".gitignore";
+        // Git writes its index at a glance, and it only decides which ignored files count.
+        let is_index = name == "index" && role == Some(Role::Consulted) && path.contains(".git/");
+        if is_index || role.is_none() && !changes_plan {
+            let arrives = what.intersects(ARRIVES) && (is_listed || is_index);
+            self.has_arrivals |= arrives;
+            if arrives {
+                self.include(&path);
+            }
+            return arrives;
+        }
+        if what.intersects(FINISHES) {
+            self.unfinished.remove(&path);
+        } else if !what.contains(ReadFlags::ATTRIB) {
+            self.unfinished.insert(path.clone());
+        }
+        // A file that planning reads may bring in targets whose receipts nobody has watched over.
+        let is_planned_from = [".kdl", ".toml", "Cargo.lock"]
+            .iter()
+            .any(|end| name.ends_with(end));
+        if role == Some(Role::Source) && !changes_plan && !is_planned_from {
+            self.include(&path);
+            self.causes.insert(path);
+        } else {
+            self.upset(path);
+        }
+        true
+    }
+
+    fn include(&mut self, path: &str) {
+        if let Changes::Only(paths) = &mut self.changes {
+            paths.insert(on_disk(path).to_owned());
+        }
+    }
+
+    /// Calls for a build that takes nothing on trust.
+    fn upset(&mut self, cause: String) {
+        self.changes = Changes::Anything;
+        self.causes.insert(on_disk(&cause).to_owned());
+    }
+}

@@ -1,0 +1,291 @@
+//! `graph watch`, against real saves.
+
+use crate::project::Project;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::Duration;
+
+const JOINED: &str =
+    r#"build "all" { inputs "src/**/*.txt"; run "cat" "{{inputs}}" stdout="all"; }"#;
+const OUTPUT: &str = "graph-out/all/all";
+
+struct Watch<'a> {
+    project: &'a Project,
+    graph: Child,
+    lines: Receiver<String>,
+}
+
+impl<'a> Watch<'a> {
+    fn start(project: &'a Project, arguments: &str) -> Self {
+        let mut command = project.command(&format!("watch {arguments}"));
+        let mut graph = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (said, (sender, lines)) = (BufReader::new(graph.stderr.take().unwrap()), channel());
+        thread::spawn(move || said.lines().try_for_each(|line| sender.send(line.unwrap())));
+        Self {
+            project,
+            graph,
+            lines,
+        }
+    }
+
+    /// What it says, up to a line with this text.
+    #[track_caller]
+    fn until(&self, text: &str) -> String {
+        let mut said = String::new();
+        while !said.contains(text) {
+            let Ok(line) = self.lines.recv_timeout(Duration::from_secs(120)) else {
+                panic!("no {text:?} after:\n{said}");
+            };
+            said.extend([&line, "\n"]);
+        }
+        said
+    }
+
+    #[track_caller]
+    fn round(&self) -> String {
+        self.until("Watching")
+    }
+
+    /// A slow writer may be seen half way, so this can take several builds.
+    #[track_caller]
+    fn arrives_at(&self, output: &str) {
+        loop {
+            self.round();
+            if fs::read_to_string(self.project.path(OUTPUT)).is_ok_and(|now| now == output) {
+                return;
+            }
+        }
+    }
+
+    /// Saves by renaming, which is one event.
+    fn save(&self, path: &str, content: &str) {
+        let draft = self.project.outside.path().join("draft");
+        fs::write(&draft, content).unwrap();
+        fs::rename(draft, self.project.path(path)).unwrap();
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.graph), signal).unwrap();
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        _ = self.graph.kill();
+        _ = self.graph.wait();
+    }
+}
+
+fn joined() -> Project {
+    let project = Project::new(JOINED);
+    project.write("src/a.txt", "a");
+    project
+}
+
+#[test]
+fn follows_saves_new_folders_renames_and_deletions() {
+    let project = joined();
+    let mut watch = Watch::start(&project, "");
+    let rename = |from, to| fs::rename(project.path(from), project.path(to)).unwrap();
+    watch.arrives_at("a");
+    project.write("src/a.txt", "b");
+    watch.arrives_at("b");
+    rename("src/a.txt", "src/a.txt~");
+    project.write("src/a.txt", "c");
+    watch.arrives_at("c");
+    project.write("src/new/deep/d.txt", "d");
+    watch.arrives_at("cd");
+    rename("src/new", "src/old");
+    project.write("src/old/deep/d.txt", "e");
+    watch.arrives_at("ce");
+    watch.save("src/old/deep/d.txt", "f");
+    watch.arrives_at("cf");
+    fs::remove_dir_all(project.path("src/old")).unwrap();
+    watch.arrives_at("c");
+    watch.signal(Signal::INT);
+    assert_eq!(watch.graph.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn follows_target_files_through_their_mistakes() {
+    let project = joined();
+    let watch = Watch::start(&project, "//...");
+    watch.arrives_at("a");
+    watch.save("graph.kdl", &JOINED.replace("inputs ", "inptus "));
+    watch.until("inptus");
+    watch.save(
+        "graph.kdl",
+        &JOINED.replace("src/**/*.txt", "not/yet/there"),
+    );
+    watch.until("not/yet/there");
+    project.write("not/yet/there", "here");
+    watch.arrives_at("here");
+    project.write("targets/new/pkg.kdl", r#"build "b" { sh "true"; }"#);
+    watch.until("//new/pkg:b");
+}
+
+#[test]
+fn a_target_that_comes_back_is_not_taken_on_trust() {
+    let project = joined();
+    project.build("");
+    project.write("graph.kdl", r#"build "other" { sh "true"; }"#);
+    project.write("src/a.txt", "edited unseen");
+    let watch = Watch::start(&project, "");
+    watch.round();
+    watch.save("graph.kdl", JOINED);
+    watch.arrives_at("edited unseen");
+}
+
+#[test]
+fn follows_branch_switches() {
+    let project = joined();
+    let git = |script: &str| {
+        let script = format!("g() {{ git -c user.name=a -c user.email=a@a \"$@\"; }}; {script}");
+        let ran = project.program("sh").args(["-ec", &script]).output();
+        crate::project::Ran::from(ran.unwrap()).exits(0);
+    };
+    git("g init -b one; g add .; g commit -m one; g switch -c two");
+    fs::remove_file(project.path("src/a.txt")).unwrap();
+    project.write("src/b/b.txt", "b").write("src/c.txt", "c");
+    git("g add .; g commit -m two");
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("bc");
+    git("g switch one");
+    watch.arrives_at("a");
+    git("g switch two");
+    watch.arrives_at("bc");
+}
+
+#[test]
+fn follows_inputs_that_are_ignored_outside_or_behind_symlinks() {
+    let project = Project::empty();
+    let outside = project.root.with_file_name("elsewhere");
+    let files = [
+        "built/ignored",
+        "../elsewhere/plain",
+        "../elsewhere/linked",
+        "real/inner",
+    ];
+    let inputs = format!(
+        "built/ignored\" \"{}/plain\" \"link\" \"folder/inner",
+        outside.display()
+    );
+    project
+        .write("graph.kdl", JOINED.replace("src/**/*.txt", &inputs))
+        .write(".gitignore", "built\n");
+    files.iter().for_each(|file| _ = project.write(file, "."));
+    symlink("../elsewhere/linked", project.path("hop")).unwrap();
+    symlink("hop", project.path("link")).unwrap();
+    symlink("real", project.path("folder")).unwrap();
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("....");
+    for (file, output) in files.iter().zip([".x..", "xx..", "xx.x", "xxxx"]) {
+        project.write(file, "x");
+        watch.arrives_at(output);
+    }
+    project.write("other/inner", "y");
+    symlink("other", project.path("next")).unwrap();
+    fs::rename(project.path("next"), project.path("folder")).unwrap();
+    watch.arrives_at("xxyx");
+    project.write("other/inner", "z");
+    watch.arrives_at("xxzx");
+}
+
+#[test]
+fn brings_back_deleted_outputs() {
+    let project = joined();
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("a");
+    fs::remove_file(project.path(OUTPUT)).unwrap();
+    watch.arrives_at("a");
+    project.graph("clean").exits(0);
+    watch.arrives_at("a");
+}
+
+#[test]
+fn an_edit_during_a_build_gets_a_build_of_its_own() {
+    let project = Project::new(
+        r#"build "all" { inputs "in"; sh "cp in {{out}}/all; echo copied; until [ -e gate ]; do sleep 0.01; done"; }"#,
+    );
+    project.write("in", "old");
+    let watch = Watch::start(&project, "-v");
+    watch.until("| copied");
+    project.write("in", "new").write("gate", "");
+    watch.arrives_at("new");
+}
+
+#[test]
+fn a_change_that_a_failed_build_did_not_get_to_is_remembered() {
+    let project = Project::new(
+        r#"
+        build "first" { inputs "verdict"; sh "grep -q good verdict"; }
+        build "all" { deps ":first"; inputs "in"; run "cat" "in" stdout="all"; }
+        "#,
+    );
+    project.write("verdict", "good").write("in", "old");
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("old");
+    for (path, content) in [("verdict", "bad"), ("in", "new")] {
+        watch.save(path, content);
+        assert!(watch.round().contains("error: //:first"));
+    }
+    watch.save("verdict", "good");
+    watch.arrives_at("new");
+}
+
+#[test]
+fn a_save_that_the_queue_had_no_room_for_is_found() {
+    let project = joined();
+    project.write("x", "").write("y", "");
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("a");
+    watch.signal(Signal::STOP);
+    waitpid(Some(Pid::from_child(&watch.graph)), WaitOptions::UNTRACED).unwrap();
+    let room = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    // The kernel merges an event with the one before, if they are alike.
+    for name in ["x", "y"].iter().cycle().take(room.trim().parse().unwrap()) {
+        fs::set_permissions(project.path(name), Permissions::from_mode(0o644)).unwrap();
+    }
+    project.write("src/a.txt", "unheard");
+    watch.signal(Signal::CONT);
+    watch.until("more than the kernel could list");
+    watch.arrives_at("unheard");
+}
+
+#[test]
+fn neither_its_own_writes_nor_other_files_wake_it() {
+    let project = joined();
+    let task = r#"task "copy" { sh "rm -f src/copy; cp {{:all/all}} src/copy"; }"#;
+    project.write("graph.kdl", format!("{JOINED}\n{task}"));
+    let watch = Watch::start(&project, "copy");
+    watch.round();
+    for content in ["b", "c"] {
+        project
+            .write("src/.a.txt.swp", content)
+            .write(format!("src/{content}/notes.md"), "");
+        watch.save("src/a.txt", content);
+        let said = watch.round();
+        assert_eq!(said.lines().next(), Some("  Changed src/a.txt"), "{said}");
+        assert_eq!(project.read("src/copy"), content);
+    }
+}
+
+#[test]
+fn a_task_that_rewrites_its_input_comes_to_rest() {
+    let project = Project::new(r#"task "tidy" { inputs "in" "other"; sh "echo tidy > in"; }"#);
+    project.write("in", "untidy").write("other", "");
+    let watch = Watch::start(&project, "tidy");
+    watch.until("Changed in");
+    watch.round();
+    watch.save("other", "edited");
+    assert_eq!(watch.round().lines().next(), Some("  Changed other"));
+}
