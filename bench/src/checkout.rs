@@ -129,13 +129,9 @@ impl Checkout {
         let mut command = self.command();
         let goal = work.goal.as_ref();
         match self.tool {
-            Tool::Graph => {
-                command
-                    .arg("build")
-                    .arg(goal.map_or("//...".to_owned(), |(package, name)| {
-                        format!("//{package}:{name}")
-                    }))
-            }
+            Tool::Graph => command
+                .arg("build")
+                .args(goal.map(|(package, name)| format!("//{package}:{name}"))),
             Tool::Ninja | Tool::Make => &mut command,
             Tool::Bazel => {
                 let cache = format!("--disk_cache={}", self.home.join("cache").display());

@@ -29,9 +29,17 @@ pub(crate) fn graph(work: &Work) -> Vec<(String, String)> {
             graph_package(work, package),
         )
     });
-    packages
-        .chain([("graph.kdl".to_owned(), String::new())])
-        .collect()
+    let members: String = work
+        .packages
+        .iter()
+        .map(|package| format!(" \"//{}:sum\"", package.name))
+        .collect();
+    let root = if work.has_group {
+        format!("default \"//:all\"\ngroup \"all\" {{ deps{members}; }}\n")
+    } else {
+        String::new()
+    };
+    packages.chain([("graph.kdl".to_owned(), root)]).collect()
 }
 
 fn graph_package(work: &Work, package: &Package) -> String {

@@ -12,6 +12,8 @@ const COPIES_IN_A_PACKAGE: usize = 10;
 pub(crate) enum Shape {
     /// Packages of ten 2 KB copies and one checksum of those
     Packages,
+    /// The same, asked for as `//...`, so that `graph` must vouch for the copies too
+    Everything,
     /// The same, but only one package is asked for
     Corner,
     /// Each action copies the output of the one before
@@ -28,6 +30,8 @@ pub(crate) struct Work {
     pub packages: Vec<Package>,
     /// The package and name of the only target that is asked for.
     pub goal: Option<(String, String)>,
+    /// A group names the last target of each package, as ninja's default does.
+    pub has_group: bool,
     pub file_size: usize,
     /// Commands go through a shell in `graph` too.
     pub in_shell: bool,
@@ -102,7 +106,8 @@ impl Work {
             )]
         };
         let packages = match shape {
-            Shape::Packages | Shape::Corner => (0..size.div_ceil(COPIES_IN_A_PACKAGE + 1))
+            Shape::Packages | Shape::Everything | Shape::Corner => (0..size
+                .div_ceil(COPIES_IN_A_PACKAGE + 1))
                 .map(|number| copies(number, COPIES_IN_A_PACKAGE))
                 .collect(),
             Shape::Chain => numbered(|number| {
@@ -117,7 +122,7 @@ impl Work {
             Shape::Huge => vec![copies(0, HUGE_FILES)],
         };
         let goal = match shape {
-            Shape::Packages | Shape::Flat => None,
+            Shape::Packages | Shape::Everything | Shape::Flat => None,
             _ => packages[0]
                 .targets
                 .last()
@@ -126,6 +131,7 @@ impl Work {
         Self {
             packages,
             goal,
+            has_group: shape == Shape::Packages,
             file_size: if shape == Shape::Huge {
                 HUGE_FILE
             } else {
