@@ -1,6 +1,6 @@
 //! The search of `PATH`, and the collecting of one answer.
 
-use crate::{Tool, ToolError, c_compiler, listing, python, script};
+use crate::{Tool, ToolError, c_compiler, listing, python, script, shim};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -62,6 +62,7 @@ impl<'a> Finder<'a> {
         }
         let short = file_name(Path::new(name));
         let path = self.locate(name)?;
+        let path = shim::behind_own_link(&path).unwrap_or(path);
         let path = self.behind_rustup(short, path)?;
         let path = self.behind_shim(short, path)?;
         self.brought.insert(name.to_owned(), path.clone());

@@ -2,7 +2,8 @@
 
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of, is_executable};
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 /// Each manager, and the files in which a project tells it which version to use.
 const MANAGERS: [(&str, &[&str]); 6] = [
@@ -13,6 +14,19 @@ const MANAGERS: [(&str, &[&str]); 6] = [
     ("asdf", &[".tool-versions"]),
     ("mise", &[".tool-versions", "mise.toml", ".mise.toml"]),
 ];
+
+/// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action. It is
+/// a symlink, or for a compiler a script that ends in `exec PROGRAM "$@"`.
+pub(crate) fn behind_own_link(path: &Path) -> Option<PathBuf> {
+    if !folder_of(folder_of(path)).ends_with(".graph/bin") {
+        return None;
+    }
+    fs::read_link(path).ok().or_else(|| {
+        let script = fs::read_to_string(path).ok()?;
+        let words = shlex::split(script.split_once("exec ")?.1)?;
+        words.first().map(PathBuf::from)
+    })
+}
 
 impl Finder<'_> {
     /// The program that a shim would start at the root. Any other path is returned as it is.

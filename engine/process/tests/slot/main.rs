@@ -40,10 +40,7 @@ impl Bench {
         Command {
             program: "/bin/sh".into(),
             args: ["sh", "-ec", script].map(String::from).into(),
-            env: vec![
-                ("PATH".into(), env::var("PATH").unwrap()),
-                ("TMPDIR".into(), temp),
-            ],
+            env: vec![("PATH".into(), search_path()), ("TMPDIR".into(), temp)],
             cwd: Some(self.root.path().into()),
             ..Command::default()
         }
@@ -83,8 +80,13 @@ fn until(cancel: &Cancel) -> Limits<'_> {
     }
 }
 
+/// The system's own programs come first: under `graph`, `PATH` holds only links to them.
+fn search_path() -> String {
+    format!("/usr/bin:/bin:{}", env::var("PATH").unwrap())
+}
+
 fn tool(name: &str) -> PathBuf {
-    let path = env::var("PATH").unwrap();
+    let path = search_path();
     let mut candidates = env::split_paths(&path).map(|folder| folder.join(name));
     candidates
         .find(|path| path.is_file())
