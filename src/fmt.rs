@@ -12,6 +12,8 @@ use std::process::ExitCode;
 
 const BOM: &str = "\u{feff}";
 const STANDARD_INPUT: &str = "<stdin>";
+/// Past the limit of a target file, so that endless input is refused for its size.
+const MOST_READ: u64 = 128 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -67,7 +69,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
 
 fn filter(check: bool) -> Result<ExitCode, Failure> {
     let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes)?;
+    io::stdin().take(MOST_READ).read_to_end(&mut bytes)?;
     match laid_out(STANDARD_INPUT, &bytes) {
         Ok(text) if check && text.as_bytes() != bytes => return Ok(ACTION_FAILED.into()),
         Ok(_) if check => {}

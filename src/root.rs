@@ -118,6 +118,7 @@ pub(crate) fn one_target(
         patterns,
         ..Default::default()
     })?;
+    graph_run::offer_ledger(&ledger);
     let head = &plan[plan.requested[0]];
     Ok((head.label.to_owned(), head.kind))
 }
