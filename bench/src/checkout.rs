@@ -117,6 +117,8 @@ impl Checkout {
             .env("GRAPH_CACHE_DIR", self.home.join("cache"))
             .stdin(Stdio::null());
         if self.tool == Tool::Bazel {
+            // Its Java may be anywhere.
+            command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
             command.arg(format!(
                 "--output_base={}",
                 self.home.join("server/base").display()

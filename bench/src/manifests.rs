@@ -183,12 +183,7 @@ pub(crate) fn bazel(work: &Work) -> Vec<(String, String)> {
     };
     let stub = |name: &str| format!("local_repository(name = {name:?}, path = \"stub\")\n");
     let empty = [
-        (
-            "WORKSPACE",
-            ["rules_cc", "rules_java", "rules_java_builtin"]
-                .map(stub)
-                .concat(),
-        ),
+        ("WORKSPACE", ["rules_cc", "rules_java"].map(stub).concat()),
         ("stub/WORKSPACE", String::new()),
         ("stub/java/BUILD", String::new()),
         (
