@@ -27,7 +27,7 @@ fn chain() -> Project {
     let project = Project::new(
         r#"
         let flags "-a"
-        build "lib" { sh "echo 'warning: unused' {{flags}}"; }
+        build "lib" { sh "echo '   Compiling lib'; echo 'warning: unused' {{flags}}"; }
         test "good" { deps ":lib"; sh "echo chatter"; }
         test "bad" { deps ":good"; sh "echo before; cat notes.txt"; }
         test "after" { deps ":bad"; sh "true"; }

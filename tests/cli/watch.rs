@@ -212,6 +212,27 @@ fn brings_back_deleted_outputs() {
 }
 
 #[test]
+fn what_it_was_not_told_of_is_put_right_with_the_next_save() {
+    let project = joined();
+    let other = r#"build "other" { inputs "other"; run "cat" "other" stdout="copy"; }"#;
+    project
+        .write("graph.kdl", format!("{JOINED}\n{other}"))
+        .write("other", "old");
+    let hard_link = project.outside.path().join("link");
+    fs::hard_link(project.path("other"), &hard_link).unwrap();
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("a");
+    project.write("graph-out/other/copy", "edited");
+    watch.save("src/a.txt", "b");
+    watch.arrives_at("b");
+    assert_eq!(project.read("graph-out/other/copy"), "old");
+    fs::write(hard_link, "new").unwrap();
+    watch.save("src/a.txt", "c");
+    watch.arrives_at("c");
+    assert_eq!(project.read("graph-out/other/copy"), "new");
+}
+
+#[test]
 fn an_edit_during_a_build_gets_a_build_of_its_own() {
     let project = Project::new(
         r#"build "all" { inputs "in"; sh "cp in {{out}}/all; echo copied; until [ -e gate ]; do sleep 0.01; done"; }"#,

@@ -2,7 +2,8 @@
 //!
 //! Most builds take one round. Tasks run between rounds, with the checkout unlocked, since they
 //! may change anything and may run `graph` themselves. Another round also follows when an output
-//! that the cache had promised turns out to be gone.
+//! that the cache had promised turns out to be gone, and after a first one that went by a list of
+//! changes, so that its actions did not have to wait for every stamp to be checked.
 
 use crate::checkout::{Lock, open_ledger, save_ledger};
 use crate::error::{Context, Halt};

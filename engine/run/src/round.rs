@@ -84,6 +84,8 @@ pub(crate) struct Round<'a> {
     nodes: Vec<Mutex<Node<'a>>>,
     /// The targets whose outputs must be on disk.
     pub wanted: Vec<bool>,
+    /// It looks only at the paths that it was told of, and leaves the rest to another round.
+    is_hurried: bool,
     pub began: SystemTime,
     /// A failure has ended the build, so nothing more starts or waits.
     pub stopped: Cancel,
@@ -125,11 +127,14 @@ impl<'a> Round<'a> {
                 .zip(needed)
                 .for_each(|(wanted, needed)| *wanted |= needed);
         }
-        let nodes = survey(plan, &wanted, setting.ledger, setting.toolbox, changes);
+        let is_hurried = matches!(changes, Changes::Only(_));
+        let checked: Vec<bool> = wanted.iter().map(|&wanted| wanted && !is_hurried).collect();
+        let nodes = survey(plan, &checked, setting.ledger, setting.toolbox, changes);
         let round = Self {
             setting,
             nodes,
             wanted,
+            is_hurried,
             began: SystemTime::now(),
             stopped: Cancel::new(),
             lost_outputs: AtomicBool::new(false),
@@ -156,8 +161,7 @@ impl<'a> Round<'a> {
                 .iter()
                 .all(|&dep| round.node(dep).status.is_some_and(Status::is_ok))
             {
-                let is_ready =
-                    node.finding.on_disk || !round.wanted[id] || plan[id].kind == Kind::Group;
+                let is_ready = node.finding.on_disk || !checked[id] || plan[id].kind == Kind::Group;
                 if is_ready && round.is_up_to_date(id, &node) {
                     round.reuse(id, &mut node);
                 }
@@ -357,9 +361,10 @@ impl<'a> Round<'a> {
                 .iter()
                 .all(|&dep| nodes[dep].status.is_some_and(Status::is_ok))
         };
-        goes_on &= plan
-            .ids()
-            .any(|id| nodes[id].status.is_none() && can_start(id));
+        goes_on &= self.is_hurried
+            || plan
+                .ids()
+                .any(|id| nodes[id].status.is_none() && can_start(id));
         if goes_on {
             progress.losses += u32::from(lost);
             let settled = plan.ids().filter_map(|id| {

@@ -4,6 +4,7 @@
 
 mod failures;
 mod outlet;
+mod passes;
 mod progress;
 mod stream;
 mod summary;
@@ -14,7 +15,6 @@ use console::{StyledObject, Term, colors_enabled_stderr, style};
 use failures::Failures;
 use graph_cache::store::Log;
 use graph_kdl::Kind;
-use graph_kdl::console::Stat;
 use graph_plan::Purpose;
 use graph_run::{ActionName, Commands, Event, Outcome, Request, Verdict};
 use outlet::Outlet;
@@ -212,14 +212,16 @@ impl State {
     fn finish(&mut self, action: ActionName<'_>, verdict: Verdict, duration: Duration, log: &Log) {
         self.outlet.say_verbatim(&mem::take(&mut self.after_task));
         self.passes += usize::from(verdict.is_pass());
+        let show = |log: &[u8]| excerpt(log, action.label, colors_enabled_stderr());
         let log = match (verdict, action.kind) {
             _ if self.manner.verbose => {
                 self.outlet.say(&self.streams.end(action));
                 String::new()
             }
             _ if log.is_empty() || !verdict.is_pass() => String::new(),
-            (Verdict::Passed, Kind::Test) if !self.outlet.on_github => checks_in(log),
-            _ => excerpt(&log.tail(LOG_WINDOW), action.label, colors_enabled_stderr()),
+            _ if self.outlet.on_github || verdict == Verdict::Flaky => show(&log.tail(LOG_WINDOW)),
+            (_, Kind::Test) => passes::checks_in(log),
+            _ => show(&passes::warnings_in(log)),
         };
         let is_routine =
             self.is_live && !self.manner.verbose && log.is_empty() && duration < NOTABLE;
@@ -256,14 +258,4 @@ impl State {
         self.progress = None;
         self.outlet.release();
     }
-}
-
-/// The table of checks with which a console test's log ends, or nothing.
-fn checks_in(log: &Log) -> String {
-    let end = log.tail(8 << 10);
-    let end = String::from_utf8_lossy(&end);
-    let is_heading = |line: &&str| line.split_whitespace().eq(Stat::ALL.map(|(name, _)| name));
-    let table = end.lines().skip_while(|line| !is_heading(line));
-    let table: String = table.map(|line| format!("{:10}{line}\n", "")).collect();
-    clean(table.as_bytes(), false)
 }
