@@ -3,7 +3,7 @@
 use crate::api::execution_client::ExecutionClient;
 use crate::api::execution_stage::Value as Stage;
 use crate::connection::{Connection, Lane, RETRIES, SHA256, back_off, explain, may_pass};
-use crate::{Input, Remote, Result, Sha, Source, api, cas, tree};
+use crate::{Input, Remote, Result, Sha, Source, Unavailable, api, cas, tree};
 use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
 use bazel_remote_apis::google::longrunning::{CancelOperationRequest, operation};
 use bazel_remote_apis::google::protobuf;
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
+use tokio::sync::SetOnce;
 use tonic::{Code, Status};
 
 /// After this many periods of patience with every action queued and none running, no worker will come.
@@ -49,6 +50,8 @@ pub(crate) struct Workers {
     queued: Mutex<HashMap<String, bool>>,
     last_news: Mutex<Option<Instant>>,
     last_check: Mutex<Option<Instant>>,
+    /// No worker came. The server is still a cache.
+    absent: SetOnce<()>,
 }
 
 impl Remote {
@@ -59,11 +62,21 @@ impl Remote {
             return Err(health.warn("does not execute actions, so they ran here"));
         }
         let _turn = self.connection.link(Lane::Execution).turns.acquire().await;
+        if self.workers.absent.initialized() {
+            return Err(Unavailable::Missing);
+        }
         let (action, blobs) = describe(job);
         let (mut reuse, mut retries) = (job.reuse, 0);
         loop {
             self.cas.ensure_all(&blobs).await?;
-            let status = match health.while_up(self.operate(action, reuse)).await? {
+            let operation = tokio::select! {
+            operation = health.while_up(self.operate(action, reuse)) => operation?,
+            _ = self.workers.absent.wait() => {
+            self.cancel_operations().await;
+            return Err(Unavailable::Missing);
+            }
+            };
+            let status = match operation {
                 Ok(response) => {
                     let (result, reused) =
                         (response.result.unwrap_or_default(), response.cached_result);
@@ -102,6 +115,11 @@ impl Remote {
 
     /// Asks the server to stop every operation in flight, and ends every call.
     pub async fn cancel(&self) {
+        self.cancel_operations().await;
+        self.connection.health.stop();
+    }
+
+    async fn cancel_operations(&self) {
         let connection = &self.connection;
         let names = std::mem::take(&mut *self.workers.queued.lock()).into_keys();
         let cancels = names.map(|name| async {
@@ -112,7 +130,6 @@ impl Remote {
                 .await
         });
         let _ = tokio::time::timeout(Duration::from_secs(1), join_all(cancels)).await;
-        connection.health.stop();
     }
 
     /// Starts one operation and follows it, across broken streams.
@@ -214,8 +231,10 @@ impl Workers {
                     .map_or(started, |news| news.max(started));
             if idle > patience.saturating_mul(QUEUE_PATIENCE) {
                 let seconds = idle.as_secs();
-                let why = format!("found no worker for this platform in {seconds}s");
-                connection.health.give_up(why);
+                connection.health.warn(format!(
+                    "found no worker for this platform in {seconds}s, so actions ran here"
+                ));
+                _ = self.absent.set(());
             }
             let _ = connection.ask_capabilities().await;
         }

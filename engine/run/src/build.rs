@@ -47,7 +47,10 @@ pub fn build(
             uplink = Uplink::new(request, workspace.settings.remote.as_ref(), &store, cancel)?;
         }
         let mut toolbox = Toolbox::new(&root, &ledger, workspace.settings.system.as_deref());
-        toolbox.workers = uplink.as_ref().filter(|uplink| uplink.executes);
+        toolbox.workers = uplink
+            .as_ref()
+            .filter(|uplink| uplink.executes)
+            .zip(Some(sink));
         let setting = Setting {
             root: &root,
             request,

@@ -140,7 +140,7 @@ pub(crate) struct Toolbox<'a> {
     /// The workspace's own name for the system.
     system_name: Option<&'a str>,
     /// Under `--remote-exec`.
-    pub workers: Option<&'a Uplink>,
+    pub workers: Option<(&'a Uplink, crate::Sink<'a>)>,
     found: Once<(String, String), Result<Found<'a>, Halt>>,
     kits: Once<Vec<u8>, Result<Arc<Kit<'a>>, Halt>>,
 }
@@ -205,10 +205,10 @@ impl<'a> Toolbox<'a> {
             }
         }
         let mut workforce = None;
-        if let Some(workers) = self.workers.filter(|_| wants.portable) {
+        if let Some((workers, sink)) = self.workers.filter(|_| wants.portable) {
             let alone = encode(&wants.tools_alone());
             let here = self.kit(Packed(&alone))?.digest;
-            workforce = workers.workforce(alone, self.system_name);
+            workforce = workers.workforce(alone, self.system_name, sink);
             if let Some(there) = workforce.filter(|there| there.digest != here) {
                 ingredients.add(
                     IngredientKind::System,

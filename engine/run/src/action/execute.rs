@@ -46,6 +46,17 @@ pub(super) struct Run<'r, 'a> {
 }
 
 impl<'a> Pending<'a> {
+    /// Tells the renderers that these actions, all of one target, have to run.
+    pub(crate) fn announce(round: &Round<'_>, all: &[Self]) {
+        let Some(first) = all.first() else { return };
+        (round.sink)(&Event::Queued {
+            node: first.tracker.opened.node,
+            label: first.tracker.opened.head.label,
+            actions: all.len(),
+            past: Duration::from_micros(all.iter().filter_map(Self::cost).sum()),
+        });
+    }
+
     /// What it took last time.
     pub(crate) fn cost(&self) -> Option<u64> {
         let earlier = self.tracker.opened.earlier(&self.action)?;

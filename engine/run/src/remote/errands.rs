@@ -59,12 +59,14 @@ pub(crate) fn send<'a>(
 }
 
 fn run<'a>(shift: &Shift<'_, 'a>, pending: Pending<'a>) {
-    let left = pending
-        .recall(shift)
-        .and_then(|pending| pending.delegate(shift));
+    let (round, node) = (shift.round, pending.tracker.opened.node);
+    let left = pending.recall(shift).and_then(|pending| {
+        Pending::announce(round, std::slice::from_ref(&pending));
+        pending.delegate(shift)
+    });
     shift.workers.release(|schedule| {
         if let Some(pending) = left {
-            schedule.add(pending.tracker.opened.node, pending.cost(), pending);
+            schedule.add(node, pending.cost(), pending);
         }
     });
 }

@@ -27,8 +27,12 @@ use std::collections::BTreeMap;
 use std::env;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 use tokio::io::unix::AsyncFd;
 use tokio::task::JoinHandle;
+
+/// The user is told of a wait that lasts this long.
+const WORTH_MENTIONING: Duration = Duration::from_secs(2);
 
 /// `--remote`, `--remote-write` and `--remote-exec`.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! Contents on their way from and to the server.
 
-use super::Uplink;
+use super::{Uplink, WORTH_MENTIONING};
 use crate::interrupt::RUNTIME;
 use crate::receipt::Record;
 use crate::round::Round;
@@ -10,13 +10,12 @@ use graph_cache::store::Entry;
 use graph_plan::NodeId;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::time::Duration;
+
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 /// How many results are in memory at once, on their way in either direction.
 const AT_ONCE: usize = 256;
-const WORTH_MENTIONING: Duration = Duration::from_secs(1);
 
 /// Brings the contents of these results here, where the store knows only their names. What does not
 /// arrive is lost, as an evicted blob is.

@@ -1,12 +1,15 @@
 //! Which actions can go to a worker, and how the workers' tools enter their keys.
 
-use super::{Order, Report, Uplink};
+use super::{Order, Report, Uplink, WORTH_MENTIONING};
+use crate::{Event, Sink};
 use graph_cache::{Digest, encode};
 use graph_kdl::console::Device;
 use graph_kdl::{Body, Kind, Step, Target};
 use graph_plan::Sources;
 use graph_plan::layout::beneath;
 use serde::{Deserialize, Serialize};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 
 /// What a worker found when it looked for a set of tools.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -43,7 +46,12 @@ pub(crate) fn is_portable(target: &Target, sources: &Sources) -> bool {
 impl Uplink {
     /// Asks a worker for the digest of the tools in `wants`. Without the server, its last answer
     /// stands, so that what was built there stays cached.
-    pub(crate) fn workforce(&self, wants: Vec<u8>, system_name: Option<&str>) -> Option<Workforce> {
+    pub(crate) fn workforce(
+        &self,
+        wants: Vec<u8>,
+        system_name: Option<&str>,
+        sink: Sink<'_>,
+    ) -> Option<Workforce> {
         let order = Order {
             wants,
             system_name: system_name.map(str::to_owned),
@@ -51,7 +59,17 @@ impl Uplink {
         };
         let server = (&self.server.address, &self.server.instance, &self.platform);
         let question = Digest::of_value(&("workforce", server, &order));
-        let ask = || self.place(&order, Default::default(), Default::default());
+        let ask = || {
+            thread::scope(|scope| {
+                let (_asking, answered) = mpsc::channel::<()>();
+                scope.spawn(move || {
+                    if answered.recv_timeout(WORTH_MENTIONING) == Err(RecvTimeoutError::Timeout) {
+                        sink(&Event::Blocked("a worker to name its tools"));
+                    }
+                });
+                self.place(&order, Default::default(), Default::default())
+            })
+        };
         if let Some(Ok((Report::Tools(workforce), _))) = self.is_up().then(ask) {
             _ = self.store.put_note(&question, &encode(&workforce));
             return Some(workforce);

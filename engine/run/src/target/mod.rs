@@ -157,22 +157,19 @@ fn start(shift: &Shift<'_, '_>, node: NodeId) -> Result<Option<Status>, Halt> {
         to_run.for_each(|action| action.announce(round, &tracker.opened));
         return Ok(Some(Status::Skipped));
     }
-    let past = |action: &Action| Some(tracker.opened.earlier(action)?.duration);
-    let to_run: Vec<_> = to_run.collect();
-    (round.sink)(&Event::Queued {
-        node,
-        label: round.plan[node].label,
-        actions: to_run.len(),
-        past: to_run.iter().filter_map(past).sum(),
-    });
+
     let tracker = Arc::new(tracker);
-    let mut pending = to_run.into_iter().map(|action| Pending {
+    let mut pending = to_run.map(|action| Pending {
         tracker: tracker.clone(),
         action,
     });
     crate::remote::send(shift, &tracker.opened, &mut pending);
+    let pending: Vec<_> = pending.collect();
+    Pending::announce(round, &pending);
     shift.workers.update(|schedule| {
-        pending.for_each(|pending| schedule.add(node, pending.cost(), pending));
+        pending
+            .into_iter()
+            .for_each(|pending| schedule.add(node, pending.cost(), pending));
     });
     Ok(None)
 }
