@@ -170,8 +170,8 @@ fn a_passing_console_test_shows_its_checks() {
     insta::assert_snapshot!(shown(&project.graph("test").exits(0)), @r"
     stderr:
        Passed [time] //:t
-                      count        min       mean        p50        p95        p99        max
-              ms          1          7          7          7          7          7          7
+            count  min  mean  p50  p95  p99  max
+        ms      1    7     7    7    7    7    7
      Finished [time] 1 action ran
     stdout:
     1 passed, 0 failed

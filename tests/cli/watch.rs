@@ -301,6 +301,18 @@ fn neither_its_own_writes_nor_other_files_wake_it() {
 }
 
 #[test]
+fn an_editors_own_files_do_not_wake_it_although_they_are_inputs() {
+    let project = Project::new(&JOINED.replace("*.txt", "*"));
+    project.write("src/a", "a").write("src/.a.swp", "1");
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("1a");
+    project.write("src/.a.swp", "2").write("src/a~", "3");
+    watch.save("src/a", "b");
+    assert_eq!(watch.round().lines().next(), Some("  Changed src/a"));
+    assert_eq!(project.read(OUTPUT), "2b3");
+}
+
+#[test]
 fn a_task_that_rewrites_its_input_comes_to_rest() {
     let project = Project::new(r#"task "tidy" { inputs "in" "other"; sh "echo tidy > in"; }"#);
     project.write("in", "untidy").write("other", "");

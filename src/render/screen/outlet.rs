@@ -62,7 +62,10 @@ impl Outlet {
         // A build goes on when nobody reads.
         let write = || _ = io::stderr().write_all(self.gathered.as_bytes());
         match &self.live {
-            Some(live) => live.suspend(write),
+            Some(live) => {
+                live.suspend(write);
+                park_cursor();
+            }
             None => write(),
         }
         self.gathered.clear();
@@ -76,6 +79,7 @@ impl Outlet {
             ProgressBar::with_draw_target(None, target).with_style(style)
         };
         self.live.get_or_insert_with(start).set_message(lines);
+        park_cursor();
     }
 
     /// Leaves the terminal to others.
@@ -84,4 +88,9 @@ impl Outlet {
         self.gathers = false;
         self.flush();
     }
+}
+
+/// At the right margin, where drawing leaves it, the echo of Ctrl-C would push the lines up.
+fn park_cursor() {
+    _ = io::stderr().write_all(b"\r");
 }

@@ -33,12 +33,38 @@ pub(super) fn warnings_in(log: &Log) -> Vec<u8> {
     }
 }
 
-/// The table of checks with which a console test's log ends, or nothing.
+/// The tables of checks in a console test's log, as narrow as they go, or nothing. A run on
+/// several boards has one for each, and it is headed by the board's folder.
 pub(super) fn checks_in(log: &Log) -> String {
-    let end = log.tail(8 << 10);
-    let end = String::from_utf8_lossy(&end);
-    let is_heading = |line: &&str| line.split_whitespace().eq(Stat::ALL.map(|(name, _)| name));
-    let table = end.lines().skip_while(|line| !is_heading(line));
-    let table: String = table.map(|line| format!("{:10}{line}\n", "")).collect();
+    let log = log.tail(LOG_WINDOW);
+    let log = String::from_utf8_lossy(&log);
+    let heading = Stat::ALL.map(|(name, _)| name);
+    let (mut rows, mut board, mut is_in_table) = (Vec::new(), "", false);
+    for line in log.lines() {
+        let cells: Vec<&str> = line.split_whitespace().collect();
+        match cells[..] {
+            ["==>", folder, "<=="] => (board, is_in_table) = (folder, false),
+            _ if cells == heading => {
+                rows.push([&[board][..], &heading].concat());
+                is_in_table = true;
+            }
+            _ if is_in_table && cells.len() == heading.len() + 1 => rows.push(cells),
+            _ => is_in_table = false,
+        }
+    }
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..=heading.len()).map(width).collect();
+    let mut table = String::new();
+    for row in &rows {
+        table += &format!("    {:1$}", row[0], widths[0]);
+        let numbers = row.iter().zip(&widths).skip(1);
+        table.extend(numbers.map(|(cell, width)| format!("  {cell:>width$}")));
+        table.push('\n');
+    }
     clean(table.as_bytes(), false)
 }

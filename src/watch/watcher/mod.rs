@@ -1,15 +1,15 @@
-//! From the kernel's notices to the moment for a build, and to what that build has to look at.
+//! When it is time for a build, and what that build has to look at.
 
-use super::footprint::{Footprint, Found, Role, is_target_file};
-use super::inotify::Notice;
+mod notices;
+
+use super::footprint::{Footprint, Found, Role};
 use super::outputs::Outputs;
 use graph_cache::Digest;
-use graph_plan::layout::{OUT, TARGETS, beneath, on_disk, split};
+use graph_plan::layout::{on_disk, split};
 use graph_plan::{Changes, Planner, Selection};
 use graph_run::Outcome;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::inotify::ReadFlags;
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -22,12 +22,6 @@ const AFTER_A_SAVE: Duration = Duration::from_millis(3);
 const AFTER_TURMOIL: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
 const MOST_IN_A_SAVE: usize = 4;
-
-const ARRIVES: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
-const CONTENTS: ReadFlags = ReadFlags::MODIFY
-    .union(ReadFlags::CLOSE_WRITE)
-    .union(ReadFlags::ATTRIB);
-const FINISHES: ReadFlags = ReadFlags::CLOSE_WRITE.union(ReadFlags::MOVED_TO);
 
 pub(super) struct Watcher {
     planner: Planner,
@@ -158,7 +152,7 @@ impl Watcher {
         Ok(())
     }
 
-    /// Only the planner knows whether a new file is a source, or an editor's spare copy.
+    /// Only the planner knows whether a new file is a source, or of no concern.
     fn examine_arrivals(&mut self) -> io::Result<()> {
         let found = self.learn()?;
         found.sources.into_iter().for_each(|path| self.upset(path));
@@ -187,81 +181,5 @@ impl Watcher {
         let mut queues = queues.map(|queue| PollFd::new(queue, PollFlags::IN));
         let time = time.and_then(|time| Timespec::try_from(time).ok());
         Ok(rustix::io::retry_on_intr(|| poll(&mut queues, time.as_ref()))? > 0)
-    }
-
-    /// Returns whether any of them matters.
-    fn take_notices(&mut self) -> io::Result<bool> {
-        let mut matters = false;
-        for notice in self.footprint.inotify.notices()? {
-            matters |= match notice {
-                Notice::Path(path, what) => self.take(path, what),
-                Notice::Lost => self.take_loss("more than the kernel could list".to_owned()),
-            };
-        }
-        Ok(matters
-            | self
-                .outputs
-                .deleted()?
-                .is_some_and(|path| self.take_loss(path)))
-    }
-
-    /// More is likely to follow.
-    fn take_loss(&mut self, cause: String) -> bool {
-        self.unfinished.insert(cause.clone());
-        self.upset(cause);
-        true
-    }
-
-    fn take(&mut self, path: String, what: ReadFlags) -> bool {
-        let ((folder, name), role) = (split(&path), self.footprint.role(&path));
-        let is_entry = !what.intersects(CONTENTS);
-        if path == OUT || !is_entry && role >= Some(Role::Folder) {
-            return false;
-        }
-        let is_listed = self.footprint.role(folder) == Some(Role::Listed);
-        if is_entry && is_listed || role.is_some() {
-            self.include(if is_entry { folder } else { &path });
-        }
-        let is_target_folder = what.contains(ReadFlags::ISDIR) && beneath(TARGETS, &path).is_some();
-        let changes_plan =
-            is_target_file(&path) || is_target_folder || is_listed && name == ".gitignore";
-        // Git writes its index at a glance, and it only decides which ignored files count.
-        let is_index = name == "index" && role == Some(Role::Consulted) && path.contains(".git/");
-        if is_index || role.is_none() && !changes_plan {
-            let arrives = what.intersects(ARRIVES) && (is_listed || is_index);
-            self.has_arrivals |= arrives;
-            if arrives {
-                self.include(&path);
-            }
-            return arrives;
-        }
-        if what.intersects(FINISHES) {
-            self.unfinished.remove(&path);
-        } else if !what.contains(ReadFlags::ATTRIB) {
-            self.unfinished.insert(path.clone());
-        }
-        // A file that planning reads may bring in targets whose receipts nobody has watched over.
-        let is_planned_from = [".kdl", ".toml", "Cargo.lock"]
-            .iter()
-            .any(|end| name.ends_with(end));
-        if role == Some(Role::Source) && !changes_plan && !is_planned_from {
-            self.include(&path);
-            self.causes.insert(path);
-        } else {
-            self.upset(path);
-        }
-        true
-    }
-
-    fn include(&mut self, path: &str) {
-        if let Changes::Only(paths) = &mut self.changes {
-            paths.insert(on_disk(path).to_owned());
-        }
-    }
-
-    /// Calls for a build that takes nothing on trust.
-    fn upset(&mut self, cause: String) {
-        self.changes = Changes::Anything;
-        self.causes.insert(on_disk(&cause).to_owned());
     }
 }
