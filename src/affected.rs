@@ -3,17 +3,16 @@
 use crate::failure::Failure;
 use crate::root;
 use graph_affected::github::{self, Entry};
-use graph_affected::{Affected, Reason, axci};
+use graph_affected::{Affected, Reason, axci, passing_planner};
 use graph_cache::Ledger;
 use graph_kdl::{Kind, Overrides};
-use graph_plan::{Disk, Planner, Purpose, Selection};
+use graph_plan::{Purpose, Selection};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -124,10 +123,7 @@ fn targets(
     overrides: Overrides,
     format: Format,
 ) -> Result<Vec<Entry>, Failure> {
-    let (planner, ledger) = (
-        Planner::new(Arc::new(Disk::default()), overrides),
-        Ledger::default(),
-    );
+    let (planner, ledger) = (passing_planner(overrides), Ledger::default());
     let plan = planner.open(&ledger)?.plan(selection)?;
     let mut nodes = affected.among(&plan)?;
     // As a job, a group would run all its members, affected or not.

@@ -4,14 +4,21 @@ use crate::diff::{Before, Diff};
 use crate::git::Blobs;
 use graph_cache::{FileKind, Observation};
 use graph_crates::path::{ancestors, name, parent};
-use graph_plan::{Disk, Entry, EntryKind, Tree};
+use graph_kdl::Overrides;
+use graph_plan::{Disk, Entry, EntryKind, Planner, Tree};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-/// The working tree, with no stamps taken: nothing that is planned here is saved.
+/// A planner for the working tree that takes no stamps, for a plan that will not be saved.
+pub fn passing_planner(overrides: Overrides) -> Planner {
+    Planner::new(Arc::new(Working::default()), overrides)
+}
+
+/// The working tree, with no stamps taken.
+#[derive(Default)]
 pub(crate) struct Working(pub Arc<Disk>);
 
 impl Tree for Working {

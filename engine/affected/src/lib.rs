@@ -14,4 +14,5 @@ pub mod github;
 mod rules;
 
 pub use affected::{Affected, Reason};
+pub use base::passing_planner;
 pub use rules::check_rules;

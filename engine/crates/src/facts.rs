@@ -33,14 +33,37 @@ impl Workspace {
             ));
         }
 
+        // With several versions of a package in one build, it matters who uses which.
+        let mut uses = vec![Vec::new(); self.packages.len()];
+        let mut has_rival = vec![false; self.packages.len()];
+        for &index in by_name
+            .values()
+            .filter(|versions| versions.len() > 1)
+            .flatten()
+        {
+            has_rival[index] = true;
+        }
+        for &index in &reached {
+            let user = &self.packages[index];
+            for used in self
+                .edges(index, dev && roots.contains(&index))
+                .filter(|&used| has_rival[used])
+            {
+                uses[used].push((self.packages[used].identity, &user.name, user.identity));
+            }
+        }
+
         let lock_file = path::join(path::parent(&self.manifest), "Cargo.lock");
         for (name, versions) in &by_name {
-            if versions.iter().all(|&index| index < self.crates.len()) {
-                continue;
-            }
             let digest = match versions[..] {
+                _ if versions.iter().all(|&index| index < self.crates.len()) => continue,
                 [only] => self.packages[only].identity,
-                _ => self.uses_of(versions, &reached, if dev { &roots } else { &[] }),
+                _ => {
+                    let mut uses: Vec<_> =
+                        versions.iter().flat_map(|&index| &uses[index]).collect();
+                    uses.sort();
+                    Digest::of_value(&uses)
+                }
             };
             facts.push(([name, " in ", &lock_file].concat(), digest));
         }
@@ -66,18 +89,5 @@ impl Workspace {
             ));
         }
         facts
-    }
-
-    /// With several versions of a package in one build, it matters who uses which.
-    fn uses_of(&self, versions: &[usize], reached: &[usize], tested: &[usize]) -> Digest {
-        let mut uses = Vec::new();
-        for &index in reached {
-            let user = &self.packages[index];
-            let edges = self.edges(index, tested.contains(&index));
-            let used = edges.filter(|used| versions.contains(used));
-            uses.extend(used.map(|used| (self.packages[used].identity, &user.name, &user.version)));
-        }
-        uses.sort();
-        Digest::of_value(&uses)
     }
 }
