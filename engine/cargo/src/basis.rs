@@ -27,6 +27,7 @@ pub(crate) struct Bases {
     pub(crate) by_name: BTreeMap<String, Basis>,
     /// The files that any package may read.
     pub(crate) unclaimed: Digest,
+    pub(crate) files: BTreeMap<String, Digest>,
 }
 
 impl Bases {
@@ -78,7 +79,15 @@ impl Bases {
             basis.script = Digest::of_value(&(basis.script, read, &action.tools, action.confined));
             basis.lints = (!lints.is_empty()).then(|| digest(&lints));
         }
-        Self { by_name, unclaimed }
+        let files = states
+            .iter()
+            .map(|(&path, &it)| (path.into(), it))
+            .collect();
+        Self {
+            by_name,
+            unclaimed,
+            files,
+        }
     }
 }
 

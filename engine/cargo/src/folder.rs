@@ -123,7 +123,7 @@ impl Folder {
         } else {
             action.packages.clone()
         };
-        record.advance(root, action, &packages, &Units::in_folder(&target))?;
+        record.advance([root, place], action, &packages, &Units::in_folder(&target))?;
         record.save(&record_file)?;
         Ok(prepared)
     }

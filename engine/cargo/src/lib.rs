@@ -7,6 +7,7 @@
 mod action;
 mod artifacts;
 mod basis;
+mod changes;
 mod fetch;
 mod folder;
 mod record;

@@ -5,6 +5,7 @@
 
 use crate::action::{Action, Package};
 use crate::basis::{Bases, Basis};
+use crate::changes::Changes;
 use crate::fetch::Fetched;
 use crate::units::{Staleness, Units};
 use graph_cache::{Digest, Hasher};
@@ -15,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
-const VERSION: &str = "cargo record 4";
+const VERSION: &str = "cargo record 5";
 
 /// How far a file's time may lag behind the clock.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -26,8 +27,9 @@ pub(crate) struct Record {
     wrapper: String,
     /// Every tool that any action has brought here.
     tools: BTreeMap<String, Digest>,
-    /// The last action's variables, and the files that none of its packages claimed.
+    /// The last action's variables, its files, and those that none of its packages claimed.
     variables: BTreeMap<String, Digest>,
+    files: BTreeMap<String, Digest>,
     unclaimed: Digest,
     packages: BTreeMap<String, Basis>,
     /// When the sandbox was first left off, if it has not been on since.
@@ -64,7 +66,7 @@ impl Record {
     /// Removes the units that this action might build differently, and records it in their place.
     pub(crate) fn advance(
         &mut self,
-        root: &Path,
+        [root, place]: [&Path; 2],
         action: &Action<'_>,
         packages: &[Package],
         units: &Units,
@@ -72,6 +74,7 @@ impl Record {
         let Bases {
             mut by_name,
             unclaimed,
+            files,
         } = Bases::of(root, action, packages);
         for Package { name, folder, .. } in packages {
             let now = by_name.get_mut(name).expect("each package has a basis");
@@ -84,14 +87,26 @@ impl Record {
             }
         }
         self.packages.extend(by_name);
-        units.forget_readers_of(&self.changed_variables(action, unclaimed))?;
+        let changes = Changes::between(
+            [&self.files, &files],
+            [root, place],
+            unclaimed != self.unclaimed,
+        );
+        let mut variables = changes.variables(action);
+        variables.extend(
+            self.changed_variables(action, unclaimed)
+                .into_iter()
+                .map(String::from),
+        );
+        units.forget_readers_of(&variables)?;
+        units.forget_watchers_of(&changes)?;
         units.forget_unfinished_scripts()?;
         self.follow_sandbox(action.confined, units)?;
 
         let variables = action.variables.iter();
         self.variables = variables.map(|(&name, &it)| (name.into(), it)).collect();
         self.tools.extend(action.tools.clone());
-        self.unclaimed = unclaimed;
+        (self.files, self.unclaimed) = (files, unclaimed);
         Ok(())
     }
 

@@ -178,4 +178,30 @@ test src/lib.rs - add (line 3) ... ok
         ];
         assert_eq!(found, expected);
     }
+
+    #[test]
+    fn any_log_gives_only_tests_that_it_names() {
+        let lines = [
+            "running 1 test",
+            "test a ... ",
+            "test a ... ok",
+            "ok",
+            "ignored",
+            "failures:",
+            "---- a stdout ----",
+            "test result: ",
+            "     Running x (y-1)",
+            "     Running (",
+            "\x1b[",
+        ];
+        let (mut random, mut found) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..3000 {
+            let log =
+                Vec::from_iter((0..12).map(|_| lines[random.usize(..lines.len())])).join("\n");
+            let cases = test_cases(log.as_bytes());
+            assert!(cases.len() <= log.matches("test a").count(), "{log}");
+            found += cases.len();
+        }
+        assert!(found > 100);
+    }
 }

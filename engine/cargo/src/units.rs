@@ -3,6 +3,7 @@
 //! `cargo clean -p` would also throw away the incremental caches, and the units that a change
 //! cannot reach. Removing a unit's fingerprint costs only that unit and those that depend on it.
 
+use crate::changes::Changes;
 use graph_process::remove_tree;
 use memchr::memmem;
 use std::collections::{BTreeMap, BTreeSet};
@@ -91,7 +92,7 @@ impl Units {
     }
 
     /// Forgets the packages whose build script or macros name one of these variables.
-    pub(crate) fn forget_readers_of(&self, variables: &BTreeSet<&str>) -> io::Result<()> {
+    pub(crate) fn forget_readers_of(&self, variables: &BTreeSet<String>) -> io::Result<()> {
         if variables.is_empty() {
             return Ok(());
         }
@@ -114,6 +115,32 @@ impl Units {
                 .any(mentions_one)
             {
                 self.forget(package, &Staleness::Whole)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the runs of build scripts whose `rerun-if-changed` names a changed file.
+    pub(crate) fn forget_watchers_of(&self, changes: &Changes<'_>) -> io::Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let watches_one = |output: PathBuf| {
+            let output = fs::read(output).unwrap_or_default();
+            (String::from_utf8_lossy(&output).lines())
+                .filter_map(|line| line.split_once(":rerun-if-changed="))
+                .any(|(_, path)| changes.reach(Path::new(path.trim())))
+        };
+        for unit in self.by_package.values().flatten() {
+            if watches_one(unit.build().join("output")) {
+                unit.forget()?;
+            }
+        }
+        for build in &self.by_name {
+            for package in names(build).map(|name| build.join(name)) {
+                if names(&package).any(|unit| watches_one(package.join(unit).join("run/stdout"))) {
+                    remove_tree(&package)?;
+                }
             }
         }
         Ok(())
