@@ -194,7 +194,7 @@ impl<'a> Finder<'a> {
     pub(crate) fn data_folder(&mut self, name: &str, folder: &Path) {
         let tree = listing::Tree::of([(folder.to_owned(), usize::MAX)]);
         self.fact(name, tree.digest().to_string());
-        self.tool.watched.extend(tree.watched(24));
+        self.tool.watched.extend(tree.watched());
         self.tool.runnable.push(folder.to_owned());
     }
 

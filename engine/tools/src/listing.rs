@@ -72,9 +72,8 @@ impl Tree {
         hasher.finish()
     }
 
-    /// At most `most` paths to stamp. Folders come first: installers replace files, which
-    /// changes the folder. Files come next, for a copy made over one.
-    pub(crate) fn watched(self, most: usize) -> impl Iterator<Item = PathBuf> {
-        self.folders.into_iter().chain(self.leaves).take(most)
+    /// Every path whose change may alter the digest.
+    pub(crate) fn watched(self) -> impl Iterator<Item = PathBuf> {
+        self.folders.into_iter().chain(self.leaves)
     }
 }

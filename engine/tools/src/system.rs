@@ -16,9 +16,6 @@ const UTILITIES: &str = "[ awk base64 basename bash bc cat chgrp chmod chown cks
     tail tar tee test timeout touch tr true truncate tsort tty uname unexpand uniq unlink wc
     which whoami xargs yes zcat";
 
-/// Every build stamps these, so a crowded /usr/local is watched only near its top.
-const MOST_WATCHED_UNDER_LOCAL: usize = 96;
-
 /// The standard utilities, with a fingerprint of what is installed.
 pub fn system() -> Tool {
     system_at(Path::new("/"))
@@ -53,7 +50,7 @@ pub(crate) fn system_at(root: &Path) -> Tool {
         ("/usr/local", local.digest().to_string()),
     ];
     tool.facts = facts.map(|(name, fact)| (name.to_owned(), fact)).into();
-    tool.watched.extend(local.watched(MOST_WATCHED_UNDER_LOCAL));
+    tool.watched.extend(local.watched());
     tool
 }
 
@@ -94,7 +91,7 @@ fn packages(root: &Path, watched: &mut Vec<PathBuf>) -> Digest {
     let folders = ["usr/bin", "usr/lib", "usr/lib64", "usr/include"];
     let tree = Tree::of(folders.map(|folder| (root.join(folder), 1)));
     let digest = tree.digest();
-    watched.extend(tree.watched(folders.len()));
+    watched.extend(tree.watched());
     digest
 }
 

@@ -202,6 +202,9 @@ fn the_fingerprint_follows_versions_and_local_installs_alone() {
     let facts = |status: &str, header: &str| {
         let machine = Machine::new();
         machine.write("var/lib/dpkg/status", status);
+        for number in 0..200 {
+            machine.write(&format!("usr/local/include/{number}.h"), "");
+        }
         let header = machine.write("usr/local/include/lib/api.h", header);
         let system = system_at(&machine.at(""));
         assert!(system.watched.contains(&header));
