@@ -3,10 +3,20 @@
 use crate::{Affected, Reason};
 use graph_crates::path::join;
 use graph_kdl::{Diagnostic, Span};
-use graph_plan::{CrateFolder, PlanError, test_of};
+use graph_plan::{CrateFolder, PlanError, read_whole, test_of};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
+const RULE_KEYS: [&str; 6] = [
+    "id",
+    "patterns",
+    "path_patterns",
+    "crates",
+    "direct_only",
+    "targets",
+];
+const NON_CODE_KEYS: [&str; 3] = ["dirs", "exts", "files"];
 const KEYS: [&str; 8] = [
     "non_code",
     "run_all_patterns",
@@ -17,6 +27,8 @@ const KEYS: [&str; 8] = [
     "crate_path_rules",
     "target_order",
 ];
+
+type OtherKeys = BTreeMap<String, serde::de::IgnoredAny>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,7 +42,7 @@ pub struct Rules {
     crate_path_rules: Vec<Rule>,
     target_order: Vec<String>,
     #[serde(flatten)]
-    others: BTreeMap<String, serde::de::IgnoredAny>,
+    others: OtherKeys,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,6 +51,8 @@ struct NonCode {
     dirs: Vec<String>,
     exts: Vec<String>,
     files: Vec<String>,
+    #[serde(flatten)]
+    others: OtherKeys,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +66,8 @@ struct Rule {
     #[serde(default)]
     direct_only: bool,
     targets: Vec<String>,
+    #[serde(flatten)]
+    others: OtherKeys,
 }
 
 /// What one changed file does to the crates.
@@ -67,7 +83,9 @@ impl Rules {
     pub fn read(file: &str) -> Result<Self, PlanError> {
         let unreadable =
             |error| Diagnostic::new(format!("cannot read `{file}`: {error}"), &Span::default());
-        let text = std::fs::read_to_string(file).map_err(unreadable)?;
+        let text = read_whole(file.as_ref())
+            .and_then(|bytes| io::read_to_string(&bytes[..]))
+            .map_err(unreadable)?;
         let json = text.trim_start_matches('\u{feff}');
         let at = |start, len| Span {
             file: Some(file.into()),
@@ -91,15 +109,20 @@ impl Rules {
                 .map_or_else(|| at(0, 0), |start| at(start, word.len() + 2))
         };
         // Other tools may keep keys of their own here, but a misspelt one would lose its rules.
-        let mut misspelt = rules
-            .others
-            .keys()
-            .filter(|key| !key.starts_with('_'))
-            .map(|key| {
+        let tables = [
+            (&rules.others, &KEYS[..]),
+            (&rules.non_code.others, &NON_CODE_KEYS),
+        ];
+        let of_rules = rules.all().map(|rule| (&rule.others, &RULE_KEYS[..]));
+        let misspelt = (tables.into_iter().chain(of_rules))
+            .flat_map(|(others, known)| others.keys().map(move |key| (key, known)))
+            .filter(|(key, _)| !key.starts_with('_'))
+            .map(|(key, known)| {
                 Diagnostic::new(format!("rules have no key `{key}`"), &place(key))
-                    .suggest(key, KEYS)
-            });
-        if let Some(mistake) = misspelt.find(|mistake| mistake.help.is_some()) {
+                    .suggest(key, known)
+            })
+            .find(|mistake| mistake.help.is_some());
+        if let Some(mistake) = misspelt {
             return Err(mistake.into());
         }
         if rules.target_order.is_empty() {
@@ -110,12 +133,8 @@ impl Rules {
             .help("list them all in `target_order`")
             .into());
         }
-        let all = rules
-            .selection_rules
-            .iter()
-            .chain(&rules.crate_rules)
-            .chain(&rules.crate_path_rules);
-        if let Some(target) = all
+        if let Some(target) = rules
+            .all()
             .flat_map(|rule| &rule.targets)
             .find(|target| !rules.target_order.contains(target))
         {
@@ -126,6 +145,16 @@ impl Rules {
                 .into());
         }
         Ok(rules)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Rule> {
+        [
+            &self.selection_rules,
+            &self.crate_rules,
+            &self.crate_path_rules,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// The selected keys, in the file's order.

@@ -76,7 +76,9 @@ impl Repository {
     }
 
     fn explain_missing_base(&self, since: &str, complaint: &str) -> PlanError {
+        // Without the suffix, `--verify` accepts any full hash, whether or not git has it.
         let exists = |name: &str| {
+            let name = &format!("{name}^{{commit}}");
             run(&mut git(
                 &self.top,
                 &["rev-parse", "--verify", "--end-of-options", name],
@@ -99,6 +101,11 @@ impl Repository {
             (
                 "this branch has no commit yet".into(),
                 "make one, to have something to compare with".into(),
+            )
+        } else if !is_known && since.bytes().all(|byte| byte == b'0') {
+            (
+                format!("`{since}` names no commit: CI gives that for a new branch"),
+                "name the branch that it started from, as in `--since origin/main`".into(),
             )
         } else if !is_known && exists(&format!("origin/{since}")) {
             (

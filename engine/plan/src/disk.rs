@@ -6,7 +6,8 @@ use crate::{Entry, EntryKind, Tree};
 use graph_cache::{FileKind, Observation, Stamp};
 use parking_lot::Mutex;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
 use std::sync::Arc;
 
 /// The planner reads target files, manifests and source code whole, and nothing larger.
@@ -17,6 +18,25 @@ pub struct Disk {
     ignored: Mutex<Option<Arc<Ignored>>>,
 }
 
+fn too_large() -> io::Error {
+    io::Error::other(format!(
+        "it is larger than the limit of {} MB",
+        LARGEST_FILE >> 20
+    ))
+}
+
+/// A file that the user names, which may be a pipe, under the same limit as the planner's own.
+pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let length = fs::File::open(path)?
+        .take(LARGEST_FILE + 1)
+        .read_to_end(&mut bytes)?;
+    match length as u64 > LARGEST_FILE {
+        true => Err(too_large()),
+        false => Ok(bytes),
+    }
+}
+
 fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
@@ -25,10 +45,7 @@ impl Tree for Disk {
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
         match fs::metadata(path) {
             Ok(file) if !file.is_file() => Ok(None),
-            Ok(file) if file.len() > LARGEST_FILE => Err(io::Error::other(format!(
-                "it is larger than the limit of {} MB",
-                LARGEST_FILE >> 20
-            ))),
+            Ok(file) if file.len() > LARGEST_FILE => Err(too_large()),
             Ok(_) => fs::read(path).map(Some),
             Err(error) if is_missing(&error) => Ok(None),
             Err(error) => Err(error),

@@ -25,7 +25,7 @@ mod workspace;
 
 pub use body::{mentions, per_file_inputs, programs};
 pub use crates::{CrateFolder, Members, test_of};
-pub use disk::Disk;
+pub use disk::{Disk, read_whole};
 pub use error::PlanError;
 pub use gateway::Changes;
 pub use glob::{Glob, GlobList};

@@ -80,6 +80,11 @@ fn a_wrong_rules_file_is_an_error_with_its_place() {
             "no key",
         ),
         (
+            "{\"target_order\": [\"a\"], \"selection_rules\": [{\"targets\": [],\n\"pattern\": []}]}",
+            "wrong.json:2:1",
+            "`patterns`",
+        ),
+        (
             "{\"target_order\": [\"a\"],\n\"crate_rules\": [{\"targets\": [\"b\"]}]}",
             "wrong.json:2:",
             "no target `b`",

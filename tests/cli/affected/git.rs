@@ -25,6 +25,10 @@ fn a_missing_base_is_an_error_that_says_how_to_fetch_it() {
         let ran = repo.graph(&format!("{command} --since trunk")).exits(2);
         assert_eq!(ran.says("git fetch origin trunk").stdout, "");
     }
+    for (digit, cure) in [("0", "a new branch"), ("1", "git fetch origin 1111")] {
+        let command = format!("affected --since {}", digit.repeat(40));
+        repo.graph(&command).exits(2).says(cure);
+    }
     repo.git(&format!(
         "clone -q --depth 1 --no-single-branch file://{} ../shallow",
         repo.root.display()

@@ -17,7 +17,7 @@ use graph_plan::NodeId;
 use graph_resources::{Chooser, Error, History, LockFolder, User, now};
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::{env, fs, io};
+use std::{env, io};
 
 /// The resources of this host and workspace, and the user who asks for them.
 pub struct Host {
@@ -38,7 +38,7 @@ impl Host {
     /// Reads the host's lab file, whose declarations go before the workspace's.
     pub fn open(workspace: &Lab) -> Result<Self, Vec<Diagnostic>> {
         let path = lab_file();
-        let mut lab = match fs::read(&path) {
+        let mut lab = match graph_plan::read_whole(&path) {
             Ok(bytes) => graph_kdl::parse_lab(&path.to_string_lossy(), &bytes)?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => Lab::default(),
             Err(error) => {
