@@ -56,6 +56,18 @@ fn emulation_is_the_default_and_a_guest_can_end_itself() {
 }
 
 #[test]
+fn other_options_do_not_bring_back_resets_or_writes() {
+    let guest = u_boot(r#"{ args "-action" "panic=pause"; }"#);
+    session(&format!(
+        "{guest}\nscript {{\n{AT_PROMPT}\nsend \"reset\"; expect-exit 0\n}}"
+    ))
+    .passes();
+    let writes =
+        r#"inputs "d"; qemu arch="riscv64" { args "-blockdev" "file,filename=d,read-only=off"; }"#;
+    session_with(writes, &[("d", b"disk")]).fails_with(&["would write to the stored image"]);
+}
+
+#[test]
 fn forwarded_ports_are_free_and_fixed_ones_are_taken_in_turn() {
     let free = std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()

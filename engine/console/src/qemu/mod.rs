@@ -136,16 +136,23 @@ impl Guest {
             );
         }
         self.add_unless(&["netdev", "nic", "net"], &["-nic", "none"]);
-        if !attended {
+        let actions = args::values(&self.own, &["action"]);
+        if !attended && !actions.iter().any(|action| action.contains("reboot=")) {
             // A guest that crashes into a reset would otherwise start again, and might pass.
-            self.add_unless(&["action"], &["-no-reboot"]);
+            self.add(&["-no-reboot"]);
         }
     }
 
     fn disk(&mut self, disk: Option<String>) -> Result<()> {
         let blocks = args::values(&self.own, &["blockdev"]);
-        let is_writable =
-            |block: &&&str| block.contains("filename") && !block.contains("read-only");
+        let is_writable = |block: &&&str| {
+            let read_only = block.split_once("read-only").unwrap_or_default().1;
+            let read_only = read_only.trim_start_matches(['=', '"', ':', ' ']);
+            block.contains("filename")
+                && !["on", "true", "y"]
+                    .iter()
+                    .any(|it| read_only.starts_with(it))
+        };
         if let Some(block) = blocks.iter().find(is_writable) {
             return Err(Failure::new(format!(
                 "`-blockdev {block}` would write to the stored image; use `-drive`, or say `read-only=on`"
