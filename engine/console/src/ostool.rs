@@ -211,8 +211,10 @@ impl File<'_> {
         let mut text = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             text += before;
-            let known =
-                (after.split_once('}')).and_then(|(name, tail)| Some((self.variable(name)?, tail)));
+            let (name, tail) = after.split_at(after.find(['}', '$']).unwrap_or(after.len()));
+            let known = tail
+                .strip_prefix('}')
+                .and_then(|tail| Some((self.variable(name)?, tail)));
             let (value, tail) = known.unwrap_or(("${".to_owned(), after));
             text += &value;
             rest = tail;
@@ -231,5 +233,44 @@ impl File<'_> {
             "tmpDir" => self.temporary.to_owned(),
             _ => (self.env)(name.strip_prefix("env:")?),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::config_needs;
+
+    #[test]
+    fn any_value_is_read_or_is_a_mistake_within_the_file() {
+        let keys = [
+            "args",
+            "fail_regex",
+            "baud_rate",
+            "dtb_file",
+            "board_reset_cmd",
+            "net",
+        ];
+        let pieces = [
+            "${", "env:", "package", "}", "$", "-drive", "file=", "', '", ",", "(", " ", "字",
+        ];
+        let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..2000 {
+            let value: String = (0..random.usize(..8))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect();
+            let key = keys[random.usize(..keys.len())];
+            let text = match random.bool() {
+                true => format!("{key} = ['{value}']"),
+                false => format!("{key} = '{value}'"),
+            };
+            match config_needs("a/run.toml", text.as_bytes()).map_err(|mistake| mistake.span) {
+                Ok(_) => read += 1,
+                Err(span) => assert!(
+                    text.get(span.start..span.start + span.len).is_some(),
+                    "{text}"
+                ),
+            }
+        }
+        assert!(read > 200, "{read}");
     }
 }

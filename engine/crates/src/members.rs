@@ -3,7 +3,7 @@
 use crate::document::{Document, Error, get, items, text};
 use crate::manifest::{Dependency, Manifest};
 use crate::{Files, Kind, path};
-use globset::GlobBuilder;
+use globset::{Glob, GlobSet};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use toml::Value;
@@ -168,10 +168,9 @@ impl<'a> Finder<'a> {
                     next += 1;
                 }
             } else if is_glob(part) {
-                let glob = GlobBuilder::new(part)
-                    .build()
-                    .map_err(|error| root.error(pattern, error.to_string()))?
-                    .compile_matcher();
+                let glob = Glob::new(part)
+                    .and_then(|glob| GlobSet::new([glob]))
+                    .map_err(|error| root.error(pattern, error.to_string()))?;
                 folders = (folders.iter())
                     .flat_map(|folder| self.children(folder))
                     .filter(|child| glob.is_match(path::name(child)))

@@ -3,6 +3,9 @@
 use crate::lexer::{Lexer, Token, is_word};
 use memchr::memmem;
 
+/// Of `concat!`. Each one is read by itself too, so deeper nesting would cost its square.
+const DEEPEST: usize = 32;
+
 /// A path in a source. It may not exist: it may stand in a comment, or under a false `cfg`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Named {
@@ -75,7 +78,7 @@ fn literal_path(tokens: &mut Lexer, is_source: bool) -> Option<Named> {
             Token::Word(b"std" | b"core") | Token::Mark(b':') => continue,
             Token::Mark(b',') if depth > 0 => {}
             Token::Mark(b')' | b']' | b'}') if depth > 0 => depth -= 1,
-            Token::Word(b"concat") if opens_macro(tokens) => depth += 1,
+            Token::Word(b"concat") if depth < DEEPEST && opens_macro(tokens) => depth += 1,
             Token::Text(text) => named.path += &text,
             Token::Word(b"env")
                 if named.path.is_empty()
@@ -220,5 +223,44 @@ mod tests {
             "../top.rs",
         ];
         assert_eq!(paths(source), expected);
+    }
+
+    #[test]
+    fn an_include_is_found_after_any_text() {
+        let pieces = [
+            "include!(",
+            "concat!(",
+            "env!(",
+            "\"CARGO_MANIFEST_DIR\"",
+            "#[path=",
+            "mod a",
+            "{",
+            "}",
+            ")",
+            ";",
+            "\"",
+            "r#\"",
+            "r#",
+            "'",
+            "\\",
+            "\\u{",
+            "/*",
+            "*/",
+            "//",
+            "\n",
+            "字",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let text: String = (0..random.usize(..12))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect();
+            paths(&text);
+            assert!(
+                paths(&format!("{text} include!(\"x\")")).contains(&"x".into()),
+                "{text}"
+            );
+        }
+        assert!(paths(&"concat!(".repeat(5000)).is_empty());
     }
 }

@@ -227,3 +227,64 @@ fn mistakes_are_reported_with_their_place() {
         assert_eq!(error.span.start, text.rfind(culprit).unwrap(), "{error}");
     }
 }
+
+#[test]
+fn a_damaged_file_loads_or_is_a_mistake_within_it() {
+    let root = "[workspace]\nmembers = ['libs/*']\ndependencies.b = { path = 'libs/b' }\n\
+                [patch.x]\nc = { path = 'libs/b' }\n[profile.dev.package.'u#b@1']\ndebug = 1";
+    let member = "[package]\nname = 'a'\nversion = '1.0.0'\n[dependencies]\nb.workspace = true\n\
+                  c = '1'\n[[bin]]\nname = '字'\npath = '../m.rs'";
+    let lock = locked("a", "1.0.0", &["b", "c 1.0.0 (registry+x)"], false)
+        + &locked("c", "1.0.0", &[], true);
+    let config = "paths = ['libs']\ninclude = ['config.toml']\n[build]\nrustflags = ['-Tx']";
+    let files = [
+        ("Cargo.toml", root),
+        ("libs/a/Cargo.toml", member),
+        ("Cargo.lock", &lock),
+        (".cargo/config.toml", config),
+    ];
+    let project = Project::new("");
+    project.package("libs/b", "");
+    files
+        .iter()
+        .for_each(|(path, text)| project.write(path, text));
+    let pieces = [
+        "",
+        "''",
+        "1",
+        "[]",
+        "{}",
+        "'..'",
+        "'/'",
+        "'*['",
+        "'a b c d'",
+        "true",
+    ];
+    let (mut random, mut loaded) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..600 {
+        let (path, sound) = files[random.usize(..files.len())];
+        let mut words: Vec<_> = sound
+            .split_inclusive([' ', '\n'])
+            .map(String::from)
+            .collect();
+        let word = random.choice(&mut words).unwrap();
+        word.replace_range(
+            ..word.trim_end().len(),
+            pieces[random.usize(..pieces.len())],
+        );
+        project.write(path, &words.concat());
+        match Workspace::load(&project.disk(), "Cargo.toml") {
+            Ok(workspace) => {
+                let all = Vec::from_iter(0..workspace.crates.len());
+                workspace.facts(&all, Purpose::Tests);
+                loaded += 1;
+            }
+            Err(error) => {
+                let text = std::fs::read(project.0.path().join(&error.file)).unwrap_or_default();
+                assert!(text.get(error.span.clone()).is_some(), "{error:?}");
+            }
+        }
+        project.write(path, sound);
+    }
+    assert!((30..570).contains(&loaded), "{loaded}");
+}

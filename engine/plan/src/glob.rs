@@ -8,6 +8,10 @@ use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock};
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
+/// Linux's longest path. Far past it, the matcher's compiler panics.
+const LONGEST: usize = 4096;
+/// Of braces. It panics past about 80 too.
+const DEEPEST: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Glob {
@@ -36,6 +40,10 @@ impl Glob {
                 rest: None,
             });
         };
+        if pattern.len() > LONGEST || depth_of_braces(&pattern) > DEEPEST {
+            let message = format!("a glob has at most {LONGEST} bytes, and braces {DEEPEST} deep");
+            return Err(Diagnostic::new(message, span).help("write it as several"));
+        }
         let (base, begun) = split(&pattern[..first]);
         let rest = &pattern[first - begun.len()..];
         let mut compiled = COMPILED.lock();
@@ -103,6 +111,14 @@ impl Glob {
     }
 }
 
+fn depth_of_braces(pattern: &str) -> usize {
+    let depths = pattern.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(byte == b'{')).saturating_sub(usize::from(byte == b'}'));
+        Some(*depth)
+    });
+    depths.max().unwrap_or_default()
+}
+
 impl Wildcard {
     fn compile(pattern: &str) -> Result<Self, globset::Error> {
         let matcher = |pattern: &str| {
@@ -145,5 +161,35 @@ impl GlobList {
 
     pub fn covers(&self, path: &str) -> bool {
         self.0.iter().any(|glob| glob.covers(path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn length_and_nesting_are_limited() {
+        let compiles = |pattern: String| Glob::new(&pattern, &Span::default()).is_ok();
+        assert!(compiles("*".to_owned() + &"?".repeat(LONGEST - 1)));
+        assert!(!compiles("*a".repeat(100_000)));
+        for depth in (20..=120).step_by(5) {
+            let nested = format!("{}{}", "{a,*".repeat(depth), "}".repeat(depth));
+            assert_eq!(compiles(nested), depth <= DEEPEST, "{depth}");
+        }
+    }
+
+    #[test]
+    fn any_text_is_a_glob_or_a_mistake_and_escapes_to_itself() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let characters: Vec<char> = "a字*?[]{},!-^\\ ".chars().collect();
+        for _ in 0..300 {
+            let text: String = (0..random.usize(1..8))
+                .map(|_| characters[random.usize(..characters.len())])
+                .collect();
+            _ = Glob::new(&text, &Span::default());
+            let escaped = Glob::new(&Glob::escape(&text), &Span::default());
+            assert!(escaped.is_ok_and(|glob| glob.matches(&text)), "{text}");
+        }
     }
 }
