@@ -34,6 +34,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     }
     let mut request = args.options.request(patterns, Purpose::Any);
     request.arguments.clone_from(&args.arguments);
+    request.with_dependencies = !matches!(kind, Kind::Task | Kind::Group);
     let screen = args.options.screen(&args.words, &args.arguments, false);
     let outcome = build::on_screen(&mut planner, &request, &Changes::Anything, &screen, None)?;
     if !outcome.is_ok() || request.dry_run {

@@ -4,6 +4,8 @@ use rustix::fs::{FileType, Stat};
 use rustix::path::Arg;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use std::thread;
+use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// What is at a path, after following symlinks.
@@ -30,6 +32,10 @@ const FLAGS: u64 = KIND | SYMLINK | YOUNG;
 
 /// The tick of file systems that keep whole seconds.
 const COARSEST_TICK_SECONDS: i64 = 2;
+
+/// Hashing this many bytes takes about a tick.
+const LARGE: u64 = 8 << 20;
+const LONGEST_WAIT_MS: u32 = 20;
 
 impl Stamp {
     pub const ABSENT: Self = Self(0);
@@ -85,6 +91,21 @@ impl Stamp {
         Self(xxh3_64(fields.map(u64::to_le_bytes).as_flattened()) & !FLAGS | kind | young)
     }
 
+    /// The stamp that `take` gives a file of `size` bytes. For a large one it waits out the tick,
+    /// which is quicker than reading the file again in the next build.
+    pub fn aged(size: u64, take: impl Fn() -> Self) -> Self {
+        let first = take();
+        if size < LARGE || !first.is_young() {
+            return first;
+        }
+        let later = (0..LONGEST_WAIT_MS).map(|_| {
+            thread::sleep(Duration::from_millis(1));
+            take()
+        });
+        let mut unchanged = later.take_while(|later| first.agrees(*later));
+        unchanged.find(|later| !later.is_young()).unwrap_or(first)
+    }
+
     /// Whether this earlier stamp proves that the file now stamped `now` is unchanged.
     pub fn holds(self, now: Self) -> bool {
         !self.is_young() && self.agrees(now)
@@ -129,6 +150,18 @@ mod tests {
             fs::write(&path, (!round).to_le_bytes()).unwrap();
             assert!(!before.holds(Stamp::of(&path)));
         }
+    }
+
+    #[test]
+    fn a_large_file_is_stamped_after_its_tick_unless_it_changes_meanwhile() {
+        let aged = |size, stamps: [u64; 3]| {
+            let stamps = std::cell::RefCell::new(stamps.into_iter());
+            Stamp::aged(size, || Stamp(stamps.borrow_mut().next().unwrap())).0
+        };
+        let (young, old, other) = (0x100 | YOUNG, 0x100, 0x200);
+        assert_eq!(aged(LARGE, [young, young, old]), old);
+        assert_eq!(aged(LARGE, [young, young, other]), young);
+        assert_eq!(aged(LARGE - 1, [young, old, old]), young);
     }
 
     #[test]

@@ -20,4 +20,6 @@ mod screen_live;
 mod settings;
 mod spine;
 mod stale;
+mod symlinks;
+mod trust;
 mod watch;

@@ -18,6 +18,20 @@ pub struct Captured {
     pub(super) inline: Inline,
 }
 
+impl Captured {
+    /// What is in memory: the paths and contents of small files, and of symlinks.
+    pub fn small_contents(&self) -> impl Iterator<Item = (&String, &[u8])> {
+        self.outputs.iter().filter_map(|output| {
+            let bytes = match &output.content {
+                Content::File { digest, .. } => self.inline.get(digest)?,
+                Content::Symlink { target } => target.as_bytes(),
+                Content::Folder => return None,
+            };
+            Some((&output.path, bytes))
+        })
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
     #[error("the output `{0}` was not made")]
@@ -117,6 +131,7 @@ impl Walk<'_> {
             _ if path.is_empty() => Err(unreadable(&path)(Errno::NOTDIR)),
             FileType::RegularFile => {
                 let size = stat.st_size as u64;
+                let stamp = Stamp::aged(size, || Stamp::from_stat(&stat));
                 let Blob { digest, size } = self.read(&file, size).map_err(unreadable(&path))?;
                 let executable = Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR);
                 let content = Content::File {
@@ -124,15 +139,14 @@ impl Walk<'_> {
                     size,
                     executable,
                 };
-                self.add(path, content, &stat);
+                self.add(path, content, stamp);
                 Ok(())
             }
             _ => Err(CaptureError::Special(path)),
         }
     }
 
-    fn add(&mut self, path: String, content: Content, stat: &Stat) {
-        let stamp = Stamp::from_stat(stat);
+    fn add(&mut self, path: String, content: Content, stamp: Stamp) {
         self.found.push((Output { path, content }, stamp));
     }
 
@@ -152,7 +166,7 @@ impl Walk<'_> {
         let Ok(target) = target.into_os_string().into_string() else {
             return Err(CaptureError::NotUtf8(path));
         };
-        self.add(path, Content::Symlink { target }, &stat);
+        self.add(path, Content::Symlink { target }, Stamp::from_stat(&stat));
         Ok(())
     }
 
@@ -170,7 +184,7 @@ impl Walk<'_> {
             }
         }
         if self.pending.len() == before && !path.is_empty() {
-            self.add(path, Content::Folder, stat);
+            self.add(path, Content::Folder, Stamp::from_stat(stat));
         }
         Ok(())
     }

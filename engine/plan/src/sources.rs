@@ -290,7 +290,21 @@ impl Search<'_> {
                     ..uses
                 },
             ),
-            FileKind::Folder => self.walk(&join(&Glob::escape(&path), "**"), span, uses),
+            FileKind::Folder => {
+                self.walk(&join(&Glob::escape(&path), "**"), span, uses);
+                // An archive or an image of the folder holds these too.
+                if uses.listed {
+                    for folder in walk::empty_folders(self.db, Key::new(self.db, &*path)) {
+                        self.add(
+                            folder.clone(),
+                            Uses {
+                                shared: true,
+                                ..NO_USE
+                            },
+                        );
+                    }
+                }
+            }
             // Such as `/dev/null`, whose content no key can hold.
             FileKind::Other if path.starts_with("/dev/") => {}
             FileKind::Absent | FileKind::Other => {

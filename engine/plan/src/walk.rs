@@ -35,6 +35,22 @@ pub(crate) fn matching<'db>(db: &'db dyn Db, pattern: Key<'db>) -> Result<Vec<St
     Ok(found)
 }
 
+/// The folders from this one down in which a wildcard sees nothing.
+#[salsa::tracked]
+pub(crate) fn empty_folders<'db>(db: &'db dyn Db, top: Key<'db>) -> Vec<String> {
+    let (mut empty, mut open) = (Vec::new(), vec![top.text(db).to_owned()]);
+    while let Some(folder) = open.pop() {
+        // `matching` reports what cannot be read.
+        let Ok(entries) = db.folder(&folder) else {
+            continue;
+        };
+        let folders = entries.iter().filter(|it| it.kind == EntryKind::Folder);
+        open.extend(folders.map(|entry| join(&folder, &entry.name)));
+        empty.extend(entries.is_empty().then_some(folder));
+    }
+    empty
+}
+
 impl Planner {
     /// The files that a glob matches, less those that git ignores.
     pub fn matching(&self, glob: &str) -> Result<Vec<String>, PlanError> {

@@ -5,6 +5,7 @@
 //! that the cache had promised turns out to be gone, and after a first one that went by a list of
 //! changes, so that its actions did not have to wait for every stamp to be checked.
 
+use crate::action::Spills;
 use crate::checkout::{Lock, open_ledger, save_ledger};
 use crate::error::{Context, Halt};
 use crate::remote::Uplink;
@@ -30,6 +31,7 @@ pub fn build(
     let store = Arc::new(Store::open(Store::default_dir()));
     let mut uplink = None;
     let mut progress = Progress::default();
+    let spills = Spills::default();
     let mut changes = changes;
     let outcome = loop {
         let lock = (!request.dry_run)
@@ -60,6 +62,7 @@ pub fn build(
             store: &store,
             uplink: uplink.as_ref(),
             toolbox: &toolbox,
+            spills: &spills,
             sink,
             cancel,
         };
@@ -74,7 +77,7 @@ pub fn build(
             save_ledger(&ledger)?;
         }
         drop(lock);
-        if round.run_tasks()? {
+        if round.run_task() {
             save_ledger(&ledger)?;
         }
         if let Some(outcome) = round.conclude(&mut progress) {

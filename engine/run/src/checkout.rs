@@ -83,6 +83,14 @@ impl Drop for Lock {
 }
 
 fn create_state(lock: &Path) -> io::Result<File> {
+    // All that is in it would be taken for old outputs, and removed.
+    let is_foreign = Path::new(OUT).is_symlink()
+        && fs::read_dir(OUT)?.next().is_some()
+        && !Path::new(STATE).exists();
+    if is_foreign {
+        let cure = "is a symlink to a folder with other files in it: link it to an empty one";
+        return Err(io::Error::other(format!("`{OUT}` {cure}")));
+    }
     fs::create_dir_all(STATE)?;
     fs::write(Path::new(OUT).join(".gitignore"), "*\n")?;
     File::options().create(true).append(true).open(lock)
@@ -97,7 +105,7 @@ pub fn clean(sink: Sink<'_>) -> Result<(), RunError> {
             for entry in fs::read_dir(folder)? {
                 let path = entry?.path();
                 if !state("lock").starts_with(&path) {
-                    crate::target::remove(&path)?;
+                    crate::removal::remove(&path)?;
                 }
             }
         }

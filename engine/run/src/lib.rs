@@ -16,6 +16,7 @@ mod machine;
 mod outcome;
 mod receipt;
 mod remote;
+mod removal;
 mod request;
 mod round;
 mod schedule;

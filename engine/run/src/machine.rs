@@ -132,7 +132,12 @@ impl<'a> Machine<'a> {
                         .cloned(),
                 )
                 .collect();
-            let folders = [&own, &system.links].map(|links| link_folder(self.root, links));
+            // `PATH` cannot name a folder with a colon.
+            let parent = match self.root.to_string_lossy().contains(':') {
+                true => started.scratch.path().join("bin"),
+                false => self.root.join(STATE).join("bin"),
+            };
+            let folders = [&own, &system.links].map(|links| link_folder(&parent, links));
             let folders = folders
                 .into_iter()
                 .collect::<io::Result<Vec<_>>>()
@@ -168,14 +173,13 @@ pub(crate) fn is_compiler(name: &str) -> bool {
 }
 
 /// A folder that holds just these programs, named by their digest, so that it is made once.
-fn link_folder(root: &Path, links: &[(String, PathBuf)]) -> io::Result<PathBuf> {
-    let parent = root.join(STATE).join("bin");
+fn link_folder(parent: &Path, links: &[(String, PathBuf)]) -> io::Result<PathBuf> {
     let folder = parent.join(&Digest::of(encode(links)).to_string()[..16]);
     if folder.exists() {
         return Ok(folder);
     }
-    fs::create_dir_all(&parent)?;
-    let draft = tempfile::tempdir_in(&parent)?;
+    fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
     for (name, program) in links {
         let link = draft.path().join(name);
         if link.symlink_metadata().is_ok() {

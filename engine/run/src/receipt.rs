@@ -3,6 +3,7 @@
 use graph_cache::store::Content;
 use graph_cache::{Digest, Ledger, Name, Packed, Stamp, StampList};
 use graph_plan::Ingredients;
+use graph_plan::layout::{join, normalize, split};
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, SystemTime};
 
@@ -120,4 +121,19 @@ pub(crate) struct Made {
     pub content: Content,
     /// Absent if it has not been put on disk.
     pub stamp: Stamp,
+}
+
+impl Made {
+    /// The path that it names, if it is a symlink.
+    pub(crate) fn leads_to(&self) -> Option<String> {
+        let Content::Symlink { target } = &self.content else {
+            return None;
+        };
+        let folder = if target.starts_with('/') {
+            ""
+        } else {
+            split(&self.path).0
+        };
+        Some(normalize(&join(folder, target)))
+    }
 }

@@ -14,6 +14,8 @@ pub struct Request {
     /// Say what would run, and record nothing.
     pub dry_run: bool,
     pub force: Force,
+    /// Put the outputs of all dependencies on disk too, for a program that is about to run.
+    pub with_dependencies: bool,
     pub remote: crate::RemoteRequest,
     /// Standard output is for a document, so tasks print to standard error.
     pub stdout_is_taken: bool,

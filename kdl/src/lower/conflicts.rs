@@ -101,6 +101,12 @@ pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
         "remove this, or make it a `build`",
     );
     refuse_if(
+        !task && recipe.needs.iter().any(|need| need.fans_out()),
+        "depfile",
+        "with `count` or `one-per`, each board's run would write a depfile of its own",
+        "remove this, or compile in a target that needs no board",
+    );
+    refuse_if(
         !task && cached && recipe.unconfined,
         "cache",
         "what runs outside the sandbox is never cached",

@@ -7,8 +7,8 @@ use crate::error::Halt;
 use crate::interrupt::RUNTIME;
 use crate::receipt::{LogPlace, Record};
 use crate::remote::{Order, Report, Uplink, Work, Workforce};
+use crate::removal::remove;
 use crate::round::Shift;
-use crate::target::remove;
 use graph_cache::store::{Blob, Entry};
 use graph_cache::{Stamp, encode};
 use graph_kdl::Kind;
@@ -65,6 +65,10 @@ impl Run<'_, '_> {
         record: &mut Record,
     ) -> Option<Result<(), Halt>> {
         let (round, opened, action) = (self.round, self.opened, self.action);
+        // An input may hold a secret.
+        if !self.secrets.is_empty() {
+            return None;
+        }
         let inputs = self.parcels(uplink)?;
         let order = self.order(workforce, &inputs)?;
         let lines = order.work.as_ref()?.launch.lines();
@@ -133,7 +137,7 @@ impl Run<'_, '_> {
             out: action.out.clone(),
             folders: nested
                 .map(|folder| join(&action.out, folder))
-                .chain(opened.whole_folders.clone())
+                .chain(opened.whole_folders.iter().map(|(_, it)| it.clone()))
                 .collect(),
             only: action.shares_folder.then(|| action.declared.clone()),
             writable: opened

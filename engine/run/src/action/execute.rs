@@ -1,7 +1,7 @@
 //! Running an action that has no result.
 
 use super::secrets::Secrets;
-use super::{Action, Launch, fetch, private_copy};
+use super::{Action, Launch, fetch, hints, private_copy};
 use crate::Event;
 use crate::boards::Held;
 use crate::error::{Context, Halt};
@@ -13,10 +13,9 @@ use graph_cache::Stamp;
 use graph_cache::store::{Content, Log};
 use graph_kdl::Body;
 use graph_plan::NodeId;
-use graph_process::{Cancel, Command, Confinement, JobSlots, Limits, Slot};
+use graph_process::{Confinement, Slot};
 use rustc_hash::FxHashMap;
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -70,6 +69,7 @@ impl<'a> Pending<'a> {
         if !round.is_stopped() {
             let mut run = Run::new(shift, opened, action);
             let result = run.attempts(bench, &mut record);
+            let result = result.map_err(|halt| hints::blame(&run, halt));
             run.report(&mut record, &result);
             (executed, halt) = (run.executed, result.err());
         }
@@ -95,7 +95,7 @@ impl<'r, 'a> Run<'r, 'a> {
             opened,
             action,
             produced: FxHashMap::default(),
-            secrets: Secrets::of(&opened.target.recipe),
+            secrets: Secrets::of(round, opened),
             log: Log::new(graph_plan::layout::STATE),
             executed: false,
             duration: Duration::ZERO,
@@ -154,15 +154,13 @@ impl<'r, 'a> Run<'r, 'a> {
                 self.produced.insert(dep, materialize(self.round, dep)?);
             }
         }
-        // A dependency with no outputs still has its folder.
-        let mut folders = self
-            .opened
-            .whole_folders
-            .iter()
-            .filter(|_| self.produced.len() < self.opened.whole_folders.len());
-        folders
-            .try_for_each(fs::create_dir_all)
-            .cannot("create an output folder")
+        // A dependency with no outputs still has its folder, which must be empty.
+        for &(dep, _) in &self.opened.whole_folders {
+            if !self.produced.contains_key(&dep) {
+                self.produced.insert(dep, materialize(self.round, dep)?);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn made(&self, input: &Input) -> Option<&Made> {
@@ -275,48 +273,5 @@ impl<'r, 'a> Run<'r, 'a> {
                 bytes: &bytes,
             });
         }
-    }
-}
-
-impl Launch {
-    /// Runs the processes in order, until one fails.
-    pub(crate) fn run(
-        &self,
-        slot: &mut Slot,
-        confinement: Option<&Confinement>,
-        cancel: &Cancel,
-        jobs: &JobSlots,
-        print: &mut dyn FnMut(&[u8]),
-    ) -> Result<(), Halt> {
-        let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
-        let limits = Limits {
-            deadline,
-            cancel,
-            jobs: Some(jobs),
-        };
-        self.processes.iter().try_for_each(|process| {
-            let unopened = |path: &String, error: io::Error| {
-                Halt::Failed(format!("cannot open `{path}`: {error}"))
-            };
-            let (args, env) = self.args_and_env(process);
-            let command = Command {
-                program: process.path().to_owned(),
-                args,
-                env,
-                cwd: self.cwd.clone(),
-                stdin: process
-                    .stdin
-                    .as_ref()
-                    .map(|path| File::open(path).map_err(|error| unopened(path, error)))
-                    .transpose()?,
-                stdout: process
-                    .stdout
-                    .as_ref()
-                    .map(|path| File::create(path).map_err(|error| unopened(path, error)))
-                    .transpose()?,
-            };
-            let exit = slot.run(&command, confinement, limits, print);
-            self.judge(process, exit.cannot("run a process")?)
-        })
     }
 }

@@ -26,9 +26,18 @@ impl Grants {
         inputs: &[Input],
         is_link: impl Fn(&Input) -> bool,
     ) -> Self {
-        let whole: FxHashSet<&str> = opened.whole_folders.iter().map(String::as_str).collect();
+        let whole: FxHashSet<&str> = opened.whole_folders.iter().map(|(_, it)| &**it).collect();
+        // It may hold what git ignores.
+        let is_source_folder = |input: &Input| match input.origin {
+            Origin::Source(at) => {
+                let stamp = opened.files[at].stamp;
+                stamp.kind() == FileKind::Folder && !stamp.is_symlink()
+            }
+            Origin::Output(_) => false,
+        };
         let inputs: Vec<&Input> = inputs
             .iter()
+            .filter(|input| !is_source_folder(input))
             .filter(|input| {
                 whole.is_empty() || !ancestors(&input.path).any(|folder| whole.contains(folder))
             })

@@ -1,25 +1,34 @@
 //! From the output of a failed action to the line that its target lacks.
 
 use super::execute::Run;
+use crate::error::Halt;
 use graph_plan::layout::{OUT, ancestors, beneath, normalize, out_folder, split};
+use memchr::memmem;
+use rustix::fs::statvfs;
 use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 const MOST_HINTS: usize = 5;
 const SEARCHED_BYTES: usize = 64 << 10;
+/// Not zero, since a compiler removes what it could not finish.
+const NEARLY_FULL: u64 = 64 << 20;
+const THE_RULE: &str = "it may read only its `inputs`, and write only to `{{out}}` and `$TMPDIR`; \
+    a tool that writes beside its sources needs `writable-inputs`";
 
 pub(super) fn for_failure(run: &Run<'_, '_>) -> Vec<String> {
     let log = run.log.tail(SEARCHED_BYTES);
     let mut hints = Vec::new();
     // In a private copy, an undeclared file is missing and not forbidden.
     let copied = run.opened.target.recipe.writable_inputs;
+    let mut was_denied = false;
     for line in String::from_utf8_lossy(&log)
         .lines()
         .filter(|_| !run.opened.target.recipe.unconfined)
     {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
         let denied = says(&["ermission denied", "EACCES"]);
+        was_denied |= denied;
         let missing = says(&["not found", "No such file", "No rule to make"]);
         let hint = words(line).into_iter().rev().find_map(|word| {
             let as_file = || {
@@ -41,7 +50,25 @@ pub(super) fn for_failure(run: &Run<'_, '_>) -> Vec<String> {
             break;
         }
     }
+    hints.extend((was_denied && hints.is_empty()).then(|| THE_RULE.to_owned()));
     hints
+}
+
+/// An action that ran out of room is not at fault.
+pub(super) fn blame(run: &Run<'_, '_>, halt: Halt) -> Halt {
+    let is_full = |folder: &Path| {
+        statvfs(folder).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL)
+    };
+    match halt {
+        Halt::Failed(message)
+            if memmem::find(&run.log.tail(SEARCHED_BYTES), b"No space left on device")
+                .is_some()
+                && (is_full(Path::new(OUT)) || is_full(&run.folders.1)) =>
+        {
+            Halt::Surroundings(format!("{message}: the disk is full"))
+        }
+        other => other,
+    }
 }
 
 /// What might be a path in a line: its words, and the longer stretches between quotes and colons.

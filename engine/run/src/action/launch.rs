@@ -1,126 +1,20 @@
-//! An action's body as a list of plain processes.
+//! From an action's body to its processes.
 
-use super::{Action, output_names};
-use crate::error::{Context, Halt};
-use crate::machine::{NEUTRAL_PWD, OWN_PROGRAM, is_compiler};
+use super::{Action, Launch, Process, output_names};
+use crate::error::Halt;
 use crate::round::Round;
-use crate::target::Opened;
+use crate::target::{Opened, Origin};
 use graph_kdl::{Body, Hole, Kind, Step, Text};
 use graph_plan::layout::{beneath, file_part, join, normalize};
-use graph_process::Exit;
-use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
 
 /// A console keeps its own time, and gets this much longer to say where it was.
 const CONSOLE_GRACE: Duration = Duration::from_secs(10);
-/// Linux refuses a longer argument.
-const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
 
 /// The value of `{{alias.attribute}}`.
 pub(crate) type Boards<'b> = &'b dyn Fn(&str, &str) -> Option<String>;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Launch {
-    pub processes: Vec<Process>,
-    /// The declared variables. A later one replaces an earlier one of its name.
-    pub env: Vec<(String, String)>,
-    /// The current folder, if not the root.
-    pub cwd: Option<PathBuf>,
-    pub timeout: Option<Duration>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Process {
-    /// `graph` itself, for one of its helpers.
-    pub program: Option<PathBuf>,
-    /// The tool that the first argument names.
-    pub resolved: Option<PathBuf>,
-    pub args: Vec<String>,
-    /// Relative to the root.
-    pub stdin: Option<String>,
-    pub stdout: Option<String>,
-    /// The position of a shell's script among its arguments.
-    script: Option<usize>,
-    /// How to show it, where its arguments would mean nothing to the user.
-    shown: Option<String>,
-}
-
-pub(crate) fn quoted(word: &str) -> String {
-    shlex::Quoter::new()
-        .allow_nul(true)
-        .quote(word)
-        .map_or_else(|_| word.to_owned(), Into::into)
-}
-
-impl Process {
-    /// One of `graph`'s own helpers.
-    pub(crate) fn internal(name: &str, argument: &impl Serialize, shown: String) -> Self {
-        let json = serde_json::to_string(argument).expect("plain data serialises");
-        let args = ["graph", "internal", name, &json].map(str::to_owned).into();
-        Self {
-            program: Some(OWN_PROGRAM.clone()),
-            args,
-            shown: Some(shown),
-            ..Self::default()
-        }
-    }
-
-    fn shell(script: &Text, fill: &dyn Fn(&Hole) -> Vec<String>) -> Self {
-        // dash has no `pipefail`, and bash is slow to start.
-        let shell: &[&str] = match script.has_pipe() {
-            true => &[
-                "bash",
-                "-O",
-                "xpg_echo",
-                "-O",
-                "inherit_errexit",
-                "-o",
-                "pipefail",
-                "-ec",
-            ],
-            false => &["sh", "-ec"],
-        };
-        let args = shell
-            .iter()
-            .map(|word| (*word).to_owned())
-            .chain([script.script(fill), "sh".to_owned()])
-            .collect();
-        Self {
-            args,
-            script: Some(shell.len()),
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        self.program
-            .as_deref()
-            .or(self.resolved.as_deref())
-            .unwrap_or(Path::new(&self.args[0]))
-    }
-
-    fn line(&self) -> String {
-        let redirects = [("<", &self.stdin), (">", &self.stdout)];
-        let redirects = redirects
-            .into_iter()
-            .filter_map(|(sign, path)| Some(format!("{sign} {}", quoted(path.as_ref()?))));
-        let words = || {
-            self.args
-                .iter()
-                .map(|word| quoted(word))
-                .chain(redirects.clone())
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        self.shown
-            .clone()
-            .or_else(|| Some(self.args[self.script?].clone()))
-            .unwrap_or_else(words)
-    }
-}
 
 impl Launch {
     /// `out` is the action's own `{{out}}`, or a folder in it for one of several boards.
@@ -219,80 +113,6 @@ impl Launch {
             .take()
             .map_or(Ok(launch), |message| Err(Halt::Failed(message)))
     }
-
-    /// Moves each script that is too long for an argument to a file in `folder`.
-    pub(crate) fn spill_long_scripts(&mut self, folder: &Path) -> Result<(), Halt> {
-        for (position, process) in self.processes.iter_mut().enumerate() {
-            if let Some(script) = process
-                .script
-                .map(|at| &mut process.args[at])
-                .filter(|script| script.len() > LONGEST_ARGUMENT)
-            {
-                let path = folder.join(format!(".script-{position}"));
-                fs::write(&path, &script).cannot("write a temporary file")?;
-                process.shown = Some(std::mem::replace(
-                    script,
-                    format!(". {}", quoted(&path.to_string_lossy())),
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    /// What a process of a `build` or a `test` starts with.
-    pub(super) fn args_and_env(&self, process: &Process) -> (Vec<String>, Vec<(String, String)>) {
-        let (mut args, mut env) = (process.args.clone(), self.env.clone());
-        if is_compiler(&args[0]) {
-            // By its bare name, it would look for its parts beside its wrapper on `PATH`.
-            args[0] = process.path().to_string_lossy().into_owned();
-            env.push(("PWD".to_owned(), NEUTRAL_PWD.to_owned()));
-        }
-        (args, env)
-    }
-
-    /// `graph` lies elsewhere on a worker.
-    pub(crate) fn start_helpers_with(&mut self, graph: &Path) {
-        let helpers = self
-            .processes
-            .iter_mut()
-            .flat_map(|process| &mut process.program);
-        helpers.for_each(|program| graph.clone_into(program));
-    }
-
-    pub(crate) fn lines(&self) -> Vec<String> {
-        self.processes.iter().map(Process::line).collect()
-    }
-
-    /// Whether the action goes on after one of its processes has ended.
-    pub(crate) fn judge(&self, process: &Process, exit: Exit) -> Result<(), Halt> {
-        let name = &process.args[0];
-        let subject = match process.program.is_some() || process.script.is_some() {
-            true => "it".to_owned(),
-            false => format!("`{name}`"),
-        };
-        Err(Halt::Failed(match exit {
-            Exit::Code(0) => return Ok(()),
-            Exit::Cancelled => return Err(Halt::Cancelled),
-            // Its log has the reason. A code here would be mistaken for the guest's.
-            Exit::Code(1) if process.program.is_some() && process.args[2] == "console" => {
-                "its console session failed".to_owned()
-            }
-            Exit::Code(code) => format!("{subject} exited with {code}"),
-            Exit::Signal(signal) => format!("{subject} was killed by signal {signal}"),
-            Exit::TimedOut => format!("it timed out after {:?}", self.timeout.unwrap_or_default()),
-            Exit::NotStarted(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
-                format!(
-                    "`{name}` has too many arguments: pass them in a file, or through `xargs` in a `sh` body"
-                )
-            }
-            Exit::NotStarted(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                format!(
-                    "cannot start `{name}`: it must be executable and an input, and a script's interpreter must be in `tools`"
-                )
-            }
-            Exit::NotStarted(error) => format!("cannot start `{name}`: {error}"),
-        }))
-    }
 }
 
 /// What a hole becomes that depends only on where the action is.
@@ -341,18 +161,8 @@ fn process_of(
                 .map(|name| output_names(name, action.file.as_deref()))
                 .transpose()?;
             let stdin = stdin.as_ref().map(|path| normalize(&path.string(fill)));
-            // `graph` opens it, so the sandbox cannot tell that it was not declared.
-            let is_declared = |path: &String| {
-                opened.head.kind == Kind::Task
-                    || path.starts_with("/dev/")
-                    || beneath(out, path).is_some()
-                    || opened
-                        .shared
-                        .iter()
-                        .chain(&action.own)
-                        .any(|input| input.path == *path)
-            };
-            if let Some(path) = stdin.as_ref().filter(|path| !is_declared(path)) {
+            let stray = stdin.as_ref().filter(|_| opened.head.kind != Kind::Task);
+            if let Some(path) = stray.and_then(|path| undeclared(path, opened, action, out)) {
                 return Err(Halt::Failed(format!(
                     "`stdin` names `{path}`, which is not among its inputs"
                 )));
@@ -365,4 +175,26 @@ fn process_of(
             })
         }
     }
+}
+
+/// The undeclared file, if any, that reading `path` would reach. `graph` opens a standard input
+/// itself, so the sandbox cannot tell.
+fn undeclared(path: &str, opened: &Opened<'_>, action: &Action, out: &str) -> Option<String> {
+    if path.starts_with("/dev/") || beneath(out, path).is_some() {
+        return None;
+    }
+    let Some(input) = opened.input(action, path) else {
+        return Some(path.to_owned());
+    };
+    // A key holds what a source links to, but only the text of an output's link.
+    if !matches!(input.origin, Origin::Output(_)) || !Path::new(path).is_symlink() {
+        return None;
+    }
+    let real = Path::new(path).canonicalize().ok()?;
+    let mut inputs = opened.shared.iter().chain(&action.own);
+    let is_keyed = inputs.any(|input| {
+        let path = Path::new(&input.path);
+        !path.is_symlink() && path.canonicalize().is_ok_and(|path| path == real)
+    });
+    (!is_keyed).then(|| real.to_string_lossy().into_owned())
 }

@@ -10,10 +10,13 @@ mod grants;
 mod hints;
 mod keep;
 mod launch;
+mod lookup;
 mod narrowing;
 mod on_boards;
+mod outputs;
 mod parcel;
 mod private_copy;
+mod process;
 mod recall;
 mod secrets;
 mod surround;
@@ -23,24 +26,23 @@ pub(crate) use execute::Pending;
 pub(crate) use fetch::fetch_ingredients;
 pub use foresee::{Foreseen, foresee};
 pub(crate) use grants::Grants;
-pub(crate) use launch::{Launch, Process, quoted};
 pub(crate) use narrowing::{Narrowing, Reads};
+pub(crate) use outputs::capture_failure;
 pub(crate) use parcel::Parcels;
 pub(crate) use private_copy::copy_input;
+pub(crate) use process::{Launch, Process, quoted};
+pub(crate) use secrets::Spills;
 
-use crate::error::{Context, Halt};
-use crate::receipt::{LogPlace, Made, Record};
+use crate::error::Halt;
+use crate::receipt::Record;
 use crate::round::Round;
 use crate::target::{Input, Opened};
 use crate::{ActionName, Event, Verdict};
-use graph_cache::store::{CaptureError, Captured, Entry, capture};
-use graph_cache::{Digest, Stamp};
+use graph_cache::Digest;
 use graph_kdl::resources::Need;
 use graph_kdl::{Files, Recipe};
-use graph_plan::layout::{OUT, beneath, join, split};
+use graph_plan::layout::{OUT, beneath, join};
 use graph_plan::{Ingredients, named_outputs, output_names, refuse_clashes};
-use std::fs;
-use std::path::Path;
 
 #[derive(Clone)]
 pub(crate) struct Action {
@@ -143,81 +145,6 @@ impl Action {
         }
     }
 
-    /// The ingredients of its key that it shares with no other action.
-    pub(crate) fn ingredients<'s>(
-        &'s self,
-        round: &Round<'_>,
-        opened: &'s Opened<'_>,
-        reads: Option<&'s Reads>,
-    ) -> Ingredients<'s> {
-        let mut ingredients = reads
-            .map(|reads| reads.ingredients(round, opened, self))
-            .unwrap_or_default();
-        self.own
-            .iter()
-            .for_each(|input| ingredients.add(input.kind(), &*input.path, input.digest));
-        ingredients
-    }
-
-    fn key(&self, round: &Round<'_>, opened: &Opened<'_>, reads: Option<&Reads>) -> Digest {
-        reads.map_or(self.base, |reads| {
-            reads.ingredients(round, opened, self).digest(self.base)
-        })
-    }
-
-    /// Its result from the last build, or else from the store.
-    pub(crate) fn look_up(&self, round: &Round<'_>, opened: &Opened<'_>) -> Option<Record> {
-        let earlier = opened
-            .earlier(self)
-            .filter(|record| opened.may_reuse(round, record));
-        if let Some(record) =
-            earlier.filter(|record| record.key == self.key(round, opened, record.reads.as_ref()))
-        {
-            return Some(record.clone());
-        }
-        if !opened.may_be_cached(round) {
-            return None;
-        }
-        let lists = match opened.narrowing {
-            Some(_) => Reads::stored(round.store, &self.base)
-                .into_iter()
-                .map(Some)
-                .collect(),
-            None => vec![None],
-        };
-        lists.into_iter().find_map(|reads| {
-            let key = self.key(round, opened, reads.as_ref());
-            Some(self.record_of(round.store.get(&key)?, reads))
-        })
-    }
-
-    /// The record of a stored result, whose outputs are not on disk yet.
-    fn record_of(&self, entry: Entry, reads: Option<Reads>) -> Record {
-        let log = if entry.has_log() {
-            LogPlace::Store
-        } else {
-            LogPlace::Nowhere
-        };
-        let made = entry.outputs.into_iter().map(|output| Made {
-            path: join(&self.out, &output.path),
-            content: output.content,
-            stamp: Stamp::ABSENT,
-        });
-        let (file, out, duration) = (self.file.clone(), self.out.clone(), entry.duration);
-        Record {
-            file,
-            out,
-            key: entry.key,
-            verdict: Verdict::Passed,
-            reusable: true,
-            duration,
-            outputs: made.collect(),
-            reads,
-            log,
-            ..Record::default()
-        }
-    }
-
     /// The record of an action that was not tried.
     pub(crate) fn blank_record(&self, round: &Round<'_>) -> Record {
         Record {
@@ -243,80 +170,6 @@ impl Action {
             reasons: &self.reasons,
             commands: &commands,
         });
-    }
-
-    pub(crate) fn make_folders(&self) -> Result<(), Halt> {
-        let nested = self
-            .declared
-            .iter()
-            .map(|name| split(name).0)
-            .filter(|folder| !folder.is_empty());
-        let mut folders = [""]
-            .into_iter()
-            .chain(nested)
-            .map(|folder| join(&self.out, folder));
-        folders
-            .try_for_each(fs::create_dir_all)
-            .cannot(format_args!("create `{}`", self.out))
-    }
-
-    /// Removes what it wrote.
-    fn clear(&self) -> Result<(), Halt> {
-        let own = if self.shares_folder {
-            &self.declared[..]
-        } else {
-            &[String::new()][..]
-        };
-        let mut paths = own.iter().map(|name| join(&self.out, name));
-        paths
-            .try_for_each(|path| crate::target::remove(Path::new(&path)))
-            .cannot(format_args!("clear `{}`", self.out))
-    }
-
-    pub(crate) fn capture(&self) -> Result<Captured, Halt> {
-        let captured = capture(
-            Path::new(&self.out),
-            self.shares_folder.then_some(&self.declared),
-        )
-        .map_err(|error| capture_failure(&self.out, error))?;
-        self.check_declared().map(|()| captured)
-    }
-
-    pub(crate) fn check_declared(&self) -> Result<(), Halt> {
-        // A shared folder's outputs are looked for when they are captured.
-        let mut names = self.declared.iter().filter(|_| !self.shares_folder);
-        let is_absent = |name: &&String| fs::symlink_metadata(join(&self.out, name)).is_err();
-        names
-            .find(is_absent)
-            .map_or(Ok(()), |name| Err(self.missing(name)))
-    }
-
-    fn missing(&self, name: &str) -> Halt {
-        capture_failure(&self.out, CaptureError::Missing(name.to_owned()))
-    }
-
-    pub(crate) fn made(&self, captured: &Captured) -> Vec<Made> {
-        let outputs = captured.outputs.iter().zip(&captured.stamps);
-        outputs
-            .map(|(output, &stamp)| Made {
-                path: join(&self.out, &output.path),
-                content: output.content.clone(),
-                stamp,
-            })
-            .collect()
-    }
-}
-
-pub(crate) fn capture_failure(out: &str, error: CaptureError) -> Halt {
-    match error {
-        CaptureError::Missing(name) => {
-            let path = join(out, &name);
-            Halt::Failed(format!(
-                "it ended well, but did not make its output `{path}`"
-            ))
-        }
-        CaptureError::Io { .. } => Halt::Surroundings(error.to_string()),
-        _ => Halt::Failed(error.to_string()),
     }
 }
 

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 const HEADERS: [&str; 10] = [
@@ -26,6 +27,13 @@ const HEADERS: [&str; 10] = [
 /// How many lists of reads the store keeps for one source, for as many branches.
 pub(super) const KEPT_LISTS: usize = 8;
 const LARGEST_DEPFILE: u64 = 64 << 20;
+
+static SYSTEM_HEADERS: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
+    let entries = fs::read_dir("/usr/include").into_iter().flatten().flatten();
+    entries
+        .flat_map(|entry| entry.file_name().into_string())
+        .collect()
+});
 
 fn extension(path: &str) -> &str {
     split(path)
@@ -67,6 +75,19 @@ impl Narrowing {
         narrowing
     }
 
+    /// The digest of the names that matter although no depfile lists them. A command may find
+    /// sources by a wildcard of its own, unless they are files of its `each`. A header may shadow
+    /// one of the system's, which `-MMD` leaves out.
+    pub(crate) fn names(shared: &[Input], each: &[Input]) -> Digest {
+        let each: FxHashSet<&str> = each.iter().map(|file| &*file.path).collect();
+        let matters = |path: &&str| match is_header(path) {
+            true => SYSTEM_HEADERS.contains(split(path).1),
+            false => !each.contains(path),
+        };
+        let paths = shared.iter().map(|input| &*input.path);
+        Digest::of_value(&paths.filter(matters).collect::<Vec<_>>())
+    }
+
     pub(crate) fn may_drop(input: &Input) -> bool {
         !input.passed && (!input.named || is_header(&input.path))
     }
@@ -79,14 +100,6 @@ pub(crate) struct Reads {
     paths: Vec<String>,
     /// One of the files asks which others exist, so any new name may matter.
     probes: bool,
-}
-
-fn find<'i>(sorted: &'i [Input], path: &str) -> Option<&'i Input> {
-    Some(
-        &sorted[sorted
-            .binary_search_by(|input| input.path.as_str().cmp(path))
-            .ok()?],
-    )
 }
 
 impl Reads {
@@ -120,11 +133,7 @@ impl Reads {
             .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
         let listed = depfile::prerequisites(&text)
             .map_err(|line| unreadable(format!("has no `target: files` on line {line}")))?;
-        let is_input = |path: &str| {
-            find(&opened.shared, path)
-                .or(find(&action.own, path))
-                .is_some()
-        };
+        let is_input = |path: &str| opened.input(action, path).is_some();
         let relative = |path: &Path| {
             let mut rests = [cwd, root, Path::new(crate::machine::NEUTRAL_PWD)]
                 .into_iter()
@@ -213,11 +222,7 @@ impl Reads {
     /// The listed files that are no declared inputs, such as the system's headers.
     fn extras<'s>(&'s self, opened: &Opened<'_>, action: &Action) -> impl Iterator<Item = &'s str> {
         let paths = self.paths.iter().map(String::as_str);
-        paths.filter(|path| {
-            find(&opened.shared, path)
-                .or(find(&action.own, path))
-                .is_none()
-        })
+        paths.filter(|path| opened.input(action, path).is_none())
     }
 
     /// An undeclared file that was edited after the action began.

@@ -3,7 +3,8 @@
 use super::Launch;
 use super::execute::Run;
 use crate::error::{Context, Halt};
-use crate::target::{Input, remove};
+use crate::removal::{clear_way, remove};
+use crate::target::Input;
 use graph_cache::Digest;
 use graph_cache::store::copy_file;
 use graph_kdl::Files;
@@ -56,20 +57,26 @@ pub(super) fn make(
     );
     let fill = || {
         remove(&copy.0)?;
-        places
-            .iter()
-            .try_for_each(|(from, to)| place(run, from, &copy.0.join(to)))?;
+        // A copied symlink may lead anywhere, so nothing is put behind one.
+        let make_folder = |folder: &str| {
+            clear_way(&copy.0, folder)?;
+            fs::create_dir_all(copy.0.join(folder))
+        };
+        for places in places.chunk_by(|a, b| split(&a.1).0 == split(&b.1).0) {
+            make_folder(split(&places[0].1).0)?;
+            for (from, to) in places {
+                place(run, from, &copy.0.join(to))?;
+            }
+        }
         for path in linked.into_iter().chain([&out]) {
             let link = copy.0.join(path);
-            fs::create_dir_all(copy.0.join(split(path).0))?;
+            make_folder(split(path).0)?;
             if link.symlink_metadata().is_err() {
                 symlink(run.round.root.join(path), link)?;
             }
         }
-        run.opened
-            .whole_folders
-            .iter()
-            .try_for_each(|folder| fs::create_dir_all(copy.0.join(folder)))
+        let mut whole = run.opened.whole_folders.iter();
+        whole.try_for_each(|(_, folder)| make_folder(folder))
     };
     fill().cannot("make a private copy of the inputs")?;
     launch.cwd = Some(copy.0.clone());
@@ -113,7 +120,6 @@ pub(super) fn placed(run: &Run<'_, '_>) -> Result<Vec<(String, String)>, Halt> {
 }
 
 fn place(run: &Run<'_, '_>, from: &str, to: &Path) -> io::Result<()> {
-    to.parent().map(fs::create_dir_all).transpose()?;
     remove(to)?;
     let Ok(own) = fs::symlink_metadata(from) else {
         return Ok(());

@@ -1,15 +1,23 @@
 //! Keeping the values of `secret-env` out of logs and out of the cache.
 
 use crate::receipt::Made;
+use crate::round::Round;
+use crate::target::Opened;
 use graph_cache::store::Content;
-use graph_kdl::Recipe;
 use memchr::memmem;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::env;
 use std::fs::File;
 use std::io::{self, Read};
 
 const MASK: &[u8] = b"***";
+
+/// The targets whose outputs hold a secret, with their secrets' names. Such a target runs in every
+/// build, so the values are still the caller's.
+#[derive(Default)]
+pub(crate) struct Spills(Mutex<FxHashMap<String, FxHashSet<String>>>);
 
 #[derive(Default)]
 pub(super) struct Secrets {
@@ -20,13 +28,29 @@ pub(super) struct Secrets {
 }
 
 impl Secrets {
-    pub(super) fn of(recipe: &Recipe) -> Self {
-        Self::new(
-            recipe
-                .secret_env
-                .iter()
-                .filter_map(|name| Some((name.clone(), env::var(name).ok()?))),
-        )
+    /// A target's own, and those that the outputs of its dependencies hold.
+    pub(super) fn of(round: &Round<'_>, opened: &Opened<'_>) -> Self {
+        let (plan, spills) = (round.plan, round.spills.0.lock());
+        let deps = plan.deps(opened.node).iter().filter(|_| !spills.is_empty());
+        let members = deps.flat_map(|&dep| plan.members(dep));
+        let inherited = members.filter_map(|member| spills.get(plan[member].label));
+        let names = opened
+            .target
+            .recipe
+            .secret_env
+            .iter()
+            .chain(inherited.flatten());
+        Self::new(names.filter_map(|name| Some((name.clone(), env::var(name).ok()?))))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    /// Makes them secrets of whatever reads this target's outputs.
+    pub(super) fn spill(&self, spills: &Spills, label: &str) {
+        let names = self.values.iter().map(|(name, _)| name.clone());
+        spills.0.lock().insert(label.to_owned(), names.collect());
     }
 
     pub(super) fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {

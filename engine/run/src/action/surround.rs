@@ -37,6 +37,7 @@ impl Run<'_, '_> {
             opened
                 .whole_folders
                 .iter()
+                .map(|(_, folder)| folder)
                 .chain(&opened.sources.readable)
                 .map(PathBuf::from),
         );

@@ -12,6 +12,7 @@ use crate::survey::{Finding, Standing};
 use crate::{Event, Status, Verdict};
 use graph_cache::{Hasher, Packed, Stamps, encode};
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::fs;
 
 /// An open target, and the results that it has so far.
@@ -151,16 +152,10 @@ impl<'a> Tracker<'a> {
         for made in records.iter().flat_map(|record| &record.outputs) {
             result.field(&made.path).digest(&made.content.digest());
         }
-        for old in opened
-            .past
-            .records
-            .iter()
-            .filter(|old| old.log == LogPlace::Checkout && !round.request.dry_run)
-        {
-            if !records
-                .iter()
-                .any(|new| (new.key, new.log) == (old.key, old.log))
-            {
+        let is_here = |record: &&Record| record.log == LogPlace::Checkout;
+        let logs: FxHashSet<_> = records.iter().filter(is_here).map(|new| new.key).collect();
+        for old in opened.past.records.iter().filter(is_here) {
+            if !logs.contains(&old.key) && !round.request.dry_run {
                 _ = fs::remove_file(log_path(&old.key));
             }
         }

@@ -2,12 +2,13 @@
 
 use super::outputs;
 use crate::error::Halt;
+use crate::receipt::Made;
 use crate::round::Round;
 use graph_cache::Digest;
-use graph_cache::store::Content;
 use graph_kdl::{Files, Hole, Label, Pattern, Recipe, Text};
-use graph_plan::layout::{beneath, join, normalize, out_folder, split};
+use graph_plan::layout::{beneath, join, out_folder};
 use graph_plan::{Glob, IngredientKind, NodeId};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,30 @@ pub(crate) enum Origin {
 }
 
 impl Input {
+    fn output(dep: NodeId, made: &Made) -> Self {
+        Self {
+            path: made.path.clone(),
+            digest: made.content.digest(),
+            origin: Origin::Output(dep),
+            listed: false,
+            named: false,
+            passed: false,
+        }
+    }
+
+    /// The other outputs of its target that it leads to, if it is a symlink.
+    pub(super) fn linked(&self, round: &Round<'_>) -> Vec<Self> {
+        let Origin::Output(dep) = self.origin else {
+            return Vec::new();
+        };
+        let made = outputs::made_by(round, dep);
+        let own = made.binary_search_by(|made| made.path.cmp(&self.path));
+        let mut found = Vec::from_iter(own.ok());
+        follow_links(&made, &mut found);
+        let others = found.iter().skip(1);
+        others.map(|&at| Self::output(dep, &made[at])).collect()
+    }
+
     pub(crate) fn kind(&self) -> IngredientKind {
         match self.origin {
             Origin::Source(_) => IngredientKind::File,
@@ -57,6 +82,20 @@ pub(super) fn candidates<T>(sorted: &[T], path: impl Fn(&T) -> &str, base: &str)
     start..start + sorted[start..].partition_point(|item| path(item).starts_with(base))
 }
 
+/// Adds the positions that the symlinks among those `found` lead to, since a link alone is of no use.
+fn follow_links(made: &[Made], found: &mut Vec<usize>) {
+    let (mut met, mut next): (Option<FxHashSet<usize>>, _) = (None, 0);
+    while let Some(&link) = found.get(next) {
+        if let Some(end) = made[link].leads_to() {
+            let met = met.get_or_insert_with(|| found.iter().copied().collect());
+            let is_reached = |path: &str| path == end || beneath(&end, path).is_some();
+            let near = candidates(made, |made| &made.path, &end);
+            found.extend(near.filter(|&at| is_reached(&made[at].path) && met.insert(at)));
+        }
+        next += 1;
+    }
+}
+
 /// Some outputs of a dependency.
 #[derive(Default)]
 pub(crate) struct Chosen {
@@ -64,7 +103,7 @@ pub(crate) struct Chosen {
     pub words: Vec<String>,
     pub inputs: Vec<Input>,
     /// The output folders that are taken whole.
-    pub folders: Vec<String>,
+    pub folders: Vec<(NodeId, String)>,
 }
 
 /// One mention of another target's outputs.
@@ -152,30 +191,16 @@ impl<'r> Mention<'r> {
                     .words
                     .extend(found.iter().map(|&at| made[at].path.clone()));
             }
-            // A symlink is of no use without what it leads to.
-            let mut next = 0;
-            while let Some(link) = found.get(next).map(|&at| &made[at]) {
-                if let Content::Symlink { target } = &link.content {
-                    let target = normalize(&join(split(&link.path).0, target));
-                    let reached = candidates(&made, |made| &made.path, &target);
-                    let reached = reached.filter(|&at| {
-                        made[at].path == target || beneath(&target, &made[at].path).is_some()
-                    });
-                    found.extend(reached.filter(|at| !found.contains(at)).collect::<Vec<_>>());
-                }
-                next += 1;
-            }
+            follow_links(&made, &mut found);
             chosen
                 .inputs
                 .extend(found.iter().enumerate().map(|(position, &at)| Input {
-                    path: made[at].path.clone(),
-                    digest: made[at].content.digest(),
-                    origin: Origin::Output(member),
                     listed: self.listed && position < matched,
                     named: glob.is_literal(),
                     passed: !self.listed
                         && (!glob.is_literal()
                             || made[at].path.len() == folder.len() + 1 + glob.base().len()),
+                    ..Input::output(member, &made[at])
                 }));
             made_instead.extend(
                 made.iter()
@@ -207,7 +232,7 @@ impl Chosen {
             .iter()
             .map(|dep| &dep.value)
             .partition(|dep| matches!(dep, Pattern::Exact(_)));
-        let exact: rustc_hash::FxHashSet<String> = exact.iter().map(ToString::to_string).collect();
+        let exact: FxHashSet<String> = exact.iter().map(ToString::to_string).collect();
         for &dep in round.plan.deps(node) {
             let head = &round.plan[dep];
             let label = || Label {
@@ -232,15 +257,12 @@ impl Chosen {
         {
             self.inputs
                 .extend(outputs::made_by(round, member).iter().map(|made| Input {
-                    path: made.path.clone(),
-                    digest: made.content.digest(),
-                    origin: Origin::Output(member),
                     listed,
-                    named: false,
-                    passed: false,
+                    ..Input::output(member, made)
                 }));
             self.words.push(out_folder(round.plan[member].label));
-            self.folders.push(out_folder(round.plan[member].label));
+            self.folders
+                .push((member, out_folder(round.plan[member].label)));
         }
     }
 }

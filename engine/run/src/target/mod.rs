@@ -11,7 +11,7 @@ mod task_on_boards;
 pub(crate) use close::Tracker;
 pub(crate) use inputs::{Input, Origin};
 pub(crate) use opened::Opened;
-pub(crate) use outputs::{made_by, materialize, remove, restore_record};
+pub(crate) use outputs::{made_by, materialize, restore_record};
 pub(crate) use task::run_task;
 
 use crate::action::{Action, Pending};
@@ -31,17 +31,8 @@ pub(crate) fn open(shift: &Shift<'_, '_>, node: NodeId) {
     let round = shift.round;
     let opening = match round.plan[node].kind {
         _ if round.request.dry_run && follows_a_dry_run(round, node) => Ok(Some(Status::Skipped)),
-        Kind::Task if !round.request.dry_run => {
-            // Its inputs are put in place while the checkout is locked. It runs after the round.
-            let mut members = round
-                .plan
-                .deps(node)
-                .iter()
-                .flat_map(|&dep| round.plan.members(dep));
-            members
-                .try_for_each(|member| materialize(round, member).map(drop))
-                .map(|()| None)
-        }
+        // It runs after the round, which has put all that it depends on in place.
+        Kind::Task if !round.request.dry_run => Ok(None),
         _ => reuse(round, node).map_or_else(|| start(shift, node), |status| Ok(Some(status))),
     };
     match opening {
@@ -52,8 +43,17 @@ pub(crate) fn open(shift: &Shift<'_, '_>, node: NodeId) {
 }
 
 pub(crate) fn conclude(shift: &Shift<'_, '_>, node: NodeId, status: Status) {
-    shift.round.settle(node, status);
-    if status.is_ok() || shift.round.request.dry_run {
+    let round = shift.round;
+    if status.is_ok()
+        && round.wanted[node]
+        && !round.request.dry_run
+        && !round.plan.deps(node).is_empty()
+        && let Err(halt) = outputs::materialize_linked(round, node)
+    {
+        return abandon(round, node, &halt);
+    }
+    round.settle(node, status);
+    if status.is_ok() || round.request.dry_run {
         shift.workers.update(|schedule| schedule.finish(node));
     }
 }

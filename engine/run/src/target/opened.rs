@@ -11,7 +11,9 @@ use crate::toolbox::{Kit, Wants};
 use graph_cache::{Digest, Packed, Stamps, encode, parallel};
 use graph_kdl::{Body, Hole, Kind, Target};
 use graph_plan::layout::out_folder;
-use graph_plan::{Glob, Head, Ingredients, NodeId, Planned, Sources, per_file_inputs};
+use graph_plan::{
+    Glob, Head, IngredientKind, Ingredients, NodeId, Planned, Sources, per_file_inputs,
+};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -32,7 +34,7 @@ pub(crate) struct Opened<'a> {
     pub kit: Arc<Kit<'a>>,
     /// What every action may read, sorted, and the output folders among that which are taken whole.
     pub shared: Vec<Input>,
-    pub whole_folders: Vec<String>,
+    pub whole_folders: Vec<(NodeId, String)>,
     /// What is in every key, beside the shared inputs.
     pub ingredients: Ingredients<'a>,
     /// The digest of those, and of the shared inputs that no depfile can drop.
@@ -184,6 +186,9 @@ impl<'a> Opened<'a> {
                 .iter_mut()
                 .for_each(|input| input.passed |= passes_inputs && input.listed);
             self.narrowing = Some(Narrowing::new(&inputs));
+            let names = Narrowing::names(&inputs, &self.each(round)?);
+            self.ingredients
+                .add(IngredientKind::Setting, "set of inputs", names);
         }
         let mut keyed = Ingredients::default();
         for input in inputs
@@ -208,6 +213,14 @@ impl<'a> Opened<'a> {
             named,
             passed: false,
         }
+    }
+
+    /// What an action may read at this path.
+    pub(crate) fn input<'s>(&'s self, action: &'s Action, path: &str) -> Option<&'s Input> {
+        [&self.shared, &action.own].into_iter().find_map(|sorted| {
+            let at = sorted.binary_search_by(|input| input.path.as_str().cmp(path));
+            Some(&sorted[at.ok()?])
+        })
     }
 
     /// The files of its `each`, sorted.
@@ -246,6 +259,7 @@ impl<'a> Opened<'a> {
                     }),
             );
         }
+        own.extend(file.linked(round));
         own.push(file);
         Input::settle(&mut own);
         Ok(own)

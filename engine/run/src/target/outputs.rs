@@ -3,13 +3,13 @@
 use super::Opened;
 use crate::error::{Context, Halt};
 use crate::receipt::{Made, Receipt, Record};
+use crate::removal::{clear_way, remove};
 use crate::round::Round;
 use crate::survey::outputs_hold;
 use graph_cache::store::{Content, Entry, RestoreError, capture};
 use graph_cache::{Packed, Stamp, Stamps, encode, parallel};
 use graph_plan::NodeId;
-use graph_plan::layout::{ancestors, beneath, join, out_folder, split};
-use graph_process::remove_tree;
+use graph_plan::layout::{OUT, ancestors, beneath, join, out_folder, split};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -42,6 +42,7 @@ pub(crate) fn materialize(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>
         head.has_outputs && !state.finding.on_disk && !outputs_hold(receipt.outputs)
     }) {
         let (folder, mut records) = (out_folder(head.label), receipt.records());
+        clear_way_to(round, node)?;
         let mut folders = tidy(&folder, records.iter_mut(), Check::Contents)
             .cannot(format_args!("check `{folder}`"))?
             .folders;
@@ -63,6 +64,35 @@ pub(crate) fn materialize(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>
     state.finding.on_disk = true;
     drop(state);
     Ok(made_by(round, node))
+}
+
+/// Puts on disk the outputs of its dependencies that a target's symlinks lead to.
+pub(super) fn materialize_linked(round: &Round<'_>, node: NodeId) -> Result<(), Halt> {
+    let (plan, mut open, mut met) = (round.plan, vec![node], FxHashSet::default());
+    while let Some(node) = open.pop() {
+        let made = made_by(round, node);
+        let ends: Vec<String> = made.iter().filter_map(Made::leads_to).collect();
+        let folders: FxHashSet<&str> = ends
+            .iter()
+            .flat_map(|end| ancestors(end).chain([&**end]))
+            .collect();
+        let deps = plan.deps(node).iter().filter(|_| !ends.is_empty());
+        for member in deps.flat_map(|&dep| plan.members(dep)) {
+            if folders.contains(&*out_folder(plan[member].label)) && met.insert(member) {
+                materialize(round, member)?;
+                open.push(member);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A target that is gone may have left a file or a symlink where a package now needs a folder.
+pub(super) fn clear_way_to(round: &Round<'_>, node: NodeId) -> Result<(), Halt> {
+    let package = round.plan[node].package();
+    round.cleared.get(package.to_owned(), || {
+        clear_way(Path::new(OUT), package).cannot(format_args!("clear `{OUT}/{package}`"))
+    })
 }
 
 /// What vouches for an output folder. With no stamps for its folders, the next check lists them.
@@ -100,6 +130,7 @@ pub(super) fn prepare(
     } else {
         Check::Names
     };
+    clear_way_to(round, opened.node)?;
     tidy(folder, records.iter_mut().flatten(), check).cannot(format_args!("clear `{folder}`"))?;
     if wanted {
         let restored = restore(round, folder, records.iter_mut().flatten().collect())?;
@@ -279,27 +310,15 @@ fn restore_one(round: &Round<'_>, record: &mut Record) -> io::Result<Restored> {
         return Ok(Restored::Lost);
     };
     match round.store.restore(&entry, Path::new(&record.out)) {
-        Ok(()) => record
-            .outputs
-            .iter_mut()
-            .for_each(|made| made.stamp = Stamp::of(&*made.path)),
+        Ok(()) => record.outputs.iter_mut().for_each(|made| {
+            let size = match made.content {
+                Content::File { size, .. } => size,
+                Content::Symlink { .. } | Content::Folder => 0,
+            };
+            made.stamp = Stamp::aged(size, || Stamp::of(&*made.path));
+        }),
         Err(RestoreError::Lost) => return Ok(Restored::Lost),
         Err(RestoreError::Io(error)) => return Err(error),
     }
     Ok(Restored::Anew)
-}
-
-/// Removes a file, a symlink or a whole folder, if it is there.
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::IsADirectory => remove_tree(path),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            // An action left its folder read-only.
-            let writable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-            fs::set_permissions(path.parent().ok_or(error)?, writable)?;
-            fs::remove_file(path).or_else(|_| remove_tree(path))
-        }
-        removed => removed,
-    }
 }

@@ -1,9 +1,10 @@
 //! Tasks: unconfined, with the caller's environment and terminal.
 
-use super::outputs::remove;
+use super::outputs::clear_way_to;
 use super::{Opened, Tracker, abandon};
 use crate::action::{Action, Launch, Process};
 use crate::error::{Context, Halt};
+use crate::removal::remove;
 use crate::round::Round;
 use crate::{Event, Verdict, interrupt};
 use graph_cache::store::Log;
@@ -38,6 +39,7 @@ fn run_actions(round: &Round<'_>, node: NodeId) -> Result<Option<crate::Status>,
     let records = vec![None; actions.len()];
     opened.explain(round, &mut actions, &records);
     if opened.head.has_outputs {
+        clear_way_to(round, node)?;
         remove(Path::new(&opened.folder)).cannot(format_args!("clear `{}`", opened.folder))?;
     }
     let tracker = Tracker::new(opened, &actions, records);

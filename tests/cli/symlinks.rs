@@ -1,0 +1,111 @@
+//! Symlinks in awkward places. Nothing outside `graph-out` is ever removed or overwritten.
+
+use crate::project::Project;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+/// A folder outside the workspace, with a file that must survive.
+fn precious(project: &Project, file: &str) -> PathBuf {
+    let folder = project.outside.path().join("precious");
+    project.write(folder.join(file), "precious");
+    folder
+}
+
+#[test]
+fn a_private_copy_puts_nothing_behind_a_copied_link() {
+    let project = Project::new(
+        r#"
+        build "through" { inputs "*" "vendor/lib.h"; writable-inputs; sh "cp vendor/lib.h {{out}}"; }
+        build "placed" { inputs "*"; inputs "other" at="vendor/lib.h"; sh "cp vendor/lib.h {{out}}"; }
+        "#,
+    );
+    symlink(precious(&project, "lib.h"), project.path("vendor")).unwrap();
+    assert_eq!(project.write("other", "other").build(""), 2);
+    assert_eq!(project.read("graph-out/through/lib.h"), "precious");
+    assert_eq!(project.read("graph-out/placed/lib.h"), "other");
+    assert_eq!(project.read("vendor/lib.h"), "precious");
+}
+
+#[test]
+fn graph_out_may_link_to_an_empty_folder_and_to_no_other() {
+    let project = Project::new(r#"build "notes" { sh "echo new > {{out}}/new"; }"#);
+    let folder = precious(&project, "notes/old");
+    symlink(&folder, project.path("graph-out")).unwrap();
+    for command in ["build", "clean"] {
+        project.graph(command).exits(3).says("an empty one");
+        assert_eq!(project.read("graph-out/notes/old"), "precious");
+    }
+    fs::remove_dir_all(folder.join("notes")).unwrap();
+    assert_eq!(project.build(""), 1);
+    project.graph("clean").exits(0);
+    assert_eq!(project.build(""), 0);
+    assert_eq!(project.read(folder.join("notes/new")), "new\n");
+}
+
+#[test]
+fn what_a_removed_target_left_is_no_way_out_and_no_obstacle() {
+    let project =
+        Project::new(r#"build "a" { sh "ln -s ../../src {{out}}/link; touch {{out}}/file"; }"#);
+    project.write("src/b/keep", "precious").build("");
+    let target = r#"build "b" { sh "touch {{out}}/made"; }"#;
+    project
+        .write("graph.kdl", "")
+        .write("targets/a/link.kdl", target)
+        .write("targets/a/file.kdl", target);
+    assert_eq!(project.build("//..."), 2);
+    assert_eq!(project.read("src/b/keep"), "precious");
+}
+
+#[test]
+fn graph_follows_no_link_that_an_action_made() {
+    let project = Project::new(
+        r#"
+        build "cleared" { each "src/*"; outputs "sub/{{stem}}"; sh "rmdir {{out}}/sub; ln -s ../../src {{out}}/sub; false"; }
+        build "written" { sh "ln -s ../../src/keep {{out}}/text"; run "echo" "new" stdout="text"; }
+        build "links" { sh "cd {{out}}; echo own > file; ln -s file near; ln -s ../../src/keep far"; }
+        build "far" { run "cat" stdin="{{:links/far}}"; }
+        build "near" { run "cat" stdin="{{:links/near}}" stdout="text"; }
+        "#,
+    );
+    let ran = project
+        .write("src/keep", "precious")
+        .graph("build -k --json");
+    let ran = ran
+        .exits(1)
+        .says("src/keep`, which is not among its inputs");
+    for label in ["//:cleared", "//:written", "//:far"] {
+        assert_eq!(ran.status(label), "failed");
+    }
+    assert_eq!(project.read("graph-out/near/text"), "own\n");
+    assert_eq!(project.read("src/keep"), "precious");
+}
+
+#[test]
+fn each_over_a_linked_output_reads_what_it_leads_to() {
+    let project = Project::new(
+        r#"
+        build "lib" { inputs "in"; sh "cp in {{out}}/a.so.1; ln -s a.so.1 {{out}}/a.so"; }
+        build "copy" { each "{{:lib/*.so}}"; run "cat" "{{file}}" stdout="{{stem}}"; }
+        "#,
+    );
+    for text in ["one", "two"] {
+        assert_eq!(project.write("in", text).build("copy"), 2);
+        assert_eq!(project.read("graph-out/copy/a"), text);
+    }
+}
+
+#[test]
+fn a_cached_link_to_a_dependency_does_not_dangle() {
+    let project = Project::new(
+        r#"
+        build "real" { sh "echo real > {{out}}/file"; }
+        build "near" { sh "ln -s ../../{{:real/file}} {{out}}"; }
+        build "far" { sh "ln -s ../../{{:near}} {{out}}/near"; }
+        "#,
+    );
+    project.build("far");
+    project.graph("clean").exits(0);
+    assert_eq!(project.build("far"), 0);
+    assert_eq!(project.read("graph-out/far/near/file"), "real\n");
+}

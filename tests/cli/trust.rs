@@ -1,0 +1,157 @@
+//! Results that must be the same from the cache as from a clean build, in less obvious ways.
+
+use crate::project::{GRAPH, Project, Ran};
+use std::fs;
+
+#[test]
+fn an_empty_folder_in_an_input_folder_counts() {
+    let project = Project::new(
+        r#"
+        build "here" { inputs "fs"; sh "find fs | sort > {{out}}/list; echo {{inputs}} > {{out}}/inputs"; }
+        build "copy" { inputs "fs"; writable-inputs; sh "find fs | sort > {{out}}/list"; }
+        "#,
+    );
+    project.write("fs/init", "").build("");
+    fs::create_dir(project.path("fs/proc")).unwrap();
+    assert_eq!([project.build(""), project.build("")], [2, 0]);
+    for list in ["graph-out/here/list", "graph-out/copy/list"] {
+        assert_eq!(project.read(list), "fs\nfs/init\nfs/proc\n");
+    }
+    assert_eq!(project.read("graph-out/here/inputs"), "fs/init\n");
+}
+
+#[test]
+fn a_depfile_hides_no_new_source_and_no_namesake_of_a_system_header() {
+    let project = Project::new(
+        r#"build "all" {
+            inputs "src/*"
+            tools "cc"
+            depfile "all.d"
+            sh "cc -Isrc -MM src/*.c > {{out}}/all.d; cc -Isrc -E -P src/*.c > {{out}}/all.i"
+        }"#,
+    );
+    project.write("src/a.c", "#include <time.h>\n").build("");
+    assert_eq!(project.write("src/unused.h", "").build(""), 0);
+    for file in ["b.c", "time.h"] {
+        let text = format!("from {file}");
+        assert_eq!(project.write(format!("src/{file}"), &text).build(""), 1);
+        assert!(project.read("graph-out/all/all.i").contains(&text));
+    }
+}
+
+#[test]
+fn a_new_file_of_an_each_leaves_the_others_cached() {
+    let project = Project::new(
+        r#"build "all" {
+            each "src/*.c"
+            inputs "src/*"
+            depfile "{{stem}}.d"
+            run "cc" "-MM" "{{file}}" stdout="{{stem}}.d"
+        }"#,
+    );
+    project.write("src/a.c", "").build("");
+    assert_eq!(project.write("src/b.c", "").build(""), 1);
+}
+
+#[test]
+fn a_depfile_with_several_boards_is_refused() {
+    let kdl = r#"test "t" { needs "arm" count=2; depfile "t.d"; sh "true"; }"#;
+    let ran = Project::new(kdl).graph("check");
+    ran.exits(2).says("a depfile of its own");
+}
+
+#[test]
+fn a_dependency_with_no_outputs_has_an_empty_folder() {
+    let project = Project::new(
+        r#"
+        build "none" { sh "true"; }
+        build "one" { sh "touch {{out}}/file"; }
+        build "user" { inputs "in"; sh "cat {{:one/file}}; ls {{:none}} > {{out}}/list"; }
+        "#,
+    );
+    project.write("in", "1").build("user");
+    project.write("graph-out/none/stray", "");
+    assert_eq!(project.write("in", "2").build("user"), 1);
+    assert_eq!(project.read("graph-out/user/list"), "");
+    project.graph("clean").exits(0);
+    assert_eq!(project.write("in", "3").build("user"), 1);
+}
+
+#[test]
+fn a_program_or_a_task_finds_all_that_it_depends_on() {
+    let project = Project::new(
+        r##"
+        build "data" { sh "echo found > {{out}}/file"; }
+        build "app" { sh #"printf '#!/bin/sh\ncat %s' {{:data/file}} > {{out}}/app; chmod +x {{out}}/app"#; }
+        task "start" { run "{{:app/app}}"; }
+        "##,
+    );
+    project.build("app");
+    for command in ["run app", "run start"] {
+        project.graph("clean").exits(0);
+        assert_eq!(project.graph(command).exits(0).stdout, "found\n");
+    }
+}
+
+#[test]
+fn a_link_or_a_script_that_names_one_checkout_is_not_given_to_another() {
+    let kdl = r#"
+        build "link" { sh "ln -s $PWD/graph.kdl {{out}}/link"; }
+        build "text" { sh "pwd > {{out}}/text"; }
+    "#;
+    let (first, second) = (Project::new(kdl), Project::new(kdl));
+    first.graph("build").exits(0).says("this checkout's path");
+    assert_eq!(first.build(""), 0);
+    let mut build = second.command("build --json");
+    let ran = Ran::from(
+        build
+            .env("GRAPH_CACHE_DIR", first.cache())
+            .output()
+            .unwrap(),
+    );
+    assert_eq!(ran.exits(0).executed(), 2);
+}
+
+#[test]
+fn a_secret_in_an_output_stays_a_secret_of_what_reads_it() {
+    let project = Project::new(
+        r#"
+        build "login" { secret-env "TOKEN"; sh "echo $TOKEN > {{out}}/token"; }
+        build "copy" { sh "cp {{:login/token}} {{out}}"; }
+        build "print" { sh "cat {{:copy/token}}"; }
+        "#,
+    );
+    for token in ["hunter2-first", "hunter2-second"] {
+        let mut build = project.command("build");
+        let ran = Ran::from(build.env("TOKEN", token).output().unwrap());
+        assert!(!ran.exits(0).says("***").stderr.contains("hunter2"));
+        assert_eq!(project.read("graph-out/copy/token").trim(), token);
+    }
+    let mut grep = project.program("grep");
+    grep.args(["-rq", "hunter2", "graph-out/.graph"]);
+    assert_eq!(grep.arg(project.cache()).status().unwrap().code(), Some(1));
+}
+
+#[test]
+fn the_roots_path_may_hold_a_colon() {
+    let mut project = Project::empty();
+    project.root.push("12:00");
+    let kdl = r#"build "a" { tools "cc"; sh "cc --version | cat > {{out}}/a"; }"#;
+    assert_eq!(project.write("graph.kdl", kdl).build(""), 1);
+}
+
+#[test]
+fn a_write_beside_the_sources_is_told_its_cure() {
+    let ran = Project::new(r#"build "a" { sh "touch new"; }"#).graph("build");
+    ran.exits(1).says("needs `writable-inputs`");
+}
+
+#[test]
+fn unconfined_a_full_disk_is_no_fault_of_the_action() {
+    let project = Project::new(r#"build "a" { sh "head -c 2000000 /dev/zero > {{out}}/a"; }"#);
+    let mut small_disk = project.program("bwrap");
+    small_disk.args(["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs"]);
+    small_disk.arg(project.path("graph-out")).arg(GRAPH);
+    let ran = Ran::from(small_disk.output().unwrap());
+    ran.exits(3).says("the disk is full");
+}
