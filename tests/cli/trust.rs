@@ -54,7 +54,7 @@ fn a_new_file_of_an_each_leaves_the_others_cached() {
 }
 
 #[test]
-fn a_depfile_with_several_boards_is_refused() {
+fn a_depfile_with_several_boards_refuses() {
     let kdl = r#"test "t" { needs "arm" count=2; depfile "t.d"; sh "true"; }"#;
     let ran = Project::new(kdl).graph("check");
     ran.exits(2).says("a depfile of its own");

@@ -72,7 +72,7 @@ impl Run {
 
     /// Nothing ran.
     #[track_caller]
-    fn is_refused(self, wanted: &str) -> Self {
+    fn refuses(self, wanted: &str) -> Self {
         self.ends(2, &[wanted])
     }
 

@@ -12,7 +12,7 @@ fn u_boot(settings: &str) -> String {
 #[test]
 fn a_missing_file_or_emulator_is_named_before_the_boot() {
     for setting in ["kernel", "bios", "disk", "initrd", "config"] {
-        session(&format!(r#"qemu arch="riscv64" {setting}="absent.img""#)).is_refused("absent.img");
+        session(&format!(r#"qemu arch="riscv64" {setting}="absent.img""#)).refuses("absent.img");
     }
     session(r#"qemu arch="riscv64" { args "-drive" "file=absent.img"; }"#)
         .fails_with(&["cannot read the file absent.img"]);
@@ -134,7 +134,7 @@ fn an_ostool_file_runs_after_the_script() {
         &[1; 512],
     )
     .fails_with(&["timed out after 1s"]);
-    run(&RUN_FILE.replace("uefi", "gdb_stub"), &[]).is_refused("gdb_stub");
+    run(&RUN_FILE.replace("uefi", "gdb_stub"), &[]).refuses("gdb_stub");
     run(&format!("{RUN_FILE}baud_rate = 9600"), &[]).fails_with(&["`baud_rate` in run.toml"]);
-    run(&RUN_FILE.replace("disk.img", "other.img"), &[]).is_refused("tmp/other.img");
+    run(&RUN_FILE.replace("disk.img", "other.img"), &[]).refuses("tmp/other.img");
 }
