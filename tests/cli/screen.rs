@@ -29,7 +29,7 @@ fn chain() -> Project {
         let flags "-a"
         build "lib" { sh "echo '   Compiling lib'; echo 'warning: unused' {{flags}}"; }
         test "good" { deps ":lib"; sh "echo chatter"; }
-        test "bad" { deps ":good"; sh "echo before; cat notes.txt"; }
+        test "bad" { deps ":good"; sh "echo '   Compiling bad'; echo before; cat notes.txt"; }
         test "after" { deps ":bad"; sh "true"; }
         "#,
     );

@@ -1,9 +1,9 @@
 //! The failures, kept until the build has ended.
 
-use super::Manner;
 use super::outlet::Outlet;
+use super::{Manner, news};
 use crate::render::github;
-use crate::render::text::{LOG_WINDOW, clean, count, excerpt, quoted};
+use crate::render::text::{clean, count, excerpt, quoted};
 use console::{colors_enabled_stderr, style};
 use graph_cache::store::Log;
 use graph_kdl::Kind;
@@ -46,7 +46,11 @@ impl Failures {
             name: action.to_string(),
             label: action.label.to_owned(),
             kind: action.kind,
-            log: excerpt(&log.tail(LOG_WINDOW), action.label, colors_enabled_stderr()),
+            log: excerpt(
+                &news::without_progress(log),
+                action.label,
+                colors_enabled_stderr(),
+            ),
             message: plain(message),
             hints: hints.iter().map(|hint| plain(hint)).collect(),
         });

@@ -3,8 +3,8 @@
 //! An event only changes the state. A clock, started when there is work, writes and draws.
 
 mod failures;
+mod news;
 mod outlet;
-mod passes;
 mod progress;
 mod stream;
 mod summary;
@@ -220,8 +220,8 @@ impl State {
             }
             _ if log.is_empty() || !verdict.is_pass() => String::new(),
             _ if self.outlet.on_github || verdict == Verdict::Flaky => show(&log.tail(LOG_WINDOW)),
-            (_, Kind::Test) => passes::checks_in(log),
-            _ => show(&passes::warnings_in(log)),
+            (_, Kind::Test) => news::checks_in(log),
+            _ => show(&news::without_progress(log)),
         };
         let is_routine =
             self.is_live && !self.manner.verbose && log.is_empty() && duration < NOTABLE;

@@ -1,4 +1,4 @@
-//! What is worth showing of the log of an action that passed.
+//! What is worth showing of an action's log.
 
 use crate::render::text::{LOG_WINDOW, clean};
 use graph_cache::store::Log;
@@ -14,8 +14,8 @@ const CARGO_STATUSES: [&str; 6] = [
     "    Blocking waiting ",
 ];
 
-/// A build's log, less Cargo's account of its progress, which is old news by now.
-pub(super) fn warnings_in(log: &Log) -> Vec<u8> {
+/// A log, less Cargo's account of its progress, which is old news by now.
+pub(super) fn without_progress(log: &Log) -> Vec<u8> {
     let log = log.tail(LOG_WINDOW);
     let is_news = |line: &&[u8]| {
         !CARGO_STATUSES
