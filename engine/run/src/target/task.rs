@@ -95,17 +95,27 @@ fn run<'a>(
     let temp = tempfile::tempdir().cannot("make a temporary folder")?;
     let mut launch = Launch::new(round, opened, action, &action.out, &|_, _| None)?;
     launch.spill_long_scripts(temp.path())?;
-    (round.sink)(&Event::Started {
-        action: action.name(opened),
-        reasons: &action.reasons,
-        commands: &|| launch.lines(),
-    });
-    let deadline = launch.timeout.map(|timeout| Instant::now() + timeout);
+    let deadline = begin(round, opened, action, &launch);
     for process in &launch.processes {
         let exit = attend(&launch, process, slots, deadline, round).cannot("wait for the task")?;
         launch.judge(process, exit)?;
     }
     Ok(())
+}
+
+/// Announces a run, and returns its deadline.
+pub(super) fn begin(
+    round: &Round<'_>,
+    opened: &Opened<'_>,
+    action: &Action,
+    launch: &Launch,
+) -> Option<Instant> {
+    (round.sink)(&Event::Started {
+        action: action.name(opened),
+        reasons: &action.reasons,
+        commands: &|| launch.lines(),
+    });
+    launch.timeout.map(|timeout| Instant::now() + timeout)
 }
 
 fn attend(

@@ -4,11 +4,10 @@ use super::Opened;
 use crate::action::{Action, Launch};
 use crate::boards::{Desk, Errand, Held, attend};
 use crate::error::Halt;
+use crate::interrupt;
 use crate::round::Round;
-use crate::{Event, interrupt};
 use graph_process::JobSlots;
 use std::io;
-use std::time::Instant;
 
 pub(super) fn run<'a>(
     round: &Round<'a>,
@@ -62,12 +61,7 @@ fn run_on<'a>(
         held.attribute(alias, attribute)
     })?;
     launch.spill_long_scripts(held.guardian.temp_dir())?;
-    (round.sink)(&Event::Started {
-        action: action.name(opened),
-        reasons: &action.reasons,
-        commands: &|| launch.lines(),
-    });
-    let deadline = launch.timeout.map(|timeout| Instant::now() + timeout);
+    let deadline = super::task::begin(round, opened, action, &launch);
     for process in &launch.processes {
         let order = launch.for_guardian(process, deadline);
         launch.judge(process, attend(&mut held.guardian, order, interrupts)?)?;
