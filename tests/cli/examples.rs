@@ -71,6 +71,14 @@ fn the_python_step_runs_for_the_file_that_changed() {
     );
 }
 
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let entries = [".", "docs"]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap());
+    (entries.map(|entry| entry.unwrap().path()))
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+}
+
 /// The fenced blocks of one language.
 fn blocks<'t>(page: &'t str, language: &str) -> Vec<&'t str> {
     let fenced = page.split("```").skip(1).step_by(2);
@@ -91,13 +99,8 @@ fn in_context(block: &str) -> String {
 
 #[test]
 fn every_kdl_block_of_the_manual_is_a_valid_file() {
-    let pages = [Path::new("."), Path::new("docs")].map(|folder| fs::read_dir(folder).unwrap());
-    let pages = pages
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.unwrap().path());
     let (mut read, mut mistakes) = (0, Vec::new());
-    for page in pages.filter(|path| path.extension().is_some_and(|it| it == "md")) {
+    for page in pages() {
         for block in blocks(&fs::read_to_string(&page).unwrap(), "kdl") {
             let lower = || {
                 let document = graph_kdl::parse("graph.kdl", in_context(block).as_bytes())?;
@@ -126,4 +129,40 @@ fn the_tutorial_can_be_followed() {
         .says("Hello, you!");
     let users = project.graph("query 'rdeps(owners(src/greet.c))'").exits(0);
     assert!(page.contains(&users.stdout) && users.stdout.contains("//:greets"));
+}
+
+/// Whether a page has a heading that GitHub gives this anchor.
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    let text = fs::read_to_string(page).unwrap().to_lowercase();
+    let mut headings = text.lines().filter(|line| line.starts_with('#'));
+    headings.any(|line| {
+        let words = line.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
+        words.trim().replace(' ', "-") == anchor
+    })
+}
+
+#[test]
+fn every_link_of_the_manual_leads_somewhere() {
+    let (mut followed, mut broken) = (0, Vec::new());
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let prose = text.split('`').step_by(2).collect::<String>();
+        let links = prose
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let file = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            if !file.exists() || !anchor.is_empty() && !has_heading(&file, anchor) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+            followed += 1;
+        }
+    }
+    assert!(followed > 0 && broken.is_empty(), "{broken:#?}");
 }
