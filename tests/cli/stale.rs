@@ -180,15 +180,15 @@ fn the_systems_name_is_in_every_key() {
 }
 
 fn with_depfile() -> Project {
-    let project = Project::new(&format!(
-        r#"build "text" {{
+    let project = Project::new(
+        r#"build "text" {
             each "*.c"
             inputs "first/*" "second/*"
-            outputs "{{{{stem}}}}.i"
-            depfile "{{{{stem}}}}.d"
-            run "cc" "-Ifirst" "-Isecond" "@second/flags.rsp" "-E" "-P" "-MD" "-MF" "{{{{out}}}}/{{{{stem}}}}.d" "{{{{file}}}}" stdout="{{{{stem}}}}.i"
-        }}"#
-    ));
+            outputs "{{stem}}.i"
+            depfile "{{stem}}.d"
+            run "cc" "-Ifirst" "-Isecond" "@second/flags.rsp" "-E" "-P" "-MD" "-MF" "{{out}}/{{stem}}.d" "{{file}}" stdout="{{stem}}.i"
+        }"#,
+    );
     project
         .write("a.c", "#include <x.h>\nFLAG\n")
         .write("second/x.h", "second\n")

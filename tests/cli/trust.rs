@@ -155,3 +155,15 @@ fn unconfined_a_full_disk_is_no_fault_of_the_action() {
     let ran = Ran::from(small_disk.output().unwrap());
     ran.exits(3).says("the disk is full");
 }
+
+#[test]
+fn an_empty_depfile_narrows_nothing() {
+    let project = Project::new(
+        r#"build "a" { inputs "*.h"; depfile "a.d"; sh "cat *.h > {{out}}/a; touch {{out}}/a.d"; }"#,
+    );
+    for (file, text) in [("a.h", "1"), ("a.h", "2"), ("b.h", "3")] {
+        assert_eq!(project.write(file, text).build(""), 1);
+    }
+    assert_eq!(project.read("graph-out/a/a"), "23");
+    assert_eq!(project.build(""), 0);
+}

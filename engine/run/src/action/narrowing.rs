@@ -133,6 +133,14 @@ impl Reads {
             .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
         let listed = depfile::prerequisites(&text)
             .map_err(|line| unreadable(format!("has no `target: files` on line {line}")))?;
+        // Every tool reads something, so an empty list says nothing, and narrows nothing.
+        if listed.is_empty() {
+            let paths = opened.shared.iter().map(|input| input.path.clone());
+            return Ok(Some(Self {
+                paths: paths.collect(),
+                probes: true,
+            }));
+        }
         let is_input = |path: &str| opened.input(action, path).is_some();
         let relative = |path: &Path| {
             let mut rests = [cwd, root, Path::new(crate::machine::NEUTRAL_PWD)]
