@@ -94,8 +94,13 @@ impl Selection {
     /// A group must not bring in what the request leaves out, so such a group gives way to its
     /// other members.
     fn open_groups<'a>(&self, plan: Plan<'a>, named: &[&str]) -> Plan<'a> {
-        if self.purpose == Purpose::Inspect && self.tags.is_empty() && self.without_tags.is_empty()
-        {
+        let by_tag = !self.tags.is_empty() || !self.without_tags.is_empty();
+        let all_taken = || {
+            plan.heads()
+                .iter()
+                .all(|head| self.purpose.takes(head, &[]))
+        };
+        if !by_tag && all_taken() {
             return plan;
         }
         let mut requested: Vec<NodeId> = Vec::with_capacity(plan.requested.len());

@@ -58,16 +58,30 @@ impl Fitting {
 
 /// What a worker keeps between actions.
 #[derive(Default)]
-pub(crate) struct Bench(Option<Slot>);
+pub(crate) struct Bench {
+    slot: Option<Slot>,
+    is_used: bool,
+}
 
 impl Bench {
     /// With an empty temporary folder.
     pub(crate) fn slot(&mut self, started: &Started) -> Result<&mut Slot, Halt> {
-        let ready = match self.0.take() {
-            Some(mut slot) => slot.reset().map(|()| slot),
-            None => Slot::new(&started.scratch),
-        };
-        Ok(self.0.insert(ready.cannot("make a temporary folder")?))
+        self.tidy()?;
+        let slot = self
+            .slot
+            .take()
+            .map_or_else(|| Slot::new(&started.scratch), Ok);
+        self.is_used = true;
+        Ok(self.slot.insert(slot.cannot("make a temporary folder")?))
+    }
+
+    /// Empties the temporary folder.
+    pub(crate) fn tidy(&mut self) -> Result<(), Halt> {
+        if let Some(slot) = self.slot.as_mut().filter(|_| self.is_used) {
+            slot.reset().cannot("empty a temporary folder")?;
+        }
+        self.is_used = false;
+        Ok(())
     }
 }
 

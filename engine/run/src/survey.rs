@@ -6,14 +6,13 @@ use graph_cache::{Digest, Ledger, Packed, Stamp, StampList, parallel};
 use graph_kdl::Kind;
 use graph_plan::{Changes, NodeId, Plan};
 use parking_lot::Mutex;
-use rustc_hash::FxBuildHasher;
 use std::ffi::CStr;
-use std::hash::BuildHasher;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A list of more bytes than this is checked on all cores by itself.
 const LONG_LIST: usize = 128 << 10;
 /// How many stamps each thread keeps, for the files that many targets share.
-const RECENT: usize = 4096;
+const RECENT: usize = 2048;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Standing {
@@ -47,7 +46,7 @@ pub(crate) fn survey<'a, T: From<Finding<'a>> + Send>(
     let nodes: Vec<NodeId> = plan.ids().collect();
     let surveyor = || Surveyor {
         changes,
-        recent: Vec::new(),
+        recent: vec![(0, Stamp::ABSENT); RECENT],
         kit: None,
     };
     parallel::map_with(&nodes, 32, surveyor, |surveyor, &node| {
@@ -91,7 +90,8 @@ pub(crate) fn outputs_hold(outputs: StampList<'_>) -> bool {
 
 struct Surveyor<'s, 'a> {
     changes: &'s Changes,
-    recent: Vec<Option<(&'a CStr, Stamp)>>,
+    /// By the hash of the path. Two paths that shared one would still differ in their inodes.
+    recent: Vec<(u64, Stamp)>,
     kit: Option<(Packed<'a>, Option<Digest>)>,
 }
 
@@ -124,11 +124,12 @@ impl<'a> Surveyor<'_, 'a> {
     }
 
     fn stamp(&mut self, path: &'a CStr) -> Stamp {
-        self.recent.resize(RECENT, None);
-        match &mut self.recent[FxBuildHasher.hash_one(path) as usize % RECENT] {
-            Some((recent, stamp)) if *recent == path => *stamp,
-            slot => slot.insert((path, Stamp::of(path))).1,
+        let hash = xxh3_64(path.to_bytes());
+        let slot = &mut self.recent[hash as usize % RECENT];
+        if slot.0 != hash {
+            *slot = (hash, Stamp::of(path));
         }
+        slot.1
     }
 
     fn kit(&mut self, toolbox: &Toolbox<'a>, wants: Packed<'a>) -> Option<Digest> {

@@ -223,13 +223,12 @@ impl<'r, 'a> Run<'r, 'a> {
         if self.held.is_some() {
             return self.guarded(launch, access, &fitting);
         }
-        access.write.push(temp);
         let confinement = self.confine(started, &fitting, &access)?;
         let result = self.timed(&|| launch.lines(), |run| {
             run.processes(&launch, slot, confinement.as_ref())
         });
         // Now, since removing a hard link to an output changes that output's stamp.
-        slot.reset().cannot("empty a temporary folder").and(result)
+        bench.tidy().and(result)
     }
 
     /// Announces the start, and takes the time.
