@@ -16,6 +16,7 @@ pub(crate) enum Case {
     Touch,
     WarmCache,
     ColdShell,
+    ColdRedirect,
 }
 
 impl Case {
@@ -27,7 +28,8 @@ impl Case {
             Self::TargetEdit => "One target edited",
             Self::Touch => "Every source touched",
             Self::WarmCache => "Fresh checkout, warm cache",
-            Self::ColdShell => "Cold, `sh` bodies",
+            Self::ColdShell => "Cold, `sh` running `cp a b`",
+            Self::ColdRedirect => "Cold, `sh` running `cat a > b`",
         }
     }
 
@@ -53,6 +55,7 @@ impl Case {
                 work.packages[package].targets[0].edition = Some(round + 1);
             }
             Self::ColdShell => work.in_shell = true,
+            Self::ColdRedirect => (work.in_shell, work.redirects) = (true, true),
             _ => {}
         }
     }
@@ -66,7 +69,7 @@ impl Case {
         match self {
             Self::Nothing => Ok(()),
             Self::Cold | Self::WarmCache => checkout.discard_outputs(self == Self::Cold),
-            Self::ColdShell => checkout
+            Self::ColdShell | Self::ColdRedirect => checkout
                 .discard_outputs(true)
                 .and_then(|()| checkout.write_manifests(work)),
             Self::TargetEdit => checkout.write_manifests(work),

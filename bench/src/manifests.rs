@@ -13,9 +13,10 @@ fn edition(target: &Target) -> String {
     }
 }
 
-fn command(target: &Target, verb: &Verb, inputs: &str, output: &str) -> String {
+fn command(work: &Work, target: &Target, verb: &Verb, inputs: &str, output: &str) -> String {
     let edition = edition(target);
     match verb {
+        Verb::Copy if work.redirects => format!("cat {inputs} > {output}"),
         Verb::Copy => format!("cp{edition} {inputs} {output}"),
         Verb::Sum => format!("cksum{edition} {inputs} > {output}"),
         Verb::SumFolder(folder) => format!("cksum{edition} {folder}/* > {output}"),
@@ -79,7 +80,13 @@ fn graph_package(work: &Work, package: &Package) -> String {
                 "sum",
             ),
         };
-        let line = command(target, &verb, &input, &format!("{{{{out}}}}/{output}"));
+        let line = command(
+            work,
+            target,
+            &verb,
+            &input,
+            &format!("{{{{out}}}}/{output}"),
+        );
         let body = if work.in_shell || matches!(verb, Verb::SumFolder(_)) {
             format!("sh {line:?}")
         } else {
@@ -114,7 +121,7 @@ pub(crate) fn goals(work: &Work) -> Vec<String> {
 pub(crate) fn ninja(work: &Work) -> Vec<(String, String)> {
     let (mut rules, mut builds): (Vec<String>, _) = (Vec::new(), String::new());
     for (target, action) in work.packages.iter().flat_map(Package::actions) {
-        let rule = command(target, &action.command, "$in", "$out");
+        let rule = command(work, target, &action.command, "$in", "$out");
         let number = rules
             .iter()
             .position(|known| *known == rule)
@@ -154,7 +161,7 @@ pub(crate) fn make(work: &Work) -> Vec<(String, String)> {
             "{}: {} | {folder}\n\t@{}",
             action.output,
             action.inputs.join(" "),
-            command(target, &action.command, "$^", "$@")
+            command(work, target, &action.command, "$^", "$@")
         );
     }
     vec![("Makefile".to_owned(), text)]
@@ -176,7 +183,7 @@ pub(crate) fn bazel(work: &Work) -> Vec<(String, String)> {
             _ = writeln!(
                 text,
                 "genrule(name = \"g{number}\", srcs = {inputs:?}, outs = [{output:?}], cmd = {:?})",
-                command(target, &action.command, "$(SRCS)", "$@")
+                command(work, target, &action.command, "$(SRCS)", "$@")
             );
         }
         (format!("src/{}/BUILD", package.name), text)

@@ -35,6 +35,8 @@ pub(crate) struct Work {
     pub file_size: usize,
     /// Commands go through a shell in `graph` too.
     pub in_shell: bool,
+    /// Copies are made in a way that no tool can start without a shell.
+    pub redirects: bool,
 }
 
 pub(crate) struct Package {
@@ -138,6 +140,7 @@ impl Work {
                 SMALL_FILE
             },
             in_shell: false,
+            redirects: false,
         }
     }
 

@@ -302,3 +302,33 @@ fn a_dependencys_dependency_is_not_readable() {
         .exits(1)
         .says(r#"add `deps "//:a"`"#);
 }
+
+#[test]
+fn a_depfile_that_covers_only_the_last_of_several_sources_narrows_nothing() {
+    let project = Project::new(
+        r#"build "both" { inputs "*.c" "*.h"; depfile "d"; tools "cc"; sh "cc -E -P -MD -MF {{out}}/d a.c b.c > {{out}}/text"; }"#,
+    );
+    project.write("a.c", "#include \"a.h\"\n").write("b.c", "");
+    for word in ["one", "two"] {
+        assert_eq!(project.write("a.h", word).build(""), 1);
+        assert_eq!(project.read("graph-out/both/text").trim(), word);
+    }
+}
+
+#[test]
+fn a_simple_utility_is_confined_like_any_program() {
+    let project =
+        Project::new(r#"build "copy" { inputs "a b"; sh "cp {{inputs}} hidden {{out}}"; }"#);
+    project.write("a b", "1").write("hidden", "2");
+    project
+        .graph("build")
+        .exits(1)
+        .says(r#"add `inputs "hidden"`"#);
+    project
+        .write(
+            "graph.kdl",
+            project.read("graph.kdl").replace(" hidden", ""),
+        )
+        .build("");
+    assert_eq!(project.read("graph-out/copy/a b"), "1");
+}

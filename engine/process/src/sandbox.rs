@@ -50,6 +50,7 @@ pub struct Sandbox {
 }
 
 /// A set of tools, made ready for any number of actions.
+#[derive(Default)]
 pub struct Programs {
     paths: Vec<PathBuf>,
     /// Those that the system's folders do not make readable already.
@@ -60,7 +61,7 @@ pub struct Programs {
 
 /// The rules for one action, ready to bind each of its processes.
 pub struct Confinement {
-    layers: Option<(Ruleset, Arc<Ruleset>)>,
+    layers: Option<(Ruleset, Option<Arc<Ruleset>>)>,
 }
 
 impl Sandbox {
@@ -120,8 +121,18 @@ impl Sandbox {
         } else {
             Arc::clone(execute)
         };
-        let layers = Some((self.contents_layer(programs, access)?, execute));
+        let layers = Some((self.contents_layer(programs, access)?, Some(execute)));
         Ok(Confinement { layers })
+    }
+
+    /// For a program of the system's that starts no other: the larger layer is left out.
+    pub fn confine_files(&self, access: &Access) -> io::Result<Confinement> {
+        let contents = self
+            .is_enforced()
+            .then(|| self.contents_layer(&Programs::default(), access));
+        Ok(Confinement {
+            layers: contents.transpose()?.map(|contents| (contents, None)),
+        })
     }
 
     fn may_be_system_program(&self, path: &Path) -> bool {
@@ -206,7 +217,7 @@ impl Confinement {
         rustix::thread::set_no_new_privs(true)?;
         // Each layer copies the rules before it, so the large one comes last.
         contents.enforce()?;
-        execute.enforce()
+        execute.as_deref().map_or(Ok(()), Ruleset::enforce)
     }
 }
 

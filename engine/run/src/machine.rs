@@ -44,10 +44,23 @@ pub(crate) struct Fitting {
     pub runnable: Vec<PathBuf>,
     /// The folders of links that `PATH` names.
     pub folders: Vec<PathBuf>,
-    pub programs: Programs,
+    programs: OnceLock<Result<Programs, Halt>>,
 }
 
 impl Fitting {
+    pub(crate) fn programs(&self, started: &Started) -> Result<&Programs, Halt> {
+        let prepare = || {
+            started
+                .sandbox
+                .programs(&self.runnable)
+                .cannot("set up the sandbox")
+        };
+        self.programs
+            .get_or_init(prepare)
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
     pub(crate) fn program(&self, name: &str) -> Option<&Path> {
         self.links
             .iter()
@@ -160,10 +173,7 @@ impl<'a> Machine<'a> {
             let mut runnable: Vec<PathBuf> = all().flat_map(|tool| tool.runnable.clone()).collect();
             runnable.push(folders[0].clone());
             Ok(Arc::new(Fitting {
-                programs: started
-                    .sandbox
-                    .programs(&runnable)
-                    .cannot("set up the sandbox")?,
+                programs: OnceLock::new(),
                 env: all().flat_map(|tool| tool.env.clone()).collect(),
                 links: own.into_iter().chain(system.links).collect(),
                 runnable,

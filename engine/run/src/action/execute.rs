@@ -4,7 +4,7 @@ use super::secrets::Secrets;
 use super::{Action, Launch, fetch, hints, private_copy};
 use crate::Event;
 use crate::boards::Held;
-use crate::error::{Context, Halt};
+use crate::error::Halt;
 use crate::machine::Bench;
 use crate::receipt::{Made, Record};
 use crate::round::{Round, Shift};
@@ -223,7 +223,7 @@ impl<'r, 'a> Run<'r, 'a> {
         if self.held.is_some() {
             return self.guarded(launch, access, &fitting);
         }
-        let confinement = self.confine(started, &fitting, &access)?;
+        let confinement = self.confine(started, &fitting, &launch, &access)?;
         let result = self.timed(&|| launch.lines(), |run| {
             run.processes(&launch, slot, confinement.as_ref())
         });

@@ -19,6 +19,7 @@ mod private_copy;
 mod process;
 mod recall;
 mod secrets;
+mod shortcut;
 mod surround;
 
 pub(crate) use cargo::cargo_tools;

@@ -24,6 +24,7 @@ use std::time::{Duration, SystemTime};
 const HEADERS: [&str; 10] = [
     "h", "hh", "hpp", "hxx", "h++", "H", "inc", "inl", "ipp", "tcc",
 ];
+const SOURCES: [&str; 6] = ["c", "cc", "cpp", "cxx", "C", "S"];
 /// How many lists of reads the store keeps for one source, for as many branches.
 pub(super) const KEPT_LISTS: usize = 8;
 const LARGEST_DEPFILE: u64 = 64 << 20;
@@ -133,14 +134,7 @@ impl Reads {
             .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
         let listed = depfile::prerequisites(&text)
             .map_err(|line| unreadable(format!("has no `target: files` on line {line}")))?;
-        // Every tool reads something, so an empty list says nothing, and narrows nothing.
-        if listed.is_empty() {
-            let paths = opened.shared.iter().map(|input| input.path.clone());
-            return Ok(Some(Self {
-                paths: paths.collect(),
-                probes: true,
-            }));
-        }
+        let says_nothing = listed.is_empty();
         let is_input = |path: &str| opened.input(action, path).is_some();
         let relative = |path: &Path| {
             let mut rests = [cwd, root, Path::new(crate::machine::NEUTRAL_PWD)]
@@ -171,6 +165,17 @@ impl Reads {
                 paths.push(path);
             }
         }
+        // Every tool reads something, and a compiler that is given several sources lists only the
+        // last one's headers. Such a list narrows nothing.
+        let is_left_out = |input: &Input| {
+            SOURCES.contains(&extension(&input.path))
+                && (input.passed || action.file.is_none())
+                && !paths.contains(&input.path)
+        };
+        let is_partial = says_nothing || opened.shared.iter().any(is_left_out);
+        if is_partial {
+            paths.extend(opened.shared.iter().map(|input| input.path.clone()));
+        }
         paths.sort_unstable();
         paths.dedup();
         let asks = |path: &String| {
@@ -181,7 +186,7 @@ impl Reads {
             })
         };
         Ok(Some(Self {
-            probes: paths.iter().filter(|path| is_input(path)).any(asks),
+            probes: is_partial || paths.iter().filter(|path| is_input(path)).any(asks),
             paths,
         }))
     }

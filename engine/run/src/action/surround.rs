@@ -97,13 +97,15 @@ impl Run<'_, '_> {
         &self,
         started: &Started,
         fitting: &Fitting,
+        launch: &Launch,
         access: &Access,
     ) -> Result<Option<Confinement>, Halt> {
-        let confined = !self.opened.target.recipe.unconfined;
-        confined
-            .then(|| started.sandbox.confine(&fitting.programs, access))
-            .transpose()
-            .cannot("set up the sandbox")
+        let confinement = match () {
+            () if self.opened.target.recipe.unconfined => return Ok(None),
+            () if launch.starts_no_other_program(fitting) => started.sandbox.confine_files(access),
+            () => started.sandbox.confine(fitting.programs(started)?, access),
+        };
+        confinement.map(Some).cannot("set up the sandbox")
     }
 }
 
@@ -133,7 +135,9 @@ impl Launch {
             .rev()
             .find(|(name, _)| name == "PATH")
             .map(|(_, path)| path.clone());
-
+        if declared.is_none() {
+            self.skip_idle_shells(fitting);
+        }
         let path: Vec<String> = declared
             .into_iter()
             .chain(fitting.folders.iter().map(|folder| text(folder)))

@@ -115,7 +115,7 @@ fn run(
         devices: Vec::new(),
         network: work.is_test,
     };
-    let confinement = started.sandbox.confine(&fitting.programs, &access);
+    let confinement = started.sandbox.confine(fitting.programs(started)?, &access);
     let confinement = confinement.cannot("set up the sandbox")?;
     let (start, cancel) = (Instant::now(), Cancel::new());
     let verdict = launch.run(

@@ -5,7 +5,6 @@ use crate::outcome::Tally;
 use crate::{Outcome, Status, TargetOutcome};
 use graph_kdl::Kind;
 use graph_plan::NodeId;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 /// After this many rounds that lost outputs, something keeps deleting them.
@@ -36,7 +35,8 @@ impl Round<'_> {
         let goes_on = !self.is_stopped()
             && !self.request.dry_run
             && (self.is_hurried || plan.ids().any(|id| self.can_start(id)));
-        let nodes: Vec<Node<'_>> = self.nodes.into_iter().map(Mutex::into_inner).collect();
+        let mut nodes = self.nodes;
+        let nodes: Vec<&Node<'_>> = nodes.iter_mut().map(|node| &*node.get_mut()).collect();
         if goes_on {
             progress.losses += u32::from(self.lost_outputs.into_inner());
             let settled = plan.ids().filter_map(|id| {
@@ -62,7 +62,7 @@ impl Round<'_> {
             has_outputs: plan[id].has_outputs,
         };
         Some(Outcome {
-            targets: nodes.iter().enumerate().map(outcome).collect(),
+            targets: nodes.into_iter().enumerate().map(outcome).collect(),
             cancelled,
         })
     }
