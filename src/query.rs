@@ -65,6 +65,14 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         FormatName::Dot => Format::Dot,
         FormatName::Mermaid => Format::Mermaid,
     };
+    let follows_edges = ["deps", "path"]
+        .iter()
+        .any(|function| expression.contains(function));
+    if follows_edges && expression.contains("//crates/") {
+        eprintln!(
+            "note: a crate's targets read the sources of the crates below it, and depend on no target: try `owners(FOLDER)` or `inputs(x)`"
+        );
+    }
     match answer(&expression, &overrides, format) {
         Err(Failure::Invalid(mistakes)) => {
             render::diagnostics_in(EXPRESSION, expression.as_bytes(), &mistakes);

@@ -206,3 +206,49 @@ fn make_above_and_below_share_one_limit() {
     )
     .exits(0);
 }
+
+#[test]
+fn a_tasks_arguments_reach_what_cargo_runs_and_are_never_dropped() {
+    let project =
+        Project::new(r#"task "app" { cargo "run" "-q"; }; task "console" { pty "true"; }"#);
+    project
+        .write(
+            "Cargo.toml",
+            "[package]\nname = 'app'\nedition = '2021'\n[workspace]\n",
+        )
+        .write(
+            "src/main.rs",
+            r#"fn main() { print!("{:?}", std::env::args().nth(1)) }"#,
+        );
+    project
+        .graph("run //:app -- --flag")
+        .exits(0)
+        .says(r#"Some("--flag")"#);
+    project
+        .graph("run console -- --flag")
+        .exits(1)
+        .says("takes no arguments");
+}
+
+#[test]
+fn testing_only_targets_that_are_no_tests_is_a_mistake() {
+    let project = Project::new(r#"build "app" { run "true"; }"#);
+    project
+        .graph("test app")
+        .exits(2)
+        .says("there is no test in //:app");
+    project
+        .graph("test //...")
+        .exits(0)
+        .says("0 passed, 0 failed");
+}
+
+#[test]
+fn an_unplugged_serial_line_is_the_fault_of_the_surroundings() {
+    let project =
+        Project::new(r#"test "t" { serial "unplugged" baud=9600; script { expect "a"; }; }"#);
+    project
+        .graph("test")
+        .exits(3)
+        .says("cannot open the serial device unplugged");
+}

@@ -102,6 +102,11 @@ impl Repository {
                 "this branch has no commit yet".into(),
                 "make one, to have something to compare with".into(),
             )
+        } else if let Some((base, _)) = since.split_once("..") {
+            (
+                format!("`{since}` is a range, and `--since` takes one commit"),
+                format!("write `--since {base}`, which compares with the merge base"),
+            )
         } else if !is_known && since.bytes().all(|byte| byte == b'0') {
             (
                 format!("`{since}` names no commit: CI gives that for a new branch"),

@@ -9,6 +9,8 @@ pub struct Failure {
     pub(crate) message: String,
     /// The console whose last lines explain it.
     pub(crate) console: Option<usize>,
+    /// The host lacks a device, so this says nothing about the guest.
+    pub(crate) is_the_hosts: bool,
 }
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -18,6 +20,14 @@ impl Failure {
         Self {
             message: message.into(),
             console: None,
+            is_the_hosts: false,
+        }
+    }
+
+    pub(crate) fn of_the_host(self) -> Self {
+        Self {
+            is_the_hosts: true,
+            ..self
         }
     }
 

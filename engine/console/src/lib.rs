@@ -46,6 +46,9 @@ use std::time::Duration;
 /// How much of a console the action's own log repeats.
 const LAST_LINES: usize = 40;
 
+/// The exit code of [`main`] when a device of the host is at fault.
+pub const HOST_FAILED: u8 = 3;
+
 /// A session, ready to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -70,7 +73,7 @@ pub fn main(args: &[String]) -> ExitCode {
     verdict.map_or_else(
         |failure| {
             eprintln!("error: {failure}");
-            ExitCode::FAILURE
+            ExitCode::from(if failure.is_the_hosts { HOST_FAILED } else { 1 })
         },
         |()| ExitCode::SUCCESS,
     )

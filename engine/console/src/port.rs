@@ -100,7 +100,9 @@ impl Port {
             Errno::ACCESS => format!("{error}; the target needs a resource that has it in `paths`"),
             _ => error.to_string(),
         });
-        let device = device.or_cannot(format_args!("open the serial device {path}"))?;
+        let device = device
+            .or_cannot(format_args!("open the serial device {path}"))
+            .map_err(crate::Failure::of_the_host)?;
         let set_up = || {
             let mut settings = termios::tcgetattr(&device)?;
             settings.make_raw();

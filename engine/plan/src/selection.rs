@@ -83,7 +83,15 @@ impl Selection {
                 }
             }
         }
-        Ok(self.open_groups(linker.link(requested)?, &named))
+        let plan = linker.link(requested)?;
+        // A wrong label must not leave a CI job green.
+        let has_no_test = || plan.heads().iter().all(|head| head.kind != Kind::Test);
+        if self.purpose == Purpose::Test && named.len() == patterns.len() && has_no_test() {
+            let message = format!("there is no test in {}", named.join(" or "));
+            let help = "`graph build` builds a target, and `graph list` shows the tests";
+            return Err(Diagnostic::new(message, &Span::default()).help(help).into());
+        }
+        Ok(self.open_groups(plan, &named))
     }
 
     fn allows(&self, head: &Head<'_>) -> bool {

@@ -71,7 +71,8 @@ impl Guest {
                 .read(true)
                 .write(true)
                 .open("/dev/kvm")
-                .or_cannot("open /dev/kvm")?;
+                .or_cannot("open /dev/kvm")
+                .map_err(crate::Failure::of_the_host)?;
         }
         let (machine, cpu, memory) = match qemu.arch.as_str() {
             "riscv32" | "riscv64" => (Some("virt"), None, None),

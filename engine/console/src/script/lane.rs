@@ -177,6 +177,7 @@ impl Lane {
         Failure {
             message,
             console: failure.console.or(self.wait.console()),
+            is_the_hosts: false,
         }
     }
 }

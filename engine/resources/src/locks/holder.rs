@@ -9,7 +9,11 @@ use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
+use std::thread;
 use std::time::Duration;
+
+/// The pauses grow by a millisecond, so they add up to about two seconds.
+const DYING_TRIES: u64 = 64;
 
 /// The one who holds a resource or waits for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -77,7 +81,12 @@ impl LockFolder {
         let file = self.state.open_file(&held(seat), OFlags::RDONLY).ok()?;
         let is_ours = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
         let tenancy: Tenancy = folder::parse(&file)?;
-        (is_ours && !is_locked(&file)).then_some(tenancy.trail)
+        // A dying process lets go of its locks one by one, and the seat's may have gone first.
+        let is_free = |tries| {
+            thread::sleep(Duration::from_millis(tries));
+            !is_locked(&file)
+        };
+        (is_ours && (0..DYING_TRIES).any(is_free)).then_some(tenancy.trail)
     }
 
     pub(crate) fn tenancy(&self, seat: &str) -> Option<Tenancy> {

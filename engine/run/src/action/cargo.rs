@@ -63,10 +63,22 @@ pub(crate) fn cargo_tools(recipe: &Recipe) -> impl Iterator<Item = (String, Stri
     })
 }
 
-pub(super) fn process(step: &Cargo, out: &str, fill: &dyn Fn(&Hole) -> Vec<String>) -> Process {
+/// A task's `arguments` are for the program or the tests that Cargo runs.
+pub(super) fn process(
+    step: &Cargo,
+    out: &str,
+    fill: &dyn Fn(&Hole) -> Vec<String>,
+    arguments: &[String],
+) -> Process {
+    let mut args: Vec<String> = step.args.iter().flat_map(|arg| arg.words(fill)).collect();
+    let needs_dashes = !arguments.is_empty()
+        && !args.iter().any(|arg| arg == "--")
+        && !graph_cargo::Step::is_open_ended(&step.subcommand);
+    args.extend(needs_dashes.then(|| "--".to_owned()));
+    args.extend_from_slice(arguments);
     let step = graph_cargo::Step {
         subcommand: step.subcommand.clone(),
-        args: step.args.iter().flat_map(|arg| arg.words(fill)).collect(),
+        args,
         package: step.package.as_ref().map(|it| it.value.clone()),
         manifest: step.manifest.is_some().then(|| manifest_of(step)),
         target: step.target.clone(),

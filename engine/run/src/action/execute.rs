@@ -20,6 +20,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+type Produced = FxHashMap<NodeId, Arc<[Made]>>;
+
 /// An action in the queue.
 pub(crate) struct Pending<'a> {
     pub tracker: Arc<Tracker<'a>>,
@@ -33,7 +35,7 @@ pub(super) struct Run<'r, 'a> {
     pub opened: &'r Opened<'a>,
     pub action: &'r Action,
     /// The outputs of the dependencies that it reads, as they are on disk.
-    pub produced: FxHashMap<NodeId, Arc<[Made]>>,
+    pub produced: Produced,
     pub secrets: Secrets,
     pub log: Log,
     pub executed: bool,
@@ -149,7 +151,7 @@ impl<'r, 'a> Run<'r, 'a> {
             if !self.produced.contains_key(&dep) {
                 self.produced.insert(dep, materialize(self.round, dep)?);
             }
-            if !self.is_unchanged(input) {
+            if !is_unchanged(self.opened, &self.produced, input) {
                 self.round.node(dep).finding.on_disk = false;
                 self.produced.insert(dep, materialize(self.round, dep)?);
             }
@@ -164,29 +166,7 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     pub(super) fn made(&self, input: &Input) -> Option<&Made> {
-        let Origin::Output(dep) = input.origin else {
-            return None;
-        };
-        let made = &self.produced[&dep];
-        Some(
-            &made[made
-                .binary_search_by(|made| made.path.cmp(&input.path))
-                .ok()?],
-        )
-    }
-
-    pub(super) fn is_unchanged(&self, input: &Input) -> bool {
-        match (input.origin, self.made(input)) {
-            (Origin::Source(at), _) => self.opened.files[at].still_holds(&input.path),
-            (
-                _,
-                Some(Made {
-                    content: Content::Symlink { target },
-                    ..
-                }),
-            ) => fs::read_link(&input.path).is_ok_and(|now| now == Path::new(target)),
-            (_, made) => made.is_some_and(|made| made.stamp.agrees(Stamp::of(&*input.path))),
-        }
+        made(&self.produced, input)
     }
 
     pub(super) fn attempt(&mut self, bench: &mut Bench) -> Result<(), Halt> {
@@ -273,4 +253,26 @@ impl<'r, 'a> Run<'r, 'a> {
             });
         }
     }
+}
+
+fn made<'p>(produced: &'p Produced, input: &Input) -> Option<&'p Made> {
+    let Origin::Output(dep) = input.origin else {
+        return None;
+    };
+    let made = &produced[&dep];
+    let at = made.binary_search_by(|made| made.path.cmp(&input.path));
+    Some(&made[at.ok()?])
+}
+
+/// Whether an input is still what entered the key.
+pub(super) fn is_unchanged(opened: &Opened<'_>, produced: &Produced, input: &Input) -> bool {
+    if let Origin::Source(at) = input.origin {
+        return opened.files[at].still_holds(&input.path);
+    }
+    made(produced, input).is_some_and(|made| match &made.content {
+        Content::Symlink { target } => {
+            fs::read_link(&input.path).is_ok_and(|now| now == Path::new(target))
+        }
+        _ => made.stamp.agrees(Stamp::of(&*input.path)),
+    })
 }

@@ -1,13 +1,13 @@
 //! What is kept of an action that has run.
 
-use super::execute::Run;
+use super::execute::{Run, is_unchanged};
 use super::{Reads, hints};
 use crate::checkout::log_path;
 use crate::error::{Context, Halt};
 use crate::receipt::{LogPlace, Record};
 use crate::{Event, Verdict};
 use graph_cache::store::Captured;
-use graph_cache::{FileKind, Stamp};
+use graph_cache::{FileKind, Stamp, parallel};
 use graph_kdl::Kind;
 use graph_plan::layout::{OUT, STATE, join};
 use graph_plan::output_names;
@@ -156,8 +156,15 @@ impl Run<'_, '_> {
             .chain(self.shared_grants().folders.list())
             .chain(self.opened.seen.list().filter(is_keyed_by_meaning));
         let mut others = stamps.filter(|(path, stamp)| !stamp.agrees(Stamp::of(*path)));
-        let input = self.inputs().find(|input| !self.is_unchanged(input));
-        input
+        let (inputs, opened, produced): (Vec<_>, _, _) =
+            (self.inputs().collect(), self.opened, &self.produced);
+        let edited = parallel::map(&inputs, 2048, |input| {
+            (!is_unchanged(opened, produced, input)).then_some(input)
+        });
+        edited
+            .into_iter()
+            .flatten()
+            .next()
             .map(|input| input.path.clone())
             .or_else(|| Some(others.next()?.0.to_string_lossy().into_owned()))
     }

@@ -65,13 +65,30 @@ impl Launch {
             timeout: recipe.timeout,
             ..Self::default()
         };
+        let is_asked_for =
+            opened.head.kind == Kind::Task && round.plan.requested.contains(&opened.node);
+        let arguments = if is_asked_for {
+            &round.request.arguments[..]
+        } else {
+            &[]
+        };
         match &recipe.body {
             Body::Steps(steps) => {
-                for step in steps {
-                    launch
-                        .processes
-                        .push(process_of(step, opened, action, out, &fill)?);
+                for (position, step) in steps.iter().enumerate() {
+                    // Every script has them as "$@", and the last program gets them.
+                    let takes = matches!(step, Step::Sh(_)) || position + 1 == steps.len();
+                    let arguments = if takes { arguments } else { &[] };
+                    let mut process = process_of(step, opened, action, out, &fill, arguments)?;
+                    if !matches!(step, Step::Cargo(_)) {
+                        process.args.extend_from_slice(arguments);
+                    }
+                    launch.processes.push(process);
                 }
+            }
+            Body::Console(_) if !arguments.is_empty() => {
+                return Err(Halt::Failed(
+                    "a console takes no arguments: use a variable, as in `NAME=value`".to_owned(),
+                ));
             }
             Body::Console(session) => {
                 let holes = session
@@ -99,15 +116,6 @@ impl Launch {
                 launch.timeout = recipe.timeout.map(|timeout| timeout + CONSOLE_GRACE);
             }
             Body::Fetch(_) | Body::Nothing => {}
-        }
-        if opened.head.kind == Kind::Task && round.plan.requested.contains(&opened.node) {
-            let arguments = || round.request.arguments.iter().cloned();
-            let last = launch.processes.len().saturating_sub(1);
-            for (position, process) in launch.processes.iter_mut().enumerate() {
-                if process.script.is_some() || position == last && process.program.is_none() {
-                    process.args.extend(arguments());
-                }
-            }
         }
         unknown
             .take()
@@ -141,10 +149,11 @@ fn process_of(
     action: &Action,
     out: &str,
     fill: &dyn Fn(&Hole) -> Vec<String>,
+    arguments: &[String],
 ) -> Result<Process, Halt> {
     match step {
         Step::Sh(script) => Ok(Process::shell(script, fill)),
-        Step::Cargo(step) => Ok(super::cargo::process(step, out, fill)),
+        Step::Cargo(step) => Ok(super::cargo::process(step, out, fill, arguments)),
         Step::Run {
             argv,
             stdout,

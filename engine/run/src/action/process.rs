@@ -162,6 +162,7 @@ impl Launch {
     /// Whether the action goes on after one of its processes has ended.
     pub(crate) fn judge(&self, process: &Process, exit: Exit) -> Result<(), Halt> {
         let name = &process.args[0];
+        let is_console = process.program.is_some() && process.args[2] == "console";
         let subject = match process.program.is_some() || process.script.is_some() {
             true => "it".to_owned(),
             false => format!("`{name}`"),
@@ -170,8 +171,11 @@ impl Launch {
             Exit::Code(0) => return Ok(()),
             Exit::Cancelled => return Err(Halt::Cancelled),
             // Its log has the reason. A code here would be mistaken for the guest's.
-            Exit::Code(1) if process.program.is_some() && process.args[2] == "console" => {
-                "its console session failed".to_owned()
+            Exit::Code(1) if is_console => "its console session failed".to_owned(),
+            Exit::Code(code) if is_console && code == i32::from(graph_console::HOST_FAILED) => {
+                return Err(Halt::Surroundings(
+                    "its console could not be opened".to_owned(),
+                ));
             }
             Exit::Code(code) => format!("{subject} exited with {code}"),
             Exit::Signal(signal) => format!("{subject} was killed by signal {signal}"),

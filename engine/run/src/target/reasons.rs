@@ -3,12 +3,11 @@
 use super::{Opened, Origin};
 use crate::Verdict;
 use crate::action::{Action, Narrowing};
-use crate::receipt::{Basis, Record};
+use crate::receipt::{Basis, Receipt, Record};
 use crate::round::Round;
 use graph_cache::Digest;
 use graph_kdl::Kind;
 use graph_plan::{IngredientKind, Ingredients, Sources};
-use rustc_hash::FxHashSet;
 
 /// A longer list explains no more.
 const MOST_REASONS: usize = 8;
@@ -21,88 +20,85 @@ impl Opened<'_> {
         actions: &mut [Action],
         records: &[Option<Record>],
     ) {
-        let mut to_run = actions
-            .iter()
-            .zip(records)
-            .filter(|(_, record)| record.is_none())
-            .peekable();
-        let before = self
-            .past
-            .receipt
-            .filter(|_| to_run.peek().is_some())
-            .map(|receipt| {
-                let Basis {
-                    digests,
-                    mut ingredients,
-                } = receipt.basis.unpack();
-                let sources = receipt.sources.unpack::<Sources>().files;
-                for (position, ((path, _), digest)) in receipt.files.zip(digests).enumerate() {
-                    let kind = if position < sources.len() {
-                        IngredientKind::File
-                    } else {
-                        IngredientKind::System
-                    };
-                    ingredients.add(kind, path.to_string_lossy(), digest);
-                }
-                ingredients.settle();
-                // What concerns only another action explains nothing.
-                let own: FxHashSet<&str> = self
-                    .past
-                    .records
-                    .iter()
-                    .filter_map(|record| record.file.as_deref())
-                    .collect();
-                let mut now = self.everything(actions);
-                sources
-                    .iter()
-                    .filter(|source| !source.uses.shared)
-                    .for_each(|source| {
-                        now.add(IngredientKind::File, &*source.path, Digest::default())
-                    });
-                own.iter()
-                    .for_each(|file| now.add(IngredientKind::Dependency, *file, Digest::default()));
-                self.sources.files.iter().for_each(|source| {
-                    now.add(IngredientKind::File, &*source.path, Digest::default())
-                });
-                receipt.files.skip(sources.len()).for_each(|(path, _)| {
-                    now.add(
-                        IngredientKind::System,
-                        path.to_string_lossy(),
-                        Digest::default(),
-                    )
-                });
-                now.settle();
-                let removed: Vec<String> =
-                    now.removals_from(&ingredients).take(MOST_REASONS).collect();
-                (ingredients, removed)
-            });
-        for (action, _) in actions
-            .iter_mut()
-            .zip(records)
-            .filter(|(_, record)| record.is_none())
-        {
-            let (Some((before, removed)), Some(earlier)) = (&before, self.earlier(action)) else {
-                action.reasons = vec![self.other_reason(round, None).to_owned()];
-                continue;
-            };
-            let mut now = action.ingredients(round, self, earlier.reads.as_ref());
-            now.0.extend(self.ingredients.0.iter().cloned());
-            let keyed = self
-                .shared
-                .iter()
-                .filter(|input| self.narrowing.is_none() || !Narrowing::may_drop(input));
-            keyed.for_each(|input| now.add(input.kind(), &*input.path, input.digest));
-            now.settle();
-            let mut reasons: Vec<String> = now
-                .changes_from(before)
-                .chain(removed.iter().cloned())
-                .take(MOST_REASONS)
-                .collect();
+        let has_work = records.iter().any(Option::is_none);
+        let past = self.past.receipt.filter(|_| has_work);
+        let past = past.map(|receipt| self.compare(&receipt, actions));
+        let to_run = actions.iter_mut().zip(records);
+        for (action, _) in to_run.filter(|(_, record)| record.is_none()) {
+            let earlier = self.earlier(action);
+            let mut reasons = Vec::new();
+            if let (Some((before, shared)), Some(earlier)) = (&past, earlier) {
+                let mut own = action.ingredients(round, self, earlier.reads.as_ref());
+                own.settle();
+                let own = own
+                    .changes_from(before)
+                    .filter(|reason| !shared.contains(reason));
+                reasons.extend(own.chain(shared.iter().cloned()).take(MOST_REASONS));
+            }
             if reasons.is_empty() {
-                reasons.push(self.other_reason(round, Some(earlier)).to_owned());
+                reasons.push(self.other_reason(round, earlier).to_owned());
             }
             action.reasons = reasons;
         }
+    }
+
+    /// The ingredients of the last keys, and the changes since that concern every action.
+    fn compare<'r>(
+        &self,
+        receipt: &Receipt<'r>,
+        actions: &[Action],
+    ) -> (Ingredients<'r>, Vec<String>) {
+        let Basis {
+            digests,
+            ingredients: mut before,
+        } = receipt.basis.unpack();
+        let sources = receipt.sources.unpack::<Sources>().files;
+        for (position, ((path, _), digest)) in receipt.files.zip(digests).enumerate() {
+            let kind = if position < sources.len() {
+                IngredientKind::File
+            } else {
+                IngredientKind::System
+            };
+            before.add(kind, path.to_string_lossy(), digest);
+        }
+        before.settle();
+
+        let mut shared = self.ingredients.clone();
+        let keyed = self
+            .shared
+            .iter()
+            .filter(|input| self.narrowing.is_none() || !Narrowing::may_drop(input));
+        keyed.for_each(|input| shared.add(input.kind(), &*input.path, input.digest));
+        shared.settle();
+
+        // Only the names count here. The loss of what one action alone read explains nothing.
+        let mut remaining = self.everything(actions);
+        let unshared = sources.iter().filter(|source| !source.uses.shared);
+        for source in self.sources.files.iter().chain(unshared) {
+            remaining.add(IngredientKind::File, &*source.path, Digest::default());
+        }
+        for file in self
+            .past
+            .records
+            .iter()
+            .filter_map(|record| record.file.as_deref())
+        {
+            remaining.add(IngredientKind::Dependency, file, Digest::default());
+        }
+        for (path, _) in receipt.files.skip(sources.len()) {
+            remaining.add(
+                IngredientKind::System,
+                path.to_string_lossy(),
+                Digest::default(),
+            );
+        }
+        remaining.settle();
+
+        let changes = shared
+            .changes_from(&before)
+            .chain(remaining.removals_from(&before));
+        let changes = changes.take(MOST_REASONS).collect();
+        (before, changes)
     }
 
     /// The ingredients of all its keys, but for files on disk.
