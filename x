@@ -19,6 +19,9 @@ need() {
 }
 need cc gcc
 need /usr/include/stdio.h libc6-dev
+need c++ g++
+need make make
+need pip3 python3-pip
 need git git
 need bwrap bubblewrap
 need qemu-system-riscv64 qemu-system-riscv64
