@@ -332,3 +332,13 @@ fn a_simple_utility_is_confined_like_any_program() {
         .build("");
     assert_eq!(project.read("graph-out/copy/a b"), "1");
 }
+
+#[test]
+fn a_header_that_shadows_an_unlisted_one_in_a_system_folder_runs_again() {
+    let project = Project::new(
+        r#"build "text" { inputs "a.c" "inc/**"; depfile "d"; run "cc" "-Iinc" "-E" "-MMD" "-MF" "{{out}}/d" "a.c" stdout="text"; }"#,
+    );
+    project.write("a.c", "#include <sys/uio.h>\n").build("");
+    assert_eq!(project.write("inc/sys/uio.h", "shadowed\n").build(""), 1);
+    assert!(project.read("graph-out/text/text").contains("shadowed"));
+}

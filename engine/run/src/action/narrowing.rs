@@ -29,10 +29,22 @@ const SOURCES: [&str; 6] = ["c", "cc", "cpp", "cxx", "C", "S"];
 pub(super) const KEPT_LISTS: usize = 8;
 const LARGEST_DEPFILE: u64 = 64 << 20;
 
+/// The names with which an `#include` of a system header can begin, such as `stdio.h` and `sys`.
 static SYSTEM_HEADERS: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
-    let entries = fs::read_dir("/usr/include").into_iter().flatten().flatten();
-    entries
-        .flat_map(|entry| entry.file_name().into_string())
+    let names = |folder: &str| -> Vec<String> {
+        let entries = fs::read_dir(join("/usr/include", folder))
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries
+            .flat_map(|entry| entry.file_name().into_string())
+            .collect()
+    };
+    let top = names("");
+    let for_machines = top.iter().filter(|name| name.contains("-linux-"));
+    for_machines
+        .flat_map(|folder| names(folder))
+        .chain(top.clone())
         .collect()
 });
 
@@ -82,7 +94,7 @@ impl Narrowing {
     pub(crate) fn names(shared: &[Input], each: &[Input]) -> Digest {
         let each: FxHashSet<&str> = each.iter().map(|file| &*file.path).collect();
         let matters = |path: &&str| match is_header(path) {
-            true => SYSTEM_HEADERS.contains(split(path).1),
+            true => path.split('/').any(|name| SYSTEM_HEADERS.contains(name)),
             false => !each.contains(path),
         };
         let paths = shared.iter().map(|input| &*input.path);
