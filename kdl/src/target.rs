@@ -91,6 +91,14 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// Its `run`, `sh` and `cargo` lines. Any other body has none.
+    pub fn steps(&self) -> &[Step] {
+        match &self.body {
+            Body::Steps(steps) => steps,
+            _ => &[],
+        }
+    }
+
     /// Every text in it. The label of a [`Files::Outputs`] is in none, but its glob is one.
     pub fn texts(&self) -> Vec<&Text> {
         let mut texts = Vec::new();

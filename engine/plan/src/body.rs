@@ -32,12 +32,7 @@ pub fn mentions(target: &Target) -> Vec<(Pattern, &Span)> {
 
 /// The `run` lines: arguments, and standard input.
 fn runs(recipe: &Recipe) -> impl Iterator<Item = (&[Text], Option<&Text>)> {
-    let steps = if let Body::Steps(steps) = &recipe.body {
-        &steps[..]
-    } else {
-        &[]
-    };
-    steps.iter().filter_map(|step| match step {
+    recipe.steps().iter().filter_map(|step| match step {
         Step::Run { argv, stdin, .. } => Some((&argv[..], stdin.as_ref())),
         Step::Sh(_) | Step::Cargo(_) => None,
     })

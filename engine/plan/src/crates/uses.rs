@@ -50,11 +50,9 @@ pub(super) fn is_open_ended(step: &Cargo) -> bool {
 
 pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>>, PlanError> {
     let mut uses = Vec::new();
-    if let Body::Steps(steps) = &recipe.body {
-        for step in steps {
-            if let Step::Cargo(cargo) = step {
-                uses.push(of_step(db, cargo)?);
-            }
+    for step in recipe.steps() {
+        if let Step::Cargo(cargo) = step {
+            uses.push(of_step(db, cargo)?);
         }
     }
     for named in &recipe.crates {

@@ -8,7 +8,7 @@ use crate::receipt::Made;
 use crate::target::{Input, Origin};
 use graph_cache::Digest;
 use graph_cargo::{Folder, Package, PrepareError};
-use graph_kdl::{Body, Cargo, Hole, Recipe, Step};
+use graph_kdl::{Cargo, Hole, Recipe, Step};
 use graph_plan::layout::{OUT, STATE, join, normalize, split};
 use graph_plan::{IngredientKind, programs};
 use graph_process::Access;
@@ -23,12 +23,7 @@ pub(super) struct Turn {
 }
 
 fn steps(recipe: &Recipe) -> impl Iterator<Item = &Cargo> {
-    let steps = if let Body::Steps(steps) = &recipe.body {
-        &steps[..]
-    } else {
-        &[]
-    };
-    steps.iter().filter_map(|step| {
+    recipe.steps().iter().filter_map(|step| {
         if let Step::Cargo(cargo) = step {
             Some(cargo)
         } else {
