@@ -1,3 +1,5 @@
+//! Sets of CPUs, for affinity and for interrupts.
+
 /// A set of CPUs: bit `n` stands for CPU `n`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CpuSet(pub u64);

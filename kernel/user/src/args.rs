@@ -1,3 +1,5 @@
+//! Reading a command line, word by word.
+
 use core::str::FromStr;
 
 use crate::{Failure, MILLISECOND, Outcome, Pid, SELF, os};

@@ -3,7 +3,12 @@
 use core::fmt;
 use core::hint::black_box;
 
-use crate::{KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF, TICK, os};
+use crate::{
+    KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF, Status, TICK, os,
+};
+
+/// A command that outlasts any test.
+pub const SLEEPER: &str = "sleep 4000000000";
 
 /// A few thousand instructions of work, with no system call.
 pub fn work() {
@@ -66,6 +71,16 @@ pub fn stop(children: &[Pid]) -> Outcome {
         assert_eq!(os::wait(child)?, KILLED);
     }
     Ok(())
+}
+
+/// Runs `program` with each offence, which must end it with `status` and spare a bystander.
+pub fn assert_fatal(program: &str, offences: &[&str], status: Status) -> Outcome {
+    let bystander = os::spawn(SLEEPER, 0)?;
+    for offence in offences {
+        let command = crate::format!("{program} {offence}");
+        assert_eq!(os::run(&command)?, status, "{offence}");
+    }
+    stop(&[bystander])
 }
 
 /// Shows a count of thousandths as a decimal.

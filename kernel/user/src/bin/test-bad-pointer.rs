@@ -6,8 +6,8 @@
 use core::arch::asm;
 use core::hint::black_box;
 
-use user::scenario::stop;
-use user::{Args, BAD_ACCESS, Failure, Outcome, format, os};
+use user::scenario::assert_fatal;
+use user::{Args, BAD_ACCESS, Failure, Outcome};
 
 user::program!("[OFFENCE]");
 
@@ -18,12 +18,8 @@ fn main(mut args: Args) -> Outcome {
     if let Some(offence) = args.next() {
         return commit(offence);
     }
-    let bystander = os::spawn("sleep 4000000000", 0)?;
-    for offence in ["null", "kernel", "device", "code", "data", "stack"] {
-        let status = os::run(&format!("test-bad-pointer {offence}"))?;
-        assert_eq!(status, BAD_ACCESS, "{offence}");
-    }
-    stop(&[bystander])
+    let offences = ["null", "kernel", "device", "code", "data", "stack"];
+    assert_fatal("test-bad-pointer", &offences, BAD_ACCESS)
 }
 
 fn commit(offence: &str) -> Outcome {

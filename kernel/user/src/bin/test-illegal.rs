@@ -5,8 +5,8 @@
 
 use core::arch::asm;
 
-use user::scenario::stop;
-use user::{Args, Failure, ILLEGAL_INSTRUCTION, Outcome, format, os};
+use user::scenario::assert_fatal;
+use user::{Args, Failure, ILLEGAL_INSTRUCTION, Outcome};
 
 user::program!("[OFFENCE]");
 
@@ -14,12 +14,8 @@ fn main(mut args: Args) -> Outcome {
     if let Some(offence) = args.next() {
         return commit(offence);
     }
-    let bystander = os::spawn("sleep 4000000000", 0)?;
-    for offence in ["undefined", "paging", "return", "breakpoint"] {
-        let status = os::run(&format!("test-illegal {offence}"))?;
-        assert_eq!(status, ILLEGAL_INSTRUCTION, "{offence}");
-    }
-    stop(&[bystander])
+    let offences = ["undefined", "paging", "return", "breakpoint"];
+    assert_fatal("test-illegal", &offences, ILLEGAL_INSTRUCTION)
 }
 
 fn commit(offence: &str) -> Outcome {

@@ -3,8 +3,8 @@
 #![no_std]
 #![no_main]
 
-use user::scenario::{await_that, stop};
-use user::{Args, MILLISECOND, NameOf, Outcome, ProcessField, SELF, os};
+use user::scenario::{SLEEPER, await_that, stop};
+use user::{Args, MILLISECOND, NameOf, Outcome, ProcessField, SELF, format, os};
 
 user::program!("");
 
@@ -14,7 +14,7 @@ fn main(_: Args) -> Outcome {
         assert_eq!(os::process(SELF, ProcessField::Cpu)?, cpu);
     }
     os::set_nice(SELF, -7)?;
-    let child = os::spawn("slice 20 sleep 4000000000", 0)?;
+    let child = os::spawn(&format!("slice 20 {SLEEPER}"), 0)?;
     await_that(|| Ok(&os::name(NameOf::Process, child)? == "sleep"))?;
 
     assert_eq!(os::nice(child)?, -7);

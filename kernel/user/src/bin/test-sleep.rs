@@ -3,13 +3,13 @@
 #![no_std]
 #![no_main]
 
-use user::scenario::{await_that, stop};
+use user::scenario::{SLEEPER, await_that, stop};
 use user::{Args, MILLISECOND, Outcome, State, os};
 
 user::program!("");
 
 fn main(_: Args) -> Outcome {
-    let sleeper = os::spawn("sleep 4000000000", 0)?;
+    let sleeper = os::spawn(SLEEPER, 0)?;
     await_that(|| Ok(os::state(sleeper)? == State::Blocked))?;
     let used = os::runtime(sleeper)?;
     for time in [0, 1, MILLISECOND, 25 * MILLISECOND] {
