@@ -120,7 +120,7 @@ impl Options {
             },
             jobs: self.jobs.map(NonZeroUsize::get),
             keep_going: self.keep_going,
-            dry_run: self.dry_run,
+            dry_run: self.dry_run || graph_process::make_only_pretends(),
             remote: self.remote.request(),
             force: if self.always_make {
                 Force::Everything

@@ -22,4 +22,5 @@ mod spine;
 mod stale;
 mod symlinks;
 mod trust;
+mod under_make;
 mod watch;

@@ -7,22 +7,27 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
 /// One line of the machine's process table.
-pub(crate) struct Process {
-    pub(crate) pid: Pid,
-    pub(crate) parent: Option<Pid>,
-    pub(crate) session: Option<Pid>,
-    pub(crate) is_zombie: bool,
+pub struct ProcessStat {
+    pub pid: Pid,
+    /// The first 15 bytes of the program's name.
+    pub name: String,
+    pub parent: Option<Pid>,
+    pub session: Option<Pid>,
+    /// It is running, or waits only for a processor or a disk.
+    pub is_busy: bool,
+    pub is_zombie: bool,
+    /// In clock ticks since the boot.
+    pub started: u64,
 }
 
-impl Process {
-    fn read(pid: Pid) -> Option<Self> {
+impl ProcessStat {
+    /// Of a process, or of one of its threads.
+    pub fn read(pid: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
         // The name comes first, in parentheses, and may hold anything.
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let fields: Vec<&str> = str::from_utf8(after_name)
-            .ok()?
-            .split_whitespace()
-            .collect();
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_whitespace().collect();
         let [state, parent, _group, session, ..] = fields[..] else {
             return None;
         };
@@ -30,9 +35,12 @@ impl Process {
         let is_zombie = state == "Z" && fields.get(17) == Some(&"1");
         Some(Self {
             pid,
+            name: name.to_owned(),
             parent: parse_pid(parent),
             session: parse_pid(session),
+            is_busy: matches!(state, "R" | "D"),
             is_zombie,
+            started: fields.get(19)?.parse().ok()?,
         })
     }
 }
@@ -42,15 +50,15 @@ pub(crate) fn parse_pid(text: &str) -> Option<Pid> {
 }
 
 /// Every process that can be seen.
-pub(crate) fn processes() -> Vec<Process> {
+pub fn processes() -> Vec<ProcessStat> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries
-        .filter_map(|entry| Process::read(parse_pid(entry.file_name().to_str()?)?))
+        .filter_map(|entry| ProcessStat::read(parse_pid(entry.file_name().to_str()?)?))
         .collect()
 }
 
 /// Adds to `family` all that descend from its members, or are in a session that one leads.
-pub(crate) fn add_descendants(family: &mut HashSet<Pid>, table: &[Process]) {
+pub(crate) fn add_descendants(family: &mut HashSet<Pid>, table: &[ProcessStat]) {
     loop {
         let before = family.len();
         for process in table {

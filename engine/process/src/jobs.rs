@@ -13,7 +13,8 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::Cancel;
-use crate::jobserver::{Jobserver, stated_jobs};
+use crate::jobserver::Jobserver;
+use crate::makeflags::stated_jobs;
 use crate::slot::readable;
 
 /// In the order in which Cargo heeds them.
@@ -98,13 +99,16 @@ impl JobSlots {
         token
     }
 
-    /// The variables that lead make and Cargo here. They differ between builds, so they belong
+    /// The variables that lead make, ninja and Cargo here. They differ between builds, so they belong
     /// in no key.
     pub fn env(&self) -> Vec<(String, String)> {
-        let flags = self.0.server.flags(self.0.limit);
+        let Shared { server, limit, .. } = &*self.0;
+        let flags = [server.flags(*limit), server.flags_with_path(*limit)];
         VARIABLES
-            .map(|name| (name.to_owned(), flags.clone()))
-            .into()
+            .map(str::to_owned)
+            .into_iter()
+            .zip(flags)
+            .collect()
     }
 
     /// Lets a command that is started without a [`Slot`](crate::Slot) share these slots.

@@ -10,6 +10,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 
 use rustix::io::{fcntl_dupfd_cloexec, ioctl_fionread};
 
+use crate::makeflags::jobserver_address;
+
 /// Shell scripts redirect the descriptors below 10, and shells keep their own just above.
 const LOWEST_DESCRIPTOR: RawFd = 20;
 
@@ -18,6 +20,8 @@ pub(crate) struct Jobserver {
     own: File,
     /// The ends to read and to write, for children.
     pub(crate) ends: [OwnedFd; 2],
+    /// Landlock lets anyone open a pipe again, but a FIFO is a file like any other.
+    is_fifo: bool,
 }
 
 impl Jobserver {
@@ -30,12 +34,7 @@ impl Jobserver {
 
     /// The jobserver that `flags` names, if it can be reached.
     pub(crate) fn join(flags: &str) -> Option<Self> {
-        let address = options(flags).into_iter().rev().find_map(|option| {
-            let value = option.strip_prefix("--jobserver-auth=");
-            value
-                .or(option.strip_prefix("--jobserver-fds="))
-                .map(str::to_owned)
-        })?;
+        let address = jobserver_address(flags)?;
         let path = match address.strip_prefix("fifo:") {
             Some(path) => pipe_identity(path).map(|_| path.to_owned())?,
             None => inherited_pipe(&address)?,
@@ -55,6 +54,7 @@ impl Jobserver {
         Ok(Self {
             own,
             ends: [reader, writer],
+            is_fifo: fs::canonicalize(path).is_ok(),
         })
     }
 
@@ -74,10 +74,24 @@ impl Jobserver {
         (&self.own).write_all(&b"+".repeat(missing))
     }
 
-    /// The `MAKEFLAGS` that lead a child here.
+    /// The options that lead make and Cargo here.
     pub(crate) fn flags(&self, jobs: usize) -> String {
         let [reader, writer] = self.ends.each_ref().map(AsRawFd::as_raw_fd);
         format!("-j{jobs} --jobserver-fds={reader},{writer} --jobserver-auth={reader},{writer}")
+    }
+
+    /// As [`Self::flags`], for ninja too.
+    ///
+    /// ninja takes only a path, which stops make 4.3 with an error. Each heeds the last address
+    /// that it can read, and only make reads one that follows its option as a separate word.
+    pub(crate) fn flags_with_path(&self, jobs: usize) -> String {
+        let flags = self.flags(jobs);
+        if self.is_fifo {
+            return flags;
+        }
+        let [reader, writer] = self.ends.each_ref().map(AsRawFd::as_raw_fd);
+        let path = descriptor_path(reader);
+        format!("{flags} --jobserver-auth=fifo:{path} --jobserver-auth {reader},{writer}")
     }
 }
 
@@ -85,21 +99,6 @@ impl AsFd for Jobserver {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.own.as_fd()
     }
-}
-
-/// The `N` of `-jN` in `flags`.
-pub(crate) fn stated_jobs(flags: &str) -> Option<usize> {
-    options(flags)
-        .iter()
-        .rev()
-        .find_map(|option| option.strip_prefix("-j")?.parse().ok())
-}
-
-/// The words of `MAKEFLAGS` before its variables. A backslash keeps a space in a word.
-fn options(flags: &str) -> Vec<String> {
-    let flags = flags.replace("\\ ", "\0");
-    let words = flags.split(' ').take_while(|&word| word != "--");
-    words.map(|word| word.replace('\0', " ")).collect()
 }
 
 /// A path to the pipe that `READ,WRITE` names.
@@ -144,11 +143,10 @@ mod tests {
         let mut fifo = File::options().read(true).write(true).open(&path).unwrap();
         fifo.write_all(b"x").unwrap();
         let escaped = path.to_str().unwrap().replace(' ', "\\ ");
-        let flags =
-            format!("k -j2 --jobserver-auth=3,4 --jobserver-auth=fifo:{escaped} -- A=b -j9");
+        let flags = format!("-j2 --jobserver-auth=fifo:{escaped}");
 
         let server = Jobserver::join(&flags).unwrap();
-        assert_eq!(stated_jobs(&flags), Some(2));
+        assert!(!server.flags_with_path(2).contains("fifo:"));
         assert_eq!([server.try_take(), server.try_take()], [Some(b'x'), None]);
         server.give_back(b'x');
         assert_eq!(server.try_take(), Some(b'x'));

@@ -217,7 +217,7 @@ impl Run<'_> {
 }
 
 /// Waits for any of `fds` to be readable or closed, and says which are. May return early.
-pub(crate) fn readable<const N: usize>(
+pub fn readable<const N: usize>(
     fds: [BorrowedFd; N],
     until: Option<Instant>,
 ) -> io::Result<[bool; N]> {

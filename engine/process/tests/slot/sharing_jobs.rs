@@ -7,12 +7,16 @@ use crate::{Bench, until};
 
 /// Runs a confined make in one of `jobs` slots, while `others` more are taken.
 fn make(makefile: &str, jobs: usize, others: usize) -> String {
+    run("mkfifo meeting; make -s", makefile, jobs, others)
+}
+
+fn run(script: &str, makefile: &str, jobs: usize, others: usize) -> String {
     let (mut bench, cancel) = (Bench::new(), Cancel::new());
     let slots = JobSlots::new(Some(jobs)).unwrap();
     let _tokens: Vec<_> = (0..=others).map(|_| slots.acquire(&cancel)).collect();
     bench.write("Makefile", makefile);
-    let rules = bench.confine(&["make", "mkfifo", "sleep"], &access(&[], &["."]));
-    let mut command = bench.shell("mkfifo meeting; make -s");
+    let rules = bench.confine(&["make", "mkfifo", "sleep", "head"], &access(&[], &["."]));
+    let mut command = bench.shell(script);
     command.env.extend(slots.env());
     let deadline = Some(Instant::now() + Duration::from_secs(60));
     let limits = Limits {
@@ -36,4 +40,12 @@ fn make_uses_a_free_slot() {
 fn make_uses_no_slot_that_is_taken() {
     let makefile = "all: a b c\na b c:; echo in; sleep 0.05; echo out\n";
     assert_eq!(make(makefile, 3, 2), "in\nout\n".repeat(3));
+}
+
+#[test]
+fn a_client_that_takes_only_a_path_finds_the_tokens() {
+    // As ninja 1.13 does: it opens what the last `--jobserver-auth=` names, to read and to write.
+    let script = "path=${MAKEFLAGS##*--jobserver-auth=fifo:}; path=${path%% *}
+        tokens=$(head -c2 <$path); printf $tokens >$path; head -c2 <$path";
+    assert_eq!(run(script, "", 3, 0), "++");
 }
