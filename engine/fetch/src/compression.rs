@@ -3,10 +3,14 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
+use lzma_rust2::XzReader;
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use crate::source::is_file_name;
+
+/// `xz -9` needs 65 MiB, and a file may ask for 4 GiB. `ruzstd` has a limit of its own.
+const MOST_XZ_MEMORY_KIB: u32 = 520 << 10;
 
 /// `disk.img` for `disk.img.xz`. `None` unless `name` is that of one compressed file.
 pub(crate) fn name_inside(name: &str) -> Option<&str> {
@@ -20,7 +24,9 @@ pub(crate) fn name_inside(name: &str) -> Option<&str> {
 pub(crate) fn decompress(mut input: BufReader<File>) -> io::Result<Box<dyn Read>> {
     Ok(match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            Box::new(XzReader::new_mem_limit(input, true, MOST_XZ_MEMORY_KIB))
+        }
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(ZstdFrames {

@@ -138,16 +138,7 @@ impl Hasher {
 
     fn finish(self) -> Checksum {
         match self {
-            Self::Sha256(hasher) => {
-                let digest = hasher.finish();
-                Checksum::Sha256(
-                    digest
-                        .as_ref()
-                        .iter()
-                        .map(|byte| format!("{byte:02x}"))
-                        .collect(),
-                )
-            }
+            Self::Sha256(hasher) => Checksum::Sha256(hex::encode(hasher.finish())),
             Self::Blake3(hasher) => Checksum::Blake3(hasher.finalize().to_string()),
         }
     }

@@ -11,6 +11,9 @@ pub enum FetchError {
     BadUrl,
     #[error("cannot fetch over `{0}`; use https://, http://, file:// or a path")]
     UnknownScheme(String),
+    /// Names the variable, and not its value.
+    #[error("${0} does not name an HTTP proxy; write it as http://HOST:PORT")]
+    BadProxy(String),
     /// The file is not there, or not for this user.
     #[error("cannot fetch {url}: {reason}")]
     Unavailable { url: String, reason: String },
@@ -38,7 +41,10 @@ pub enum FetchError {
 impl FetchError {
     /// Whether the network or the disk is at fault, rather than the declaration or the file.
     pub fn is_surroundings(&self) -> bool {
-        matches!(self, Self::Network { .. } | Self::Disk(_))
+        matches!(
+            self,
+            Self::Network { .. } | Self::BadProxy(_) | Self::Disk(_)
+        )
     }
 
     /// For an error of a decoder, which quotes whatever bytes it did not understand.

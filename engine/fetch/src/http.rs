@@ -12,9 +12,11 @@ use ureq::{Agent, Error, Proxy};
 
 use crate::download::Download;
 use crate::source::without_secrets;
-use crate::{CHUNK_BYTES, FetchError};
+use crate::{CHUNK_BYTES, FetchError, proxy};
 
 const RETRIES: u32 = 3;
+const UNTRUSTED: &str =
+    "its certificate is not trusted; install its issuer's, or name that in SSL_CERT_FILE";
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 pub(crate) struct Client {
@@ -33,13 +35,14 @@ enum Event {
 impl Client {
     /// Trusts the system's certificates, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, and
     /// heeds the proxy variables.
-    pub(crate) fn from_environment() -> Self {
+    pub(crate) fn from_environment(uri: &Uri) -> Result<Self, FetchError> {
+        let proxy = proxy::for_url(uri, |name| std::env::var(name).ok())?;
         let found = rustls_native_certs::load_native_certs().certs;
         let roots = found
             .iter()
             .map(|der| Certificate::from_der(der).to_owned());
         let (patience, first_pause) = (Duration::from_secs(30), Duration::from_millis(500));
-        Self::new(roots.into(), Proxy::try_from_env(), patience, first_pause)
+        Ok(Self::new(roots.into(), proxy, patience, first_pause))
     }
 
     /// `patience` is how long a server may stay silent. A slow download has no limit.
@@ -142,8 +145,13 @@ fn explain(error: &Error, uri: &Uri) -> FetchError {
     let url = without_secrets(uri);
     let reason = match error {
         Error::StatusCode(code) => {
-            let meaning = StatusCode::from_u16(*code).ok().and_then(|status| status.canonical_reason());
-            let reason = format!("the server answered {code} {}", meaning.unwrap_or("(unknown)"));
+            let meaning = StatusCode::from_u16(*code)
+                .ok()
+                .and_then(|status| status.canonical_reason());
+            let reason = format!(
+                "the server answered {code} {}",
+                meaning.unwrap_or("(unknown)")
+            );
             if !may_pass(error) {
                 return FetchError::Unavailable { url, reason };
             }
@@ -151,12 +159,14 @@ fn explain(error: &Error, uri: &Uri) -> FetchError {
         }
         Error::Io(error) => match tls_error(error) {
             Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
-                "its certificate is not trusted; install its issuer's, or name that in SSL_CERT_FILE".into()
+                UNTRUSTED.into()
             }
             _ => error.to_string(),
         },
         // These quote a URL, secrets and all.
-        Error::BadUri(_) | Error::Protocol(_) => "the server's answer or redirect is malformed".into(),
+        Error::BadUri(_) | Error::Protocol(_) => {
+            "the server's answer or redirect is malformed".into()
+        }
         _ => error.to_string(),
     };
     FetchError::Network { url, reason }

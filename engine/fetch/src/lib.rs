@@ -6,6 +6,7 @@ mod compression;
 mod download;
 mod error;
 mod http;
+mod proxy;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::path::Path;
 
 use graph_kdl::Fetch;
 use tempfile::NamedTempFile;
+use ureq::http::Uri;
 
 use crate::download::Download;
 pub use crate::error::FetchError;
@@ -77,7 +79,7 @@ struct Job<'a> {
     scratch: &'a Path,
     progress: &'a mut dyn FnMut(u64, Option<u64>),
     cancelled: &'a dyn Fn() -> bool,
-    client: &'a dyn Fn() -> Client,
+    client: &'a dyn Fn(&Uri) -> Result<Client, FetchError>,
 }
 
 impl Job<'_> {
@@ -93,7 +95,7 @@ impl Job<'_> {
         let mut download = Download::new(file.as_file(), checksum, self.progress, self.cancelled);
         match &source {
             Source::File(path) => download.copy(self.root, path)?,
-            Source::Web(uri) => (self.client)().get(uri, &mut download)?,
+            Source::Web(uri) => (self.client)(uri)?.get(uri, &mut download)?,
         }
         download.verify(&source)?;
 

@@ -1,6 +1,5 @@
 //! Writes an archive's entries beneath one folder, and nowhere else.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, symlink};
@@ -8,15 +7,20 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::{CHUNK_BYTES, FetchError};
 
+pub(crate) const PATH_MAX: usize = 4096;
+/// Removing a tree takes a descriptor for each level.
+const MOST_LEVELS: usize = 256;
+
 static ZEROES: [u8; CHUNK_BYTES] = [0; CHUNK_BYTES];
 
 /// A folder that started empty, and that nothing else writes to.
 ///
-/// An entry goes only into a folder that was made here, and a folder is never replaced. So no
-/// write can pass through a symlink, wherever that points.
+/// An entry goes only into a real folder, and a folder is never replaced. So no write can pass
+/// through a symlink, wherever that points.
 pub(crate) struct Tree<'a> {
     top: &'a Path,
-    folders: HashSet<PathBuf>,
+    /// Known to be a real folder. An archive lists the entries of one folder together.
+    last_folder: PathBuf,
     bytes: u64,
     most_bytes: u64,
     entries: u64,
@@ -32,31 +36,45 @@ impl<'a> Tree<'a> {
         most_entries: u64,
         cancelled: &'a dyn Fn() -> bool,
     ) -> Self {
-        let folders = HashSet::from([PathBuf::new()]);
-        let chunk = vec![0; CHUNK_BYTES];
         Self {
             top,
-            folders,
+            last_folder: PathBuf::new(),
             bytes: 0,
             most_bytes,
             entries: 0,
             most_entries,
             cancelled,
-            chunk,
+            chunk: vec![0; CHUNK_BYTES],
         }
     }
 
-    pub(crate) fn folder(&mut self, name: &Path) -> Result<(), FetchError> {
-        let mut folder = PathBuf::new();
-        for part in &inside(name)? {
-            folder.push(part);
-            if !self.folders.contains(&folder) {
-                self.count_entry()?;
-                fs::create_dir(self.top.join(&folder)).map_err(blame(&folder))?;
-                self.folders.insert(folder.clone());
-            }
-        }
+    /// Refuses at once what an archive says that it will add, if that is past the limits.
+    pub(crate) fn expect(&self, entries: u64, bytes: u64) -> Result<(), FetchError> {
+        let limit = if (self.cancelled)() {
+            return Err(FetchError::Cancelled);
+        } else if self.bytes.saturating_add(bytes) > self.most_bytes {
+            format!("{} GiB", self.most_bytes >> 30)
+        } else if self.entries.saturating_add(entries) > self.most_entries {
+            format!("{} entries", self.most_entries)
+        } else {
+            return Ok(());
+        };
+        Err(FetchError::Archive(format!(
+            "it holds more than the limit of {limit}"
+        )))
+    }
+
+    pub(crate) fn count(&mut self, entries: u64, bytes: u64) -> Result<(), FetchError> {
+        self.expect(entries, bytes)?;
+        (self.entries, self.bytes) = (self.entries + entries, self.bytes + bytes);
         Ok(())
+    }
+
+    /// It counts even if it is there already, or an archive could repeat it without end.
+    pub(crate) fn folder(&mut self, name: &Path) -> Result<(), FetchError> {
+        let before = self.entries;
+        self.make_folders(&inside(name)?)?;
+        self.count((self.entries == before).into(), 0)
     }
 
     /// Of `mode`, only whether it is executable is kept. Runs of zeroes become holes.
@@ -82,8 +100,7 @@ impl<'a> Tree<'a> {
             if length == 0 {
                 return Ok(file.set_len(size)?);
             }
-            self.bytes += length as u64;
-            self.check_limits()?;
+            self.count(0, length as u64)?;
             if self.chunk[..length] != ZEROES[..length] {
                 file.write_all_at(&self.chunk[..length], size)?;
             }
@@ -95,32 +112,44 @@ impl<'a> Tree<'a> {
         symlink(target, self.make_room(name)?).map_err(blame(name))
     }
 
+    /// Its size counts again, since the cache hashes and restores each name by itself.
     pub(crate) fn hard_link(&mut self, name: &Path, target: &Path) -> Result<(), FetchError> {
         let target = inside(target)?;
-        if !target
-            .parent()
-            .is_some_and(|folder| self.folders.contains(folder))
-        {
-            return Err(refuse(name, "links to a file that is not in the archive"));
-        }
         // tar writes a file that it was given twice as a link to itself.
         if target == inside(name)? {
-            return self.count_entry();
+            return self.count(1, 0);
         }
-        fs::hard_link(self.top.join(target), self.make_room(name)?).map_err(blame(name))
+        self.make_folders(target.parent().unwrap_or(&target))?;
+        let target = self.top.join(target);
+        let file = target.symlink_metadata().ok().filter(|it| !it.is_dir());
+        let file =
+            file.ok_or_else(|| refuse(name, "links to a file that is not in the archive"))?;
+        self.count(0, file.len())?;
+        fs::hard_link(target, self.make_room(name)?).map_err(blame(name))
     }
 
-    pub(crate) fn count_entry(&mut self) -> Result<(), FetchError> {
-        self.entries += 1;
-        self.check_limits()
+    fn make_folders(&mut self, name: &Path) -> Result<(), FetchError> {
+        let pairs = name.iter().zip(&self.last_folder);
+        let known = pairs.take_while(|(part, last)| part == last).count();
+        let mut folder: PathBuf = name.iter().take(known).collect();
+        for part in name.iter().skip(known) {
+            folder.push(part);
+            let path = self.top.join(&folder);
+            if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+                self.count(1, 0)?;
+                fs::create_dir(path).map_err(blame(&folder))?;
+            }
+        }
+        self.last_folder = folder;
+        Ok(())
     }
 
     /// Makes the folders above `name`, and removes an earlier entry of that name.
     fn make_room(&mut self, name: &Path) -> Result<PathBuf, FetchError> {
         let name = inside(name)?;
-        self.count_entry()?;
+        self.count(1, 0)?;
         if let Some(parent) = name.parent() {
-            self.folder(parent)?;
+            self.make_folders(parent)?;
         }
         let path = self.top.join(&name);
         match fs::remove_file(&path) {
@@ -128,25 +157,15 @@ impl<'a> Tree<'a> {
             _ => Ok(path),
         }
     }
-
-    fn check_limits(&self) -> Result<(), FetchError> {
-        let limit = if (self.cancelled)() {
-            return Err(FetchError::Cancelled);
-        } else if self.bytes > self.most_bytes {
-            format!("{} GiB", self.most_bytes >> 30)
-        } else if self.entries > self.most_entries {
-            format!("{} entries", self.most_entries)
-        } else {
-            return Ok(());
-        };
-        Err(FetchError::Archive(format!(
-            "it holds more than the limit of {limit}"
-        )))
-    }
 }
 
 /// `name` without `./`, if it stays inside the tree.
 fn inside(name: &Path) -> Result<PathBuf, FetchError> {
+    if name.as_os_str().len() > PATH_MAX || name.components().count() > MOST_LEVELS {
+        let start: String = name.to_string_lossy().chars().take(60).collect();
+        let limits = format!("is past the limit of {MOST_LEVELS} levels or {PATH_MAX} bytes");
+        return Err(refuse(Path::new(&(start + "…")), &limits));
+    }
     let parts = name.components().filter(|&part| part != Component::CurDir);
     parts
         .map(|part| match part {

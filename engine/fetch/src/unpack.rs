@@ -2,20 +2,23 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use tar::EntryType;
 
 use crate::compression::decompress;
-use crate::tree::{Tree, refuse};
+use crate::tree::{PATH_MAX, Tree, refuse};
 use crate::{CHUNK_BYTES, FetchError};
 
 const TAR_BLOCK: u64 = 512;
 const TAR_MAGIC_AT: usize = 257;
-/// The most that may describe one entry. It is held in memory.
+/// The most that may describe one entry of a tar archive. It is held in memory.
 const MOST_HEADER_BYTES: u64 = 16 << 20;
-const PATH_MAX: u64 = 4096;
+/// And the most on average, so that headers alone cannot unpack to terabytes.
+const MEAN_HEADER_BYTES: u64 = 16 << 10;
+/// The most that may describe all entries of a zip archive. That too is held in memory.
+const MOST_INDEX_BYTES: u64 = 128 << 20;
 
 /// `lone_name`, unless empty, is for the contents if they turn out to be no archive.
 pub(crate) fn unpack(file: File, lone_name: &str, tree: &mut Tree) -> Result<(), FetchError> {
@@ -45,9 +48,10 @@ fn untar(stream: impl Read, tree: &mut Tree) -> Result<(), FetchError> {
     let allowance = &Cell::new(MOST_HEADER_BYTES);
     let mut archive = tar::Archive::new(Rationed { stream, allowance });
     for entry in archive.entries().map_err(FetchError::damaged)? {
-        allowance.set(u64::MAX);
-        add_tar_entry(&mut entry.map_err(FetchError::damaged)?, tree)?;
-        allowance.set(MOST_HEADER_BYTES);
+        let left = allowance.replace(u64::MAX);
+        let mut entry = entry.map_err(|error| unreadable(error, left, MOST_HEADER_BYTES))?;
+        add_tar_entry(&mut entry, tree)?;
+        allowance.set(MOST_HEADER_BYTES.min(left + MEAN_HEADER_BYTES));
     }
     Ok(())
 }
@@ -59,6 +63,7 @@ fn add_tar_entry(entry: &mut tar::Entry<impl Read>, tree: &mut Tree) -> Result<(
         .map_err(FetchError::damaged)?
         .unwrap_or_default()
         .into_owned();
+    tree.expect(0, entry.size())?;
     match entry.header().entry_type() {
         EntryType::Directory => tree.folder(&path),
         EntryType::Symlink => tree.symlink(&path, &target),
@@ -79,7 +84,7 @@ fn add_tar_entry(entry: &mut tar::Entry<impl Read>, tree: &mut Tree) -> Result<(
             )
         }
         // Devices and pipes, which no output can hold, and notes on the archive itself.
-        _ => tree.count_entry(),
+        _ => tree.count(1, 0),
     }
 }
 
@@ -99,15 +104,40 @@ impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
-        let too_long =
-            || io::Error::other(format!("a header is over {} MiB", MOST_HEADER_BYTES >> 20));
-        self.allowance.set(left.ok_or_else(too_long)?);
-        Ok(length)
+        self.allowance.set(left.unwrap_or(0));
+        left.map(|_| length)
+            .ok_or(io::ErrorKind::FileTooLarge.into())
     }
 }
 
-fn unzip(input: BufReader<File>, tree: &mut Tree) -> Result<(), FetchError> {
-    let mut archive = zip::ZipArchive::new(input).map_err(FetchError::damaged)?;
+impl<R: Seek> Seek for Rationed<'_, R> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.stream.seek(position)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.stream.stream_position()
+    }
+}
+
+/// Why headers could not be read, when `left` remained of their `limit`.
+fn unreadable(error: impl ToString, left: u64, limit: u64) -> FetchError {
+    match left {
+        0 => FetchError::Archive(format!(
+            "its headers are past the limit of {} MiB",
+            limit >> 20
+        )),
+        _ => FetchError::damaged(error),
+    }
+}
+
+fn unzip(stream: BufReader<File>, tree: &mut Tree) -> Result<(), FetchError> {
+    let allowance = &Cell::new(MOST_INDEX_BYTES);
+    let archive = zip::ZipArchive::new(Rationed { stream, allowance });
+    let left = allowance.replace(u64::MAX);
+    let mut archive = archive.map_err(|error| unreadable(error, left, MOST_INDEX_BYTES))?;
+    let bytes = archive.decompressed_size().unwrap_or(0).try_into();
+    tree.expect(archive.len() as u64, bytes.unwrap_or(u64::MAX))?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index).map_err(FetchError::damaged)?;
         // Some Windows programs write their own separator.
@@ -119,7 +149,8 @@ fn unzip(input: BufReader<File>, tree: &mut Tree) -> Result<(), FetchError> {
         if entry.is_dir() {
             tree.folder(path)?;
         } else if entry.is_symlink() {
-            let target = io::read_to_string(entry.take(PATH_MAX)).map_err(FetchError::damaged)?;
+            let target =
+                io::read_to_string(entry.take(PATH_MAX as u64)).map_err(FetchError::damaged)?;
             tree.symlink(path, target.as_ref())?;
         } else {
             tree.file(path, entry.unix_mode().unwrap_or(0), &mut entry)?;

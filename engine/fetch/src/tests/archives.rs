@@ -176,14 +176,20 @@ fn nothing_outside_is_touched() {
 fn what_cannot_be_read_in_full_is_refused() {
     let whole = tar(&[(Regular, "file", &"x".repeat(2000))]);
     let long_name = "x".repeat(17 << 20);
+    let notes = (EntryType::XGlobalHeader, "notes", &long_name[..9 << 20]);
+    let named = |name| tar(&[(GNULongName, "name", name), (Regular, "file", "")]);
+    let mut promise = tar::Header::new_gnu();
+    promise.set_size(1 << 40);
+    promise.set_cksum();
     for (archive, reason) in [
         (&b"<html>Not found</html>"[..], "is not tar, zip"),
         (&whole[..1500], "damaged"),
         (&compress("gz", &whole)[..40], "damaged"),
-        (
-            &tar(&[(GNULongName, "name", &long_name), (Regular, "file", "")]),
-            "over 16 MiB",
-        ),
+        (&named(&long_name), "limit of 16 MiB"),
+        (&tar(&[notes, notes]), "limit of 16 MiB"),
+        (&named(&long_name[..5000]), "x…\" is past the limit"),
+        (&named(&"a/".repeat(300)), "limit of 256 levels"),
+        (promise.as_bytes(), "limit of 64 GiB"),
         (
             &tar(&[
                 (XHeader, "pax", "22 GNU.sparse.major=1\n"),
@@ -201,8 +207,12 @@ fn what_cannot_be_read_in_full_is_refused() {
 
 #[test]
 fn size_and_entries_are_limited() {
-    let archive = tar(&[(Regular, "a/b", "12345"), (Regular, "c", "67890")]);
-    for (most_bytes, most_entries, fits) in [(10, 3, true), (9, 3, false), (10, 2, false)] {
+    let archive = tar(&[
+        (Regular, "a/b", "12345"),
+        (Link, "c", "a/b"),
+        (Directory, "a", ""),
+    ]);
+    for (most_bytes, most_entries, fits) in [(10, 4, true), (9, 4, false), (10, 3, false)] {
         let (workspace, out) = (Workspace::new(), tempfile::tempdir().unwrap());
         fs::write(workspace.at("archive"), &archive).unwrap();
         let mut tree = Tree::new(out.path(), most_bytes, most_entries, &|| false);
@@ -210,4 +220,30 @@ fn size_and_entries_are_limited() {
             crate::unpack::unpack(File::open(workspace.at("archive")).unwrap(), "", &mut tree);
         assert_eq!(result.is_ok(), fits, "{result:?}");
     }
+}
+
+#[test]
+fn a_damaged_archive_is_unpacked_or_refused_and_is_never_the_disks_fault() {
+    let entries = [
+        (Regular, "a/file", "text, text, and text"),
+        (Symlink, "a/up", "../.."),
+        (Directory, "b", ""),
+    ];
+    let plain = tar(&entries);
+    let packed = ["gz", "xz", "zst", "bz2"].map(|format| compress(format, &plain));
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    for archive in packed.iter().chain([&plain, &zip(&entries)]) {
+        for _ in 0..150 {
+            let mut archive = archive.clone();
+            for _ in 0..random.usize(1..4) {
+                let at = random.usize(..archive.len());
+                archive[at] = [0, 0xff, random.u8(..)][random.usize(..3)];
+            }
+            if let Err(error) = Workspace::new().unpack("archive", &archive) {
+                assert!(matches!(error, FetchError::Archive(_)), "{error}");
+                refused += 1;
+            }
+        }
+    }
+    assert!(refused > 300, "{refused}");
 }

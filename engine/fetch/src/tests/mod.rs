@@ -56,13 +56,9 @@ impl Workspace {
         cancelled: &dyn Fn() -> bool,
     ) -> Result<(), FetchError> {
         let (root, out) = (self.root.path(), &self.at("out"));
-        let client = &|| {
-            Client::new(
-                RootCerts::new_with_certs(&[]),
-                None,
-                self.patience,
-                Duration::ZERO,
-            )
+        let client = &|_: &_| {
+            let nobody = RootCerts::new_with_certs(&[]);
+            Ok(Client::new(nobody, None, self.patience, Duration::ZERO))
         };
         let progress = &mut |done, total| self.progress.push((done, total));
         let result = Job {
