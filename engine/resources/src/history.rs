@@ -60,6 +60,18 @@ impl History {
 }
 
 impl Record {
+    /// Whether its sums are ones that runs could have given.
+    pub(crate) fn is_sound(&self) -> bool {
+        let sums = [
+            self.passes,
+            self.failures,
+            self.recent_runs,
+            self.recent_seconds,
+        ];
+        sums.iter().all(|sum| (0.0..1e15).contains(sum))
+    }
+
+    /// Counts a use that lasted `seconds`.
     pub fn add_run(&mut self, verdict: Verdict, seconds: f64, now: f64) {
         *self = self.faded(now);
         self.runs = self.runs.saturating_add(1);
@@ -73,30 +85,31 @@ impl Record {
     }
 
     /// Takes it out of use for a while, after which it gets another chance.
-    pub fn set_aside(&mut self, now: f64) {
+    pub(crate) fn set_aside(&mut self, now: f64) {
         *self = self.faded(now);
         self.failures += 1.0;
         self.set_aside_until = now + SET_ASIDE_FOR;
     }
 
+    /// Whether it is out of use because its `reset` kept failing.
     pub fn is_set_aside(&self, now: f64) -> bool {
         now < self.set_aside_until
     }
 
-    pub fn enable(&mut self) {
+    pub(crate) fn enable(&mut self) {
         self.disabled = None;
         self.set_aside_until = 0.0;
     }
 
     /// From 0 to 1.
-    pub fn success_rate(&self, now: f64) -> f64 {
+    pub(crate) fn success_rate(&self, now: f64) -> f64 {
         let record = self.faded(now);
         let passes = record.passes + BENEFIT_OF_DOUBT;
         passes / (passes + record.failures)
     }
 
     /// From 0, fully rested, towards 1.
-    pub fn fatigue(&self, now: f64) -> f64 {
+    pub(crate) fn fatigue(&self, now: f64) -> f64 {
         let record = self.faded(now);
         let load = record.recent_runs / TIRING_RUNS + record.recent_seconds / TIRING_SECONDS;
         load / (1.0 + load)

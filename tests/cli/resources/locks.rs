@@ -275,3 +275,17 @@ fn a_hold_that_has_ended_lends_nothing() {
     late.env("GRAPH_HELD", lent.trim());
     Running::new(late).exits(3);
 }
+
+#[test]
+fn a_lock_on_a_file_that_was_deleted_is_not_taken_for_the_board() {
+    let project = lab(TWO, "");
+    let old = project.flock("a");
+    let waiter = project
+        .start("resources hold a --wait 1s -- true")
+        .until("waiting");
+    // Replaced in one step, so that the board is never free.
+    let _new = project.flock("new");
+    fs::rename(project.lock_path("new.lock"), project.lock_path("a.lock")).unwrap();
+    drop(old);
+    waiter.exits(3);
+}

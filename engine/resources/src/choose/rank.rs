@@ -22,6 +22,7 @@ pub struct Score {
 }
 
 impl Score {
+    /// The weighted mean of the parts.
     pub fn of(board: &Resource, history: &History, weights: Weights, now: f64) -> Self {
         let record = history.of(&board.name);
         let (success, fatigue) = (record.success_rate(now), record.fatigue(now));

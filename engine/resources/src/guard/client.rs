@@ -2,9 +2,8 @@
 
 use super::protocol::{Notice, Order, Process, Report, Request, receive, send};
 use crate::{Error, Verdict};
-use graph_process::{Cancel, Exit};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use graph_process::{Cancel, Exit, readable};
+use rustix::io::{FdFlags, fcntl_setfd};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -114,9 +113,8 @@ impl Guardian {
     }
 
     fn next(&self, give_up: &Cancel) -> Result<Report, Error> {
-        let mut events = [self.stream.as_fd(), self.cancel.as_fd(), give_up.as_fd()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        retry_on_intr(|| poll(&mut events, None))?;
+        let events = [self.stream.as_fd(), self.cancel.as_fd(), give_up.as_fd()];
+        while readable(events, None)? == [false; 3] {}
         if self.cancel.is_cancelled() || give_up.is_cancelled() {
             let _ = self.stream.shutdown(Shutdown::Write);
         }

@@ -1,12 +1,10 @@
 //! Runs a command whose background processes may last until the boards are given back.
 
-use graph_process::{Command, Exit, Limits, Sweeper};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use graph_process::{Command, Exit, Limits, Sweeper, readable};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, wait};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -53,7 +51,8 @@ pub(super) fn run(
     };
     let exited = pidfd_open(pid, PidfdFlags::empty())?;
     let interruption = loop {
-        sleep(&[exited.as_fd(), limits.cancel.as_fd()], REAP_INTERVAL)?;
+        let events = [exited.as_fd(), limits.cancel.as_fd()];
+        readable(events, Some(Instant::now() + REAP_INTERVAL))?;
         while let Some((reaped, status)) = wait(WaitOptions::NOHANG)? {
             match (reaped == pid, status.terminating_signal()) {
                 (true, Some(signal)) => return Ok(Exit::Signal(signal)),
@@ -68,16 +67,7 @@ pub(super) fn run(
         }
     };
     let _ = kill_process(pid, Signal::TERM);
-    sleep(&[exited.as_fd()], GRACE)?;
+    readable([exited.as_fd()], Some(Instant::now() + GRACE))?;
     sweeper.kill_other_descendants();
     Ok(interruption)
-}
-
-fn sleep(until_readable: &[BorrowedFd], limit: Duration) -> io::Result<()> {
-    let events = until_readable
-        .iter()
-        .map(|fd| PollFd::new(fd, PollFlags::IN));
-    let (mut events, limit) = (events.collect::<Vec<_>>(), Timespec::try_from(limit).ok());
-    retry_on_intr(|| poll(&mut events, limit.as_ref()))?;
-    Ok(())
 }

@@ -47,6 +47,7 @@ impl<'a> Claim<'a> {
     /// Takes a seat for every want and leaves the queue, or takes none and stays in it.
     pub(crate) fn round(&mut self, _pause: &Locked) -> io::Result<Option<Vec<Seat>>> {
         let mut in_hand = self.watchers.collect()?;
+        in_hand.retain(|(_, locked)| !locked.is_void());
         let mut waiters = self.enter()?;
         let number = self.ticket.number;
         let me = waiters.iter().position(|it| it.ticket.number == number);

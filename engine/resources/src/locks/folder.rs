@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 
 /// The version of every file that only `graph` reads is in the name of their folder.
 const STATE: &str = "graph-v1";
+const USUAL_PATH: &str = "/tmp/github-runner-locks";
+/// Outlasts the reboot that empties [`USUAL_PATH`]. Its files have the version of [`STATE`].
+const LASTING_PATH: &str = "/var/tmp/graph-boards-v1";
 const LONGEST_FILE: u64 = 16 << 20;
 const EVERYONE: Mode = Mode::from_raw_mode(0o666);
 
@@ -20,6 +23,8 @@ pub struct LockFolder {
     pub(crate) shared: Folder,
     /// Not sticky, so that anyone can clear up after a crash.
     pub(crate) state: Folder,
+    /// Has copies of the history, if this folder is one that a reboot empties.
+    pub(crate) lasting: Option<Folder>,
 }
 
 pub(crate) struct Folder {
@@ -31,6 +36,13 @@ pub(crate) struct Folder {
 #[derive(Debug)]
 pub(crate) struct Locked(pub(crate) File);
 
+impl Locked {
+    /// Whether its file has been deleted, as by a cleaner of `/tmp`. It then excludes nobody.
+    pub(crate) fn is_void(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+}
+
 impl Drop for Locked {
     fn drop(&mut self) {
         let _ = self.0.unlock();
@@ -41,14 +53,25 @@ impl LockFolder {
     /// `$RUNNER_LOCK_DIR`, or the runner hooks' default.
     pub fn default_path() -> PathBuf {
         let named = std::env::var_os("RUNNER_LOCK_DIR").filter(|path| !path.is_empty());
-        named.map_or_else(|| "/tmp/github-runner-locks".into(), PathBuf::from)
+        named.map_or_else(|| USUAL_PATH.into(), PathBuf::from)
     }
 
     /// Makes what is missing.
     pub fn open(path: &Path) -> io::Result<Self> {
+        let is_usual = path == Path::new(USUAL_PATH);
+        Self::open_with(path, is_usual.then_some(Path::new(LASTING_PATH)))
+    }
+
+    pub(super) fn open_with(path: &Path, lasting: Option<&Path>) -> io::Result<Self> {
         let shared = Folder::open(path.to_owned(), 0o1777, OFlags::empty())?;
         let state = Folder::open(path.join(STATE), 0o777, OFlags::NOFOLLOW)?;
-        Ok(Self { shared, state })
+        // A container may have no such place, and boards can be shared without it.
+        let lasting = lasting.and_then(|it| Folder::open(it.into(), 0o777, OFlags::NOFOLLOW).ok());
+        Ok(Self {
+            shared,
+            state,
+            lasting,
+        })
     }
 
     /// Keeps other processes out of the queue and the records. Nobody waits while holding it.
@@ -90,7 +113,7 @@ impl Folder {
             if FileType::from_raw_mode(metadata.mode()) != kind {
                 return refuse("the wrong kind of file");
             }
-            if metadata.nlink() > 1 && flags.contains(OFlags::WRONLY) {
+            if metadata.nlink() > 1 && flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
                 return refuse("a hard link");
             }
             Ok(file)
@@ -195,6 +218,11 @@ fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     match rustix::fs::renameat_with(cwd, &draft, cwd, path, RenameFlags::NOREPLACE) {
         Ok(()) => Ok(()),
         Err(Errno::EXIST) => fs::remove_dir(&draft),
+        // NFS cannot rename so, and a plain rename could replace another's empty folder.
+        Err(Errno::INVAL) => fs::remove_dir(&draft).and_then(|()| match fs::create_dir(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            made => made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode))),
+        }),
         Err(errno) => fs::remove_dir(&draft).and(Err(errno.into())),
     }
 }

@@ -3,8 +3,9 @@
 use super::folder::{self, LockFolder, Locked};
 use super::seat::{Lock, key_of, resource_of};
 use crate::now;
-use graph_process::Sweeper;
+use graph_process::{ProcessStat, Sweeper};
 use rustix::fs::OFlags;
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -168,14 +169,12 @@ fn locker(file: &File) -> Option<(String, f64)> {
         let [_, "FLOCK", _, _, pid, file, ..] = fields[..] else {
             return None;
         };
-        let stat =
-            fs::read_to_string((file == place).then(|| format!("/proc/{pid}/stat"))?).ok()?;
-        let (program, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-        let ticks: f64 = rest.split_whitespace().nth(19)?.parse().ok()?;
+        let pid = Pid::from_raw(pid.parse().ok().filter(|&pid| pid > 0 && file == place)?)?;
+        let ProcessStat { name, started, .. } = ProcessStat::read(pid)?;
         let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
         let uptime = Duration::try_from(uptime).ok()?.as_secs_f64();
-        let age = uptime - ticks / rustix::param::clock_ticks_per_second() as f64;
-        Some((format!("{program} (pid {pid})"), now() - age))
+        let age = uptime - started as f64 / rustix::param::clock_ticks_per_second() as f64;
+        Some((format!("{name} (pid {pid})"), now() - age))
     })
 }
 

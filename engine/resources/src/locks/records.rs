@@ -7,6 +7,7 @@ use graph_kdl::resources::Lab;
 use std::io;
 
 impl LockFolder {
+    /// The records of a lab's boards. A damaged one is blank.
     pub fn history(&self, lab: &Lab) -> History {
         let names = lab.resources.iter().map(|resource| &resource.name);
         History(
@@ -17,7 +18,10 @@ impl LockFolder {
     }
 
     fn record(&self, name: &str) -> Record {
-        let mut record: Record = self.state.read(&file(name)).unwrap_or_default();
+        let mut folders = [&self.state].into_iter().chain(&self.lasting);
+        let mut record: Record = folders
+            .find_map(|it| it.read(&file(name)).filter(Record::is_sound))
+            .unwrap_or_default();
         record.disabled = record.disabled.as_deref().map(printable);
         record
     }
@@ -27,7 +31,12 @@ impl LockFolder {
         let _pause = self.pause()?;
         let mut record = self.record(name);
         change(&mut record);
-        self.state.write(&file(name), &record).map(drop)
+        self.state.write(&file(name), &record)?;
+        if let Some(lasting) = &self.lasting {
+            // The change has been made, whether or not it will outlast a reboot.
+            let _ = lasting.write(&file(name), &record);
+        }
+        Ok(())
     }
 
     /// Keeps new runs off a board. `note` says who did it, and why.
@@ -45,4 +54,69 @@ impl LockFolder {
 
 fn file(name: &str) -> String {
     format!("{name}.history")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Score;
+    use graph_kdl::resources::Resource;
+    use std::fs;
+
+    #[test]
+    fn a_disabled_board_stays_so_when_the_lock_folder_is_emptied() {
+        let dir = tempfile::tempdir().unwrap();
+        let (locks, lasting) = (dir.path().join("locks"), dir.path().join("lasting"));
+        let reboot = || {
+            let _ = fs::remove_dir_all(&locks);
+            LockFolder::open_with(&locks, Some(&lasting)).unwrap()
+        };
+        reboot().disable("a", "it smokes").unwrap();
+        assert_eq!(reboot().record("a").disabled.unwrap(), "it smokes");
+        reboot().enable("a").unwrap();
+        assert_eq!(reboot().record("a").disabled, None);
+    }
+
+    #[test]
+    fn any_record_gives_a_score_and_can_be_written_again() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = LockFolder::open(dir.path()).unwrap();
+        let lab = Lab {
+            resources: vec![Resource::new("a")],
+            ..Lab::default()
+        };
+        let keys = [
+            "runs",
+            "updated",
+            "passes",
+            "failures",
+            "recent_runs",
+            "recent_seconds",
+        ];
+        let values = [
+            "0",
+            "3",
+            "-8",
+            "-60",
+            "1e308",
+            "-1e308",
+            "18446744073709551615",
+            "null",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let fields = keys.map(|key| format!("\"{key}\":{}", random.choice(values).unwrap()));
+            let text = format!("{{{}}}", fields[random.usize(..4)..].join(","));
+            fs::write(dir.path().join("graph-v1/a.history"), &text).unwrap();
+            let score = Score::of(
+                &lab.resources[0],
+                &folder.history(&lab),
+                Default::default(),
+                1e9,
+            );
+            assert!((0.0..=1.0).contains(&score.total), "{text}: {score:?}");
+            folder.disable("a", "broken").unwrap();
+            assert!(folder.record("a").disabled.is_some(), "{text}");
+        }
+    }
 }

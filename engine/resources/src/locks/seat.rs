@@ -44,7 +44,9 @@ impl LockFolder {
     pub(crate) fn lock_file(&self, stem: &str) -> io::Result<File> {
         let is_public = resource_of(stem) == stem;
         let folder = if is_public { &self.shared } else { &self.state };
-        folder.open_or_create(&format!("{stem}.lock"), OFlags::RDONLY)
+        let open = |flags| folder.open_or_create(&format!("{stem}.lock"), flags);
+        // NFS locks only a file that is open for writing, and others lock any that can be read.
+        open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY))
     }
 
     pub(crate) fn try_lock(&self, lock: &Lock) -> io::Result<Option<Locked>> {
@@ -102,5 +104,21 @@ impl LockFolder {
             probe.free.push(Seat { name, locks });
         }
         Ok(probe)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_file_is_open_for_writing_unless_it_is_a_hard_link() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = LockFolder::open(dir.path()).unwrap();
+        let access =
+            || rustix::fs::fcntl_getfl(folder.lock_file("a").unwrap()).unwrap() & OFlags::RWMODE;
+        assert_eq!([access(), access()], [OFlags::RDWR; 2]);
+        std::fs::hard_link(dir.path().join("a.lock"), dir.path().join("other")).unwrap();
+        assert_eq!(access(), OFlags::RDONLY);
     }
 }
