@@ -2,7 +2,8 @@
 
 use crate::api::content_addressable_storage_client::ContentAddressableStorageClient as Client;
 use crate::batch::Batcher;
-use crate::connection::{Connection, Lane, SHA256, explain, may_pass};
+use crate::connection::{Connection, Lane, SHA256, explain};
+use crate::retry::{may_pass, status};
 use crate::{Result, Sha, Unavailable, api, stream};
 use bazel_remote_apis::google::rpc;
 use parking_lot::Mutex;
@@ -15,7 +16,7 @@ use tonic::{Code, Status};
 /// What one blob adds to a message, beside its bytes.
 const FRAMING: u64 = 128;
 const DIGESTS_A_CALL: f64 = 5000.0;
-/// The most bytes that small blobs hold in memory on their way up.
+/// The most bytes that blobs hold in memory on their way, unless one alone is larger.
 const BUFFERED: usize = 32 << 20;
 
 /// Opens a blob's bytes, as often as an upload needs.
@@ -23,12 +24,14 @@ const BUFFERED: usize = 32 << 20;
 pub struct Source(Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>);
 
 impl Source {
+    /// `open` starts from the first byte each time.
     pub fn new(
         open: impl Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync + 'static,
     ) -> Self {
         Self(Arc::new(open))
     }
 
+    /// A blob in memory, with its digest.
     pub fn bytes(bytes: impl Into<Arc<[u8]>>) -> (Sha, Self) {
         let bytes = bytes.into();
         let sha = Sha::of(&bytes);
@@ -87,7 +90,11 @@ impl Cas {
         }
         match self.share(sha).await? {
             Some(share) => self.reads.ask(sha, share).await,
-            None => stream::read(&self.connection, sha, || Ok(Vec::new())).await,
+            None => {
+                let room = sha.size.min(BUFFERED as u64) as u32;
+                let _room = self.buffered.acquire_many(room).await;
+                stream::read(&self.connection, sha, || Ok(Vec::new())).await
+            }
         }
     }
 
@@ -214,11 +221,6 @@ pub(crate) fn upload_refused(connection: &Connection, status: &Status) -> Unavai
         return connection.refused(status);
     }
     connection.refuse_uploads(&explain(status))
-}
-
-pub(crate) fn status(status: Option<rpc::Status>) -> Status {
-    let status = status.unwrap_or_default();
-    Status::new(status.code.into(), status.message)
 }
 
 /// One blob's status, or an error if the whole call is worth repeating.

@@ -3,18 +3,18 @@
 use crate::api::capabilities_client::CapabilitiesClient;
 use crate::health::Health;
 use crate::link::Link;
+use crate::retry::{Retries, may_pass};
 use crate::{Result, Server, Unavailable, api};
 use prost::Message;
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tokio::sync::OnceCell;
 use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Status};
 
 pub(crate) const SHA256: i32 = api::digest_function::Value::Sha256 as i32;
-pub(crate) const RETRIES: u32 = 3;
 /// Well under the 4 MiB that gRPC allows a message by default.
 const LARGEST_BATCH: u64 = 1 << 20;
 
@@ -33,6 +33,8 @@ pub(crate) struct Capabilities {
     pub(crate) largest_blob: u64,
     pub(crate) takes_results: bool,
     pub(crate) executes: bool,
+    /// It speaks nothing newer than version 2.0.
+    pub(crate) lacks_output_paths: bool,
 }
 
 pub(crate) struct Connection {
@@ -98,13 +100,10 @@ impl Connection {
         let link = self.link(lane);
         let retrying = async {
             let _turn = link.turns.acquire().await;
-            let (asked, mut retries) = (Instant::now(), 0);
+            let (asked, mut retries) = (Instant::now(), Retries::new(self.server.patience));
             loop {
                 match link.unless_stalled(attempt(link.channel.clone())).await? {
-                    Err(status) if may_pass(status.code()) && retries < RETRIES => {
-                        back_off(retries).await;
-                        retries += 1;
-                    }
+                    Err(status) if may_pass(status.code()) && retries.wait(&status).await => {}
                     answer => break Some((asked, answer)),
                 }
             }
@@ -165,11 +164,13 @@ impl Connection {
             return Err(self.health.give_up("does not take SHA-256 digests"));
         }
         let limit = |bytes: i64| if bytes > 0 { bytes as u64 } else { u64::MAX };
+        let newest = answer.high_api_version;
         let updates = cache.action_cache_update_capabilities;
         Ok(Capabilities {
             largest_batch: limit(cache.max_batch_total_size_bytes).min(LARGEST_BATCH),
             largest_blob: limit(cache.max_cas_blob_size_bytes),
             takes_results: updates.is_none_or(|updates| updates.update_enabled),
+            lacks_output_paths: newest.is_some_and(|it| (it.major, it.minor) == (2, 0)),
             executes: execution.exec_enabled
                 && (execution.digest_function == SHA256
                     || execution.digest_functions.contains(&SHA256)),
@@ -177,30 +178,10 @@ impl Connection {
     }
 }
 
-/// Whether the same call may succeed a moment later.
-pub(crate) fn may_pass(code: Code) -> bool {
-    use Code::*;
-    matches!(
-        code,
-        Unavailable
-            | ResourceExhausted
-            | Aborted
-            | Internal
-            | Unknown
-            | DeadlineExceeded
-            | Cancelled
-    )
-}
-
-pub(crate) async fn back_off(retries: u32) {
-    let longest = 50 * 3_u64.pow(retries);
-    tokio::time::sleep(Duration::from_millis(fastrand::u64(longest / 2..longest))).await;
-}
-
 pub(crate) fn explain(status: &Status) -> String {
     match status.source() {
-        Some(source) => format!("cannot be reached ({:.400})", root_cause(source)),
-        None => format!("answered {:?} ({:.400})", status.code(), status.message()),
+        Some(source) => format!("cannot be reached ({})", root_cause(source)),
+        None => format!("answered {:?} ({})", status.code(), status.message()),
     }
 }
 
@@ -213,7 +194,6 @@ pub(crate) fn root_cause(mut error: &dyn Error) -> String {
 
 /// A random one, of version 4.
 pub(crate) fn uuid() -> String {
-    let hex = format!("{:032x}", fastrand::u128(..));
-    let [a, b, c, d, e] = [0..8, 8..12, 13..16, 17..20, 20..32].map(|range| &hex[range]);
-    format!("{a}-{b}-4{c}-8{d}-{e}")
+    let random = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes());
+    random.into_uuid().to_string()
 }

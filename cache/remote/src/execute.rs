@@ -2,39 +2,14 @@
 
 use crate::api::execution_client::ExecutionClient;
 use crate::api::execution_stage::Value as Stage;
-use crate::connection::{Connection, Lane, RETRIES, SHA256, back_off, explain, may_pass};
-use crate::{Input, Remote, Result, Sha, Source, Unavailable, api, cas, tree};
-use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
-use bazel_remote_apis::google::longrunning::{CancelOperationRequest, operation};
-use bazel_remote_apis::google::protobuf;
-use futures_util::future::join_all;
-use parking_lot::Mutex;
+use crate::connection::{Lane, SHA256, explain};
+use crate::retry::{self, Retries, may_pass};
+use crate::{Job, Remote, Result, Sha, Unavailable, api};
+use bazel_remote_apis::google::longrunning::operation;
 use prost::Message;
-use std::collections::{BTreeMap, HashMap};
-use std::time::{Duration, Instant};
-use tokio::sync::SetOnce;
 use tonic::{Code, Status};
 
-/// After this many periods of patience with every action queued and none running, no worker will come.
-const QUEUE_PATIENCE: u32 = 20;
-
-#[derive(Clone, Default)]
-pub struct Job {
-    pub arguments: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    /// By path from the input root.
-    pub inputs: BTreeMap<String, Input>,
-    pub working_folder: String,
-    /// What the worker keeps in the storage, from the working folder.
-    pub output: Option<String>,
-    pub platform: BTreeMap<String, String>,
-    pub timeout: Option<Duration>,
-    /// Whether the server may remember a success.
-    pub remember: bool,
-    /// Whether a remembered success will do.
-    pub reuse: bool,
-}
-
+/// How a [`Job`] ended.
 pub struct Finished {
     pub exit_code: i32,
     pub stdout: Vec<u8>,
@@ -43,117 +18,90 @@ pub struct Finished {
     pub reused: bool,
 }
 
-/// The operations in flight.
-#[derive(Default)]
-pub(crate) struct Workers {
-    /// Whether each is still queued, by name.
-    queued: Mutex<HashMap<String, bool>>,
-    last_news: Mutex<Option<Instant>>,
-    last_check: Mutex<Option<Instant>>,
-    /// No worker came. The server is still a cache.
-    absent: SetOnce<()>,
-}
-
 impl Remote {
     /// Runs `job` to its end. Only [`Remote::cancel`] stops it on the worker.
     pub async fn execute(&self, job: &Job) -> Result<Finished> {
         let health = &self.connection.health;
-        if !self.connection.capabilities().await?.executes {
+        let capabilities = self.connection.capabilities().await?;
+        if !capabilities.executes {
             return Err(health.warn("does not execute actions, so they ran here"));
         }
         let _turn = self.connection.link(Lane::Execution).turns.acquire().await;
-        if self.workers.absent.initialized() {
+        if self.operations.abandoned.initialized() {
             return Err(Unavailable::Missing);
         }
-        let (action, blobs) = describe(job);
-        let (mut reuse, mut retries) = (job.reuse, 0);
+        let (action, blobs) = job.describe(capabilities.lacks_output_paths);
+        let (mut reuse, mut retries) = (job.reuse, Retries::new(self.connection.server.patience));
         loop {
             self.cas.ensure_all(&blobs).await?;
-            let operation = tokio::select! {
-            operation = health.while_up(self.operate(action, reuse)) => operation?,
-            _ = self.workers.absent.wait() => {
-            self.cancel_operations().await;
-            return Err(Unavailable::Missing);
-            }
-            };
-            let status = match operation {
-                Ok(response) => {
-                    let (result, reused) =
-                        (response.result.unwrap_or_default(), response.cached_result);
-                    // Some servers remember failures too.
-                    if reused && reuse && result.exit_code != 0 {
-                        reuse = false;
-                        continue;
-                    }
-                    let (stdout, stderr) = tokio::try_join!(
-                        self.printed(result.stdout_raw, result.stdout_digest),
-                        self.printed(result.stderr_raw, result.stderr_digest),
-                    )?;
-                    return Ok(Finished {
-                        exit_code: result.exit_code,
-                        stdout,
-                        stderr,
-                        reused,
-                    });
+            let outcome = tokio::select! {
+                outcome = health.while_up(self.operate(action, reuse)) => outcome?,
+                _ = self.operations.abandoned.wait() => {
+                    self.operations.cancel(&self.connection).await;
+                    return Err(Unavailable::Missing);
                 }
-                Err(status) => status,
             };
-            let evicted = matches!(status.code(), Code::FailedPrecondition | Code::NotFound);
-            let too_long = status.code() == Code::DeadlineExceeded;
-            if retries == RETRIES || too_long || !(evicted || may_pass(status.code())) {
-                // If it is the server that failed, and not this one action, this finds out.
-                self.connection.ask_capabilities().await?;
-                let why = explain(&status);
-                return Err(health.warn(format!("{why} for an action, which ran here instead")));
+            match outcome {
+                // Some servers remember failures too.
+                Ok((result, true)) if reuse && result.exit_code != 0 => reuse = false,
+                Ok((result, reused)) => return self.collect(result, reused).await,
+                // Not every server says so when it is an input that it lacks.
+                Err(status) if is_worth_repeating(&status) && retries.wait(&status).await => {
+                    self.cas.doubt();
+                }
+                Err(status) => {
+                    // If it is the server that failed, and not this one action, this finds out.
+                    self.connection.ask_capabilities().await?;
+                    let why = explain(&status);
+                    return Err(health.warn(format!("{why} for an action, which ran here instead")));
+                }
             }
-            // Not every server says so when it is an input that it lacks.
-            self.cas.doubt();
-            back_off(retries).await;
-            retries += 1;
         }
     }
 
     /// Asks the server to stop every operation in flight, and ends every call.
     pub async fn cancel(&self) {
-        self.cancel_operations().await;
+        self.operations.cancel(&self.connection).await;
         self.connection.health.stop();
     }
 
-    async fn cancel_operations(&self) {
-        let connection = &self.connection;
-        let names = std::mem::take(&mut *self.workers.queued.lock()).into_keys();
-        let cancels = names.map(|name| async {
-            let channel = connection.link(Lane::Lookup).channel.clone();
-            let request = connection.request(CancelOperationRequest { name });
-            OperationsClient::new(channel)
-                .cancel_operation(request)
-                .await
-        });
-        let _ = tokio::time::timeout(Duration::from_secs(1), join_all(cancels)).await;
+    async fn collect(&self, result: api::ActionResult, reused: bool) -> Result<Finished> {
+        let (stdout, stderr) = tokio::try_join!(
+            self.printed(result.stdout_raw, result.stdout_digest),
+            self.printed(result.stderr_raw, result.stderr_digest),
+        )?;
+        let exit_code = result.exit_code;
+        Ok(Finished {
+            exit_code,
+            stdout,
+            stderr,
+            reused,
+        })
     }
 
-    /// Starts one operation and follows it, across broken streams.
-    async fn operate(&self, action: Sha, reuse: bool) -> Result<api::ExecuteResponse, Status> {
+    /// Starts one operation and follows it, across broken streams. Also says whether the server
+    /// answered from memory.
+    async fn operate(&self, action: Sha, reuse: bool) -> Result<(api::ActionResult, bool), Status> {
         let mut name = None;
         let outcome = tokio::select! {
             outcome = self.follow(action, reuse, &mut name) => outcome,
-            never = self.workers.watch(&self.connection) => never,
+            never = self.operations.watch(&self.connection) => never,
         };
         if let Some(name) = name {
-            self.workers.queued.lock().remove(&name);
+            self.operations.end(&name);
         }
         match outcome? {
             Some(operation::Result::Response(any)) => {
                 let response = api::ExecuteResponse::decode(&*any.value);
-                let mut response = response.map_err(|error| Status::internal(error.to_string()))?;
-                let status = cas::status(response.status.take());
-                match (status.code(), &response.result) {
-                    (Code::Ok, Some(_)) => Ok(response),
+                let response = response.map_err(|error| Status::internal(error.to_string()))?;
+                let status = retry::status(response.status);
+                match (status.code(), response.result) {
+                    (Code::Ok, Some(result)) => Ok((result, response.cached_result)),
                     (Code::Ok, None) => Err(Status::internal("no result")),
                     _ => Err(status),
                 }
             }
-            Some(operation::Result::Error(status)) => Err(cas::status(Some(status))),
+            Some(operation::Result::Error(status)) => Err(retry::status(Some(status))),
             None => Err(Status::internal("no result")),
         }
     }
@@ -179,18 +127,16 @@ impl Remote {
         loop {
             let broken = match updates.message().await {
                 Ok(Some(update)) if update.done => {
-                    *self.workers.last_news.lock() = Some(Instant::now());
+                    self.operations.note_progress();
                     return Ok(update.result);
                 }
                 Ok(Some(update)) => {
                     let progress = update.metadata.unwrap_or_default().value;
                     let progress = api::ExecuteOperationMetadata::decode(&*progress);
                     let queued = progress.is_ok_and(|progress| progress.stage() == Stage::Queued);
-                    self.workers
-                        .queued
-                        .lock()
-                        .insert(update.name.clone(), queued);
-                    (*name, fresh) = (Some(update.name), false);
+                    self.operations
+                        .update(name.get_or_insert(update.name), queued);
+                    fresh = false;
                     continue;
                 }
                 Ok(None) => Status::unavailable("the operation's stream ended early"),
@@ -200,81 +146,20 @@ impl Remote {
             let Some(name) = name.clone().filter(|_| !fresh && may_pass(broken.code())) else {
                 return Err(broken);
             };
-            back_off(1).await;
+            if !Retries::new(connection.server.patience).wait(&broken).await {
+                return Err(broken);
+            }
             let request = connection.request(api::WaitExecutionRequest { name });
             (updates, fresh) = (client.wait_execution(request).await?.into_inner(), true);
         }
     }
 }
 
-impl Workers {
-    /// An action may rightly take hours, so it is the server that has to show signs of life.
-    async fn watch<T>(&self, connection: &Connection) -> T {
-        let (started, patience) = (Instant::now(), connection.server.patience);
-        loop {
-            tokio::time::sleep(patience).await;
-            let now = Instant::now();
-            {
-                let mut last = self.last_check.lock();
-                if last.is_some_and(|last| now - last < patience) {
-                    continue;
-                }
-                *last = Some(now);
-            }
-            if self.queued.lock().values().any(|queued| !queued) {
-                *self.last_news.lock() = Some(now);
-            }
-            let idle = now
-                - self
-                    .last_news
-                    .lock()
-                    .map_or(started, |news| news.max(started));
-            if idle > patience.saturating_mul(QUEUE_PATIENCE) {
-                let seconds = idle.as_secs();
-                connection.health.warn(format!(
-                    "found no worker for this platform in {seconds}s, so actions ran here"
-                ));
-                _ = self.absent.set(());
-            }
-            let _ = connection.ask_capabilities().await;
-        }
+/// An input may have been evicted, or the operation forgotten. A timeout would only come again.
+fn is_worth_repeating(status: &Status) -> bool {
+    match status.code() {
+        Code::FailedPrecondition | Code::NotFound => true,
+        Code::DeadlineExceeded => false,
+        code => may_pass(code),
     }
-}
-
-/// The digest of the job's `Action`, and every blob that it names.
-fn describe(job: &Job) -> (Sha, Vec<(Sha, Source)>) {
-    let properties = job.platform.clone().into_iter();
-    let properties = properties.map(|(name, value)| api::platform::Property { name, value });
-    let platform = Some(api::Platform {
-        properties: properties.collect(),
-    });
-    let variables = job.env.clone().into_iter();
-    let variables =
-        variables.map(|(name, value)| api::command::EnvironmentVariable { name, value });
-    #[allow(deprecated, reason = "servers before 2.2 read the platform here")]
-    let command = api::Command {
-        arguments: job.arguments.clone(),
-        environment_variables: variables.collect(),
-        working_directory: job.working_folder.clone(),
-        output_paths: job.output.iter().cloned().collect(),
-        platform: platform.clone(),
-        ..Default::default()
-    };
-    let (root, mut blobs) = tree::build(&job.inputs);
-    let command = Source::bytes(command.encode_to_vec());
-    let action = api::Action {
-        command_digest: Some(command.0.api()),
-        input_root_digest: Some(root.api()),
-        timeout: job.timeout.map(|timeout| protobuf::Duration {
-            seconds: timeout.as_secs() as i64,
-            nanos: timeout.subsec_nanos() as i32,
-        }),
-        do_not_cache: !job.remember,
-        platform,
-        ..Default::default()
-    };
-    let action = Source::bytes(action.encode_to_vec());
-    let digest = action.0;
-    blobs.extend([command, action]);
-    (digest, blobs)
 }

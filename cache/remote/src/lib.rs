@@ -8,15 +8,21 @@ mod cas;
 mod connection;
 mod execute;
 mod health;
+mod job;
 mod link;
+mod operations;
+mod received;
 mod results;
+mod retry;
 mod server;
 mod sha;
 mod stream;
 mod tree;
 
 pub use cas::Source;
-pub use execute::{Finished, Job};
+pub use execute::Finished;
+pub use job::Job;
+pub use received::{seal, unseal, vetted};
 pub use server::{Declared, Server};
 pub use sha::Sha;
 pub use tree::Input;
@@ -41,7 +47,7 @@ type Result<T, E = Unavailable> = std::result::Result<T, E>;
 pub struct Remote {
     connection: Arc<connection::Connection>,
     cas: Arc<cas::Cas>,
-    workers: Arc<execute::Workers>,
+    operations: Arc<operations::Operations>,
     store: Arc<Store>,
 }
 
@@ -51,12 +57,13 @@ impl Remote {
         let connection = Arc::new(connection::Connection::new(server));
         Self {
             cas: Arc::new(cas::Cas::new(&connection)),
-            workers: Arc::default(),
+            operations: Arc::default(),
             connection,
             store,
         }
     }
 
+    /// Whether the server has been given up on.
     pub fn is_down(&self) -> bool {
         self.connection.health.is_down()
     }

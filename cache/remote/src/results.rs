@@ -7,7 +7,7 @@
 use crate::api::action_cache_client::ActionCacheClient;
 use crate::cas::upload_refused;
 use crate::connection::{Lane, SHA256};
-use crate::{Remote, Result, Sha, Source, Unavailable, api, stream};
+use crate::{Remote, Result, Sha, Source, Unavailable, api, seal, stream, unseal, vetted};
 use futures_util::{StreamExt, TryStreamExt};
 use graph_cache::Digest;
 use graph_cache::store::{Blob, Entry};
@@ -19,11 +19,17 @@ use std::sync::Arc;
 /// These are the versions of the two formats.
 const RESULT: &str = "graph-result-v1";
 const NOTE: &str = "graph-note-v1";
-/// A longer record goes to the storage, and its result lists no files, to fit into one message.
+/// A longer record is only in the storage, and its result lists no files, to fit into one message.
 const INLINE_RECORD: usize = 512 << 10;
-const LARGEST_RECORD: u64 = 1 << 30;
+/// A record is held in memory. This is room for some 400,000 files.
+const LARGEST_RECORD: u64 = 64 << 20;
 /// How many of one result's small files are in memory at once.
 const FILES_AT_ONCE: usize = 64;
+
+enum Arrival {
+    InMemory(Vec<u8>),
+    Stored(io::Result<Blob>),
+}
 
 /// The encoded `Command` and `Action` that stand for `key`.
 fn action(kind: &str, key: &Digest) -> [Vec<u8>; 2] {
@@ -46,7 +52,7 @@ impl Remote {
     pub async fn get(&self, key: &Digest) -> Result<Entry> {
         let record = self.record(RESULT, key).await?;
         let health = &self.connection.health;
-        let entry = Entry::decode(key, &record).filter(Entry::is_remote);
+        let entry = Entry::decode(key, &record).and_then(vetted);
         let entry = entry.ok_or_else(|| health.damaged())?;
         health.saved(entry.duration);
         Ok(entry)
@@ -65,15 +71,18 @@ impl Remote {
         }
         let fetch = async |(blob, sha): (Blob, Sha)| {
             if self.cas.is_small(sha).await? {
-                return Ok((blob, Ok(self.cas.read(sha).await?)));
+                return Ok((blob, Arrival::InMemory(self.cas.read(sha).await?)));
             }
             let writer = stream::read(&self.connection, sha, || self.store.blob_writer()).await?;
-            Ok((blob, Err(writer.commit())))
+            Ok((blob, Arrival::Stored(writer.commit())))
         };
         let fetches: Vec<_> = wanted.into_iter().map(&fetch).collect();
         let mut arrivals = futures_util::stream::iter(fetches).buffer_unordered(FILES_AT_ONCE);
         while let Some((blob, arrival)) = arrivals.try_next().await? {
-            let kept = arrival.map_or_else(|kept| kept, |bytes| self.store.keep(entry, &bytes));
+            let kept = match arrival {
+                Arrival::InMemory(bytes) => self.store.keep(entry, &bytes),
+                Arrival::Stored(kept) => kept,
+            };
             if kept.map_err(|_| Unavailable::Missing)? != blob {
                 return Err(self.connection.health.damaged());
             }
@@ -131,16 +140,14 @@ impl Remote {
     /// The server's counterpart of a note in the local store.
     pub async fn note(&self, key: &Digest) -> Result<Vec<u8>> {
         let record = self.record(NOTE, key).await?;
-        match record.split_last_chunk() {
-            Some((note, digest)) if Digest::of(note).0 == *digest => Ok(note.into()),
-            _ => Err(self.connection.health.damaged()),
-        }
+        let note = unseal(&record).ok_or_else(|| self.connection.health.damaged())?;
+        Ok(note.into())
     }
 
-    pub async fn put_note(&self, key: &Digest, mut note: Vec<u8>) -> Result<()> {
+    /// Replaces the note under `key`.
+    pub async fn put_note(&self, key: &Digest, note: Vec<u8>) -> Result<()> {
         self.may_write().await?;
-        note.extend(Digest::of(&note).0);
-        self.put_record(NOTE, key, note, Vec::new()).await
+        self.put_record(NOTE, key, seal(note), Vec::new()).await
     }
 
     async fn may_write(&self) -> Result<()> {
@@ -194,16 +201,21 @@ impl Remote {
         record: Vec<u8>,
         files: Vec<api::OutputFile>,
     ) -> Result<()> {
-        let mut blobs = Vec::from(action(kind, key).map(Source::bytes));
-        let digest = blobs[1].0;
-        let mut result = api::ActionResult::default();
+        if record.len() as u64 > LARGEST_RECORD {
+            let trouble = "was not given a result of too many files";
+            return Err(self.connection.health.warn(trouble));
+        }
+        let [command, action] = action(kind, key).map(Source::bytes);
+        let (digest, stdout) = (action.0, Source::bytes(&*record));
+        let mut result = api::ActionResult {
+            stdout_digest: Some(stdout.0.api()),
+            ..Default::default()
+        };
+        // The API lets a server drop this copy. One that keeps it saves each reader a round trip.
         if record.len() <= INLINE_RECORD {
             (result.stdout_raw, result.output_files) = (record, files);
-        } else {
-            blobs.push(Source::bytes(record));
-            result.stdout_digest = Some(blobs[2].0.api());
         }
-        self.cas.ensure_all(&blobs).await?;
+        self.cas.ensure_all(&[command, action, stdout]).await?;
 
         let connection = &self.connection;
         let update = |channel| async {

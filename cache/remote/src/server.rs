@@ -5,6 +5,18 @@ use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Uri};
 
 const PATIENCE: Duration = Duration::from_secs(3);
+/// A server's own words can be of any length.
+const LONGEST_TROUBLE: usize = 500;
+/// They would make the names of streamed blobs ambiguous.
+const RESERVED: [&str; 7] = [
+    "actionResults",
+    "actions",
+    "blobs",
+    "capabilities",
+    "compressed-blobs",
+    "operations",
+    "uploads",
+];
 const FORM: &str = "write grpc://HOST:PORT or grpcs://HOST:PORT, with an optional /INSTANCE";
 
 /// The server that a checked-out file names.
@@ -14,7 +26,7 @@ pub struct Declared<'a> {
     pub instance: Option<&'a str>,
 }
 
-/// Has no `Debug`, because it holds credentials.
+/// An address, with what it takes to be let in. Has no `Debug`, because it holds credentials.
 #[derive(Clone)]
 pub struct Server {
     pub address: String,
@@ -46,7 +58,11 @@ impl Server {
             .and_then(|endpoint| endpoint.user_agent(concat!("graph/", env!("CARGO_PKG_VERSION"))))
             .map_err(|_| format!("`{url}` is not a server's address: {FORM}"))?;
         if secure {
-            let identity = credential("GRAPH_REMOTE_CERT").zip(credential("GRAPH_REMOTE_KEY"));
+            let identity = match ["GRAPH_REMOTE_CERT", "GRAPH_REMOTE_KEY"].map(credential) {
+                [Some(cert), Some(key)] => Some((cert, key)),
+                [None, None] => None,
+                _ => return Err("set both $GRAPH_REMOTE_CERT and $GRAPH_REMOTE_KEY".into()),
+            };
             endpoint = endpoint
                 .tls_config(tls(env("GRAPH_REMOTE_CA"), identity)?)
                 .map_err(|error| {
@@ -57,7 +73,13 @@ impl Server {
         let instance = Some(path)
             .filter(|path| !path.is_empty())
             .or_else(|| env("GRAPH_REMOTE_INSTANCE"))
-            .or_else(|| Some(declared.filter(|d| d.url == url)?.instance?.into()));
+            .or_else(|| Some(declared.filter(|d| d.url == url)?.instance?.into()))
+            .unwrap_or_default();
+        if let Some(word) = instance.split('/').find(|word| RESERVED.contains(word)) {
+            return Err(format!(
+                "the API reserves `{word}`, so it cannot be in an instance's name"
+            ));
+        }
         let patience = env("GRAPH_REMOTE_TIMEOUT").map(|text| {
             humantime::parse_duration(&text)
                 .map_err(|_| format!("$GRAPH_REMOTE_TIMEOUT: write `{text}` as in 10s"))
@@ -65,7 +87,7 @@ impl Server {
         Ok(Some(Self {
             address,
             endpoint,
-            instance: instance.unwrap_or_default(),
+            instance,
             headers: headers(&credential("GRAPH_REMOTE_HEADERS").unwrap_or_default())?,
             patience: patience.transpose()?.unwrap_or(PATIENCE),
             credentials_withheld: own.is_none()
@@ -80,6 +102,10 @@ impl Server {
             for word in String::from_utf8_lossy(value.as_bytes()).split_whitespace() {
                 trouble = trouble.replace(word, "***");
             }
+        }
+        // Only now, or the start of a long token would be left.
+        if let Some((end, _)) = trouble.char_indices().nth(LONGEST_TROUBLE) {
+            trouble.replace_range(end.., "…");
         }
         if self.credentials_withheld {
             trouble += " (it got no credentials, because only graph.kdl names it: \
@@ -196,6 +222,52 @@ mod tests {
             let error = choose(Some(url), &[("GRAPH_REMOTE_HEADERS", headers)]).err();
             assert!(!error.unwrap().contains("s3cret"));
         }
+    }
+
+    #[test]
+    fn a_token_longer_than_a_warning_is_masked_too() {
+        let token = "s3cret".repeat(200);
+        let header = ("GRAPH_REMOTE_HEADERS", &*format!("x: {token}"));
+        let server = choose(Some("grpc://own"), &[header]).unwrap().unwrap();
+        let refusal = tonic::Status::unauthenticated(format!("{token} {}", "é".repeat(9000)));
+        let warning = server.describe(&crate::connection::explain(&refusal));
+        assert!(
+            !warning.contains("s3cret") && warning.len() < 2000,
+            "{warning}"
+        );
+    }
+
+    #[test]
+    fn settings_that_could_not_work_are_refused() {
+        let half = [("GRAPH_REMOTE_CERT", "cert.pem")];
+        assert!(
+            choose(Some("grpcs://own"), &half)
+                .err()
+                .unwrap()
+                .contains("set both")
+        );
+        assert!(
+            choose(Some("grpc://own/a/blobs"), &[])
+                .err()
+                .unwrap()
+                .contains("`blobs`")
+        );
+    }
+
+    #[test]
+    fn any_url_is_refused_or_gives_an_address_with_a_port() {
+        let pieces = ["h", ":", "1", "/", "[", "]", "::1", "%", "#", " ", "é", "."];
+        let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..3000 {
+            let rest: String = (0..random.usize(..6))
+                .filter_map(|_| random.choice(pieces))
+                .collect();
+            if let Ok(Some(server)) = choose(Some(&format!("grpc://{rest}")), &[]) {
+                assert!(server.endpoint.uri().port_u16().is_some(), "{rest}");
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 100, "{accepted}");
     }
 
     #[test]

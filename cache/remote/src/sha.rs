@@ -13,12 +13,14 @@ pub struct Sha {
 }
 
 impl Sha {
+    /// Of bytes in memory.
     pub fn of(bytes: &[u8]) -> Self {
         let mut hasher = Hasher::default();
         hasher.update(bytes);
         hasher.finish()
     }
 
+    /// Of all that is left to read.
     pub fn of_reader(reader: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
         io::copy(

@@ -13,12 +13,12 @@ use tonic::{Code, IntoStreamingRequest, Response, Status};
 
 const CHUNK: u64 = 256 << 10;
 /// Servers choose the size of the pieces that they send.
-const LARGEST_PIECE: usize = 64 << 20;
+const LARGEST_PIECE: usize = 16 << 20;
 
 fn resource(connection: &Connection, prefix: &str, sha: Sha) -> String {
     let (instance, hash) = (connection.instance(), hex::encode(sha.hash));
-    let name = format!("{instance}/{prefix}blobs/{hash}/{}", sha.size);
-    name.trim_start_matches('/').into()
+    let slash = if instance.is_empty() { "" } else { "/" };
+    format!("{instance}{slash}{prefix}blobs/{hash}/{}", sha.size)
 }
 
 /// Downloads a blob into a sink that `open` makes, and returns it only if the digest is right.

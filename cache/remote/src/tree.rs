@@ -4,6 +4,7 @@ use crate::{Sha, Source, api};
 use prost::Message;
 use std::collections::BTreeMap;
 
+/// What a worker finds at one path.
 #[derive(Clone)]
 pub enum Input {
     File {

@@ -1,5 +1,6 @@
 //! The client against a real server, and against one that checks how it is spoken to.
 
+mod answers;
 mod casd;
 mod protocol;
 
@@ -8,9 +9,11 @@ use graph_cache::Digest;
 use graph_cache::store::{Entry, Log, Store, capture};
 use graph_remote::{Input, Job, Remote, Server, Source, Unavailable};
 use std::fs;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
+use tonic::transport::server::TcpIncoming;
 
 /// A machine with a cache of its own.
 struct Machine {
@@ -55,6 +58,17 @@ impl Machine {
     }
 }
 
+/// The connections for a server of a test's own.
+fn incoming() -> (SocketAddr, TcpIncoming) {
+    let listener = casd::listener();
+    listener.set_nonblocking(true).unwrap();
+    let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+    (
+        listener.local_addr().unwrap(),
+        TcpIncoming::from(listener).with_nodelay(Some(true)),
+    )
+}
+
 fn noise(size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     fastrand::Rng::with_seed(size as u64).fill(&mut bytes);
@@ -88,6 +102,10 @@ async fn results_of_every_size_reach_another_machine() {
     }
     assert_eq!(reader.store.stats().unwrap().bytes, 0);
     assert!(reader.fetch("mixed").await.unwrap() == mixed);
+
+    // A server may drop the copy of a record that is inside its result.
+    let is_record = |path| Entry::decode(&entries[0].key, &fs::read(path).unwrap()).is_some();
+    assert!(casd.blobs().into_iter().any(is_record));
 
     for note in ["first", "second"] {
         let key = &entries[0].key;

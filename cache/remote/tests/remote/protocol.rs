@@ -1,12 +1,11 @@
 //! What the real server cannot show: TLS, headers, instance names and the choice of retries.
 
-use crate::{Machine, casd};
+use crate::{Machine, incoming};
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use graph_remote::Unavailable;
 use parking_lot::Mutex;
 use std::fs;
 use std::sync::Arc;
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 use tonic::{Code, Request, Response, Status};
 
@@ -41,8 +40,7 @@ impl api::capabilities_server::Capabilities for Scripted {
 
 /// Tries an upload over mutual TLS. Returns its fate, what the server heard, and the warning.
 async fn upload(refusals: &[Code], right_ca: bool) -> (Unavailable, Vec<String>, String) {
-    let listener = casd::listener();
-    let address = listener.local_addr().unwrap();
+    let (address, incoming) = incoming();
     let [server, client] = [(); 2].map(|()| {
         let made = rcgen::generate_simple_self_signed([address.ip().to_string()]).unwrap();
         (made.cert.pem(), made.signing_key.serialize_pem())
@@ -54,8 +52,6 @@ async fn upload(refusals: &[Code], right_ca: bool) -> (Unavailable, Vec<String>,
     let tls = ServerTlsConfig::new()
         .identity(Identity::from_pem(&server.0, &server.1))
         .client_ca_root(Certificate::from_pem(&client.0));
-    listener.set_nonblocking(true).unwrap();
-    let incoming = TcpIncoming::from(tokio::net::TcpListener::from_std(listener).unwrap());
     let service = api::capabilities_server::CapabilitiesServer::from_arc(scripted.clone());
     let builder = Server::builder().tls_config(tls).unwrap();
     tokio::spawn(builder.serve_with_incoming(service, incoming));

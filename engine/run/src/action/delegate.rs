@@ -145,7 +145,6 @@ impl Run<'_, '_> {
                 .recipe
                 .writable_inputs
                 .then(|| files.map(|(path, _)| path.clone()).collect()),
-
             is_test: opened.head.kind == Kind::Test,
         };
         Some(Order {

@@ -10,7 +10,7 @@ use crate::interrupt::RUNTIME;
 use graph_cache::store::Entry;
 use graph_cache::{Digest, encode};
 use graph_plan::layout::{STATE, join};
-use graph_remote::{Input, Job, Source, Unavailable};
+use graph_remote::{Input, Job, Source, Unavailable, unseal, vetted};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -51,7 +51,6 @@ pub(crate) struct Work {
     pub only: Option<Vec<String>>,
     /// The inputs, if they must be writable.
     pub writable: Option<Vec<String>>,
-
     pub is_test: bool,
 }
 
@@ -115,10 +114,22 @@ impl Uplink {
         job.timeout = timeout.map(|timeout| timeout.saturating_add(OVERHEAD));
 
         let finished = RUNTIME.block_on(remote.execute(&job))?;
-        match unseal(&finished.stdout) {
+        match unseal(&finished.stdout).and_then(|report| postcard::from_bytes(report).ok()) {
             Some(Report::Unfit(why)) => Err(unfit(&why)),
-            Some(Report::Ran { entry, .. }) if !entry.stays_inside() || !entry.is_remote() => {
-                Err(unfit("named an output outside its folder"))
+            Some(Report::Ran {
+                failure,
+                entry,
+                root,
+            }) => {
+                let entry = vetted(entry).ok_or_else(|| unfit("named an impossible output"))?;
+                Ok((
+                    Report::Ran {
+                        failure,
+                        entry,
+                        root,
+                    },
+                    finished.reused,
+                ))
             }
             Some(report) => Ok((report, finished.reused)),
             None => {
@@ -133,20 +144,4 @@ impl Uplink {
             }
         }
     }
-}
-
-impl Report {
-    /// With a digest, since a server may inline standard output without one.
-    pub(super) fn seal(&self) -> Vec<u8> {
-        let mut bytes = encode(self);
-        bytes.extend(Digest::of(&bytes).0);
-        bytes
-    }
-}
-
-fn unseal(bytes: &[u8]) -> Option<Report> {
-    let (body, digest) = bytes.split_last_chunk()?;
-    postcard::from_bytes(body)
-        .ok()
-        .filter(|_| Digest::of(body).0 == *digest)
 }

@@ -10,7 +10,6 @@ use graph_cache::store::Entry;
 use graph_plan::NodeId;
 use parking_lot::Mutex;
 use std::sync::Arc;
-
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 

@@ -11,7 +11,7 @@ use graph_cache::store::{Blob, Entry, Log, capture};
 use graph_cache::{Digest, Ledger, Packed, decode, encode};
 use graph_plan::layout::STATE;
 use graph_process::Access;
-use graph_remote::Sha;
+use graph_remote::{Sha, seal};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ pub fn worker_main() -> ExitCode {
     let passed = matches!(report, Report::Tools(_) | Report::Ran { failure: None, .. });
     let mut stdout = io::stdout();
     match stdout
-        .write_all(&report.seal())
+        .write_all(&seal(encode(&report)))
         .and_then(|()| stdout.flush())
     {
         Ok(()) if passed => ExitCode::SUCCESS,

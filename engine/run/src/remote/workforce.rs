@@ -58,7 +58,7 @@ impl Uplink {
             work: None,
         };
         let server = (&self.server.address, &self.server.instance, &self.platform);
-        let question = Digest::of_value(&("workforce", server, &order));
+        let question = Digest::of_value(&("workforce 1", server, &order));
         let ask = || {
             thread::scope(|scope| {
                 let (_asking, answered) = mpsc::channel::<()>();
