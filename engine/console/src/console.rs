@@ -122,10 +122,20 @@ impl Console {
 
     /// For a step that waits for more from it.
     pub(crate) fn still_connected(&self) -> Result<()> {
-        if self.transcript.ended {
-            return Err(Failure::new(format!("{} too early", self.ending())));
+        match (self.transcript.ended, self.port.mishap()) {
+            (false, _) => Ok(()),
+            (true, Some(_)) => Err(Failure::new(self.ending())),
+            (true, None) => Err(Failure::new(format!("{} too early", self.ending()))),
         }
-        Ok(())
+    }
+
+    /// False while its program runs, and a failure if that has ended in another way.
+    pub(crate) fn has_exited_with(&self, code: i32) -> Result<bool> {
+        match self.port.status.map(program::exit_code) {
+            None => Ok(false),
+            Some(actual) if actual == code && self.port.mishap().is_none() => Ok(true),
+            Some(_) => Err(Failure::new(self.ending())),
+        }
     }
 
     /// It failed without a word, as QEMU does on a wrong argument. A script that only watches
@@ -137,10 +147,11 @@ impl Console {
 
     /// How it ended, as in "qemu exited with 0".
     pub(crate) fn ending(&self) -> String {
-        let how = self
-            .port
-            .status
-            .map_or("was disconnected".to_owned(), program::ending);
+        let how = match (self.port.mishap(), self.port.status) {
+            (Some(mishap), _) => mishap.to_owned(),
+            (None, Some(status)) => program::ending(status),
+            (None, None) => "was disconnected".to_owned(),
+        };
         format!("{} {how}", self.name)
     }
 }

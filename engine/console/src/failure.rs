@@ -5,7 +5,7 @@ use std::fmt::Display;
 /// What went wrong, and in which step.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Failure {
+pub(crate) struct Failure {
     pub(crate) message: String,
     /// The console whose last lines explain it.
     pub(crate) console: Option<usize>,

@@ -7,8 +7,10 @@ use elf::endian::AnyEndian;
 use std::fs::{self, File};
 use std::io::Read;
 
-/// Sections further apart than this were not linked to be one flat binary.
-const FLAT_LIMIT: u64 = 1 << 30;
+/// Sections that need more padding than this were not linked to be one flat binary.
+const MOST_PADDING: u64 = 256 << 20;
+
+const EM_LOONGARCH: u16 = 258;
 
 /// A kernel as it lies in memory.
 pub(crate) struct Image {
@@ -57,8 +59,10 @@ impl Image {
             .ok_or("it has no sections to load")?;
         let mut bytes = Vec::new();
         for (address, data) in pieces {
-            if address - base > FLAT_LIMIT {
-                return Err("its sections lie over 1 GB apart".into());
+            if address - base > file.len() as u64 + MOST_PADDING {
+                return Err(
+                    format!("its sections lie over {} MB apart", MOST_PADDING >> 20).into(),
+                );
             }
             let start = usize::try_from(address - base)?;
             bytes.resize(bytes.len().max(start + data.len()), 0);
@@ -69,7 +73,7 @@ impl Image {
             abi::EM_AARCH64 => Some("aarch64"),
             abi::EM_ARM => Some("arm"),
             abi::EM_X86_64 => Some("x86_64"),
-            258 => Some("loongarch64"),
+            EM_LOONGARCH => Some("loongarch64"),
             _ => None,
         };
         Ok(Self { bytes, arch })
@@ -85,5 +89,57 @@ pub(crate) fn magic(path: &str, role: &str) -> Result<Vec<u8>> {
             Err(Failure::new(format!("the {role} {path} is empty")))
         }
         _ => Ok(magic),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two segments of one section each: `ab` at 0x1000, and `cd` at `second`.
+    fn elf(second: u64) -> Vec<u8> {
+        let mut file = [&b"\x7fELF\x02\x01\x01"[..], &[0; 297], b"abcd"].concat();
+        let mut put = |at: usize, words: &[u64]| {
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            file[at..][..bytes.len()].copy_from_slice(&bytes);
+        };
+        // Where the two tables are, then the size and the number of their rows.
+        put(32, &[64, 176, 56 << 48, 2 << 32 | 64 << 16 | 2]);
+        for (index, offset, address) in [(0, 304, 0x1000), (1, 306, second)] {
+            put(
+                64 + 56 * index,
+                &[abi::PT_LOAD.into(), offset, 0, address, 2],
+            );
+            let kind = u64::from(abi::SHT_PROGBITS) << 32;
+            put(
+                176 + 64 * index,
+                &[kind, abi::SHF_ALLOC.into(), 0, offset, 2],
+            );
+        }
+        file
+    }
+
+    #[test]
+    fn a_gap_is_filled_unless_it_is_vast() {
+        assert_eq!(Image::flatten(&elf(0x1004)).unwrap().bytes, b"ab\0\0cd");
+        let error = Image::flatten(&elf(1 << 29)).err().unwrap();
+        assert!(error.to_string().contains("256 MB apart"), "{error}");
+    }
+
+    #[test]
+    fn a_damaged_file_is_flattened_or_refused() {
+        let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..3000 {
+            let mut file = elf(0x1004);
+            let word = random
+                .choice([0, 1, 300, 1 << 32, 1 << 63, u64::MAX])
+                .unwrap();
+            file[random.usize(..38) * 8..][..8].copy_from_slice(&word.to_le_bytes());
+            match Image::flatten(&file) {
+                Ok(image) => assert!(image.bytes.len() < 0x2000),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > 300, "{refused}");
     }
 }

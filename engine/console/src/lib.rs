@@ -25,10 +25,9 @@ mod terminal;
 mod transcript;
 mod uboot;
 
-pub use failure::Failure;
 pub use ostool::{ConfigNeeds, config_needs};
 
-use failure::{Context, Result};
+use failure::{Context, Failure, Result};
 use graph_kdl::Hole;
 use graph_kdl::console::Session;
 use log::{Log, Secrets};
@@ -52,11 +51,13 @@ pub const HOST_FAILED: u8 = 3;
 /// A session, ready to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
+    /// The consoles and their script.
     pub session: Session,
     /// What fills each hole, bar those that the script records.
     pub values: Vec<(Hole, Vec<String>)>,
     /// The folder for `console.log` and `results.json`.
     pub out: String,
+    /// The target's own. A run file may set a shorter one.
     pub timeout: Option<Duration>,
     /// A task: its output is shown as it comes, and with no script the console is the user's.
     pub interactive: bool,
@@ -68,20 +69,16 @@ pub fn main(args: &[String]) -> ExitCode {
         .or_cannot("read the console job")
         .and_then(|job| {
             let stop = stop_signals().or_cannot("watch for signals")?;
-            run_until(&job, &mut io::stdout(), Some(stop.as_fd()))
+            run(&job, &mut io::stdout(), stop.as_fd())
         });
     verdict.map_or_else(
         |failure| {
-            eprintln!("error: {failure}");
+            // The runner follows this with an error of its own.
+            eprintln!("{failure}");
             ExitCode::from(if failure.is_the_hosts { HOST_FAILED } else { 1 })
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-/// Runs a job in this process, and writes its last lines and its table of checks to `screen`.
-pub fn run(job: &Job, screen: &mut dyn Write) -> Result<(), Failure> {
-    run_until(job, screen, None)
 }
 
 fn stop_signals() -> io::Result<UnixStream> {
@@ -92,7 +89,8 @@ fn stop_signals() -> io::Result<UnixStream> {
     Ok(stop)
 }
 
-fn run_until(job: &Job, screen: &mut dyn Write, stop: Option<BorrowedFd<'_>>) -> Result<()> {
+/// Writes the last lines and the table of checks to `screen`.
+fn run(job: &Job, screen: &mut dyn Write, stop: BorrowedFd<'_>) -> Result<()> {
     let out = Path::new(&job.out);
     let secrets = Secrets::of(&job.session.secret_env).or_cannot("mask the secrets")?;
     let log = std::fs::create_dir_all(out)
@@ -106,11 +104,10 @@ fn run_until(job: &Job, screen: &mut dyn Write, stop: Option<BorrowedFd<'_>>) ->
         &mut rig,
         &mut records,
     );
-    let culprit = verdict.as_ref().err().and_then(|failure| failure.console);
     let lines = if job.interactive {
         String::new()
     } else {
-        last_lines(&rig, culprit)
+        last_lines(&rig, verdict.as_ref().err())
     };
     let written = (rig.log.finish(&rig.consoles))
         .and_then(|()| {
@@ -123,20 +120,25 @@ fn run_until(job: &Job, screen: &mut dyn Write, stop: Option<BorrowedFd<'_>>) ->
     verdict.and(written.or_cannot("write the results"))
 }
 
-/// The culprit's come last, next to the error.
-fn last_lines(rig: &Rig<'_>, culprit: Option<usize>) -> String {
+/// The console that a failure blames comes last, next to the error.
+fn last_lines(rig: &Rig<'_>, failure: Option<&Failure>) -> String {
     let mut consoles: Vec<_> = rig.consoles.iter().enumerate().collect();
-    consoles.sort_by_key(|(index, _)| Some(*index) == culprit);
-    let block = |(_, console): (usize, &console::Console)| match console
-        .transcript
-        .last_lines(LAST_LINES)
-    {
-        lines if lines.is_empty() => format!("{} printed nothing\n", console.name),
-        lines => format!(
-            "last lines of {}:\n  | {}\n",
-            console.name,
-            lines.join("\n  | ")
-        ),
-    };
-    consoles.into_iter().map(block).collect()
+    consoles.sort_by_key(|(index, _)| Some(*index) == failure.and_then(|it| it.console));
+    let mut text = String::new();
+    for (_, console) in consoles {
+        if let Some(command) = console
+            .port
+            .command_line
+            .as_ref()
+            .filter(|_| failure.is_some())
+        {
+            text += &format!("$ {command}\n");
+        }
+        let (name, lines) = (&console.name, console.transcript.last_lines(LAST_LINES));
+        text += &match lines.is_empty() {
+            true => format!("{name} printed nothing\n"),
+            false => format!("last lines of {name}:\n  | {}\n", lines.join("\n  | ")),
+        };
+    }
+    text
 }

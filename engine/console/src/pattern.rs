@@ -1,7 +1,7 @@
 //! A compiled pattern, and whether a match of it could still change.
 
 use crate::clean::Cleaner;
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Failure, Result};
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind};
 
@@ -34,6 +34,10 @@ pub(crate) enum Source {
 impl Pattern {
     pub(crate) fn new(source: &Source) -> Result<Self> {
         match source {
+            // As from a variable that is not set. It would let any guest pass.
+            Source::Text(text) | Source::Regex(text) if text.is_empty() => Err(Failure::new(
+                "the pattern is empty, and would match anything",
+            )),
             Source::Text(text) => Self::text(text),
             Source::Regex(regex) => Self::regex(regex),
         }

@@ -1,7 +1,8 @@
 //! The two directions of a console: pipes, a pseudo-terminal or a serial device.
 
 use crate::failure::{Context, Result};
-use crate::program::Program;
+use crate::program::{self, Program};
+use crate::qemu::Monitor;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -29,6 +30,9 @@ pub(crate) struct Port {
     /// The program's side of a pseudo-terminal, held so that it never reads as hung up.
     terminal: Option<OwnedFd>,
     pub(crate) program: Option<Program>,
+    /// The emulator's command line, to explain a failure.
+    pub(crate) command_line: Option<String>,
+    monitor: Option<Monitor>,
     /// Bytes that the other side has yet to take.
     pub(crate) outbox: Vec<u8>,
     /// The longest silence within one burst of output.
@@ -46,6 +50,8 @@ impl Port {
             writer,
             terminal: None,
             program: None,
+            command_line: None,
+            monitor: None,
             outbox: Vec::new(),
             gap: Duration::from_millis(100),
             hung_up: false,
@@ -53,8 +59,8 @@ impl Port {
         })
     }
 
-    /// The program's standard input and output. What it says on standard error goes to the log.
-    pub(crate) fn piped(mut command: Command) -> Result<Self> {
+    /// An emulator's standard input and output. What it says on standard error goes to the log.
+    pub(crate) fn piped(mut command: Command, monitor: Option<Monitor>) -> Result<Self> {
         let mut connect = || {
             let ((reader, stdout), (stdin, writer)) = (io::pipe()?, io::pipe()?);
             // Only speed depends on it, and a user's allowance of large pipes can run out.
@@ -65,6 +71,8 @@ impl Port {
         let port = connect().or_cannot("make a pipe")?;
         Ok(Self {
             program: Some(Program::start(&mut command, false)?),
+            command_line: Some(program::command_line(&command)),
+            monitor,
             gap: Duration::from_millis(10),
             ..port
         })
@@ -147,6 +155,7 @@ impl Port {
     pub(crate) fn read(&mut self, buffer: &mut [u8]) -> (usize, bool) {
         // Asked first, so that all it wrote before its exit is read below.
         self.status = self.program.as_mut().and_then(Program::status);
+        self.monitor.iter_mut().for_each(Monitor::listen);
         let mut filled = 0;
         while filled < buffer.len() && !self.hung_up {
             match rustix::io::read(&self.reader, &mut buffer[filled..]) {
@@ -158,6 +167,11 @@ impl Port {
         }
         let unplugged = self.hung_up && self.program.is_none();
         (filled, self.status.is_some() || unplugged)
+    }
+
+    /// How the program ended, where its exit code would mislead.
+    pub(crate) fn mishap(&self) -> Option<&'static str> {
+        self.monitor.as_ref()?.mishap()
     }
 
     pub(crate) fn flush(&mut self) {

@@ -1,12 +1,14 @@
 //! A child process that ends with the session.
 
 use crate::failure::{Failure, Result};
+use graph_process::{ProcessStat, processes};
+use rustix::io::FdFlags;
 use rustix::process::{Pid, PidfdFlags, Signal};
+use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
@@ -76,43 +78,37 @@ impl Program {
     /// Whether a thread of it wants a processor, and the processor time that all have had.
     pub(crate) fn activity(&self) -> (bool, Duration) {
         let (mut busy, mut nanoseconds) = (false, 0);
-        for pid in self.members() {
-            for thread in fs::read_dir(format!("/proc/{pid}/task"))
-                .into_iter()
-                .flatten()
-                .flatten()
-            {
-                busy |= matches!(stat_field(&thread.path(), 0).as_deref(), Some("R" | "D"));
-                let times = fs::read_to_string(thread.path().join("schedstat")).unwrap_or_default();
-                nanoseconds += times
-                    .split(' ')
-                    .next()
-                    .and_then(|n| n.parse().ok())
-                    .unwrap_or(0);
-            }
+        let threads = self
+            .members()
+            .into_iter()
+            .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")));
+        for thread in threads.flatten().flatten() {
+            let id = thread.file_name().to_string_lossy().parse().ok();
+            let stat = id.and_then(Pid::from_raw).and_then(ProcessStat::read);
+            busy |= stat.is_some_and(|stat| stat.is_busy);
+            let times = fs::read_to_string(thread.path().join("schedstat")).unwrap_or_default();
+            let on_processor = times.split(' ').next().and_then(|time| time.parse().ok());
+            nanoseconds += on_processor.unwrap_or(0);
         }
         (busy, Duration::from_nanos(nanoseconds))
     }
 
-    fn members(&self) -> Vec<i32> {
-        let leader = Pid::from_child(&self.child).as_raw_pid();
+    fn members(&self) -> Vec<Pid> {
+        let leader = Pid::from_child(&self.child);
         if !self.leads_session {
             return vec![leader];
         }
-        let session = leader.to_string();
-        (fs::read_dir("/proc").into_iter().flatten().flatten())
-            .filter_map(|entry| {
-                let pid = entry.file_name().to_str()?.parse().ok()?;
-                (stat_field(&entry.path(), 3)? == session).then_some(pid)
-            })
-            .collect()
+        let members = processes()
+            .into_iter()
+            .filter(|it| it.session == Some(leader));
+        members.map(|process| process.pid).collect()
     }
 
     pub(crate) fn kill(&mut self) {
         // An error here means that the process is gone already.
         let _ = self.child.kill();
         if self.leads_session {
-            for member in self.members().into_iter().filter_map(Pid::from_raw) {
+            for member in self.members() {
                 let _ = rustix::process::kill_process(member, Signal::KILL);
             }
             self.leads_session = false;
@@ -136,11 +132,21 @@ pub(crate) fn command(argv: &[String]) -> Result<Command> {
     Ok(command)
 }
 
-/// A field of a process's `stat`, counted from the one after its name.
-fn stat_field(process: &Path, index: usize) -> Option<String> {
-    let stat = fs::read(process.join("stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    Some(stat.rsplit_once(") ")?.1.split(' ').nth(index)?.to_owned())
+/// Leaves a descriptor open in the program, under the number that this returns.
+pub(crate) fn hand_over(command: &mut Command, fd: OwnedFd) -> RawFd {
+    let number = fd.as_raw_fd();
+    // SAFETY: between fork and exec, this makes one system call.
+    unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&fd, FdFlags::empty())?)) };
+    number
+}
+
+/// As it could be pasted into a shell.
+pub(crate) fn command_line(command: &Command) -> String {
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
+    let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+    shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
 }
 
 /// "exited with 3", or "was killed by signal 11".

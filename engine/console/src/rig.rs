@@ -27,12 +27,12 @@ pub(crate) struct Rig<'a> {
     pub(crate) timeout: Option<Duration>,
     started: Instant,
     /// Readable when the session must stop.
-    stop: Option<BorrowedFd<'a>>,
+    stop: BorrowedFd<'a>,
     buffer: Vec<u8>,
 }
 
 impl<'a> Rig<'a> {
-    pub(crate) fn new(log: Log, screen: &'a mut dyn Write, stop: Option<BorrowedFd<'a>>) -> Self {
+    pub(crate) fn new(log: Log, screen: &'a mut dyn Write, stop: BorrowedFd<'a>) -> Self {
         Self {
             consoles: Vec::new(),
             log,
@@ -72,7 +72,7 @@ impl<'a> Rig<'a> {
         let pause = wake.and_then(|wake| {
             Timespec::try_from(wake.saturating_duration_since(Instant::now())).ok()
         });
-        let mut fds: Vec<PollFd<'_>> = (self.stop.iter().chain(others))
+        let mut fds: Vec<PollFd<'_>> = ([&self.stop].into_iter().chain(others))
             .map(|fd| PollFd::new(fd, PollFlags::IN))
             .collect();
         let running = self
@@ -84,7 +84,7 @@ impl<'a> Rig<'a> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error).or_cannot("wait for the consoles"),
         }
-        if self.stop.is_some() && !fds[0].revents().is_empty() {
+        if !fds[0].revents().is_empty() {
             return Err(Failure::new("stopped by a signal"));
         }
         self.receive()?;

@@ -4,18 +4,17 @@ use crate::Job;
 use crate::console::Console;
 use crate::failure::{Context, Failure, Result};
 use crate::fill::{Fill, Values};
-use crate::ostool::{Config, QEMU_KEYS, UBOOT_KEYS};
+use crate::ostool::Config;
 use crate::pattern::Pattern;
 use crate::port::Port;
-use crate::program::{self, Program};
-use crate::qemu::{Guest, Network};
+use crate::program;
+use crate::qemu::{Guest, Monitor, Network};
 use crate::records::Records;
 use crate::rig::Rig;
 use crate::script::Script;
 use crate::terminal;
 use crate::uboot::Load;
-use graph_kdl::Text;
-use graph_kdl::console::{Device, Match, Qemu, Step};
+use graph_kdl::console::{Device, Qemu, Step};
 use std::fs;
 use std::rc::Rc;
 use std::time::Duration;
@@ -59,7 +58,7 @@ pub(crate) fn run(
         .session
         .consoles
         .iter()
-        .map(|console| read_config(&console.device, fill, scratch));
+        .map(|console| Config::of(&console.device, fill, scratch));
     let session = Session {
         job,
         fill,
@@ -79,51 +78,9 @@ pub(crate) fn run(
     let mut network = Network::default();
     let verdict = session.drive(&prepared, &mut network, rig, records);
     rig.stop_programs();
-    let powered_off: Vec<_> = session.configs.iter().map(power_off).collect();
+    // Also after a failure or a signal.
+    let powered_off: Vec<_> = session.configs.iter().map(Config::power_off).collect();
     verdict.and(powered_off.into_iter().collect())
-}
-
-fn read_config(device: &Device, fill: Fill<'_>, scratch: &str) -> Result<Config> {
-    let Some(path) = device.config().map(|path| fill.string(path)).transpose()? else {
-        return Ok(Config::default());
-    };
-    let action = format!("read the run file {path}");
-    let mut env = |name: &str| std::env::var(name).unwrap_or_default();
-    let config = Config::read(
-        &path,
-        &fs::read(&path).or_cannot(&action)?,
-        scratch,
-        &mut env,
-    )
-    .or_cannot(&action)?;
-    let (foreign, other) = match device {
-        Device::Qemu(_) => (UBOOT_KEYS, "serial"),
-        _ => (QEMU_KEYS, "qemu"),
-    };
-    match config.first_of(foreign) {
-        Some(key) => Err(Failure::new(format!(
-            "`{key}` in {path} has a meaning only for a `{other}` console"
-        ))),
-        None => Ok(config),
-    }
-}
-
-fn board_command(script: &str) -> Result<Program> {
-    let argv = ["sh", "-c", script].map(str::to_owned);
-    Program::start(
-        program::command(&argv)?.stdin(std::process::Stdio::null()),
-        false,
-    )
-}
-
-/// Also after a failure or a signal.
-fn power_off(config: &Config) -> Result<()> {
-    let Some(script) = &config.board_power_off_cmd else {
-        return Ok(());
-    };
-    let mut command = board_command(script)?;
-    command.wait();
-    command.has_succeeded("board_power_off_cmd").map(drop)
 }
 
 impl Session<'_> {
@@ -180,15 +137,11 @@ impl Session<'_> {
         rig: &mut Rig<'_>,
         records: &mut Records,
     ) -> Result<()> {
-        let values = self.connect(prepared, network, rig)?;
+        let steps = self.steps()?;
+        let values = self.connect(prepared, &steps, network, rig)?;
         let mut cursors = vec![0; prepared.len()];
         for (on, console) in prepared.iter().enumerate() {
-            let reset = self.configs[on]
-                .board_reset_cmd
-                .as_deref()
-                .map(board_command)
-                .transpose()?;
-            match (console, reset) {
+            match (console, self.configs[on].start_reset()?) {
                 (
                     Prepared::Serial {
                         load: Some(load), ..
@@ -206,14 +159,7 @@ impl Session<'_> {
         if self.attended {
             return terminal::attend(rig);
         }
-        Script::new(
-            self.steps()?.into(),
-            cursors,
-            values,
-            &self.job.values,
-            records,
-        )
-        .run(rig)?;
+        Script::new(steps.into(), cursors, values, &self.job.values, records).run(rig)?;
         rig.finish()
     }
 
@@ -221,6 +167,7 @@ impl Session<'_> {
     fn connect(
         &self,
         prepared: &[Prepared<'_>],
+        steps: &[Step],
         network: &mut Network,
         rig: &mut Rig<'_>,
     ) -> Result<Values> {
@@ -234,7 +181,13 @@ impl Session<'_> {
             let fail_on = self.fail_on(index)?;
             let port = match console {
                 Prepared::Qemu(qemu, guest) => {
-                    Port::piped(network.connect(qemu, guest, &mut values)?)
+                    let mut command = network.connect(qemu, guest, &mut values)?;
+                    let monitor =
+                        awaits_exit(steps, index).then(|| Monitor::attach(guest, &mut command));
+                    Port::piped(
+                        command,
+                        monitor.transpose().or_cannot("reach QEMU's monitor")?,
+                    )
                 }
                 Prepared::Pty(argv) => Port::pty(
                     program::command(argv)?,
@@ -269,45 +222,33 @@ impl Session<'_> {
 
     /// The script, and then what the run files ask for. With neither, a program must exit with 0.
     fn steps(&self) -> Result<Vec<Step>> {
+        if self.attended {
+            return Ok(Vec::new());
+        }
         let script = self.job.session.script.as_ref();
         let mut steps = script.map(|steps| steps.to_vec()).unwrap_or_default();
         for (on, config) in self.configs.iter().enumerate() {
-            let expect = |patterns| Step::Expect {
-                on,
-                patterns,
-                timeout: None,
-            };
-            if let Some(prompt) = &config.shell_prefix {
-                steps.push(expect(vec![Match::Text(Text::literal(prompt))]));
+            steps.extend(config.steps(on));
+            if script.is_some() || !config.success_regex.is_empty() {
+                continue;
             }
-            if let Some(command) = &config.shell_init_cmd {
-                steps.push(Step::Send {
-                    on,
-                    line: Text::literal(command),
-                    echo: true,
-                });
-            }
-            if !config.success_regex.is_empty() {
-                steps.push(expect(
-                    config
-                        .success_regex
-                        .iter()
-                        .map(|regex| Match::Regex(Text::literal(regex)))
-                        .collect(),
+            if matches!(self.job.session.consoles[on].device, Device::Serial(_)) {
+                return Err(Failure::new(
+                    "nothing says when the board has passed; add a `script`, or a `success_regex` to the run file",
                 ));
-            } else if script.is_none() {
-                if matches!(self.job.session.consoles[on].device, Device::Serial(_)) {
-                    return Err(Failure::new(
-                        "nothing says when the board has passed; add a `script`, or a `success_regex` to the run file",
-                    ));
-                }
-                steps.push(Step::ExpectExit {
-                    on,
-                    code: 0,
-                    timeout: None,
-                });
             }
+            let (code, timeout) = (0, None);
+            steps.push(Step::ExpectExit { on, code, timeout });
         }
         Ok(steps)
     }
+}
+
+fn awaits_exit(steps: &[Step], console: usize) -> bool {
+    steps.iter().any(|step| match step {
+        Step::ExpectExit { on, .. } => *on == console,
+        Step::Repeat { steps, .. } => awaits_exit(steps, console),
+        Step::Parallel { lanes, .. } => lanes.iter().any(|lane| awaits_exit(&lane.steps, console)),
+        _ => false,
+    })
 }

@@ -2,7 +2,6 @@
 
 use crate::failure::{Context, Failure, Result};
 use crate::rig::Rig;
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::stdio::stdin;
 use rustix::termios::{self, OptionalActions, Termios, Winsize};
 use std::time::{Duration, Instant};
@@ -52,8 +51,10 @@ pub(crate) fn attend(rig: &mut Rig<'_>) -> Result<()> {
 }
 
 fn is_readable() -> bool {
-    let mut input = [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)];
-    rustix::event::poll(&mut input, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    matches!(
+        graph_process::readable([stdin()], Some(Instant::now())),
+        Ok([true])
+    )
 }
 
 /// The terminal's settings from before, which come back when this is dropped.

@@ -59,12 +59,43 @@ fn emulation_is_the_default_and_a_guest_can_end_itself() {
 fn other_options_do_not_bring_back_resets_or_writes() {
     let guest = u_boot(r#"{ args "-action" "panic=pause"; }"#);
     session(&format!(
-        "{guest}\nscript {{\n{AT_PROMPT}\nsend \"reset\"; expect-exit 0\n}}"
+        "{guest}\nscript {{\n{AT_PROMPT}\nsend \"reset\"; expect \"autoboot\"\n}}"
     ))
-    .passes();
+    .fails_with(&["too early"]);
     let writes =
         r#"inputs "d"; qemu arch="riscv64" { args "-blockdev" "file,filename=d,read-only=off"; }"#;
     session_with(writes, &[("d", b"disk")]).fails_with(&["would write to the stored image"]);
+}
+
+#[test]
+fn a_guest_that_crashes_has_not_exited_with_0() {
+    // After multiboot's header, `ud2`: with no handler, that is a triple fault.
+    let header = [
+        0x1bad_b002,
+        0x1_0000,
+        0xe451_4ffe,
+        0x10_0000,
+        0x10_0000,
+        0,
+        0,
+        0x10_0020,
+        0x0b0f,
+    ];
+    let kernel = header.map(u32::to_le_bytes).concat();
+    let run = |rest: &str| {
+        let body = format!(r#"qemu arch="x86_64" kernel="k" append="test-stdio" {rest}"#);
+        session_with(&body, &[("k", &[&kernel[..], &[0; 512]].concat())])
+    };
+    run("").fails_with(&["the guest reset", "qemu-system-x86_64 -machine q35"]);
+    run(r#"{ args "-nographic"; }; script { expect-exit 0; }"#).fails_with(&["the guest reset"]);
+    run(r#"{ args "-no-reboot"; }"#).passes();
+}
+
+#[test]
+fn nographic_keeps_its_escape_key_while_an_exit_is_awaited() {
+    let body = r#"qemu arch="riscv64" kernel="k" { args "-nographic"; }
+        script { expect "up"; send key="ctrl-a"; send key="x"; expect-exit 0; }"#;
+    session_with(body, &[("k", &printing("riscv64", "up\n"))]).passes();
 }
 
 #[test]
@@ -134,6 +165,7 @@ fn an_ostool_file_runs_after_the_script() {
         &[1; 512],
     )
     .fails_with(&["timed out after 1s"]);
+    run(&RUN_FILE.replace("never", "${env:NOT_SET}"), &[1; 512]).fails_with(&["is empty"]);
     run(&RUN_FILE.replace("uefi", "gdb_stub"), &[]).refuses("gdb_stub");
     run(&format!("{RUN_FILE}baud_rate = 9600"), &[]).fails_with(&["`baud_rate` in run.toml"]);
     run(&RUN_FILE.replace("disk.img", "other.img"), &[]).refuses("tmp/other.img");

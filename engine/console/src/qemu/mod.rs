@@ -1,9 +1,11 @@
 //! The command line of a guest.
 
 pub(crate) mod args;
+mod monitor;
 mod network;
 mod uefi;
 
+pub(crate) use monitor::Monitor;
 pub(crate) use network::Network;
 
 use crate::failure::{Context, Failure, Result};
@@ -82,19 +84,12 @@ impl Guest {
             "x86_64" | "i386" => (Some("q35"), Some("max"), None),
             _ => (None, None, None),
         };
-        // `-machine accel=kvm` sets an option and names no machine.
         let machines = args::values(&self.own, &["machine", "M"]);
         let own_accel = machines.iter().any(|value| value.contains("accel="));
-        let names_one = |field: &str| !field.contains('=') || field.starts_with("type=");
-        let named = machines
-            .iter()
-            .find(|value| value.split(',').any(names_one));
+        let named = args::machine(&self.own);
         // Other boards have their own processor.
-        let is_usual = named.is_none_or(|named| {
-            ["virt", "q35", "pc"]
-                .iter()
-                .any(|usual| named.contains(usual))
-        });
+        let family = named.as_ref().and_then(|name| name.split('-').next());
+        let is_usual = matches!(family, None | Some("virt" | "q35" | "pc" | "microvm"));
         if let Some(machine) = machine.filter(|_| named.is_none()) {
             self.add(&["-machine", machine]);
         }
@@ -130,31 +125,27 @@ impl Guest {
 
     fn console(&mut self, attended: bool) {
         self.add_unless(&["nographic", "display"], &["-display", "none"]);
-        if !self.own.iter().any(|arg| arg.contains("stdio")) {
+        if !args::uses_stdio(&self.own) {
             self.add_unless(
                 &["nographic"],
                 &["-serial", if attended { "mon:stdio" } else { "stdio" }],
             );
         }
         self.add_unless(&["netdev", "nic", "net"], &["-nic", "none"]);
-        let actions = args::values(&self.own, &["action"]);
-        if !attended && !actions.iter().any(|action| action.contains("reboot=")) {
+        if !attended && !self.decides_on_resets() {
             // A guest that crashes into a reset would otherwise start again, and might pass.
             self.add(&["-no-reboot"]);
         }
     }
 
+    /// Whether the user's arguments say what a reset does.
+    fn decides_on_resets(&self) -> bool {
+        let actions = args::values(&self.own, &["action"]);
+        args::has(&self.own, &["no-reboot"]) || actions.iter().any(|it| it.contains("reboot="))
+    }
+
     fn disk(&mut self, disk: Option<String>) -> Result<()> {
-        let blocks = args::values(&self.own, &["blockdev"]);
-        let is_writable = |block: &&&str| {
-            let read_only = block.split_once("read-only").unwrap_or_default().1;
-            let read_only = read_only.trim_start_matches(['=', '"', ':', ' ']);
-            block.contains("filename")
-                && !["on", "true", "y"]
-                    .iter()
-                    .any(|it| read_only.starts_with(it))
-        };
-        if let Some(block) = blocks.iter().find(is_writable) {
+        if let Some(block) = args::writable_blockdev(&self.own) {
             return Err(Failure::new(format!(
                 "`-blockdev {block}` would write to the stored image; use `-drive`, or say `read-only=on`"
             )));

@@ -3,19 +3,20 @@
 use super::Guest;
 use crate::failure::{Context, Failure, Result};
 use crate::fill::Values;
+use crate::program;
 use crate::rig::Rig;
 use graph_kdl::console::Qemu;
-use rustix::io::FdFlags;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
+
+const CLAIM_CHECK: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(crate) struct Network {
@@ -37,8 +38,10 @@ impl Network {
                     Err(error) if error.kind() == ErrorKind::AddrInUse => {}
                     claim => break claim.or_cannot(format_args!("claim port {port}"))?,
                 }
-                rig.wait(Some(Instant::now() + Duration::from_millis(50)), &[]).map_err(|failure| {
-                    Failure::new(format!("{failure} while another guest had port {port}; `forward` picks a free one"))
+                let waited = rig.wait(Some(Instant::now() + CLAIM_CHECK), &[]);
+                waited.map_err(|failure| {
+                    let cause = format!("{failure} while another guest had port {port}");
+                    Failure::new(cause + "; `forward` picks a free one")
                 })?;
             };
             self.claims.push(claim.into());
@@ -56,11 +59,8 @@ impl Network {
         let mut command = guest.command();
         if let Some(link) = &qemu.link {
             let end = self.end_of(link).or_cannot("link the guests")?;
-            self.card(&mut command, &format!("socket,fd={}", end.as_raw_fd()));
-            // SAFETY: between fork and exec, this makes one system call.
-            unsafe {
-                command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&end, FdFlags::empty())?))
-            };
+            let end = program::hand_over(&mut command, end.into());
+            self.card(&mut command, &format!("socket,fd={end}"));
         }
         if !qemu.forwards.is_empty() {
             let mut backend = "user".to_owned();

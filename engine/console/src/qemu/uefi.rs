@@ -86,6 +86,8 @@ fn flash_drives(arch: &str) -> Option<Vec<String>> {
         .flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     paths.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+    // One in /etc hides a package's of the same name.
+    paths.dedup_by(|a, b| a.file_name() == b.file_name());
     paths.iter().find_map(|path| {
         let firmware: Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
         let lists = |key: &str, word: &str| {

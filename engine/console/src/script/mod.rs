@@ -6,7 +6,6 @@ mod lane;
 use crate::failure::{Failure, Result};
 use crate::fill::Values;
 use crate::pattern::{Pattern, Source};
-use crate::program;
 use crate::records::Records;
 use crate::rig::{Rig, timed_out};
 use graph_kdl::Hole;
@@ -140,11 +139,7 @@ impl<'a> Script<'a> {
                 }
                 found.is_some()
             }
-            Wait::Exit { on, code } => match rig.consoles[*on].port.status {
-                Some(status) if program::exit_code(status) == *code => true,
-                Some(_) => return Err(Failure::new(rig.consoles[*on].ending())),
-                None => false,
-            },
+            Wait::Exit { on, code } => rig.consoles[*on].has_exited_with(*code)?,
             Wait::Host(program) => program.has_succeeded("the command")?,
             Wait::Check(check) => self.records.check(check).map(|()| true)?,
             Wait::Lanes { lanes, any } => {

@@ -36,10 +36,13 @@ impl Sender<'_, '_> {
         self.deliver(&block(0, format!("image\0{}", file.len()).as_bytes()))?;
         self.answer(&[READY])?;
         for (index, data) in file.chunks(1024).enumerate() {
-            self.deliver(&block((index + 1) as u8, data)).map_err(|failure| {
-    let size = file.len().div_ceil(1024);
-    Failure::new(format!("{failure}\n  with {index} of {size} KB sent over the line; `tftp=` is faster"))
-})?;
+            let delivered = self.deliver(&block((index + 1) as u8, data));
+            delivered.map_err(|failure| {
+                let sent = format!("{index} of {} KB sent", file.len().div_ceil(1024));
+                Failure::new(format!(
+                    "{failure}\n  with {sent} over the line; `tftp=` is faster"
+                ))
+            })?;
         }
         self.deliver(&[END])?;
         self.answer(&[READY])?;
