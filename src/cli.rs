@@ -18,6 +18,7 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Build targets
     #[command(after_help = "Example:\n  graph build //:app cflags=-O0 -j8")]
