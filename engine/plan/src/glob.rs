@@ -1,13 +1,12 @@
 //! Path patterns: `*` stops at `/`, and `**` does not.
 
 use crate::layout::{ancestors, beneath, file_part, normalize, split};
-use globset::{GlobBuilder, GlobMatcher};
+use crate::matcher::{Matcher, SPECIAL};
 use graph_kdl::{Diagnostic, Span, Spanned, Text};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock};
 
-const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 /// Linux's longest path. Far past it, the matcher's compiler panics.
 const LONGEST: usize = 4096;
 /// Of braces. It panics past about 80 too.
@@ -22,9 +21,9 @@ pub struct Glob {
 
 #[derive(Debug)]
 struct Wildcard {
-    whole: GlobMatcher,
+    whole: Matcher,
     /// For each folder on the way, up to where any depth will do.
-    folders: Vec<GlobMatcher>,
+    folders: Vec<Matcher>,
     any_depth: bool,
 }
 
@@ -121,13 +120,6 @@ fn depth_of_braces(pattern: &str) -> usize {
 
 impl Wildcard {
     fn compile(pattern: &str) -> Result<Self, globset::Error> {
-        let matcher = |pattern: &str| {
-            let glob = GlobBuilder::new(pattern)
-                .literal_separator(true)
-                .empty_alternates(true)
-                .build()?;
-            Ok(glob.compile_matcher())
-        };
         let names: Vec<&str> = pattern.split('/').collect();
         let spans_folders = |name: &&str| {
             let unclosed = |open, close| name.matches(open).count() != name.matches(close).count();
@@ -136,10 +128,10 @@ impl Wildcard {
         let open_ended = names.iter().position(spans_folders);
         let folders = &names[..open_ended.unwrap_or(names.len() - 1)];
         Ok(Self {
-            whole: matcher(pattern)?,
+            whole: Matcher::new(pattern)?,
             folders: folders
                 .iter()
-                .map(|name| matcher(name))
+                .map(|name| Matcher::new(name))
                 .collect::<Result<_, _>>()?,
             any_depth: open_ended.is_some(),
         })

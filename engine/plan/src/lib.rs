@@ -13,6 +13,7 @@ mod ignored;
 mod ingredients;
 pub mod layout;
 mod link;
+mod matcher;
 mod outputs;
 mod packages;
 mod plan;
