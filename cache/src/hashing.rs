@@ -1,27 +1,72 @@
 //! Reading files into digests.
 
-use crate::{Digest, FileKind, Hasher, Stamp};
+use crate::{Digest, FileKind, Hasher, Stamp, parallel};
+use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 /// Large enough for BLAKE3's widest instructions, small enough to stay in the processor's cache.
 const LARGEST_READ: u64 = 256 << 10;
+/// What one thread takes of a large file. BLAKE3's tree needs a power of two.
+const PIECE: u64 = 2 << 20;
 
-/// The digest of what is left to read in `file`, in flat memory. `size` only sizes the buffer.
-pub fn hash_file(mut file: &File, size: u64) -> io::Result<Digest> {
-    let mut buffer = vec![0; size.clamp(4096, LARGEST_READ) as usize];
-    let mut hasher = blake3::Hasher::new();
-    loop {
-        match file.read(&mut buffer) {
-            Ok(0) => return Ok(hasher.finalize().into()),
-            Ok(count) => _ = hasher.update(&buffer[..count]),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+/// The digest of a whole file, in flat memory and on all cores.
+pub fn hash_file(file: &File) -> io::Result<Digest> {
+    read_file(file, file.metadata()?.len(), |_, _| Ok(()))
+}
+
+/// As [`hash_file`], and shows `visit` all the bytes with their offsets, in no order. A file
+/// that is no longer of this `size` gives a digest of no use, and has a new stamp to say so.
+pub(crate) fn read_file(
+    file: &File,
+    size: u64,
+    visit: impl Fn(u64, &[u8]) -> io::Result<()> + Sync,
+) -> io::Result<Digest> {
+    let new_buffer = || vec![0; size.clamp(4096, LARGEST_READ) as usize];
+    let read = |buffer: &mut Vec<u8>, start: u64, most: u64| {
+        let mut hasher = blake3::Hasher::new();
+        hasher.set_input_offset(start);
+        loop {
+            let (offset, left) = (start + hasher.count(), most - hasher.count());
+            let room = left.min(buffer.len() as u64) as usize;
+            let count = file.read_at(&mut buffer[..room], offset)?;
+            if count == 0 {
+                return io::Result::Ok(hasher);
+            }
+            visit(offset, &buffer[..count])?;
+            hasher.update(&buffer[..count]);
         }
+    };
+    if size <= PIECE {
+        return Ok(read(&mut new_buffer(), 0, u64::MAX)?.finalize().into());
     }
+    let starts: Vec<u64> = (0..size).step_by(PIECE as usize).collect();
+    let pieces = parallel::map_with(&starts, 1, new_buffer, |buffer, &start| {
+        let hasher = read(buffer, start, PIECE)?;
+        Ok(if hasher.count() > 0 {
+            hasher.finalize_non_root()
+        } else {
+            ChainingValue::default()
+        })
+    });
+    let (left, right) = halves(&pieces.into_iter().collect::<io::Result<Vec<_>>>()?);
+    Ok(hazmat::merge_subtrees_root(&left, &right, Mode::Hash).into())
+}
+
+/// The two children of the node above several pieces.
+fn halves(pieces: &[ChainingValue]) -> (ChainingValue, ChainingValue) {
+    let merged = |pieces: &[ChainingValue]| match pieces {
+        [only] => *only,
+        _ => {
+            let (left, right) = halves(pieces);
+            hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)
+        }
+    };
+    let (left, right) = pieces.split_at(pieces.len().next_power_of_two() / 2);
+    (merged(left), merged(right))
 }
 
 /// What a key holds of a source: where it points, if it is a symlink, and the content and
@@ -48,7 +93,7 @@ pub fn hash_source(path: impl AsRef<Path>, stamp: Stamp) -> io::Result<Digest> {
             let file = File::open(&path)?;
             let metadata = file.metadata()?;
             Some((
-                hash_file(&file, metadata.len())?,
+                read_file(&file, metadata.len(), |_, _| Ok(()))?,
                 metadata.permissions().mode() & 0o100 != 0,
             ))
         }
@@ -57,4 +102,29 @@ pub fn hash_source(path: impl AsRef<Path>, stamp: Stamp) -> io::Result<Digest> {
         link.as_ref().map(|link| link.as_os_str().as_bytes()),
         file,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn pieces_add_up_to_the_digest_of_the_whole() {
+        let mut bytes = vec![0; 5 * PIECE as usize + 1];
+        fastrand::Rng::with_seed(1).fill(&mut bytes);
+        for size in [
+            0,
+            1,
+            PIECE,
+            PIECE + 1,
+            2 * PIECE,
+            3 * PIECE - 1,
+            5 * PIECE + 1,
+        ] {
+            let (mut file, content) = (tempfile::tempfile().unwrap(), &bytes[..size as usize]);
+            file.write_all(content).unwrap();
+            assert_eq!(hash_file(&file).unwrap(), Digest::of(content), "{size}");
+        }
+    }
 }

@@ -2,76 +2,54 @@
 
 use super::disk::Shelf;
 use super::{Blob, Entry, RestoreError, Store};
+use crate::hashing::read_file;
 use crate::{Digest, hash_file};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use tempfile::NamedTempFile;
 
-const CHUNK: usize = 128 << 10;
 static ZEROS: [u8; 4096] = [0; 4096];
 
-/// Hashes what is written to an empty file, and leaves holes for blocks of zeros.
-#[derive(Default)]
-struct Sparse {
-    hasher: blake3::Hasher,
-}
-
-impl Sparse {
-    fn append(&mut self, file: &File, bytes: &[u8]) -> io::Result<()> {
-        let offset = self.hasher.count();
-        let write = |from: usize, to| file.write_all_at(&bytes[from..to], offset + from as u64);
-        let (mut pending, mut at) = (0, 0);
-        for block in bytes.chunks(ZEROS.len()) {
-            if block == ZEROS {
-                write(pending, at)?;
-                pending = at + block.len();
-            }
-            at += block.len();
+/// Writes into a part of `file` that is still empty, and leaves holes for blocks of zeros.
+fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    let write = |from: usize, to| file.write_all_at(&bytes[from..to], offset + from as u64);
+    let (mut pending, mut at) = (0, 0);
+    for block in bytes.chunks(ZEROS.len()) {
+        if block == ZEROS {
+            write(pending, at)?;
+            pending = at + block.len();
         }
-        write(pending, at)?;
-        self.hasher.update(bytes);
-        Ok(())
+        at += block.len();
     }
-
-    fn finish(&self, file: &File) -> io::Result<Blob> {
-        let size = self.hasher.count();
-        file.set_len(size)?;
-        let digest = self.hasher.finalize().into();
-        Ok(Blob { digest, size })
-    }
+    write(pending, at)
 }
 
 /// Reflinks or copies into the empty file `to`, and returns the digest of what arrived.
 pub(super) fn copy(from: &File, to: &File) -> io::Result<Digest> {
     if rustix::fs::ioctl_ficlone(to, from).is_ok() {
-        return Digest::of_reader(to);
+        return hash_file(to);
     }
-    let mut sparse = Sparse::default();
-    let mut from = BufReader::with_capacity(CHUNK, from);
-    loop {
-        let chunk = from.fill_buf()?;
-        if chunk.is_empty() {
-            return Ok(sparse.finish(to)?.digest);
-        }
-        sparse.append(to, chunk)?;
-        let length = chunk.len();
-        from.consume(length);
-    }
+    let size = from.metadata()?.len();
+    to.set_len(size)?;
+    read_file(from, size, |offset, bytes| {
+        write_sparsely(to, offset, bytes)
+    })
 }
 
 /// A blob on its way into the store. Dropping it leaves nothing behind.
 pub struct BlobWriter<'a> {
     store: &'a Store,
     file: NamedTempFile,
-    sparse: Sparse,
+    hasher: blake3::Hasher,
 }
 
 impl Write for BlobWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.sparse.append(self.file.as_file(), bytes)?;
+        write_sparsely(self.file.as_file(), self.hasher.count(), bytes)?;
+        self.hasher.update(bytes);
         Ok(bytes.len())
     }
 
@@ -83,9 +61,10 @@ impl Write for BlobWriter<'_> {
 impl BlobWriter<'_> {
     /// Stores what was written under its own digest.
     pub fn commit(self) -> io::Result<Blob> {
-        let blob = self.sparse.finish(self.file.as_file())?;
-        self.store.shelve(self.file, &blob.digest)?;
-        Ok(blob)
+        let (digest, size) = (self.hasher.finalize().into(), self.hasher.count());
+        self.file.as_file().set_len(size)?;
+        self.store.shelve(self.file, &digest)?;
+        Ok(Blob { digest, size })
     }
 }
 
@@ -94,7 +73,7 @@ impl Store {
         Ok(BlobWriter {
             store: self,
             file: self.disk.begin(&self.disk.shelf(Shelf::Blobs))?,
-            sparse: Sparse::default(),
+            hasher: blake3::Hasher::new(),
         })
     }
 
@@ -124,10 +103,7 @@ impl Store {
 
     /// Returns false if the file no longer holds `blob`.
     pub(super) fn put_file(&self, path: &Path, blob: Blob) -> io::Result<bool> {
-        if self
-            .read_blob(&blob.digest, |stored| hash_file(stored, blob.size))
-            .is_ok()
-        {
+        if self.read_blob(&blob.digest, hash_file).is_ok() {
             self.disk.mark_used(Shelf::Blobs, &blob.digest);
             return Ok(true);
         }
@@ -169,9 +145,7 @@ impl Store {
         if let Some(bytes) = entry.inline.get(&blob.digest) {
             return Ok(Box::new(io::Cursor::new(bytes.to_vec())));
         }
-        let mut file = self.read_blob(&blob.digest, |file| hash_file(file, blob.size))?;
-        file.rewind()?;
-        Ok(Box::new(file))
+        Ok(Box::new(self.read_blob(&blob.digest, hash_file)?))
     }
 }
 

@@ -152,7 +152,7 @@ impl Walk<'_> {
 
     fn read(&mut self, mut file: &File, size: u64) -> io::Result<Blob> {
         if !self.inline.has_room(size) {
-            let digest = hash_file(file, size)?;
+            let digest = hash_file(file)?;
             return Ok(Blob { digest, size });
         }
         let mut bytes = vec![0; size as usize];

@@ -136,7 +136,7 @@ impl Store {
                 Shelf::Results => record().map(|bytes| Entry::decode(&name, &bytes).is_some()),
                 Shelf::Notes => record().map(|bytes| seal::unseal(&name, &bytes).is_some()),
                 Shelf::Blobs => fs::File::open(&item.path)
-                    .and_then(Digest::of_reader)
+                    .and_then(|file| crate::hash_file(&file))
                     .map(|digest| digest == name),
             };
             verified.checked += 1;
