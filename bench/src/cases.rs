@@ -16,7 +16,7 @@ pub(crate) enum Case {
     Touch,
     WarmCache,
     ColdShell,
-    ColdRedirect,
+    ColdScript,
 }
 
 impl Case {
@@ -29,7 +29,7 @@ impl Case {
             Self::Touch => "Every source touched",
             Self::WarmCache => "Fresh checkout, warm cache",
             Self::ColdShell => "Cold, `sh` running `cp a b`",
-            Self::ColdRedirect => "Cold, `sh` running `cat a > b`",
+            Self::ColdScript => "Cold, `sh` running `test -s a && cp a b`",
         }
     }
 
@@ -55,7 +55,7 @@ impl Case {
                 work.packages[package].targets[0].edition = Some(round + 1);
             }
             Self::ColdShell => work.in_shell = true,
-            Self::ColdRedirect => (work.in_shell, work.redirects) = (true, true),
+            Self::ColdScript => (work.in_shell, work.needs_shell) = (true, true),
             _ => {}
         }
     }
@@ -69,7 +69,7 @@ impl Case {
         match self {
             Self::Nothing => Ok(()),
             Self::Cold | Self::WarmCache => checkout.discard_outputs(self == Self::Cold),
-            Self::ColdShell | Self::ColdRedirect => checkout
+            Self::ColdShell | Self::ColdScript => checkout
                 .discard_outputs(true)
                 .and_then(|()| checkout.write_manifests(work)),
             Self::TargetEdit => checkout.write_manifests(work),

@@ -16,7 +16,7 @@ fn edition(target: &Target) -> String {
 fn command(work: &Work, target: &Target, verb: &Verb, inputs: &str, output: &str) -> String {
     let edition = edition(target);
     match verb {
-        Verb::Copy if work.redirects => format!("cat {inputs} > {output}"),
+        Verb::Copy if work.needs_shell => format!("test -s {inputs} && cp {inputs} {output}"),
         Verb::Copy => format!("cp{edition} {inputs} {output}"),
         Verb::Sum => format!("cksum{edition} {inputs} > {output}"),
         Verb::SumFolder(folder) => format!("cksum{edition} {folder}/* > {output}"),

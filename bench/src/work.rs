@@ -36,7 +36,7 @@ pub(crate) struct Work {
     /// Commands go through a shell in `graph` too.
     pub in_shell: bool,
     /// Copies are made in a way that no tool can start without a shell.
-    pub redirects: bool,
+    pub needs_shell: bool,
 }
 
 pub(crate) struct Package {
@@ -140,7 +140,7 @@ impl Work {
                 SMALL_FILE
             },
             in_shell: false,
-            redirects: false,
+            needs_shell: false,
         }
     }
 

@@ -62,6 +62,7 @@ impl Launch {
             .collect();
         let mut launch = Self {
             env,
+            out: out.to_owned(),
             timeout: recipe.timeout,
             ..Self::default()
         };

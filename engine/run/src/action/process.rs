@@ -20,6 +20,8 @@ pub(crate) struct Launch {
     pub processes: Vec<Process>,
     /// The declared variables. A later one replaces an earlier one of its name.
     pub env: Vec<(String, String)>,
+    /// Its `{{out}}`.
+    pub out: String,
     /// The current folder, if not the root.
     pub cwd: Option<PathBuf>,
     pub timeout: Option<Duration>,

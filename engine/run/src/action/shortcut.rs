@@ -5,6 +5,7 @@
 
 use super::{Launch, Process};
 use crate::machine::Fitting;
+use graph_plan::layout::split;
 use std::path::Path;
 
 const SIMPLE_UTILITIES: [&str; 20] = [
@@ -39,7 +40,26 @@ fn is_simple(name: &str, fitting: &Fitting) -> bool {
     SIMPLE_UTILITIES.contains(&name) && fitting.program(name).is_some_and(is_the_systems)
 }
 
-/// The words of a script in which a shell would find nothing but one command.
+/// The one command of a script, if all else that a shell would do is to create a file in `out`
+/// for its standard output.
+fn plain_command(script: &str, out: &str) -> Option<Process> {
+    let (command, stdout) = match script.split_once(" >") {
+        None => (script, None),
+        Some((command, file)) => {
+            let [file] = <[String; 1]>::try_from(plain_words(file)?).ok()?;
+            // Deeper down, a symlink could lead `graph` where the sandbox would not let a shell go.
+            (command, Some((split(&file).0 == out).then_some(file)?))
+        }
+    };
+    Some(Process {
+        args: plain_words(command)?,
+        stdout,
+        shown: Some(script.to_owned()),
+        ..Process::default()
+    })
+}
+
+/// The words of a text in which a shell would find nothing but words.
 fn plain_words(script: &str) -> Option<Vec<String>> {
     let is_plain =
         |character: char| character.is_alphanumeric() || " '_./=,+:@%-".contains(character);
@@ -53,14 +73,13 @@ impl Launch {
             let Some(script) = process.script.map(|at| &process.args[at]) else {
                 continue;
             };
-            if let Some(args) = plain_words(script)
-                .filter(|args| args.first().is_some_and(|name| is_simple(name, fitting)))
+            if let Some(plain) = plain_command(script, &self.out)
+                && plain
+                    .args
+                    .first()
+                    .is_some_and(|name| is_simple(name, fitting))
             {
-                *process = Process {
-                    args,
-                    shown: Some(script.clone()),
-                    ..Process::default()
-                };
+                *process = plain;
             }
         }
     }
@@ -74,7 +93,27 @@ impl Launch {
 
 #[cfg(test)]
 mod tests {
-    use super::plain_words;
+    use super::*;
+
+    #[test]
+    fn only_a_file_right_in_the_output_folder_is_opened_for_it() {
+        let plain = plain_command("cat a > 'out/b c'", "out").unwrap();
+        assert_eq!(
+            (plain.args, plain.stdout),
+            (vec!["cat".into(), "a".into()], Some("out/b c".into()))
+        );
+        for script in [
+            "cat a > b",
+            "cat a > out/b/c",
+            "cat a >> out/b",
+            "cat a 2> out/b",
+            "cat a > out/b c",
+            "cat ' > out/b'",
+            "cat > out/b > out/c",
+        ] {
+            assert!(plain_command(script, "out").is_none(), "{script}");
+        }
+    }
 
     #[test]
     fn only_words_and_single_quotes_are_plain() {
