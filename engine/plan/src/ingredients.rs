@@ -2,7 +2,7 @@
 //! cannot disagree.
 
 use crate::Sources;
-use graph_cache::{Digest, Hasher};
+use graph_cache::Digest;
 use graph_kdl::{Recipe, Target};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -150,34 +150,17 @@ impl<'a> Ingredients<'a> {
     /// The digest of these ingredients on top of those that `base` stands for.
     pub fn digest(&mut self, base: Digest) -> Digest {
         self.settle();
-        let mut hasher = Hasher::default();
-        hasher.digest(&base);
-        for Ingredient { kind, name, digest } in &self.0 {
-            hasher.field([*kind as u8]).field(&**name).digest(digest);
-        }
-        hasher.finish()
+        Digest::of_value(&(base, self))
     }
 
     /// What is new or different here, as sentences. `before` must be settled.
     pub fn changes_from<'s>(&'s self, before: &'s Ingredients<'_>) -> impl Iterator<Item = String> {
-        self.0
-            .iter()
-            .filter(|now| {
-                before
-                    .0
-                    .binary_search_by(|then| then.order().cmp(&now.order()))
-                    .is_err()
-            })
-            .map(|now| {
-                format!(
-                    "{now} {}",
-                    if before.names(now) {
-                        "changed"
-                    } else {
-                        "was added"
-                    }
-                )
-            })
+        let mut namesakes = before.namesakes();
+        self.0.iter().filter_map(move |now| match namesakes(now) {
+            [] => Some(format!("{now} was added")),
+            earlier => (earlier.iter().all(|then| then.digest != now.digest))
+                .then(|| format!("{now} changed")),
+        })
     }
 
     /// What `before` has and this settled list lacks, as sentences.
@@ -185,22 +168,37 @@ impl<'a> Ingredients<'a> {
         &'s self,
         before: &'s Ingredients<'_>,
     ) -> impl Iterator<Item = String> {
-        before
+        let mut namesakes = self.namesakes();
+        let removed = before
             .0
             .iter()
-            .filter(|then| !self.names(then))
-            .map(|then| format!("{then} was removed"))
+            .filter(move |then| namesakes(then).is_empty());
+        removed.map(|then| format!("{then} was removed"))
     }
 
-    fn names(&self, other: &Ingredient<'_>) -> bool {
-        self.0
-            .binary_search_by(|own| (own.kind, &*own.name).cmp(&(other.kind, &*other.name)))
-            .is_ok()
+    /// Finds those of another's kind and name in this settled list: at once, if asked in order.
+    fn namesakes<'s>(&'s self) -> impl FnMut(&Ingredient<'_>) -> &'s [Ingredient<'a>] {
+        let mut end = 0;
+        move |other| {
+            let is_namesake = |own: &Ingredient<'_>| own.identity() == other.identity();
+            let start = match self.0.get(end).is_some_and(is_namesake) {
+                true => end,
+                false => self
+                    .0
+                    .partition_point(|own| own.identity() < other.identity()),
+            };
+            end = start
+                + self.0[start..]
+                    .iter()
+                    .take_while(|own| is_namesake(own))
+                    .count();
+            &self.0[start..end]
+        }
     }
 }
 
 impl Ingredient<'_> {
-    fn order(&self) -> (IngredientKind, &str, &Digest) {
-        (self.kind, &self.name, &self.digest)
+    fn identity(&self) -> (IngredientKind, &str) {
+        (self.kind, &self.name)
     }
 }
