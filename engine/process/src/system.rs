@@ -38,6 +38,7 @@ pub(crate) const DEVICES: &[&str] = &[
 /// The system's folders, as seen from one workspace. All paths are canonical.
 pub(crate) struct System {
     folders: BTreeSet<PathBuf>,
+    libraries: BTreeSet<PathBuf>,
     /// The root, the user's home and the temporary folder: never the system's, wherever they lie.
     private: Vec<PathBuf>,
 }
@@ -46,16 +47,26 @@ impl System {
     pub(crate) fn around(root: &Path) -> Self {
         let folders = existing(FOLDERS);
         // Service accounts have homes such as `/` and `/usr/sbin`, which no action can do without.
-        let essential = existing(FOLDERS.iter().chain(LIBRARIES));
+        let libraries = existing(LIBRARIES);
+        let is_essential = |path: &PathBuf| {
+            folders
+                .iter()
+                .chain(&libraries)
+                .any(|folder| folder.starts_with(path))
+        };
         let private = existing(
             [root.to_owned(), env::temp_dir()]
                 .into_iter()
                 .chain(env::home_dir()),
         )
         .into_iter()
-        .filter(|path| !essential.iter().any(|folder| folder.starts_with(path)))
+        .filter(|path| !is_essential(path))
         .collect();
-        Self { folders, private }
+        Self {
+            folders,
+            libraries,
+            private,
+        }
     }
 
     /// What any action may read.
@@ -70,7 +81,7 @@ impl System {
     /// What any action may execute, provided that it may read it.
     pub(crate) fn executable(&self) -> Vec<PathBuf> {
         let mut places = cover([PathBuf::from("/")], &Vec::from_iter(self.folders.clone()));
-        places.extend(existing(LIBRARIES));
+        places.extend(self.libraries.iter().cloned());
         places.extend_from_slice(&self.private);
         places
     }
