@@ -1,11 +1,12 @@
 //! BLAKE3 digests of files and values.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 use std::io::{self, Read};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(pub [u8; 32]);
+#[repr(transparent)]
+pub struct Digest(#[serde(with = "serde_bytes")] pub [u8; 32]);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -23,6 +24,15 @@ impl Digest {
             .update_reader(reader)?
             .finalize()
             .into())
+    }
+}
+
+/// Read in place, so that what holds many digests stays small.
+impl<'de: 'a, 'a> Deserialize<'de> for &'a Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes: &[u8; 32] = serde_bytes::deserialize(deserializer)?;
+        // SAFETY: `Digest` is a transparent wrapper of these bytes.
+        Ok(unsafe { &*std::ptr::from_ref(bytes).cast() })
     }
 }
 

@@ -19,8 +19,10 @@ impl<'a> Iterator for StampList<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (stamp, rest) = self.0.split_first_chunk()?;
-        let path = CStr::from_bytes_until_nul(rest).ok()?;
-        self.0 = &rest[path.count_bytes() + 1..];
+        let (path, rest) = rest.split_at(memchr::memchr(0, rest)? + 1);
+        self.0 = rest;
+        // SAFETY: it ends at its first NUL.
+        let path = unsafe { CStr::from_bytes_with_nul_unchecked(path) };
         Some((path, Stamp(u64::from_le_bytes(*stamp))))
     }
 }

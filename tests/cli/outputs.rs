@@ -53,6 +53,58 @@ fn an_output_that_is_neither_on_disk_nor_stored_is_made_again() {
 }
 
 #[test]
+fn damage_that_only_a_dependent_meets_is_a_miss_with_one_warning() {
+    let project = chain();
+    assert_eq!(project.build("second"), 0);
+    let path = project.path("graph-out/.graph/ledger");
+    let mut ledger = fs::read(&path).unwrap();
+    let reason = b"it has not run in this checkout";
+    let first = ledger.windows(reason.len()).position(|it| it == reason);
+    ledger[first.unwrap()] ^= 1;
+    fs::write(&path, ledger).unwrap();
+    let ran = project
+        .write("extra", "b")
+        .graph("build --json second")
+        .exits(0);
+    assert_eq!(
+        (ran.executed(), ran.stderr.matches("warning").count()),
+        (1, 1)
+    );
+    assert_eq!(project.read("graph-out/second/two"), "1b");
+}
+
+#[test]
+fn a_large_graph_is_right_whether_or_not_its_targets_are_those_of_last_time() {
+    let declare = |numbers: std::ops::Range<u32>, word: &str| -> String {
+        let target = |n| {
+            format!(
+                "build t{n} {{ inputs \"in{}\"; sh \"cat {{{{inputs}}}} > {{{{out}}}}/{word}\"; }}\n",
+                n % 50
+            )
+        };
+        numbers.map(target).collect::<String>() + "group a { deps t10; }\ngroup b { deps t11; }\n"
+    };
+    let project = Project::new(&declare(0..150, "x"));
+    (0..50).for_each(|n| _ = project.write(format!("in{n}"), "old"));
+    assert_eq!((project.build(""), project.build("")), (150, 0));
+    assert_eq!(project.write("in7", "new").build(""), 3);
+
+    project
+        .write("graph.kdl", declare(5..152, "x"))
+        .write("in8", "new");
+    fs::remove_file(project.path("graph-out/t20/x")).unwrap();
+    assert_eq!(project.build(""), 2 + 3);
+    assert_eq!(
+        project.read("graph-out/t108/x") + &project.read("graph-out/t20/x"),
+        "newold"
+    );
+    assert_eq!(
+        project.write("graph.kdl", declare(5..152, "y")).build(""),
+        147
+    );
+}
+
+#[test]
 fn damaged_state_is_a_miss_with_one_warning() {
     let project = chain();
     let damage = |path: &std::path::Path| {

@@ -6,13 +6,15 @@ use std::io::{self, Write};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// The format's name and version.
-const MAGIC: u64 = u64::from_le_bytes(*b"graphL01");
+const MAGIC: u64 = u64::from_le_bytes(*b"graphL02");
 /// Magic, writer, slot count, start of the tail, and a checksum of those.
 const HEADER: usize = 5 * 8;
 /// Key, length and checksum.
 const RECORD_HEADER: usize = 16 + 8 + 8;
 
 pub(super) type Key = u128;
+/// Set in the keys of annexes, which lie after all other records.
+pub(super) const ANNEX: Key = 1 << 127;
 
 /// The bytes are not what was written.
 #[derive(Debug)]
@@ -21,7 +23,7 @@ pub(super) struct Damaged;
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     pub key: Key,
-    checksum: u64,
+    pub checksum: u64,
     value: &'a [u8],
 }
 
@@ -101,6 +103,10 @@ impl Index {
             offset += record.size();
         }
         index.torn = offset != bytes.len();
+        if index.torn {
+            // A record may have been parted from its annex.
+            index.tail.clear();
+        }
         Ok(Some(index))
     }
 
@@ -160,6 +166,7 @@ pub(super) fn write_indexed(
         .collect();
     let mut positions = 0..;
     records.retain(|record| positions.next() == Some(last[&record.key]));
+    records.sort_by_key(|record| record.key & ANNEX != 0);
 
     let mut table = vec![0_u64; (records.len() * 2).next_power_of_two()];
     let mut offset = HEADER + table.len() * 8;

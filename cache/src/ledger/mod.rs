@@ -3,12 +3,14 @@
 //! Every record carries the stamps that it rests on, so losing one, or finding an older one, costs
 //! time and never changes a result. That is why the file needs neither a lock nor `fsync`.
 
+mod annex;
 mod layout;
 mod memo;
 
+pub use annex::Annex;
 pub use memo::Observation;
 
-use layout::{Damaged, Index, Key, Record};
+use layout::{ANNEX, Damaged, Index, Key, Record};
 use memmap2::Mmap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -77,17 +79,17 @@ impl Ledger {
 
     /// Adds a record, and lends it back in the form in which a later run would read it.
     pub fn put<'a, T: Deserialize<'a>>(&'a self, name: Name<'_>, value: &impl Serialize) -> T {
-        self.add(Some(key(name)), value)
+        crate::decode(self.add(Some(key(name)), value))
     }
 
     /// As [`Self::put`], for a value that is not to be saved.
     pub fn lend<'a, T: Deserialize<'a>>(&'a self, value: &impl Serialize) -> T {
-        self.add(None, value)
+        crate::decode(self.add(None, value))
     }
 
-    fn add<'a, T: Deserialize<'a>>(&'a self, key: Option<Key>, value: &impl Serialize) -> T {
+    fn add(&self, key: Option<Key>, value: &impl Serialize) -> &[u8] {
         let at = self.added.push((key, crate::encode(value).into()));
-        crate::decode(&self.added[at].1)
+        &self.added[at].1
     }
 
     /// Whether any damage has been met.
@@ -95,7 +97,8 @@ impl Ledger {
         self.damaged.load(Ordering::Relaxed)
     }
 
-    /// Writes what was added since the last call. The folder must exist.
+    /// Writes what was added since the last call, and after damage keeps nothing older. The folder
+    /// must exist.
     pub fn save(&self, path: &Path) -> io::Result<()> {
         let mut progress = self.progress.lock();
         let added: Vec<_> = (0..).map_while(|at| self.added.get(at)).collect();
@@ -124,10 +127,8 @@ impl Ledger {
             progress.tail_size += bytes.len();
         } else {
             let added = records(0).map(|(key, value)| Record::new(*key, value));
-            replace(
-                path,
-                self.index.records(self.bytes()).chain(added).collect(),
-            )?;
+            let older = (!self.is_damaged()).then(|| self.index.records(self.bytes()));
+            replace(path, older.into_iter().flatten().chain(added).collect())?;
             progress.tail_size = 0;
         }
         (progress.saved, progress.appendable) = (added.len(), true);
@@ -153,7 +154,7 @@ fn replace(path: &Path, records: Vec<Record<'_>>) -> io::Result<()> {
 }
 
 fn key((sort, name): Name<'_>) -> Key {
-    xxh3_128_with_seed(name.as_bytes(), xxh3_64(sort.as_bytes()))
+    xxh3_128_with_seed(name.as_bytes(), xxh3_64(sort.as_bytes())) & !ANNEX
 }
 
 /// Tells builds of `graph` apart, since what one of them planned says nothing about another.
@@ -197,6 +198,34 @@ mod tests {
             ledger.save(&path).unwrap();
             assert!(!ledger.is_damaged());
         }
+    }
+
+    #[test]
+    fn an_annex_is_given_only_to_the_record_that_it_was_saved_with() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, name) = (folder.path().join("ledger"), ("test", "record"));
+        let first = Ledger::open(&path);
+        let annex = first.put_annex(name, &"old");
+        assert_eq!(first.annex(name, annex), Some("old"));
+        let old: Annex<'_> = first.put(name, &annex);
+        first.save(&path).unwrap();
+
+        let second = Ledger::open(&path);
+        assert_eq!(second.annex(name, second.get(name).unwrap()), Some("old"));
+        second.put::<Annex<'_>>(name, &second.put_annex(name, &"new"));
+        second.save(&path).unwrap();
+
+        let third = Ledger::open(&path);
+        assert_eq!(third.annex(name, third.get(name).unwrap()), Some("new"));
+        assert_eq!(third.annex::<&str>(name, old), None);
+        assert!(third.is_damaged());
+
+        // An append that was cut short counts for nothing.
+        let bytes = fs::read(&path).unwrap();
+        let torn = folder.path().join("torn");
+        fs::write(&torn, &bytes[..bytes.len() - 1]).unwrap();
+        let torn = Ledger::open(&torn);
+        assert_eq!(torn.annex(name, torn.get(name).unwrap()), Some("old"));
     }
 
     #[test]

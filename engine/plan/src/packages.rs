@@ -97,9 +97,9 @@ pub struct Head<'a> {
     /// Whether it writes to an output folder.
     pub has_outputs: bool,
     /// Changes with anything in a target file that could change its sources or its result.
-    pub definition: Digest,
-    /// Labels and wildcard patterns.
-    pub(crate) mentions: Vec<&'a str>,
+    pub definition: &'a Digest,
+    /// With spaces between them.
+    mentions: &'a str,
     pub(crate) packed: Packed<'a>,
 }
 
@@ -110,6 +110,11 @@ impl<'a> Head<'a> {
 
     pub fn name(&self) -> &'a str {
         split_label(self.label).1
+    }
+
+    /// The labels and wildcard patterns that it names, sorted.
+    pub(crate) fn mentions(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.mentions.split_ascii_whitespace()
     }
 
     /// The declaration, without its places.
@@ -131,11 +136,11 @@ fn encode_head(target: &Target, settings: &Digest) -> Vec<u8> {
         kind: target.kind,
         tags: target.tags.iter().map(String::as_str).collect(),
         has_outputs: has_outputs(target),
-        definition: Hasher::default()
+        definition: &Hasher::default()
             .digest(settings)
             .field(encode(&(target.kind, &target.recipe)))
             .finish(),
-        mentions: mentions.iter().map(String::as_str).collect(),
+        mentions: &mentions.join(" "),
         packed: Packed(&encode(target)),
     })
 }

@@ -46,26 +46,31 @@ impl<'a> Index<NodeId> for Plan<'a> {
 impl<'a> Plan<'a> {
     /// Takes the nodes in `order`, which must hold every dependency of each before it.
     pub(crate) fn in_order(
-        heads: Vec<Head<'a>>,
+        mut heads: Vec<Head<'a>>,
         edges: &Edges,
         order: &[NodeId],
         requested: &[NodeId],
     ) -> Self {
-        let mut renumbered = vec![0; heads.len()];
-        let mut heads: Vec<_> = heads.into_iter().map(Some).collect();
-        let mut plan = Self {
-            heads: Vec::with_capacity(order.len()),
-            ..Self::default()
-        };
+        const DROPPED: NodeId = NodeId::MAX;
+        let mut renumbered = vec![DROPPED; heads.len()];
+        let mut plan = Self::default();
         plan.edges.ranges.resize(order.len(), 0..0);
         for (new, &old) in order.iter().enumerate() {
             renumbered[old] = new;
-            plan.heads.extend(heads[old].take());
             plan.edges
                 .set(new, edges.of(old).iter().map(|&dep| renumbered[dep]));
         }
         plan.requested = requested.iter().map(|&old| renumbered[old]).collect();
-        plan
+        // In place, since touching fresh memory costs more than the swaps.
+        for at in 0..heads.len() {
+            while ![at, DROPPED].contains(&renumbered[at]) {
+                let to = renumbered[at];
+                heads.swap(at, to);
+                renumbered.swap(at, to);
+            }
+        }
+        heads.truncate(order.len());
+        Self { heads, ..plan }
     }
 
     pub fn heads(&self) -> &[Head<'a>] {

@@ -3,10 +3,11 @@
 use crate::link::Linker;
 use crate::{Head, NodeId, Plan, PlanError};
 use graph_kdl::{Diagnostic, Kind, Pattern, Span};
+use serde::Serialize;
 
 const MANUAL: &str = "manual";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Selection {
     /// With none, a build takes the workspace's `default`, and all else takes `//...`.
     pub patterns: Vec<Pattern>,
@@ -17,7 +18,7 @@ pub struct Selection {
 }
 
 /// Decides what a wildcard takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum Purpose {
     /// Builds, fetches and groups.
     Build,

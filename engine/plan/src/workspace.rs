@@ -59,7 +59,7 @@ impl<'a> Workspace<'a> {
 
     /// The chosen targets and all that they depend on.
     pub fn plan(&self, selection: &Selection) -> Result<Plan<'a>, PlanError> {
-        selection.plan(Linker::new(self)?)
+        selection.plan(Linker::new(self))
     }
 
     /// The files that each of these targets may read.
@@ -122,7 +122,7 @@ impl<'a> Workspace<'a> {
             if self.tree().kind(&path) == FileKind::Folder
                 || self.tree().kind(&(path + ".kdl")) == FileKind::File
             {
-                let mut linker = Linker::new(self)?;
+                let mut linker = Linker::new(self);
                 linker.load(
                     self.declared_packages(&package)?
                         .iter()

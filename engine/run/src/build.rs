@@ -9,7 +9,8 @@ use crate::action::Spills;
 use crate::checkout::{Lock, open_ledger, save_ledger};
 use crate::error::{Context, Halt};
 use crate::remote::Uplink;
-use crate::round::{Progress, Round, Setting};
+use crate::round::{HeadStart, Progress, Round, Setting};
+use crate::survey::Survey;
 use crate::toolbox::Toolbox;
 use crate::{Cancel, Event, Outcome, Request, RunError, Sink};
 use graph_cache::store::Store;
@@ -40,11 +41,6 @@ pub fn build(
         let ledger = open_ledger();
         planner.refresh(changes);
         let workspace = planner.open(&ledger)?;
-        let mut plan = workspace.plan(&request.selection)?;
-        for filter in &request.filters {
-            let kept = filter(&plan);
-            plan = plan.narrowed(&kept);
-        }
         if uplink.is_none() {
             uplink = Uplink::new(request, workspace.settings.remote.as_ref(), &store, cancel)?;
         }
@@ -53,6 +49,17 @@ pub fn build(
             .as_ref()
             .filter(|uplink| uplink.executes)
             .zip(Some(sink));
+        let survey = Survey {
+            ledger: &ledger,
+            toolbox: &toolbox,
+            changes,
+        };
+        let mut head_start = HeadStart::new(survey, request, progress.is_at_start());
+        let mut plan = head_start.during(|| workspace.plan(&request.selection))?;
+        for filter in &request.filters {
+            let kept = filter(&plan);
+            plan = plan.narrowed(&kept);
+        }
         let setting = Setting {
             root: &root,
             request,
@@ -66,7 +73,7 @@ pub fn build(
             sink,
             cancel,
         };
-        let round = Round::survey(setting, &progress, changes)?;
+        let round = Round::survey(setting, &progress, head_start)?;
         round.work(lock.as_ref())?;
         if ledger.is_damaged() {
             sink(&Event::Warning(&format!(

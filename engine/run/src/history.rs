@@ -32,7 +32,9 @@ impl History {
 
     /// `None` if this checkout has not built the target.
     pub fn of(&self, label: &str) -> Option<Vec<PastAction<'_>>> {
-        let records = Receipt::of(&self.ledger, label)?.records();
+        let records = Receipt::of(&self.ledger, label)?
+            .records(&self.ledger, label)
+            .ok()?;
         Some(
             records
                 .into_iter()

@@ -1,7 +1,8 @@
 //! What the ledger keeps of each target: how it was last made, and the stamps that vouch for that.
 
+use crate::error::Halt;
 use graph_cache::store::Content;
-use graph_cache::{Digest, Ledger, Name, Packed, Stamp, StampList};
+use graph_cache::{Annex, Digest, Ledger, Name, Packed, Stamp, StampList};
 use graph_plan::Ingredients;
 use graph_plan::layout::{join, normalize, split};
 use serde::{Deserialize, Serialize};
@@ -10,14 +11,14 @@ use std::time::{Duration, SystemTime};
 /// A build with nothing to do reads this much, and unpacks nothing.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Receipt<'a> {
-    pub definition: Digest,
+    pub definition: &'a Digest,
     /// Its [`Wants`](crate::toolbox::Wants), and the digest of the kit that met them.
     pub wants: Packed<'a>,
-    pub kit: Digest,
+    pub kit: &'a Digest,
     /// The digest of its dependencies' `result`s.
-    pub deps: Digest,
+    pub deps: &'a Digest,
     /// The digest of its label and outputs.
-    pub result: Digest,
+    pub result: &'a Digest,
     /// Every record is reusable.
     pub reusable: bool,
     pub actions: u32,
@@ -31,7 +32,15 @@ pub(crate) struct Receipt<'a> {
     pub files: StampList<'a>,
     /// Its outputs and their folders.
     pub outputs: StampList<'a>,
+    /// Its [`Details`].
+    pub details: Annex<'a>,
+}
+
+/// What only a build that opens the target, or reads its outputs, needs of a receipt.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Details<'a> {
     /// Its [`Sources`](graph_plan::Sources).
+    #[serde(borrow)]
     pub sources: Packed<'a>,
     /// A [`Basis`].
     pub basis: Packed<'a>,
@@ -40,7 +49,7 @@ pub(crate) struct Receipt<'a> {
 }
 
 impl<'a> Receipt<'a> {
-    pub(crate) fn name(label: &str) -> Name<'_> {
+    fn name(label: &str) -> Name<'_> {
         ("receipt", label)
     }
 
@@ -48,8 +57,28 @@ impl<'a> Receipt<'a> {
         ledger.get(Self::name(label))
     }
 
-    pub(crate) fn records(&self) -> Vec<Record> {
-        self.records.unpack()
+    /// Saves what `with` makes of these details, and lends it back.
+    pub(crate) fn save<'r>(
+        ledger: &'a Ledger,
+        label: &str,
+        details: &Details<'_>,
+        with: impl FnOnce(Annex<'a>) -> Receipt<'r>,
+    ) -> Self {
+        let details = ledger.put_annex(Self::name(label), details);
+        Self {
+            details,
+            ..ledger.put(Self::name(label), &with(details))
+        }
+    }
+
+    /// If they are damaged, so is the ledger, and the next round does without it.
+    pub(crate) fn details(&self, ledger: &'a Ledger, label: &str) -> Result<Details<'a>, Halt> {
+        let details = ledger.annex(Self::name(label), self.details);
+        details.ok_or(Halt::Postponed)
+    }
+
+    pub(crate) fn records(&self, ledger: &'a Ledger, label: &str) -> Result<Vec<Record>, Halt> {
+        Ok(self.details(ledger, label)?.records.unpack())
     }
 }
 

@@ -3,9 +3,10 @@
 use crate::receipt::Receipt;
 use crate::toolbox::Toolbox;
 use graph_cache::{Digest, Ledger, Packed, Stamp, StampList, parallel};
-use graph_kdl::Kind;
-use graph_plan::{Changes, NodeId, Plan};
+use graph_plan::Changes;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -30,52 +31,45 @@ pub(crate) struct Finding<'a> {
     pub receipt: Option<Receipt<'a>>,
     pub standing: Standing,
     /// The positions of the receipt's files whose stamps do not hold.
-    pub touched: Vec<usize>,
+    pub touched: Box<[usize]>,
     /// Its outputs were checked, and are on disk and right.
     pub on_disk: bool,
 }
 
-/// Outputs are checked only for the `wanted` targets.
-pub(crate) fn survey<'a, T: From<Finding<'a>> + Send>(
-    plan: &Plan<'a>,
-    wanted: &[bool],
-    ledger: &'a Ledger,
-    toolbox: &Toolbox<'a>,
-    changes: &Changes,
-) -> Vec<Mutex<T>> {
-    let nodes: Vec<NodeId> = plan.ids().collect();
-    let surveyor = || Surveyor {
-        changes,
-        recent: vec![(0, Stamp::ABSENT); RECENT],
-        kit: None,
-    };
-    parallel::map_with(&nodes, 32, surveyor, |surveyor, &node| {
-        let head = &plan[node];
-        let Some(receipt) = (head.kind != Kind::Group)
-            .then(|| Receipt::of(ledger, head.label))
-            .flatten()
-        else {
-            return Mutex::new(Finding::default().into());
+/// A target to survey.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Subject<'a> {
+    /// `None` for a group, which has no receipt.
+    #[serde(borrow)]
+    pub label: Option<&'a str>,
+    /// Its outputs must be on disk.
+    pub wanted: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Survey<'s, 'a> {
+    pub ledger: &'a Ledger,
+    pub toolbox: &'s Toolbox<'a>,
+    pub changes: &'s Changes,
+}
+
+impl<'a> Survey<'_, 'a> {
+    /// It needs no plan, so it is left to the caller to compare the targets' definitions.
+    pub(crate) fn of<T: From<Finding<'a>> + Send>(self, subjects: &[Subject<'_>]) -> Vec<Mutex<T>> {
+        let surveyor = || Surveyor {
+            survey: self,
+            recent: vec![(0, Stamp::ABSENT); RECENT],
+            kits: FxHashMap::default(),
         };
-        let touched = surveyor.touched(receipt.files);
-        let standing = if receipt.definition != head.definition
-            || touched.iter().any(|(_, kind_changed)| *kind_changed)
-            || !surveyor.touched(receipt.seen).is_empty()
-        {
-            Standing::Unplanned
-        } else if !touched.is_empty() || surveyor.kit(toolbox, receipt.wants) != Some(receipt.kit) {
-            Standing::Changed
-        } else {
-            Standing::Intact
-        };
-        let finding = Finding {
-            on_disk: standing == Standing::Intact && wanted[node] && outputs_hold(receipt.outputs),
-            touched: touched.into_iter().map(|(position, _)| position).collect(),
-            receipt: Some(receipt),
-            standing,
-        };
-        Mutex::new(finding.into())
-    })
+        parallel::map_with(subjects, 32, surveyor, |surveyor, subject| {
+            Mutex::new(surveyor.find(subject).unwrap_or_default().into())
+        })
+    }
+
+    /// It looks only at the paths that it was told of, and at no outputs.
+    pub(crate) fn is_hurried(self) -> bool {
+        matches!(self.changes, Changes::Only(_))
+    }
 }
 
 pub(crate) fn outputs_hold(outputs: StampList<'_>) -> bool {
@@ -89,21 +83,45 @@ pub(crate) fn outputs_hold(outputs: StampList<'_>) -> bool {
 }
 
 struct Surveyor<'s, 'a> {
-    changes: &'s Changes,
+    survey: Survey<'s, 'a>,
     /// By the hash of the path. Two paths that shared one would still differ in their inodes.
     recent: Vec<(u64, Stamp)>,
-    kit: Option<(Packed<'a>, Option<Digest>)>,
+    /// Spares the toolbox's lock.
+    kits: FxHashMap<Packed<'a>, Option<Digest>>,
 }
 
 impl<'a> Surveyor<'_, 'a> {
+    fn find(&mut self, subject: &Subject<'_>) -> Option<Finding<'a>> {
+        let receipt = Receipt::of(self.survey.ledger, subject.label?)?;
+        let touched = self.touched(receipt.files);
+        let standing = if touched.iter().any(|(_, kind_changed)| *kind_changed)
+            || !self.touched(receipt.seen).is_empty()
+        {
+            Standing::Unplanned
+        } else if !touched.is_empty() || self.kit(receipt.wants).as_ref() != Some(receipt.kit) {
+            Standing::Changed
+        } else {
+            Standing::Intact
+        };
+        let checks_outputs = subject.wanted && !self.survey.is_hurried();
+        Some(Finding {
+            on_disk: standing == Standing::Intact
+                && checks_outputs
+                && outputs_hold(receipt.outputs),
+            touched: touched.into_iter().map(|(position, _)| position).collect(),
+            receipt: Some(receipt),
+            standing,
+        })
+    }
+
     /// The positions whose stamps do not hold, and whether each is now another kind of thing.
     fn touched(&mut self, list: StampList<'a>) -> Vec<(usize, bool)> {
-        let changes = self.changes;
+        let survey = self.survey;
         let differs = |(position, (path, then)): (usize, (&'a CStr, Stamp)),
                        stamp: &mut dyn FnMut(&'a CStr) -> Stamp| {
-            if matches!(changes, Changes::Only(_))
+            if survey.is_hurried()
                 && !then.is_young()
-                && !changes.may_include(&path.to_string_lossy())
+                && !survey.changes.may_include(&path.to_string_lossy())
             {
                 return None;
             }
@@ -132,14 +150,8 @@ impl<'a> Surveyor<'_, 'a> {
         slot.1
     }
 
-    fn kit(&mut self, toolbox: &Toolbox<'a>, wants: Packed<'a>) -> Option<Digest> {
-        match self.kit {
-            Some((last, digest)) if last == wants => digest,
-            _ => {
-                self.kit
-                    .insert((wants, toolbox.kit(wants).ok().map(|kit| kit.digest)))
-                    .1
-            }
-        }
+    fn kit(&mut self, wants: Packed<'a>) -> Option<Digest> {
+        let digest = || self.survey.toolbox.kit(wants).ok().map(|kit| kit.digest);
+        *self.kits.entry(wants).or_insert_with(digest)
     }
 }

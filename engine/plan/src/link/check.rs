@@ -2,7 +2,6 @@
 
 use super::Linker;
 use crate::body::source_inputs;
-use crate::layout::split_label;
 use crate::{Glob, PlanError, Sources, Workspace, crates};
 use graph_kdl::{Diagnostic, Files, Hole, Pattern, Recipe, Target, Text};
 
@@ -29,25 +28,19 @@ impl Workspace<'_> {
             Ok(implicit) => names.extend(implicit),
             Err(error) => checked.errors.push(error),
         }
-        let mut linker = Linker::new(self)?;
-        let mut broken = Vec::new();
+        let mut linker = Linker::new(self);
         if linker.load(names.iter().map(String::as_str)).is_err() {
             for name in names.iter().map(String::as_str) {
                 if let Err(error) = self.packages(&[name]) {
                     checked.errors.push(error);
                     linker.packages.insert(name.to_owned(), Some(0..0));
-                    broken.push(name);
+                    linker.broken.push(name.to_owned());
                 }
             }
             linker.load(names.iter().map(String::as_str))?;
         }
-        // Nobody knows what a broken file declares, so no mention of it is wrong yet.
-        for head in &mut linker.heads {
-            head.mentions
-                .retain(|mention| !broken.contains(&split_label(mention).0));
-        }
         for pattern in self.declared_settings()?.default {
-            if !matches!(&pattern.value, Pattern::Exact(label) if broken.contains(&&*label.package))
+            if !matches!(&pattern.value, Pattern::Exact(label) if linker.broken.contains(&label.package))
             {
                 let mistake = linker.find(&pattern.value)?.err().map(PlanError::from);
                 checked

@@ -20,6 +20,8 @@ pub(crate) struct Linker<'w, 'a> {
     /// `None` for a package that was looked for and does not exist.
     packages: FxHashMap<String, Option<Range<NodeId>>>,
     variables: Vec<&'a str>,
+    /// Nobody knows what these packages declare, so no mention of them is wrong yet.
+    broken: Vec<String>,
 }
 
 /// The targets of a pattern, or why it is wrong.
@@ -30,13 +32,14 @@ fn is_wildcard(mention: &str) -> bool {
 }
 
 impl<'w, 'a> Linker<'w, 'a> {
-    pub(crate) fn new(workspace: &'w Workspace<'a>) -> Result<Self, PlanError> {
-        Ok(Self {
+    pub(crate) fn new(workspace: &'w Workspace<'a>) -> Self {
+        Self {
             workspace,
             heads: Vec::new(),
             packages: FxHashMap::default(),
             variables: Vec::new(),
-        })
+            broken: Vec::new(),
+        }
     }
 
     pub(crate) fn load<'n>(
@@ -154,7 +157,7 @@ impl<'w, 'a> Linker<'w, 'a> {
         while !wave.is_empty() {
             let mentions = wave
                 .iter()
-                .flat_map(|&node| &self.heads[node].mentions)
+                .flat_map(|&node| self.heads[node].mentions())
                 .filter(|mention| !is_wildcard(mention));
             let packages: Vec<&'a str> = mentions.map(|label| split_label(label).0).collect();
             self.load(packages)?;
@@ -192,11 +195,13 @@ impl<'w, 'a> Linker<'w, 'a> {
         mistakes: &mut Vec<PlanError>,
     ) -> Result<(), PlanError> {
         let mut sorted = true;
-        for position in 0..self.heads[node].mentions.len() {
-            let mention = self.heads[node].mentions[position];
+        for mention in self.heads[node].mentions() {
             let (package, name) = split_label(mention);
             if let Some(dep) = self.lookup(package, name) {
                 deps.push(dep);
+                continue;
+            }
+            if self.broken.iter().any(|broken| broken == package) {
                 continue;
             }
             sorted = false;

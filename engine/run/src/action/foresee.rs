@@ -45,7 +45,8 @@ pub fn foresee(
             }
         }
         if let Some(receipt) = Receipt::of(&ledger, plan[node].label).filter(|_| made.is_empty()) {
-            let past = receipt.records().into_iter().flat_map(|it| it.outputs);
+            let records = receipt.records(&ledger, plan[node].label);
+            let past = records.into_iter().flatten().flat_map(|it| it.outputs);
             made.extend(past.filter_map(|it| Some(beneath(&forecast.folder, &it.path)?.into())));
         }
         made.sort_unstable();

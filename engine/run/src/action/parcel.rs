@@ -83,7 +83,7 @@ impl Run<'_, '_> {
     }
 
     fn output_parcel(&self, uplink: &Uplink, input: &Input, dep: NodeId) -> Option<Shipped> {
-        let made = made_by(self.round, dep);
+        let made = made_by(self.round, dep).ok()?;
         let at = made
             .binary_search_by(|made| made.path.cmp(&input.path))
             .ok()?;
@@ -112,11 +112,10 @@ impl Run<'_, '_> {
     }
 
     fn known_to_server(&self, uplink: &Uplink, dep: NodeId) -> Arc<FxHashMap<Digest, Parcel>> {
-        let node = self.round.node(dep);
-        let (result, receipt) = (node.result, node.finding.receipt);
-        drop(node);
+        let result = self.round.node(dep).result;
         uplink.parcels.outputs.get(result, || {
-            let records = receipt.iter().flat_map(|receipt| receipt.records());
+            let records = self.round.records(dep, &self.round.node(dep));
+            let records = records.into_iter().flatten();
             let mut known = FxHashMap::default();
             for entry in records.filter_map(|record| self.round.store.get(&record.key)) {
                 let entry = Arc::new(entry);

@@ -55,11 +55,11 @@ pub(crate) fn download_targets(round: &Round<'_>, nodes: impl Iterator<Item = No
     let mut nodes: Vec<NodeId> = nodes.collect();
     nodes.sort_unstable();
     nodes.dedup();
-    let receipts = nodes.into_iter().filter_map(|node| {
-        let finding = &round.node(node).finding;
-        finding.receipt.filter(|_| !finding.on_disk)
+    let records = nodes.into_iter().filter_map(|id| {
+        let node = round.node(id);
+        (!node.finding.on_disk).then(|| round.records(id, &node).ok())?
     });
-    let records = receipts.flat_map(|receipt| receipt.records());
+    let records = records.flatten();
     download(round, records.filter_map(|record| record.key_if_absent()));
 }
 

@@ -1,11 +1,11 @@
 //! The start of a round: what is done already, and what the other targets read.
 
-use super::{Progress, Round, Setting};
-use crate::survey::{Standing, survey};
+use super::{HeadStart, Progress, Round, Setting};
+use crate::survey::{Standing, Subject};
 use crate::toolbox::Once;
 use crate::{Cancel, RunError};
 use graph_kdl::Kind;
-use graph_plan::{Changes, NodeId};
+use graph_plan::NodeId;
 use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
@@ -14,14 +14,21 @@ impl<'a> Round<'a> {
     pub(crate) fn survey(
         setting: Setting<'a>,
         progress: &Progress,
-        changes: &Changes,
+        head_start: HeadStart<'_, 'a>,
     ) -> Result<Self, RunError> {
         let plan = setting.plan;
         let earlier = |node: NodeId| progress.settled.get(plan[node].label);
         let wanted = wanted(&setting, progress);
-        let is_hurried = matches!(changes, Changes::Only(_));
-        let checked: Vec<bool> = wanted.iter().map(|&wanted| wanted && !is_hurried).collect();
-        let nodes = survey(plan, &checked, setting.ledger, setting.toolbox, changes);
+        let is_hurried = head_start.survey.is_hurried();
+        let subjects = plan
+            .heads()
+            .iter()
+            .zip(&wanted)
+            .map(|(head, &wanted)| Subject {
+                label: (head.kind != Kind::Group).then_some(head.label),
+                wanted,
+            });
+        let nodes = head_start.finish(&subjects.collect::<Vec<_>>());
         let round = Self {
             setting,
             nodes,
@@ -35,13 +42,21 @@ impl<'a> Round<'a> {
         let mut unplanned = Vec::new();
         for id in plan.ids() {
             let mut node = round.node(id);
+            let finding = &mut node.finding;
+            if finding
+                .receipt
+                .as_ref()
+                .is_some_and(|it| it.definition != plan[id].definition)
+            {
+                (finding.standing, finding.on_disk) = (Standing::Unplanned, false);
+            }
             if let Some(&(status, tally)) = earlier(id) {
                 (node.tally, node.made_earlier) = (tally, true);
                 if !status.is_ok() || plan[id].kind == Kind::Task {
                     node.result = node
                         .finding
                         .receipt
-                        .map(|receipt| receipt.result)
+                        .map(|receipt| *receipt.result)
                         .unwrap_or_default();
                     node.status = Some(status);
                     continue;
@@ -50,7 +65,8 @@ impl<'a> Round<'a> {
             if plan[id].kind != Kind::Group && node.finding.standing == Standing::Unplanned {
                 unplanned.push(id);
             } else if round.deps_succeeded(id) {
-                let is_ready = node.finding.on_disk || !checked[id] || plan[id].kind == Kind::Group;
+                let is_checked = round.wanted[id] && !is_hurried;
+                let is_ready = node.finding.on_disk || !is_checked || plan[id].kind == Kind::Group;
                 if is_ready && round.is_up_to_date(id, &node) {
                     round.reuse(id, &mut node);
                 }

@@ -18,6 +18,10 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    pub(crate) fn is_at_start(&self) -> bool {
+        self.settled.is_empty() && self.losses == 0
+    }
+
     pub(crate) fn is_stuck(&self) -> bool {
         self.losses > MOST_LOSSES
     }

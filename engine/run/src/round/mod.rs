@@ -2,15 +2,17 @@
 
 mod begin;
 mod conclude;
+mod head_start;
 mod work;
 
 pub(crate) use conclude::Progress;
+pub(crate) use head_start::HeadStart;
 pub(crate) use work::Shift;
 
 use crate::action::Spills;
 use crate::error::Halt;
 use crate::outcome::Tally;
-use crate::receipt::Made;
+use crate::receipt::{Made, Record};
 use crate::remote::Uplink;
 use crate::survey::{Finding, Standing};
 use crate::toolbox::{Once, Toolbox};
@@ -93,6 +95,14 @@ impl<'a> Round<'a> {
         self.nodes[node].lock()
     }
 
+    /// Those of its receipt, if it has one.
+    pub(crate) fn records(&self, id: NodeId, node: &Node<'a>) -> Result<Vec<Record>, Halt> {
+        match &node.finding.receipt {
+            Some(receipt) => receipt.records(self.ledger, self.plan[id].label),
+            None => Ok(Vec::new()),
+        }
+    }
+
     fn deps_succeeded(&self, node: NodeId) -> bool {
         let succeeded = |&dep: &NodeId| self.node(dep).status.is_some_and(Status::is_ok);
         self.plan.deps(node).iter().all(succeeded)
@@ -124,11 +134,11 @@ impl<'a> Round<'a> {
         // Opening a target offers its results to the server.
         let uploads = self.uplink.is_some_and(|uplink| uplink.writes);
         kind == Kind::Group
-            || node.finding.receipt.is_some_and(|receipt| {
+            || node.finding.receipt.as_ref().is_some_and(|receipt| {
                 node.finding.standing == Standing::Intact
                     && (node.made_earlier
                         || receipt.reusable && !self.request.force.applies_to(kind) && !uploads)
-                    && receipt.deps == self.deps_digest(id)
+                    && *receipt.deps == self.deps_digest(id)
             })
     }
 
@@ -136,7 +146,7 @@ impl<'a> Round<'a> {
     pub(crate) fn reuse(&self, id: NodeId, node: &mut Node<'a>) {
         let mut ran = node.tally.executed > 0;
         match node.finding.receipt {
-            Some(receipt) => (node.result, node.tally.passed) = (receipt.result, receipt.actions),
+            Some(receipt) => (node.result, node.tally.passed) = (*receipt.result, receipt.actions),
             None => {
                 node.result = self.deps_digest(id);
                 ran = self

@@ -6,7 +6,7 @@ use crate::action::Action;
 use crate::checkout::log_path;
 use crate::error::{Context, Halt};
 use crate::outcome::Tally;
-use crate::receipt::{Basis, LogPlace, Receipt, Record};
+use crate::receipt::{Basis, Details, LogPlace, Receipt, Record};
 use crate::round::{Round, Shift};
 use crate::survey::{Finding, Standing};
 use crate::{Event, Status, Verdict};
@@ -131,10 +131,10 @@ impl<'a> Tracker<'a> {
         node.finding = Finding {
             receipt: Some(receipt),
             standing: Standing::Intact,
-            touched: Vec::new(),
+            touched: Box::default(),
             on_disk,
         };
-        (node.result, node.tally, node.outputs) = (receipt.result, tally, None);
+        (node.result, node.tally, node.outputs) = (*receipt.result, tally, None);
         Ok(Some(match () {
             () if tally.failed > 0 => Status::Failed,
             () if cancelled => Status::Cancelled,
@@ -177,30 +177,35 @@ impl<'a> Tracker<'a> {
         let unchanged = opened
             .past
             .receipt
-            .filter(|old| old.result == result)
-            .map(|old| Stamps::from(old.outputs));
+            .filter(|(old, _)| *old.result == result)
+            .map(|(old, _)| Stamps::from(old.outputs));
         let outputs = unchanged.unwrap_or_else(|| stamps(&opened.folder, None, records));
-        let receipt = Receipt {
-            definition: opened.head.definition,
-            wants: Packed(&opened.wants),
-            kit: opened.kit.digest,
-            deps: round.deps_digest(opened.node),
-            result,
-            reusable: opened.is_cacheable() && records.iter().all(|record| record.reusable),
-            actions: records.len() as u32,
-            longest: records
-                .iter()
-                .map(|record| record.duration)
-                .max()
-                .unwrap_or_default(),
-            total: records.iter().map(|record| record.duration).sum(),
-            seen: opened.seen.list(),
-            files: stamped.list(),
-            outputs: outputs.list(),
+        let deps = round.deps_digest(opened.node);
+        let details = Details {
             sources: Packed(&encode(&opened.sources)),
             basis: Packed(&encode(&basis)),
             records: Packed(&encode(records)),
         };
-        round.ledger.put(Receipt::name(opened.head.label), &receipt)
+        Receipt::save(round.ledger, opened.head.label, &details, |details| {
+            Receipt {
+                definition: opened.head.definition,
+                wants: Packed(&opened.wants),
+                kit: &opened.kit.digest,
+                deps: &deps,
+                result: &result,
+                reusable: opened.is_cacheable() && records.iter().all(|record| record.reusable),
+                actions: records.len() as u32,
+                longest: records
+                    .iter()
+                    .map(|record| record.duration)
+                    .max()
+                    .unwrap_or_default(),
+                total: records.iter().map(|record| record.duration).sum(),
+                seen: opened.seen.list(),
+                files: stamped.list(),
+                outputs: outputs.list(),
+                details,
+            }
+        })
     }
 }

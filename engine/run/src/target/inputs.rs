@@ -44,16 +44,16 @@ impl Input {
     }
 
     /// The other outputs of its target that it leads to, if it is a symlink.
-    pub(super) fn linked(&self, round: &Round<'_>) -> Vec<Self> {
+    pub(super) fn linked(&self, round: &Round<'_>) -> Result<Vec<Self>, Halt> {
         let Origin::Output(dep) = self.origin else {
-            return Vec::new();
+            return Ok(Vec::new());
         };
-        let made = outputs::made_by(round, dep);
+        let made = outputs::made_by(round, dep)?;
         let own = made.binary_search_by(|made| made.path.cmp(&self.path));
         let mut found = Vec::from_iter(own.ok());
         follow_links(&made, &mut found);
         let others = found.iter().skip(1);
-        others.map(|&at| Self::output(dep, &made[at])).collect()
+        Ok(others.map(|&at| Self::output(dep, &made[at])).collect())
     }
 
     pub(crate) fn kind(&self) -> IngredientKind {
@@ -165,7 +165,7 @@ impl<'r> Mention<'r> {
             .expect("a mention is a dependency")];
         let mut chosen = Chosen::default();
         let Some(text) = self.glob else {
-            chosen.add_whole(round, dep, self.listed);
+            chosen.add_whole(round, dep, self.listed)?;
             return Ok(chosen);
         };
         let pattern = Glob::for_file(text, file.unwrap_or_default());
@@ -174,7 +174,7 @@ impl<'r> Mention<'r> {
         for member in round.plan.members(dep) {
             let (folder, made) = (
                 out_folder(round.plan[member].label),
-                outputs::made_by(round, member),
+                outputs::made_by(round, member)?,
             );
             let base = join(&folder, glob.base());
             let near = candidates(&made, |made| &made.path, &base);
@@ -225,7 +225,7 @@ impl<'r> Mention<'r> {
 
 impl Chosen {
     /// All the outputs of a target's `deps`.
-    pub(crate) fn of_deps(round: &Round<'_>, node: NodeId, recipe: &Recipe) -> Self {
+    pub(crate) fn of_deps(round: &Round<'_>, node: NodeId, recipe: &Recipe) -> Result<Self, Halt> {
         let mut chosen = Self::default();
         let (exact, wildcards): (Vec<_>, Vec<_>) = recipe
             .deps
@@ -242,13 +242,13 @@ impl Chosen {
             if exact.contains(head.label)
                 || wildcards.iter().any(|pattern| pattern.matches(&label()))
             {
-                chosen.add_whole(round, dep, false);
+                chosen.add_whole(round, dep, false)?;
             }
         }
-        chosen
+        Ok(chosen)
     }
 
-    fn add_whole(&mut self, round: &Round<'_>, dep: NodeId, listed: bool) {
+    fn add_whole(&mut self, round: &Round<'_>, dep: NodeId, listed: bool) -> Result<(), Halt> {
         for member in round
             .plan
             .members(dep)
@@ -256,7 +256,7 @@ impl Chosen {
             .filter(|&member| round.plan[member].has_outputs)
         {
             self.inputs
-                .extend(outputs::made_by(round, member).iter().map(|made| Input {
+                .extend(outputs::made_by(round, member)?.iter().map(|made| Input {
                     listed,
                     ..Input::output(member, made)
                 }));
@@ -264,5 +264,6 @@ impl Chosen {
             self.folders
                 .push((member, out_folder(round.plan[member].label)));
         }
+        Ok(())
     }
 }

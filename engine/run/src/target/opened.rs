@@ -5,7 +5,7 @@ use super::{Input, Origin};
 use crate::action::{Action, Grants, Narrowing};
 use crate::error::{Context, Halt};
 use crate::files::Seen;
-use crate::receipt::{Receipt, Record};
+use crate::receipt::{Details, Receipt, Record};
 use crate::round::Round;
 use crate::toolbox::{Kit, Wants};
 use graph_cache::{Digest, Packed, Stamps, encode, parallel};
@@ -47,7 +47,7 @@ pub(crate) struct Opened<'a> {
 /// What the last receipt says.
 #[derive(Default)]
 pub(crate) struct Past<'a> {
-    pub receipt: Option<Receipt<'a>>,
+    pub receipt: Option<(Receipt<'a>, Details<'a>)>,
     /// Sorted by file.
     pub records: Vec<Record>,
     /// The files whose stamps still hold.
@@ -56,8 +56,13 @@ pub(crate) struct Past<'a> {
 }
 
 impl<'a> Past<'a> {
-    fn new(receipt: Receipt<'a>, touched: &[usize], may_reuse_anything: bool) -> Self {
-        let digests: Vec<Digest> = receipt.basis.unpack();
+    fn new(
+        receipt: Receipt<'a>,
+        details: Details<'a>,
+        touched: &[usize],
+        may_reuse_anything: bool,
+    ) -> Self {
+        let digests: Vec<Digest> = details.basis.unpack();
         let files = receipt
             .files
             .zip(digests)
@@ -67,8 +72,8 @@ impl<'a> Past<'a> {
             Some((path.to_str().ok()?, Seen { stamp, digest }))
         });
         Self {
-            receipt: Some(receipt),
-            records: receipt.records(),
+            receipt: Some((receipt, details)),
+            records: details.records.unpack(),
             files: files.collect(),
             may_reuse_anything,
         }
@@ -80,18 +85,21 @@ impl<'a> Opened<'a> {
         let head = &round.plan[node];
         let (planned, past) = {
             let mut state = round.node(node);
-            let past = state
-                .finding
-                .receipt
-                .map(|receipt| Past::new(receipt, &state.finding.touched, state.made_earlier));
-            (state.planned.take(), past.unwrap_or_default())
+            let past = match state.finding.receipt {
+                Some(receipt) => {
+                    let details = receipt.details(round.ledger, head.label)?;
+                    Past::new(receipt, details, &state.finding.touched, state.made_earlier)
+                }
+                None => Past::default(),
+            };
+            (state.planned.take(), past)
         };
         let Planned { sources, seen } = planned.map(|planned| *planned).unwrap_or_else(|| {
-            let receipt = past
+            let (receipt, details) = past
                 .receipt
                 .expect("a target with no receipt has been planned");
             Planned {
-                sources: receipt.sources.unpack(),
+                sources: details.sources.unpack(),
                 seen: receipt.seen.into(),
             }
         });
@@ -162,7 +170,7 @@ impl<'a> Opened<'a> {
             mut inputs,
             mut folders,
             ..
-        } = Chosen::of_deps(round, self.node, recipe);
+        } = Chosen::of_deps(round, self.node, recipe)?;
         for mention in Mention::all(recipe)
             .iter()
             .filter(|mention| !mention.is_per_file())
@@ -259,7 +267,7 @@ impl<'a> Opened<'a> {
                     }),
             );
         }
-        own.extend(file.linked(round));
+        own.extend(file.linked(round)?);
         own.push(file);
         Input::settle(&mut own);
         Ok(own)

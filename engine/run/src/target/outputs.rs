@@ -2,7 +2,7 @@
 
 use super::Opened;
 use crate::error::{Context, Halt};
-use crate::receipt::{Made, Receipt, Record};
+use crate::receipt::{Details, Made, Receipt, Record};
 use crate::removal::{clear_way, remove};
 use crate::round::Round;
 use crate::survey::outputs_hold;
@@ -16,13 +16,13 @@ use std::sync::Arc;
 use std::{fs, io};
 
 /// The outputs of a target that has succeeded, sorted. They may not be on disk.
-pub(crate) fn made_by(round: &Round<'_>, node: NodeId) -> Arc<[Made]> {
+pub(crate) fn made_by(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>, Halt> {
     let mut state = round.node(node);
-    let receipt = state.finding.receipt;
-    state
-        .outputs
-        .get_or_insert_with(|| sorted(receipt.map(|receipt| receipt.records()).unwrap_or_default()))
-        .clone()
+    if let Some(outputs) = &state.outputs {
+        return Ok(outputs.clone());
+    }
+    let outputs = sorted(round.records(node, &state)?);
+    Ok(state.outputs.insert(outputs).clone())
 }
 
 fn sorted(records: Vec<Record>) -> Arc<[Made]> {
@@ -41,7 +41,11 @@ pub(crate) fn materialize(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>
     if let Some(receipt) = state.finding.receipt.filter(|receipt| {
         head.has_outputs && !state.finding.on_disk && !outputs_hold(receipt.outputs)
     }) {
-        let (folder, mut records) = (out_folder(head.label), receipt.records());
+        let details = receipt.details(round.ledger, head.label)?;
+        let (folder, mut records) = (
+            out_folder(head.label),
+            details.records.unpack::<Vec<Record>>(),
+        );
         clear_way_to(round, node)?;
         let mut folders = tidy(&folder, records.iter_mut(), Check::Contents)
             .cannot(format_args!("check `{folder}`"))?
@@ -53,24 +57,28 @@ pub(crate) fn materialize(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>
             folders = None;
         }
         let (outputs, packed) = (stamps(&folder, folders, &records), encode(&records));
-        let receipt = Receipt {
-            outputs: outputs.list(),
+        let details = Details {
             records: Packed(&packed),
+            ..details
+        };
+        let renewed = |details| Receipt {
+            outputs: outputs.list(),
+            details,
             ..receipt
         };
-        state.finding.receipt = Some(round.ledger.put(Receipt::name(head.label), &receipt));
+        state.finding.receipt = Some(Receipt::save(round.ledger, head.label, &details, renewed));
         state.outputs = Some(sorted(records));
     }
     state.finding.on_disk = true;
     drop(state);
-    Ok(made_by(round, node))
+    made_by(round, node)
 }
 
 /// Puts on disk the outputs of its dependencies that a target's symlinks lead to.
 pub(super) fn materialize_linked(round: &Round<'_>, node: NodeId) -> Result<(), Halt> {
     let (plan, mut open, mut met) = (round.plan, vec![node], FxHashSet::default());
     while let Some(node) = open.pop() {
-        let made = made_by(round, node);
+        let made = made_by(round, node)?;
         let ends: Vec<String> = made.iter().filter_map(Made::leads_to).collect();
         let folders: FxHashSet<&str> = ends
             .iter()

@@ -3,7 +3,7 @@
 use super::{Opened, Origin};
 use crate::Verdict;
 use crate::action::{Action, Narrowing};
-use crate::receipt::{Basis, Receipt, Record};
+use crate::receipt::{Basis, Details, Receipt, Record};
 use crate::round::Round;
 use graph_cache::Digest;
 use graph_kdl::Kind;
@@ -22,7 +22,7 @@ impl Opened<'_> {
     ) {
         let has_work = records.iter().any(Option::is_none);
         let past = self.past.receipt.filter(|_| has_work);
-        let past = past.map(|receipt| self.compare(&receipt, actions));
+        let past = past.map(|(receipt, details)| self.compare(&receipt, &details, actions));
         let to_run = actions.iter_mut().zip(records);
         for (action, _) in to_run.filter(|(_, record)| record.is_none()) {
             let earlier = self.earlier(action);
@@ -46,13 +46,14 @@ impl Opened<'_> {
     fn compare<'r>(
         &self,
         receipt: &Receipt<'r>,
+        details: &Details<'r>,
         actions: &[Action],
     ) -> (Ingredients<'r>, Vec<String>) {
         let Basis {
             digests,
             ingredients: mut before,
-        } = receipt.basis.unpack();
-        let sources = receipt.sources.unpack::<Sources>().files;
+        } = details.basis.unpack();
+        let sources = details.sources.unpack::<Sources>().files;
         for (position, ((path, _), digest)) in receipt.files.zip(digests).enumerate() {
             let kind = if position < sources.len() {
                 IngredientKind::File
