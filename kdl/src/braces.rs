@@ -22,7 +22,7 @@ pub(crate) const LITERAL_BRACES: &str =
 pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
     let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
     context.report.spend(cost, &literal.span)?;
-    if !context.in_script && literal.text.contains('\0') {
+    if !context.in_script && literal.text.as_bytes().contains(&0) {
         let error = Diagnostic::new(
             "no path or argument can hold a NUL character",
             &literal.span,
@@ -30,7 +30,7 @@ pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
         context.report.error(error.help("remove the `\\u{0}`"));
         return None;
     }
-    let parts = if literal.text.contains("{{") {
+    let parts = if literal.has_braces() {
         let before = context.report.failures();
         let mut parts = Braces {
             literal,
@@ -41,7 +41,7 @@ pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
         parts.shrink_to_fit();
         (context.report.failures() == before).then_some(parts)?
     } else {
-        vec![Part::Literal(literal.text.clone())]
+        vec![Part::Literal(literal.text.as_str().into())]
     };
     Some(Text {
         parts,
@@ -67,12 +67,13 @@ impl<'a> Braces<'a> {
 
     /// Reads to the end of the string or, inside braces, up to their `}}`.
     fn parts(&mut self, depth: usize) -> Option<Vec<Part>> {
-        let mut parts = Vec::new();
+        // With the usual number of parts, none has to be moved and no room given back.
+        let is_one = depth > 0 || self.rest().ends_with("}}") && self.rest().starts_with("{{");
+        let mut parts = Vec::with_capacity(if is_one { 1 } else { 2 });
         // A glob's own braces, as in `{{:a/*.{c,h}}}`.
         let mut open = 0usize;
         loop {
             let rest = self.rest();
-            let plain = rest.find(['{', '}']).unwrap_or(rest.len());
             let run = rest.bytes().take_while(|&byte| byte == b'{').count();
             if rest.is_empty() || (depth > 0 && open == 0 && rest.starts_with("}}")) {
                 return Some(parts);
@@ -84,7 +85,8 @@ impl<'a> Braces<'a> {
                     b'}' => open = open.saturating_sub(1),
                     _ => {}
                 }
-                let len = plain.max(1);
+                let plain = rest.bytes().take_while(|byte| !matches!(byte, b'{' | b'}'));
+                let len = plain.count().max(1);
                 Part::push_literal(&mut parts, &rest[..len]);
                 self.at += len;
             }
@@ -95,10 +97,23 @@ impl<'a> Braces<'a> {
     fn braces(&mut self, depth: usize, parts: &mut Vec<Part>) -> Option<()> {
         let start = self.at;
         self.at += 2;
-        let opening = self.literal.span_of(start..self.at);
+        let literal = self.literal;
+        let opening = || literal.span_of(start..start + 2);
         if depth > limits::NESTING {
             let message = format!("`{{{{ }}}}` nests over {} deep", limits::NESTING);
-            return self.fail(Diagnostic::new(message, &opening).help(LITERAL_BRACES));
+            return self.fail(Diagnostic::new(message, &opening()).help(LITERAL_BRACES));
+        }
+        // Most are a plain word, which needs no parts of its own.
+        let len = (self.rest().bytes())
+            .take_while(u8::is_ascii_lowercase)
+            .count();
+        let (word, after) = self.rest().split_at(len);
+        if after.starts_with("}}") {
+            self.at += len + 2;
+            let span = literal.span_of(start..self.at);
+            self.context.report.spend(size_of::<Part>(), &span)?;
+            parts.extend(self.named(word, &span));
+            return (!self.context.report.stopped()).then_some(());
         }
         if let Some((text, after)) = quoted(self.rest()) {
             Part::push_literal(parts, text);
@@ -109,7 +124,7 @@ impl<'a> Braces<'a> {
         let inner = self.parts(depth)?;
         if self.rest().is_empty() {
             let help = format!("close it with `}}}}`, or, {LITERAL_BRACES}");
-            return self.fail(Diagnostic::new("this `{{` is never closed", &opening).help(help));
+            return self.fail(Diagnostic::new("this `{{` is never closed", &opening()).help(help));
         }
         self.at += 2;
         if self.context.report.failures() == before {
@@ -121,11 +136,7 @@ impl<'a> Braces<'a> {
     }
 
     fn meaning(&self, inner: Text) -> Option<Part> {
-        if let Some((name, words)) = inner.variables().iter().find(|(_, words)| words.len() != 1) {
-            let message = format!("`{name}` has {} words, but a name is one word", words.len());
-            let help = "use a `matrix` to get one target for each word";
-            return self.fail(Diagnostic::new(message, &inner.span).help(help));
-        }
+        self.context.report.ok(one_word_each(&inner))?;
         let Text { parts, span } = inner.flatten();
         let (head, tail) = match parts.as_slice() {
             [Part::Literal(head), tail @ ..] => (head.trim_start(), tail),
@@ -232,6 +243,16 @@ impl<'a> Braces<'a> {
                 .suggest(word, known),
         )
     }
+}
+
+/// Refuses a list in a text that is to be a name.
+pub(crate) fn one_word_each(name: &Text) -> Result<(), Diagnostic> {
+    let mut variables = name.variables().into_iter();
+    let Some((list, words)) = variables.find(|(_, words)| words.len() != 1) else {
+        return Ok(());
+    };
+    let message = format!("`{list}` has {} words, but a name is one word", words.len());
+    Err(Diagnostic::new(message, &name.span).help("use a `matrix` to get one target for each word"))
 }
 
 /// Splits `"text"}}after`.

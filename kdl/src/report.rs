@@ -45,6 +45,11 @@ impl Report {
         }
     }
 
+    /// The value, or nothing once the mistake is reported.
+    pub(crate) fn ok<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|error| self.error(error)).ok()
+    }
+
     /// Reports a mistake after which reading cannot go on.
     pub(crate) fn stop(&self, error: Diagnostic) {
         self.error(error);

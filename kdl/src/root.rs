@@ -6,8 +6,10 @@ use crate::report::Report;
 use crate::resources::{self, Lab};
 use crate::scope::Scope;
 use crate::{Diagnostic, Document, Settings, Spanned, Target, lower, name};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashMap};
+use smol_str::SmolStr;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The command line's `NAME=value`s. A value is plain text: no `{{ }}` in it is expanded.
@@ -113,8 +115,9 @@ impl Root {
         );
         expander.block(nodes, &outer);
 
-        let mut targets = Vec::new();
-        let mut declared: HashMap<String, &Instance<'_>> = HashMap::new();
+        let mut targets = Vec::with_capacity(expander.instances.len());
+        let mut declared: FxHashMap<SmolStr, &Instance<'_>> = FxHashMap::default();
+        declared.reserve(expander.instances.len());
         for instance in expander.instances.iter().take_while(|_| !report.stopped()) {
             report.set_origin(instance.origin);
             let reader = Reader::new(instance.node, Context::new(report, &instance.scope, name));
@@ -122,9 +125,10 @@ impl Root {
                 continue;
             };
             report.set_origin(None);
-            match declared.get(&target.label.name) {
-                Some(first) => report.error(doubled(&target.label.name, first, instance)),
-                None => drop(declared.insert(target.label.name.clone(), instance)),
+            let name = &target.label.name;
+            let first = *declared.entry(name.into()).or_insert(instance);
+            if !std::ptr::eq(first, instance) {
+                report.error(doubled(name, first, instance));
             }
             targets.push(keep(target));
         }

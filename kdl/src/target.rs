@@ -101,7 +101,7 @@ impl Recipe {
 
     /// Every text in it. The label of a [`Files::Outputs`] is in none, but its glob is one.
     pub fn texts(&self) -> Vec<&Text> {
-        let mut texts = Vec::new();
+        let mut texts = Vec::with_capacity(16);
         match &self.body {
             Body::Nothing | Body::Fetch(_) => {}
             Body::Console(session) => texts = session.texts(),

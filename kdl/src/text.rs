@@ -5,6 +5,9 @@ use crate::{Label, Span};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// No path or argument can hold it.
+const GAP: &str = "\0";
+
 /// A string whose variables are known and whose holes the runner fills.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {
@@ -56,25 +59,34 @@ impl Text {
         }
     }
 
+    /// The text as it was typed, if it has no `{{ }}`.
+    pub(crate) fn as_literal(&self) -> Option<&str> {
+        match self.parts.as_slice() {
+            [Part::Literal(text)] => Some(text),
+            _ => None,
+        }
+    }
+
     /// The holes in it, those inside variables and inside other holes too.
     pub fn holes(&self) -> Vec<&Hole> {
         let mut holes = Vec::new();
+        self.visit_holes(&mut |hole| holes.push(hole));
+        holes
+    }
+
+    pub(crate) fn visit_holes<'t>(&'t self, visit: &mut dyn FnMut(&'t Hole)) {
         for part in &self.parts {
             match part {
                 Part::Literal(_) => {}
-                Part::Variable { words, .. } => holes.extend(words.iter().flat_map(Self::holes)),
+                Part::Variable { words, .. } => words.iter().for_each(|it| it.visit_holes(visit)),
                 Part::Hole(hole) => {
-                    holes.push(hole);
-                    if let Hole::Output {
-                        glob: Some(glob), ..
-                    } = hole
-                    {
-                        holes.extend(glob.holes());
+                    visit(hole);
+                    if let Hole::Output { glob, .. } = hole {
+                        glob.iter().for_each(|glob| glob.visit_holes(visit));
                     }
                 }
             }
         }
-        holes
     }
 
     /// As arguments: a list that is the whole text gives one for each of its words.
@@ -87,10 +99,14 @@ impl Text {
 
     /// As one string, with a space between the words of a list.
     pub fn string(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
-        self.parts
-            .iter()
-            .map(|part| part.words(fill).join(" "))
-            .collect()
+        let mut string = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Literal(text) => string += text,
+                _ => string += &part.words(fill).join(" "),
+            }
+        }
+        string
     }
 
     /// The string, if it has no holes.
@@ -127,13 +143,48 @@ impl Text {
     }
 
     /// With each variable replaced by its words, which is wrong for a script alone.
-    pub(crate) fn flatten(&self) -> Self {
+    pub(crate) fn flatten(self) -> Self {
+        if self.as_literal().is_some_and(|text| !text.is_empty()) {
+            return self;
+        }
         let mut parts = Vec::new();
         self.flatten_into(&mut parts);
-        Self {
-            parts,
-            span: self.span.clone(),
+        Self { parts, ..self }
+    }
+
+    /// The literal text that it begins with, which may be only the start of a longer one.
+    pub(crate) fn lead(&self) -> &str {
+        match self.parts.first() {
+            Some(Part::Literal(text)) => text,
+            _ => "",
         }
+    }
+
+    /// A string in which `GAP` stands for each part that is no literal.
+    pub(crate) fn outline(&self) -> String {
+        let pieces = self.parts.iter().map(|part| match part {
+            Part::Literal(text) => text,
+            _ => GAP,
+        });
+        pieces.collect()
+    }
+
+    /// Texts made of this one's outline, each with its gaps filled again, in their order.
+    pub(crate) fn refilled(&self, outlines: &[String]) -> Vec<Self> {
+        let mut fillings = (self.parts.iter()).filter(|part| !matches!(part, Part::Literal(_)));
+        let refill = |outline: &String| {
+            let mut parts = Vec::new();
+            for (index, piece) in outline.split(GAP).enumerate() {
+                if index > 0 {
+                    parts.extend(fillings.next().cloned());
+                }
+                Part::push_literal(&mut parts, piece);
+            }
+            parts.shrink_to_fit();
+            let span = self.span.clone();
+            Self { parts, span }
+        };
+        outlines.iter().map(refill).collect()
     }
 
     fn flatten_into(&self, parts: &mut Vec<Part>) {
@@ -155,7 +206,9 @@ impl Text {
 /// As its author would write it, with each variable replaced by its words.
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.flatten().parts.iter().try_for_each(|part| match part {
+        let mut parts = Vec::new();
+        self.flatten_into(&mut parts);
+        parts.iter().try_for_each(|part| match part {
             Part::Literal(text) => f.write_str(&text.replace("{{", r#"{{"{{"}}"#)),
             Part::Hole(hole) => hole.fmt(f),
             Part::Variable { .. } => Ok(()),

@@ -2,6 +2,7 @@
 
 use crate::Span;
 use serde::Serialize;
+use smol_str::SmolStr;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ pub struct Document {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Node {
-    pub name: String,
+    pub name: SmolStr,
     /// Where its name is written.
     #[serde(skip)]
     pub span: Span,
@@ -26,7 +27,7 @@ pub(crate) struct Node {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Property {
-    pub name: String,
+    pub name: SmolStr,
     #[serde(skip)]
     pub span: Span,
     pub value: Literal,
@@ -35,7 +36,7 @@ pub(crate) struct Property {
 /// A string's content, or a number or keyword as it was written: `2.10` is not `2.1`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Literal {
-    pub text: String,
+    pub text: SmolStr,
     pub kind: LiteralKind,
     #[serde(skip)]
     pub span: Span,
@@ -62,6 +63,10 @@ impl Node {
 }
 
 impl Literal {
+    pub(crate) fn has_braces(&self) -> bool {
+        self.text.as_bytes().windows(2).any(|pair| pair == b"{{")
+    }
+
     /// Where a part of the text, from one brace to another, stands in the file.
     pub(crate) fn span_of(&self, range: Range<usize>) -> Span {
         let written = |at: usize| match &self.kind {

@@ -2,7 +2,7 @@
 
 use crate::reader::Context;
 use crate::tree::{Literal, LiteralKind};
-use crate::{Diagnostic, Span, Spanned, Text, braces};
+use crate::{Diagnostic, Part, Span, Spanned, Text, braces};
 use std::time::Duration;
 
 /// Every method expands variables first, so `cpus="{{n}}"` is a number as much as `cpus=2`.
@@ -66,14 +66,12 @@ impl<'a> Value<'a> {
     }
 
     pub(crate) fn has_braces(&self) -> bool {
-        self.literal.text.contains("{{")
+        self.literal.has_braces()
     }
 
     /// The value, or nothing once the mistake is reported.
     pub(crate) fn ok<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
-        result
-            .map_err(|error| self.context.report.error(error))
-            .ok()
+        self.context.report.ok(result)
     }
 
     pub(crate) fn without_holes(&self, text: &Text) -> Option<String> {
@@ -85,7 +83,11 @@ impl<'a> Value<'a> {
 
     /// Without holes, and with a space between the words of a list.
     pub(crate) fn string(&self) -> Option<String> {
-        self.without_holes(&self.text()?)
+        let mut text = self.text()?;
+        match text.parts.as_mut_slice() {
+            [Part::Literal(only)] => Some(std::mem::take(only)),
+            _ => self.without_holes(&text),
+        }
     }
 
     pub(crate) fn spanned(&self) -> Option<Spanned<String>> {

@@ -97,7 +97,7 @@ impl<'a> Expander<'a> {
                 scope,
                 origin,
             }));
-        } else if let Some(template) = self.templates.iter().find_map(|set| set.get(&node.name)) {
+        } else if let Some(template) = self.templates.iter().find_map(|set| set.get(&*node.name)) {
             for scope in self.combinations(node, scope) {
                 self.unfold(template, node, &scope);
             }

@@ -1,11 +1,13 @@
 //! `template`, `param`, and the uses of a template.
 
-use super::variables::{Names, declarations, variable};
+use super::variables::{Names, declarations, variable, variable_of};
 use super::{Expander, keywords};
 use crate::reader::{Context, Reader};
+use crate::report::Report;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::Node;
-use crate::{Diagnostic, Span, limits, name};
+use crate::value::Value;
+use crate::{Diagnostic, Span, Text, limits, name};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -27,7 +29,7 @@ pub(crate) fn declared(nodes: &[Node], context: Context<'_>) -> Templates {
             reader.error(
                 Diagnostic::new(format!("`{name}` cannot name a template"), span).help(help),
             );
-        } else if let Some(first) = templates.insert(name.clone(), node.clone()) {
+        } else if let Some(first) = templates.insert(name.to_string(), node.clone()) {
             let error = Diagnostic::new(format!("the template `{name}` is declared twice"), span);
             reader.error(
                 error
@@ -39,23 +41,45 @@ pub(crate) fn declared(nodes: &[Node], context: Context<'_>) -> Templates {
     templates
 }
 
-/// The values that a use gives, by parameter.
-type Arguments<'a> = HashMap<&'a str, (&'a Span, Variable)>;
+/// What a use gives one parameter.
+struct Argument<'s> {
+    /// Where the parameter is named.
+    span: &'s Span,
+    values: Vec<Value<'s>>,
+    is_property: bool,
+}
+
+type Arguments<'s> = HashMap<&'s str, Argument<'s>>;
+
+impl Argument<'_> {
+    /// For a list, the text typed in a property is split as an override is.
+    fn variable(&self, is_list: bool, report: &Report) -> Variable {
+        let words = |value: &Value<'_>| match is_list && self.is_property {
+            true => (value.text())
+                .and_then(|text| value.ok(shell_words(&text)))
+                .unwrap_or_default(),
+            false => value.words(),
+        };
+        variable_of(self.values.iter().flat_map(words), self.span, report)
+    }
+}
+
+fn shell_words(text: &Text) -> Result<Vec<Text>, Diagnostic> {
+    let outlines = shlex::split(&text.outline()).ok_or_else(|| {
+        Diagnostic::new(
+            "this has an unclosed quote or ends in a backslash",
+            &text.span,
+        )
+        .help("the parameter is a list, so its value is split as a shell would split it")
+    })?;
+    let words = text.refilled(&outlines).into_iter();
+    Ok(words.flat_map(Text::split).collect())
+}
 
 impl<'a> Expander<'a> {
     pub(super) fn unfold(&mut self, template: &'a Node, usage: &'a Node, scope: &Arc<Scope>) {
-        if self
-            .count(
-                template
-                    .children
-                    .iter()
-                    .filter(|child| child.name != "param")
-                    .count()
-                    .max(1),
-                &usage.span,
-            )
-            .is_none()
-        {
+        let made = (template.children.iter()).filter(|child| child.name != "param");
+        if self.count(made.count().max(1), &usage.span).is_none() {
             return;
         }
         if self.uses.iter().any(|outer| outer.name == usage.name) {
@@ -83,11 +107,18 @@ impl<'a> Expander<'a> {
     }
 
     /// A property gives one value, and a child gives a list.
-    fn arguments(&self, usage: &'a Node, scope: &Scope) -> Arguments<'a> {
+    fn arguments<'s>(&'s self, usage: &'s Node, scope: &'s Scope) -> Arguments<'s> {
         let (mut arguments, mut names) = (Arguments::new(), Names::default());
-        let mut give = |name: &'a str, span: &'a Span, variable| {
+        let mut give = |name: &'s str, span: &'s Span, values, is_property| {
             if names.claim(name, span, self.report) {
-                arguments.insert(name, (span, variable));
+                arguments.insert(
+                    name,
+                    Argument {
+                        span,
+                        values,
+                        is_property,
+                    },
+                );
             }
         };
         let mut reader = Reader::new(usage, self.context(scope));
@@ -96,29 +127,28 @@ impl<'a> Expander<'a> {
             first.refuse::<()>("a template takes its values by name", help);
         }
         for (property, (_, value)) in usage.props.iter().zip(reader.props()) {
-            give(&property.name, &property.span, variable(&[value], &reader));
+            give(&property.name, &property.span, vec![value], true);
         }
         reader.ignore_children();
         for child in usage.children.iter().filter(|child| child.name != "matrix") {
             let mut list = Reader::new(child, self.context(scope));
-            give(&child.name, &child.span, variable(&list.rest(), &list));
+            give(&child.name, &child.span, list.rest(), false);
         }
         arguments
     }
 
     /// A template sees its parameters and the file's variables, but not those of its user.
-    fn parameters(&self, template: &'a Node, usage: &Node, mut arguments: Arguments<'a>) -> Scope {
+    fn parameters(&self, template: &'a Node, usage: &Node, mut arguments: Arguments<'_>) -> Scope {
         let mut scope = Scope::within(&self.file_scope);
         let declared = declarations(&template.children, "param", self.report);
         let mut missing = Vec::new();
         for &(name, node) in &declared {
             let mut reader = Reader::new(node, self.context(&scope));
             reader.optional_arg();
-            let optional =
-                reader.prop("optional").and_then(|optional| optional.flag()) == Some(true);
+            let (optional, marked) = (reader.is_on("optional"), reader.is_on("list"));
             let default = reader.rest();
             let value = match arguments.remove(name) {
-                Some((_, given)) => given,
+                Some(given) => given.variable(marked || default.len() > 1, self.report),
                 None if optional || !default.is_empty() => variable(&default, &reader),
                 None => {
                     missing.push((name, &node.args[0].span));
@@ -138,7 +168,7 @@ impl<'a> Expander<'a> {
                 .error(error.related(span, "this parameter has no default"));
         }
         let known: Vec<_> = declared.iter().map(|(name, _)| *name).collect();
-        for (name, (span, _)) in arguments.into_iter().take(limits::ERRORS) {
+        for (name, Argument { span, .. }) in arguments.into_iter().take(limits::ERRORS) {
             let error =
                 Diagnostic::new(format!("`{}` has no parameter `{name}`", usage.name), span);
             let help = format!("remove it, or add `param \"{name}\"` to the template");

@@ -28,7 +28,7 @@ impl<'a> Expander<'a> {
         for (name, node) in declared {
             let mut reader = Reader::new(node, self.context(&scope));
             reader.optional_arg();
-            let marked = reader.prop("list").and_then(|list| list.flag()) == Some(true);
+            let marked = reader.is_on("list");
             let mut variable = variable(&reader.rest(), &reader);
             if let Some(value) = self.overrides.get(name) {
                 let words = overridden(
@@ -133,11 +133,20 @@ impl<'a> Names<'a> {
 
 /// The variable that holds these values, with the words of each list among them.
 pub(super) fn variable(values: &[Value<'_>], owner: &Reader<'_>) -> Variable {
-    let report = owner.context().report;
+    let words = values.iter().flat_map(Value::words);
+    variable_of(words, owner.span(), owner.context().report)
+}
+
+/// It is broken if reading the words, which happens here, reports a mistake.
+pub(super) fn variable_of(
+    words: impl Iterator<Item = Text>,
+    span: &Span,
+    report: &Report,
+) -> Variable {
     let before = report.failures();
-    let variable = Variable::new(values.iter().flat_map(Value::words).collect());
+    let variable = Variable::new(words.collect());
     let too_large = |what: String| {
-        let error = Diagnostic::new(format!("this variable {what}"), owner.span());
+        let error = Diagnostic::new(format!("this variable {what}"), span);
         report.error(error.help("build it from fewer variables"));
     };
     if variable.depth > limits::NESTING {

@@ -1,16 +1,18 @@
 //! What a target runs.
 
-use super::{compact, features, files};
+use super::{features, files};
 use crate::reader::Reader;
 use crate::value::Value;
-use crate::{Body, Cargo, Checksum, Diagnostic, Fetch, Kind, Spanned, Step, Text, console, path};
+use crate::{Body, Cargo, Checksum, Diagnostic, Fetch, Kind, Spanned, Step, console, path};
+use std::borrow::Cow;
 
 const STEPS: [&str; 3] = ["run", "sh", "cargo"];
 
 pub(super) fn body(node: &mut Reader<'_>, kind: Kind) -> Body {
     let lines = node.children(&STEPS);
     let first = lines.first().map(|line| (line.name(), line.span()));
-    let steps: Vec<_> = lines.into_iter().filter_map(step).collect();
+    let mut steps = Vec::with_capacity(lines.len());
+    steps.extend(lines.into_iter().filter_map(step));
     match (console::lower(node, kind), first) {
         (Some(session), None) => Body::Console(Box::new(session)),
         (Some(_), Some((name, span))) => {
@@ -18,7 +20,7 @@ pub(super) fn body(node: &mut Reader<'_>, kind: Kind) -> Body {
             node.error(error.help("make it a `host` step of the script, or a target of its own"));
             Body::Nothing
         }
-        (None, Some(_)) => Body::Steps(compact(steps)),
+        (None, Some(_)) => Body::Steps(steps),
         (None, None) => Body::Nothing,
     }
 }
@@ -42,7 +44,8 @@ fn step(mut line: Reader<'_>) -> Option<Step> {
 
 fn run(line: &mut Reader<'_>) -> Option<Step> {
     let given = line.args("a program");
-    let argv: Vec<_> = given.iter().map(Value::text).collect();
+    let mut argv = Vec::with_capacity(given.len());
+    argv.extend(given.iter().filter_map(Value::text));
     let stdout = line.prop("stdout").and_then(files::output);
     let stdin = line.prop("stdin").and_then(|value| value.word());
     let stdin = stdin.and_then(|text| {
@@ -52,23 +55,23 @@ fn run(line: &mut Reader<'_>) -> Option<Step> {
             Some(text)
         }
     });
-    let (first, argv) = (
-        given.first()?,
-        argv.into_iter().collect::<Option<Vec<_>>>()?,
-    );
-    let program = argv.iter().flat_map(|text| text.clone().split()).next();
-    match program.as_ref().map(Text::to_string).unwrap_or_default() {
+    let first = given.first().filter(|_| argv.len() == given.len())?;
+    let program = argv[0].as_literal().map(Cow::from).or_else(|| {
+        let mut words = argv.iter().flat_map(|text| text.clone().split());
+        Some(words.next()?.to_string().into())
+    });
+    match program.unwrap_or_default() {
         program if program.is_empty() => {
             first.refuse("the program's name is empty", "name a program")
         }
-        program if program.contains(" -") || (program.contains(' ') && !program.contains('/')) => {
+        program if program.contains(' ') && (program.contains(" -") || !program.contains('/')) => {
             first.refuse(
                 format!("`{program}` is not one program's name"),
                 "`run` starts no shell: give each argument its own quotes, or use `sh`",
             )
         }
         _ => Some(Step::Run {
-            argv: compact(argv),
+            argv,
             stdout,
             stdin,
         }),
@@ -123,7 +126,7 @@ pub(super) fn fetch(node: &mut Reader<'_>) -> Option<Fetch> {
         (None, Some(hash)) => hexadecimal(hash).map(Checksum::Blake3),
         (None, None) => None,
     };
-    let unpack = node.prop("unpack").and_then(|unpack| unpack.flag()) == Some(true);
+    let unpack = node.is_on("unpack");
     Some(Fetch {
         url: url?,
         checksum,

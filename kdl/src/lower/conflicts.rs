@@ -2,16 +2,18 @@
 
 use crate::reader::Reader;
 use crate::{Body, Diagnostic, Hole, Kind, Recipe, Span, Step, Text, braces};
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// Refuses each hole that nothing in the target could fill.
 pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
     let has = |name| node.place_of(name).is_some();
-    let (has_each, aliases) = (has("each"), aliases(node));
-    let has_inputs = has_each || has("inputs") || has("crates") || has("deps") || has("cargo");
+    let has_each = has("each");
+    let has_inputs = || has_each || ["inputs", "crates", "deps", "cargo"].into_iter().any(has);
+    let aliases = LazyCell::new(|| aliases(node));
     for text in recipe.texts() {
-        for hole in text.holes() {
+        text.visit_holes(&mut |hole| {
             let needs =
                 |setting| Diagnostic::new(format!("`{hole}` needs `{setting}`"), &text.span);
             match hole {
@@ -20,7 +22,7 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
                         needs("each").help("add `each \"GLOB\"`, to run once for each file"),
                     );
                 }
-                Hole::Inputs if !has_inputs => {
+                Hole::Inputs if !has_inputs() => {
                     node.error(
                         needs("inputs").help("add `inputs \"GLOB\"`, with the files that it reads"),
                     );
@@ -35,12 +37,12 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
                     node.error(
                         Diagnostic::new(message, &text.span)
                             .help(help)
-                            .suggest(alias, &aliases),
+                            .suggest(alias, &*aliases),
                     );
                 }
                 _ => {}
             }
-        }
+        });
     }
 }
 
@@ -67,7 +69,7 @@ pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
         node.error(Diagnostic::new(message, span).help(help))
     };
     let refuse_if = |wrong: bool, setting: &str, message: &str, help: &str| {
-        if let Some(span) = node.place_of(setting).filter(|_| wrong) {
+        if wrong && let Some(span) = node.place_of(setting) {
             refuse(span, message, help);
         }
     };
@@ -127,16 +129,8 @@ pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
     );
 
     if recipe.each.is_some() {
-        let stdout = |step: &Step| {
-            matches!(
-                step,
-                Step::Run {
-                    stdout: Some(_),
-                    ..
-                }
-            )
-        };
-        let has_stdout = matches!(&recipe.body, Body::Steps(steps) if steps.iter().any(stdout));
+        let has_stdout = (recipe.steps().iter())
+            .any(|step| matches!(step, Step::Run { stdout, .. } if stdout.is_some()));
         refuse_if(
             kind == Kind::Build && recipe.outputs.is_empty() && !has_stdout,
             "each",

@@ -4,18 +4,17 @@ use super::compact;
 use crate::reader::Reader;
 use crate::value::Value;
 use crate::{Diagnostic, Files, Hole, Input, Part, Span, Spanned, Text, path};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// The inputs, and the globs that exclude.
 pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>) {
     let (mut inputs, mut excludes) = (Vec::new(), Vec::new());
-    let mut places: HashMap<String, &Span> = HashMap::new();
+    let mut places: FxHashMap<String, &Span> = FxHashMap::default();
     for mut line in node.children(&["inputs"]) {
-        let words: Vec<_> = line
-            .args("a file or a glob")
-            .iter()
-            .flat_map(Value::words)
-            .collect();
+        let mut words = Vec::new();
+        for value in line.args("a file or a glob") {
+            words.extend(value.words().into_iter().map(Text::flatten));
+        }
         let at = line.prop("at").and_then(|value| {
             if words.len() > 1 || words.iter().any(|word| exclusion(word).is_some()) {
                 return value.refuse(
@@ -32,6 +31,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
             }
             Some(at)
         });
+        inputs.reserve_exact(if inputs.is_empty() { words.len() } else { 0 });
         for word in words {
             match exclusion(&word) {
                 Some(glob) => excludes.extend(line.ok(exclude(glob))),
@@ -45,14 +45,13 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
     (compact(inputs), excludes)
 }
 
-/// What follows a leading `!`.
+/// What follows a leading `!`, in a word without variables.
 fn exclusion(word: &Text) -> Option<Text> {
-    let mut word = word.flatten();
-    let Some(Part::Literal(head)) = word.parts.first_mut() else {
-        return None;
-    };
-    *head = head.strip_prefix('!')?.into();
-    Some(word)
+    let head = Part::Literal(word.lead().strip_prefix('!')?.into());
+    Some(Text {
+        parts: [&[head], &word.parts[1..]].concat(),
+        span: word.span.clone(),
+    })
 }
 
 fn exclude(glob: Text) -> Result<Spanned<String>, Diagnostic> {
@@ -69,8 +68,9 @@ fn exclude(glob: Text) -> Result<Spanned<String>, Diagnostic> {
     })
 }
 
+/// What a word without variables names.
 fn files(word: Text) -> Result<Files, Diagnostic> {
-    let Text { parts, span } = word.flatten();
+    let Text { parts, span } = &word;
     if let [Part::Hole(Hole::Output { label, glob }), rest @ ..] = parts.as_slice() {
         // `{{:a}}/b` is `{{:a/b}}`.
         let glob = match rest {
@@ -85,32 +85,28 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
                 Some(path::confined(whole, "that target's outputs")?)
             }
             _ => {
-                let error = Diagnostic::new(
-                    format!("`{word}` does not name outputs of `{label}`"),
-                    &span,
-                );
+                let error =
+                    Diagnostic::new(format!("`{word}` does not name outputs of `{label}`"), span);
                 return Err(error.help("put the whole glob inside the braces, as in {{:name/*.o}}"));
             }
         };
         return Ok(Files::Outputs {
             label: Spanned {
                 value: label.clone(),
-                span,
+                span: span.clone(),
             },
             glob,
         });
     }
-    let written = word.to_string();
-    if written.starts_with(':') || (written.starts_with("//") && written.contains(':')) {
-        let error = Diagnostic::new(
-            format!("`{written}` is a label, but a file is needed here"),
-            &span,
-        );
-        return Err(error.help(format!("for its outputs, write \"{{{{{written}}}}}\"")));
+    let lead = word.lead();
+    if lead.starts_with(':') || (lead.starts_with("//") && lead.contains(':')) {
+        let message = format!("`{word}` is a label, but a file is needed here");
+        let help = format!("for its outputs, write \"{{{{{word}}}}}\"");
+        return Err(Diagnostic::new(message, span).help(help));
     }
     let glob = path::per_file(word)?;
-    if glob.to_string().split('/').next() == Some("graph-out") {
-        let error = Diagnostic::new("an output cannot be named by its path", &span);
+    if glob.lead().starts_with("graph-out/") || glob.as_literal() == Some("graph-out") {
+        let error = Diagnostic::new("an output cannot be named by its path", &glob.span);
         return Err(error.help(
             "name its target, as in \"{{//package:name/file}}\", so that it is built first",
         ));
@@ -122,18 +118,21 @@ pub(super) fn each(mut line: Reader<'_>) -> Option<Files> {
     let given = line.args("a glob");
     let mut words: Vec<_> = given.first()?.text()?.split();
     let value = given.last()?;
+    let is_exclusion = |word: Text| word.flatten().lead().starts_with('!');
+    let others = given[1..].iter().flat_map(Value::words);
+    if words.iter().cloned().chain(others).any(is_exclusion) {
+        return value.refuse(
+            "`each` needs files to include",
+            "exclude some of them with `inputs \"!…\"`",
+        );
+    }
     let (Some(word), true) = (words.pop(), words.is_empty() && given.len() == 1) else {
         return value.refuse(
             "`each` takes one glob",
             "join several with braces, as in \"{src,lib}/*.c\"",
         );
     };
-    if exclusion(&word).is_some() {
-        return value.refuse(
-            "`each` needs files to include",
-            "exclude some of them with `inputs \"!…\"`",
-        );
-    }
+    let word = word.flatten();
     if let Some(hole) = word.holes().into_iter().find(|hole| hole.is_per_file()) {
         return value.refuse(
             format!("`each` cannot use `{hole}`, which it defines"),

@@ -10,7 +10,7 @@ pub(crate) use settings::{SETTINGS, settings};
 pub(crate) use target::target;
 
 use crate::reader::Reader;
-use crate::{CrateUse, Diagnostic, Pattern, Spanned};
+use crate::{CrateUse, Diagnostic, Pattern, Spanned, braces};
 use std::collections::HashSet;
 
 /// The words of every child called `name`, each once. `what` is what such a child needs.
@@ -61,7 +61,10 @@ fn patterns(owner: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<Pattern>>
                     }
                     _ => Err(format!("`{word}` is not a label")),
                 };
-                let pattern = line.ok(pattern.map_err(|why| Diagnostic::new(why, &word.span)));
+                let pattern = line.ok(pattern.map_err(|why| {
+                    let is_of_a_list = braces::one_word_each(&word).err();
+                    is_of_a_list.unwrap_or_else(|| Diagnostic::new(why, &word.span))
+                }));
                 patterns.extend(pattern.map(|pattern| value.here(pattern)));
             }
         }
@@ -74,7 +77,7 @@ fn crates(owner: &mut Reader<'_>) -> Vec<CrateUse> {
         .children(&["crates"])
         .into_iter()
         .flat_map(|mut line| {
-            let direct_only = line.prop("direct-only").and_then(|flag| flag.flag()) == Some(true);
+            let direct_only = line.is_on("direct-only");
             let names = line.strings("a crate's name").into_iter();
             names.map(move |name| CrateUse { name, direct_only })
         });

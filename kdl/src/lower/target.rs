@@ -3,7 +3,7 @@
 use super::{body, conflicts, crates, distinct, files, patterns, values, words};
 use crate::reader::Reader;
 use crate::{Body, Diagnostic, Kind, Label, Recipe, Span, Spanned, Target, name, resources};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// `tools` are those that `graph.kdl` gives every target.
 pub(crate) fn target(
@@ -129,7 +129,7 @@ fn environment(node: &mut Reader<'_>, recipe: &mut Recipe) {
         *list = values(given);
     }
     names.sort_by_key(|name| name.span.start);
-    let mut seen: HashMap<&str, &Span> = HashMap::new();
+    let mut seen: FxHashMap<&str, &Span> = FxHashMap::default();
     for Spanned { value: name, span } in &names {
         if name.is_empty()
             || name.contains(|c: char| "=*${".contains(c) || c.is_whitespace() || c.is_control())

@@ -21,8 +21,8 @@ impl Text {
     /// As POSIX shell source, in which every variable and hole arrives as text. A list that is a
     /// whole unquoted word gives several words, and elsewhere its words are joined by spaces.
     pub fn script(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
-        if let [Part::Literal(script)] = self.parts.as_slice() {
-            return script.clone();
+        if let Some(script) = self.as_literal() {
+            return script.into();
         }
         let words: Vec<_> = self.parts.iter().map(|part| part.words(fill)).collect();
         let mut items = Vec::new();

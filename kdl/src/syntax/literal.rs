@@ -1,10 +1,11 @@
 //! What one word or string means, and the cure where it means nothing.
 
 use super::source::{Source, is_newline};
-use super::tokens::{Kind, Token};
+use super::tokens::{Kind, Token, leading_hashes};
 use crate::Diagnostic;
 use crate::tree::{Literal, LiteralKind};
 use kdl::{KdlEntry, KdlValue};
+use smol_str::SmolStr;
 
 fn decode(token: &str) -> Option<KdlValue> {
     KdlEntry::parse(token)
@@ -48,11 +49,11 @@ pub(super) fn literal(token: Token<'_>, source: &Source<'_>) -> Result<Literal, 
 
 fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)> {
     let refuse = |message: String, help: &str| Err((message, help.into()));
-    let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
-    let is_numeric = unsigned
-        .strip_prefix('.')
-        .unwrap_or(unsigned)
-        .starts_with(|c: char| c.is_ascii_digit());
+    let is_numeric = || {
+        let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
+        let digits = unsigned.strip_prefix('.').unwrap_or(unsigned);
+        digits.starts_with(|c: char| c.is_ascii_digit())
+    };
     match word {
         "#true" | "#false" | "#null" | "#inf" | "#-inf" | "#nan" => Ok(LiteralKind::Keyword),
         "true" | "false" | "null" | "inf" | "-inf" | "nan" => refuse(
@@ -63,9 +64,10 @@ fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)>
             "this is the marker of a merge conflict".into(),
             "resolve the conflict",
         ),
-        _ if word.trim_end_matches('#') == "r" && before_quote => {
+        _ if before_quote && word.trim_end_matches('#') == "r" => {
             refuse("a raw string of KDL 2 has no `r`".into(), "write #\"…\"#")
         }
+        _ if word.bytes().all(|byte| byte.is_ascii_alphabetic()) => Ok(LiteralKind::Verbatim(0)),
         _ if word.starts_with('#') => refuse(
             format!("`{word}` has no meaning"),
             "a comment begins with `//`, and the keywords are #true and #false",
@@ -84,8 +86,8 @@ fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)>
             "a type annotation has no meaning in a target file".into(),
             "remove it, or quote the text",
         ),
-        _ if is_numeric && number(word).is_some() => Ok(LiteralKind::Number),
-        _ if is_numeric || word.contains(['/', '(', ')', '[', ']', '#']) => refuse(
+        _ if is_numeric() && number(word).is_some() => Ok(LiteralKind::Number),
+        _ if is_numeric() || word.contains(['/', '(', ')', '[', ']', '#']) => refuse(
             format!("`{word}` needs quotes"),
             &format!("write \"{word}\""),
         ),
@@ -93,11 +95,11 @@ fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)>
     }
 }
 
-fn quoted(token: Token<'_>, source: &Source<'_>) -> Result<(String, LiteralKind), Diagnostic> {
+fn quoted(token: Token<'_>, source: &Source<'_>) -> Result<(SmolStr, LiteralKind), Diagnostic> {
     let written = token.text;
-    let hashes = written.len() - written.trim_start_matches('#').len();
+    let hashes = leading_hashes(written);
     let several_lines = written[hashes..].strip_prefix("\"\"\"");
-    if several_lines.is_none() && (hashes > 0 || !written.contains('\\')) {
+    if several_lines.is_none() && (hashes > 0 || !written.as_bytes().contains(&b'\\')) {
         return Ok((
             written[hashes + 1..written.len() - hashes - 1].into(),
             LiteralKind::Verbatim(hashes + 1),
@@ -105,7 +107,7 @@ fn quoted(token: Token<'_>, source: &Source<'_>) -> Result<(String, LiteralKind)
     }
     if let Some(text) = string(written) {
         let kind = LiteralKind::Decoded(brace_offsets(&text, written));
-        return Ok((text, kind));
+        return Ok((text.into(), kind));
     }
     let error = |at: usize, len: usize, message: &str, help: &str| {
         source.error(token.start + at..token.start + at + len, message, help)

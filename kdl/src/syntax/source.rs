@@ -32,11 +32,7 @@ impl<'a> Source<'a> {
         } else {
             0
         };
-        match source
-            .text
-            .char_indices()
-            .find(|&(at, c)| is_forbidden(c) && at >= source.start)
-        {
+        match source.first_forbidden() {
             None => source.check_words().map(|()| source),
             Some((at, '\0')) => Err(source.not_utf8(at)),
             Some((at, c)) => Err(source.error(
@@ -48,6 +44,17 @@ impl<'a> Source<'a> {
                 format!("remove it, or in a string, write {}", c.escape_unicode()),
             )),
         }
+    }
+
+    fn first_forbidden(&self) -> Option<(usize, char)> {
+        // With no early exit, this compiles to vector instructions.
+        let may_begin_one = |byte| matches!(byte, 0..=0x08 | 0x0e..=0x1f | 0x7f | 0xe2 | 0xef);
+        let bytes = self.text[self.start..].bytes();
+        if !bytes.fold(false, |any, byte| any | may_begin_one(byte)) {
+            return None;
+        }
+        let mut chars = self.text.char_indices();
+        chars.find(|&(at, c)| is_forbidden(c) && at >= self.start)
     }
 
     /// Counts before anything is built. Two bytes are the least that a word and its end take.

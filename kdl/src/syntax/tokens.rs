@@ -42,7 +42,11 @@ pub(super) fn tokens<'a>(
 ) -> impl Iterator<Item = Result<Token<'a>, Diagnostic>> {
     let mut rest = &source.text[source.start..];
     std::iter::from_fn(move || {
-        let here = std::mem::take(&mut rest).trim_start_matches(is_blank);
+        let mut here = std::mem::take(&mut rest);
+        here = here.strip_prefix(' ').unwrap_or(here);
+        if !here.bytes().next()?.is_ascii_graphic() {
+            here = here.trim_start_matches(is_blank);
+        }
         let start = source.text.len() - here.len();
         Some(match measure(here, here.chars().next()?) {
             Ok((kind, len)) => {
@@ -68,13 +72,13 @@ struct Unclosed {
     help: String,
 }
 
+#[inline]
 fn measure(text: &str, first: char) -> Result<(Kind, usize), Unclosed> {
     Ok(match first {
         '"' => (Kind::Quoted, quoted(text, 0)?),
-        '#' if text.trim_start_matches('#').starts_with('"') => (
-            Kind::Quoted,
-            quoted(text, text.len() - text.trim_start_matches('#').len())?,
-        ),
+        '#' if text[leading_hashes(text)..].starts_with('"') => {
+            (Kind::Quoted, quoted(text, leading_hashes(text))?)
+        }
         '=' => (Kind::Equals, 1),
         '{' => (Kind::Open, 1),
         '}' => (Kind::Close, 1),
@@ -92,6 +96,10 @@ fn measure(text: &str, first: char) -> Result<(Kind, usize), Unclosed> {
     })
 }
 
+pub(super) fn leading_hashes(text: &str) -> usize {
+    text.bytes().take_while(|&byte| byte == b'#').count()
+}
+
 /// An unquoted glob or URL stays one word, to be refused, and does not begin a comment.
 fn word(text: &str) -> usize {
     let ends = |&(at, c): &(usize, char)| match c {
@@ -101,9 +109,9 @@ fn word(text: &str) -> usize {
         }
         _ => c.is_whitespace() || matches!(c, '"' | '=' | '{' | '}' | ';' | '\\'),
     };
-    text.char_indices()
-        .find(ends)
-        .map_or(text.len(), |(at, _)| at)
+    let letters = text.bytes().take_while(u8::is_ascii_lowercase).count();
+    let mut rest = (text[letters..].char_indices()).map(|(at, c)| (letters + at, c));
+    rest.find(ends).map_or(text.len(), |(at, _)| at)
 }
 
 /// With `hashes` before its quotes, it is raw.
@@ -113,19 +121,18 @@ fn quoted(text: &str, hashes: usize) -> Result<usize, Unclosed> {
     } else {
         1
     };
-    let (opening, closes) = (hashes + quotes, |rest: &str| {
-        rest.starts_with(&text[hashes..hashes + quotes])
-            && rest[quotes..]
-                .bytes()
-                .take(hashes)
-                .take_while(|&byte| byte == b'#')
-                .count()
-                == hashes
-    });
-    let mut chars = text[opening..].char_indices().peekable();
+    let opening = hashes + quotes;
+    let closes = |rest: &[u8]| {
+        let (marks, after) = rest.split_at(quotes.min(rest.len()));
+        let after = after.iter().take(hashes).take_while(|&&byte| byte == b'#');
+        marks.iter().filter(|&&byte| byte == b'"').count() == quotes && after.count() == hashes
+    };
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    let start = opening + text[opening..].bytes().take_while(is_plain).count();
+    let mut chars = text[start..].char_indices().peekable();
     while let Some((at, c)) = chars.next() {
         match c {
-            '"' if closes(&text[opening + at..]) => return Ok(opening + at + opening),
+            '"' if closes(&text.as_bytes()[start + at..]) => return Ok(start + at + opening),
             '\\' if hashes == 0
                 && chars
                     .next()

@@ -159,6 +159,35 @@ fn templates_take_lists_and_matrices_and_use_other_templates() {
 }
 
 #[test]
+fn a_property_is_split_only_for_a_list_and_only_where_it_is_typed() {
+    let template = r#"
+        let spaced "c d"; let sizes 1 2
+        template "t" {
+            param "one" optional=#true; param "many" 1 2; param "marked" 1 list=#true
+            build "a" { run "x" "{{one}}" "{{many}}" "{{marked}}"; }
+        }
+    "#;
+    let usage = r#"t one="a b" many="-g 'a b' -I{{out}} {{spaced}} {{sizes}}" marked="e f""#;
+    assert_eq!(
+        argv(&only_target(&[template, usage].concat())),
+        [
+            "x",
+            "a b",
+            "-g",
+            "a b",
+            "-I{{out}}",
+            "c d",
+            "1",
+            "2",
+            "e",
+            "f"
+        ]
+    );
+    let mistakes = read([template, r#"t many="it's""#].concat()).unwrap_err();
+    assert!(mistakes[0].message.contains("unclosed quote"));
+}
+
+#[test]
 fn typed_settings_take_variables() {
     let recipe = only_target(
         r#"let t "90s"; let n 3; let on #false; let names "A" "B"

@@ -1,12 +1,13 @@
 //! Arranges tokens into nodes.
 
+mod cursor;
+
 use super::literal::literal;
 use super::source::Source;
 use super::tokens::{Kind, Token, tokens};
 use crate::tree::{Literal, LiteralKind, Node, Property};
 use crate::{Diagnostic, limits};
 use std::collections::HashMap;
-use std::ops::Range;
 
 /// A nameless node whose children are the file's nodes.
 pub(super) fn parse(source: &Source<'_>) -> Result<Node, Vec<Diagnostic>> {
@@ -15,6 +16,8 @@ pub(super) fn parse(source: &Source<'_>) -> Result<Node, Vec<Diagnostic>> {
         tokens: tokens(source),
         next: None,
         end: 0,
+        nodes: Vec::new(),
+        args: Vec::new(),
         errors: Vec::new(),
         stopped: false,
     };
@@ -48,76 +51,18 @@ struct Parser<'a, I> {
     next: Option<Token<'a>>,
     /// Where the token before `next` ends.
     end: usize,
+    /// Those of the blocks and nodes that are open. Each takes its own when it ends, and so needs
+    /// no spare room.
+    nodes: Vec<Node>,
+    args: Vec<Literal>,
     errors: Vec<Diagnostic>,
     stopped: bool,
 }
 
 impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
-    fn report(&mut self, error: Diagnostic) {
-        if !self.stopped {
-            self.errors.push(error);
-            self.stopped = self.errors.len() >= limits::ERRORS;
-        }
-    }
-
-    fn fail<T>(&self, range: Range<usize>, message: &str, help: &str) -> Result<T, Diagnostic> {
-        Err(self.source.error(range, message, help))
-    }
-
-    fn advance(&mut self) -> Option<Token<'a>> {
-        let taken = self.next.take();
-        self.end = taken.map_or(self.end, |token| token.range().end);
-        let mut continuation: Option<Token<'_>> = None;
-        while !self.stopped && self.next.is_none() {
-            match (self.tokens.next(), continuation) {
-                (None, _) => break,
-                (Some(Err(error)), _) => {
-                    self.report(error);
-                    self.stopped = true;
-                }
-                (
-                    Some(Ok(Token {
-                        kind: Kind::LineComment | Kind::BlockComment,
-                        ..
-                    })),
-                    _,
-                ) => {}
-                (
-                    Some(Ok(Token {
-                        kind: Kind::Newline,
-                        ..
-                    })),
-                    Some(_),
-                ) => continuation = None,
-                (Some(Ok(token)), None) if token.kind == Kind::Continuation => {
-                    continuation = Some(token)
-                }
-                (Some(Ok(token)), None) => self.next = Some(token),
-                (Some(Ok(token)), Some(backslash)) => {
-                    let help = "put the text in quotes, and part folders with `/`";
-                    self.report(self.source.error(
-                        backslash.range(),
-                        "outside a string, `\\` can only end a line",
-                        help,
-                    ));
-                    self.next = Some(token);
-                }
-            }
-        }
-        taken
-    }
-
-    fn kind(&self) -> Option<Kind> {
-        self.next.map(|token| token.kind)
-    }
-
-    fn eat(&mut self, kind: Kind) -> Option<Token<'a>> {
-        (self.kind() == Some(kind)).then(|| self.advance())?
-    }
-
     /// Up to a `}` or the end of the file.
     fn nodes(&mut self, depth: usize) -> Vec<Node> {
-        let mut nodes = Vec::new();
+        let first = self.nodes.len();
         while !matches!(self.kind(), None | Some(Kind::Close)) {
             if self
                 .eat(Kind::Newline)
@@ -127,15 +72,17 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
                 continue;
             }
             match self.node(depth) {
-                Ok(node) => nodes.extend(node),
+                Ok(node) => self.nodes.extend(node),
                 Err(error) => {
                     self.report(error);
                     self.recover(depth);
                 }
             }
         }
-        nodes.shrink_to_fit();
-        nodes
+        match depth {
+            0 => std::mem::take(&mut self.nodes),
+            _ => self.nodes.drain(first..).collect(),
+        }
     }
 
     /// Passes over the rest of a faulty node, but still reads its children.
@@ -184,7 +131,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
             span,
             ..Node::default()
         };
-        let mut has_block = false;
+        let (first, mut has_block) = (self.args.len(), false);
         while !matches!(
             self.kind(),
             None | Some(Kind::Newline | Kind::Semicolon | Kind::Close)
@@ -194,7 +141,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
                 self.slashdash()?,
             );
             let Some(next) = self.next else { break };
-            if self.source.text[next.start..].starts_with("{{") {
+            if next.kind == Kind::Open && self.source.text[next.start..].starts_with("{{") {
                 return self.fail(
                     next.start..next.start + 2,
                     "`{{ }}` needs quotes around it",
@@ -212,15 +159,17 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
                     (node.children, has_block) = (children, true);
                 }
             } else if commented {
-                self.entry(&mut Node::default(), true)?;
+                self.entry(&mut Vec::new(), true)?;
             } else {
-                self.entry(&mut node, spaced)?;
+                let arg = self.entry(&mut node.props, spaced)?;
+                self.args.extend(arg);
             }
         }
-        node.args.shrink_to_fit();
+        node.args = self.args.drain(first..).collect();
         node.props.shrink_to_fit();
-        node.children.shrink_to_fit();
-        self.check_properties(&node);
+        if node.props.len() > 1 {
+            self.check_properties(&node);
+        }
         Ok((!commented).then_some(node))
     }
 
@@ -249,12 +198,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
 
     fn value(&mut self) -> Result<Literal, Diagnostic> {
         match self.next {
-            Some(
-                token @ Token {
-                    kind: Kind::Word | Kind::Quoted,
-                    ..
-                },
-            ) => {
+            Some(token) if matches!(token.kind, Kind::Word | Kind::Quoted) => {
                 self.advance();
                 literal(token, self.source)
             }
@@ -271,25 +215,26 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
         }
     }
 
-    fn entry(&mut self, node: &mut Node, spaced: bool) -> Result<(), Diagnostic> {
+    /// Gives an argument, or adds a property.
+    fn entry(
+        &mut self,
+        props: &mut Vec<Property>,
+        spaced: bool,
+    ) -> Result<Option<Literal>, Diagnostic> {
         let value = self.value()?;
         if !spaced {
             let help = "for a quote inside a string, write \\\", or use a raw string, #\"…\"#";
             return Err(Diagnostic::new("a space is missing before this", &value.span).help(help));
         }
-        if self.eat(Kind::Equals).is_some() {
-            let Literal {
-                text: name, span, ..
-            } = self.check_name(value)?;
-            node.props.push(Property {
-                name,
-                span,
-                value: self.value()?,
-            });
-        } else {
-            node.args.push(value);
+        if self.eat(Kind::Equals).is_none() {
+            return Ok(Some(value));
         }
-        Ok(())
+        let Literal {
+            text: name, span, ..
+        } = self.check_name(value)?;
+        let value = self.value()?;
+        props.push(Property { name, span, value });
+        Ok(None)
     }
 
     /// KDL lets the last of two win, which would hide a mistake.

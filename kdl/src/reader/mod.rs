@@ -1,4 +1,6 @@
-//! Takes a node apart, and reports what is missing, doubled or left over.
+//! Takes a node apart, and reports what is missing or doubled.
+
+mod leftovers;
 
 use crate::report::Report;
 use crate::scope::Scope;
@@ -6,9 +8,6 @@ use crate::tree::Node;
 use crate::value::Value;
 use crate::{Diagnostic, Span, Spanned, Text};
 use std::time::Duration;
-
-/// The nodes among whose arguments `NAME=value` is likely meant as one more.
-const TAKE_COMMANDS: [&str; 6] = ["run", "pty", "host", "args", "reset", "release"];
 
 /// What a value needs in order to be read.
 #[derive(Clone, Copy)]
@@ -54,6 +53,15 @@ struct Asked {
 }
 
 impl Asked {
+    fn note(&mut self, names: &[&'static str]) {
+        /// Room for all the settings of a target.
+        const USUAL: usize = 32;
+        if self.names.is_empty() {
+            self.names.reserve(USUAL);
+        }
+        self.names.extend_from_slice(names);
+    }
+
     fn has(&self, name: &str) -> bool {
         self.all || self.names.contains(&name)
     }
@@ -92,7 +100,7 @@ impl<'a> Reader<'a> {
 
     /// The value, or nothing once the mistake is reported.
     pub(crate) fn ok<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
-        result.map_err(|error| self.error(error)).ok()
+        self.context.report.ok(result)
     }
 
     fn begin(&mut self) {
@@ -111,22 +119,32 @@ impl<'a> Reader<'a> {
     pub(crate) fn arg(&mut self, what: &str) -> Option<Value<'a>> {
         let value = self.optional_arg();
         if value.is_none() {
-            self.error(Diagnostic::new(
-                format!("`{}` needs {what}", self.name()),
-                self.span(),
-            ));
+            self.lacks(what);
         }
         value
     }
 
+    fn lacks(&self, what: &str) {
+        let message = format!("`{}` needs {what}", self.name());
+        self.error(Diagnostic::new(message, self.span()));
+    }
+
     /// The remaining arguments, perhaps none.
     pub(crate) fn rest(&mut self) -> Vec<Value<'a>> {
-        std::iter::from_fn(|| self.optional_arg()).collect()
+        self.begin();
+        let taken = std::mem::replace(&mut self.args_taken, self.node.args.len());
+        let rest = self.node.args[taken..].iter();
+        rest.map(|literal| Value::new(literal, self.context))
+            .collect()
     }
 
     /// The remaining arguments, at least one.
     pub(crate) fn args(&mut self, what: &str) -> Vec<Value<'a>> {
-        self.arg(what).into_iter().chain(self.rest()).collect()
+        let rest = self.rest();
+        if rest.is_empty() {
+            self.lacks(what);
+        }
+        rest
     }
 
     /// [`Self::args`], as texts. A list stays one text until `Text::words` is called.
@@ -152,7 +170,10 @@ impl<'a> Reader<'a> {
     /// A property, if it is there. The parser has refused doubled ones.
     pub(crate) fn prop(&mut self, name: &'static str) -> Option<Value<'a>> {
         self.begin();
-        self.props.names.push(name);
+        // The names serve only to explain what is left over.
+        if !self.node.props.is_empty() || !self.node.children.is_empty() {
+            self.props.note(&[name]);
+        }
         let property = self
             .node
             .props
@@ -161,13 +182,15 @@ impl<'a> Reader<'a> {
         Some(Value::new(&property.value, self.context))
     }
 
+    /// Whether a property such as `unpack=` is there and true.
+    pub(crate) fn is_on(&mut self, name: &'static str) -> bool {
+        self.prop(name).and_then(|value| value.flag()) == Some(true)
+    }
+
     pub(crate) fn required_prop(&mut self, name: &'static str) -> Option<Value<'a>> {
         let value = self.prop(name);
         if value.is_none() {
-            self.error(Diagnostic::new(
-                format!("`{}` needs `{name}=`", self.name()),
-                self.span(),
-            ));
+            self.lacks(&format!("`{name}=`"));
         }
         value
     }
@@ -182,7 +205,7 @@ impl<'a> Reader<'a> {
             .filter(|property| !self.props.has(&property.name));
         let left = left.map(|property| {
             let name = Spanned {
-                value: property.name.clone(),
+                value: property.name.to_string(),
                 span: property.span.clone(),
             };
             (name, Value::new(&property.value, self.context))
@@ -193,6 +216,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A child that may be there once.
+    #[inline]
     pub(crate) fn child(&mut self, name: &'static str) -> Option<Self> {
         let mut found = self.children(&[name]).into_iter();
         let first = found.next()?;
@@ -209,15 +233,17 @@ impl<'a> Reader<'a> {
     }
 
     /// The children that have one of these names, in the order written.
+    #[inline]
     pub(crate) fn children(&mut self, names: &[&'static str]) -> Vec<Self> {
         self.begin();
-        self.children.names.extend(names);
-        let found = self
-            .node
-            .children
-            .iter()
-            .filter(|child| names.contains(&child.name.as_str()));
-        found.map(|child| Self::new(child, self.context)).collect()
+        self.children.note(names);
+        let mut found = Vec::new();
+        for child in &self.node.children {
+            if names.contains(&child.name.as_str()) {
+                found.push(Self::new(child, self.context));
+            }
+        }
+        found
     }
 
     /// The children not asked for so far, for a block whose names are the user's.
@@ -274,74 +300,6 @@ impl<'a> Reader<'a> {
     /// Drops the reader and reports all that is left, even after a mistake.
     pub(crate) fn finish(mut self) {
         self.failures = None;
-    }
-
-    fn unknown(&self, what: &str, name: &str, span: &Span, asked: &Asked, typos_only: bool) {
-        let message = match self.name() {
-            "" => format!("unknown {what} `{name}`"),
-            owner => format!("unknown {what} `{name}` in `{owner}`"),
-        };
-        let error = Diagnostic::new(message, span).suggest(name, &asked.names);
-        if error.help.is_some() {
-            return self.error(error);
-        }
-        let mut known = asked.names.clone();
-        known.sort_unstable();
-        known.dedup();
-        let help = if what == "setting" && self.props.names.contains(&name) {
-            format!("write it as a property: `{} {name}=…`", self.name())
-        } else if what == "property" && self.children.names.contains(&name) {
-            format!("write it on a line inside the braces: `{name} …`")
-        } else if typos_only {
-            return;
-        } else if what == "property" && TAKE_COMMANDS.contains(&self.name()) {
-            format!("if it is meant as an argument, quote all of it: \"{name}=…\"")
-        } else if known.is_empty() {
-            format!("`{}` takes none", self.name())
-        } else {
-            format!("expected one of: {}", known.join(", "))
-        };
-        self.error(error.help(help));
-    }
-}
-
-impl Drop for Reader<'_> {
-    fn drop(&mut self) {
-        let report = self.context.report;
-        let typos_only = self
-            .failures
-            .is_some_and(|before| report.failures() > before);
-        if let Some(extra) = self.node.args.get(self.args_taken).filter(|_| !typos_only) {
-            let takes = match self.args_taken {
-                0 => "no arguments".into(),
-                1 => "one argument".into(),
-                count => format!("{count} arguments"),
-            };
-            let error = Diagnostic::new(format!("`{}` takes {takes}", self.name()), &extra.span);
-            self.error(error.help("remove this, or begin a new line or put `;` before it"));
-        }
-        for property in &self.node.props {
-            if !self.props.has(&property.name) && !report.stopped() {
-                self.unknown(
-                    "property",
-                    &property.name,
-                    &property.span,
-                    &self.props,
-                    typos_only,
-                );
-            }
-        }
-        for child in &self.node.children {
-            if !self.children.has(&child.name) && !report.stopped() {
-                self.unknown(
-                    "setting",
-                    &child.name,
-                    &child.span,
-                    &self.children,
-                    typos_only,
-                );
-            }
-        }
     }
 }
 
