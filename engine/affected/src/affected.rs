@@ -1,6 +1,7 @@
 //! Passes differences on through the target graph, and adds what the rules select.
 
 use crate::comparison::{Comparison, Node};
+use crate::rules::Rule;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::{NodeId, Plan, PlanError, test_of};
 use rustc_hash::FxHashMap;
@@ -8,10 +9,17 @@ use rustc_hash::FxHashMap;
 /// What changed, and then each crate, rule or target on the way from there.
 pub type Reason = Vec<String>;
 
+/// A longer chain of targets loses its middle, or a deep graph's reasons would fill the memory.
+const LONGEST_CHAIN: usize = 32;
+
 /// Why a target is affected.
 enum Cause {
     Own(Reason),
-    Dependency(usize),
+    Dependency {
+        position: usize,
+        /// The target, that one or one beneath it, that has a cause of its own.
+        origin: usize,
+    },
 }
 
 /// What differs between the working tree and its merge base with some commit.
@@ -36,7 +44,7 @@ impl Affected {
         let unclaimed = comparison
             .unclaimed
             .iter()
-            .find(|path| !comparison.rules.ignore.hold(path));
+            .find(|path| !comparison.rules.ignore(path));
         let unclaimed =
             unclaimed.map(|path| vec![format!("{path} changed, and no crate or target claims it")]);
         let mut affected = Self {
@@ -52,12 +60,16 @@ impl Affected {
                 Err(error) => Some(vec![error.to_string()]),
             };
             let unclaimed = affected.unclaimed.as_ref().filter(|_| node.is_unconfined);
-            let mut deps = node.deps.iter().map(|dep| affected.positions[dep]);
+            let inherited = |dep: &String| {
+                let position = affected.positions[dep];
+                let origin = match affected.causes[position].as_ref()? {
+                    Cause::Own(_) => position,
+                    Cause::Dependency { origin, .. } => *origin,
+                };
+                Some(Cause::Dependency { position, origin })
+            };
             let cause = (own.or_else(|| everything.clone()).map(Cause::Own))
-                .or_else(|| {
-                    deps.find(|&dep| affected.causes[dep].is_some())
-                        .map(Cause::Dependency)
-                })
+                .or_else(|| node.deps.iter().find_map(inherited))
                 .or_else(|| {
                     by_rule
                         .remove(&node.label)
@@ -82,8 +94,8 @@ impl Affected {
         };
         let mut through = Vec::new();
         loop {
-            match self.causes[position].as_ref()? {
-                Cause::Own(reason) => {
+            position = match *self.causes[position].as_ref()? {
+                Cause::Own(ref reason) => {
                     return Some(
                         reason
                             .iter()
@@ -92,13 +104,19 @@ impl Affected {
                             .collect(),
                     );
                 }
-                Cause::Dependency(dep) => position = *dep,
-            }
+                Cause::Dependency { position, origin }
+                    if through.len() == LONGEST_CHAIN && position != origin =>
+                {
+                    through.push("…".into());
+                    origin
+                }
+                Cause::Dependency { position, .. } => position,
+            };
             through.push(self.comparison.nodes[position].label.clone());
         }
     }
 
-    pub fn contains(&self, label: &str) -> bool {
+    fn contains(&self, label: &str) -> bool {
         self.positions
             .get(label)
             .is_none_or(|&position| self.causes[position].is_some())
@@ -165,7 +183,7 @@ impl Affected {
     fn everything(&self) -> Option<Reason> {
         let all_on = || {
             self.changed_paths()
-                .find(|path| self.comparison.rules.all_on.hold(path))
+                .find(|path| self.comparison.rules.select_all_on(path))
         };
         let reason = self
             .comparison
@@ -178,6 +196,12 @@ impl Affected {
     /// The labels that rules select, each with the first rule's reason.
     fn by_rule(&self) -> Result<FxHashMap<String, Reason>, PlanError> {
         let mut selected = FxHashMap::default();
+        let mut select = |rule: &Rule, reason: Reason| {
+            selected.extend(rule.select.iter().map(|it| (it.clone(), reason.clone())));
+        };
+        for rule in &self.comparison.rules.former {
+            select(rule, vec![format!("rule {} changed", rule.name)]);
+        }
         for rule in self.comparison.rules.rules.iter().rev() {
             let stand_in = rule
                 .stand_in
@@ -194,11 +218,7 @@ impl Affected {
                 _ => continue,
             };
             reason.push(format!("rule {}", rule.name));
-            selected.extend(
-                rule.select
-                    .iter()
-                    .map(|label| (label.clone(), reason.clone())),
-            );
+            select(rule, reason);
         }
         Ok(selected)
     }

@@ -2,18 +2,17 @@
 
 use crate::Reason;
 use crate::base::{Base, Working};
-use crate::diff::{Before, Diff};
-use crate::fingerprint::{Outline, Side, difference};
+use crate::diff::{Before, Change, Diff, is_target_file};
+use crate::fingerprint::{Side, difference};
 use crate::rules::Rules;
+use crate::snapshot::Snapshot;
 use graph_cache::Ledger;
 use graph_crates::is_documentation;
 use graph_crates::path::beneath;
-use graph_kdl::{Kind, Overrides, Target};
-use graph_plan::layout::{ROOT_FILE, TARGETS};
-use graph_plan::{
-    CrateFolder, Disk, Members, Plan, PlanError, Planner, Purpose, Selection, Workspace, test_of,
-};
-use std::collections::{BTreeMap, BTreeSet};
+use graph_kdl::{Kind, Overrides};
+use graph_plan::layout::ROOT_FILE;
+use graph_plan::{CrateFolder, Disk, PlanError, Planner};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A target of the working tree, or a stand-in for a crate's tests or a rule's crates.
@@ -40,96 +39,24 @@ pub(crate) struct Comparison {
     pub everything: Option<String>,
 }
 
-/// All that is planned in one tree.
-#[derive(Default)]
-struct Snapshot {
-    outlines: Vec<(String, Result<Outline, PlanError>)>,
-    members: Members,
-    system: Option<String>,
-}
-
-impl Snapshot {
-    fn take(
-        workspace: &Workspace<'_>,
-        stand_ins: impl Iterator<Item = Target>,
-    ) -> Result<Self, PlanError> {
-        let members = workspace.members()?;
-        let plan: Plan<'_> = workspace.plan(&Selection {
-            purpose: Purpose::Inspect,
-            ..Selection::default()
-        })?;
-        let mut targets: Vec<Target> = plan.heads().iter().map(|head| head.target()).collect();
-        let labels: BTreeSet<_> = targets.iter().map(|target| target.label.clone()).collect();
-        // Crates have tests even where they have no targets.
-        targets.extend(
-            members
-                .names
-                .iter()
-                .map(|name| test_of(name))
-                .filter(|test| !labels.contains(&test.label)),
-        );
-        targets.extend(stand_ins);
-        let deps = plan.ids().map(|node| {
-            plan.deps(node)
-                .iter()
-                .map(|&dep| plan[dep].label.to_owned())
-                .collect()
-        });
-        let sources = workspace.sources_by_crate(&targets);
-        let outlines = targets
-            .into_iter()
-            .zip(sources)
-            .zip(deps.chain(std::iter::repeat(Vec::new())));
-        let outlines = outlines.map(|((target, sources), deps)| {
-            (
-                target.label.to_string(),
-                sources.map(|sources| Outline {
-                    target,
-                    deps,
-                    sources,
-                }),
-            )
-        });
-        Ok(Self {
-            outlines: outlines.collect(),
-            members,
-            system: workspace.settings.system.clone(),
-        })
-    }
-
-    /// Claims the files that count by their meaning.
-    fn claim_definitions(&self, side: &mut Side<'_>) {
-        let outlines = self
-            .outlines
-            .iter()
-            .filter_map(|(_, outline)| outline.as_ref().ok());
-        let readable: rustc_hash::FxHashSet<_> = outlines
-            .flat_map(|outline| &outline.sources.readable)
-            .chain(&self.members.cargo_files)
-            .collect();
-        for file in readable {
-            side.claim(file);
-        }
-    }
-}
-
 impl Comparison {
     pub(crate) fn since(since: &str, overrides: Overrides) -> Result<Self, PlanError> {
         let (disk, ledger) = (Arc::new(Disk::default()), Ledger::default());
         let diff = Arc::new(Diff::since(since)?);
         let mut planner = Planner::new(Arc::new(Working(disk.clone())), overrides);
         let workspace = planner.open(&ledger)?;
-        let rules = Rules::read(&workspace)?;
+        let mut rules = Rules::read(&workspace)?;
         let now = Snapshot::take(&workspace, rules.stand_ins())?;
 
         let base = Arc::new(Base::new(disk, diff.clone()));
         planner.switch(base.clone(), |path| base.differs(path));
-        let (before, everything) = match planner
-            .open(&ledger)
-            .and_then(|workspace| Snapshot::take(&workspace, rules.stand_ins()))
-        {
+        let before = planner.open(&ledger).and_then(|workspace| {
+            rules.add_former(&workspace);
+            Snapshot::take(&workspace, rules.stand_ins())
+        });
+        let (before, everything) = match before {
             Ok(before) => {
-                let system = (before.system != now.system)
+                let system = (before.settings.system != now.settings.system)
                     .then(|| format!("`system` in {ROOT_FILE} changed"));
                 (before, system)
             }
@@ -158,6 +85,7 @@ impl Comparison {
         let (mut new_side, mut old_side) = (Side::new(diff, "now"), Side::new(diff, "before"));
         now.claim_definitions(&mut new_side);
         before.claim_definitions(&mut old_side);
+        let (is_in_a_crate, is_given_to_a_crate) = (now.crate_folders(), before.crate_inputs());
         let mut before: BTreeMap<_, _> = before.outlines.into_iter().collect();
         for (label, outline) in now.outlines {
             let mut node = Node {
@@ -188,6 +116,9 @@ impl Comparison {
                         &old_side.fingerprint(&old),
                         [&new.sources.crates, &old.sources.crates],
                     );
+                    if found.is_some() && new.target.recipe == old.target.recipe {
+                        new_side.confirm(&new);
+                    }
                     self.crates_before
                         .insert(node.label.clone(), old.sources.crates);
                     found
@@ -209,24 +140,24 @@ impl Comparison {
             old_side.fingerprint(&removed);
         }
 
-        for change in diff.changes.values() {
-            let path = change.path.as_str();
-            // A claim that comes with the change cannot speak for whatever read the file before.
-            let side = if change.before == Before::Nothing {
-                &new_side
-            } else {
-                &old_side
-            };
-            let is_target_file =
-                path == ROOT_FILE || beneath(TARGETS, path).is_some() && path.ends_with(".kdl");
-            if !(side.claimed.contains(path)
-                || is_target_file
-                || is_documentation(path)
-                || beneath("", path).is_none())
-            {
-                self.unclaimed.push(path.into());
+        // A declaration that comes with the diff cannot speak for whatever reads the file unconfined,
+        // and must not take back what the file alone selects. A new crate is one with its files.
+        let is_claimed = |Change { path, before, .. }: &Change| match before {
+            Before::Nothing => {
+                new_side.claimed_as_before.contains(&**path)
+                    || new_side.claimed.contains(&**path)
+                        && (is_in_a_crate(path) || is_given_to_a_crate(path))
             }
-        }
+            _ => old_side.claimed.contains(&**path),
+        };
+        let is_code = |path: &String| {
+            beneath("", path).is_some() && !is_target_file(path) && !is_documentation(path)
+        };
+        let unclaimed = diff.changes.values().filter(|change| !is_claimed(change));
+        self.unclaimed = unclaimed
+            .map(|it| it.path.clone())
+            .filter(is_code)
+            .collect();
         Ok(())
     }
 }

@@ -3,19 +3,16 @@
 //! Git names paths from the repository's top, and the planner from the workspace's root. Here the
 //! first kind is a *place*, and the second a *path*.
 
-use crate::git::Repository;
-use graph_cache::parallel;
+use crate::git::{Mode, Repository, Status};
 use graph_crates::path::{ancestors, beneath, join, parent};
 use graph_plan::PlanError;
-use graph_plan::layout::OUT;
+use graph_plan::layout::{OUT, ROOT_FILE, TARGETS};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs;
 
 /// As many as Linux follows in one path.
 const MOST_LINKS: usize = 40;
-const SYMLINK_MODE: &str = "120000";
-const SUBMODULE_MODE: &str = "160000";
 
 /// What the merge base has in a place that changed.
 #[derive(Debug, PartialEq)]
@@ -46,15 +43,8 @@ impl Diff {
     pub(crate) fn since(since: &str) -> Result<Self, PlanError> {
         let repository = Repository::find()?;
         let base = repository.merge_base(since)?;
-        let questions: [&(dyn Fn() -> _ + Sync); 3] = [
-            &|| repository.raw_diff(&base),
-            &|| repository.list(&["--others", "--exclude-standard"]),
-            &|| repository.list(&["--stage"]),
-        ];
-        let answers = PlanError::collect(parallel::map(&questions, 1, |ask| ask()))?;
-        let mut known = answers[1..]
-            .iter()
-            .flat_map(|list| list.split_terminator(['\0', '\t']));
+        let status = repository.status(&base)?;
+        let mut known = (status.tracked.iter().map(|it| &it.place)).chain(&status.untracked);
         if !known.any(|place| beneath(&repository.prefix, place).is_some()) {
             return Err(PlanError::Surroundings(format!(
                 "the repository in {} ignores this workspace, so git cannot tell what changed in it",
@@ -67,85 +57,76 @@ impl Diff {
             changes: BTreeMap::new(),
             links: FxHashMap::default(),
         };
-        diff.add_untracked(&answers[1]);
-        diff.add_tracked(&answers[0]);
-        diff.add_links(&answers[2]);
+        diff.add_untracked(&status);
+        diff.add_tracked(&status);
+        diff.add_links(&status);
+        diff.check_nothing_is_left_out(&status)?;
         Ok(diff)
     }
 
-    fn add_untracked(&mut self, listing: &str) {
-        for place in listing
-            .split_terminator('\0')
-            .map(|place| place.trim_end_matches('/'))
-        {
+    fn add_untracked(&mut self, status: &Status) {
+        for place in &status.untracked {
             let path = self.path_of(place);
             let is_cargo_output =
                 path.starts_with("target/") && fs::exists("Cargo.toml").unwrap_or(false);
             if !is_cargo_output && beneath(OUT, &path).is_none() {
-                self.changes.insert(
-                    place.into(),
-                    Change {
-                        path,
-                        before: Before::Nothing,
-                        is_hollow: false,
-                    },
-                );
+                self.add(place, Before::Nothing, false);
             }
         }
     }
 
-    /// Each record is `:OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS` and a place.
-    fn add_tracked(&mut self, raw: &str) {
-        let mut fields = raw.split_terminator('\0');
-        while let (Some(record), Some(place)) = (fields.next(), fields.next()) {
-            let [old_mode, new_mode, id, ..] = record
-                .trim_start_matches(':')
-                .split(' ')
-                .collect::<Vec<_>>()[..]
-            else {
-                continue;
+    fn add_tracked(&mut self, status: &Status) {
+        for changed in &status.changed {
+            let before = match changed.modes[0] {
+                Mode::Absent => Before::Nothing,
+                Mode::File => Before::File(changed.id.clone()),
+                Mode::Symlink => Before::Symlink(changed.id.clone()),
+                Mode::Submodule => Before::Submodule,
             };
-            let before = match old_mode {
-                "000000" => Before::Nothing,
-                SYMLINK_MODE => Before::Symlink(id.into()),
-                SUBMODULE_MODE => Before::Submodule,
-                _ => Before::File(id.into()),
-            };
-            let is_checked_out = || fs::exists(join(&self.on_disk(place), ".git")).unwrap_or(false);
-            let is_hollow = [old_mode, new_mode].contains(&SUBMODULE_MODE) && !is_checked_out();
-            self.changes.insert(
-                place.into(),
-                Change {
-                    path: self.path_of(place),
-                    before,
-                    is_hollow,
-                },
-            );
+            let is_hollow = changed.modes.contains(&Mode::Submodule)
+                && !self.repository.has_submodule_files(&changed.place);
+            self.add(&changed.place, before, is_hollow);
         }
     }
 
-    fn add_links(&mut self, index: &str) {
-        let records = index
-            .split_terminator('\0')
-            .filter(|record| record.starts_with(SYMLINK_MODE));
-        let places = records.filter_map(|record| Some(record.split_once('\t')?.1));
-        let read = |place: &str| {
-            Some((
-                place.to_owned(),
-                fs::read_link(self.on_disk(place))
-                    .ok()?
-                    .to_str()?
-                    .to_owned(),
-            ))
+    fn add(&mut self, place: &str, before: Before, is_hollow: bool) {
+        let path = self.path_of(place);
+        let change = Change {
+            path,
+            before,
+            is_hollow,
         };
-        self.links = places
-            .chain(self.changes.keys().map(String::as_str))
-            .filter_map(read)
-            .collect();
+        self.changes.insert(place.into(), change);
+    }
+
+    fn add_links(&mut self, status: &Status) {
+        let links = status.tracked.iter().filter(|it| it.mode == Mode::Symlink);
+        let read = |place: &String| {
+            let target = fs::read_link(self.on_disk(place)).ok()?;
+            Some((place.clone(), target.to_str()?.to_owned()))
+        };
+        let places = links.map(|it| &it.place).chain(self.changes.keys());
+        self.links = places.filter_map(read).collect();
+    }
+
+    /// The planner sees only what is on disk, so it would find no target for such a file.
+    fn check_nothing_is_left_out(&self, status: &Status) -> Result<(), PlanError> {
+        for entry in status.tracked.iter().filter(|it| it.is_left_out) {
+            let what = match beneath(&self.repository.prefix, &entry.place) {
+                Some(_) if self.changes.contains_key(&entry.place) => "has changed",
+                Some(path) if is_target_file(path) => "declares targets",
+                _ => continue,
+            };
+            return Err(PlanError::Surroundings(format!(
+                "this sparse checkout leaves out `{}`, which {what}: get it with `git sparse-checkout add`",
+                entry.place
+            )));
+        }
+        Ok(())
     }
 
     pub(crate) fn on_disk(&self, place: &str) -> String {
-        join(&self.repository.top, place)
+        self.repository.on_disk(place)
     }
 
     fn path_of(&self, place: &str) -> String {
@@ -195,4 +176,8 @@ impl Diff {
         });
         met
     }
+}
+
+pub(crate) fn is_target_file(path: &str) -> bool {
+    path == ROOT_FILE || beneath(TARGETS, path).is_some() && path.ends_with(".kdl")
 }

@@ -37,6 +37,8 @@ pub(crate) struct Side<'a> {
     hollow: Vec<&'a Change>,
     /// The changes that some target has among its inputs.
     pub claimed: BTreeSet<&'a str>,
+    /// Those of them that a target claims by a declaration which the base has too.
+    pub claimed_as_before: BTreeSet<&'a str>,
 }
 
 impl<'a> Side<'a> {
@@ -52,6 +54,7 @@ impl<'a> Side<'a> {
             crates: FxHashMap::default(),
             hollow,
             claimed: BTreeSet::new(),
+            claimed_as_before: BTreeSet::new(),
         }
     }
 
@@ -61,6 +64,16 @@ impl<'a> Side<'a> {
         self.claimed
             .extend(changes.iter().map(|change| change.path.as_str()));
         !changes.is_empty()
+    }
+
+    /// Notes the claims of a target whose recipe has not changed.
+    pub(crate) fn confirm(&mut self, outline: &Outline) {
+        let is_claimed = |change: &&Change| may_read_beneath(outline, &change.path);
+        let files = outline.sources.files.iter();
+        let changes = files.flat_map(|file| self.diff.changes_on_the_way(&file.path));
+        let changes = changes.chain(self.hollow.iter().copied().filter(is_claimed));
+        let paths = Vec::from_iter(changes.map(|change| change.path.as_str()));
+        self.claimed_as_before.extend(paths);
     }
 
     pub(crate) fn fingerprint(&mut self, outline: &Outline) -> Ingredients<'static> {

@@ -12,6 +12,7 @@ mod fingerprint;
 mod git;
 pub mod github;
 mod rules;
+mod snapshot;
 
 pub use affected::{Affected, Reason};
 pub use base::passing_planner;

@@ -38,10 +38,15 @@ pub(crate) struct Rule {
     pub select: Vec<String>,
 }
 
+/// A change to the block takes nothing back, so each list of paths is kept for both trees.
 pub(crate) struct Rules {
-    pub ignore: Paths,
-    pub all_on: Paths,
+    ignore: Vec<Paths>,
+    all_on: Vec<Paths>,
     pub rules: Vec<Rule>,
+    /// The base's rules that have changed or gone.
+    pub former: Vec<Rule>,
+    /// Without places.
+    declared: Vec<graph_kdl::Rule>,
 }
 
 impl Rules {
@@ -66,9 +71,29 @@ impl Rules {
             });
         Ok(Self {
             rules: PlanError::collect(rules)?,
-            ignore: Paths::new(&declared.ignore)?,
-            all_on: Paths::new(&declared.all_on)?,
+            ignore: vec![Paths::new(&declared.ignore)?],
+            all_on: vec![Paths::new(&declared.all_on)?],
+            former: Vec::new(),
+            declared: workspace.settings.affected.rules.clone(),
         })
+    }
+
+    /// Adds the rules of the base, unless they have a mistake, which the change may be mending.
+    pub(crate) fn add_former(&mut self, base: &Workspace<'_>) {
+        let Ok(former) = Self::read(base) else { return };
+        self.ignore.extend(former.ignore);
+        self.all_on.extend(former.all_on);
+        let rules = former.rules.into_iter().zip(former.declared);
+        let gone = rules.filter(|(_, declared)| !self.declared.contains(declared));
+        self.former = gone.map(|(rule, _)| rule).collect();
+    }
+
+    pub(crate) fn ignore(&self, path: &str) -> bool {
+        self.ignore.iter().all(|paths| paths.hold(path))
+    }
+
+    pub(crate) fn select_all_on(&self, path: &str) -> bool {
+        self.all_on.iter().any(|paths| paths.hold(path))
     }
 
     pub(crate) fn stand_ins(&self) -> impl Iterator<Item = Target> {

@@ -1,6 +1,7 @@
 //! What counts as a change, and since when.
 
 use super::{Repo, three_crates};
+use crate::project::Ran;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::time::{Duration, SystemTime};
@@ -185,4 +186,101 @@ fn the_root_may_lie_beneath_the_top_of_the_repository() {
             expected
         );
     }
+}
+
+#[test]
+fn a_file_that_git_is_told_to_pass_over_counts() {
+    let source = "crates/other/src/lib.rs";
+    for marks in [
+        "assume-unchanged",
+        "skip-worktree",
+        "assume-unchanged skip-worktree",
+    ] {
+        let repo = three_crates();
+        repo.write("crates/core/data", "").start();
+        for mark in marks.split(' ') {
+            repo.git(&format!("update-index --{mark} {source} crates/core/data"));
+        }
+        let index = fs::read(repo.path(".git/index")).unwrap();
+        assert_eq!(repo.crates(), "", "{marks}");
+        assert_eq!(repo.append(source, "\n").crates(), "other", "{marks}");
+        fs::remove_file(repo.path("crates/core/data")).unwrap();
+        assert_eq!(repo.crates(), "app core other", "{marks}");
+        assert_eq!(fs::read(repo.path(".git/index")).unwrap(), index);
+    }
+}
+
+#[test]
+fn a_submodule_hides_no_change() {
+    let library = Repo::new(&[("lib.c", "1")]);
+    library.commit();
+    let repo = three_crates();
+    repo.git(&format!(
+        "submodule -q add {} crates/other/lib",
+        library.root.display()
+    ));
+    repo.start()
+        .git("-C crates/other/lib config status.showUntrackedFiles no");
+    repo.git("-C crates/other/lib update-index --assume-unchanged lib.c");
+    assert_eq!(repo.crates(), "");
+    assert_eq!(repo.write("crates/other/lib/lib.c", "22").crates(), "other");
+    assert_eq!(repo.write("crates/other/lib/lib.c", "1").crates(), "");
+    assert_eq!(repo.write("crates/other/lib/new.c", "").crates(), "other");
+}
+
+#[test]
+fn no_setting_of_the_users_hides_a_change() {
+    let repo = three_crates();
+    repo.write_program("../monitor", "#!/bin/sh\nprintf 'nothing changed\\0'");
+    repo.start();
+    for setting in [
+        "core.fsmonitor ../monitor",
+        "core.ignoreCase true",
+        "diff.orderFile missing",
+        "diff.relative true",
+        "color.ui always",
+    ] {
+        repo.git(&format!("config {setting}"));
+    }
+    repo.git("update-index --fsmonitor --fsmonitor-valid crates/other/src/lib.rs");
+    assert_eq!(
+        repo.append("crates/other/src/lib.rs", "\n").crates(),
+        "other"
+    );
+    assert_eq!(
+        repo.write("crates/app/src/LIB.rs", "").crates(),
+        "app other"
+    );
+}
+
+#[test]
+fn a_sparse_checkout_must_hold_what_changed_and_every_target_file() {
+    let repo = Repo::new(&[
+        ("graph.kdl", r#"build a { inputs "a/*"; sh "true"; }"#),
+        ("targets/b.kdl", r#"build b { inputs "b/*"; sh "true"; }"#),
+        ("a/old", ""),
+        ("b/old", ""),
+    ]);
+    repo.start().write("a/new", "").commit();
+    repo.git("sparse-checkout set --cone a targets");
+    assert_eq!(repo.selected(""), "//:a");
+    for (folders, missing) in [("b targets", "`a/new`"), ("a b", "`targets/b.kdl`")] {
+        repo.git(&format!("sparse-checkout set {folders}"));
+        repo.affected("")
+            .exits(3)
+            .says(missing)
+            .says("sparse-checkout add");
+    }
+}
+
+#[test]
+fn a_hook_of_a_linked_worktree_compares_that_worktree() {
+    let kdl = r#"build a { inputs a; sh "true"; }; build b { inputs b; sh "true"; }"#;
+    let repo = Repo::new(&[("sub/graph.kdl", kdl), ("sub/a", ""), ("sub/b", "")]);
+    repo.start().git("worktree add -q ../linked");
+    repo.write("sub/a", "here")
+        .write("../linked/sub/b", "there");
+    let mut hook = repo.command("affected --since main -C ../linked/sub");
+    hook.env("GIT_DIR", repo.path(".git/worktrees/linked"));
+    assert_eq!(Ran::from(hook.output().unwrap()).exits(0).stdout, "//:b\n");
 }

@@ -8,6 +8,7 @@ mod output;
 mod targets;
 
 use crate::project::{Project, Ran};
+use std::path::Path;
 
 /// A project under git. Its first commit is on `main`, and the tests work on a branch from there.
 struct Repo(Project);
@@ -74,6 +75,11 @@ impl Repo {
         self.git("checkout -q -B main");
         self.commit();
         self.git("checkout -q -B work");
+        self
+    }
+
+    fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
+        self.0.write(path, content);
         self
     }
 

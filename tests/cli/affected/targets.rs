@@ -168,3 +168,43 @@ fn a_rule_that_names_nothing_is_an_error_with_its_place() {
             .says(complaint);
     }
 }
+
+#[test]
+fn a_change_to_the_declarations_takes_nothing_back() {
+    let kdl = r#"
+        test "free" { sandbox #false; sh "true"; }
+        test "confined" { inputs "data/*"; sh "true"; }
+        test "board" { sh "true"; }
+        affected { ignore "ci/**" "dts/**"; all-on "ci/**"; rule r { paths "dts/*"; select board; }; }
+    "#;
+    for (file, old, new, expected) in [
+        ("data/new", "", "", "//:confined"),
+        ("new", "\"data/*\"", "\"data/*\" new", "//:confined //:free"),
+        ("new", "ignore", "ignore new", "//:free"),
+        (
+            "ci/run",
+            "all-on \"ci/**\";",
+            "",
+            "//:board //:confined //:free",
+        ),
+        ("dts/a", "dts/*\";", "dts/b\";", "//:board"),
+    ] {
+        let repo = Repo::new(&[("graph.kdl", kdl)]);
+        repo.start().write(file, "");
+        repo.write("graph.kdl", kdl.replacen(old, new, 1));
+        assert_eq!(repo.selected(""), expected, "{file}, {new}");
+    }
+}
+
+#[test]
+fn a_long_chain_of_reasons_loses_its_middle() {
+    let links = (1..100).map(|at| format!("group t{at} {{ deps t{}; }}\n", at - 1));
+    let kdl = String::from_iter(links) + "build t0 { inputs file; run cat; }";
+    let repo = Repo::new(&[("graph.kdl", &kdl), ("file", "")]);
+    let why = repo.start().write("file", "1").selected("t99 --why");
+    let last = why.split("//:t99  ").nth(1).unwrap();
+    assert!(
+        last.starts_with("file changed -> //:t0 -> … -> //:t67 -> //:t68"),
+        "{last}"
+    );
+}

@@ -1,35 +1,16 @@
 //! The rules file of axci, decided file by file on this crate graph.
 
+mod file;
+
 use crate::{Affected, Reason};
 use graph_crates::path::join;
-use graph_kdl::{Diagnostic, Span};
-use graph_plan::{CrateFolder, PlanError, read_whole, test_of};
+use graph_plan::{CrateFolder, PlanError, test_of};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-
-const RULE_KEYS: [&str; 6] = [
-    "id",
-    "patterns",
-    "path_patterns",
-    "crates",
-    "direct_only",
-    "targets",
-];
-const NON_CODE_KEYS: [&str; 3] = ["dirs", "exts", "files"];
-const KEYS: [&str; 8] = [
-    "non_code",
-    "run_all_patterns",
-    "run_all_exclude_patterns",
-    "run_all_crates",
-    "selection_rules",
-    "crate_rules",
-    "crate_path_rules",
-    "target_order",
-];
 
 type OtherKeys = BTreeMap<String, serde::de::IgnoredAny>;
 
+/// The content of a rules file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Rules {
@@ -80,83 +61,6 @@ struct Reach<'a> {
 }
 
 impl Rules {
-    pub fn read(file: &str) -> Result<Self, PlanError> {
-        let unreadable =
-            |error| Diagnostic::new(format!("cannot read `{file}`: {error}"), &Span::default());
-        let text = read_whole(file.as_ref())
-            .and_then(|bytes| io::read_to_string(&bytes[..]))
-            .map_err(unreadable)?;
-        let json = text.trim_start_matches('\u{feff}');
-        let at = |start, len| Span {
-            file: Some(file.into()),
-            start,
-            len,
-        };
-        let rules: Self = serde_json::from_str(json).map_err(|error| {
-            let lines_before: usize = json
-                .split_inclusive('\n')
-                .take(error.line().saturating_sub(1))
-                .map(str::len)
-                .sum();
-            let start = text.len() - json.len() + lines_before + error.column().saturating_sub(1);
-            Diagnostic::new(
-                format!("`{file}` is not a rules file: {error}"),
-                &at(text.floor_char_boundary(start), 0),
-            )
-        })?;
-        let place = |word: &str| {
-            text.find(&format!("\"{word}\""))
-                .map_or_else(|| at(0, 0), |start| at(start, word.len() + 2))
-        };
-        // Other tools may keep keys of their own here, but a misspelt one would lose its rules.
-        let tables = [
-            (&rules.others, &KEYS[..]),
-            (&rules.non_code.others, &NON_CODE_KEYS),
-        ];
-        let of_rules = rules.all().map(|rule| (&rule.others, &RULE_KEYS[..]));
-        let misspelt = (tables.into_iter().chain(of_rules))
-            .flat_map(|(others, known)| others.keys().map(move |key| (key, known)))
-            .filter(|(key, _)| !key.starts_with('_'))
-            .map(|(key, known)| {
-                Diagnostic::new(format!("rules have no key `{key}`"), &place(key))
-                    .suggest(key, known)
-            })
-            .find(|mistake| mistake.help.is_some());
-        if let Some(mistake) = misspelt {
-            return Err(mistake.into());
-        }
-        if rules.target_order.is_empty() {
-            return Err(Diagnostic::new(
-                format!("`{file}` lists no targets"),
-                &place("target_order"),
-            )
-            .help("list them all in `target_order`")
-            .into());
-        }
-        if let Some(target) = rules
-            .all()
-            .flat_map(|rule| &rule.targets)
-            .find(|target| !rules.target_order.contains(target))
-        {
-            let mistake = Diagnostic::new(format!("there is no target `{target}`"), &place(target));
-            return Err(mistake
-                .help("add it to `target_order`")
-                .suggest(target, &rules.target_order)
-                .into());
-        }
-        Ok(rules)
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Rule> {
-        [
-            &self.selection_rules,
-            &self.crate_rules,
-            &self.crate_path_rules,
-        ]
-        .into_iter()
-        .flatten()
-    }
-
     /// The selected keys, in the file's order.
     pub fn select(&self, affected: &Affected) -> Result<Vec<(String, Reason)>, PlanError> {
         affected.crates()?;

@@ -1,0 +1,200 @@
+//! What differs between a commit and the working tree, whatever git has been told to pass over.
+
+use super::{Repository, failed, run};
+use graph_cache::parallel;
+use graph_plan::PlanError;
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+/// What git has in a place.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Absent,
+    File,
+    Symlink,
+    Submodule,
+}
+
+/// An entry of the index.
+pub(crate) struct Tracked {
+    pub place: String,
+    pub mode: Mode,
+    /// A sparse checkout leaves it out.
+    pub is_left_out: bool,
+    assumes_unchanged: bool,
+    skips_worktree: bool,
+}
+
+pub(crate) struct Changed {
+    pub place: String,
+    /// In the commit, and now.
+    pub modes: [Mode; 2],
+    /// Its object in the commit.
+    pub id: String,
+}
+
+pub(crate) struct Status {
+    pub tracked: Vec<Tracked>,
+    pub changed: Vec<Changed>,
+    pub untracked: Vec<String>,
+}
+
+impl Mode {
+    fn of(octal: &str) -> Self {
+        match octal {
+            "000000" => Self::Absent,
+            "120000" => Self::Symlink,
+            "160000" => Self::Submodule,
+            _ => Self::File,
+        }
+    }
+}
+
+impl Repository {
+    pub(crate) fn status(&self, commit: &str) -> Result<Status, PlanError> {
+        let questions: [&(dyn Fn() -> _ + Sync); 3] = [
+            &|| self.raw_diff(commit, &[]),
+            &|| self.list(&["--others", "--exclude-standard"]),
+            &|| self.index_records(),
+        ];
+        let answers = PlanError::collect(parallel::map(&questions, 1, |ask| ask()))?;
+        let tracked = self.tracked(&answers[2]);
+        let mut changed = match tracked.iter().any(Tracked::is_passed_over) {
+            true => changed(&self.raw_diff(commit, &tracked)?),
+            false => changed(&answers[0]),
+        };
+        // Git's own record of a place comes last, and stands.
+        changed.splice(..0, self.quiet_submodules(&tracked)?);
+        let untracked = answers[1].split_terminator('\0');
+        Ok(Status {
+            tracked,
+            changed,
+            untracked: untracked
+                .map(|it| it.trim_end_matches('/').into())
+                .collect(),
+        })
+    }
+
+    /// The submodules that have a file marked to be passed over, and a change that it may hide.
+    fn quiet_submodules(&self, tracked: &[Tracked]) -> Result<Vec<Changed>, PlanError> {
+        let is_there =
+            |it: &&Tracked| it.mode == Mode::Submodule && self.has_submodule_files(&it.place);
+        let submodules = Vec::from_iter(tracked.iter().filter(is_there));
+        let found = parallel::map(&submodules, 1, |entry| {
+            let inner = self.submodule(&entry.place)?;
+            let tracked = inner.tracked(&inner.index_records()?);
+            let hides_a_change = tracked.iter().any(Tracked::is_passed_over)
+                && !inner.raw_diff("HEAD", &tracked)?.is_empty()
+                || !inner.quiet_submodules(&tracked)?.is_empty();
+            Ok(hides_a_change.then(|| Changed {
+                place: entry.place.clone(),
+                modes: [Mode::Submodule; 2],
+                id: String::new(),
+            }))
+        });
+        Ok(PlanError::collect(found)?.into_iter().flatten().collect())
+    }
+
+    fn list(&self, options: &[&str]) -> Result<String, PlanError> {
+        run(self.git(&["ls-files", "-z"]).args(options)).map_err(failed)
+    }
+
+    fn index_records(&self) -> Result<String, PlanError> {
+        self.list(&["--stage", "-v"])
+    }
+
+    /// Each record is `TAG MODE ID STAGE`, a tab and a place.
+    fn tracked(&self, records: &str) -> Vec<Tracked> {
+        let is_sparse = std::cell::LazyCell::new(|| {
+            let setting = run(&mut self.git(&["config", "--type=bool", "core.sparseCheckout"]));
+            setting.is_ok_and(|value| value.trim() == "true")
+        });
+        let entry = |record: &str| {
+            let (fields, place) = record.split_once('\t')?;
+            let mut fields = fields.split(' ');
+            let (tag, mode) = (fields.next()?, fields.next()?);
+            let skips_worktree = tag.eq_ignore_ascii_case("S");
+            let is_absent = || fs::symlink_metadata(self.on_disk(place)).is_err();
+            Some(Tracked {
+                place: place.into(),
+                mode: Mode::of(mode),
+                is_left_out: skips_worktree && *is_sparse && is_absent(),
+                assumes_unchanged: matches!(tag, "h" | "s"),
+                skips_worktree,
+            })
+        };
+        records.split_terminator('\0').filter_map(entry).collect()
+    }
+
+    /// The records of `git diff --raw -z`, with the marks of these entries taken off.
+    fn raw_diff(&self, commit: &str, tracked: &[Tracked]) -> Result<String, PlanError> {
+        // Only this form of diff looks past a new mtime, through the repository's filters. It then
+        // rewrites the index, so it gets a copy.
+        let scratch = tempfile::tempdir().map_err(failed)?;
+        let copy = scratch.path().join("index");
+        self.copy_index(&copy)
+            .map_err(|error| failed(format!("cannot copy {}: {error}", self.index)))?;
+        let git = |args: &[&str]| {
+            let mut git = self.git(args);
+            git.env("GIT_INDEX_FILE", &copy);
+            git
+        };
+        let unmark = |option, has_mark: fn(&Tracked) -> bool| {
+            let marked = tracked
+                .iter()
+                .filter(|it| it.is_passed_over() && has_mark(it));
+            let places: String = marked.flat_map(|it| [&it.place, "\0"]).collect();
+            if !places.is_empty() {
+                let list = as_file(&places).map_err(failed)?;
+                run(git(&["update-index", "-z", option, "--stdin"]).stdin(list)).map_err(failed)?;
+            }
+            Ok::<_, PlanError>(())
+        };
+        unmark("--no-assume-unchanged", |it| it.assumes_unchanged)?;
+        unmark("--no-skip-worktree", |it| it.skips_worktree)?;
+        let mut diff = git(&[
+            "diff",
+            "--raw",
+            "-z",
+            "--no-abbrev",
+            "--no-renames",
+            "--no-ext-diff",
+        ]);
+        run(diff.args(["-O/dev/null", "--ignore-submodules=none", commit, "--"])).map_err(failed)
+    }
+
+    fn copy_index(&self, copy: &Path) -> io::Result<()> {
+        // Git trusts an entry only if it is older than the index itself.
+        let modified = fs::metadata(&self.index)?.modified()?;
+        fs::copy(&self.index, copy)?;
+        File::open(copy)?.set_modified(modified)
+    }
+}
+
+impl Tracked {
+    fn is_passed_over(&self) -> bool {
+        (self.assumes_unchanged || self.skips_worktree) && !self.is_left_out
+    }
+}
+
+fn as_file(text: &str) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Each record is `:OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS` and a place.
+fn changed(raw: &str) -> Vec<Changed> {
+    let mut fields = raw.split_terminator('\0');
+    let next = || {
+        let mut record = fields.next()?.trim_start_matches(':').split(' ');
+        Some(Changed {
+            modes: [record.next()?, record.next()?].map(Mode::of),
+            id: record.next()?.into(),
+            place: fields.next()?.into(),
+        })
+    };
+    std::iter::from_fn(next).collect()
+}
