@@ -1,14 +1,14 @@
 //! `graph affected`.
 
 use crate::failure::Failure;
-use crate::root;
+use crate::{build, root};
 use graph_affected::github::{self, Entry};
 use graph_affected::{Affected, Reason, axci, passing_planner};
 use graph_cache::Ledger;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::{Purpose, Selection};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -25,12 +25,8 @@ pub(crate) struct Args {
     /// Take only tests
     #[arg(long)]
     tests: bool,
-    /// Take only targets with this tag
-    #[arg(long = "tag", value_name = "TAG")]
-    tags: Vec<String>,
-    /// Leave out targets with this tag
-    #[arg(long = "without-tag", value_name = "TAG")]
-    without_tags: Vec<String>,
+    #[command(flatten)]
+    tags: build::Tags,
     /// Print the names of the crates whose tests are affected
     #[arg(long, conflicts_with_all = ["tests", "tags", "without_tags"])]
     crates: bool,
@@ -97,12 +93,12 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
             } else {
                 Purpose::Any
             };
-            let selection = Selection {
+            let mut selection = Selection {
                 patterns,
                 purpose,
-                tags: args.tags.clone(),
-                without_tags: args.without_tags.clone(),
+                ..Selection::default()
             };
+            args.tags.narrow(&mut selection);
             targets(&affected, &selection, overrides, format)?
         }
     };
@@ -126,26 +122,20 @@ fn targets(
     let (planner, ledger) = (passing_planner(overrides), Ledger::default());
     let plan = planner.open(&ledger)?.plan(selection)?;
     let mut nodes = affected.among(&plan)?;
-    // As a job, a group would run all its members, affected or not.
-    nodes.retain(|&node| format != Format::Github || plan[node].kind != Kind::Group);
-    let mut resources: Vec<Vec<String>> = Vec::new();
-    for node in plan.ids() {
-        // A runner needs the boards of a target's dependencies too.
-        let mut all: Vec<_> = plan[node]
-            .target()
-            .recipe
-            .needs
-            .into_iter()
-            .map(|need| need.name.value)
-            .collect();
-        all.extend(
-            plan.deps(node)
+    let mut resources = vec![Vec::new(); plan.ids().len()];
+    if format == Format::Github {
+        // As a job, a group would run all its members, affected or not.
+        nodes.retain(|&node| plan[node].kind != Kind::Group);
+        for node in plan.ids() {
+            let needs = plan[node].target().recipe.needs.into_iter();
+            // A runner needs the boards of a target's dependencies too.
+            let of_deps = plan
+                .deps(node)
                 .iter()
-                .flat_map(|&dep| resources[dep].clone()),
-        );
-        all.sort_unstable();
-        all.dedup();
-        resources.push(all);
+                .flat_map(|&dep| resources[dep].clone());
+            let all: BTreeSet<String> = needs.map(|need| need.name.value).chain(of_deps).collect();
+            resources[node] = Vec::from_iter(all);
+        }
     }
     let entry = |node: usize| Entry {
         name: plan[node].label.into(),

@@ -54,17 +54,17 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     };
     if !findings.doubts.is_empty() {
         render::warnings(&findings.doubts);
-        eprintln!();
+        render::remark("");
         summary += &format!(", {}", count(findings.doubts.len(), "warning"));
     }
     if mistakes.is_empty() {
-        eprintln!("{summary}");
+        render::remark(&summary);
         return Ok(ExitCode::SUCCESS);
     }
     let failure = Failure::Invalid(mistakes);
     failure.annotate();
     let code = failure.report();
-    eprintln!("\n{summary}");
+    render::remark(&format!("\n{summary}"));
     Ok(code)
 }
 

@@ -1,12 +1,13 @@
 //! The commands. Each keeps its own arguments in its own file.
 
-use crate::{affected, build, log, run, why};
+use crate::one_target::OneTarget;
+use crate::{affected, build, run};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
 /// A build graph and make replacement that never gives a stale result
 #[derive(Parser)]
-#[command(version, after_help = "Example:\n  graph build //guest:nimbos")]
+#[command(version, after_help = "Example:\n  graph build //:app")]
 pub(crate) struct Cli {
     /// Start in this folder
     #[arg(short = 'C', long, global = true, value_name = "FOLDER")]
@@ -37,10 +38,10 @@ pub(crate) enum Command {
     Affected(affected::Args),
     /// Say why a target would run now, or else why it last ran
     #[command(after_help = "Example:\n  graph why //:app")]
-    Why(why::Args),
+    Why(OneTarget),
     /// Print what a target printed when it last ran
     #[command(after_help = "Example:\n  graph log //:objects")]
-    Log(log::Args),
+    Log(OneTarget),
     /// Show who holds each board, and who waits; lend, disable or enable one
     #[command(after_help = "Example:\n  graph resources hold board-phytiumpi")]
     Resources(crate::resources::Args),

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 
 /// Ends the process for `--help`, and for a mistake that is not in the first word.
 pub(crate) fn parse() -> Result<Cli, Failure> {
-    let mut words: Vec<OsString> = env::args_os().collect();
+    let mut words = without_bare_j(env::args_os().collect());
     let read = |words: &[OsString]| Cli::command().try_get_matches_from(words);
     let mut matches = match read(&words) {
         Ok(matches) => matches,
@@ -36,6 +36,26 @@ pub(crate) fn parse() -> Result<Cli, Failure> {
     Ok(Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()))
 }
 
+/// As with make, `-j` takes the next word only if that is a number. Alone, it leaves the default.
+fn without_bare_j(mut words: Vec<OsString>) -> Vec<OsString> {
+    let options = words.iter().position(|word| word == "--");
+    for at in (1..options.unwrap_or(words.len())).rev() {
+        let next = words.get(at + 1).and_then(|word| word.to_str());
+        if next.is_some_and(|word| word.parse::<f64>().is_ok_and(f64::is_finite)) {
+            continue;
+        }
+        let word = words[at].to_str().unwrap_or_default();
+        match word.strip_prefix('-').and_then(|it| it.strip_suffix('j')) {
+            _ if matches!(word, "-j" | "--jobs") => _ = words.remove(at),
+            Some(flags) if flags.chars().all(|flag| "knBv".contains(flag)) => {
+                words[at] = format!("-{flags}").into();
+            }
+            _ => {}
+        }
+    }
+    words
+}
+
 /// The better explanation of a failure, if the word is no target and is close to a command.
 pub(crate) fn misspelt(word: &str) -> Option<Failure> {
     let top = Cli::command();
@@ -43,17 +63,7 @@ pub(crate) fn misspelt(word: &str) -> Option<Failure> {
     let message = format!("`{word}` is neither a command nor a target");
     let mut mistake = Diagnostic::new(message, &Span::default()).suggest(word, commands);
     mistake.help = Some(mistake.help?.replacen('`', "`graph ", 1));
-    let is_target = || {
-        root::enter()?;
-        let (planner, _) = root::planner_for(&[])?;
-        root::inspect(planner, |workspace| {
-            let plan = workspace.plan(&graph_plan::Selection {
-                purpose: graph_plan::Purpose::Inspect,
-                ..Default::default()
-            })?;
-            Ok(plan.heads().iter().any(|head| head.name() == word))
-        })
-    };
+    let is_target = || root::of_every_target(|head| vec![head.name()]).map(|it| it.contains(word));
     let is_known = top.find_subcommand(word).is_some()
         || match is_target() {
             Ok(is_target) => is_target,

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 const BOM: &str = "\u{feff}";
 const STANDARD_INPUT: &str = "<stdin>";
 /// Past the limit of a target file, so that endless input is refused for its size.
-const MOST_READ: u64 = 128 << 20;
+const MOST_READ: u64 = 65 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -61,7 +61,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         return Err(Failure::Invalid(mistakes));
     }
     if args.check && !changed.is_empty() {
-        eprintln!("run `graph fmt` to lay these files out");
+        render::remark("run `graph fmt` to lay these files out");
         return Ok(ACTION_FAILED.into());
     }
     Ok(ExitCode::SUCCESS)

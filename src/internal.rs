@@ -19,7 +19,7 @@ pub(crate) fn main() -> ExitCode {
         Some(("sweep", args)) => graph_process::sweep_main(args),
         Some(("worker", _)) => graph_run::worker_main(),
         _ => {
-            eprintln!("error: `graph internal` is for graph's own use");
+            crate::render::remark("error: `graph internal` is for graph's own use");
             REQUEST_IS_WRONG.into()
         }
     }

@@ -1,7 +1,7 @@
 //! `graph list`.
 
 use crate::failure::Failure;
-use crate::root;
+use crate::{build, render, root};
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use graph_kdl::{Pattern, Spanned};
 use graph_plan::{Head, Plan, Purpose, Selection};
@@ -17,12 +17,8 @@ pub(crate) struct Args {
     /// Which targets, and variables as NAME=value [default: all]
     #[arg(value_name = "PATTERN")]
     words: Vec<String>,
-    /// Take only targets with this tag
-    #[arg(long = "tag", value_name = "TAG")]
-    tags: Vec<String>,
-    /// Leave out targets with this tag
-    #[arg(long = "without-tag", value_name = "TAG")]
-    without_tags: Vec<String>,
+    #[command(flatten)]
+    tags: build::Tags,
     /// Print the targets as one JSON document
     #[arg(long)]
     json: bool,
@@ -31,19 +27,19 @@ pub(crate) struct Args {
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     root::enter()?;
     let (planner, patterns) = root::planner_for(&args.words)?;
-    let selection = Selection {
+    let mut selection = Selection {
         patterns,
         purpose: Purpose::Inspect,
-        tags: args.tags.clone(),
-        without_tags: args.without_tags.clone(),
+        ..Selection::default()
     };
+    args.tags.narrow(&mut selection);
     root::inspect(planner, |workspace| {
         let plan = workspace.plan(&selection)?;
         let mut out = BufWriter::new(io::stdout().lock());
         if args.json {
-            Answer::requested(plan).write(Format::Json, &mut out)?;
+            Answer::requested(plan, Format::Json).write(&mut out)?;
         } else if plan.requested.is_empty() {
-            eprintln!("there are no such targets");
+            render::remark("there are no such targets");
         } else {
             table(&plan, &workspace.settings.default, &mut out)?;
         }

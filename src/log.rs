@@ -1,22 +1,14 @@
 //! `graph log`.
 
 use crate::failure::Failure;
-use crate::root;
+use crate::one_target::OneTarget;
+use crate::render;
 use graph_run::History;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The target, and variables as NAME=value
-    #[arg(value_name = "LABEL", required = true)]
-    words: Vec<String>,
-}
-
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    root::enter()?;
-    let (planner, patterns) = root::planner_for(&args.words)?;
-    let (label, _) = root::one_target(&planner, patterns)?;
+pub(crate) fn main(target: &OneTarget) -> Result<ExitCode, Failure> {
+    let label = target.inspect(|_, label| Ok(label.to_owned()))?;
     let history = History::open();
     let never = || {
         Failure::usage(
@@ -33,7 +25,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         action.write_log(&mut out)?;
         action
             .message()
-            .inspect(|message| eprintln!("{label} failed: {message}"));
+            .inspect(|message| render::remark(&format!("{label} failed: {message}")));
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

@@ -14,6 +14,7 @@ mod init;
 mod internal;
 mod list;
 mod log;
+mod one_target;
 mod query;
 mod remote;
 mod render;

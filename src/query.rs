@@ -48,13 +48,7 @@ enum FormatName {
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    let is_override = |word: &String| {
-        let is_name = |name: &str| {
-            name.chars()
-                .all(|c| c.is_alphanumeric() || "-_".contains(c))
-        };
-        word.split_once('=').is_some_and(|(name, _)| is_name(name))
-    };
+    let is_override = |word: &String| root::assignment(word).is_some();
     let (settings, words): (Vec<_>, Vec<_>) = args.words.iter().cloned().partition(is_override);
     let (_, overrides) = root::patterns_and_overrides(&settings)?;
     let expression = words.join(" ");
@@ -65,14 +59,6 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         FormatName::Dot => Format::Dot,
         FormatName::Mermaid => Format::Mermaid,
     };
-    let follows_edges = ["deps", "path"]
-        .iter()
-        .any(|function| expression.contains(function));
-    if follows_edges && expression.contains("//crates/") {
-        eprintln!(
-            "note: a crate's targets read the sources of the crates below it, and depend on no target: try `owners(FOLDER)` or `inputs(x)`"
-        );
-    }
     match answer(&expression, &overrides, format) {
         Err(Failure::Invalid(mistakes)) => {
             render::diagnostics_in(EXPRESSION, expression.as_bytes(), &mistakes);
@@ -93,12 +79,12 @@ fn answer(expression: &str, overrides: &Overrides, format: Format) -> Result<(),
             overrides,
             lab: &|| Ok(Host::open(&workspace.settings.lab)?.lab),
         };
-        let answer = query.answer(workspace, &surroundings)?;
+        let answer = query.answer(workspace, &surroundings, format)?;
         if answer.is_empty() && io::stdout().is_terminal() {
-            eprintln!("the answer is empty");
+            render::remark("the answer is empty");
         }
         let mut out = BufWriter::new(io::stdout().lock());
-        answer.write(format, &mut out)?;
+        answer.write(&mut out)?;
         Ok(out.flush()?)
     })
 }

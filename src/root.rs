@@ -4,7 +4,8 @@ use crate::failure::Failure;
 use graph_cache::store::Store;
 use graph_kdl::{Overrides, Pattern};
 use graph_plan::layout::ROOT_FILE;
-use graph_plan::{Disk, Planner, Workspace};
+use graph_plan::{Disk, Head, Planner, Purpose, Selection, Workspace};
+use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -71,7 +72,7 @@ pub(crate) fn planner_for(words: &[String]) -> Result<(Planner, Vec<Pattern>), F
 /// The two sides of `NAME=value`.
 pub(crate) fn assignment(word: &str) -> Option<(&str, &str)> {
     word.split_once('=')
-        .filter(|(name, _)| !name.contains([':', '/']))
+        .filter(|(name, _)| !name.contains([':', '/', '(']))
 }
 
 pub(crate) fn patterns_and_overrides(
@@ -102,23 +103,21 @@ pub(crate) fn inspect<T>(
     result
 }
 
-/// The label of the one target that `words` names.
-pub(crate) fn one_target(
-    planner: &Planner,
-    patterns: Vec<Pattern>,
-) -> Result<(String, graph_kdl::Kind), Failure> {
-    if !matches!(patterns[..], [Pattern::Exact(_) | Pattern::Name(_)]) {
-        return Err(Failure::usage(
-            "this command takes one target",
-            "name it as `//package:name`",
-        ));
-    }
-    let ledger = graph_run::open_ledger();
-    let plan = planner.open(&ledger)?.plan(&graph_plan::Selection {
-        patterns,
-        ..Default::default()
-    })?;
-    graph_run::offer_ledger(&ledger);
-    let head = &plan[plan.requested[0]];
-    Ok((head.label.to_owned(), head.kind))
+/// What `words` makes of each target of the workspace around the current folder.
+pub(crate) fn of_every_target(
+    words: impl for<'a> Fn(&Head<'a>) -> Vec<&'a str>,
+) -> Result<BTreeSet<String>, Failure> {
+    enter()?;
+    inspect(planner_for(&[])?.0, |workspace| {
+        let plan = workspace.plan(&Selection {
+            purpose: Purpose::Inspect,
+            ..Selection::default()
+        })?;
+        Ok(plan
+            .heads()
+            .iter()
+            .flat_map(words)
+            .map(String::from)
+            .collect())
+    })
 }

@@ -1,19 +1,25 @@
 //! `graph run`.
 
+use crate::build;
 use crate::failure::Failure;
-use crate::{build, root};
+use crate::one_target::{Entered, OneTarget};
 use graph_kdl::Kind;
 use graph_plan::layout::{split, split_label};
 use graph_plan::{Changes, Purpose};
 use graph_run::History;
+use std::convert::Infallible;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::sync::{Arc, OnceLock};
+use std::{io, iter, ptr};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The target, and variables as NAME=value
-    #[arg(value_name = "LABEL", required = true)]
-    words: Vec<String>,
+    #[command(flatten)]
+    target: OneTarget,
     #[command(flatten)]
     options: build::Options,
     /// For the program; a task's script has them as "$@"
@@ -22,36 +28,80 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    let here = root::enter()?;
-    let (mut planner, patterns) = root::planner_for(&args.words)?;
-    let (label, kind) = root::one_target(&planner, patterns.clone())?;
-    if matches!(kind, Kind::Test | Kind::Group) && !args.arguments.is_empty() || kind == Kind::Test
-    {
-        return Err(Failure::usage(
-            format!("{label} is a {kind}, which has no program to run"),
-            format!("try `graph test {label}`"),
-        ));
-    }
+    let Entered {
+        here,
+        mut planner,
+        patterns,
+    } = args.target.enter()?;
     let mut request = args.options.request(patterns, Purpose::Any);
     request.arguments.clone_from(&args.arguments);
-    request.with_dependencies = !matches!(kind, Kind::Task | Kind::Group);
-    let screen = args.options.screen(&args.words, &args.arguments, false);
+    request.with_dependencies = true;
+    // The build's own plan tells what the target is, and a wrong one is dropped before it runs.
+    let has_arguments = !args.arguments.is_empty();
+    let can_run = move |kind| kind != Kind::Test && (kind != Kind::Group || !has_arguments);
+    let found = Arc::new(OnceLock::new());
+    request.filters.push(Box::new({
+        let found = found.clone();
+        move |plan| {
+            let node = plan.requested[0];
+            found.get_or_init(|| (plan[node].label.to_owned(), plan[node].kind));
+            Vec::from_iter(can_run(plan[node].kind).then_some(node))
+        }
+    }));
+    let screen = args
+        .options
+        .screen(&args.target.words, &args.arguments, false);
     let outcome = build::on_screen(&mut planner, &request, &Changes::Anything, &screen, None)?;
+    let Some(&(ref label, kind)) = found.get() else {
+        return Ok(build::exit_code(&outcome));
+    };
+    if !can_run(kind) {
+        let command = if kind == Kind::Test { "test" } else { "build" };
+        return Err(Failure::usage(
+            format!("{label} is a {kind}, which has no program to run"),
+            format!("try `graph {command} {label}`"),
+        ));
+    }
     if !outcome.is_ok() || request.dry_run {
         screen.conclude(&outcome, &request);
+    } else if !matches!(kind, Kind::Task | Kind::Group) {
+        let program = program_of(label)?;
+        let Err(error) = start(&std::path::absolute(&program)?, &args.arguments, &here);
+        let why = match error.raw_os_error() {
+            Some(libc::ENOEXEC) => {
+                "it is no program for this machine, nor a script with `#!`".into()
+            }
+            _ => error.to_string(),
+        };
+        return Err(Failure::Surroundings(format!(
+            "cannot start `{program}`: {why}"
+        )));
     }
-    if !outcome.is_ok() || request.dry_run || matches!(kind, Kind::Task | Kind::Group) {
-        return Ok(build::exit_code(&outcome));
-    }
-    let program = std::path::absolute(program_of(&label)?)?;
-    let error = Command::new(&program)
-        .args(&args.arguments)
-        .current_dir(here)
-        .exec();
-    Err(Failure::Surroundings(format!(
-        "cannot start `{}`: {error}",
-        program.display()
-    )))
+    Ok(build::exit_code(&outcome))
+}
+
+/// Becomes the program. `Command::exec` alone would hand what the kernel refuses to a shell.
+fn start(program: &Path, arguments: &[String], folder: &Path) -> io::Result<Infallible> {
+    let words =
+        iter::once(program.as_os_str().as_bytes()).chain(arguments.iter().map(String::as_bytes));
+    let words: Vec<CString> = words.map(CString::new).collect::<Result<_, _>>()?;
+    let execute = move || {
+        let argv: Vec<_> = words
+            .iter()
+            .map(|it| it.as_ptr())
+            .chain([ptr::null()])
+            .collect();
+        // SAFETY: `argv` ends with a null pointer, and the others lead to strings that end with NUL.
+        unsafe { libc::execv(argv[0], argv.as_ptr()) };
+        Err(io::Error::last_os_error())
+    };
+    // SAFETY: `exec` does not fork, so the closure may do anything.
+    Err(unsafe {
+        Command::new(program)
+            .current_dir(folder)
+            .pre_exec(execute)
+            .exec()
+    })
 }
 
 /// The target's only program, or else the one of its own name.

@@ -1,26 +1,23 @@
 //! `graph why`: a dry run, and else the receipt of the last real one.
 
+use crate::build;
 use crate::failure::Failure;
-use crate::{build, root};
+use crate::one_target::{Entered, OneTarget};
+use crate::render::text::clean;
 use graph_kdl::Kind;
 use graph_plan::{Changes, Purpose};
 use graph_run::{ActionName, Cancel, Event, History};
+use parking_lot::Mutex;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Mutex;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The target, and variables as NAME=value
-    #[arg(value_name = "LABEL", required = true)]
-    words: Vec<String>,
-}
-
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    root::enter()?;
-    let (mut planner, patterns) = root::planner_for(&args.words)?;
-    let (label, kind) = root::one_target(&planner, patterns.clone())?;
+pub(crate) fn main(target: &OneTarget) -> Result<ExitCode, Failure> {
+    let Entered {
+        mut planner,
+        patterns,
+        ..
+    } = target.enter()?;
     let mut request = build::Options::default().request(patterns, Purpose::Any);
     (request.dry_run, request.keep_going, request.jobs) = (true, true, Some(1));
     let paragraphs = Mutex::new(Vec::new());
@@ -36,22 +33,22 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
             } => paragraph(action, "cannot run", &[(*message).to_owned()]),
             _ => return,
         };
-        paragraphs.lock().expect("no thread panics").push(text);
+        paragraphs.lock().push(text);
     };
-    graph_run::build(
+    let outcome = graph_run::build(
         &mut planner,
         &request,
         &Changes::Anything,
         &note,
         &Cancel::new(),
     )?;
-    let mut paragraphs = paragraphs.into_inner().expect("no thread panics");
+    let mut paragraphs = paragraphs.into_inner();
     // The target comes first, and then what it waits for.
     paragraphs.reverse();
-    if paragraphs.is_empty() {
-        paragraphs = last_run(&label, kind);
+    if let ([], Some(target)) = (&paragraphs[..], outcome.targets.last()) {
+        paragraphs = last_run(&target.label, target.kind);
     }
-    io::stdout().write_all(paragraphs.concat().as_bytes())?;
+    io::stdout().write_all(clean(paragraphs.concat().as_bytes(), false).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,7 +3,7 @@
 mod script;
 
 use crate::failure::Failure;
-use crate::root;
+use crate::{render, root};
 use graph_plan::layout::split;
 use graph_plan::{Purpose, Selection};
 use graph_run::Foreseen;
@@ -66,7 +66,9 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         .collect();
     let entries: Vec<_> = commands.iter().flat_map(|it| entries(it, &root)).collect();
     if entries.is_empty() {
-        eprintln!("warning: no `run` or `sh` line starts a C or C++ compiler on a source file");
+        render::remark(
+            "warning: no `run` or `sh` line starts a C or C++ compiler on a source file",
+        );
     }
     let json = serde_json::to_string_pretty(&entries).map_err(io::Error::from)? + "\n";
     match &args.output {

@@ -6,7 +6,7 @@ use crate::failure::Failure;
 use crate::root;
 use clap::{Arg, Command, CommandFactory};
 use graph_kdl::Kind;
-use graph_plan::{Head, Purpose, Selection};
+use graph_plan::Head;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
@@ -142,23 +142,9 @@ impl<'c> Position<'c> {
 
     /// Nothing where the workspace has a mistake: a prompt is no place to report it.
     fn of_targets(&self, words: impl for<'a> Fn(&Head<'a>) -> Vec<&'a str>) -> BTreeSet<String> {
-        let gather = || {
-            root::start_in(self.folder)?;
-            root::enter()?;
-            root::inspect(root::planner_for(&[])?.0, |workspace| {
-                let plan = workspace.plan(&Selection {
-                    purpose: Purpose::Inspect,
-                    ..Selection::default()
-                })?;
-                Ok(plan
-                    .heads()
-                    .iter()
-                    .flat_map(&words)
-                    .map(str::to_owned)
-                    .collect())
-            })
-        };
-        gather().unwrap_or_default()
+        (root::start_in(self.folder))
+            .and_then(|()| root::of_every_target(words))
+            .unwrap_or_default()
     }
 }
 

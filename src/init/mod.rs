@@ -3,11 +3,14 @@
 mod c;
 
 use crate::failure::Failure;
+use crate::render;
 use graph_plan::layout::ROOT_FILE;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
+
+const OTHER_BUILDS: [&str; 4] = ["GNUmakefile", "Makefile", "makefile", "CMakeLists.txt"];
 
 pub(crate) fn main() -> Result<ExitCode, Failure> {
     let (what, text) = if Path::new("Cargo.toml").is_file() {
@@ -25,6 +28,14 @@ pub(crate) fn main() -> Result<ExitCode, Failure> {
         _ => Failure::Surroundings(format!("cannot create `{ROOT_FILE}`: {error}")),
     })?;
     file.write_all(text.as_bytes())?;
-    eprintln!("wrote `{ROOT_FILE}` for {what}: `graph list` shows its targets, and `graph` builds");
+    render::remark(&format!(
+        "wrote `{ROOT_FILE}` for {what}: `graph list` shows its targets, and `graph` builds"
+    ));
+    if let Some(unread) = OTHER_BUILDS.iter().find(|file| Path::new(file).is_file()) {
+        render::remark(&format!(
+            "note: `{unread}` was not read, so its compilers, flags and rules are missing: add them, \
+             or run it from a target with `writable-inputs`, as the manual's from-make.md shows"
+        ));
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,8 +3,10 @@
 use super::github;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use graph_kdl::{Diagnostic, Span};
+use graph_plan::{Disk, Tree};
+use memchr::{memchr_iter, memchr2, memrchr2};
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fs;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -17,7 +19,7 @@ const LONGEST_TEXT: usize = 4 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// The content of the files that places lie in. One that cannot be read is empty.
-type Contents<'d> = HashMap<&'d str, Vec<u8>>;
+type Contents<'d> = HashMap<&'d str, Cow<'d, [u8]>>;
 
 pub(crate) fn diagnostics(mistakes: &[Diagnostic]) {
     print(&Level::ERROR, mistakes, Contents::new());
@@ -25,7 +27,7 @@ pub(crate) fn diagnostics(mistakes: &[Diagnostic]) {
 
 /// For places in a text that is no file.
 pub(crate) fn diagnostics_in(name: &str, text: &[u8], mistakes: &[Diagnostic]) {
-    print(&Level::ERROR, mistakes, [(name, text.to_vec())].into());
+    print(&Level::ERROR, mistakes, [(name, text.into())].into());
 }
 
 pub(crate) fn warnings(doubts: &[Diagnostic]) {
@@ -77,7 +79,7 @@ fn group<'d>(
         let Some(file) = span.file.as_deref() else {
             continue;
         };
-        let read = || fs::read(file).unwrap_or_default();
+        let read = || content_of(file).into();
         let line = Line::of(file, contents.entry(file).or_insert_with(read), span, note);
         let is_same = |known: &&mut Line<'_>| (known.file, known.number) == (file, line.number);
         match lines.iter_mut().find(is_same) {
@@ -87,6 +89,20 @@ fn group<'d>(
     }
     let title = level.clone().primary_title(shortened(&diagnostic.message));
     (lines.into_iter()).fold(Group::with_title(title), |group, line| line.add_to(group))
+}
+
+/// Empty for a pipe, which has been read already and might never end.
+fn content_of(file: &str) -> Vec<u8> {
+    Disk::default()
+        .read(file)
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// The number of the line that a place begins on.
+pub(super) fn line_number(file: &str, span: &Span) -> usize {
+    Line::of(file, &content_of(file), span, None).number
 }
 
 /// Without its middle if it is long, and with nothing that a terminal would obey.
@@ -113,19 +129,20 @@ struct Line<'d> {
 
 impl<'d> Line<'d> {
     fn of(file: &'d str, content: &[u8], span: &Span, note: Option<&'d str>) -> Self {
-        let is_break = |byte: &u8| b"\r\n".contains(byte);
         let (before, after) = content.split_at(span.start.min(content.len()));
         let before = before.strip_prefix(BOM).unwrap_or(before);
         let after = after.strip_prefix(BOM).unwrap_or(after);
-        let breaks = before.iter().filter(|byte| is_break(byte)).count();
-        let crlfs = before.windows(2).filter(|pair| pair == b"\r\n").count();
-        let lead = before.rsplit(is_break).next().unwrap_or_default();
-        let rest = after.split(is_break).next().unwrap_or_default();
+        let lone_returns =
+            memchr_iter(b'\r', before).filter(|at| before.get(at + 1) != Some(&b'\n'));
+        let number = 1 + memchr_iter(b'\n', before).count() + lone_returns.count();
+        let lead = &before[memrchr2(b'\r', b'\n', before).map_or(0, |at| at + 1)..];
+        let after = &after[..after.len().min(LONGEST_LINE + 1)];
+        let rest = &after[..memchr2(b'\r', b'\n', after).unwrap_or(after.len())];
         let (marked, trail) = rest.split_at(span.len.min(rest.len()));
         let [lead, marked, trail] = [lead, marked, trail].map(String::from_utf8_lossy);
         Self {
             file,
-            number: 1 + breaks - crlfs,
+            number,
             marks: vec![(lead.len()..lead.len() + marked.len(), note)],
             text: [lead, marked, trail].concat(),
         }

@@ -1,8 +1,8 @@
 //! GitHub Actions' workflow commands: folds and annotations, and nothing from anybody else.
 
 use graph_kdl::Diagnostic;
+use std::env;
 use std::hash::{BuildHasher, RandomState};
-use std::{env, fs};
 
 pub(crate) fn is_active() -> bool {
     env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
@@ -38,9 +38,7 @@ pub(crate) fn error(title: &str, message: &str) -> String {
 /// An annotation on the mistake's line.
 pub(crate) fn mistake(mistake: &Diagnostic) -> String {
     let place = mistake.span.file.as_ref().and_then(|file| {
-        let source = fs::read(&**file).ok()?;
-        let before = source.iter().take(mistake.span.start);
-        let line = before.filter(|&&byte| byte == b'\n').count() + 1;
+        let line = super::diagnostics::line_number(file, &mistake.span);
         // Annotations are placed from the top of the repository, which may lie above the root.
         let path = std::path::absolute(&**file).ok()?;
         let top = env::var_os("GITHUB_WORKSPACE").and_then(|top| path.strip_prefix(top).ok());

@@ -9,3 +9,9 @@ pub(crate) mod text;
 pub(crate) use diagnostics::{diagnostics, diagnostics_in, warnings};
 pub(crate) use json::json;
 pub(crate) use screen::{Manner, Screen, plain_notice};
+
+/// A line on standard error. Unlike `eprintln!`, it does not panic when nobody reads.
+pub(crate) fn remark(line: &str) {
+    use std::io::Write;
+    _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}

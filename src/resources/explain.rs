@@ -2,26 +2,19 @@
 
 use super::describe;
 use crate::failure::Failure;
-use crate::root;
+use crate::one_target::OneTarget;
+use graph_plan::Workspace;
 use graph_resources::Sifted;
 use graph_run::boards::{Host, lock_folder, needs_of};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(super) struct Args {
-    /// The target, and variables as NAME=value
-    #[arg(value_name = "LABEL", required = true)]
-    words: Vec<String>,
+pub(super) fn main(target: &OneTarget) -> Result<ExitCode, Failure> {
+    target.inspect(explain)
 }
 
-pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    root::enter()?;
-    let (planner, patterns) = root::planner_for(&args.words)?;
-    let (label, _) = root::one_target(&planner, patterns)?;
-    let ledger = graph_run::open_ledger();
-    let workspace = planner.open(&ledger)?;
-    let needs = needs_of(&workspace.declared(&label)?.recipe);
+fn explain(workspace: &Workspace<'_>, label: &str) -> Result<ExitCode, Failure> {
+    let needs = needs_of(&workspace.declared(label)?.recipe);
     let host = Host::open(&workspace.settings.lab).map_err(Failure::Invalid)?;
     let folder = lock_folder()?;
     let history = folder.history_for_caller(&host.lab);

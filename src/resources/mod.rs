@@ -44,7 +44,7 @@ enum Command {
     Enable { name: String },
     /// Show how a target's boards are chosen
     #[command(after_help = "Example:\n  graph resources explain //board:compat")]
-    Explain(explain::Args),
+    Explain(crate::one_target::OneTarget),
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {

@@ -226,3 +226,53 @@ fn walks_agree_with_repeated_single_steps() {
         }
     }
 }
+
+#[test]
+fn edges_lead_through_crates() {
+    let project = Project::new(r#"test "tool" { inputs "missing"; cargo "run" package="app"; }"#);
+    project.write(
+        "Cargo.toml",
+        "[workspace]\nmembers = ['crates/*']\nexclude = ['far']",
+    );
+    for (folder, rest) in [
+        ("crates/app", "[dependencies]\nfar.path = '../../far'"),
+        ("far", "[dependencies]\ncore.path = '../crates/core'"),
+        ("crates/core", "[dev-dependencies]\nkit.path = '../kit'"),
+        ("crates/kit", "[dependencies]\ncore.path = '../core'"),
+    ] {
+        let name = folder.trim_start_matches("crates/");
+        let manifest = format!("[package]\nname = '{name}'\nversion = '1.0.0'\n{rest}");
+        project.write(format!("{folder}/Cargo.toml"), manifest);
+        project.write(format!("{folder}/src/lib.rs"), "");
+    }
+    for (expression, answer) in [
+        ("deps(tool)", "//:tool app:build core:build"),
+        ("deps(tool, 1)", "//:tool app:build"),
+        (
+            "path(tool, //crates/core:build)",
+            "//:tool app:build core:build",
+        ),
+        (
+            "deps(//crates/core:test, 1)",
+            "core:build core:test kit:build",
+        ),
+        (
+            "rdeps(//crates/app:build)",
+            "//:tool app:build app:clippy app:doc app:test",
+        ),
+        (
+            "kind(test, rdeps(//crates/kit:build))",
+            "core:clippy core:test kit:clippy kit:test",
+        ),
+    ] {
+        let printed = ask(&project, &format!("'{expression}'")).replace("//crates/", "");
+        assert_eq!(printed.replace('\n', " ").trim(), answer, "{expression}");
+    }
+    assert_eq!(
+        ask(
+            &project,
+            "'//crates/kit:build + //crates/core:build' --format tree"
+        ),
+        "//crates/kit:build\n└── //crates/core:build\n"
+    );
+}

@@ -1,9 +1,10 @@
 //! Works out the sets of targets in an expression.
 
 use crate::answer::Members;
-use crate::expression::{Chain, Root, Targets};
+use crate::edges::{Edges, crate_builds};
+use crate::expression::{Chain, Direction, Root, Targets};
 use crate::walk::{self, Set};
-use crate::{Answer, Query};
+use crate::{Answer, Format, Query};
 use graph_affected::Affected;
 use graph_kdl::resources::Lab;
 use graph_kdl::{Overrides, Pattern, Spanned};
@@ -18,6 +19,7 @@ pub struct Surroundings<'s> {
     pub root: &'s Path,
     /// The absolute path of the folder that the user is in.
     pub here: &'s Path,
+    /// The variables that the workspace was opened with.
     pub overrides: &'s Overrides,
     /// Asked only for `needs(…)`.
     pub lab: &'s dyn Fn() -> Result<Lab, PlanError>,
@@ -27,38 +29,50 @@ pub(crate) struct Evaluator<'e, 'a> {
     pub workspace: &'e Workspace<'a>,
     pub surroundings: &'e Surroundings<'e>,
     pub plan: &'e Plan<'a>,
+    edges: &'e Edges,
     /// Whether the plan is of every target.
     is_whole: bool,
     positions: OnceCell<FxHashMap<&'a str, NodeId>>,
 }
 
 impl Query {
+    /// Works the expression out, to be written in this format.
     pub fn answer<'a>(
         &self,
         workspace: &Workspace<'a>,
         surroundings: &Surroundings<'_>,
+        format: Format,
     ) -> Result<Answer<'a>, PlanError> {
-        let universe = self.universe();
-        let plan = inspect(workspace, &universe)?;
+        let mut universe = self.universe();
+        let is_whole = universe.iter().any(|it| is_everything(&it.value));
+        let mut plan = inspect(workspace, &universe)?;
+        let edges = if self.follows_edges || !matches!(format, Format::Labels | Format::Json) {
+            if !is_whole && let builds @ [_, ..] = &crate_builds(workspace, &plan)?[..] {
+                universe.extend_from_slice(builds);
+                plan = inspect(workspace, &universe)?;
+            }
+            Edges::with_crates(workspace, &plan)?
+        } else {
+            Edges::declared(&plan)
+        };
         let evaluator = Evaluator {
             workspace,
             surroundings,
             plan: &plan,
-            is_whole: universe.iter().any(|it| is_everything(&it.value)),
+            edges: &edges,
+            is_whole,
             positions: OnceCell::new(),
         };
-        let members = match &self.0 {
+        let members = match &self.root {
             Root::Files(chain) => Members::Files(evaluator.files(chain)?),
-            Root::Targets(chain) => {
-                let mut nodes: Vec<NodeId> = walk::members(&evaluator.targets(chain)?).collect();
-                match chain[..] {
-                    [(_, Targets::Path(..))] => nodes.reverse(),
-                    _ => nodes.sort_by_key(|&node| plan[node].label),
-                }
-                Members::Targets(nodes)
-            }
+            Root::Targets(chain) => Members::Targets(evaluator.in_order(chain)?),
         };
-        Ok(Answer { plan, members })
+        Ok(Answer {
+            plan,
+            edges,
+            members,
+            format,
+        })
     }
 }
 
@@ -88,6 +102,21 @@ fn inspect<'a>(
 }
 
 impl<'a> Evaluator<'_, 'a> {
+    /// A path from its start, and anything else by label.
+    fn in_order(&self, chain: &Chain<Targets>) -> Result<Vec<NodeId>, PlanError> {
+        if let [(_, Targets::Path(from, to))] = &chain[..] {
+            return self.path(from, to);
+        }
+        let mut nodes: Vec<NodeId> = walk::members(&self.targets(chain)?).collect();
+        nodes.sort_by_key(|&node| self.plan[node].label);
+        Ok(nodes)
+    }
+
+    fn path(&self, from: &Chain<Targets>, to: &Chain<Targets>) -> Result<Vec<NodeId>, PlanError> {
+        let (from, to) = (self.targets(from)?, self.targets(to)?);
+        Ok(walk::path(self.plan, self.edges, &from, &to))
+    }
+
     pub(crate) fn targets(&self, chain: &Chain<Targets>) -> Result<Set, PlanError> {
         let mut set = self.select(|_| false);
         for (operator, term) in chain {
@@ -99,16 +128,18 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn term(&self, term: &Targets) -> Result<Set, PlanError> {
-        let plan = self.plan;
         match term {
             Targets::Pattern(pattern) => self.pattern(pattern),
             Targets::Nested(inner) => self.targets(inner),
-            Targets::Reach(direction, from, depth) => {
-                Ok(walk::reach(plan, &self.targets(from)?, *direction, *depth))
+            Targets::Reach(Direction::Dependencies, from, depth) => {
+                Ok(walk::reach(self.edges, &self.targets(from)?, *depth))
             }
-            Targets::Path(from, to) => {
-                Ok(walk::path(plan, &self.targets(from)?, &self.targets(to)?))
-            }
+            Targets::Reach(Direction::Dependents, from, depth) => Ok(walk::reach(
+                &self.edges.reversed(),
+                &self.targets(from)?,
+                *depth,
+            )),
+            Targets::Path(from, to) => Ok(self.set_of(self.path(from, to)?)),
             Targets::Kind(kind, within) => self.filter(within, |head| head.kind == *kind),
             Targets::Tag(tag, within) => self.filter(within, |head| head.tags.contains(&&**tag)),
             Targets::Needs(name) => self.needs(name),
@@ -116,12 +147,7 @@ impl<'a> Evaluator<'_, 'a> {
             Targets::Affected(since) => {
                 let affected = Affected::since(&since.value, self.surroundings.overrides.clone())
                     .map_err(|error| error.placed(&since.span))?;
-                let mut set = self.select(|_| false);
-                affected
-                    .among(plan)?
-                    .into_iter()
-                    .for_each(|node| set[node] = true);
-                Ok(set)
+                Ok(self.set_of(affected.among(self.plan)?))
             }
         }
     }
@@ -134,17 +160,12 @@ impl<'a> Evaluator<'_, 'a> {
             let labels = self.plan.heads().iter().map(|head| head.label);
             labels.zip(0..).collect()
         });
-        let mut set = self.select(|_| false);
         if let Some(&node) = positions.get(&*pattern.value.to_string()) {
-            set[node] = true;
-            return Ok(set);
+            return Ok(self.set_of([node]));
         }
         let found = inspect(self.workspace, std::slice::from_ref(pattern))?;
         let labels = found.requested.iter().map(|&node| found[node].label);
-        labels
-            .filter_map(|label| positions.get(label))
-            .for_each(|&node| set[node] = true);
-        Ok(set)
+        Ok(self.set_of(labels.filter_map(|label| positions.get(label).copied())))
     }
 
     /// The targets that ask for it by name, or for a pool that it is in.
@@ -166,6 +187,12 @@ impl<'a> Evaluator<'_, 'a> {
         Ok(heads
             .map(|(is_within, head)| is_within && keeps(head))
             .collect())
+    }
+
+    fn set_of(&self, nodes: impl IntoIterator<Item = NodeId>) -> Set {
+        let mut set = self.select(|_| false);
+        nodes.into_iter().for_each(|node| set[node] = true);
+        set
     }
 
     fn select(&self, takes: impl Fn(&Head<'a>) -> bool) -> Set {

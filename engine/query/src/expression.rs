@@ -4,7 +4,11 @@ use graph_kdl::{Kind, Pattern, Spanned};
 
 /// A question whose answer is a set of targets or of files.
 #[derive(Debug)]
-pub struct Query(pub(crate) Root);
+pub struct Query {
+    pub(crate) root: Root,
+    /// Whether it has `deps`, `rdeps` or `path`.
+    pub(crate) follows_edges: bool,
+}
 
 #[derive(Debug)]
 pub(crate) enum Root {
@@ -64,7 +68,7 @@ impl Query {
     /// corner of a workspace neither loads the rest nor fails on its mistakes.
     pub(crate) fn universe(&self) -> Vec<Spanned<Pattern>> {
         let mut patterns = Vec::new();
-        let is_bounded = match &self.0 {
+        let is_bounded = match &self.root {
             Root::Targets(chain) => bound_targets(chain, &mut patterns),
             Root::Files(chain) => bound_files(chain, &mut patterns),
         };

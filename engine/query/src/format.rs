@@ -2,6 +2,7 @@
 
 use crate::Answer;
 use crate::answer::Members;
+use crate::edges::Edges;
 use crate::files::Paths;
 use graph_kdl::Kind;
 use graph_plan::layout::out_folder;
@@ -13,14 +14,18 @@ use std::io::{self, Write};
 /// A deeper branch of a tree starts again at the margin.
 const DEEPEST_BRANCH: usize = 40;
 
+/// How an answer is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// One label or path a line.
     Labels,
+    /// One document.
     Json,
+    /// Dependencies beneath their users.
     Tree,
     /// For Graphviz.
     Dot,
+    /// A flowchart for Markdown.
     Mermaid,
 }
 
@@ -43,12 +48,13 @@ struct Described<'d> {
 }
 
 impl Answer<'_> {
-    pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
+    /// Prints it in the format that it was made for.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let drawing = || match &self.members {
-            Members::Targets(nodes) => Drawing::of_targets(&self.plan, nodes),
+            Members::Targets(nodes) => Drawing::of_targets(&self.plan, &self.edges, nodes),
             Members::Files(paths) => Drawing::of_files(paths),
         };
-        match format {
+        match self.format {
             Format::Labels => (drawing().names.iter()).try_for_each(|name| writeln!(out, "{name}")),
             Format::Json => self.json(out),
             Format::Tree => drawing().tree(out),
@@ -84,13 +90,13 @@ impl Answer<'_> {
 }
 
 impl<'d> Drawing<'d> {
-    fn of_targets(plan: &Plan<'d>, nodes: &[NodeId]) -> Self {
+    fn of_targets(plan: &Plan<'d>, edges: &Edges, nodes: &[NodeId]) -> Self {
         let mut positions = vec![None; plan.heads().len()];
         for (position, &node) in nodes.iter().enumerate() {
             positions[node] = Some(position);
         }
-        let shown = |&node| {
-            plan.deps(node)
+        let shown = |&node: &NodeId| {
+            edges.0[node]
                 .iter()
                 .filter_map(|&dep| positions[dep])
                 .collect()
@@ -119,7 +125,10 @@ impl<'d> Drawing<'d> {
             .for_each(|&dep| is_root[dep] = false);
         let mut roots: VecDeque<usize> = (0..is_root.len()).filter(|&at| is_root[at]).collect();
         let mut is_shown = vec![false; self.names.len()];
-        while let Some(root) = roots.pop_front() {
+        // A cycle may have nothing above it.
+        let mut all = 0..self.names.len();
+        while let Some(root) = roots.pop_front().or_else(|| all.find(|&at| !is_shown[at])) {
+            is_shown[root] = true;
             writeln!(out, "{}", self.names[root])?;
             let mut branches = vec![&self.deps[root][..]];
             while let Some((rest, above)) = branches.split_last_mut() {

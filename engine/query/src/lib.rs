@@ -4,6 +4,7 @@
 //! [`Answer::write`] prints the result. The root is the process's current folder.
 
 mod answer;
+mod edges;
 mod evaluate;
 mod expression;
 mod files;

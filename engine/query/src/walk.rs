@@ -1,61 +1,42 @@
-//! Walks over a plan. Its order puts dependencies first, so each is a single pass.
+//! Walks along edges.
 
-use crate::expression::Direction;
+use crate::edges::Edges;
 use graph_plan::{NodeId, Plan};
+use std::collections::VecDeque;
 
 /// Whether each target of a plan is a member.
 pub(crate) type Set = Vec<bool>;
-
-const UNREACHED: usize = usize::MAX;
 
 pub(crate) fn members(set: &Set) -> impl Iterator<Item = NodeId> {
     (0..set.len()).filter(|&node| set[node])
 }
 
 /// The fewest edges to each target from any in `from`.
-fn distances(plan: &Plan<'_>, from: &Set, direction: Direction) -> Vec<usize> {
-    let start = |&is_member: &bool| if is_member { 0 } else { UNREACHED };
-    let mut distances: Vec<usize> = from.iter().map(start).collect();
-    let mut follow = |from: NodeId, to: NodeId| {
-        distances[to] = distances[to].min(distances[from].saturating_add(1));
-    };
-    match direction {
-        Direction::Dependencies => {
-            for node in plan.ids().rev() {
-                plan.deps(node).iter().for_each(|&dep| follow(node, dep));
-            }
-        }
-        Direction::Dependents => {
-            for node in plan.ids() {
-                plan.deps(node).iter().for_each(|&dep| follow(dep, node));
-            }
+fn distances(edges: &Edges, from: &Set) -> Vec<Option<usize>> {
+    let mut distances = vec![None; from.len()];
+    let mut queue: VecDeque<_> = members(from).map(|node| (node, 0)).collect();
+    while let Some((node, distance)) = queue.pop_front() {
+        if distances[node].is_none() {
+            distances[node] = Some(distance);
+            queue.extend(edges.0[node].iter().map(|&next| (next, distance + 1)));
         }
     }
     distances
 }
 
 /// `from`, and all within `depth` edges of it.
-pub(crate) fn reach(plan: &Plan<'_>, from: &Set, direction: Direction, depth: usize) -> Set {
-    let is_near = |distance| distance != UNREACHED && distance <= depth;
-    distances(plan, from, direction)
-        .into_iter()
-        .map(is_near)
-        .collect()
+pub(crate) fn reach(edges: &Edges, from: &Set, depth: usize) -> Set {
+    let is_near = |distance: Option<usize>| distance.is_some_and(|it| it <= depth);
+    distances(edges, from).into_iter().map(is_near).collect()
 }
 
-/// A shortest chain of dependencies, or the empty set. Labels decide between equals.
-pub(crate) fn path(plan: &Plan<'_>, from: &Set, to: &Set) -> Set {
-    let left = distances(plan, to, Direction::Dependents);
-    let rank = |&node: &NodeId| (left[node], plan[node].label);
-    let mut path = vec![false; from.len()];
-    let mut next = members(from)
-        .filter(|&node| left[node] != UNREACHED)
-        .min_by_key(rank);
-    while let Some(node) = next {
-        path[node] = true;
-        next = (plan.deps(node).iter().copied())
-            .filter(|_| left[node] > 0)
-            .min_by_key(rank);
-    }
-    path
+/// A shortest chain of dependencies, in order, or none. Labels decide between equals.
+pub(crate) fn path(plan: &Plan<'_>, edges: &Edges, from: &Set, to: &Set) -> Vec<NodeId> {
+    let left = distances(&edges.reversed(), to);
+    let nearest = |nodes: &mut dyn Iterator<Item = NodeId>| {
+        let leading_there = nodes.filter(|&node| left[node].is_some());
+        leading_there.min_by_key(|&node| (left[node], plan[node].label))
+    };
+    let next = |&node: &NodeId| (!to[node]).then(|| nearest(&mut edges.0[node].iter().copied()))?;
+    std::iter::successors(nearest(&mut members(from)), next).collect()
 }

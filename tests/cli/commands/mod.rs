@@ -126,3 +126,47 @@ fn every_command_has_an_example_and_is_in_the_manual_with_all_its_options() {
     }
     assert_eq!(faults, [""; 0]);
 }
+
+#[test]
+fn a_bare_j_takes_no_target_for_its_number() {
+    let project = Project::new(r#"build "a" { sh "true"; }; build "b" { sh "false"; }"#);
+    for arguments in [
+        "-j a",
+        "a -j",
+        "-kj a",
+        "-j build a",
+        "build --jobs a",
+        "-j 2 a",
+    ] {
+        project.graph(arguments).exits(0);
+    }
+    project.graph("-j 0 a").exits(2).says("--jobs");
+}
+
+#[test]
+fn run_hands_nothing_to_a_shell_and_runs_no_test() {
+    let project = Project::new(
+        r#"
+        build "kernel" { sh "echo 'touch started' > {{out}}/kernel; chmod +x {{out}}/kernel"; }
+        test "unit" { sh "touch {{out}}/ran"; }
+        "#,
+    );
+    project
+        .graph("run kernel")
+        .exits(3)
+        .says("no program for this machine");
+    project
+        .graph("run unit")
+        .exits(2)
+        .says("graph test //:unit");
+    assert!(!project.path("started").exists() && !project.path("graph-out/unit/ran").exists());
+}
+
+#[test]
+fn a_closed_standard_error_keeps_the_exit_code() {
+    let project = Project::new("build {");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = project.command("check").stderr(writer).status().unwrap();
+    assert_eq!(status.code(), Some(2));
+}

@@ -1,5 +1,8 @@
 //! From the text of an expression to its terms.
 
+#[cfg(test)]
+mod tests;
+
 use crate::EXPRESSION;
 use crate::expression::{Chain, Direction, Files, Operator, Query, Root, Targets, everything};
 use graph_kdl::{Diagnostic, Kind, Pattern, Span, Spanned};
@@ -28,6 +31,7 @@ impl Query {
             text,
             at: 0,
             depth: 0,
+            follows_edges: false,
         };
         // The first term decides what the whole is a set of.
         let first = text.trim_start_matches(|c: char| c == '(' || c.is_whitespace());
@@ -36,7 +40,10 @@ impl Query {
             _ => Root::Targets(parser.chain(Parser::targets)?),
         };
         match parser.peek() {
-            None => Ok(Self(root)),
+            None => Ok(Self {
+                root,
+                follows_edges: parser.follows_edges,
+            }),
             Some(')') => Err(parser.error("this `)` closes nothing").help("remove it")),
             Some(_) => Err(parser
                 .error("expected an operator")
@@ -49,6 +56,7 @@ struct Parser<'t> {
     text: &'t str,
     at: usize,
     depth: usize,
+    follows_edges: bool,
 }
 
 impl Parser<'_> {
@@ -80,6 +88,7 @@ impl Parser<'_> {
         if self.peek() != Some('(') {
             return pattern(word).map(Targets::Pattern);
         }
+        self.follows_edges |= matches!(&*word.value, "deps" | "rdeps" | "path");
         self.call(&word, |parser| {
             Ok(match &*word.value {
                 "deps" => parser.reach(Direction::Dependencies)?,
@@ -252,62 +261,4 @@ fn wrong_set(word: &Spanned<String>, found: &str, needed: &str, bridge: &str) ->
         word.value
     );
     Diagnostic::new(message, &word.span).help(format!("`{bridge}(…)` turns {found} into {needed}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_text_is_a_query_or_a_mistake_within_it() {
-        let pieces = [
-            "deps(",
-            "rdeps(",
-            "path(",
-            "kind(",
-            "inputs(",
-            "owners(",
-            "affected(",
-            "(",
-            ")",
-            ")",
-            ",",
-            " + ",
-            "-",
-            "^",
-            "//a:b",
-            "//...",
-            "test",
-            "2",
-            "'",
-            "\"",
-            " ",
-            "内",
-            "\u{a0}",
-        ];
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut accepted = 0;
-        for _ in 0..20_000 {
-            let text: String = (0..random.usize(..8))
-                .map(|_| pieces[random.usize(..pieces.len())])
-                .collect();
-            match Query::parse(&text) {
-                Ok(_) => accepted += 1,
-                Err(Diagnostic { span, .. }) => {
-                    assert!(text.get(span.start..span.start + span.len).is_some());
-                }
-            }
-        }
-        assert!(accepted > 100);
-    }
-
-    #[test]
-    fn nesting_is_limited_and_length_is_not() {
-        let nested = |depth| format!("{}a{}", "deps(".repeat(depth), ")".repeat(depth));
-        assert!(Query::parse(&nested(DEEPEST)).is_ok());
-        for text in [nested(DEEPEST + 1), "(".repeat(1_000_000)] {
-            assert!(Query::parse(&text).unwrap_err().message.contains("nested"));
-        }
-        assert!(Query::parse(&format!("a{}", " + a".repeat(100_000))).is_ok());
-    }
 }
