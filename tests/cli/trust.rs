@@ -94,22 +94,25 @@ fn a_program_or_a_task_finds_all_that_it_depends_on() {
 }
 
 #[test]
-fn a_link_or_a_script_that_names_one_checkout_is_not_given_to_another() {
+fn an_output_that_names_its_checkout_is_given_only_to_one_at_that_path() {
+    // The large one has the path astride two reads.
     let kdl = r#"
         build "link" { sh "ln -s $PWD/graph.kdl {{out}}/link"; }
         build "text" { sh "pwd > {{out}}/text"; }
+        build "large" { sh "{ head -c 262140 /dev/zero; pwd; } > {{out}}/large"; }
+        build "plain" { sh "echo plain > {{out}}/plain"; }
     "#;
-    let (first, second) = (Project::new(kdl), Project::new(kdl));
-    first.graph("build").exits(0).says("this checkout's path");
-    assert_eq!(first.build(""), 0);
-    let mut build = second.command("build --json");
-    let ran = Ran::from(
-        build
-            .env("GRAPH_CACHE_DIR", first.cache())
-            .output()
-            .unwrap(),
-    );
-    assert_eq!(ran.exits(0).executed(), 2);
+    let project = Project::new(kdl);
+    assert_eq!(project.build(""), 4);
+    project.graph("clean").exits(0);
+    assert_eq!(project.build(""), 0);
+
+    let moved = project.path("").with_file_name("moved");
+    fs::rename(project.path(""), &moved).unwrap();
+    fs::create_dir(project.path("")).unwrap();
+    assert_eq!(project.build("-C ../moved"), 3);
+    let large = fs::read_to_string(moved.join("graph-out/large/large")).unwrap();
+    assert!(large.ends_with("/moved\n"));
 }
 
 #[test]

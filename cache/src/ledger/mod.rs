@@ -46,14 +46,14 @@ struct Progress {
 }
 
 impl Ledger {
-    /// A file that is missing, or that another build of `graph` wrote, gives an empty ledger.
+    /// A file that is missing, was moved, or that another build of `graph` wrote gives an empty ledger.
     pub fn open(path: &Path) -> Self {
         let mut ledger = Self::default();
         // SAFETY: `graph` only appends to this file or replaces it by renaming.
         let Ok(map) = File::open(path).and_then(|file| unsafe { Mmap::map(&file) }) else {
             return ledger;
         };
-        match Index::read(&map, writer()) {
+        match Index::read(&map, writer(path)) {
             Ok(Some(index)) => {
                 let tail_size = map.len() - index.tail_start;
                 *ledger.progress.get_mut() = Progress {
@@ -144,7 +144,7 @@ fn replace(path: &Path, records: Vec<Record<'_>>) -> io::Result<()> {
     let draft: PathBuf = path.with_extension(std::process::id().to_string());
     let write = || {
         let mut file = BufWriter::with_capacity(256 << 10, File::create(&draft)?);
-        layout::write_indexed(records, writer(), &mut file)?;
+        layout::write_indexed(records, writer(path), &mut file)?;
         file.flush()?;
         // Renaming over a file makes ext4 write the new one out at once.
         _ = fs::remove_file(path);
@@ -157,11 +157,14 @@ fn key((sort, name): Name<'_>) -> Key {
     xxh3_128_with_seed(name.as_bytes(), xxh3_64(sort.as_bytes())) & !ANNEX
 }
 
-/// Tells builds of `graph` apart, since what one of them planned says nothing about another.
-fn writer() -> u64 {
+/// Tells builds of `graph` apart, since what one of them planned says nothing about another, and
+/// places too, since outputs may hold their checkout's path.
+fn writer(path: &Path) -> u64 {
+    let place = std::path::absolute(path).unwrap_or_default();
     fs::metadata("/proc/self/exe").map_or(0, |program| {
         let fields = [program.size() as i64, program.mtime(), program.mtime_nsec()];
         xxh3_64(fields.map(i64::to_le_bytes).as_flattened())
+            ^ xxh3_64(place.as_os_str().as_encoded_bytes())
     })
 }
 
@@ -222,9 +225,9 @@ mod tests {
 
         // An append that was cut short counts for nothing.
         let bytes = fs::read(&path).unwrap();
-        let torn = folder.path().join("torn");
-        fs::write(&torn, &bytes[..bytes.len() - 1]).unwrap();
-        let torn = Ledger::open(&torn);
+        fs::remove_file(&path).unwrap();
+        fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
+        let torn = Ledger::open(&path);
         assert_eq!(torn.annex(name, torn.get(name).unwrap()), Some("old"));
     }
 

@@ -2,12 +2,15 @@
 
 use super::entry::Inline;
 use super::{Blob, Content, Output};
-use crate::{Stamp, hash_file};
+use crate::Stamp;
+use crate::hashing::read_file;
 use rustix::fs::{Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[derive(Debug, Default)]
 pub struct Captured {
@@ -15,22 +18,16 @@ pub struct Captured {
     pub outputs: Vec<Output>,
     /// One for each output, taken before it was read.
     pub stamps: Vec<Stamp>,
+    /// The [`Search`] held for some part.
+    pub has_match: bool,
     pub(super) inline: Inline,
 }
 
-impl Captured {
-    /// What is in memory: the paths and contents of small files, and of symlinks.
-    pub fn small_contents(&self) -> impl Iterator<Item = (&String, &[u8])> {
-        self.outputs.iter().filter_map(|output| {
-            let bytes = match &output.content {
-                Content::File { digest, .. } => self.inline.get(digest)?,
-                Content::Symlink { target } => target.as_bytes(),
-                Content::Folder => return None,
-            };
-            Some((&output.path, bytes))
-        })
-    }
-}
+/// Is shown an output's name and a part of its content, or of its target if it is a symlink. Any
+/// text of up to 4 KiB lies whole in some part.
+pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) -> bool + Sync);
+
+const LONGEST_SOUGHT: u64 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
@@ -48,8 +45,19 @@ pub enum CaptureError {
 
 /// Reads everything beneath `folder`, or only the named files and folders. Follows no symlink.
 pub fn capture(folder: &Path, only: Option<&[String]>) -> Result<Captured, CaptureError> {
+    capture_and_search(folder, only, &|_, _| false)
+}
+
+/// As [`capture`], and searches the outputs in the same reading.
+pub fn capture_and_search(
+    folder: &Path,
+    only: Option<&[String]>,
+    search: Search<'_>,
+) -> Result<Captured, CaptureError> {
     let mut walk = Walk {
         folder,
+        search,
+        has_match: AtomicBool::new(false),
         pending: Vec::new(),
         found: Vec::new(),
         inline: Inline::default(),
@@ -71,6 +79,7 @@ pub fn capture(folder: &Path, only: Option<&[String]>) -> Result<Captured, Captu
     Ok(Captured {
         outputs,
         stamps,
+        has_match: walk.has_match.into_inner(),
         inline: walk.inline,
     })
 }
@@ -103,6 +112,8 @@ fn unreadable<E: Into<io::Error>>(path: &str) -> impl Fn(E) -> CaptureError {
 
 struct Walk<'a> {
     folder: &'a Path,
+    search: Search<'a>,
+    has_match: AtomicBool,
     pending: Vec<String>,
     found: Vec<(Output, Stamp)>,
     inline: Inline,
@@ -132,7 +143,8 @@ impl Walk<'_> {
             FileType::RegularFile => {
                 let size = stat.st_size as u64;
                 let stamp = Stamp::aged(size, || Stamp::from_stat(&stat));
-                let Blob { digest, size } = self.read(&file, size).map_err(unreadable(&path))?;
+                let Blob { digest, size } =
+                    self.read(&path, &file, size).map_err(unreadable(&path))?;
                 let executable = Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR);
                 let content = Content::File {
                     digest,
@@ -150,13 +162,28 @@ impl Walk<'_> {
         self.found.push((Output { path, content }, stamp));
     }
 
-    fn read(&mut self, mut file: &File, size: u64) -> io::Result<Blob> {
+    fn search(&self, path: &str, part: &[u8]) {
+        if !self.has_match.load(Relaxed) && (self.search)(path, part) {
+            self.has_match.store(true, Relaxed);
+        }
+    }
+
+    fn read(&mut self, path: &str, mut file: &File, size: u64) -> io::Result<Blob> {
         if !self.inline.has_room(size) {
-            let digest = hash_file(file)?;
+            let digest = read_file(file, size, |offset, part| {
+                self.search(path, part);
+                if let Some(start) = offset.checked_sub(LONGEST_SOUGHT) {
+                    let mut seam = [0; 2 * LONGEST_SOUGHT as usize];
+                    let length = file.read_at(&mut seam, start)?;
+                    self.search(path, &seam[..length]);
+                }
+                Ok(())
+            })?;
             return Ok(Blob { digest, size });
         }
         let mut bytes = vec![0; size as usize];
         file.read_exact(&mut bytes)?;
+        self.search(path, &bytes);
         Ok(self.inline.add(bytes))
     }
 
@@ -166,6 +193,7 @@ impl Walk<'_> {
         let Ok(target) = target.into_os_string().into_string() else {
             return Err(CaptureError::NotUtf8(path));
         };
+        self.search(&path, target.as_bytes());
         self.add(path, Content::Symlink { target }, Stamp::from_stat(&stat));
         Ok(())
     }

@@ -16,7 +16,7 @@ mod seal;
 mod tests;
 
 pub use blob::{BlobWriter, copy_file};
-pub use capture::{CaptureError, Captured, capture};
+pub use capture::{CaptureError, Captured, Search, capture, capture_and_search};
 pub use collect::{Collected, Stats, Verified};
 pub use entry::{Blob, Content, Entry, Output};
 pub use log::Log;

@@ -1,15 +1,13 @@
 //! Cargo's lasting folder, around an action that has a `cargo` step or the `cargo` tool.
 
 use super::execute::Run;
-use super::secrets::Secrets;
 use super::{Launch, Process, quoted};
 use crate::error::{Context, Halt};
-use crate::receipt::Made;
 use crate::target::{Input, Origin};
 use graph_cache::Digest;
 use graph_cargo::{Folder, Package, PrepareError};
 use graph_kdl::{Cargo, Hole, Recipe, Step};
-use graph_plan::layout::{OUT, STATE, join, normalize, split};
+use graph_plan::layout::{STATE, join, normalize, split};
 use graph_plan::{IngredientKind, programs};
 use graph_process::Access;
 use std::collections::BTreeMap;
@@ -230,33 +228,5 @@ impl Run<'_, '_> {
             confined: !recipe.unconfined,
             env,
         }
-    }
-
-    /// An output that would be wrong in another checkout, as with `env!("CARGO_MANIFEST_DIR")`.
-    pub(super) fn cargo_output_with_root(&self, outputs: &[Made]) -> Result<Option<String>, Halt> {
-        // With `{{root}}`, the key holds the root already.
-        if !self.has_cargo() || self.opened.kit.wants.root {
-            return Ok(None);
-        }
-        let root = self.round.root;
-        let mut paths = vec![root.to_owned()];
-        // A root such as `/src` is part of too many other paths to be a sign by itself.
-        if root.components().count() <= 2 {
-            let folders = self.opened.sources.crates.iter().map(|it| &*it.folder);
-            paths = folders
-                .filter(|it| !it.is_empty())
-                .chain([OUT])
-                .map(|it| root.join(it))
-                .collect();
-        }
-        let paths = Secrets::new(
-            paths
-                .iter()
-                .map(|path| (String::new(), path.display().to_string())),
-        );
-        Ok(paths
-            .found_in(outputs)
-            .cannot("read an output")?
-            .map(|(_, path)| path.to_owned()))
     }
 }

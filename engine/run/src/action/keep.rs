@@ -1,22 +1,18 @@
 //! What is kept of an action that has run.
 
 use super::execute::{Run, is_unchanged};
+use super::tie::tied;
 use super::{Reads, hints};
 use crate::checkout::log_path;
 use crate::error::{Context, Halt};
 use crate::receipt::{LogPlace, Record};
 use crate::{Event, Verdict};
-use graph_cache::store::Captured;
 use graph_cache::{FileKind, Stamp, parallel};
 use graph_kdl::Kind;
-use graph_plan::layout::{OUT, STATE, join};
-use graph_plan::output_names;
-use memchr::memmem;
 use rustc_hash::FxHashSet;
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -29,7 +25,7 @@ impl Run<'_, '_> {
         flaky: bool,
     ) -> Result<(), Halt> {
         let (round, opened, action) = (self.round, self.opened, self.action);
-        let captured = action.capture()?;
+        let captured = action.capture(&action.ties(round.root, opened))?;
         record.reads = Reads::of(opened, action, &self.folders.0, round.root, &self.folders.1)?;
         (record.outputs, record.key) = (
             action.made(&captured),
@@ -70,10 +66,8 @@ impl Run<'_, '_> {
             return Ok(());
         }
         record.reusable = true;
-        let tied = self.cargo_output_with_root(&record.outputs)?;
-        if let Some(path) = tied.or_else(|| self.small_output_with_root(&captured)) {
-            warn(format!("its output `{path}` holds this checkout's path"));
-            return Ok(());
+        if captured.has_match {
+            record.key = tied(record.key, round.root);
         }
         let stored = round.store.put(
             &record.key,
@@ -99,41 +93,6 @@ impl Run<'_, '_> {
             LogPlace::Store
         };
         Ok(())
-    }
-
-    /// A link or a short file, such as a script, that would lead another checkout back to this one.
-    fn small_output_with_root(&self, captured: &Captured) -> Option<String> {
-        let (opened, action, root) = (self.opened, self.action, self.round.root);
-        // With `{{root}}`, the key holds the root already.
-        if opened.head.kind != Kind::Build || opened.kit.wants.root {
-            return None;
-        }
-        // A root such as `/src` is part of too many other paths to be a sign by itself.
-        let is_short = root.components().count() <= 2;
-        let sign = if is_short {
-            root.join(OUT)
-        } else {
-            root.to_owned()
-        };
-        let sign = sign.as_os_str().as_bytes();
-        let (own, state) = (root.as_os_str().len(), ["/", STATE].concat());
-        let names_root = |bytes: &[u8]| {
-            memmem::find_iter(bytes, sign).any(|at| {
-                let goes_on = |next: &u8| next.is_ascii_alphanumeric() || b"-_".contains(next);
-                // Nothing can use the path of a private copy, which is gone.
-                !bytes.get(at + sign.len()).is_some_and(goes_on)
-                    && !bytes[at + own..].starts_with(state.as_bytes())
-            })
-        };
-        let is_depfile = |path: &String| {
-            let mut depfile = opened.target.recipe.depfile.iter();
-            depfile.any(|name| {
-                output_names(name, action.file.as_deref()).is_ok_and(|names| names.contains(path))
-            })
-        };
-        let mut small = captured.small_contents();
-        let (path, _) = small.find(|(path, bytes)| names_root(bytes) && !is_depfile(path))?;
-        Some(join(&action.out, path))
     }
 
     fn edited_input(&self) -> Option<String> {

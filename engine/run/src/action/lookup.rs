@@ -43,8 +43,10 @@ impl Action {
         let earlier = opened
             .earlier(self)
             .filter(|record| opened.may_reuse(round, record));
-        if let Some(record) =
-            earlier.filter(|record| record.key == self.key(round, opened, record.reads.as_ref()))
+        if let Some(record) = earlier
+            && self
+                .keys(round, opened, record.reads.as_ref())
+                .any(|key| key == record.key)
         {
             return Some(record.clone());
         }
@@ -59,8 +61,8 @@ impl Action {
             None => vec![None],
         };
         lists.into_iter().find_map(|reads| {
-            let key = self.key(round, opened, reads.as_ref());
-            Some(self.record_of(round.store.get(&key)?, reads))
+            let mut keys = self.keys(round, opened, reads.as_ref());
+            Some(self.record_of(keys.find_map(|key| round.store.get(&key))?, reads))
         })
     }
 

@@ -21,6 +21,7 @@ mod recall;
 mod secrets;
 mod shortcut;
 mod surround;
+mod tie;
 
 pub(crate) use cargo::cargo_tools;
 pub(crate) use execute::Pending;

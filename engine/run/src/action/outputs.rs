@@ -4,7 +4,7 @@ use super::Action;
 use crate::error::{Context, Halt};
 use crate::receipt::Made;
 use crate::removal::{clear_way, remove};
-use graph_cache::store::{CaptureError, Captured, capture};
+use graph_cache::store::{CaptureError, Captured, Search, capture_and_search};
 use graph_plan::layout::{join, split};
 use std::fs;
 use std::path::Path;
@@ -41,10 +41,11 @@ impl Action {
             .cannot(format_args!("clear `{}`", self.out))
     }
 
-    pub(crate) fn capture(&self) -> Result<Captured, Halt> {
-        let captured = capture(
+    pub(crate) fn capture(&self, search: Search<'_>) -> Result<Captured, Halt> {
+        let captured = capture_and_search(
             Path::new(&self.out),
             self.shares_folder.then_some(&self.declared),
+            search,
         )
         .map_err(|error| capture_failure(&self.out, error))?;
         self.check_declared().map(|()| captured)

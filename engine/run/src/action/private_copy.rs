@@ -39,7 +39,13 @@ pub(super) fn make(
     }
     let out = access.write[0].to_string_lossy().into_owned();
     let name = Digest::of_value(&(&out, &run.action.file)).to_string();
-    let copy = PrivateCopy(run.round.root.join(STATE).join("work").join(&name[..16]));
+    let copy = PrivateCopy(
+        run.round
+            .root
+            .join(STATE)
+            .join(super::tie::COPIES)
+            .join(&name[..16]),
+    );
     let mut places = placed(run)?;
     let is_placed: rustc_hash::FxHashSet<String> =
         places.iter().map(|(from, _)| from.clone()).collect();

@@ -45,15 +45,15 @@ impl Action {
         };
         let wanted = round.wanted[opened.node];
         let (entry, reads) = lists.into_iter().take(KEPT_LISTS).find_map(|reads| {
-            let key = self.key(round, opened, reads.as_ref());
-            let fetch = async {
+            let mut keys = self.keys(round, opened, reads.as_ref());
+            let fetch = async |key| {
                 let mut entry = remote.get(&key).await.ok()?;
                 if wanted {
                     remote.download_all(&mut entry).await.ok()?;
                 }
                 Some(entry)
             };
-            Some((RUNTIME.block_on(fetch)?, reads))
+            Some((keys.find_map(|key| RUNTIME.block_on(fetch(key)))?, reads))
         })?;
         round
             .store

@@ -60,7 +60,7 @@ fn run_actions(round: &Round<'_>, node: NodeId) -> Result<Option<crate::Status>,
         };
         let ran = ran.and_then(|()| {
             if opened.head.has_outputs {
-                record.outputs = action.made(&action.capture()?);
+                record.outputs = action.made(&action.capture(&|_, _| false)?);
             }
             Ok(())
         });
