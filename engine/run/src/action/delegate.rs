@@ -1,6 +1,7 @@
 //! Running an action on a server's worker. Whatever goes wrong on the way, it runs here instead.
 
 use super::execute::Run;
+use super::narrowing::LARGEST_DEPFILE;
 use super::{Launch, Pending, Reads, output_names};
 use crate::Verdict;
 use crate::error::Halt;
@@ -239,6 +240,9 @@ impl Run<'_, '_> {
         let name = opened.target.recipe.depfile.as_ref()?;
         let name = output_names(name, action.file.as_deref()).ok()?.concat();
         let (_, blob) = ran.entry.files().find(|(path, _)| *path == name)?;
+        if blob.size > LARGEST_DEPFILE {
+            return None;
+        }
         let text = io::read_to_string(self.read(uplink, &mut ran.entry, blob)?).ok()?;
         let path = Path::new(&action.out).join(name);
         action.make_folders().ok()?;

@@ -104,15 +104,11 @@ impl Launch {
                     timeout: recipe.timeout,
                     interactive: opened.head.kind == Kind::Task,
                 };
-                let programs: Vec<String> = session
-                    .programs()
-                    .iter()
-                    .map(|program| program.string(&fill))
-                    .collect();
+                let names: Vec<&str> = session.consoles.iter().map(|it| &*it.name).collect();
                 launch.processes.push(Process::internal(
                     "console",
                     &job,
-                    format!("(a console script over {})", programs.join(", ")),
+                    format!("(a console script over {})", names.join(", ")),
                 ));
                 launch.timeout = recipe.timeout.map(|timeout| timeout + CONSOLE_GRACE);
             }

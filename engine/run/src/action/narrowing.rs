@@ -27,7 +27,7 @@ const HEADERS: [&str; 10] = [
 const SOURCES: [&str; 6] = ["c", "cc", "cpp", "cxx", "C", "S"];
 /// How many lists of reads the store keeps for one source, for as many branches.
 pub(super) const KEPT_LISTS: usize = 8;
-const LARGEST_DEPFILE: u64 = 64 << 20;
+pub(super) const LARGEST_DEPFILE: u64 = 64 << 20;
 
 /// The names with which an `#include` of a system header can begin, such as `stdio.h` and `sys`.
 static SYSTEM_HEADERS: LazyLock<FxHashSet<String>> = LazyLock::new(|| {

@@ -51,10 +51,16 @@ pub(crate) fn quoted(word: &str) -> String {
 }
 
 impl Process {
-    /// One of `graph`'s own helpers.
+    /// One of `graph`'s own helpers. It joins its arguments, since the kernel limits each.
     pub(crate) fn internal(name: &str, argument: &impl Serialize, shown: String) -> Self {
         let json = serde_json::to_string(argument).expect("plain data serialises");
-        let args = ["graph", "internal", name, &json].map(str::to_owned).into();
+        let mut args = Vec::from(["graph", "internal", name].map(str::to_owned));
+        let mut rest = json.as_str();
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(rest.floor_char_boundary(LONGEST_ARGUMENT));
+            args.push(piece.to_owned());
+        }
         Self {
             program: Some(OWN_PROGRAM.clone()),
             args,
