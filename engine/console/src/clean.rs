@@ -102,4 +102,25 @@ mod tests {
             assert_eq!(str::from_utf8(&text), Ok("绿\n\na\tb\nc\nd\n>> "));
         }
     }
+
+    #[test]
+    fn any_noise_gives_plain_text_and_hides_no_later_line() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let noise = (0..12).filter_map(|_| random.choice(*b"\x1b\x1b[]P;1m(\x07\r\n\t\0a\xff"));
+            let raw: Vec<u8> = noise.chain(*b"\npanic").collect();
+            let (mut whole, mut pieces, mut cleaner) = (Vec::new(), Vec::new(), Cleaner::default());
+            Cleaner::default().clean(&raw, &mut whole);
+            for read in raw.chunks(random.usize(1..4)) {
+                cleaner.clean(read, &mut pieces);
+            }
+            assert_eq!(whole, pieces, "{raw:?}");
+            assert!(whole.ends_with(b"\npanic"), "{raw:?}");
+            assert!(
+                whole
+                    .iter()
+                    .all(|byte| !byte.is_ascii_control() || b"\n\t".contains(byte))
+            );
+        }
+    }
 }

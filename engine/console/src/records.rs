@@ -2,9 +2,10 @@
 
 use crate::failure::{Failure, Result};
 use crate::log::Secrets;
+use crate::transcript::WINDOW;
 use graph_kdl::console::{Check, Stat};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 /// Keeps memory bounded when a flood matches a recording pattern.
@@ -18,6 +19,9 @@ pub(crate) struct Records {
     lanes: BTreeMap<String, BTreeMap<String, Vec<String>>>,
     /// By checked name.
     stats: BTreeMap<String, BTreeMap<&'static str, f64>>,
+    /// Names under which values may have been missed.
+    #[serde(skip)]
+    incomplete: BTreeSet<String>,
     #[serde(skip)]
     bytes: usize,
     #[serde(skip)]
@@ -30,6 +34,7 @@ impl Records {
             version: 1,
             lanes: BTreeMap::new(),
             stats: BTreeMap::new(),
+            incomplete: BTreeSet::new(),
             bytes: 0,
             secrets,
         }
@@ -50,8 +55,19 @@ impl Records {
         Ok(())
     }
 
+    /// Output was dropped before a pattern with these groups could search it.
+    pub(crate) fn missed<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        self.incomplete.extend(names.map(str::to_owned));
+    }
+
     pub(crate) fn check(&mut self, check: &Check) -> Result<()> {
         let name = &check.name;
+        if self.incomplete.contains(name) {
+            return Err(Failure::new(format!(
+                "values of `{name}` may be missing, since the lane that records them fell over {} MB behind the output",
+                WINDOW >> 20
+            )));
+        }
         let sorted = self.numbers(name)?;
         let all = Stat::ALL.map(|(label, stat)| (label, compute(stat, &sorted)));
         self.stats.insert(name.clone(), all.into());

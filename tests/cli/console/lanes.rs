@@ -97,3 +97,23 @@ fn several_consoles_share_a_script_and_a_log() {
     );
     assert_eq!(run.passes().log, "a| key=42\nb| 42\nb| oops, got 43\n");
 }
+
+#[test]
+fn a_check_does_not_pass_on_what_a_flood_left_of_its_values() {
+    let script = r##"script {
+        expect-exit 0
+        expect regex=#"us=(?<us>\d+)"#
+        check "us" max=500
+    }"##;
+    program(
+        "echo us=900; head -c 14000000 /dev/zero | tr '\\0' x; echo us=1",
+        script,
+    )
+    .fails_with(&["values of `us` may be missing"]);
+}
+
+#[test]
+fn a_script_may_be_longer_than_one_argument_of_a_program() {
+    let steps: String = (1..=2000).map(|it| format!("expect \"é{it}\"\n")).collect();
+    program("seq -f é%g 2000", &format!("script {{\n{steps}}}")).passes();
+}

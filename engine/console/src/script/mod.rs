@@ -130,6 +130,10 @@ impl<'a> Script<'a> {
                     .iter_mut()
                     .filter_map(|search| rig.consoles[*on].look(search));
                 let found = all.min_by_key(|found| found.place.start);
+                for search in searches.iter().filter(|search| search.fell_behind) {
+                    self.records
+                        .missed(search.pattern.regex.capture_names().flatten());
+                }
                 if let Some(found) = &found {
                     lane.cursors[*on] = found.place.end;
                     for (name, value) in &found.groups {

@@ -4,6 +4,7 @@ use graph_kdl::{Checksum, Fetch};
 
 use super::{Workspace, declare};
 use crate::file_name;
+use crate::source::{Source, is_file_name};
 
 /// Of `abc`, from FIPS 180.
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -89,4 +90,25 @@ fn the_name_is_the_last_segment_and_stays_inside() {
             "{url}"
         );
     }
+}
+
+#[test]
+fn any_url_gives_one_safe_name_and_shows_no_password() {
+    let pieces = [
+        "h", ":", "1", "/", "..", "%2F", "%00", "%", "?", "#", "[", " ", "字", ".gz",
+    ];
+    let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..3000 {
+        let rest: String = (0..random.usize(..7))
+            .filter_map(|_| random.choice(pieces))
+            .collect();
+        let url = format!("https://me:secret@{rest}");
+        let name = file_name(&declare(&url, b""));
+        assert!(is_file_name(&name) && !name.contains('/'), "{url}");
+        if let Ok(source) = Source::parse(&url) {
+            assert!(!source.to_string().contains("secret"), "{url}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 100, "{accepted}");
 }

@@ -91,4 +91,20 @@ mod tests {
         assert!(!same("2.1", "2.10"));
         assert!(!same("usb0", "usb"));
     }
+
+    #[test]
+    fn dotted_numbers_compare_as_numbers_whatever_follows_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let [left, right] = [(); 2].map(|()| [(); 3].map(|()| random.u8(..12)));
+            let pieces = ["-", "rc", "é", "٣", "²", " ", "v"];
+            let tail: String = (0..4).filter_map(|_| random.choice(pieces)).collect();
+            let text = |[a, b, c]: [u8; 3]| format!("{a}.{b:02}.{c}{tail}");
+            assert_eq!(
+                compare(&text(left), &text(right)),
+                left.cmp(&right),
+                "{left:?} {right:?} {tail}"
+            );
+        }
+    }
 }
