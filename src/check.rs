@@ -85,6 +85,8 @@ fn examine(workspace: &Workspace<'_>) -> Findings {
             .extend(absent_resources(&checked.targets, &host.lab)),
         Err(mistakes) => findings.errors.push(mistakes.into()),
     }
+    // The process is about to end, which frees many targets faster.
+    std::mem::forget(checked.targets);
     findings
 }
 

@@ -236,7 +236,10 @@ impl<'a> Braces<'a> {
         }
         let help =
             format!("declare it with `let {word} \"…\"`, or write {{{{:{word}}}}} for a target");
-        let known = BUILT_IN.iter().map(|(name, _)| *name).chain(scope.names());
+        let known = BUILT_IN
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(scope.names().take(limits::SUGGESTIONS));
         self.fail(
             Diagnostic::new(format!("unknown variable `{word}`"), span)
                 .help(help)

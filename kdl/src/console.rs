@@ -24,12 +24,14 @@ pub struct Session {
     pub secret_env: Vec<String>,
 }
 
+/// One console of a target, and the name that `on=` knows it by.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Console {
     pub name: String,
     pub device: Device,
 }
 
+/// What is at the other end of a console.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Device {
     Qemu(Box<Qemu>),
@@ -38,6 +40,7 @@ pub enum Device {
     Serial(Box<Serial>),
 }
 
+/// A `qemu` line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Qemu {
     pub arch: String,
@@ -63,6 +66,7 @@ pub struct Qemu {
     pub args: Vec<Text>,
 }
 
+/// A `serial` line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Serial {
     /// Absent when `config` names it.

@@ -33,6 +33,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// With no cure yet.
     pub fn new(message: impl Into<String>, span: &Span) -> Self {
         Self {
             message: message.into(),
@@ -42,12 +43,14 @@ impl Diagnostic {
         }
     }
 
+    /// Sets the cure.
     #[must_use]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
 
+    /// Adds another place that takes part.
     #[must_use]
     pub fn related(mut self, span: &Span, note: impl Into<String>) -> Self {
         self.related.push((span.clone(), note.into()));
@@ -59,16 +62,14 @@ impl Diagnostic {
     pub fn suggest<S: AsRef<str>>(self, word: &str, known: impl IntoIterator<Item = S>) -> Self {
         /// Comparing takes time and memory by the product of the lengths.
         const LONGEST: usize = 300;
+        let length = word.chars().count();
+        let most = length.max(3) / 3;
         let closest = known
             .into_iter()
             .filter(|candidate| word.len().max(candidate.as_ref().len()) <= LONGEST)
-            .map(|candidate| {
-                (
-                    strsim::damerau_levenshtein(word, candidate.as_ref()),
-                    candidate,
-                )
-            })
-            .filter(|(distance, _)| *distance <= word.chars().count().max(3) / 3)
+            .filter(|candidate| candidate.as_ref().chars().count().abs_diff(length) <= most)
+            .map(|candidate| (strsim::osa_distance(word, candidate.as_ref()), candidate))
+            .filter(|(distance, _)| *distance <= most)
             .min_by_key(|(distance, _)| *distance);
         match closest {
             Some((_, candidate)) => self.help(format!("did you mean `{}`?", candidate.as_ref())),

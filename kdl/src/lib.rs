@@ -1,4 +1,7 @@
 //! Target files, read into typed declarations. This crate does no I/O.
+//!
+//! [`parse`] turns bytes into a [`Document`]. [`Root::new`] reads that of `graph.kdl`, and
+//! [`Root::package`] expands any file's templates, matrices and variables into [`Target`]s.
 
 mod braces;
 pub mod console;

@@ -16,3 +16,5 @@ pub(crate) const EXPANDED_PER_BYTE: usize = 64;
 pub(crate) const ERRORS: usize = 100;
 /// Or after this many, when a template or a matrix repeats them.
 pub(crate) const REPEATED_ERRORS: usize = 2000;
+/// An unknown variable is compared with this many, from the innermost on.
+pub(crate) const SUGGESTIONS: usize = 2000;

@@ -4,6 +4,7 @@ use crate::resources::Lab;
 use crate::{CrateUse, Input, Pattern, Spanned};
 use serde::{Deserialize, Serialize};
 
+/// The top level of `graph.kdl`, less its variables, templates and targets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub default: Vec<Spanned<Pattern>>,
@@ -39,6 +40,7 @@ pub struct AffectedRules {
     pub rules: Vec<Rule>,
 }
 
+/// `rule "name" { … }`
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
     pub name: String,

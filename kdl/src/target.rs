@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
 
+/// A declaration of any kind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub label: Label,
@@ -31,6 +32,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// In the order in which messages list them.
     pub const ALL: [Self; 5] = [
         Self::Build,
         Self::Test,
@@ -50,6 +52,7 @@ impl Kind {
         }
     }
 
+    /// The kind that has this keyword.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
@@ -146,6 +149,7 @@ pub enum Body {
     Fetch(Fetch),
 }
 
+/// A `run`, `sh` or `cargo` line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     /// `argv` begins with the program. `stdout` is a name under `{{out}}`.
@@ -158,6 +162,7 @@ pub enum Step {
     Cargo(Cargo),
 }
 
+/// A `cargo` line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cargo {
     #[serde(skip)]
@@ -171,6 +176,7 @@ pub struct Cargo {
     pub features: Vec<String>,
 }
 
+/// The properties of a `fetch`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fetch {
     pub url: Spanned<String>,

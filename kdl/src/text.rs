@@ -16,6 +16,7 @@ pub struct Text {
     pub span: Span,
 }
 
+/// A stretch of a [`Text`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Part {
     /// What the author typed. In a script, this alone is shell syntax.
@@ -52,6 +53,7 @@ pub enum Hole {
 }
 
 impl Text {
+    /// Plain text that has no place.
     pub fn literal(text: impl Into<String>) -> Self {
         Self {
             parts: vec![Part::Literal(text.into())],

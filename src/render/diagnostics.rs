@@ -122,6 +122,8 @@ fn shortened(text: &str) -> String {
 struct Line<'d> {
     file: &'d str,
     number: usize,
+    column: usize,
+    /// Empty if it is too long to show.
     text: String,
     /// The place without a note is the mistake's own.
     marks: Vec<(Range<usize>, Option<&'d str>)>,
@@ -138,11 +140,18 @@ impl<'d> Line<'d> {
         let lead = &before[memrchr2(b'\r', b'\n', before).map_or(0, |at| at + 1)..];
         let after = &after[..after.len().min(LONGEST_LINE + 1)];
         let rest = &after[..memchr2(b'\r', b'\n', after).unwrap_or(after.len())];
+        let is_continuation = |byte: &&u8| (0x80..0xc0).contains(*byte);
+        let column = 1 + lead.len() - lead.iter().filter(is_continuation).count();
+        let (lead, rest) = match lead.len() + rest.len() > LONGEST_LINE {
+            true => Default::default(),
+            false => (lead, rest),
+        };
         let (marked, trail) = rest.split_at(span.len.min(rest.len()));
         let [lead, marked, trail] = [lead, marked, trail].map(String::from_utf8_lossy);
         Self {
             file,
             number,
+            column,
             marks: vec![(lead.len()..lead.len() + marked.len(), note)],
             text: [lead, marked, trail].concat(),
         }
@@ -150,15 +159,11 @@ impl<'d> Line<'d> {
 
     fn add_to(self, group: Group<'d>) -> Group<'d> {
         let is_sound = |(range, _): &(Range<usize>, _)| self.text.get(range.clone()).is_some();
-        if self.text.is_empty()
-            || self.text.len() > LONGEST_LINE
-            || !self.marks.iter().all(is_sound)
-        {
-            let column = self.text[..self.marks[0].0.start].chars().count() + 1;
+        if self.text.is_empty() || !self.marks.iter().all(is_sound) {
             return group.element(
                 Origin::path(self.file)
                     .line(self.number)
-                    .char_column(column),
+                    .char_column(self.column),
             );
         }
         let annotations = self.marks.into_iter().map(|(range, note)| match note {

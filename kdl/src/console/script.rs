@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Steps that run in order.
 pub type Steps = Arc<[Step]>;
 
 /// `on` is the index of a console.
@@ -51,6 +52,7 @@ pub enum Step {
     Check(Check),
 }
 
+/// What is looked for in the output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Match {
     Text(Text),
@@ -65,6 +67,7 @@ pub enum Exit {
     None,
 }
 
+/// `lane "name" { … }`
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lane {
     pub name: String,
@@ -83,6 +86,7 @@ pub struct Check {
 // The bounds are finite.
 impl Eq for Check {}
 
+/// What a `check` makes of the recorded numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stat {
@@ -109,6 +113,7 @@ impl Stat {
 }
 
 impl Match {
+    /// The text or the pattern.
     pub fn text(&self) -> &Text {
         let (Self::Text(text) | Self::Regex(text)) = self;
         text

@@ -93,6 +93,7 @@ pub enum Filter {
 }
 
 impl Lab {
+    /// The resource of that name.
     pub fn resource(&self, name: &str) -> Option<&Resource> {
         self.resources.iter().find(|resource| resource.name == name)
     }

@@ -126,8 +126,14 @@ fn quoted(token: Token<'_>, source: &Source<'_>) -> Result<(SmolStr, LiteralKind
             } else {
                 "#\"…\"#"
             };
-            let help =
-                format!("double the backslash, or use a raw string, {raw}, which has no escapes");
+            let help = match escape {
+                "\\/" => format!(
+                    "KDL 2 writes a plain `/`; to keep the backslash, use a raw string, {raw}"
+                ),
+                _ => format!(
+                    "double the backslash, or use a raw string, {raw}, which has no escapes"
+                ),
+            };
             error(
                 at,
                 escape.len(),

@@ -96,6 +96,13 @@ fn expansion() {
         refusal(&doubling(60)),
         "this variable expands to over 32 MiB"
     );
+    assert_eq!(
+        refusal(&format!(
+            "template t {{ param a 1 2; }}; t a=\"{}\"",
+            "x ".repeat(1 << 20)
+        )),
+        "this variable expands to over 32 MiB"
+    );
     let uses = lines(1000, |n| format!("build t{n} {{ run x \"{{{{v8}}}}\" }}"));
     assert!(refusal(&(doubling(8) + &uses)).starts_with("this file expands to over"));
 }

@@ -49,6 +49,20 @@ fn other_encodings_are_named() {
 }
 
 #[test]
+fn the_habits_of_kdl_1_get_their_cure() {
+    for (value, cure) in [
+        ("true", "#true"),
+        ("r\"a\"", "#\"…\"#"),
+        ("r#\"a\"#", "#\"…\"#"),
+        ("\"a\nb\"", "\"\"\""),
+        ("\"a\\/b\"", "a plain `/`"),
+    ] {
+        let help = read(format!("let a {value}")).unwrap_err().remove(0).help;
+        assert!(help.unwrap().contains(cure), "{value}");
+    }
+}
+
+#[test]
 fn spans_count_the_original_bytes() {
     let source =
         "\u{feff}// é\r\nbuild \"a\" {\r\n  sh \"\"\"\r\n    é\r\n    {{typo}}\r\n    \"\"\"\r\n}";

@@ -72,7 +72,13 @@ impl Source<'_> {
                 + lines_before.map(str::len).sum::<usize>()
                 + error.column().saturating_sub(1);
             let message = format!("`{}` is not a rules file: {error}", self.file);
-            Diagnostic::new(message, &self.span(self.text.floor_char_boundary(start), 0))
+            let place = self.span(self.text.floor_char_boundary(start), 0);
+            let cure =
+                "write plain JSON, with no trailing comma; a comment is a key that begins with `_`";
+            Diagnostic {
+                help: error.is_syntax().then(|| cure.into()),
+                ..Diagnostic::new(message, &place)
+            }
         })?;
         self.check_keys(&rules)?;
         self.check_targets(&rules)?;
