@@ -1,6 +1,7 @@
 //! `graph resources hold`.
 
 use crate::failure::Failure;
+use crate::render::remark;
 use graph_kdl::resources::Need;
 use graph_process::Exit;
 use graph_resources::Notice;
@@ -41,15 +42,15 @@ pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
         as_is: args.as_is,
     };
     let mut notify = |notice| match notice {
-        Notice::Waiting(wait) => eprintln!("waiting for {wait}"),
-        Notice::Warning(text) => eprintln!("warning: {text}"),
+        Notice::Waiting(wait) => remark(&format!("waiting for {wait}")),
+        Notice::Warning(text) => remark(&format!("warning: {text}")),
     };
     let until = if args.command.is_empty() {
         " until this shell exits"
     } else {
         ""
     };
-    let granted = |boards: &[String]| eprintln!("holding {}{until}", boards.join(" and "));
+    let granted = |boards: &[String]| remark(&format!("holding {}{until}", boards.join(" and ")));
     let exit = hold(&super::host()?, &loan, &mut notify, granted);
     let code = match graph_run::interrupt::received().map_or(exit, |it| Ok(Exit::Signal(it)))? {
         Exit::Code(code) => code,

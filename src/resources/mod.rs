@@ -5,6 +5,7 @@ mod hold;
 mod status;
 
 use crate::failure::Failure;
+use crate::render::remark;
 use crate::root;
 use graph_kdl::resources::Lab;
 use graph_kdl::{Diagnostic, Span};
@@ -58,12 +59,12 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
                 .iter()
                 .fold(user, |user, reason| format!("{user}: {reason}"));
             lock_folder()?.disable(name, &note)?;
-            eprintln!("{name} is disabled");
+            remark(&format!("{name} is disabled"));
         }
         Some(Command::Enable { name }) => {
             in_charge_of(name)?;
             lock_folder()?.enable(name)?;
-            eprintln!("{name} is enabled");
+            remark(&format!("{name} is enabled"));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -2,6 +2,7 @@
 
 use super::describe;
 use crate::failure::Failure;
+use crate::render::remark;
 use graph_kdl::resources::Resource;
 use graph_resources::{Asker, History, Holder, Score, Ticket, now, time_since};
 use graph_run::boards::{Host, lock_folder};
@@ -49,7 +50,7 @@ pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
         )?);
     }
     if rows.is_empty() {
-        eprintln!("no resource is declared, in `graph.kdl` or in the file that $GRAPH_LAB names");
+        remark("no resource is declared, in `graph.kdl` or in the file that $GRAPH_LAB names");
     }
     Ok(rows.iter().try_for_each(|row| row.write(&mut out))?)
 }

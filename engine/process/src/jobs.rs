@@ -14,7 +14,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::Cancel;
 use crate::jobserver::Jobserver;
-use crate::makeflags::stated_jobs;
+use crate::makeflags::{jobserver_address, stated_jobs};
 use crate::slot::readable;
 
 /// In the order in which Cargo heeds them.
@@ -34,6 +34,8 @@ pub struct Token(Arc<Shared>);
 struct Shared {
     server: Jobserver,
     is_own_server: bool,
+    /// A make above has a jobserver, but did not pass it on.
+    is_cut_off: bool,
     limit: usize,
     state: Mutex<State>,
     line_moved: Condvar,
@@ -53,18 +55,19 @@ struct State {
 impl JobSlots {
     /// Serves `jobs` slots. Without a number, joins a make above, or else serves one for each core.
     pub fn new(jobs: Option<usize>) -> io::Result<Self> {
-        let mut flags = VARIABLES
-            .iter()
-            .filter(|_| jobs.is_none())
-            .flat_map(env::var);
-        let above = flags.find_map(|flags| Some((Jobserver::join(&flags)?, stated_jobs(&flags))));
+        let variables = VARIABLES.iter().filter(|_| jobs.is_none());
+        let flags: Vec<String> = variables.flat_map(env::var).collect();
+        let join = |flags: &String| Some((Jobserver::join(flags)?, stated_jobs(flags)));
+        let above = flags.iter().find_map(join);
         let is_own_server = above.is_none();
+        let is_cut_off = is_own_server && flags.iter().any(|it| jobserver_address(it).is_some());
         let (server, jobs) = above.map_or((None, jobs), |(server, jobs)| (Some(server), jobs));
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let limit = jobs.unwrap_or_else(cores).clamp(1, MOST_JOBS);
         Ok(Self(Arc::new(Shared {
             server: server.map_or_else(|| Jobserver::serve(limit - 1), Ok)?,
             is_own_server,
+            is_cut_off,
             limit,
             state: Mutex::default(),
             line_moved: Condvar::new(),
@@ -75,6 +78,11 @@ impl JobSlots {
     /// The most jobs that can ever run at once.
     pub fn limit(&self) -> usize {
         self.0.limit
+    }
+
+    /// Whether these slots come on top of those of a make above, which it could not reach.
+    pub fn is_cut_off(&self) -> bool {
+        self.0.is_cut_off
     }
 
     /// Waits for a slot, first come first served. `None` if cancelled.

@@ -114,7 +114,7 @@ impl<'a> Machine<'a> {
         })
     }
 
-    pub(crate) fn started(&self, warn: impl FnOnce(&str)) -> Result<&Started, Halt> {
+    pub(crate) fn started(&self, warn: impl Fn(&str)) -> Result<&Started, Halt> {
         let start = || {
             let scratch = Scratch::new().cannot("make a temporary folder")?;
             let mut sweep = process::Command::new(&*OWN_PROGRAM);
@@ -128,6 +128,9 @@ impl<'a> Machine<'a> {
                 warn(
                     "this kernel lacks Landlock ABI 2, so actions run unconfined: their results are kept apart and never uploaded",
                 );
+            }
+            if self.slots.is_cut_off() {
+                warn("make did not share its job slots: start the recipe with `+`, or pass `-j`");
             }
             Ok(Started {
                 sandbox,

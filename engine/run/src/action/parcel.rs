@@ -7,7 +7,7 @@ use crate::remote::Uplink;
 use crate::target::{Input, Origin, made_by, materialize};
 use crate::toolbox::Once;
 use graph_cache::store::Content;
-use graph_cache::{Digest, FileKind};
+use graph_cache::{Digest, FileKind, hash_file};
 use graph_plan::NodeId;
 use graph_remote::{Input as Shipped, Sha, Source, Unavailable};
 use rustc_hash::FxHashMap;
@@ -101,7 +101,7 @@ impl Run<'_, '_> {
             .or_else(|| {
                 materialize(self.round, dep).ok()?;
                 let parcel = on_disk(input.path.clone().into())?;
-                let now = Digest::of_reader(File::open(&input.path).ok()?).ok()?;
+                let now = hash_file(&File::open(&input.path).ok()?).ok()?;
                 (now == digest).then_some(parcel)
             })?;
         Some(Shipped::File {

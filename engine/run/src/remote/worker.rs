@@ -8,7 +8,7 @@ use crate::error::{Context, Halt};
 use crate::machine::{Bench, Machine, OWN_PROGRAM};
 use crate::toolbox::{Kit, Toolbox, Wants};
 use graph_cache::store::{Blob, Entry, Log, capture};
-use graph_cache::{Digest, Ledger, Packed, decode, encode};
+use graph_cache::{Digest, Ledger, Packed, decode, encode, hash_file};
 use graph_plan::layout::STATE;
 use graph_process::Access;
 use graph_remote::{Sha, seal};
@@ -141,10 +141,7 @@ fn hand_over(entry: &mut Entry, out: &str, log: &Log) -> io::Result<()> {
     if !log.is_empty() {
         let path = Path::new(STATE).join("log");
         log.write_to(&mut File::create(&path)?)?;
-        let (digest, size) = (
-            Digest::of_reader(File::open(&path)?)?,
-            path.metadata()?.len(),
-        );
+        let (digest, size) = (hash_file(&File::open(&path)?)?, path.metadata()?.len());
         fs::rename(path, place(*entry.log.insert(Blob { digest, size })))?;
     }
     let name = |blob: Blob| Ok((blob.digest, Sha::of_reader(File::open(place(blob))?)?.hash));
