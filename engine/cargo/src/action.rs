@@ -1,50 +1,50 @@
-//! What an action that uses Cargo may read, and which package each file belongs to.
+//! What an action that uses Cargo may read.
 
 use graph_cache::Digest;
-use std::collections::{BTreeMap, BTreeSet};
+use graph_crates::path::{name, parent};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-/// The parts of an action's key that Cargo's results can rest on.
+/// The parts of an action's key that Cargo's results can rest on. Paths start at the root.
 #[derive(Debug, Default)]
 pub struct Action<'a> {
+    /// Stands for its command lines.
+    pub command: Digest,
     /// The manifests of the workspaces that its steps name.
     pub workspaces: Vec<&'a str>,
     /// The local packages that its steps reach.
     pub packages: Vec<Package>,
     /// Its sources and its dependencies' outputs.
     pub files: BTreeMap<&'a str, Digest>,
-    /// Those of `files` that are meant for any package, whichever folder they lie in.
-    pub shared: BTreeSet<&'a str>,
+    /// Those of `files` that its private copy has elsewhere, and where.
+    pub placed: Vec<(String, String)>,
     /// What it may read besides: manifests and lock files.
     pub readable: Vec<&'a str>,
-    /// The variables that it declares.
-    pub variables: BTreeMap<&'a str, Digest>,
     /// Its tools, and the facts of the system.
     pub tools: BTreeMap<String, Digest>,
     /// The environment that it would have without Cargo's folder.
     pub env: BTreeMap<&'a str, &'a str>,
+    /// It runs in the sandbox.
     pub confined: bool,
 }
 
 /// A package whose sources are in the workspace.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Package {
+    /// As in its manifest.
     pub name: String,
     /// Empty for the root.
     pub folder: String,
-    /// The inputs that it names, which may lie outside its folder.
-    pub named: Vec<String>,
 }
 
 impl Action<'_> {
     /// The folders that hold a readable file of this name.
-    pub(crate) fn folders_with(&self, name: &'static str) -> impl Iterator<Item = &str> {
+    pub(crate) fn folders_with(&self, file: &'static str) -> impl Iterator<Item = &str> {
         let paths = self.files.keys().chain(&self.readable);
-        paths.filter_map(move |path| {
-            let (folder, file) = path.rsplit_once('/').unwrap_or(("", path));
-            (file == name).then_some(folder)
-        })
+        paths
+            .filter(move |it| name(it) == file)
+            .map(|it| parent(it))
     }
 
     /// Every package whose manifest it may read: a program that starts Cargo may build any.
@@ -54,45 +54,15 @@ impl Action<'_> {
             if packages.iter().all(|known| known.folder != folder)
                 && let Some(name) = package_name(&root.join(folder).join("Cargo.toml"))
             {
-                let (folder, named) = (folder.to_owned(), Vec::new());
-                packages.push(Package {
-                    name,
-                    folder,
-                    named,
-                });
+                let folder = folder.to_owned();
+                packages.push(Package { name, folder });
             }
         }
         packages
     }
 
-    /// The files of each package, and those that no package claims, which any may read.
-    pub(crate) fn files_by_owner<'f>(
-        &self,
-        files: &[&'f str],
-        packages: &[Package],
-    ) -> (Vec<Vec<&'f str>>, Vec<&'f str>) {
-        let by_folder: BTreeMap<_, _> = (packages.iter().enumerate())
-            .map(|(index, package)| (Path::new(&package.folder), index))
-            .collect();
-        let mut claims: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-        for (index, package) in packages.iter().enumerate() {
-            for path in &package.named {
-                claims.entry(path).or_default().push(index);
-            }
-        }
-        let (mut owned, mut unclaimed) = (vec![Vec::new(); packages.len()], Vec::new());
-        for &path in files {
-            let innermost = Path::new(path).ancestors().find_map(|it| by_folder.get(it));
-            let mut owners = claims.remove(path).unwrap_or_default();
-            owners.extend(innermost);
-            if owners.is_empty() || self.shared.contains(path) {
-                unclaimed.push(path);
-            }
-            for owner in owners {
-                owned[owner].push(path);
-            }
-        }
-        (owned, unclaimed)
+    pub(crate) fn cargo_home(&self) -> &Path {
+        Path::new(self.env.get("CARGO_HOME").unwrap_or(&"~/.cargo"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Copies what Cargo made into a target's own folder, before another variant can replace it.
 
-use crate::units::names;
+use crate::layout::names;
+use crate::units::is_profile;
 use cargo_metadata::{Artifact, Message};
 use graph_process::remove_tree;
 use std::collections::BTreeMap;
@@ -53,7 +54,7 @@ fn final_files(artifact: &Artifact) -> Vec<(PathBuf, PathBuf)> {
         let is_test =
             artifact.profile.test && artifact.executable.as_ref().is_some_and(|it| it == file);
         let mut folders = file.ancestors().skip(1).take(2);
-        is_test || folders.any(|folder| folder.join(".cargo-lock").exists()) && !in_deps(file)
+        is_test || folders.any(is_profile) && !in_deps(file)
     };
     let files = artifact.filenames.iter().map(|file| file.as_std_path());
     let named = |file: &Path| Some((Path::new(folder).join(file.file_name()?), file.to_owned()));

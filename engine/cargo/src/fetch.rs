@@ -1,9 +1,8 @@
 //! Downloads, which happen before the sandbox closes.
 
-use crate::units::names;
+use crate::layout::names;
 use graph_cache::Digest;
 use serde::{Deserialize, Serialize};
-
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -1,26 +1,25 @@
 //! The lasting target folder, and making it ready for an action.
 
 use crate::action::Action;
-use crate::basis::changes_of;
 use crate::fetch::FetchError;
+use crate::layout::{FOLDER_VARIABLE, Layout, entries, remove, text};
 use crate::record::Record;
-use crate::units::Units;
+use crate::view::{View, changed_at};
+use crate::{retention, wrapper};
 use graph_cache::Digest;
-use graph_process::remove_tree;
+use graph_crates::path::parent;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-/// Tells a step where the folder is. Without it, as in a task, a step is plain Cargo.
-pub(crate) const FOLDER_VARIABLE: &str = "GRAPH_CARGO_FOLDER";
-
 /// One checkout's lasting folder for one Cargo workspace. One action uses it at a time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Folder {
-    path: PathBuf,
+    layout: Layout,
+    user: String,
     open_ended: bool,
 }
 
@@ -29,12 +28,15 @@ pub struct Folder {
 pub struct Prepared {
     /// Replaces what the action has under these names. Not for the key.
     pub env: Vec<(String, String)>,
+    /// What the sandbox has to let it read and execute.
     pub read: Vec<PathBuf>,
-    pub write: PathBuf,
+    /// What the sandbox has to let it change.
+    pub write: Vec<PathBuf>,
     /// For the start of the action's log.
     pub warnings: String,
 }
 
+/// Why a [`Folder`] could not be made ready.
 #[derive(Debug, thiserror::Error)]
 pub enum PrepareError {
     #[error("`{}` is out of date: run `cargo update --workspace` beside it", .0.display())]
@@ -50,53 +52,87 @@ impl Prepared {
 }
 
 impl Folder {
-    /// The folder under the absolute `state` for one `owner`, such as a workspace's manifest.
+    /// The folder under the absolute `state` for the action `user`. Actions share one if they have
+    /// the same `setting`, which has to hold their variables: no one can see those being read.
     /// It is `open_ended` if its actions' own programs start Cargo, and so may build anything.
-    pub fn new(state: &Path, owner: &impl Serialize, open_ended: bool) -> Self {
-        let name = Digest::of_value(&(owner, open_ended)).to_string();
+    pub fn new(
+        state: &Path,
+        setting: &impl Serialize,
+        user: &impl Serialize,
+        open_ended: bool,
+    ) -> Self {
+        let short = |digest: Digest| digest.to_string()[..12].to_owned();
+        let name = short(Digest::of_value(&(setting, open_ended)));
         Self {
-            path: state.join("cargo").join(&name[..12]),
+            layout: Layout(state.join("cargo").join(name)),
+            user: short(Digest::of_value(user)),
             open_ended,
         }
     }
 
     /// The file to hold locked from before [`Self::prepare`] until the action has ended.
     pub fn lock_file(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.path)?;
-        File::create(self.path.join("lock"))
+        fs::create_dir_all(&self.layout.0)?;
+        File::create(self.layout.lock())
     }
 
     /// Fetches what is missing, and removes what Cargo would wrongly take for fresh.
-    /// The action will run in `place`: the root, or its private copy.
+    /// The action will run in `place`: the root, or its private copy. `graph` is this program.
     pub fn prepare(
         &self,
-        root: &Path,
-        place: &Path,
+        [root, place]: [&Path; 2],
+        graph: &Path,
         action: &Action<'_>,
     ) -> Result<Prepared, PrepareError> {
-        let (target, record_file) = (target_in(&self.path), self.path.join("record"));
-        let wrapper = self.wrapper(place, action)?;
-        let mut record = match Record::load(&record_file, &wrapper, action) {
-            Some(record) => record,
-            None => {
-                // Until the folder is gone, no record may vouch for what is left of it.
-                fs::write(&record_file, "")?;
-                remove_tree(&target)?;
-                fs::write(wrapper_in(&self.path), &wrapper)?;
-                fs::set_permissions(wrapper_in(&self.path), fs::Permissions::from_mode(0o755))?;
-                Record::new(wrapper)
-            }
-        };
-        fs::create_dir_all(&target)?;
+        let layout = &self.layout;
+        retention::claim(layout, &self.user)?;
+        let mut record = self.open(place, action)?;
+        if !fs::read_link(layout.graph()).is_ok_and(|linked| linked == graph) {
+            remove(&layout.graph())?;
+            symlink(graph, layout.graph())?;
+        }
         let mut prepared = Prepared {
             env: self.env(action),
-            read: vec![wrapper_in(&self.path)],
-            write: target.clone(),
+            read: vec![layout.wrapper(), layout.graph()],
+            write: vec![layout.target(), layout.traces()],
             warnings: String::new(),
         };
+        prepared.write.iter().try_for_each(fs::create_dir_all)?;
+        self.fetch(root, action, &mut record, &mut prepared)?;
 
-        let home = Path::new(action.env.get("CARGO_HOME").unwrap_or(&""));
-        let manifests = changes_of(root, action, "Cargo.toml");
+        let packages = match self.open_ended {
+            true => &action.readable_packages(root),
+            false => &action.packages,
+        };
+        record.advance(layout, action, View::of([root, place], action, packages))?;
+        record.save(layout)?;
+        entries(&layout.traces()).try_for_each(fs::remove_file)?;
+        Ok(prepared)
+    }
+
+    /// Empties the folder if its record cannot serve.
+    fn open(&self, place: &Path, action: &Action<'_>) -> io::Result<Record> {
+        let layout = &self.layout;
+        let wrapper = wrapper::around_rustc(layout, place, action)?;
+        if let Some(record) = Record::load(layout, &wrapper, action) {
+            return Ok(record);
+        }
+        layout.clear()?;
+        wrapper::install(&layout.wrapper(), &wrapper)?;
+        Ok(Record::new(wrapper))
+    }
+
+    fn fetch(
+        &self,
+        root: &Path,
+        action: &Action<'_>,
+        record: &mut Record,
+        prepared: &mut Prepared,
+    ) -> Result<(), PrepareError> {
+        let home = action.cargo_home();
+        let manifests = BTreeSet::from_iter(action.folders_with("Cargo.toml")).into_iter();
+        let manifests = manifests.flat_map(|it| root.join(it).join("Cargo.toml").metadata());
+        let manifests = Digest::of_value(&Vec::from_iter(manifests.map(|it| changed_at(&it))));
         for folder in self.workspace_folders(action) {
             let lock = Path::new(folder).join("Cargo.lock");
             let fetched = record.fetched.entry(folder.to_owned()).or_default();
@@ -114,23 +150,13 @@ impl Folder {
             prepared.read.push(root.join(lock));
         }
         // The tool brings these too, but they may not have existed until now.
-        prepared
-            .read
-            .extend(["registry", "git"].map(|part| home.join(part)));
-
-        let packages = if self.open_ended {
-            action.readable_packages(root)
-        } else {
-            action.packages.clone()
-        };
-        record.advance([root, place], action, &packages, &Units::in_folder(&target))?;
-        record.save(&record_file)?;
-        Ok(prepared)
+        let downloads = ["registry", "git"].map(|part| home.join(part));
+        prepared.read.extend(downloads);
+        Ok(())
     }
 
     fn workspace_folders<'a>(&self, action: &'a Action<'_>) -> BTreeSet<&'a str> {
-        let folder = |manifest: &&'a str| manifest.rsplit_once('/').unwrap_or_default().0;
-        let mut folders: BTreeSet<_> = action.workspaces.iter().map(folder).collect();
+        let mut folders: BTreeSet<_> = action.workspaces.iter().map(|it| parent(it)).collect();
         if self.open_ended {
             folders.extend(action.folders_with("Cargo.lock"));
             folders.extend(action.folders_with("Cargo.toml").filter(|it| it.is_empty()));
@@ -139,64 +165,23 @@ impl Folder {
     }
 
     fn env(&self, action: &Action<'_>) -> Vec<(String, String)> {
-        let text = |path: &Path| path.display().to_string();
-        let mut env = vec![(FOLDER_VARIABLE, text(&self.path))];
+        let mut env = vec![(FOLDER_VARIABLE, text(&self.layout.0))];
         // Unless `PATH` names it, Cargo looks in its home first, and finds rustup's proxies.
         if let (Some(path), Some(home)) = (action.env.get("PATH"), action.env.get("CARGO_HOME")) {
             env.push(("PATH", format!("{path}:{home}/bin")));
         }
         // A step passes the same as options, so that its tests do not inherit them.
         if self.open_ended {
-            let target = text(&target_in(&self.path));
+            let target = text(&self.layout.target());
             env.push(("CARGO_TARGET_DIR", target.clone()));
             env.push(("CARGO_BUILD_BUILD_DIR", target));
             env.push(("CARGO_NET_OFFLINE", "true".into()));
         }
         if self.open_ended || action.env.contains_key("RUSTC_WRAPPER") {
-            env.push(("RUSTC_WRAPPER", text(&wrapper_in(&self.path))));
+            env.push(("RUSTC_WRAPPER", text(&self.layout.wrapper())));
         }
         env.into_iter()
             .map(|(name, value)| (name.to_owned(), value))
             .collect()
     }
-
-    /// Keeps this machine's paths out of artifacts. `RUSTFLAGS` could too, but would hide the
-    /// project's own flags and put that path into the symbols' hashes.
-    fn wrapper(&self, place: &Path, action: &Action<'_>) -> io::Result<String> {
-        let quote = |word: &str| {
-            shlex::try_quote(word)
-                .map(String::from)
-                .map_err(io::Error::other)
-        };
-        let own = action.env.get("RUSTC_WRAPPER").filter(|it| !it.is_empty());
-        let own = own.map(|it| quote(it)).transpose()?.unwrap_or_default();
-        let home = Path::new(action.env.get("CARGO_HOME").unwrap_or(&"~/.cargo"));
-        // The last match wins, and the later folders may lie inside the first.
-        let names = [
-            (place, "."),
-            (home, "~/.cargo"),
-            (&target_in(&self.path), "target"),
-        ];
-        let remaps = names
-            .map(|(path, name)| quote(&format!("--remap-path-prefix={}={name}", path.display())));
-        let remaps = remaps
-            .into_iter()
-            .collect::<io::Result<Vec<_>>>()?
-            .join(" ");
-        // dash drops variables with names such as `CARGO_BIN_EXE_my-app`.
-        let shell = if Path::new("/bin/bash").exists() {
-            "bash"
-        } else {
-            "sh"
-        };
-        Ok(format!("#!/bin/{shell}\nexec {own} \"$@\" {remaps}\n"))
-    }
-}
-
-pub(crate) fn target_in(folder: &Path) -> PathBuf {
-    folder.join("target")
-}
-
-pub(crate) fn wrapper_in(folder: &Path) -> PathBuf {
-    folder.join("rustc-wrapper")
 }

@@ -1,25 +1,22 @@
 //! What everything in a target folder was built from.
 //!
-//! It is written before Cargo starts, once all that disagrees with it has been removed. So it
-//! stays true however the run ends.
+//! It is written before Cargo starts, once all that disagrees with it has been removed. What is
+//! built after that rests on its view. So it stays true however the run ends.
 
-use crate::action::{Action, Package};
-use crate::basis::{Bases, Basis};
-use crate::changes::Changes;
+use crate::action::Action;
 use crate::fetch::Fetched;
-use crate::units::{Staleness, Units};
+use crate::layout::Layout;
+use crate::trace::Trace;
+use crate::units::{Unit, units_in};
+use crate::view::{EVERYTHING, EVERYTHING_BUT_RUST, REQUEST, UNCONFINED, View};
 use graph_cache::{Digest, Hasher};
+use graph_crates::path::join;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::collections::{BTreeMap, HashSet};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
-const VERSION: &str = "cargo record 5";
-
-/// How far a file's time may lag behind the clock.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
+const VERSION: &str = "cargo record 6";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -27,15 +24,24 @@ pub(crate) struct Record {
     wrapper: String,
     /// Every tool that any action has brought here.
     tools: BTreeMap<String, Digest>,
-    /// The last action's variables, its files, and those that none of its packages claimed.
-    variables: BTreeMap<String, Digest>,
-    files: BTreeMap<String, Digest>,
-    unclaimed: Digest,
-    packages: BTreeMap<String, Basis>,
-    /// When the sandbox was first left off, if it has not been on since.
-    unconfined_since: Option<SystemTime>,
+    /// The last action's.
+    view: View,
+    /// By the name in their traces.
+    units: BTreeMap<String, Built>,
+    /// Each fact as it was, and the numbers of the units that rest on that.
+    readers: BTreeMap<(String, Option<Digest>), Vec<u32>>,
+    last_number: u32,
     /// By the workspace's folder.
     pub(crate) fetched: BTreeMap<String, Fetched>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Built {
+    number: u32,
+    /// Its package's folder, if that is local. An action that cannot build it leaves it alone.
+    folder: Option<String>,
+    /// No later action may use it.
+    is_spent: bool,
 }
 
 impl Record {
@@ -47,8 +53,8 @@ impl Record {
     }
 
     /// Nothing, if no part of the target folder can be trusted for this action.
-    pub(crate) fn load(path: &Path, wrapper: &str, action: &Action<'_>) -> Option<Self> {
-        let bytes = fs::read(path).ok()?;
+    pub(crate) fn load(layout: &Layout, wrapper: &str, action: &Action<'_>) -> Option<Self> {
+        let bytes = fs::read(layout.record()).ok()?;
         let (sum, body) = bytes.split_first_chunk()?;
         let record: Self = (checksum(body) == *sum).then(|| graph_cache::decode(body))?;
         let same = |(name, now)| record.tools.get::<String>(name).is_none_or(|it| it == now);
@@ -56,86 +62,109 @@ impl Record {
         holds.then_some(record)
     }
 
-    pub(crate) fn save(&self, path: &Path) -> io::Result<()> {
-        let draft = path.with_extension("new");
+    pub(crate) fn save(&self, layout: &Layout) -> io::Result<()> {
+        let draft = layout.record().with_extension("new");
         let body = graph_cache::encode(self);
         fs::write(&draft, [&checksum(&body)[..], &body].concat())?;
-        fs::rename(draft, path)
+        fs::rename(draft, layout.record())
     }
 
-    /// Removes the units that this action might build differently, and records it in their place.
+    /// Takes in what the last action built, and removes what this one would build differently.
     pub(crate) fn advance(
         &mut self,
-        [root, place]: [&Path; 2],
+        layout: &Layout,
         action: &Action<'_>,
-        packages: &[Package],
-        units: &Units,
+        view: View,
     ) -> io::Result<()> {
-        let Bases {
-            mut by_name,
-            unclaimed,
-            files,
-        } = Bases::of(root, action, packages);
-        for Package { name, folder, .. } in packages {
-            let now = by_name.get_mut(name).expect("each package has a basis");
-            let staleness = self.packages.get(name).map(|before| {
-                now.lints = now.lints.or(before.lints);
-                now.staleness(before, folder)
+        let target = layout.target();
+        Trace::saved_in(layout).for_each(|trace| self.add(trace));
+        let units = units_in(&target);
+        for unit in &units {
+            let is_known = self.built(unit).is_some();
+            if (!is_known || unit.has_leavings()) && !unit.is_finished() {
+                unit.forget(&target)?;
+            } else if !is_known {
+                self.add_unwatched(unit);
+            }
+        }
+        let stale = self.stale_under(&view);
+        for unit in &units {
+            if self
+                .built(unit)
+                .is_some_and(|it| stale.contains(&it.number))
+            {
+                unit.forget(&target)?;
+            }
+        }
+        if !stale.is_empty() {
+            self.units.retain(|_, unit| !stale.contains(&unit.number));
+            self.readers.retain(|_, readers| {
+                readers.retain(|number| !stale.contains(number));
+                !readers.is_empty()
             });
-            if let Some(staleness) = staleness.unwrap_or(Some(Staleness::Whole)) {
-                units.forget(name, &staleness)?;
-            }
         }
-        self.packages.extend(by_name);
-        let changes = Changes::between(
-            [&self.files, &files],
-            [root, place],
-            unclaimed != self.unclaimed,
-        );
-        let mut variables = changes.variables(action);
-        variables.extend(
-            self.changed_variables(action, unclaimed)
-                .into_iter()
-                .map(String::from),
-        );
-        units.forget_readers_of(&variables)?;
-        units.forget_watchers_of(&changes)?;
-        units.forget_unfinished_scripts()?;
-        self.follow_sandbox(action.confined, units)?;
-
-        let variables = action.variables.iter();
-        self.variables = variables.map(|(&name, &it)| (name.into(), it)).collect();
         self.tools.extend(action.tools.clone());
-        (self.files, self.unclaimed) = (files, unclaimed);
+        self.view = view;
         Ok(())
     }
 
-    /// What was compiled with no sandbox may rest on files that nobody declared.
-    fn follow_sandbox(&mut self, confined: bool, units: &Units) -> io::Result<()> {
-        if !confined {
-            let now = SystemTime::now() - CLOCK_TICK;
-            self.unconfined_since.get_or_insert(now);
-        } else if let Some(since) = self.unconfined_since.take() {
-            for package in self.packages.keys() {
-                units.forget(package, &Staleness::BuiltSince(since))?;
+    fn built(&self, unit: &Unit) -> Option<&Built> {
+        self.units.get(&unit.hash).or(self.units.get(&unit.package))
+    }
+
+    /// A unit that Cargo built again by itself rests on what it used either time.
+    fn add(&mut self, mut trace: Trace) {
+        let view = &self.view;
+        let is_local = view.builds(&trace.folder);
+        let unseen = if is_local {
+            EVERYTHING
+        } else {
+            EVERYTHING_BUT_RUST
+        };
+        let implied = [
+            is_local.then(|| join(&trace.folder, "Cargo.toml")),
+            (!trace.is_complete).then(|| unseen.to_owned()),
+            // Another request may not run the script, and must not find what it left.
+            trace.has_leavings.then(|| REQUEST.to_owned()),
+            view.fact(UNCONFINED).map(|_| UNCONFINED.to_owned()),
+        ];
+        trace.facts.extend(implied.into_iter().flatten());
+        let unit = self.units.entry(trace.unit).or_insert_with(|| {
+            self.last_number += 1;
+            Built {
+                number: self.last_number,
+                folder: is_local.then_some(trace.folder),
+                is_spent: false,
+            }
+        });
+        unit.is_spent |= trace.wrote_elsewhere || trace.facts.iter().any(|it| view.has_lost(it));
+        for name in trace.facts {
+            let fact = view.fact(&name);
+            let readers = self.readers.entry((name, fact)).or_default();
+            if !readers.contains(&unit.number) {
+                readers.push(unit.number);
             }
         }
-        Ok(())
     }
 
-    /// A package from elsewhere learns of the workspace's files only through a variable, so a
-    /// change to those files counts as a change to every variable.
-    fn changed_variables<'a>(
-        &'a self,
-        action: &Action<'a>,
-        unclaimed: Digest,
-    ) -> BTreeSet<&'a str> {
-        let names = self.variables.keys().map(String::as_str);
-        let mut names: BTreeSet<_> = names.chain(action.variables.keys().copied()).collect();
-        if unclaimed == self.unclaimed {
-            names.retain(|&name| self.variables.get(name) != action.variables.get(name));
-        }
-        names
+    /// rustdoc's, and those of a program that puts another wrapper in the place of ours.
+    fn add_unwatched(&mut self, unit: &Unit) {
+        self.add(Trace {
+            unit: unit.hash.clone(),
+            folder: self.view.folder_of(&unit.package).unwrap_or("").to_owned(),
+            ..Trace::default()
+        });
+    }
+
+    fn stale_under(&self, view: &View) -> HashSet<u32> {
+        let changed = (self.readers.iter()).filter(|((name, was), _)| view.fact(name) != *was);
+        let doubted: HashSet<_> = changed.flat_map(|(_, readers)| readers).collect();
+        let units = self.units.values();
+        units
+            .filter(|unit| unit.is_spent || doubted.contains(&unit.number))
+            .filter(|unit| unit.folder.as_ref().is_none_or(|it| view.builds(it)))
+            .map(|unit| unit.number)
+            .collect()
     }
 }
 

@@ -1,12 +1,12 @@
 //! A `cargo` step, as a process of its own.
 
 use crate::artifacts::{copy_artifacts, copy_documentation, remove_documentation};
-use crate::folder::{FOLDER_VARIABLE, target_in, wrapper_in};
+use crate::layout::{FOLDER_VARIABLE, Layout};
 use serde::{Deserialize, Serialize};
 use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 
 /// The subcommands that build just what they are asked to, and take Cargo's common options.
 const COMPILING: [&str; 9] = [
@@ -29,24 +29,6 @@ pub struct Step {
     pub out: String,
 }
 
-/// `graph internal cargo JSON`, where the argument is a [`Step`].
-pub fn main(args: &[String]) -> ExitCode {
-    let step = serde_json::from_str(args.first().map_or("", String::as_str));
-    match step
-        .map_err(io::Error::from)
-        .and_then(|step| Step::run(&step))
-    {
-        Ok(status) => {
-            let code = status.code().or(status.signal().map(|signal| 128 + signal));
-            ExitCode::from(code.unwrap_or(1) as u8)
-        }
-        Err(error) => {
-            eprintln!("error: the cargo step failed: {error}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
 impl Step {
     /// Whether a subcommand, such as an alias or a plug-in, may build any package at all.
     pub fn is_open_ended(subcommand: &str) -> bool {
@@ -60,23 +42,23 @@ impl Step {
         ["cargo".to_owned()].into_iter().chain(typed).collect()
     }
 
-    fn run(&self) -> io::Result<ExitStatus> {
-        let folder = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from);
+    pub(crate) fn run(&self) -> io::Result<ExitStatus> {
+        let folder = std::env::var_os(FOLDER_VARIABLE).map(|it| Layout(it.into()));
         let mut cargo = Command::new("cargo");
         cargo.env_remove(FOLDER_VARIABLE);
         let out = Path::new(&self.out);
         match (self.subcommand.as_str(), &folder) {
             ("doc" | "rustdoc", Some(folder)) => {
                 // Cargo adds to whatever other packages' pages it finds there.
-                remove_documentation(&target_in(folder))?;
+                remove_documentation(&folder.target())?;
                 let status = cargo.args(self.arguments(Some(folder))).status()?;
-                copy_documentation(&target_in(folder), out)?;
+                copy_documentation(&folder.target(), out)?;
                 Ok(status)
             }
             _ if self.makes_artifacts() => {
-                copy_artifacts(cargo.args(self.arguments(folder.as_deref())), out)
+                copy_artifacts(cargo.args(self.arguments(folder.as_ref())), out)
             }
-            _ => Err(cargo.args(self.arguments(folder.as_deref())).exec()),
+            _ => Err(cargo.args(self.arguments(folder.as_ref())).exec()),
         }
     }
 
@@ -99,7 +81,7 @@ impl Step {
         own.any(|arg| arg.split('=').next() == Some(option))
     }
 
-    fn arguments(&self, folder: Option<&Path>) -> Vec<String> {
+    fn arguments(&self, folder: Option<&Layout>) -> Vec<String> {
         let (own, passed_on) = self.split_args();
         let compiles = COMPILING.contains(&self.subcommand.as_str());
         let mut line = vec![self.subcommand.clone()];
@@ -149,7 +131,7 @@ impl Step {
 
     /// Values for `--config`, weakest first. Cargo runs at the root, where the step's paths
     /// start, so it would not see the files between there and the manifest.
-    fn configuration(&self, folder: Option<&Path>) -> impl Iterator<Item = String> {
+    fn configuration(&self, folder: Option<&Layout>) -> impl Iterator<Item = String> {
         let above = Path::new(self.manifest.as_deref().unwrap_or(""))
             .ancestors()
             .skip(1);
@@ -163,9 +145,9 @@ impl Step {
         files.reverse();
         let settings = folder.into_iter().flat_map(|folder| {
             [
-                ("target-dir", target_in(folder)),
-                ("build-dir", target_in(folder)),
-                ("rustc-wrapper", wrapper_in(folder)),
+                ("target-dir", folder.target()),
+                ("build-dir", folder.target()),
+                ("rustc-wrapper", folder.wrapper()),
             ]
         });
         files.into_iter().chain(settings.map(|(name, path)| {

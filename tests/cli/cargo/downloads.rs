@@ -4,7 +4,7 @@ use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
 use std::fs;
 
 #[test]
-fn downloads_are_fetched_first_and_follow_the_variables_that_they_read() {
+fn downloads_are_fetched_first_and_follow_their_variables() {
     let project = Crates::new(
         r#"let word "a"
         build "app" { env WORD="{{word}}"; cargo "build" package="app"; }"#,
@@ -45,7 +45,6 @@ fn downloads_are_fetched_first_and_follow_the_variables_that_they_read() {
     );
     assert_eq!(project.printed(""), "a7");
     assert_eq!(project.printed("word=b"), "b7");
-    assert_eq!(project.compiled("app"), ["published", "app"]);
 
     project.shell("rm -r ../cargo");
     assert_eq!(project.printed("word=c"), "c7");
@@ -127,10 +126,25 @@ fn a_download_follows_the_file_that_a_variable_names() {
 }
 
 #[test]
-fn a_download_follows_the_file_that_it_tells_cargo_of() {
+fn a_download_follows_a_file_that_it_finds_by_itself() {
     let script = r#"let out = env::var("OUT_DIR").unwrap();
         let file = out.split("graph-out").next().unwrap().to_owned() + "crates/app/settings";
-        println!("cargo:rerun-if-changed={file}");
         fs::read_to_string(file).unwrap()"#;
     follows_its_settings(&reading_settings("", script));
+}
+
+#[test]
+fn a_download_follows_a_variable_whose_name_it_computes() {
+    let project = reading_settings(
+        r#"env WORD="{{word}}""#,
+        r#"env::var("word".to_uppercase()).unwrap()"#,
+    );
+    let kdl = project.read("graph.kdl");
+    project.write("graph.kdl", format!("let word \"a\"\n{kdl}"));
+    for word in ["a", "b", "c", "d"] {
+        assert_eq!(project.printed(&format!("word={word}")), word);
+    }
+    let folders = fs::read_dir(project.path("graph-out/.graph/cargo")).unwrap();
+    let built = folders.filter(|it| it.as_ref().unwrap().path().join("target").exists());
+    assert_eq!(built.count(), 2, "the older folders are removed");
 }

@@ -3,6 +3,7 @@
 mod downloads;
 mod stale;
 mod steps;
+mod untold;
 
 use crate::project::{Project, Ran};
 use std::fs::{self, File};
@@ -50,6 +51,12 @@ impl Crates {
 
     fn dep(&self, manifest: &str, source: &str) -> &Self {
         self.package("crates/dep", manifest, "lib.rs", source)
+    }
+
+    /// An app that prints the 1 in its dependency.
+    fn app_and_dep(&self) -> &Self {
+        self.app(USES_DEP, PRINTS_DEP)
+            .dep("", "pub const VALUE: u8 = 1;")
     }
 
     /// A build script that sets `VALUE`, and tells Cargo of nothing that it reads.

@@ -8,9 +8,7 @@ use std::time::{Duration, SystemTime};
 #[test]
 fn an_edit_that_cargo_would_miss_rebuilds_only_what_it_reaches() {
     let project = Crates::new(APP);
-    project
-        .app(USES_DEP, PRINTS_DEP)
-        .dep("", "pub const VALUE: u8 = 1;");
+    project.app_and_dep();
     assert_eq!(project.printed(""), "1");
     project.swap("crates/dep/src/lib.rs", "1", "2");
     assert_eq!(project.printed(""), "2");

@@ -1,6 +1,6 @@
 //! What each kind of step makes, and where.
 
-use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
+use super::{APP, Crates, PRINTS_VALUE, USES_DEP};
 use crate::project::Project;
 use std::fs;
 
@@ -83,9 +83,7 @@ fn an_xtask_that_starts_cargo_stays_incremental() {
         }"#;
     project.write(".cargo/config.toml", "[alias]\nxtask = 'run -p xtask --'");
     project.package("crates/xtask", "", "main.rs", xtask);
-    project
-        .app(USES_DEP, PRINTS_DEP)
-        .dep("", "pub const VALUE: u8 = 1;");
+    project.app_and_dep();
     assert_eq!(project.printed(""), "1");
     project.swap("crates/dep/src/lib.rs", "1", "2");
     assert_eq!(project.printed(""), "2");

@@ -1,9 +1,9 @@
 //! Cargo's lasting folder, around an action that has a `cargo` step or the `cargo` tool.
 
 use super::execute::Run;
-use super::{Launch, Process, quoted};
+use super::{Launch, Process, private_copy, quoted};
 use crate::error::{Context, Halt};
-use crate::target::{Input, Origin};
+use crate::machine::OWN_PROGRAM;
 use graph_cache::Digest;
 use graph_cargo::{Folder, Package, PrepareError};
 use graph_kdl::{Cargo, Hole, Recipe, Step};
@@ -11,6 +11,7 @@ use graph_plan::layout::{STATE, join, normalize, split};
 use graph_plan::{IngredientKind, programs};
 use graph_process::Access;
 use std::collections::BTreeMap;
+use std::env;
 use std::fs::File;
 
 /// An action's turn in a folder, which ends when this is dropped.
@@ -85,7 +86,7 @@ pub(super) fn process(
 
 impl Run<'_, '_> {
     /// Call before taking a job slot, which the Cargo that has the folder could be using.
-    pub(super) fn wait_for_cargo(&self) -> Result<Option<Turn>, Halt> {
+    pub(super) fn wait_for_cargo(&self, launch: &Launch) -> Result<Option<Turn>, Halt> {
         let (recipe, crates) = (&self.opened.target.recipe, &self.opened.sources.crates);
         if !self.has_cargo() {
             return Ok(None);
@@ -101,11 +102,17 @@ impl Run<'_, '_> {
         let workspaces: Vec<String> = compiling.map(workspace_of).collect();
         let open_ended = is_open_ended(recipe);
         // Build scripts remember where they ran, so a private copy has a folder to itself.
-        let private = recipe
-            .writable_inputs
-            .then_some((&self.action.out, &self.action.file));
-        let owner = (workspaces.first().filter(|_| !open_ended), private);
-        let folder = Folder::new(&self.round.root.join(STATE), &owner, open_ended);
+        let user = (&self.action.out, &self.action.file);
+        let private = recipe.writable_inputs.then_some(user);
+        let passed = self.opened.kit.wants.variables.iter();
+        let passed = passed.filter_map(|name| Some((name.clone(), env::var(name).ok()?)));
+        let variables = BTreeMap::from_iter(passed.chain(launch.env.iter().cloned()));
+        let setting = (
+            workspaces.first().filter(|_| !open_ended),
+            private,
+            variables,
+        );
+        let folder = Folder::new(&self.round.root.join(STATE), &setting, &user, open_ended);
 
         let lock = folder.lock_file().cannot("make Cargo's folder")?;
         if lock.try_lock().is_err() {
@@ -140,9 +147,8 @@ impl Run<'_, '_> {
     ) -> Result<(), Halt> {
         let root = self.round.root;
         let place = launch.cwd.as_deref().unwrap_or(root);
-        let prepared = turn
-            .folder
-            .prepare(root, place, &self.as_cargo_sees_it(turn, launch));
+        let action = self.as_cargo_sees_it(turn, launch)?;
+        let prepared = turn.folder.prepare([root, place], &OWN_PROGRAM, &action);
         let prepared = prepared.map_err(|error| match error {
             PrepareError::OutdatedLock(_) => Halt::Failed(error.to_string()),
             PrepareError::Io(_) => Halt::Surroundings(error.to_string()),
@@ -159,7 +165,7 @@ impl Run<'_, '_> {
             .retain(|(name, _)| prepared.env.iter().all(|(set, _)| set != name));
         launch.env.extend(prepared.env);
         access.read.extend(prepared.read);
-        access.write.push(prepared.write);
+        access.write.extend(prepared.write);
         self.print(prepared.warnings.as_bytes(), false);
         Ok(())
     }
@@ -168,7 +174,7 @@ impl Run<'_, '_> {
         &'s self,
         turn: &'s Turn,
         launch: &'s Launch,
-    ) -> graph_cargo::Action<'s> {
+    ) -> Result<graph_cargo::Action<'s>, Halt> {
         let (recipe, sources, kit) = (
             &self.opened.target.recipe,
             &self.opened.sources,
@@ -179,11 +185,6 @@ impl Run<'_, '_> {
             .iter()
             .map(|(name, value)| (&**name, &**value))
             .collect();
-        let declared = recipe
-            .env
-            .iter()
-            .map(|(name, _)| name)
-            .chain(&kit.wants.variables);
         let tools = kit
             .wants
             .tools
@@ -195,38 +196,26 @@ impl Run<'_, '_> {
             .0
             .iter()
             .filter(|it| it.kind == IngredientKind::System);
-        // Rust sources stay their crate's, so that `inputs "**"` leaves a build incremental.
-        let moves_inputs = recipe.inputs.iter().any(|input| input.at.is_some());
-        let is_shared = |input: &&Input| {
-            matches!(input.origin, Origin::Output(_))
-                || input.listed && (moves_inputs || !input.path.ends_with(".rs"))
-        };
         let packages = sources.crates.iter().map(|it| Package {
             name: it.name.clone(),
             folder: it.folder.clone(),
-            named: it.named.to_vec(),
         });
-        graph_cargo::Action {
+        let commands = Vec::from_iter(launch.processes.iter().map(|it| &it.args));
+        Ok(graph_cargo::Action {
+            command: Digest::of_value(&commands),
             workspaces: turn.workspaces.iter().map(String::as_str).collect(),
             packages: packages.collect(),
             files: self
                 .inputs()
                 .map(|input| (&*input.path, input.digest))
                 .collect(),
-            shared: self
-                .inputs()
-                .filter(is_shared)
-                .map(|input| &*input.path)
-                .collect(),
+            placed: private_copy::placed(self)?,
             readable: sources.readable.iter().map(String::as_str).collect(),
-            variables: declared
-                .filter_map(|name| Some((&**name, Digest::of(env.get(&**name)?))))
-                .collect(),
             tools: tools
                 .chain(system.map(|it| (it.name.to_string(), it.digest)))
                 .collect(),
             confined: !recipe.unconfined,
             env,
-        }
+        })
     }
 }

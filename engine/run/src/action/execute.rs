@@ -184,7 +184,7 @@ impl<'r, 'a> Run<'r, 'a> {
         let board = |alias: &str, attribute: &str| self.held.as_ref()?.attribute(alias, attribute);
         let mut launch = Launch::new(round, opened, action, &action.out, &board)?;
         let mut access = self.access(&launch);
-        let turn = self.wait_for_cargo()?;
+        let turn = self.wait_for_cargo(&launch)?;
         let _token = shift
             .machine
             .slots

@@ -1,0 +1,166 @@
+//! All that a unit could learn of the workspace during one action, as named facts.
+//!
+//! A file's fact goes by its absolute path, and so does the listing of a folder. What the action
+//! may not read has no fact, just like what is not there.
+
+use crate::action::{Action, Package};
+use crate::layout::{names, text};
+use graph_cache::{Digest, Hasher};
+use graph_crates::path::{ancestors, beneath, join, name, parent};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// For what was not watched. A downloaded package is taken to read no Rust of the workspace's.
+pub(crate) const EVERYTHING: &str = "everything";
+pub(crate) const EVERYTHING_BUT_RUST: &str = "everything but Rust";
+/// All that chooses which units Cargo uses: the command, the manifests and the files' names.
+pub(crate) const REQUEST: &str = "request";
+/// There only while the sandbox is off.
+pub(crate) const UNCONFINED: &str = "unconfined";
+
+/// That a folder is there.
+pub(crate) fn folder_fact(path: &str) -> String {
+    format!("{path}/")
+}
+
+/// That a program is on `PATH`.
+pub(crate) fn program_fact(name: &str) -> String {
+    format!("program {name}")
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct View {
+    facts: BTreeMap<String, Digest>,
+    /// The folders of the local packages that it may build, with their names. A vendored one has
+    /// no name.
+    packages: BTreeMap<String, String>,
+    root: String,
+    /// Since 1970.
+    began: Duration,
+}
+
+impl View {
+    /// The action runs in `place`: the root, or its private copy.
+    pub(crate) fn of([root, place]: [&Path; 2], action: &Action<'_>, packages: &[Package]) -> Self {
+        let (root, place) = (text(root), text(place));
+        let vendored = action.files.keys().filter(|it| name(it) == "Cargo.toml");
+        let vendored = vendored.map(|manifest| (parent(manifest), ""));
+        let packages = vendored.chain(packages.iter().map(|it| (&*it.folder, &*it.name)));
+        let mut view = Self {
+            facts: files([&root, &place], action),
+            packages: packages
+                .map(|(folder, name)| (join(&place, folder), name.to_owned()))
+                .collect(),
+            root,
+            began: file_clock(),
+        };
+        let is_manifest = |it: &str| matches!(name(it), "Cargo.toml" | "Cargo.lock");
+        let all_names = Vec::from_iter(view.facts.keys());
+        let request = Digest::of_value(&(action.command, all_names, view.digest(is_manifest)));
+        view.add_folders();
+        let search = action.env.get("PATH").unwrap_or(&"").split(':');
+        let programs = search.flat_map(|folder| names(Path::new(folder)));
+        let present = programs.map(|name| program_fact(&name));
+        let present = present.chain((!action.confined).then(|| UNCONFINED.to_owned()));
+        view.facts.extend(present.map(|it| (it, Digest::default())));
+        let summaries = [
+            (EVERYTHING, view.digest(|_| true)),
+            (EVERYTHING_BUT_RUST, view.digest(|it| !it.ends_with(".rs"))),
+            (REQUEST, request),
+        ];
+        (view.facts).extend(summaries.map(|(name, it)| (name.to_owned(), it)));
+        view
+    }
+
+    fn digest(&self, counts: impl Fn(&str) -> bool) -> Digest {
+        let facts = self.facts.iter().filter(|(name, _)| counts(name));
+        Digest::of_value(&Vec::from_iter(facts))
+    }
+
+    fn add_folders(&mut self) {
+        let mut listings = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for mut path in self.facts.keys().map(String::as_str) {
+            while path != "/" && listings.entry(parent(path)).or_default().insert(name(path)) {
+                path = parent(path);
+            }
+        }
+        let mut facts = Vec::new();
+        for (folder, names) in listings {
+            let mut listing = Hasher::default();
+            names.iter().for_each(|name| _ = listing.field(name));
+            // The system's folders hold much more than the inputs that lie in them.
+            if beneath(&self.root, folder).is_some() || self.is_in_package(folder) {
+                facts.push((folder.to_owned(), listing.finish()));
+                facts.push((folder_fact(folder), Digest::default()));
+            }
+        }
+        self.facts.extend(facts);
+    }
+
+    fn is_in_package(&self, folder: &str) -> bool {
+        ancestors(folder).any(|it| self.builds(it))
+    }
+
+    pub(crate) fn fact(&self, name: &str) -> Option<Digest> {
+        let undeclared = || Some(Digest::of_value(&changed_at(&self.undeclared(name)?)));
+        self.facts.get(name).copied().or_else(undeclared)
+    }
+
+    /// With no sandbox, any file of the workspace can be read.
+    fn undeclared(&self, name: &str) -> Option<Metadata> {
+        let is_open = self.facts.contains_key(UNCONFINED) && !self.facts.contains_key(name);
+        beneath(&self.root, name).filter(|_| is_open)?;
+        fs::symlink_metadata(name).ok().filter(Metadata::is_file)
+    }
+
+    /// Whether [`Self::fact`] may no longer tell how this was during the action.
+    pub(crate) fn has_lost(&self, name: &str) -> bool {
+        (self.undeclared(name)).is_some_and(|file| changed_at(&file) >= self.began)
+    }
+
+    /// Whether the package in this folder is a local one that the action may build.
+    pub(crate) fn builds(&self, folder: &str) -> bool {
+        self.packages.contains_key(folder)
+    }
+
+    pub(crate) fn folder_of(&self, package: &str) -> Option<&str> {
+        let mut packages = self.packages.iter();
+        packages.find_map(|(folder, name)| (name == package).then_some(&**folder))
+    }
+}
+
+/// Each file under every name that it has.
+fn files([root, place]: [&str; 2], action: &Action<'_>) -> BTreeMap<String, Digest> {
+    let mut facts = BTreeMap::new();
+    let contents = action.files.iter().map(|(&path, it)| (path, Some(it)));
+    for (path, content) in contents.chain(action.readable.iter().map(|&path| (path, None))) {
+        let source = join(root, path);
+        let mut file = fs::symlink_metadata(&source).ok();
+        let mut aliases = vec![join(place, path)];
+        if file.as_ref().is_some_and(Metadata::is_symlink) {
+            aliases.extend(fs::canonicalize(&source).map(|real| text(&real)));
+            file = fs::metadata(&source).ok();
+        }
+        // With its change time, a file edited during a run differs even once it is put back.
+        let state = Digest::of_value(&(content, file.as_ref().map(changed_at)));
+        facts.extend(aliases.into_iter().chain([source]).map(|it| (it, state)));
+    }
+    for (from, to) in &action.placed {
+        facts.insert(join(place, to), facts[&join(root, from)]);
+    }
+    facts
+}
+
+pub(crate) fn changed_at(file: &Metadata) -> Duration {
+    Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)
+}
+
+/// No file that changes from now on gets an earlier time than this.
+pub(crate) fn file_clock() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::RealtimeCoarse)).unwrap_or_default()
+}

@@ -1,0 +1,192 @@
+//! What macros and build scripts read and write without telling Cargo.
+
+use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
+
+/// An app that prints what `dep` made of the files of `other`, a crate that `dep` does not use.
+fn beside_another_crate(graph_kdl: &str) -> Crates {
+    let project = Crates::new(graph_kdl);
+    project
+        .app(&format!("{USES_DEP}\nother.path = '../other'"), PRINTS_DEP)
+        .package("crates/other", "", "lib.rs", "//a")
+        .write("crates/other/text", "a")
+        .write("crates/other/unread", "a");
+    project
+}
+
+#[track_caller]
+fn follows_the_other_crate(project: &Crates) {
+    assert_eq!(project.printed(""), "a//a");
+    project.swap("crates/other/text", "a", "b");
+    assert_eq!(project.printed(""), "b//a");
+    project.swap("crates/other/src/lib.rs", "a", "b");
+    assert_eq!(project.printed(""), "b//b");
+    project.swap("crates/other/unread", "a", "b");
+    project.swap("crates/app/src/main.rs", "{}", "<{}>");
+    assert_eq!(project.printed(""), "<b//b>");
+    assert_eq!(project.compiled("app"), ["app"]);
+}
+
+#[test]
+fn a_macro_follows_the_files_of_any_crate() {
+    let project = beside_another_crate(APP);
+    let reads = r#"use proc_macro::*;
+        #[proc_macro] pub fn read(_: TokenStream) -> TokenStream {
+            let read = |it| std::fs::read_to_string(format!("crates/other/{it}")).unwrap();
+            TokenTree::from(Literal::string(&(read("text") + &read("src/lib.rs")))).into()
+        }"#;
+    project
+        .package("crates/reader", "[lib]\nproc-macro = true", "lib.rs", reads)
+        .dep(
+            "[dependencies]\nreader.path = '../reader'",
+            "pub const VALUE: &str = reader::read!();",
+        );
+    follows_the_other_crate(&project);
+}
+
+#[test]
+fn a_build_script_follows_a_path_from_a_variable_into_its_programs() {
+    let project = beside_another_crate(APP);
+    let reads = r#"let mut cat = process::Command::new("cat");
+        cat.args(["text", "src/lib.rs"]).current_dir(env::var("OTHER").unwrap());
+        String::from_utf8(cat.output().unwrap().stdout).unwrap()"#;
+    project
+        .dep("", r#"pub const VALUE: &str = env!("VALUE");"#)
+        .script("crates/dep", reads)
+        .write(
+            ".cargo/config.toml",
+            "env.OTHER = { value = 'crates/other', relative = true }",
+        );
+    follows_the_other_crate(&project);
+}
+
+#[test]
+fn a_build_script_follows_what_it_lists_and_what_it_misses() {
+    let project = Crates::new(APP);
+    let looks =
+        r#"format!("{} {}", fs::read_dir("list").unwrap().count(), fs::exists("flag").unwrap())"#;
+    project.app("", PRINTS_VALUE).script("crates/app", looks);
+    project.write("crates/app/list/a", "");
+    assert_eq!(project.printed(""), "1 false");
+    project.write("crates/app/list/b", "");
+    assert_eq!(project.printed(""), "2 false");
+    project.write("crates/app/flag", "");
+    assert_eq!(project.printed(""), "2 true");
+}
+
+#[test]
+fn a_build_script_keeps_no_program_that_is_no_longer_declared() {
+    let project = Crates::new(&APP.replace("cargo", r#"tools "make"; cargo"#));
+    let starts = r#"process::Command::new("make").arg("-v").output().is_ok()"#;
+    project.app("", PRINTS_VALUE).script("crates/app", starts);
+    assert_eq!(project.printed(""), "true");
+    project.write("graph.kdl", APP);
+    assert_eq!(project.printed(""), "false");
+}
+
+#[test]
+fn what_a_build_script_left_outside_its_folder_goes_with_its_run() {
+    let project = Crates::new(
+        r#"let features "leaves"
+        build "app" { cargo "build" package="app" features="{{features}}"; }"#,
+    );
+    let leaves = r#"let beside = env::var("OUT_DIR").unwrap() + "/../../../beside";
+        let was_there = fs::exists(&beside).unwrap();
+        if cfg!(feature = "leaves") && env!("CARGO_PKG_NAME") == "app" {
+            fs::create_dir_all(&beside).unwrap();
+            fs::write(beside + "/file", "").unwrap();
+        }
+        was_there"#;
+    project
+        .app("[features]\nleaves = []\nother = []", PRINTS_VALUE)
+        .script("crates/app", leaves);
+    assert_eq!(project.printed(""), "false");
+    assert_eq!(project.printed("features=other"), "false");
+    project.swap("crates/app/src/main.rs", "{}", "<{}>");
+    assert_eq!(project.printed(""), "<false>");
+    project.swap("crates/app/build.rs", r#"== "app""#, r#"== "none""#);
+    assert_eq!(project.printed(""), "<false>");
+}
+
+#[test]
+fn a_build_script_writes_again_into_each_private_copy() {
+    let project = Crates::new(&APP.replace("cargo", "writable-inputs; cargo"));
+    let main = r#"fn main() { print!("a{}", include_str!("../made")) }"#;
+    project
+        .app("", main)
+        .script("crates/app", r#"fs::write("made", "1").unwrap(); 0"#);
+    assert_eq!(project.printed(""), "a1");
+    project.swap("crates/app/src/main.rs", "a{}", "b{}");
+    assert_eq!(project.printed(""), "b1");
+}
+
+#[test]
+fn a_build_does_not_wait_for_what_a_build_script_leaves_running() {
+    let project = Crates::new(APP);
+    let starts = r#"let mut sleep = process::Command::new("sleep");
+        sleep.arg("9999").stdout(process::Stdio::null()).stderr(process::Stdio::null());
+        sleep.spawn().is_ok()"#;
+    project.app("", PRINTS_VALUE).script("crates/app", starts);
+    assert_eq!(project.printed(""), "true");
+}
+
+#[test]
+fn a_compiler_that_was_not_watched_rests_on_every_file() {
+    let project = Crates::new(
+        r#"build "app" {
+            tools "cargo"
+            inputs "crates/**"
+            sh "RUSTC_WRAPPER= cargo build -p app; cp $CARGO_TARGET_DIR/debug/app {{out}}"
+        }"#,
+    );
+    project.app_and_dep();
+    assert_eq!(project.printed(""), "1");
+    project.swap("crates/dep/src/lib.rs", "1", "2");
+    assert_eq!(project.printed(""), "2");
+}
+
+#[test]
+fn a_shared_library_is_built_again_only_for_its_own_files() {
+    let project = Crates::new(APP);
+    project.app(USES_DEP, PRINTS_DEP).dep(
+        "[lib]\ncrate-type = ['lib', 'cdylib']",
+        "pub const VALUE: u8 = 1;",
+    );
+    assert_eq!(project.printed(""), "1");
+    project.swap("crates/dep/src/lib.rs", "1", "2");
+    assert_eq!(project.printed(""), "2");
+    project.swap("crates/app/src/main.rs", "{}", "<{}>");
+    assert_eq!(project.printed(""), "<2>");
+    assert_eq!(project.compiled("app"), ["app"]);
+}
+
+#[test]
+fn targets_with_other_inputs_or_variables_do_not_rebuild_in_turn() {
+    let project = Crates::new(
+        r#"build "app" { cargo "build" package="app"; }
+        build "noted" { inputs "notes"; cargo "build" package="app"; }
+        build "worded" { env WORD="a"; cargo "build" package="app"; }"#,
+    );
+    project
+        .app("", PRINTS_VALUE)
+        .script("crates/app", "1")
+        .write("notes", "");
+    project.with(&[], "build -j1 //:*").exits(0);
+    for label in ["app", "noted", "worded"] {
+        project.with(&[], &format!("build -B {label}")).exits(0);
+        assert_eq!(project.compiled(label), [""; 0], "{label}");
+    }
+}
+
+#[test]
+fn with_no_sandbox_a_build_script_follows_undeclared_files_too() {
+    let project = Crates::new(&APP.replace("cargo", "sandbox #false; cargo"));
+    project
+        .app("", PRINTS_VALUE)
+        .script("crates/app", r#"fs::read_to_string("../../text").unwrap()"#)
+        .write("text", "a");
+    assert_eq!(project.printed(""), "a");
+    project.swap("text", "a", "b");
+    assert_eq!(project.printed(""), "b");
+    project.printed("");
+    assert_eq!(project.compiled("app"), [""; 0]);
+}
