@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use std::sync::LazyLock;
 use std::thread;
 
-static CORES: LazyLock<usize> =
+/// How many this process may run on.
+pub static CORES: LazyLock<usize> =
     LazyLock::new(|| rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize));
 
 /// Maps `items` in order. Threads take `grain` items at a time, and each has a state of its own.

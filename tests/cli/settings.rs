@@ -252,3 +252,22 @@ fn an_unplugged_serial_line_is_the_fault_of_the_surroundings() {
         .exits(3)
         .says("cannot open the serial device unplugged");
 }
+
+#[test]
+fn more_jobs_than_the_limit_on_open_files_allows_still_pass() {
+    // Each action waits until all have started.
+    let gathers = r#"test "t" { each "s/*"; sandbox #false; sh "touch {{file}}.up; until [ -e all ]; do [ $(ls s/*.up | wc -l) = 20 ] && touch all || sleep 0.05; done"; }"#;
+    for (kdl, limit) in [
+        (gathers, "-Sn"),
+        (r#"test "t" { each "s/*"; run "true"; }"#, "-n"),
+    ] {
+        let project = Project::new(kdl);
+        (0..20).for_each(|file| _ = project.write(format!("s/{file}"), ""));
+        let script = format!("ulimit {limit} 80; exec \"$0\" test -j20");
+        let mut shell = project.program("sh");
+        let graph = shell.args(["-c", &script, GRAPH]);
+        Ran::from(graph.output().unwrap())
+            .exits(0)
+            .says("20 passed");
+    }
+}

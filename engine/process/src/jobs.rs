@@ -12,15 +12,13 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::Cancel;
 use crate::jobserver::Jobserver;
 use crate::makeflags::{jobserver_address, stated_jobs};
 use crate::slot::readable;
+use crate::{Cancel, make_room_for_jobs};
 
 /// In the order in which Cargo heeds them.
 const VARIABLES: [&str; 2] = ["CARGO_MAKEFLAGS", "MAKEFLAGS"];
-/// The tokens must fit in the smallest pipe.
-const MOST_JOBS: usize = 4096;
 /// How soon a thread that is not first in line notices that it is cancelled.
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
@@ -63,7 +61,7 @@ impl JobSlots {
         let is_cut_off = is_own_server && flags.iter().any(|it| jobserver_address(it).is_some());
         let (server, jobs) = above.map_or((None, jobs), |(server, jobs)| (Some(server), jobs));
         let cores = || thread::available_parallelism().map_or(1, usize::from);
-        let limit = jobs.unwrap_or_else(cores).clamp(1, MOST_JOBS);
+        let limit = make_room_for_jobs(jobs.unwrap_or_else(cores));
         Ok(Self(Arc::new(Shared {
             server: server.map_or_else(|| Jobserver::serve(limit - 1), Ok)?,
             is_own_server,

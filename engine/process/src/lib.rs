@@ -8,6 +8,7 @@
 
 mod cancel;
 mod command;
+mod descriptors;
 mod family;
 mod jobs;
 mod jobserver;
@@ -24,6 +25,7 @@ mod system;
 
 pub use cancel::Cancel;
 pub use command::{Command, Exit, Limits};
+pub use descriptors::make_room_for_jobs;
 pub use family::{ProcessStat, kill_descendants, processes};
 pub use jobs::{JobSlots, Token};
 pub use makeflags::make_only_pretends;

@@ -13,6 +13,7 @@ use crate::round::{HeadStart, Progress, Round, Setting};
 use crate::survey::Survey;
 use crate::toolbox::Toolbox;
 use crate::{Cancel, Event, Outcome, Request, RunError, Sink};
+use graph_cache::parallel::CORES;
 use graph_cache::store::Store;
 use graph_plan::layout::STATE;
 use graph_plan::{Changes, Planner};
@@ -28,6 +29,7 @@ pub fn build(
     sink: Sink<'_>,
     cancel: &Cancel,
 ) -> Result<Outcome, RunError> {
+    graph_process::make_room_for_jobs(request.jobs.unwrap_or(*CORES));
     let root = env::current_dir().cannot("find the current folder")?;
     let store = Arc::new(Store::open(Store::default_dir()));
     let mut uplink = None;
