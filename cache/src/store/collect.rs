@@ -2,7 +2,7 @@
 
 use super::disk::{PARTIAL, Shelf};
 use super::{Entry, Store, seal};
-use crate::Digest;
+use crate::{Digest, hash_file, parallel};
 use bytesize::ByteSize;
 use serde::Serialize;
 use std::io::{self, ErrorKind};
@@ -136,7 +136,7 @@ impl Store {
                 Shelf::Results => record().map(|bytes| Entry::decode(&name, &bytes).is_some()),
                 Shelf::Notes => record().map(|bytes| seal::unseal(&name, &bytes).is_some()),
                 Shelf::Blobs => fs::File::open(&item.path)
-                    .and_then(|file| crate::hash_file(&file))
+                    .and_then(|file| hash_file(&file))
                     .map(|digest| digest == name),
             };
             verified.checked += 1;
@@ -149,19 +149,22 @@ impl Store {
     }
 
     fn items(&self) -> io::Result<Vec<Item>> {
-        let mut items = Vec::new();
+        let mut folders = Vec::new();
         for shelf in Shelf::ALL {
-            let folder = self.disk.shelf(shelf);
-            self.list(shelf, &folder, &mut items)?;
-            for digit in 0..16 {
-                self.list(shelf, &folder.join(format!("{digit:x}")), &mut items)?;
-            }
+            let top = self.disk.shelf(shelf);
+            folders.extend((0..16).map(|digit| (shelf, top.join(format!("{digit:x}")))));
+            folders.push((shelf, top));
+        }
+        let mut items = Vec::new();
+        for listed in parallel::map(&folders, 1, |(shelf, folder)| self.list(*shelf, folder)) {
+            items.append(&mut listed?);
         }
         Ok(items)
     }
 
     /// Passes over every name that the store would not have given.
-    fn list(&self, shelf: Shelf, folder: &Path, items: &mut Vec<Item>) -> io::Result<()> {
+    fn list(&self, shelf: Shelf, folder: &Path) -> io::Result<Vec<Item>> {
+        let mut items = Vec::new();
         for file in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {
             let file = file?;
             let (path, text) = (file.path(), file.file_name());
@@ -180,7 +183,7 @@ impl Store {
                 });
             }
         }
-        Ok(())
+        Ok(items)
     }
 }
 

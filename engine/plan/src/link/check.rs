@@ -3,6 +3,7 @@
 use super::Linker;
 use crate::body::source_inputs;
 use crate::{Glob, PlanError, Sources, Workspace, crates};
+use graph_cache::parallel;
 use graph_kdl::{Diagnostic, Files, Hole, Pattern, Recipe, Target, Text};
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ impl Workspace<'_> {
                     .extend(mistake.map(|it| it.placed(&pattern.span)));
             }
         }
-        let declared = linker.heads.iter().map(|head| self.declared(head.label));
+        let declared = parallel::map(&linker.heads, 64, |head| self.declared(head.label));
         checked.targets = PlanError::collect(declared)?;
         let all = (0..linker.heads.len()).collect();
         checked.errors.extend(linker.link(all).err());
