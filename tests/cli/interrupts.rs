@@ -1,10 +1,10 @@
 //! What happens while an action runs: edits, signals and stray children.
 
-use crate::project::{Project, Ran};
+use crate::project::{GRAPH, Project, Ran};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 /// A build whose action has stopped at its `PAUSE`, and said this.
 struct Paused {
@@ -29,8 +29,11 @@ fn pausing(script: &str) -> (Project, TcpListener) {
 }
 
 fn pause(project: &Project, listener: &TcpListener) -> Paused {
-    let graph = project
-        .command("build --json")
+    pause_command(project.command("build --json"), listener)
+}
+
+fn pause_command(mut command: Command, listener: &TcpListener) -> Paused {
+    let graph = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
@@ -82,6 +85,16 @@ fn a_signal_ends_every_child_and_caches_nothing() {
         assert!(test_kill_process(daemon).is_err() && !project.path("graph-out/a/half").exists());
         assert_eq!(pause(&project, &listener).resume().exits(0).executed(), 1);
     }
+}
+
+#[test]
+fn under_nohup_a_hang_up_ends_nothing() {
+    let (project, listener) = pausing("PAUSE");
+    let mut nohup = project.program("nohup");
+    nohup.args([GRAPH, "build"]);
+    let paused = pause_command(nohup, &listener);
+    kill_process(Pid::from_child(&paused.graph), Signal::HUP).unwrap();
+    paused.resume().exits(0);
 }
 
 #[test]

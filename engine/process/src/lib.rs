@@ -32,4 +32,5 @@ pub use makeflags::make_only_pretends;
 pub use sandbox::{Access, Confinement, Programs, Sandbox, landlock_is_enforced};
 pub use scratch::{Scratch, remove_tree};
 pub use slot::{Slot, readable};
+pub use spawn::is_ignored;
 pub use sweeper::{Sweeper, sweep_main};

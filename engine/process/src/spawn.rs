@@ -253,7 +253,8 @@ impl Launch<'_> {
     }
 }
 
-fn is_ignored(signal: c_int) -> bool {
+/// Whether this process ignores a signal.
+pub fn is_ignored(signal: c_int) -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and the call only writes it.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();

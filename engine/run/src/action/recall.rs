@@ -2,8 +2,8 @@
 
 use super::narrowing::KEPT_LISTS;
 use super::{Action, Pending, Reads};
-use crate::interrupt::RUNTIME;
 use crate::receipt::Record;
+use crate::remote::RUNTIME;
 use crate::remote::is_shared;
 use crate::round::{Round, Shift};
 use crate::target::{Opened, restore_record};

@@ -16,7 +16,6 @@ pub use worker::worker_main;
 pub(crate) use workforce::{Workforce, is_portable};
 
 use crate::action::Parcels;
-use crate::interrupt::RUNTIME;
 use crate::target::Opened;
 use crate::{Cancel, Event, RunError, Sink};
 use graph_cache::store::Store;
@@ -26,10 +25,20 @@ use graph_remote::{Declared, Remote, Server};
 use std::collections::BTreeMap;
 use std::env;
 use std::os::fd::AsFd;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 use tokio::io::unix::AsyncFd;
+use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
+
+/// Started on first use, so a build that asks no server has none.
+pub(crate) static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.expect("the system allows a runtime");
+    let handle = runtime.handle().clone();
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    handle
+});
 
 /// The user is told of a wait that lasts this long.
 const WORTH_MENTIONING: Duration = Duration::from_secs(2);

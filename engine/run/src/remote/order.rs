@@ -4,9 +4,9 @@
 //! also hashes the outputs, so that later keys need no download. Both ends are one program, so
 //! these formats need no version.
 
+use super::RUNTIME;
 use super::{Uplink, Workforce};
 use crate::action::Launch;
-use crate::interrupt::RUNTIME;
 use graph_cache::store::Entry;
 use graph_cache::{Digest, encode};
 use graph_plan::layout::{STATE, join};

@@ -1,7 +1,7 @@
 //! Contents on their way from and to the server.
 
+use super::RUNTIME;
 use super::{Uplink, WORTH_MENTIONING};
-use crate::interrupt::RUNTIME;
 use crate::receipt::Record;
 use crate::round::Round;
 use crate::{Event, Sink};
