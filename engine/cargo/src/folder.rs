@@ -93,7 +93,7 @@ impl Folder {
         }
         let mut prepared = Prepared {
             env: self.env(action),
-            read: vec![layout.wrapper(), layout.graph()],
+            read: vec![layout.wrapper(), graph.to_owned()],
             write: vec![layout.target(), layout.traces()],
             warnings: String::new(),
         };

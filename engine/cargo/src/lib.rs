@@ -32,10 +32,10 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-/// `graph internal cargo`, with a [`Step`] as JSON, or with what a folder's wrappers pass.
+/// `graph internal cargo`, with a [`Step`] as JSON in pieces, or with what a folder's wrappers pass.
 pub fn main(args: &[String]) -> ExitCode {
     let status = match args {
-        [step] => serde_json::from_str(step)
+        [json, ..] if json.starts_with('{') => serde_json::from_str(&args.concat())
             .map_err(io::Error::from)
             .and_then(|step| Step::run(&step)),
         _ => wrapper::run(args),

@@ -28,7 +28,7 @@ pub(crate) fn folder_fact(path: &str) -> String {
     format!("{path}/")
 }
 
-/// That a program is on `PATH`.
+/// What a name on `PATH` leads to.
 pub(crate) fn program_fact(name: &str) -> String {
     format!("program {name}")
 }
@@ -63,11 +63,10 @@ impl View {
         let all_names = Vec::from_iter(view.facts.keys());
         let request = Digest::of_value(&(action.command, all_names, view.digest(is_manifest)));
         view.add_folders();
-        let search = action.env.get("PATH").unwrap_or(&"").split(':');
-        let programs = search.flat_map(|folder| names(Path::new(folder)));
-        let present = programs.map(|name| program_fact(&name));
-        let present = present.chain((!action.confined).then(|| UNCONFINED.to_owned()));
-        view.facts.extend(present.map(|it| (it, Digest::default())));
+        view.add_programs(action.env.get("PATH").unwrap_or(&""));
+        if !action.confined {
+            view.facts.insert(UNCONFINED.into(), Digest::default());
+        }
         let summaries = [
             (EVERYTHING, view.digest(|_| true)),
             (EVERYTHING_BUT_RUST, view.digest(|it| !it.ends_with(".rs"))),
@@ -102,6 +101,18 @@ impl View {
         self.facts.extend(facts);
     }
 
+    /// Which file each name leads to. The record holds their contents.
+    fn add_programs(&mut self, search: &str) {
+        for folder in search.split(':').map(Path::new) {
+            for name in names(folder) {
+                let identity = || Digest::of_value(&destination(&folder.join(&name)));
+                self.facts
+                    .entry(program_fact(&name))
+                    .or_insert_with(identity);
+            }
+        }
+    }
+
     fn is_in_package(&self, folder: &str) -> bool {
         ancestors(folder).any(|it| self.builds(it))
     }
@@ -132,6 +143,16 @@ impl View {
         let mut packages = self.packages.iter();
         packages.find_map(|(folder, name)| (name == package).then_some(&**folder))
     }
+}
+
+/// Where a link leads, or the text of the short script that stands for a compiler.
+fn destination(program: &Path) -> Option<String> {
+    const LONGEST_SCRIPT: u64 = 512;
+    if let Ok(linked) = fs::read_link(program) {
+        return Some(text(&linked));
+    }
+    let file = fs::metadata(program).ok()?;
+    (file.is_file() && file.len() <= LONGEST_SCRIPT).then(|| fs::read_to_string(program).ok())?
 }
 
 /// Each file under every name that it has.

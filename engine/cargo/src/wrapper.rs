@@ -90,10 +90,11 @@ struct Unit {
 }
 
 impl Unit {
-    /// Nothing for Cargo's questions to the compiler.
+    /// Nothing for Cargo's questions to the compiler, or for another target folder.
     fn compiled_by(args: &[String], layout: Layout) -> Option<Self> {
         let after = |option| args.iter().skip_while(|arg| *arg != option).nth(1);
         let (name, out) = (after("--crate-name")?, Path::new(after("--out-dir")?));
+        out.strip_prefix(layout.target()).ok()?;
         let mut suffixes = args
             .iter()
             .flat_map(|it| it.strip_prefix("extra-filename="));
@@ -119,7 +120,7 @@ impl Unit {
     /// Also clears what its last run wrote, over which Cargo would run it.
     fn of_build_script(layout: Layout) -> io::Result<Option<Self>> {
         let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
-        let Some(unit) = owner_of(&out) else {
+        let Some(unit) = owner_of(&out).filter(|_| out.starts_with(layout.target())) else {
             return Ok(None);
         };
         leavings::remove(&out, &layout.target())?;
