@@ -1,8 +1,9 @@
 //! Copies what Cargo made into a target's own folder, before another variant can replace it.
 
-use crate::layout::names;
+use crate::layout::{names, remove};
 use crate::units::is_profile;
 use cargo_metadata::{Artifact, Message};
+use graph_cache::store::copy_file;
 use graph_process::remove_tree;
 use std::collections::BTreeMap;
 use std::fs;
@@ -91,5 +92,7 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
         return entries.try_for_each(|name| copy(&from.join(&name), &to.join(&name)));
     }
     fs::create_dir_all(to.parent().unwrap_or(to))?;
-    fs::copy(from, to).map(drop)
+    // An earlier step may have made the same name.
+    remove(to)?;
+    copy_file(from, to).map(drop)
 }

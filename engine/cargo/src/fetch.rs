@@ -1,13 +1,13 @@
 //! Downloads, which happen before the sandbox closes.
 
-use crate::layout::names;
+use crate::layout::entries;
 use graph_cache::Digest;
 use serde::{Deserialize, Serialize};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct LockFile {
     #[serde(default)]
     package: Vec<Locked>,
@@ -25,8 +25,8 @@ struct Locked {
 pub(crate) struct Fetched {
     /// Its manifests and its lock file.
     basis: Digest,
-    /// Its packages come from somewhere other than Cargo's home.
-    vendored: bool,
+    /// What it left in Cargo's home, which Cargo or the user may clean at any time.
+    downloads: Vec<PathBuf>,
 }
 
 pub(crate) enum FetchError {
@@ -45,11 +45,10 @@ impl Fetched {
         manifests: Digest,
     ) -> Result<(), FetchError> {
         let read_lock = || fs::read_to_string(folder.join("Cargo.lock")).ok();
-        let basis = |lock: &str| Digest::of_value(&(manifests, lock));
+        let basis = |lock: &str| Digest::of_value(&(manifests, lock, home));
         let lock = read_lock();
-        let holds =
-            |lock: &String| basis(lock) == self.basis && (self.vendored || is_at_hand(lock, home));
-        if lock.as_ref().is_some_and(holds) {
+        let holds = lock.as_ref().is_some_and(|it| basis(it) == self.basis);
+        if holds && self.downloads.iter().all(|it| it.exists()) {
             return Ok(());
         }
         let mut cargo = Command::new("cargo");
@@ -61,7 +60,7 @@ impl Fetched {
         let message = String::from_utf8_lossy(&output.stderr).into_owned();
         if output.status.success() {
             let lock = read_lock().unwrap_or_default();
-            (self.basis, self.vendored) = (basis(&lock), !is_at_hand(&lock, home));
+            (self.basis, self.downloads) = (basis(&lock), downloads(&lock, home));
             Ok(())
         } else if message.contains("--locked was passed") {
             Err(FetchError::OutdatedLock)
@@ -71,35 +70,48 @@ impl Fetched {
     }
 }
 
-fn is_at_hand(lock: &str, home: &Path) -> bool {
-    let Ok(lock) = toml::from_str::<LockFile>(lock) else {
-        return false;
-    };
-    let folders = |path: &str| -> Vec<_> {
-        let parent = home.join(path);
-        names(&parent).map(|name| parent.join(name)).collect()
-    };
-    let (sources, archives) = (folders("registry/src"), folders("registry/cache"));
-    let checkouts = folders("git/checkouts");
-    lock.package.iter().all(|package| {
-        let Some(source) = &package.source else {
-            return true;
-        };
+/// The archives and checkouts in `home` that a lock file names, and their registries' indexes.
+fn downloads(lock: &str, home: &Path) -> Vec<PathBuf> {
+    let lock: LockFile = toml::from_str(lock).unwrap_or_default();
+    let within = |path| Vec::from_iter(entries(&home.join(path)));
+    let (sources, archives) = (within("registry/src"), within("registry/cache"));
+    let repositories = within("git/checkouts");
+    let checkouts = Vec::from_iter(repositories.iter().flat_map(|it| entries(it)));
+    let mut found = within("registry/index");
+    for Locked {
+        name,
+        version,
+        source,
+    } in &lock.package
+    {
+        let Some(source) = source else { continue };
         if let Some((_, commit)) = source
             .strip_prefix("git+")
             .and_then(|it| it.rsplit_once('#'))
         {
-            return checkouts.iter().any(|repository| {
-                let complete = |short: &String| repository.join(short).join(".cargo-ok").exists();
-                names(repository).any(|short| commit.starts_with(&short) && complete(&short))
-            });
+            let is_it = |checkout: &&PathBuf| {
+                let short = checkout.file_name().and_then(|it| it.to_str());
+                short.is_some_and(|it| commit.starts_with(it))
+            };
+            found.extend(
+                checkouts
+                    .iter()
+                    .filter(is_it)
+                    .map(|it| it.join(".cargo-ok")),
+            );
+        } else {
+            found.extend(
+                sources
+                    .iter()
+                    .map(|it| it.join(format!("{name}-{version}/.cargo-ok"))),
+            );
+            found.extend(
+                archives
+                    .iter()
+                    .map(|it| it.join(format!("{name}-{version}.crate"))),
+            );
         }
-        let name = format!("{}-{}", package.name, package.version);
-        sources
-            .iter()
-            .any(|it| it.join(&name).join(".cargo-ok").exists())
-            && archives
-                .iter()
-                .any(|it| it.join(format!("{name}.crate")).exists())
-    })
+    }
+    found.retain(|path| path.exists());
+    found
 }
