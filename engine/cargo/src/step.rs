@@ -13,6 +13,7 @@ const COMPILING: [&str; 9] = [
     "bench", "build", "check", "clippy", "doc", "run", "rustc", "rustdoc", "test",
 ];
 
+const FORMAT: &str = "--message-format";
 const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
 
 /// A `cargo` line of a target, with its text filled in.
@@ -122,8 +123,8 @@ impl Step {
             .iter()
             .filter(|(flag, wanted)| *wanted && !self.has(flag));
         line.extend(wanted.map(|(flag, _)| (*flag).to_owned()));
-        if self.makes_artifacts() && !self.has("--message-format") {
-            line.push(JSON_MESSAGES.into());
+        if self.makes_artifacts() {
+            ask_for_json(&mut line);
         }
         line.extend_from_slice(passed_on);
         line
@@ -157,4 +158,18 @@ impl Step {
             )
         }))
     }
+}
+
+/// Only JSON messages name the artifacts. Each format for people has a JSON one that looks the same.
+fn ask_for_json(line: &mut Vec<String>) {
+    let Some(at) = line.iter().position(|arg| arg.starts_with(FORMAT)) else {
+        return line.push(JSON_MESSAGES.into());
+    };
+    let words = at..line.len().min(at + if line[at] == FORMAT { 2 } else { 1 });
+    let json = match line[words.end - 1].rsplit('=').next() {
+        Some("human") => JSON_MESSAGES.to_owned(),
+        Some("short") => format!("{JSON_MESSAGES},json-diagnostic-short"),
+        _ => return,
+    };
+    line.splice(words, [json]);
 }

@@ -196,3 +196,12 @@ fn a_private_copy_and_a_task_run_cargo_too() {
             .starts_with("fn main() {\n")
     );
 }
+
+#[test]
+fn a_message_format_for_people_loses_no_artifact() {
+    let project = Crates::new(r#"build "app" { cargo "build" "--message-format" "short"; }"#);
+    project.app("", r#"fn main() { let unused = 0; print!("made") }"#);
+    assert_eq!(project.printed(""), "made");
+    let log = project.graph("log app");
+    log.says("main.rs:1:17: warning: unused variable");
+}
