@@ -205,3 +205,17 @@ fn a_message_format_for_people_loses_no_artifact() {
     let log = project.graph("log app");
     log.says("main.rs:1:17: warning: unused variable");
 }
+
+#[test]
+fn a_package_that_the_options_leave_out_is_not_in_the_key() {
+    let project = Crates::new(
+        r#"build "app" { cargo "build" "--workspace" "--exclude" "d*"; }
+        build "globbed" { cargo "build" "-p" "a*"; }"#,
+    );
+    project.app("", "fn main() {}").dep("", "broken");
+    project.shell("cargo generate-lockfile --offline");
+    let executed = || project.with(&[], "build --json //:*").exits(0).executed();
+    assert_eq!(executed(), 2);
+    project.dep("", "still broken");
+    assert_eq!(executed(), 0);
+}

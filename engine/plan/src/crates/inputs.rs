@@ -2,7 +2,7 @@
 
 use super::ROOT_MANIFEST;
 use super::queries::{Build, CrateKey, crate_files, facts, with_files, workspace};
-use super::uses::{Use, has_cargo_tool, is_open_ended, uses};
+use super::uses::{Use, has_cargo_tool, takes_any_package, uses};
 use crate::gateway::Db;
 use crate::layout::join;
 use crate::{GlobList, PlanError};
@@ -73,7 +73,7 @@ pub(crate) fn inputs<'a>(
         inputs.add_use(db, &used)?;
         if let Some(step) = used.step {
             // What the step runs may start Cargo again, on any crate whose sources it can read.
-            let others: BTreeSet<_> = match is_open_ended(step) {
+            let others: BTreeSet<_> = match takes_any_package(step) {
                 true => workspace.members().collect(),
                 false => declared
                     .clone()

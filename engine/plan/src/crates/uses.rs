@@ -2,9 +2,9 @@
 
 use super::ROOT_MANIFEST;
 use super::queries::workspace;
-use crate::PlanError;
 use crate::gateway::Db;
-use crate::layout::normalize;
+use crate::layout::{normalize, split};
+use crate::{Glob, PlanError};
 use graph_crates::{Purpose, Workspace};
 use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
 
@@ -39,11 +39,11 @@ pub(super) fn has_cargo_tool(recipe: &Recipe) -> bool {
     !matches!(&recipe.body, Body::Steps(steps) if steps.iter().all(is_cargo))
         && crate::programs(recipe)
             .iter()
-            .any(|(program, _)| program == "cargo")
+            .any(|(program, _)| split(program).1 == "cargo")
 }
 
 /// Nothing tells which packages an alias or an installed subcommand takes.
-pub(super) fn is_open_ended(step: &Cargo) -> bool {
+pub(super) fn takes_any_package(step: &Cargo) -> bool {
     let command = step.subcommand.as_str();
     !LIBRARY_COMMANDS.contains(&command) && !TEST_COMMANDS.contains(&command)
 }
@@ -101,28 +101,7 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
     let manifest = normalize(manifest);
     let workspace = workspace(db, &manifest)?.ok_or_else(|| no_manifest(&manifest, span))?;
 
-    let mut roots = Vec::new();
-    if let Some(package) = &step.package {
-        roots.push(find(&[workspace], package)?.1);
-    }
-    for spec in values_of(&flags, &["--package", "-p"]) {
-        match position(workspace, spec) {
-            Some(root) => roots.push(root),
-            None => roots.extend(workspace.members()),
-        }
-    }
-    if flags
-        .iter()
-        .any(|flag| matches!(*flag, "--workspace" | "--all"))
-        || roots.is_empty() && is_open_ended(step)
-    {
-        roots.extend(workspace.members());
-    } else if roots.is_empty() {
-        roots = workspace.default_members(&manifest);
-    }
-    roots.sort_unstable();
-    roots.dedup();
-
+    let roots = selected(workspace, &manifest, step, &flags)?;
     let builds_tests = flags
         .iter()
         .any(|flag| TEST_FLAGS.iter().any(|start| flag.starts_with(start)))
@@ -140,6 +119,47 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
         purpose: Some(purpose),
         step: Some(step),
     })
+}
+
+/// The packages that a step's options choose, or more where only Cargo can tell.
+fn selected(
+    workspace: &Workspace,
+    manifest: &str,
+    step: &Cargo,
+    flags: &[&str],
+) -> Result<Vec<usize>, PlanError> {
+    let matching = |pattern| -> Vec<usize> {
+        let glob = Glob::new(pattern, &step.span);
+        let matches = |name| glob.as_ref().is_ok_and(|it| it.matches(name));
+        let members = workspace.members();
+        members
+            .filter(|&it| matches(&workspace.crates[it].name))
+            .collect()
+    };
+    let mut roots = Vec::new();
+    if let Some(package) = &step.package {
+        roots.push(find(&[workspace], package)?.1);
+    }
+    for spec in values_of(flags, &["--package", "-p"]) {
+        match position(workspace, spec).map_or_else(|| matching(spec), |root| vec![root]) {
+            named if named.is_empty() => roots.extend(workspace.members()),
+            named => roots.extend(named),
+        }
+    }
+    let whole = flags
+        .iter()
+        .any(|it| matches!(*it, "--workspace" | "--all"));
+    if takes_any_package(step) && (whole || roots.is_empty()) {
+        roots.extend(workspace.members());
+    } else if whole {
+        let excluded = Vec::from_iter(values_of(flags, &["--exclude"]).flat_map(matching));
+        roots.extend(workspace.members().filter(|it| !excluded.contains(it)));
+    } else if roots.is_empty() {
+        roots = workspace.default_members(manifest);
+    }
+    roots.sort_unstable();
+    roots.dedup();
+    Ok(roots)
 }
 
 /// The values of an option, written `--name value`, `--name=value` or `-nvalue`.
