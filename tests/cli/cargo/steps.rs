@@ -128,7 +128,12 @@ fn tests_lints_pages_and_format_of_a_crate() {
         "/// ```\n/// assert_eq!(my_app::one(), 1);\n/// ```\npub fn one() -> u8 {\n    1\n}\n";
     let test = "#[test]\nfn starts() {\n    std::fs::metadata(env!(\"CARGO_BIN_EXE_my-app\")).unwrap();\n}\n";
     project
-        .package("crates/my-app", "", "lib.rs", library)
+        .package(
+            "crates/my-app",
+            "[lints.rust]\nwarnings = 'deny'",
+            "lib.rs",
+            library,
+        )
         .dep("", "\n");
     project
         .write("crates/my-app/src/main.rs", "fn main() {}\n")
@@ -170,10 +175,8 @@ fn clippys_settings_reach_clippy_and_no_other_target() {
     project.with(&[], "build -B app").exits(0);
     assert_eq!(project.compiled("app"), [""; 0]);
     project.swap("clippy.toml", "foo", "odd");
-    project
-        .with(&[], "test //crates/app:clippy")
-        .exits(1)
-        .says("disallowed");
+    project.with(&[], "test //crates/app:clippy").exits(0);
+    project.graph("log //crates/app:clippy").says("disallowed");
 }
 
 #[test]

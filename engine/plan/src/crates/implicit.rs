@@ -62,7 +62,7 @@ pub(crate) fn implicit_targets(db: &dyn Db, package: &str) -> Result<Vec<Target>
     let settings = settings_of(db, name)?;
     // A crate for another platform has no test harness to lint.
     let is_native = settings.iter().all(|settings| settings.target.is_none());
-    let lints = ["--all-targets", "--no-deps", "--", "-D", "warnings"];
+    let lints = ["--all-targets", "--no-deps"];
     let mut targets = vec![
         target(name, Kind::Build, "build", &[], &settings),
         target(name, Kind::Test, "test", &[], &settings),
