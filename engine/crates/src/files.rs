@@ -4,6 +4,7 @@ use crate::{Named, scan};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// What is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     File,
@@ -21,6 +22,7 @@ pub struct Entry {
 
 /// A tree of files. Paths are relative to its root, which is the empty string, unless absolute.
 pub trait Files {
+    /// `None` if there is no such file.
     fn read(&self, path: &str) -> Option<Arc<[u8]>>;
 
     /// What `path` is, behind any symbolic links.

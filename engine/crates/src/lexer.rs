@@ -25,7 +25,10 @@ impl<'a> Iterator for Lexer<'a> {
                     self.0 = rest;
                     self.skip_past(b"'");
                 }
-                [b'\'', _, b'\'', rest @ ..] => self.0 = rest,
+                [b'\'', _, b'\'', rest @ ..]
+                | [b'\'', 0xc0..0xe0, _, b'\'', rest @ ..]
+                | [b'\'', 0xe0..0xf0, _, _, b'\'', rest @ ..]
+                | [b'\'', 0xf0..0xf8, _, _, _, b'\'', rest @ ..] => self.0 = rest,
                 [b'"', rest @ ..] => {
                     self.0 = rest;
                     return Some(self.string());
@@ -55,6 +58,14 @@ impl<'a> Lexer<'a> {
             *self = ahead;
         }
         found
+    }
+
+    /// Reads `= "text"`.
+    pub(crate) fn assigned_text(&mut self) -> Option<String> {
+        match self.eat(Token::Mark(b'=')).then(|| self.next())? {
+            Some(Token::Text(text)) => Some(text),
+            _ => None,
+        }
     }
 
     fn take_until(&mut self, end: &[u8]) -> &'a [u8] {

@@ -13,6 +13,7 @@ mod link;
 mod lock;
 mod manifest;
 mod members;
+mod modules;
 pub mod path;
 mod scan;
 mod sources;

@@ -160,6 +160,9 @@ impl<'a> Finder<'a> {
         if !is_glob(pattern) {
             return Ok(vec![path::join(&folders[0], pattern)]);
         }
+        if pattern.starts_with('/') {
+            folders = vec!["/".to_owned()];
+        }
         for part in pattern.split('/') {
             if part == "**" {
                 let mut next = 0;

@@ -1,10 +1,14 @@
 //! Finds the files that a Rust source names.
 
 use crate::lexer::{Lexer, Token, is_word};
+use crate::modules::modules;
 use memchr::memmem;
 
 /// Of `concat!`. Each one is read by itself too, so deeper nesting would cost its square.
 const DEEPEST: usize = 32;
+
+/// Of one macro call or attribute, in bytes. With no limit, each could cost the whole file.
+const LONGEST: usize = 8192;
 
 /// A path in a source. It may not exist: it may stand in a comment, or under a false `cfg`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,11 +27,12 @@ pub struct Named {
 /// The paths in `include!`, `include_str!`, `include_bytes!`, `#[path]`, and any `concat!` that
 /// starts from `CARGO_MANIFEST_DIR`. Macros in comments count, since doc tests are compiled.
 pub fn scan(source: &[u8]) -> Vec<Named> {
-    let words_from = |word: &'static str| {
+    let starts_of = |word: &'static str| {
         memmem::find_iter(source, word)
             .filter(|&start| !source[..start].last().is_some_and(is_word))
-            .map(|start| Lexer(&source[start..]))
     };
+    let tokens_from = |start: usize| Lexer(&source[start..source.len().min(start + LONGEST)]);
+    let words_from = |word| starts_of(word).map(tokens_from);
     let includes = words_from("include").filter_map(|mut tokens| {
         let Token::Word(name @ (b"include" | b"include_str" | b"include_bytes")) = tokens.next()?
         else {
@@ -39,25 +44,17 @@ pub fn scan(source: &[u8]) -> Vec<Named> {
         .filter_map(|mut tokens| literal_path(&mut tokens, false))
         .filter(|named| named.from_crate);
     let mut named: Vec<_> = includes.chain(from_crate).collect();
-    if words_from("path").any(|tokens| is_path_attribute(source, tokens)) {
+    if starts_of("path").any(|start| is_path_attribute(&source[..start], tokens_from(start))) {
         named.extend(modules(source, false));
     }
     named
 }
 
 /// A quick look, to spare most sources the walk over all their tokens.
-fn is_path_attribute(source: &[u8], mut tokens: Lexer) -> bool {
-    let before = source[..source.len() - tokens.0.len()].trim_ascii_end();
-    matches!(before.last(), Some(b'[' | b','))
+fn is_path_attribute(before: &[u8], mut tokens: Lexer) -> bool {
+    matches!(before.trim_ascii_end().last(), Some(b'[' | b','))
         && tokens.eat(Token::Word(b"path"))
-        && assigned_text(&mut tokens).is_some()
-}
-
-fn assigned_text(tokens: &mut Lexer) -> Option<String> {
-    match tokens.eat(Token::Mark(b'=')).then(|| tokens.next())? {
-        Some(Token::Text(text)) => Some(text),
-        _ => None,
-    }
+        && tokens.assigned_text().is_some()
 }
 
 fn opens_macro(tokens: &mut Lexer) -> bool {
@@ -98,55 +95,6 @@ fn literal_path(tokens: &mut Lexer, is_source: bool) -> Option<Named> {
             return Some(named);
         }
     }
-}
-
-/// The files of `#[path] mod name;`, and with `plain` also those of a bare `mod name;`.
-pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<Named> {
-    let mut named = Vec::new();
-    let mut tokens = Lexer(source);
-    // For each open brace, what it adds to the path.
-    let mut braces: Vec<String> = Vec::new();
-    let mut attributes: Vec<String> = Vec::new();
-    let mut redirected = 0;
-    while let Some(token) = tokens.next() {
-        match token {
-            Token::Word(b"path") => attributes.extend(assigned_text(&mut tokens.clone())),
-            Token::Word(b"mod") => {
-                let Some(Token::Word(name)) = tokens.next() else {
-                    continue;
-                };
-                let name = String::from_utf8_lossy(name);
-                let mut paths = std::mem::take(&mut attributes);
-                if tokens.eat(Token::Mark(b'{')) {
-                    if redirected == 0 && !paths.is_empty() {
-                        redirected = braces.len() + 1;
-                    }
-                    braces.push(format!("{}/", paths.last().map_or(&*name, String::as_str)));
-                    continue;
-                }
-                if plain || redirected > 0 {
-                    paths.extend([format!("{name}.rs"), format!("{name}/mod.rs")]);
-                }
-                let folder = braces.concat();
-                named.extend(paths.into_iter().map(|path| Named {
-                    in_module: !folder.is_empty(),
-                    path: format!("{folder}{path}"),
-                    from_crate: false,
-                    is_source: true,
-                }));
-            }
-            Token::Mark(mark @ (b'{' | b'}' | b';')) => {
-                attributes.clear();
-                if mark == b'{' {
-                    braces.push(String::new());
-                } else if mark == b'}' && braces.pop().is_some() && braces.len() < redirected {
-                    redirected = 0;
-                }
-            }
-            _ => {}
-        }
-    }
-    named
 }
 
 #[cfg(test)]
@@ -204,25 +152,6 @@ mod tests {
         ] {
             assert!(paths(source).iter().all(String::is_empty), "{source}");
         }
-    }
-
-    #[test]
-    fn follows_path_attributes_through_inline_modules() {
-        let source = r#"
-            const BRACES: (char, &str) = ('{', "{\"");
-            mod outer { fn f<'a>() {} #[cfg_attr(unix, path = "unix.rs")] pub mod r#sys; }
-            #[path = "../far"] mod moved { mod child; }
-            mod plain;
-            #[path =
-                "../top.rs"] #[cfg(test)] pub(crate) mod top;
-        "#;
-        let expected = [
-            "outer/unix.rs",
-            "../far/child.rs",
-            "../far/child/mod.rs",
-            "../top.rs",
-        ];
-        assert_eq!(paths(source), expected);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Which files are a crate's.
 
-use crate::scan::modules;
+use crate::modules::modules;
 use crate::{Crate, Files, Kind, Named, Workspace, path};
 use std::collections::BTreeSet;
 

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 /// What a crate is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
+    /// As a dependency or a program.
     Library,
     /// Its dev-dependencies count too.
     Tests,
@@ -106,6 +107,7 @@ impl Workspace {
         })
     }
 
+    /// The crates that are members, and not only reached by one.
     pub fn members(&self) -> impl Iterator<Item = usize> {
         (0..self.crates.len()).filter(|&index| self.crates[index].member)
     }
