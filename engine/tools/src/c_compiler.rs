@@ -1,7 +1,7 @@
 //! C, C++ and Fortran drivers, which start a compiler proper, an assembler and a linker.
 
 use crate::ToolError;
-use crate::finder::{Finder, is_system};
+use crate::finder::{Finder, folder_of, is_executable, is_system};
 use std::path::Path;
 
 const DRIVERS: [&str; 8] = [
@@ -10,12 +10,21 @@ const DRIVERS: [&str; 8] = [
 const STAGES: [&str; 6] = ["cc1", "cc1plus", "f951", "collect2", "lto1", "lto-wrapper"];
 /// What a driver looks for on `PATH` when it has none of its own. `-fuse-ld=` picks the linker.
 const BINUTILS: [&str; 6] = ["as", "ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
+/// What Makefiles start beside a compiler, under the same prefix.
+const SIBLINGS: [&str; 10] = [
+    "as", "ld", "ar", "ranlib", "nm", "objcopy", "objdump", "strip", "readelf", "size",
+];
 
 /// Also with a target before the name or a version after it: `riscv64-linux-gnu-gcc-12`.
 pub(crate) fn is_c_compiler(name: &str) -> bool {
-    let is_version = |part: &&str| part.chars().all(|c| c.is_ascii_digit() || c == '.');
-    let driver = name.rsplit('-').find(|part| !is_version(part));
-    driver.is_some_and(|driver| DRIVERS.contains(&driver))
+    target_prefix(name).is_some()
+}
+
+/// What stands before the driver's own name, such as `riscv64-linux-gnu-`.
+fn target_prefix(name: &str) -> Option<&str> {
+    let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
+    let (prefix, driver) = unversioned.split_at(unversioned.rfind('-').map_or(0, |dash| dash + 1));
+    DRIVERS.contains(&driver).then_some(prefix)
 }
 
 impl Finder<'_> {
@@ -39,6 +48,16 @@ impl Finder<'_> {
                 self.private_libraries(&program);
             } else if BINUTILS.contains(stage) {
                 self.bring_if_present(stage)?;
+            }
+        }
+        for sibling in SIBLINGS.map(|it| [target_prefix(name).unwrap_or_default(), it].concat()) {
+            let beside = path.with_file_name(&sibling);
+            self.watch(folder_of(path));
+            if is_executable(&beside) {
+                let program = self.link(&sibling, &beside);
+                self.private_libraries(&program);
+            } else {
+                self.bring_if_present(&sibling)?;
             }
         }
         if let Some(prefix) = self.prefix_of(real) {

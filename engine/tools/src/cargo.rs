@@ -3,7 +3,7 @@
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What build scripts commonly start.
 const BUILD_TOOLS: [&str; 4] = ["c++", "ar", "ranlib", "pkg-config"];
@@ -42,32 +42,51 @@ impl Finder<'_> {
         self.set("CARGO_HOME", &home);
 
         let above = self.root.ancestors().map(|folder| folder.join(".cargo"));
-        let mut found = 0;
+        let mut read = Vec::new();
         for folder in above.filter(|folder| *folder != home).chain([home.clone()]) {
             if !folder.is_dir() {
                 self.watch(folder);
                 continue;
             }
             for file in ["config.toml", "config"].map(|name| folder.join(name)) {
-                self.key_if_present(&format!("Cargo's configuration {found}"), &file);
-                if let Ok(text) = fs::read_to_string(&file) {
-                    found += 1;
-                    // Cargo itself reports a file that does not parse, with the place.
-                    self.configured(&text.parse().unwrap_or_default(), folder_of(&folder))?;
-                }
+                self.configuration(&file, &mut read)?;
             }
         }
         Ok(())
     }
 
-    /// Brings the linkers, runners and sources that a configuration file in `base` names.
+    /// Adds a configuration file and those that it includes to the ones that were `read`.
+    fn configuration(&mut self, file: &Path, read: &mut Vec<PathBuf>) -> Result<(), ToolError> {
+        self.watch(file);
+        let (Ok(text), Ok(real)) = (fs::read_to_string(file), fs::canonicalize(file)) else {
+            return Ok(());
+        };
+        if read.contains(&real) {
+            return Ok(());
+        }
+        self.key(&format!("Cargo's configuration {}", read.len()), file);
+        read.push(real);
+        // Cargo itself reports a file that does not parse, with the place.
+        let config: toml::Table = text.parse().unwrap_or_default();
+        let includes = config.get("include").and_then(toml::Value::as_array);
+        for include in includes.into_iter().flatten() {
+            if let Some(path) = include.get("path").unwrap_or(include).as_str() {
+                self.configuration(&folder_of(file).join(path), read)?;
+            }
+        }
+        self.configured(&config, folder_of(folder_of(file)))
+    }
+
+    /// Brings the programs and sources that a configuration file in `base` names.
     fn configured(&mut self, config: &toml::Table, base: &Path) -> Result<(), ToolError> {
         let tables = |name| {
             let table = config.get(name).and_then(toml::Value::as_table);
             table.into_iter().flat_map(toml::Table::values)
         };
         let of_targets = tables("target").flat_map(|it| [it.get("linker"), it.get("runner")]);
-        for setting in of_targets.flatten() {
+        let of_build = ["rustc", "rustdoc", "rustc-workspace-wrapper"]
+            .map(|key| config.get("build")?.get(key));
+        for setting in of_targets.chain(of_build).flatten() {
             let first = setting.get(0).unwrap_or(setting).as_str();
             match first.and_then(|command| command.split_whitespace().next()) {
                 Some(name) if !name.contains('/') => self.bring_if_present(name)?,

@@ -1,6 +1,6 @@
 //! The search of `PATH`, and the collecting of one answer.
 
-use crate::{Tool, ToolError, c_compiler, listing, python, script, shim};
+use crate::{Tool, ToolError, listing, shim};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -9,19 +9,6 @@ use std::process::{Command, Stdio};
 
 /// The kernel's own limit on a chain of symlinks.
 const MOST_SYMLINKS: usize = 40;
-
-/// Programs that do nothing without starting another, which is installed beside them or on `PATH`.
-const PAIRS: [(&str, &str); 9] = [
-    ("bison", "m4"),
-    ("yacc", "bison"),
-    ("flex", "m4"),
-    ("lex", "m4"),
-    ("c89", "gcc"),
-    ("c99", "gcc"),
-    ("musl-gcc", "gcc"),
-    ("gcc-ar", "ar"),
-    ("pkg-config", "pkgconf"),
-];
 
 pub(crate) struct Finder<'a> {
     pub(crate) root: &'a Path,
@@ -89,52 +76,6 @@ impl<'a> Finder<'a> {
             Ok(_) | Err(ToolError::NotFound(_) | ToolError::NotExecutable(_)) => Ok(()),
             Err(error) => Err(error),
         }
-    }
-
-    fn companions(&mut self, name: &str, path: &Path, real: &Path) -> Result<(), ToolError> {
-        let line = script::shebang(real);
-        for interpreter in line.iter().flatten() {
-            self.bring(interpreter)?;
-            if python::is_python(file_name(Path::new(interpreter))) {
-                self.python_user_packages(real);
-            }
-        }
-        if let Some((_, other)) = PAIRS.iter().find(|(first, _)| *first == name) {
-            self.bring_if_present(other)?;
-            self.bring_if_present(&folder_of(real).join(other).to_string_lossy())?;
-        }
-        match name {
-            "cargo" => return self.cargo(path),
-            "rustc" | "rustdoc" | "rustfmt" | "clippy-driver" => return self.rust_toolchain(path),
-            "rustup" => self.rustup_home(),
-            "make" | "gmake" => self.bring_if_present("/bin/sh")?,
-            // A script of one of the following names may do anything when it is asked.
-            _ if line.is_some() => {}
-            "git" => {
-                let helpers = self.ask(path, &["--exec-path"])?;
-                self.tool.runnable.push(helpers.into());
-            }
-            _ if name.starts_with("qemu-system-") => self.qemu_firmware(path)?,
-            _ if c_compiler::is_c_compiler(name) => self.c_compiler(name, path, real)?,
-            _ if python::is_python(name) => self.python(name, path)?,
-            _ => {}
-        }
-        if line.is_none() {
-            self.private_libraries(real);
-        }
-        self.prefix(name, real);
-        Ok(())
-    }
-
-    fn qemu_firmware(&mut self, qemu: &Path) -> Result<(), ToolError> {
-        for folder in self.ask(qemu, &["-L", "help"])?.lines() {
-            if let Ok(folder) = fs::canonicalize(folder)
-                && !is_system(&folder)
-            {
-                self.data_folder(&format!("QEMU's {}", file_name(&folder)), &folder);
-            }
-        }
-        Ok(())
     }
 
     pub(crate) fn locate(&mut self, name: &str) -> Result<PathBuf, ToolError> {

@@ -4,6 +4,7 @@
 
 mod c_compiler;
 mod cargo;
+mod companions;
 mod finder;
 mod listing;
 mod prefix;
@@ -40,6 +41,7 @@ pub struct Tool {
     pub env: Vec<(String, String)>,
 }
 
+/// Why a tool cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
     #[error("`{0}` is not on PATH: install it, or name it by its absolute path")]

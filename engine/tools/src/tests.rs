@@ -91,6 +91,22 @@ fn reads_first_lines() {
 }
 
 #[test]
+fn any_first_line_gives_one_of_its_own_words() {
+    let machine = Machine::new();
+    let pieces = [
+        "/bin/env", " ", "\t", "-S", "-u", "A=1", "字", "\r", "\n", "\0",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let line = String::from_iter((0..8).map(|_| pieces[random.usize(..pieces.len())]));
+        let found = interpreter_of(&machine.write("script", &format!("#!{line}")));
+        let first = line.lines().next().unwrap_or_default();
+        assert_eq!(found.is_none(), first.trim().is_empty(), "{line:?}");
+        assert!(found.is_none_or(|it| first.contains(&it) && !it.contains(char::is_whitespace)));
+    }
+}
+
+#[test]
 fn keys_what_is_behind_a_symlink_and_watches_the_way_there() {
     let machine = Machine::new();
     let real = machine.script("opt/gen-2", "#!/bin/sh\n");
@@ -122,6 +138,17 @@ fn a_parser_generator_brings_the_m4_beside_it() {
     let m4 = machine.script("opt/bin/m4", "#!/bin/sh\n");
     let bison = machine.script("opt/bin/bison", "#!/bin/sh\n");
     assert!(keys(&machine.find(&text(&bison), &[]).unwrap(), &m4));
+}
+
+#[test]
+fn a_cross_compiler_brings_the_binutils_of_its_prefix() {
+    let machine = Machine::new();
+    let objcopy = machine.script("opt/bin/arm-none-objcopy", "#!/bin/sh\n");
+    let compiler = machine.at("opt/bin/arm-none-gcc-12");
+    symlink("/usr/bin/true", &compiler).unwrap();
+    let tool = machine.find(&text(&compiler), &[]).unwrap();
+    assert!(tool.links.contains(&("arm-none-objcopy".into(), objcopy)));
+    assert!(!links(&tool).contains(&"objcopy"));
 }
 
 #[test]
@@ -175,7 +202,9 @@ fn a_program_in_the_workspace_opens_none_of_it() {
 fn cargo_brings_its_toolchain_and_configuration_but_no_credentials() {
     let machine = Machine::new();
     let credentials = machine.write("home/.cargo/credentials.toml", "");
-    let config = machine.write("home/.cargo/config.toml", "[target.x]\nlinker = 'my-ld'");
+    let config = machine.write("home/.cargo/config.toml", "include = ['more.toml']");
+    let more = "include = ['config.toml']\n[target.x]\nlinker = 'my-ld'";
+    let included = machine.write("home/.cargo/more.toml", more);
     let own_config = machine.write("home/project/.cargo/config.toml", "");
     machine.script("tools/my-ld", "#!/bin/sh\n");
     let tool = machine.find("cargo", &["tools"]).unwrap();
@@ -183,7 +212,7 @@ fn cargo_brings_its_toolchain_and_configuration_but_no_credentials() {
         assert!(links(&tool).contains(&name), "{name}");
     }
     assert!(tool.keyed.iter().all(|(_, file)| !file.ends_with("rustup")));
-    assert!(keys(&tool, &config) && keys(&tool, &own_config));
+    assert!(keys(&tool, &config) && keys(&tool, &own_config) && keys(&tool, &included));
     assert!(opens(&tool, &machine.at("home/.cargo/registry/src")));
     assert!(!opens(&tool, &credentials));
     let flags = ("RUSTFLAGS".to_owned(), "-Dwarnings".to_owned());
