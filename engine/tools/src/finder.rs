@@ -133,7 +133,7 @@ impl<'a> Finder<'a> {
 
     /// Makes a folder readable and puts all that is in it in the key.
     pub(crate) fn data_folder(&mut self, name: &str, folder: &Path) {
-        let tree = listing::Tree::of([(folder.to_owned(), usize::MAX)]);
+        let tree = listing::Tree::of(folder, [(folder.to_owned(), usize::MAX)]);
         self.fact(name, tree.digest().to_string());
         self.tool.watched.extend(tree.watched());
         self.tool.runnable.push(folder.to_owned());

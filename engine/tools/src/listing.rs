@@ -2,7 +2,7 @@
 
 use crate::finder::file_name;
 use graph_cache::{Digest, Hasher};
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -28,36 +28,64 @@ pub(crate) fn digest_of_names(folder: &Path) -> Digest {
     hasher.finish()
 }
 
+/// A folder's files as `ls -l` shows them. A package manager gives a file the package's own time,
+/// so this is the same wherever the same packages are installed.
+pub(crate) fn digest_of_listing(folder: &Path) -> Digest {
+    let mut hasher = Hasher::default();
+    for path in entries(folder) {
+        let file = fs::symlink_metadata(&path).ok();
+        let size_and_time = file
+            .as_ref()
+            .filter(|it| it.is_file())
+            .map(|it| (it.len(), it.mtime()));
+        let link = file
+            .filter(|it| it.is_symlink())
+            .and_then(|_| fs::read_link(&path).ok());
+        hasher.field(file_name(&path));
+        hasher.field(link.unwrap_or_default().as_os_str().as_encoded_bytes());
+        hasher.digest(&Digest::of_value(&size_and_time));
+    }
+    hasher.finish()
+}
+
 /// Everything under some folders, shallowest first.
 pub(crate) struct Tree {
+    /// The names in the digest start here.
+    base: PathBuf,
     /// The folders that were listed, present or absent.
     folders: Vec<PathBuf>,
-    /// Files, symlinks and the folders that lie too deep to be listed.
+    /// Files, and the folders that lie too deep to be listed.
     leaves: Vec<PathBuf>,
 }
 
 impl Tree {
-    /// Lists each folder to the depth given with it.
-    pub(crate) fn of(roots: impl IntoIterator<Item = (PathBuf, usize)>) -> Self {
+    /// Lists each folder to the depth given with it, through symlinks. Depth 0 is for a file.
+    pub(crate) fn of(base: &Path, roots: impl IntoIterator<Item = (PathBuf, usize)>) -> Self {
         let mut queue: VecDeque<_> = roots.into_iter().collect();
-        let (mut folders, mut leaves) = (Vec::new(), Vec::new());
-        while let Some((folder, depth)) = queue.pop_front() {
-            for path in entries(&folder) {
-                if depth > 1 && !path.is_symlink() && path.is_dir() {
-                    queue.push_back((path, depth - 1));
-                } else {
-                    leaves.push(path);
+        let (mut folders, mut leaves, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
+        while let Some((path, depth)) = queue.pop_front() {
+            match fs::metadata(&path) {
+                Err(_) if depth > 0 && !path.is_symlink() => folders.push(path),
+                Ok(it) if depth > 0 && it.is_dir() && listed.insert((it.dev(), it.ino())) => {
+                    queue.extend(entries(&path).into_iter().map(|it| (it, depth - 1)));
+                    folders.push(path);
                 }
+                _ => leaves.push(path),
             }
-            folders.push(folder);
         }
-        Self { folders, leaves }
+        let base = base.to_owned();
+        Self {
+            base,
+            folders,
+            leaves,
+        }
     }
 
     pub(crate) fn digest(&self) -> Digest {
         let mut hasher = Hasher::default();
         for path in &self.leaves {
-            hasher.field(file_name(path));
+            let name = path.strip_prefix(&self.base).unwrap_or(path);
+            hasher.field(name.as_os_str().as_encoded_bytes());
             match fs::metadata(path) {
                 Ok(file) if file.is_file() && file.len() > MOST_HASHED_BYTES => {
                     hasher.digest(&Digest::of_value(&(file.len(), file.mtime())));

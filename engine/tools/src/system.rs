@@ -2,7 +2,7 @@
 
 use crate::Tool;
 use crate::finder::{answer, file_name, is_executable};
-use crate::listing::{Tree, digest_of_names, entries};
+use crate::listing::{Tree, digest_of_listing, digest_of_names, entries};
 use graph_cache::Digest;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -37,20 +37,28 @@ pub(crate) fn system_at(root: &Path) -> Tool {
     }
     tool.runnable.sort();
     tool.runnable.dedup();
-    tool.watched.extend(folders);
     tool.watched.push(root.join("etc/alternatives"));
-    tool.watched.push(root.join("etc/ld.so.cache"));
 
     let packages = packages(root, &mut tool.watched);
-    let local = local_installs(&root.join("usr/local"));
+    let (local, loader) = (
+        local_installs(&root.join("usr/local")),
+        loader_settings(root),
+    );
+    let mut searched = searched_folders(root);
+    // /bin is usually a link to /usr/bin.
+    searched.retain(|folder| !folder.is_symlink());
+    let listings = Vec::from_iter(searched.iter().map(|it| digest_of_listing(it)));
     let facts = [
         ("architecture", std::env::consts::ARCH.to_owned()),
         ("utilities", Digest::of_value(&implementations).to_string()),
         ("installed packages", packages.to_string()),
+        ("/usr", Digest::of_value(&listings).to_string()),
         ("/usr/local", local.digest().to_string()),
+        ("the loader", loader.digest().to_string()),
     ];
     tool.facts = facts.map(|(name, fact)| (name.to_owned(), fact)).into();
-    tool.watched.extend(local.watched());
+    tool.watched.extend(searched);
+    tool.watched.extend(local.watched().chain(loader.watched()));
     tool
 }
 
@@ -88,11 +96,7 @@ fn packages(root: &Path, watched: &mut Vec<PathBuf>) -> Digest {
         packages.sort_unstable();
         return Digest::of_value(&packages);
     }
-    let folders = ["usr/bin", "usr/lib", "usr/lib64", "usr/include"];
-    let tree = Tree::of(folders.map(|folder| (root.join(folder), 1)));
-    let digest = tree.digest();
-    watched.extend(tree.watched());
-    digest
+    Digest::default()
 }
 
 /// Digests some fields of each paragraph of a package database, in whatever order they stand.
@@ -108,16 +112,47 @@ fn records(database: &Path, fields: &[&str], installed: fn(&str) -> bool) -> Dig
     Digest::of_value(&records)
 }
 
-/// The headers and libraries that compilers and the loader find under /usr/local unasked.
+/// The folders that hold libraries under a prefix: `lib`, `lib64` and such as `lib/x86_64-linux-gnu`.
+fn library_folders(prefix: &Path) -> Vec<PathBuf> {
+    let plain = ["lib", "lib64"].map(|name| prefix.join(name));
+    let mut folders = entries(&plain[0]);
+    folders.retain(|folder| file_name(folder).contains("-linux-"));
+    folders.extend(plain);
+    folders
+}
+
+/// Where `make install` writes with the prefix /usr. They are too large for a stamp of each file,
+/// but `install` replaces a file, which changes its folder's.
+fn searched_folders(root: &Path) -> Vec<PathBuf> {
+    let mut folders = library_folders(&root.join("usr"));
+    folders.extend(["bin", "usr/bin", "usr/include"].map(|name| root.join(name)));
+    folders
+}
+
+/// What compilers, the loader, pkg-config, CMake and aclocal find under /usr/local unasked.
 fn local_installs(local: &Path) -> Tree {
-    let mut roots = vec![(local.join("include"), usize::MAX)];
-    for libraries in ["lib", "lib64"].map(|name| local.join(name)) {
-        let searched = entries(&libraries).into_iter().filter(|folder| {
-            let name = file_name(folder);
-            name == "pkgconfig" || name.contains("-linux-")
-        });
-        roots.extend(searched.map(|folder| (folder, 2)));
-        roots.push((libraries, 1));
+    let mut whole = ["include", "share/pkgconfig", "share/cmake", "share/aclocal"]
+        .map(|name| local.join(name))
+        .to_vec();
+    let libraries = library_folders(local);
+    for folder in &libraries {
+        // The stamp of the folder tells when one of these appears.
+        let inner = ["pkgconfig", "cmake"].map(|name| folder.join(name));
+        whole.extend(inner.into_iter().filter(|it| it.is_dir()));
     }
-    Tree::of(roots)
+    let whole = whole.into_iter().map(|folder| (folder, usize::MAX));
+    Tree::of(
+        local,
+        whole.chain(libraries.into_iter().map(|folder| (folder, 1))),
+    )
+}
+
+/// What decides which shared libraries a program gets.
+fn loader_settings(root: &Path) -> Tree {
+    let files = ["ld.so.cache", "ld.so.conf", "ld.so.preload"].map(|name| (name, 0));
+    let places = files.into_iter().chain([("ld.so.conf.d", 1)]);
+    Tree::of(
+        root,
+        places.map(|(name, depth)| (root.join("etc").join(name), depth)),
+    )
 }

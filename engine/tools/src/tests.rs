@@ -246,3 +246,34 @@ fn the_fingerprint_follows_versions_and_local_installs_alone() {
     let upgraded = package("b", "2", "ok installed");
     assert_ne!(first, facts(&format!("{a}{upgraded}"), "1"));
 }
+
+#[test]
+fn the_fingerprint_follows_what_is_installed_by_hand() {
+    let machine = Machine::new();
+    machine.write("var/lib/dpkg/status", "");
+    machine.write("usr/local/stow/lib/include/lib/api.h", "");
+    fs::create_dir(machine.at("usr/local/include")).unwrap();
+    let link = machine.at("usr/local/include/lib");
+    symlink("../stow/lib/include/lib", &link).unwrap();
+    symlink("..", link.join("loop")).unwrap();
+    let places = "usr/local/include/lib/api.h usr/local/lib/x-linux-gnu/liba.so \
+        usr/local/lib/cmake/a/a.cmake usr/local/share/pkgconfig/a.pc usr/lib/x-linux-gnu/liba.so \
+        usr/include/a.h usr/bin/a etc/ld.so.conf etc/ld.so.conf.d/a.conf etc/ld.so.cache";
+    for (place, content) in places.split(' ').flat_map(|it| [(it, "1"), (it, "22")]) {
+        let before = system_at(&machine.at(""));
+        let states = || {
+            let stamps = before.watched.iter().map(fs::metadata);
+            Vec::from_iter(stamps.map(|it| it.and_then(|it| it.modified()).ok()))
+        };
+        for path in before.watched.iter().flat_map(fs::File::open) {
+            path.set_modified(std::time::SystemTime::UNIX_EPOCH)
+                .unwrap();
+        }
+        let old = states();
+        // As `install` does it.
+        _ = fs::remove_file(machine.at(place));
+        machine.write(place, content);
+        assert_ne!(old, states(), "{place} is not watched");
+        assert_ne!(before.facts, system_at(&machine.at("")).facts, "{place}");
+    }
+}
