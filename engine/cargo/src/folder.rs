@@ -100,11 +100,8 @@ impl Folder {
         prepared.write.iter().try_for_each(fs::create_dir_all)?;
         self.fetch(root, action, &mut record, &mut prepared)?;
 
-        let packages = match self.open_ended {
-            true => &action.readable_packages(root),
-            false => &action.packages,
-        };
-        record.advance(layout, action, View::of([root, place], action, packages))?;
+        let view = View::of([root, place], action, self.open_ended);
+        record.advance(layout, action, view)?;
         record.save(layout)?;
         entries(&layout.traces()).try_for_each(fs::remove_file)?;
         Ok(prepared)

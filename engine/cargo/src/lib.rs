@@ -11,6 +11,7 @@ mod action;
 mod artifacts;
 mod fetch;
 mod folder;
+mod gatherer;
 mod layout;
 mod leavings;
 mod record;

@@ -8,7 +8,7 @@ use crate::fetch::Fetched;
 use crate::layout::Layout;
 use crate::trace::Trace;
 use crate::units::{Unit, units_in};
-use crate::view::{EVERYTHING, EVERYTHING_BUT_RUST, REQUEST, UNCONFINED, View};
+use crate::view::{EVERYTHING, EVERYTHING_BUT_RUST, PRELUDE, REQUEST, UNCONFINED, View};
 use graph_cache::{Digest, Hasher};
 use graph_crates::path::join;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
-const VERSION: &str = "cargo record 7";
+const VERSION: &str = "cargo record 8";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -124,6 +124,7 @@ impl Record {
         let implied = [
             is_local.then(|| join(&trace.folder, "Cargo.toml")),
             (!trace.is_complete).then(|| unseen.to_owned()),
+            (is_local && trace.ran_code).then(|| PRELUDE.to_owned()),
             // Another request may not run the script, and must not find what it left.
             trace.has_leavings.then(|| REQUEST.to_owned()),
             view.fact(UNCONFINED).map(|_| UNCONFINED.to_owned()),
@@ -137,7 +138,7 @@ impl Record {
                 is_spent: false,
             }
         });
-        unit.is_spent |= trace.wrote_elsewhere || trace.facts.iter().any(|it| view.has_lost(it));
+        unit.is_spent |= trace.is_spent || trace.facts.iter().any(|it| view.has_lost(it));
         for name in trace.facts {
             let fact = view.fact(&name);
             let readers = self.readers.entry((name, fact)).or_default();
@@ -152,6 +153,7 @@ impl Record {
         self.add(Trace {
             unit: unit.hash.clone(),
             folder: self.view.folder_of(&unit.package).unwrap_or("").to_owned(),
+            ran_code: true,
             ..Trace::default()
         });
     }

@@ -3,7 +3,7 @@
 //! A file's fact goes by its absolute path, and so does the listing of a folder. What the action
 //! may not read has no fact, just like what is not there.
 
-use crate::action::{Action, Package};
+use crate::action::Action;
 use crate::layout::{names, text};
 use graph_cache::{Digest, Hasher};
 use graph_crates::path::{ancestors, beneath, join, name, parent};
@@ -20,6 +20,9 @@ pub(crate) const EVERYTHING: &str = "everything";
 pub(crate) const EVERYTHING_BUT_RUST: &str = "everything but Rust";
 /// All that chooses which units Cargo uses: the command, the manifests and the files' names.
 pub(crate) const REQUEST: &str = "request";
+/// There only where a program can set variables and write files before Cargo starts: all that
+/// these may follow from, save Rust sources.
+pub(crate) const PRELUDE: &str = "prelude";
 /// There only while the sandbox is off.
 pub(crate) const UNCONFINED: &str = "unconfined";
 
@@ -46,7 +49,12 @@ pub(crate) struct View {
 
 impl View {
     /// The action runs in `place`: the root, or its private copy.
-    pub(crate) fn of([root, place]: [&Path; 2], action: &Action<'_>, packages: &[Package]) -> Self {
+    pub(crate) fn of([root, place]: [&Path; 2], action: &Action<'_>, open_ended: bool) -> Self {
+        let has_prelude = open_ended || place != root;
+        let packages = match open_ended {
+            true => &action.readable_packages(root),
+            false => &action.packages,
+        };
         let (root, place) = (text(root), text(place));
         let vendored = action.files.keys().filter(|it| name(it) == "Cargo.toml");
         let vendored = vendored.map(|manifest| (parent(manifest), ""));
@@ -67,12 +75,18 @@ impl View {
         if !action.confined {
             view.facts.insert(UNCONFINED.into(), Digest::default());
         }
+        let but_rust = view.digest(|it| !it.ends_with(".rs"));
         let summaries = [
-            (EVERYTHING, view.digest(|_| true)),
-            (EVERYTHING_BUT_RUST, view.digest(|it| !it.ends_with(".rs"))),
-            (REQUEST, request),
+            (EVERYTHING, Some(view.digest(|_| true))),
+            (EVERYTHING_BUT_RUST, Some(but_rust)),
+            (REQUEST, Some(request)),
+            (
+                PRELUDE,
+                has_prelude.then(|| Digest::of_value(&(action.command, but_rust))),
+            ),
         ];
-        (view.facts).extend(summaries.map(|(name, it)| (name.to_owned(), it)));
+        let summaries = summaries.map(|(name, fact)| Some((name.to_owned(), fact?)));
+        view.facts.extend(summaries.into_iter().flatten());
         view
     }
 

@@ -1,9 +1,9 @@
 //! What Cargo starts in place of rustc and of each build script, so that both are watched.
 
 use crate::action::Action;
+use crate::gatherer::Gatherer;
 use crate::layout::{Layout, text};
 use crate::leavings;
-use crate::trace::Gatherer;
 use crate::units::hash_in;
 use crate::watch::{self, Observer, Verb};
 use graph_process::remove_tree;

@@ -190,3 +190,45 @@ fn with_no_sandbox_a_build_script_follows_undeclared_files_too() {
     project.printed("");
     assert_eq!(project.compiled("app"), [""; 0]);
 }
+
+/// A target whose script does `first`, and then has Cargo build the app.
+fn after_a_script(settings: &str, first: &str, value: &str) -> Crates {
+    let project = Crates::new(&format!(
+        r#"build "app" {{
+            tools "cargo"
+            inputs "crates/**" "word"
+            {settings}
+            sh "{first}; cargo build -p app; cp $CARGO_TARGET_DIR/debug/app {{{{out}}}}"
+        }}"#
+    ));
+    project.app("", PRINTS_VALUE).script("crates/app", value);
+    project.dep("", "//a").write("word", "a");
+    project.shell("cargo generate-lockfile --offline");
+    project
+}
+
+#[test]
+fn a_build_script_follows_a_variable_that_its_action_sets() {
+    let project = after_a_script(
+        "",
+        "export WORD=$(cat word)",
+        r#"env::var("WORD").unwrap()"#,
+    );
+    assert_eq!(project.printed(""), "a");
+    project.swap("word", "a", "b");
+    assert_eq!(project.printed(""), "b");
+}
+
+#[test]
+fn a_build_script_follows_a_file_that_its_action_makes() {
+    for folder in ["$TMPDIR", "$CARGO_TARGET_DIR", "$PWD"] {
+        let project = after_a_script(
+            "writable-inputs",
+            &format!("export MADE={folder}/made; cat crates/dep/src/lib.rs > $MADE"),
+            r#"fs::read_to_string(env::var("MADE").unwrap()).unwrap()"#,
+        );
+        assert_eq!(project.printed(""), "//a");
+        project.swap("crates/dep/src/lib.rs", "a", "b");
+        assert_eq!(project.printed(""), "//b", "{folder}");
+    }
+}
