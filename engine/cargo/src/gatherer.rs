@@ -118,7 +118,11 @@ impl Gatherer {
         }
         let is_folder = file.is_some_and(|it| it.is_dir());
         // An input may be a link, or be reached through one.
-        for path in real.filter(|it| *it != named).into_iter().chain([named]) {
+        for path in real
+            .filter(|it| *it != named && it.is_absolute())
+            .into_iter()
+            .chain([named])
+        {
             if path.starts_with(&self.target) || self.is_foreign(&path) {
                 continue;
             }
