@@ -15,10 +15,15 @@ use std::process::{Command, ExitStatus, Stdio};
 pub(crate) fn copy_artifacts(cargo: &mut Command, out: &Path) -> io::Result<ExitStatus> {
     let mut child = cargo.stdout(Stdio::piped()).spawn()?;
     let messages = BufReader::new(child.stdout.take().expect("piped above"));
-    let mut made = Vec::new();
+    let mut taken = BTreeMap::new();
     for message in Message::parse_stream(messages) {
         match message {
-            Ok(Message::CompilerArtifact(artifact)) => made.extend(final_files(&artifact)),
+            Ok(Message::CompilerArtifact(artifact)) => {
+                // At once, while Cargo goes on.
+                for (name, file) in final_files(&artifact) {
+                    take(file, out.join(name), &mut taken)?;
+                }
+            }
             Ok(Message::CompilerMessage(it)) => {
                 eprint!("{}", it.message.rendered.unwrap_or_default())
             }
@@ -27,21 +32,19 @@ pub(crate) fn copy_artifacts(cargo: &mut Command, out: &Path) -> io::Result<Exit
             _ => {}
         }
     }
-    let status = child.wait()?;
-    if !status.success() {
-        return Ok(status);
+    child.wait()
+}
+
+fn take(file: PathBuf, place: PathBuf, taken: &mut BTreeMap<PathBuf, PathBuf>) -> io::Result<()> {
+    if taken.get(&place).is_some_and(|other| *other != file) {
+        let place = place.display();
+        return Err(io::Error::other(format!(
+            "two artifacts would be `{place}`: build each in a target of its own"
+        )));
     }
-    let mut taken = BTreeMap::new();
-    for (name, file) in &made {
-        if taken.insert(name, file).is_some_and(|other| other != file) {
-            let name = name.display();
-            return Err(io::Error::other(format!(
-                "two artifacts are named `{name}`: build each in a target of its own"
-            )));
-        }
-        copy(file, &out.join(name))?;
-    }
-    Ok(status)
+    copy(&file, &place)?;
+    taken.insert(place, file);
+    Ok(())
 }
 
 /// Cargo lifts what was asked for out of its working folders, save for test programs.
