@@ -76,10 +76,32 @@ fn word(bytes: &[u8], index: usize) -> Option<u64> {
 #[derive(Default)]
 pub(super) struct Index {
     slots: usize,
-    pub tail_start: usize,
     tail: FxHashMap<Key, usize>,
-    /// The last append was cut short, so nothing more can follow it.
-    pub torn: bool,
+    /// `None` if the tail is full, or its last append was cut short.
+    pub room: Option<Room>,
+}
+
+/// What the tail may still take. Its records cost every run time, and its bytes only disk.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    records: usize,
+    bytes: usize,
+}
+
+impl Room {
+    fn beside(slots: usize, indexed_bytes: usize) -> Self {
+        Self {
+            records: (slots / 64).max(64),
+            bytes: indexed_bytes.max(64 << 10),
+        }
+    }
+
+    pub(super) fn after(self, records: usize, bytes: usize) -> Option<Self> {
+        Some(Self {
+            records: self.records.checked_sub(records)?,
+            bytes: self.bytes.checked_sub(bytes)?,
+        })
+    }
 }
 
 impl Index {
@@ -94,18 +116,19 @@ impl Index {
         }
         let mut index = Self {
             slots: field(2)? as usize,
-            tail_start: field(3)? as usize,
             ..Self::default()
         };
-        let mut offset = index.tail_start;
+        let mut offset = field(3)? as usize;
+        index.room = Some(Room::beside(index.slots, offset));
         while let Some(record) = Record::at(bytes, offset) {
             index.tail.insert(record.key, offset);
             offset += record.size();
+            index.room = index.room.and_then(|room| room.after(1, record.size()));
         }
-        index.torn = offset != bytes.len();
-        if index.torn {
+        if offset != bytes.len() {
             // A record may have been parted from its annex.
             index.tail.clear();
+            index.room = None;
         }
         Ok(Some(index))
     }
@@ -134,8 +157,8 @@ impl Index {
         }
     }
 
-    /// Every sound record, oldest first. A key may come twice.
-    pub(super) fn records<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = Record<'a>> {
+    /// Every record, oldest first. A key may come twice.
+    pub(super) fn records<'a>(&self, bytes: &'a [u8]) -> Vec<Record<'a>> {
         let indexed = (0..self.slots).filter_map(|slot| self.in_slot(bytes, slot).ok().flatten());
         let mut records: Vec<_> = indexed
             .chain(
@@ -145,7 +168,7 @@ impl Index {
             )
             .collect();
         records.sort_unstable_by_key(|record| record.value.as_ptr());
-        records.into_iter().filter(|record| record.value().is_ok())
+        records
     }
 }
 
@@ -158,7 +181,7 @@ pub(super) fn write_indexed(
     mut records: Vec<Record<'_>>,
     writer: u64,
     to: &mut impl Write,
-) -> io::Result<()> {
+) -> io::Result<Room> {
     let last: FxHashMap<Key, usize> = records
         .iter()
         .enumerate()
@@ -181,5 +204,6 @@ pub(super) fn write_indexed(
     table
         .iter()
         .try_for_each(|offset| to.write_all(&offset.to_le_bytes()))?;
-    records.iter().try_for_each(|record| record.write(to))
+    records.iter().try_for_each(|record| record.write(to))?;
+    Ok(Room::beside(table.len(), offset))
 }

@@ -10,7 +10,7 @@ mod memo;
 pub use annex::Annex;
 pub use memo::Observation;
 
-use layout::{ANNEX, Damaged, Index, Key, Record};
+use layout::{ANNEX, Damaged, Index, Key, Record, Room};
 use memmap2::Mmap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -20,10 +20,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
-
-/// The tail is indexed again when it passes both this size and this share of the file.
-const SHORT_TAIL: usize = 64 << 10;
-const TAIL_SHARE: usize = 16;
 
 /// Names a record: its sort, such as `"package"`, and which one.
 pub type Name<'a> = (&'static str, &'a str);
@@ -41,8 +37,8 @@ pub struct Ledger {
 #[derive(Default)]
 struct Progress {
     saved: usize,
-    tail_size: usize,
-    appendable: bool,
+    /// `None` if the file has to be written anew.
+    room: Option<Room>,
 }
 
 impl Ledger {
@@ -55,12 +51,7 @@ impl Ledger {
         };
         match Index::read(&map, writer(path)) {
             Ok(Some(index)) => {
-                let tail_size = map.len() - index.tail_start;
-                *ledger.progress.get_mut() = Progress {
-                    saved: 0,
-                    tail_size,
-                    appendable: !index.torn,
-                };
+                ledger.progress.get_mut().room = index.room;
                 (ledger.map, ledger.index) = (Some(map), index);
             }
             Ok(None) => {}
@@ -111,11 +102,9 @@ impl Ledger {
         if size == 0 && !self.is_damaged() {
             return Ok(());
         }
-        let longest_tail = SHORT_TAIL.max(self.index.tail_start / TAIL_SHARE);
-        let appends =
-            progress.appendable && !self.is_damaged() && progress.tail_size + size <= longest_tail;
-        progress.appendable = false;
-        if appends {
+        let room = progress.room.take().filter(|_| !self.is_damaged());
+        let room = room.and_then(|room| room.after(records(progress.saved).count(), size));
+        progress.room = Some(if let Some(room) = room {
             // One write, so that it cannot interleave with another process's.
             let mut bytes = Vec::with_capacity(size * 2);
             records(progress.saved)
@@ -124,14 +113,13 @@ impl Ledger {
                 .append(true)
                 .open(path)?
                 .write_all(&bytes)?;
-            progress.tail_size += bytes.len();
+            room
         } else {
             let added = records(0).map(|(key, value)| Record::new(*key, value));
             let older = (!self.is_damaged()).then(|| self.index.records(self.bytes()));
-            replace(path, older.into_iter().flatten().chain(added).collect())?;
-            progress.tail_size = 0;
-        }
-        (progress.saved, progress.appendable) = (added.len(), true);
+            replace(path, older.into_iter().flatten().chain(added).collect())?
+        });
+        progress.saved = added.len();
         Ok(())
     }
 
@@ -140,15 +128,15 @@ impl Ledger {
     }
 }
 
-fn replace(path: &Path, records: Vec<Record<'_>>) -> io::Result<()> {
+fn replace(path: &Path, records: Vec<Record<'_>>) -> io::Result<Room> {
     let draft: PathBuf = path.with_extension(std::process::id().to_string());
     let write = || {
         let mut file = BufWriter::with_capacity(256 << 10, File::create(&draft)?);
-        layout::write_indexed(records, writer(path), &mut file)?;
+        let room = layout::write_indexed(records, writer(path), &mut file)?;
         file.flush()?;
         // Renaming over a file makes ext4 write the new one out at once.
         _ = fs::remove_file(path);
-        fs::rename(&draft, path)
+        fs::rename(&draft, path).map(|()| room)
     };
     write().inspect_err(|_| _ = fs::remove_file(&draft))
 }
