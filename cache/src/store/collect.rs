@@ -105,7 +105,7 @@ impl Store {
         if !Shelf::ALL.iter().any(|&s| self.disk.shelf(s).exists()) {
             return Ok(collected);
         }
-        self.disk.ledger(|_| {
+        self.disk.update_size(|_| {
             let abandoned = |item: &Item| {
                 item.name.is_none() && item.used.elapsed().is_ok_and(|age| age > ABANDONED)
             };

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 const LAYOUT: &str = "store-v1";
 pub(super) const PARTIAL: &str = ".graph-partial-";
 const BLOCK: u64 = 4096;
-/// The most that a killed build can write without adding it to the ledger.
+/// The most that a killed build can write without adding it to the recorded size.
 const UNACCOUNTED: u64 = 64 << 20;
 const NOW: Timestamps = {
     let now = Timespec {
@@ -93,7 +93,7 @@ impl Disk {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 fs::create_dir_all(self.dir())?;
                 if fs::create_dir(&self.root).is_ok() {
-                    self.ledger(|size| Ok(size.or(Some(0))))?;
+                    self.update_size(|size| Ok(size.or(Some(0))))?;
                 }
                 fs::create_dir_all(folder)?;
                 partial_file(folder, 0o666)
@@ -171,7 +171,7 @@ impl Disk {
     }
 
     /// Updates the store's recorded size, under a lock. `None` is a size that nobody knows.
-    pub(super) fn ledger(
+    pub(super) fn update_size(
         &self,
         update: impl FnOnce(Option<u64>) -> io::Result<Option<u64>>,
     ) -> io::Result<Option<u64>> {
@@ -195,10 +195,10 @@ impl Disk {
         Ok(size)
     }
 
-    /// Adds what this process wrote to the ledger, and returns the total.
+    /// Adds what this process wrote to the recorded size, and returns the total.
     pub(super) fn account(&self) -> io::Result<Option<u64>> {
         let added = self.unaccounted.swap(0, Relaxed);
-        self.ledger(|size| Ok(size.map(|size| size.saturating_add(added))))
+        self.update_size(|size| Ok(size.map(|size| size.saturating_add(added))))
     }
 
     pub(super) fn take_wrote(&self) -> bool {

@@ -268,7 +268,7 @@ fn collection_takes_the_least_recently_used_and_nothing_foreign() {
 }
 
 #[test]
-fn a_lost_ledger_is_counted_again() {
+fn a_lost_size_is_counted_again() {
     let bench = Bench::new();
     bench.put_sample("x");
     fs::write(bench.store.dir().join("store-v1/size"), b"\xff").unwrap();
