@@ -30,7 +30,8 @@ pub use ostool::{ConfigNeeds, config_needs};
 use failure::{Context, Failure, Result};
 use graph_kdl::Hole;
 use graph_kdl::console::Session;
-use log::{Log, Secrets};
+use graph_process::Secrets;
+use log::Log;
 use records::Records;
 use rig::Rig;
 use serde::{Deserialize, Serialize};
@@ -92,7 +93,7 @@ fn stop_signals() -> io::Result<UnixStream> {
 /// Writes the last lines and the table of checks to `screen`.
 fn run(job: &Job, screen: &mut dyn Write, stop: BorrowedFd<'_>) -> Result<()> {
     let out = Path::new(&job.out);
-    let secrets = Secrets::of(&job.session.secret_env).or_cannot("mask the secrets")?;
+    let secrets = Secrets::named(&job.session.secret_env);
     let log = std::fs::create_dir_all(out)
         .and_then(|()| Log::create(&out.join("console.log"), secrets.clone()));
     let scratch = tempfile::tempdir().or_cannot("make a temporary folder")?;

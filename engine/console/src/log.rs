@@ -2,7 +2,7 @@
 
 use crate::console::Console;
 use crate::transcript::REACH;
-use std::borrow::Cow;
+use graph_process::Secrets;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -61,7 +61,7 @@ impl Log {
 
     fn write(&mut self, text: &[u8], console: &Console, named: bool) -> io::Result<()> {
         self.written += text.len();
-        let text = self.secrets.mask(text);
+        let text = self.secrets.mask(text, true);
         if !named {
             return self.file.write_all(&text);
         }
@@ -72,33 +72,5 @@ impl Log {
             self.file.write_all(b"\n")?;
         }
         Ok(())
-    }
-}
-
-/// Values that must not reach the cache through a session's files.
-#[derive(Clone)]
-pub(crate) struct Secrets(Option<regex::bytes::Regex>);
-
-impl Secrets {
-    /// The values of these variables, each of their lines by itself.
-    pub(crate) fn of(variables: &[String]) -> Result<Self, regex::Error> {
-        let values: Vec<String> = variables
-            .iter()
-            .filter_map(|name| std::env::var(name).ok())
-            .collect();
-        let mut lines: Vec<&str> = values.iter().flat_map(|value| value.lines()).collect();
-        lines.retain(|line| !line.trim().is_empty());
-        // One secret may begin with another.
-        lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
-        let choices: Vec<String> = lines.into_iter().map(regex::escape).collect();
-        let regex = (!choices.is_empty()).then(|| regex::bytes::Regex::new(&choices.join("|")));
-        Ok(Self(regex.transpose()?))
-    }
-
-    pub(crate) fn mask<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        match &self.0 {
-            Some(regex) => regex.replace_all(text, b"***"),
-            None => Cow::Borrowed(text),
-        }
     }
 }

@@ -1,9 +1,9 @@
 //! The values that a script recorded, and the checks on them.
 
 use crate::failure::{Failure, Result};
-use crate::log::Secrets;
 use crate::transcript::WINDOW;
 use graph_kdl::console::{Check, Stat};
+use graph_process::Secrets;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -51,7 +51,7 @@ impl Records {
         let lane = self.lanes.entry(lane.to_owned()).or_default();
         lane.entry(name.to_owned())
             .or_default()
-            .push(String::from_utf8_lossy(&self.secrets.mask(value.as_bytes())).into_owned());
+            .push(String::from_utf8_lossy(&self.secrets.mask(value.as_bytes(), true)).into_owned());
         Ok(())
     }
 

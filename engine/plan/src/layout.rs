@@ -1,5 +1,6 @@
 //! Where things are in a workspace. Every path is relative to the root, which is the empty path.
 
+use graph_crates::path as text;
 use graph_kdl::Hole;
 
 /// Marks the root, and declares the root package.
@@ -41,19 +42,12 @@ pub fn join(folder: &str, name: &str) -> String {
 
 /// The folder and the name of a path.
 pub fn split(path: &str) -> (&str, &str) {
-    match path.rsplit_once('/') {
-        Some(("", name)) => ("/", name),
-        split => split.unwrap_or(("", path)),
-    }
+    (text::parent(path), text::name(path))
 }
 
 /// The rest of `path`, if it lies beneath `folder`.
 pub fn beneath<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
-    match folder {
-        "" => (!path.starts_with('/') && !path.starts_with("../")).then_some(path),
-        "/" => path.strip_prefix('/'),
-        _ => path.strip_prefix(folder)?.strip_prefix('/'),
-    }
+    text::beneath(folder, path).filter(|rest| !rest.is_empty())
 }
 
 /// The folders above a path, innermost first, without the root.
@@ -65,18 +59,7 @@ pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 
 /// Without `.`, doubled or trailing slashes, and `..` where it undoes a name.
 pub fn normalize(path: &str) -> String {
-    let mut names: Vec<&str> = Vec::new();
-    for name in path.split('/') {
-        match name {
-            "" | "." => {}
-            ".." if names.last().is_some_and(|last| *last != "..") => _ = names.pop(),
-            _ => names.push(name),
-        }
-    }
-    join(
-        if path.starts_with('/') { "/" } else { "" },
-        &names.join("/"),
-    )
+    text::join("", path)
 }
 
 /// The path as the system wants it: the root is `.`.

@@ -18,6 +18,7 @@ mod outputs;
 mod packages;
 mod plan;
 mod planner;
+mod search;
 mod selection;
 mod sources;
 mod tree;

@@ -131,16 +131,14 @@ fn encode_head(target: &Target, settings: &Digest) -> Vec<u8> {
         .collect();
     mentions.sort_unstable();
     mentions.dedup();
+    let packed = encode(target);
     encode(&Head {
         label: &target.label.to_string(),
         kind: target.kind,
         tags: target.tags.iter().map(String::as_str).collect(),
         has_outputs: has_outputs(target),
-        definition: &Hasher::default()
-            .digest(settings)
-            .field(encode(&(target.kind, &target.recipe)))
-            .finish(),
+        definition: &Hasher::default().digest(settings).field(&packed).finish(),
         mentions: &mentions.join(" "),
-        packed: Packed(&encode(target)),
+        packed: Packed(&packed),
     })
 }

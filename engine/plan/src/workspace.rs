@@ -4,7 +4,7 @@ use crate::gateway::{Database, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, join, split_label};
 use crate::link::Linker;
 use crate::packages::{self, SavedPackage};
-use crate::sources::{self, Declared, Form};
+use crate::search::{self, Declared, Form};
 use crate::{EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Tree};
 use graph_cache::{Digest, FileKind, Ledger, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{Root, Settings, Target};
@@ -81,9 +81,9 @@ impl<'a> Workspace<'a> {
 
     fn sources_of(&self, db: &Database, target: Form) -> Result<Planned, PlanError> {
         let target = Declared::new(db, target);
-        let mut sources = sources::sources(db, target).clone()?;
+        let mut sources = search::sources(db, target).clone()?;
         sources.merge_crates();
-        let seen = sources::sources::accumulated::<Seen>(db, target);
+        let seen = search::sources::accumulated::<Seen>(db, target);
         let seen = db.observations(seen, |path| sources.find(path).is_some());
         Ok(Planned {
             seen: seen.iter().map(|seen| (&*seen.path, seen.stamp)).collect(),
@@ -95,7 +95,7 @@ impl<'a> Workspace<'a> {
     /// own, which the targets that reach it share.
     pub fn sources_by_crate(&self, targets: &[Target]) -> Vec<Result<Sources, PlanError>> {
         let plan = |db: &Database, target: Target| {
-            sources::sources(db, Declared::new(db, Form::Placed(Arc::new(target)))).clone()
+            search::sources(db, Declared::new(db, Form::Placed(Arc::new(target)))).clone()
         };
         parallel::map_with(
             targets,

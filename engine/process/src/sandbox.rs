@@ -87,7 +87,7 @@ impl Sandbox {
     pub fn programs(&self, paths: &[PathBuf]) -> io::Result<Programs> {
         let paths: Vec<PathBuf> = paths
             .iter()
-            .flat_map(|path| self.root.join(path).canonicalize())
+            .flat_map(|path| self.system.real_path(self.root.join(path)))
             .collect();
         let mut names = paths.iter().filter_map(|path| path.file_name());
         Ok(Programs {

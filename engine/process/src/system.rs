@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 /// Readable, and nothing in them may be executed unless it is declared or under [`LIBRARIES`].
 const FOLDERS: &[&str] = &[
@@ -84,6 +84,15 @@ impl System {
         places.extend(self.libraries.iter().cloned());
         places.extend_from_slice(&self.private);
         places
+    }
+
+    /// The same as `canonicalize`, in one call for most of the 150 utilities.
+    pub(crate) fn real_path(&self, path: PathBuf) -> io::Result<PathBuf> {
+        let is_in_a_real_folder = path.parent().is_some_and(|it| self.folders.contains(it));
+        match is_in_a_real_folder && path.symlink_metadata()?.is_file() {
+            true => Ok(path),
+            false => path.canonicalize(),
+        }
     }
 
     pub(crate) fn contains(&self, path: &Path) -> bool {

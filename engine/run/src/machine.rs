@@ -3,20 +3,15 @@
 use crate::boards::Desk;
 use crate::checkout::Lock;
 use crate::error::{Context, Halt};
-use crate::toolbox::{Found, Kit, Once};
-use graph_cache::{Digest, encode};
-use graph_plan::layout::{STATE, split};
-use graph_process::{JobSlots, Programs, Sandbox, Scratch, Slot, Sweeper};
-use graph_tools::Tool;
+use crate::fitting::Fitting;
+use crate::once::Once;
+use crate::toolbox::Kit;
+use graph_cache::Digest;
+use graph_process::{JobSlots, Sandbox, Scratch, Slot, Sweeper};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::{env, fs, io, process};
-
-/// A compiler writes `$PWD` into its debug data, so this keeps the checkout's path out. Only
-/// compilers get it: a shell that believed it would lose its way at the first `cd`.
-pub(crate) const NEUTRAL_PWD: &str = "/proc/self/cwd";
+use std::{env, io, process};
 
 pub(crate) static OWN_PROGRAM: LazyLock<PathBuf> =
     LazyLock::new(|| env::current_exe().unwrap_or_else(|_| "graph".into()));
@@ -34,39 +29,6 @@ pub(crate) struct Started {
     pub sandbox: Sandbox,
     _sweeper: Option<Sweeper>,
     pub scratch: Scratch,
-}
-
-/// A kit, made ready for use.
-pub(crate) struct Fitting {
-    /// Each name on `PATH`, first come first served.
-    links: Vec<(String, PathBuf)>,
-    pub env: Vec<(String, String)>,
-    pub runnable: Vec<PathBuf>,
-    /// The folders of links that `PATH` names.
-    pub folders: Vec<PathBuf>,
-    programs: OnceLock<Result<Programs, Halt>>,
-}
-
-impl Fitting {
-    pub(crate) fn programs(&self, started: &Started) -> Result<&Programs, Halt> {
-        let prepare = || {
-            started
-                .sandbox
-                .programs(&self.runnable)
-                .cannot("set up the sandbox")
-        };
-        self.programs
-            .get_or_init(prepare)
-            .as_ref()
-            .map_err(Clone::clone)
-    }
-
-    pub(crate) fn program(&self, name: &str) -> Option<&Path> {
-        self.links
-            .iter()
-            .find(|(link, _)| link == name)
-            .map(|(_, path)| &**path)
-    }
 }
 
 /// What a worker keeps between actions.
@@ -146,85 +108,7 @@ impl<'a> Machine<'a> {
 
     pub(crate) fn fit(&self, kit: &Kit<'_>, started: &Started) -> Result<Arc<Fitting>, Halt> {
         self.fittings.get(Digest::of_value(&kit.wants), || {
-            let tools: Vec<Tool> = kit.tools.iter().map(Found::tool).collect();
-            let system = kit.system.as_ref().map(Found::tool).unwrap_or_default();
-            let scripts = kit
-                .wants
-                .scripts
-                .iter()
-                .map(|path| (split(path).1.to_owned(), self.root.join(path)));
-            // What was asked for comes before what another tool brings.
-            let asked = tools.iter().flat_map(|tool| tool.links.first());
-            let own: Vec<_> = scripts
-                .chain(
-                    asked
-                        .chain(tools.iter().flat_map(|tool| &tool.links))
-                        .cloned(),
-                )
-                .collect();
-            // `PATH` cannot name a folder with a colon.
-            let parent = match self.root.to_string_lossy().contains(':') {
-                true => started.scratch.path().join("bin"),
-                false => self.root.join(STATE).join("bin"),
-            };
-            let folders = [&own, &system.links].map(|links| link_folder(&parent, links));
-            let folders = folders
-                .into_iter()
-                .collect::<io::Result<Vec<_>>>()
-                .cannot(format_args!("write to `{STATE}`"))?;
-            let all = || tools.iter().chain([&system]);
-            let mut runnable: Vec<PathBuf> = all().flat_map(|tool| tool.runnable.clone()).collect();
-            runnable.push(folders[0].clone());
-            Ok(Arc::new(Fitting {
-                programs: OnceLock::new(),
-                env: all().flat_map(|tool| tool.env.clone()).collect(),
-                links: own.into_iter().chain(system.links).collect(),
-                runnable,
-                folders,
-            }))
+            Fitting::new(kit, self.root, started).map(Arc::new)
         })
     }
-}
-
-pub(crate) fn is_compiler(name: &str) -> bool {
-    let is_it = |part| {
-        matches!(
-            part,
-            "cc" | "c++" | "gcc" | "g++" | "clang" | "clang++" | "gfortran"
-        )
-    };
-    let unversioned = split(name)
-        .1
-        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
-    unversioned.rsplit('-').next().is_some_and(is_it)
-}
-
-/// A folder that holds just these programs, named by their digest, so that it is made once.
-fn link_folder(parent: &Path, links: &[(String, PathBuf)]) -> io::Result<PathBuf> {
-    let folder = parent.join(&Digest::of(encode(links)).to_string()[..16]);
-    if folder.exists() {
-        return Ok(folder);
-    }
-    fs::create_dir_all(parent)?;
-    let draft = tempfile::tempdir_in(parent)?;
-    for (name, program) in links {
-        let link = draft.path().join(name);
-        if link.symlink_metadata().is_ok() {
-            continue;
-        } else if is_compiler(name) {
-            let program = crate::action::quoted(&program.to_string_lossy());
-            fs::write(
-                &link,
-                format!("#!/bin/sh\nPWD={NEUTRAL_PWD} exec {program} \"$@\"\n"),
-            )?;
-            fs::set_permissions(&link, fs::Permissions::from_mode(0o755))?;
-        } else {
-            symlink(program, link)?;
-        }
-    }
-    fs::set_permissions(draft.path(), fs::Permissions::from_mode(0o755))?;
-    // Another thread may have made the same one.
-    fs::rename(draft.path(), &folder)
-        .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
-    Ok(folder)
 }

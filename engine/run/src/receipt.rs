@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Receipt<'a> {
     pub definition: &'a Digest,
-    /// Its [`Wants`](crate::toolbox::Wants), and the digest of the kit that met them.
+    /// Its [`Wants`](crate::wants::Wants), and the digest of the kit that met them.
     pub wants: Packed<'a>,
     pub kit: &'a Digest,
     /// The digest of its dependencies' `result`s.

@@ -1,90 +1,18 @@
-//! What a target takes from this machine: tools, variables and the system itself.
+//! Meets targets' wants with this machine's tools, variables and system.
 
 use crate::error::{Context, Halt};
 use crate::files::Files;
-use crate::remote::{Uplink, Workforce, is_portable};
+use crate::once::Once;
+use crate::remote::{Uplink, Workforce};
+use crate::wants::Wants;
 use graph_cache::{Digest, Hasher, Ledger, Observation, Packed, StampList, Stamps, encode};
-use graph_kdl::{Body, Hole, Target};
-use graph_plan::{IngredientKind, Ingredients, Sources, programs};
+use graph_plan::{IngredientKind, Ingredients};
 use graph_tools::Tool;
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::env;
-use std::hash::Hash;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
-
-/// Few of these differ in a workspace, so each is met once.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Wants {
-    /// Each with the folder from which it is looked for.
-    pub tools: Vec<(String, String)>,
-    /// Programs of the workspace that go on `PATH`.
-    pub scripts: Vec<String>,
-    pub variables: Vec<String>,
-    /// The root's absolute path.
-    pub root: bool,
-    /// The system's packages and sandbox.
-    system: bool,
-    /// A server's workers may meet them instead.
-    portable: bool,
-}
-
-impl Wants {
-    pub(crate) fn of(target: &Target, sources: &Sources) -> Self {
-        let recipe = &target.recipe;
-        let mut wants = Self {
-            variables: recipe
-                .pass_env
-                .iter()
-                .chain(&sources.variables)
-                .cloned()
-                .collect(),
-            root: recipe
-                .texts()
-                .iter()
-                .any(|text| text.holes().contains(&&Hole::Root)),
-            system: !matches!(recipe.body, Body::Fetch(_)),
-            ..Self::default()
-        };
-        wants.variables.retain(|name| {
-            !recipe.secret_env.contains(name) && recipe.env.iter().all(|(set, _)| set != name)
-        });
-        let named = programs(recipe)
-            .into_iter()
-            .map(|(program, _)| program)
-            .chain(sources.tools.iter().cloned());
-        for program in named.filter(|_| wants.system) {
-            if program.starts_with('/') || !program.contains('/') {
-                wants.tools.push((program, String::new()));
-                continue;
-            }
-            wants.tools.extend(
-                graph_tools::interpreter_of(Path::new(&program)).map(|tool| (tool, String::new())),
-            );
-            if recipe.tools.iter().any(|tool| tool.value == program) {
-                wants.scripts.push(program);
-            }
-        }
-        wants.tools.extend(crate::action::cargo_tools(recipe));
-        wants.tools.sort_unstable();
-        wants.tools.dedup();
-        let has_cargo = wants.tools.iter().any(|(tool, _)| tool == "cargo");
-        wants.portable = !wants.root && !has_cargo && is_portable(target, sources);
-        wants
-    }
-
-    /// What a worker has to provide.
-    pub(crate) fn tools_alone(&self) -> Self {
-        Self {
-            tools: self.tools.clone(),
-            system: self.system,
-            ..Self::default()
-        }
-    }
-}
+use std::sync::Arc;
 
 /// Wants, met.
 pub(crate) struct Kit<'a> {
@@ -114,22 +42,6 @@ pub(crate) struct Found<'a> {
 impl Found<'_> {
     pub(crate) fn tool(&self) -> Tool {
         self.tool.unpack()
-    }
-}
-
-/// Computes each value once, however many threads ask for it.
-pub(crate) struct Once<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
-
-impl<K, V> Default for Once<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Hash + Eq, V: Clone> Once<K, V> {
-    pub(crate) fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let cell = self.0.lock().entry(key).or_default().clone();
-        cell.get_or_init(compute).clone()
     }
 }
 

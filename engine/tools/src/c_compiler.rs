@@ -15,8 +15,8 @@ const SIBLINGS: [&str; 10] = [
     "as", "ld", "ar", "ranlib", "nm", "objcopy", "objdump", "strip", "readelf", "size",
 ];
 
-/// Also with a target before the name or a version after it: `riscv64-linux-gnu-gcc-12`.
-pub(crate) fn is_c_compiler(name: &str) -> bool {
+/// Whether a program's name is a driver's, also with a target before the name or a version after it: `riscv64-linux-gnu-gcc-12`.
+pub fn is_c_compiler(name: &str) -> bool {
     target_prefix(name).is_some()
 }
 

@@ -16,6 +16,7 @@ mod system;
 #[cfg(test)]
 mod tests;
 
+pub use c_compiler::is_c_compiler;
 pub use script::interpreter_of;
 pub use system::system;
 

@@ -3,7 +3,7 @@
 use super::ROOT_MANIFEST;
 use crate::gateway::{Db, Key};
 use crate::packages;
-use crate::sources::{Declared, Form, sources};
+use crate::search::{Declared, Form, sources};
 use crate::{EntryKind, Glob, GlobList, PlanError};
 use graph_cache::{Digest, FileKind, parallel};
 use graph_crates::{Entry, Files, Kind, Named, Purpose, Workspace};

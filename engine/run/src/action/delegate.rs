@@ -67,7 +67,7 @@ impl Run<'_, '_> {
     ) -> Option<Result<(), Halt>> {
         let (round, opened, action) = (self.round, self.opened, self.action);
         // An input may hold a secret.
-        if !self.secrets.is_empty() {
+        if !self.secrets.values().is_empty() {
             return None;
         }
         let inputs = self.parcels(uplink)?;

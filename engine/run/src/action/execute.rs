@@ -1,6 +1,5 @@
 //! Running an action that has no result.
 
-use super::secrets::Secrets;
 use super::{Action, Launch, fetch, hints, private_copy};
 use crate::Event;
 use crate::boards::Held;
@@ -13,7 +12,7 @@ use graph_cache::Stamp;
 use graph_cache::store::{Content, Log};
 use graph_kdl::Body;
 use graph_plan::NodeId;
-use graph_process::{Confinement, Slot};
+use graph_process::{Confinement, Secrets, Slot};
 use rustc_hash::FxHashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -97,7 +96,7 @@ impl<'r, 'a> Run<'r, 'a> {
             opened,
             action,
             produced: FxHashMap::default(),
-            secrets: Secrets::of(round, opened),
+            secrets: round.spills.secrets_of(round.plan, opened),
             log: Log::new(graph_plan::layout::STATE),
             executed: false,
             duration: Duration::ZERO,

@@ -1,6 +1,7 @@
 //! What is kept of an action that has run.
 
 use super::execute::{Run, is_unchanged};
+use super::spills::found_in;
 use super::tie::tied;
 use super::{Reads, hints};
 use crate::checkout::log_path;
@@ -36,12 +37,9 @@ impl Run<'_, '_> {
         } else {
             Verdict::Passed
         };
-        let spilled = self
-            .secrets
-            .found_in(&record.outputs)
-            .cannot("read an output")?;
+        let spilled = found_in(&self.secrets, &record.outputs).cannot("read an output")?;
         if spilled.is_some() {
-            self.secrets.spill(round.spills, opened.head.label);
+            round.spills.add(opened.head.label, &self.secrets);
         }
         if flaky || !opened.is_cacheable() {
             return Ok(());

@@ -18,8 +18,8 @@ mod parcel;
 mod private_copy;
 mod process;
 mod recall;
-mod secrets;
 mod shortcut;
+mod spills;
 mod surround;
 mod tie;
 
@@ -33,7 +33,7 @@ pub(crate) use outputs::capture_failure;
 pub(crate) use parcel::Parcels;
 pub(crate) use private_copy::copy_input;
 pub(crate) use process::{Launch, Process, quoted};
-pub(crate) use secrets::Spills;
+pub(crate) use spills::Spills;
 
 use crate::error::Halt;
 use crate::receipt::Record;

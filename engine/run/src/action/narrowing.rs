@@ -149,7 +149,7 @@ impl Reads {
         let says_nothing = listed.is_empty();
         let is_input = |path: &str| opened.input(action, path).is_some();
         let relative = |path: &Path| {
-            let mut rests = [cwd, root, Path::new(crate::machine::NEUTRAL_PWD)]
+            let mut rests = [cwd, root, Path::new(crate::fitting::NEUTRAL_PWD)]
                 .into_iter()
                 .filter_map(|base| path.strip_prefix(base).ok());
             normalize(&rests.next().unwrap_or(path).to_string_lossy())

@@ -3,9 +3,9 @@
 use super::execute::Run;
 use super::private_copy;
 use crate::machine::OWN_PROGRAM;
+use crate::once::Once;
 use crate::remote::Uplink;
 use crate::target::{Input, Origin, made_by, materialize};
-use crate::toolbox::Once;
 use graph_cache::store::Content;
 use graph_cache::{Digest, FileKind, hash_file};
 use graph_plan::NodeId;

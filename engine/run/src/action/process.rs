@@ -1,8 +1,10 @@
 //! A list of plain processes, and running it.
 
 use crate::error::{Context, Halt};
-use crate::machine::{NEUTRAL_PWD, OWN_PROGRAM, is_compiler};
+use crate::fitting::NEUTRAL_PWD;
+use crate::machine::OWN_PROGRAM;
 use graph_kdl::{Hole, Text};
+use graph_plan::layout::split;
 use graph_process::{Cancel, Command, Confinement, Exit, JobSlots, Limits, Slot};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
@@ -146,7 +148,7 @@ impl Launch {
     /// What a process of a `build` or a `test` starts with.
     pub(super) fn args_and_env(&self, process: &Process) -> (Vec<String>, Vec<(String, String)>) {
         let (mut args, mut env) = (process.args.clone(), self.env.clone());
-        if is_compiler(&args[0]) {
+        if graph_tools::is_c_compiler(split(&args[0]).1) {
             // By its bare name, it would look for its parts beside its wrapper on `PATH`.
             args[0] = process.path().to_string_lossy().into_owned();
             env.push(("PWD".to_owned(), NEUTRAL_PWD.to_owned()));

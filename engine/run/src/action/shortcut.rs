@@ -4,7 +4,7 @@
 //! share of their cost. They need neither: no shell has them built in, and they start nothing.
 
 use super::{Launch, Process};
-use crate::machine::Fitting;
+use crate::fitting::Fitting;
 use graph_plan::layout::split;
 use std::path::Path;
 

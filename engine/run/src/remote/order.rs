@@ -31,7 +31,7 @@ pub(super) fn contents_folder() -> String {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
-    /// Encoded [`Wants`](crate::toolbox::Wants), with nothing but tools and the system.
+    /// Encoded [`Wants`](crate::wants::Wants), with nothing but tools and the system.
     pub wants: Vec<u8>,
     pub system_name: Option<String>,
     /// With none, the worker only says what its tools are.

@@ -1,8 +1,8 @@
 //! The start of a round: what is done already, and what the other targets read.
 
 use super::{HeadStart, Progress, Round, Setting};
+use crate::once::Once;
 use crate::survey::{Standing, Subject};
-use crate::toolbox::Once;
 use crate::{Cancel, RunError};
 use graph_kdl::Kind;
 use graph_plan::NodeId;

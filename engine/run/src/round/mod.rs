@@ -11,11 +11,12 @@ pub(crate) use work::Shift;
 
 use crate::action::Spills;
 use crate::error::Halt;
+use crate::once::Once;
 use crate::outcome::Tally;
 use crate::receipt::{Made, Record};
 use crate::remote::Uplink;
 use crate::survey::{Finding, Standing};
-use crate::toolbox::{Once, Toolbox};
+use crate::toolbox::Toolbox;
 use crate::{Cancel, Event, Request, Sink, Status};
 use graph_cache::store::Store;
 use graph_cache::{Digest, Hasher, Ledger};

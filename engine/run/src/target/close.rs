@@ -1,6 +1,7 @@
 //! Gathering a target's results, and writing its receipt.
 
-use super::outputs::{Check, stamps, tidy};
+use super::outputs::stamps;
+use super::tidy::{Check, tidy};
 use super::{Opened, abandon, conclude};
 use crate::action::Action;
 use crate::checkout::log_path;

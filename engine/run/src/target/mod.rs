@@ -4,14 +4,18 @@ mod close;
 mod inputs;
 mod opened;
 mod outputs;
+mod past;
 mod reasons;
+mod restore;
 mod task;
 mod task_on_boards;
+mod tidy;
 
 pub(crate) use close::Tracker;
 pub(crate) use inputs::{Input, Origin};
 pub(crate) use opened::Opened;
-pub(crate) use outputs::{made_by, materialize, restore_record};
+pub(crate) use outputs::{made_by, materialize};
+pub(crate) use restore::restore_record;
 pub(crate) use task::run_task;
 
 use crate::action::{Action, Pending};

@@ -1,13 +1,15 @@
 //! All that the actions of one target share.
 
 use super::inputs::{Chosen, Mention, candidates};
+use super::past::Past;
 use super::{Input, Origin};
 use crate::action::{Action, Grants, Narrowing};
 use crate::error::{Context, Halt};
 use crate::files::Seen;
-use crate::receipt::{Details, Receipt, Record};
+use crate::receipt::Record;
 use crate::round::Round;
-use crate::toolbox::{Kit, Wants};
+use crate::toolbox::Kit;
+use crate::wants::Wants;
 use graph_cache::{Digest, Packed, Stamps, encode, parallel};
 use graph_kdl::{Body, Hole, Kind, Target};
 use graph_plan::layout::out_folder;
@@ -15,7 +17,6 @@ use graph_plan::{
     Glob, Head, IngredientKind, Ingredients, NodeId, Planned, Sources, per_file_inputs,
 };
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
@@ -42,42 +43,6 @@ pub(crate) struct Opened<'a> {
     pub narrowing: Option<Narrowing>,
     pub grants: OnceLock<Grants>,
     pub past: Past<'a>,
-}
-
-/// What the last receipt says.
-#[derive(Default)]
-pub(crate) struct Past<'a> {
-    pub receipt: Option<(Receipt<'a>, Details<'a>)>,
-    /// Sorted by file.
-    pub records: Vec<Record>,
-    /// The files whose stamps still hold.
-    pub files: FxHashMap<&'a str, Seen>,
-    may_reuse_anything: bool,
-}
-
-impl<'a> Past<'a> {
-    fn new(
-        receipt: Receipt<'a>,
-        details: Details<'a>,
-        touched: &[usize],
-        may_reuse_anything: bool,
-    ) -> Self {
-        let digests: Vec<Digest> = details.basis.unpack();
-        let files = receipt
-            .files
-            .zip(digests)
-            .enumerate()
-            .filter(|(position, _)| touched.binary_search(position).is_err());
-        let files = files.filter_map(|(_, ((path, stamp), digest))| {
-            Some((path.to_str().ok()?, Seen { stamp, digest }))
-        });
-        Self {
-            receipt: Some((receipt, details)),
-            records: details.records.unpack(),
-            files: files.collect(),
-            may_reuse_anything,
-        }
-    }
 }
 
 impl<'a> Opened<'a> {
@@ -122,17 +87,7 @@ impl<'a> Opened<'a> {
                 Ok,
             )
         };
-        // A few files are worth threads only if they are large.
-        let is_large = |path: &str| {
-            !past.files.contains_key(path)
-                && std::fs::metadata(path).is_ok_and(|file| file.len() > 1 << 20)
-        };
-        let grain = if matches!(&sources.files[..], [first, _, ..] if is_large(&first.path)) {
-            1
-        } else {
-            256
-        };
-        let files = parallel::map(&sources.files, grain, |source| look(&source.path))
+        let files = parallel::map(&sources.files, 256, |source| look(&source.path))
             .into_iter()
             .collect::<Result<_, _>>()?;
 

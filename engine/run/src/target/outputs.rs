@@ -1,19 +1,19 @@
 //! Making an output folder hold exactly what the records say.
 
 use super::Opened;
+use super::restore::{Restored, restore};
+use super::tidy::{Check, has_content, tidy};
 use crate::error::{Context, Halt};
 use crate::receipt::{Details, Made, Receipt, Record};
-use crate::removal::{clear_way, remove};
+use crate::removal::clear_way;
 use crate::round::Round;
 use crate::survey::outputs_hold;
-use graph_cache::store::{Content, Entry, RestoreError, capture};
-use graph_cache::{Packed, Stamp, Stamps, encode, parallel};
+use graph_cache::{Packed, Stamp, Stamps, encode};
 use graph_plan::NodeId;
-use graph_plan::layout::{OUT, ancestors, beneath, join, out_folder, split};
-use rustc_hash::{FxHashMap, FxHashSet};
+use graph_plan::layout::{OUT, ancestors, out_folder};
+use rustc_hash::FxHashSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
 /// The outputs of a target that has succeeded, sorted. They may not be on disk.
 pub(crate) fn made_by(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>, Halt> {
@@ -163,170 +163,4 @@ pub(super) fn check_without_touching(
             !record.outputs.iter().all(is_there) && round.store.get(&record.key).is_none()
         });
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Check {
-    /// Keep each known output unchecked, unless it has never been on disk.
-    Names,
-    Contents,
-}
-
-pub(super) struct Tidied {
-    /// The stamps of the folders, if they needed no change.
-    pub folders: Option<Stamps>,
-    pub removed: Vec<String>,
-}
-
-/// Removes whatever is no output of these records, and marks the outputs that are not there.
-pub(super) fn tidy<'r>(
-    folder: &str,
-    records: impl Iterator<Item = &'r mut Record>,
-    check: Check,
-) -> io::Result<Tidied> {
-    let mut outputs: Vec<&mut Made> = records.flat_map(|record| &mut record.outputs).collect();
-    let mut tidied = Tidied {
-        folders: Some(Stamps::default()),
-        removed: Vec::new(),
-    };
-    let mut stamps = vec![Stamp::ABSENT; outputs.len()];
-    let own = Stamp::of(folder);
-    let mut open = Vec::from_iter((own != Stamp::ABSENT).then(|| folder.to_owned()));
-    if own.is_symlink() || own.kind() != graph_cache::FileKind::Folder {
-        open.pop().map(|_| fs::remove_file(folder)).transpose()?;
-        tidied.folders = None;
-    }
-    let positions: FxHashMap<&str, usize> = outputs
-        .iter()
-        .zip(0..)
-        .filter(|_| !open.is_empty())
-        .map(|(made, at)| (&*made.path, at))
-        .collect();
-    let parents: FxHashSet<&str> = positions
-        .keys()
-        .flat_map(|path| ancestors(path).take_while(|parent| parent.len() > folder.len()))
-        .collect();
-    while let Some(parent) = open.pop() {
-        tidied
-            .folders
-            .iter_mut()
-            .for_each(|folders| folders.push(&parent, Stamp::of(&*parent)));
-        for entry in fs::read_dir(&parent)? {
-            let entry = entry?;
-            let path = join(&parent, &entry.file_name().to_string_lossy());
-            if let Some((at, stamp)) = positions
-                .get(&*path)
-                .and_then(|&at| Some((at, verified(outputs[at], check)?)))
-            {
-                stamps[at] = stamp;
-            } else if parents.contains(&*path) && entry.file_type()?.is_dir() {
-                open.push(path);
-            } else {
-                remove(&entry.path())?;
-                tidied.folders = None;
-                tidied.removed.push(path);
-            }
-        }
-    }
-    outputs
-        .iter_mut()
-        .zip(stamps)
-        .for_each(|(made, stamp)| made.stamp = stamp);
-    Ok(tidied)
-}
-
-/// The stamp of an output that is right.
-fn verified(made: &Made, check: Check) -> Option<Stamp> {
-    if check == Check::Names && made.stamp != Stamp::ABSENT {
-        return Some(made.stamp);
-    }
-    let now = Stamp::of(&*made.path);
-    (made.stamp.holds(now) || has_content(made)).then_some(now)
-}
-
-fn has_content(made: &Made) -> bool {
-    if matches!(made.content, Content::File { size, .. } if !fs::symlink_metadata(&made.path).is_ok_and(|file| file.len() == size))
-    {
-        return false;
-    }
-    let (folder, name) = split(&made.path);
-    let found = capture(Path::new(folder), Some(&[name.to_owned()]));
-    found.is_ok_and(|found| matches!(&found.outputs[..], [only] if only.path == name && only.content == made.content))
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Restored {
-    Already,
-    Anew,
-    Lost,
-}
-
-/// Takes the outputs that are marked absent from the store.
-fn restore(
-    round: &Round<'_>,
-    folder: &str,
-    records: Vec<&mut Record>,
-) -> Result<Vec<Restored>, Halt> {
-    fs::create_dir_all(folder).cannot(format_args!("create `{folder}`"))?;
-    crate::remote::download(
-        round,
-        records.iter().filter_map(|record| record.key_if_absent()),
-    );
-    let records: Vec<_> = records.into_iter().map(parking_lot::Mutex::new).collect();
-    let restored = parallel::map(&records, 64, |record| {
-        restore_one(round, &mut record.lock())
-    });
-    restored
-        .into_iter()
-        .collect::<io::Result<_>>()
-        .cannot(format_args!("restore `{folder}`"))
-}
-
-/// Puts one action's outputs on disk. Returns false if they are lost.
-pub(crate) fn restore_record(round: &Round<'_>, record: &mut Record) -> io::Result<bool> {
-    fs::create_dir_all(&record.out)?;
-    Ok(restore_one(round, record)? != Restored::Lost)
-}
-
-fn restore_one(round: &Round<'_>, record: &mut Record) -> io::Result<Restored> {
-    if record
-        .outputs
-        .iter()
-        .all(|made| made.stamp != Stamp::ABSENT)
-    {
-        return Ok(Restored::Already);
-    }
-    for made in record
-        .outputs
-        .iter()
-        .filter(|made| made.stamp != Stamp::ABSENT)
-    {
-        remove(Path::new(&made.path))?;
-    }
-    // Another checkout may have stored other outputs under this key.
-    let is_promised = |entry: &Entry| {
-        let promised = record
-            .outputs
-            .iter()
-            .map(|made| (beneath(&record.out, &made.path), &made.content));
-        promised.eq(entry
-            .outputs
-            .iter()
-            .map(|output| (Some(&*output.path), &output.content)))
-    };
-    let Some(entry) = round.store.get(&record.key).filter(is_promised) else {
-        return Ok(Restored::Lost);
-    };
-    match round.store.restore(&entry, Path::new(&record.out)) {
-        Ok(()) => record.outputs.iter_mut().for_each(|made| {
-            let size = match made.content {
-                Content::File { size, .. } => size,
-                Content::Symlink { .. } | Content::Folder => 0,
-            };
-            made.stamp = Stamp::aged(size, || Stamp::of(&*made.path));
-        }),
-        Err(RestoreError::Lost) => return Ok(Restored::Lost),
-        Err(RestoreError::Io(error)) => return Err(error),
-    }
-    Ok(Restored::Anew)
 }
