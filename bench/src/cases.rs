@@ -1,7 +1,7 @@
-//! What happens before a timed build.
+//! What is timed, and what happens before.
 
-use crate::checkout::{Checkout, Tool};
-use crate::work::Work;
+use crate::checkout::{Checkout, Sample, Tool};
+use crate::work::{Shape, Work};
 use std::fs::File;
 use std::io;
 use std::time::SystemTime;
@@ -17,6 +17,13 @@ pub(crate) enum Case {
     WarmCache,
     ColdShell,
     ColdScript,
+    Version,
+    Why,
+    Query,
+    List,
+    Check,
+    Gc,
+    Affected,
 }
 
 impl Case {
@@ -30,17 +37,59 @@ impl Case {
             Self::WarmCache => "Fresh checkout, warm cache",
             Self::ColdShell => "Cold, `sh` running `cp a b`",
             Self::ColdScript => "Cold, `sh` running `test -s a && cp a b`",
+            Self::Version => "`--version`",
+            Self::Why => "`why` of one target",
+            Self::Query => "`query` of what reads one file",
+            Self::List => "`list`",
+            Self::Check => "`check`",
+            Self::Gc => "`cache gc`, with nothing to remove",
+            Self::Affected => "`affected`, after one edit",
+        }
+    }
+
+    /// For a case that is no build: `graph`'s arguments, and the nearest that ninja has.
+    fn commands(self) -> Option<(&'static str, Option<&'static str>)> {
+        Some(match self {
+            Self::Version => ("--version", Some("--version")),
+            Self::Why => ("why //p0:sum", Some("-n -d explain out/p0/sum/sum")),
+            Self::Query => (
+                "query rdeps(owners(src/p0/f0.txt))",
+                Some("-t query src/p0/f0.txt"),
+            ),
+            Self::List => ("list", Some("-t targets all")),
+            Self::Check => ("check", Some("-n")),
+            Self::Gc => ("cache gc", Some("-t recompact")),
+            Self::Affected => ("affected --since HEAD", None),
+            _ => return None,
+        })
+    }
+
+    /// The other commands name the targets of one shape.
+    pub(crate) fn suits(self, shape: Shape) -> bool {
+        self.commands().is_none() || shape == Shape::Packages
+    }
+
+    /// `None` where a tool has no such thing.
+    pub(crate) fn run(
+        self,
+        checkout: &Checkout,
+        work: &Work,
+        jobs: usize,
+    ) -> Option<io::Result<Sample>> {
+        match (self.commands(), checkout.tool) {
+            // make does not notice that a command changed.
+            (None, Tool::Make) if self == Self::TargetEdit => None,
+            (None, _) => Some(checkout.build(work, jobs)),
+            (Some((arguments, _)), Tool::Graph) | (Some((_, Some(arguments))), Tool::Ninja) => {
+                Some(checkout.ask(arguments))
+            }
+            (Some(_), _) => None,
         }
     }
 
     /// Whether some tool runs every action.
     pub(crate) fn is_slow(self) -> bool {
-        !matches!(self, Self::Nothing | Self::Edit | Self::TargetEdit)
-    }
-
-    /// make does not notice that a command changed.
-    pub(crate) fn applies_to(self, tool: Tool) -> bool {
-        (self, tool) != (Self::TargetEdit, Tool::Make)
+        self.commands().is_none() && !matches!(self, Self::Nothing | Self::Edit | Self::TargetEdit)
     }
 
     /// Changes the work, once for all tools.
@@ -67,7 +116,6 @@ impl Case {
         round: usize,
     ) -> io::Result<()> {
         match self {
-            Self::Nothing => Ok(()),
             Self::Cold | Self::WarmCache => checkout.discard_outputs(self == Self::Cold),
             Self::ColdShell | Self::ColdScript => checkout
                 .discard_outputs(true)
@@ -87,6 +135,11 @@ impl Case {
             Self::Touch => work.sources().iter().try_for_each(|path| {
                 File::open(checkout.root().join(path))?.set_modified(SystemTime::now())
             }),
+            Self::Affected if round == 0 && checkout.tool == Tool::Graph => {
+                checkout.commit()?;
+                Self::Edit.prepare(checkout, work, round)
+            }
+            _ => Ok(()),
         }
     }
 }

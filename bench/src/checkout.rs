@@ -144,14 +144,31 @@ impl Checkout {
                 )
             }
         };
+        self.time(command.args(["-j", &jobs.to_string()]))
+    }
+
+    pub(crate) fn ask(&self, arguments: &str) -> io::Result<Sample> {
+        self.time(self.command().args(arguments.split(' ')))
+    }
+
+    /// Makes the sources a git repository of one commit.
+    pub(crate) fn commit(&self) -> io::Result<()> {
+        let commit = "-c user.name=bench -c user.email=bench -c gc.auto=0 commit -qm sources";
+        for arguments in ["init -q", "add .", commit] {
+            self.time(
+                Command::new("git")
+                    .current_dir(self.root())
+                    .args(arguments.split(' ')),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn time(&self, command: &mut Command) -> io::Result<Sample> {
         let log = self.home.join("log");
         let file = File::create(&log)?;
-        command
-            .args(["-j", &jobs.to_string()])
-            .stdout(file.try_clone()?)
-            .stderr(file);
-        let sample = timed(&mut command)?;
-        sample.ok_or_else(|| io::Error::other(format!("{:?} failed:\n{}", self.tool, tail(&log))))
+        let sample = timed(command.stdout(file.try_clone()?).stderr(file))?;
+        sample.ok_or_else(|| io::Error::other(format!("{command:?} failed:\n{}", tail(&log))))
     }
 
     /// What the final outputs hold, without the paths that a checksum names.

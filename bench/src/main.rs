@@ -133,7 +133,8 @@ fn measure_all(
         .jobs
         .map_or_else(|| thread::available_parallelism().map(usize::from), Ok)?;
     for &case in Case::value_variants() {
-        let is_wanted = args.cases.is_empty() || args.cases.contains(&case);
+        let is_wanted =
+            case.suits(work.shape) && (args.cases.is_empty() || args.cases.contains(&case));
         let runs = match case {
             _ if !is_wanted => usize::from(case == Case::Cold),
             _ if case.is_slow() => args.slow_runs,
@@ -147,14 +148,12 @@ fn measure_all(
                 .collect::<Vec<_>>()
             {
                 let checkout = &mut checkouts[turn];
-                if case.applies_to(checkout.tool) {
-                    case.prepare(checkout, work, round)?;
-                    if case.is_slow() {
-                        // So that no tool pays for writing back another's files.
-                        rustix::fs::sync();
-                    }
-                    samples[turn].push(checkout.build(work, jobs)?);
+                case.prepare(checkout, work, round)?;
+                if case.is_slow() {
+                    // So that no tool pays for writing back another's files.
+                    rustix::fs::sync();
                 }
+                samples[turn].extend(case.run(checkout, work, jobs).transpose()?);
             }
         }
         let expected = checkouts[0].results(work)?;

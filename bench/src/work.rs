@@ -27,6 +27,7 @@ pub(crate) enum Shape {
 }
 
 pub(crate) struct Work {
+    pub shape: Shape,
     pub packages: Vec<Package>,
     /// The package and name of the only target that is asked for.
     pub goal: Option<(String, String)>,
@@ -131,6 +132,7 @@ impl Work {
                 .map(|last| (packages[0].name.clone(), last.name.clone())),
         };
         Self {
+            shape,
             packages,
             goal,
             has_group: shape == Shape::Packages,
