@@ -7,6 +7,7 @@ use crate::leavings;
 use crate::units::hash_in;
 use crate::watch::{self, Observer, Verb};
 use graph_process::remove_tree;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -126,6 +127,9 @@ impl Unit {
         leavings::remove(&out, &layout.target())?;
         remove_tree(&out)?;
         fs::create_dir(&out)?;
+        // Told of nothing, Cargo runs a script again when any file in its package's folder is new,
+        // and at the root that includes every target's outputs. The trace says it exactly.
+        writeln!(io::stdout(), "cargo:rerun-if-env-changed={WATCHED}")?;
         Ok(Some(Self {
             gatherer: Gatherer::new(&layout, unit, Some(out)),
             layout,

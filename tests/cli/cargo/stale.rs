@@ -224,3 +224,21 @@ fn a_failed_run_and_an_edit_during_a_run_leave_nothing_behind() {
     project.write("crates/app/value.txt", "a");
     assert_eq!(project.printed(""), "a");
 }
+
+#[test]
+fn outputs_do_not_rerun_the_build_script_of_a_package_at_the_root() {
+    let project = Crates::new(r#"build "app" { cargo "build"; }; test "unit" { cargo "test"; }"#);
+    let script = r#"fn main() {
+        println!("cargo::rustc-env=VALUE={}", std::fs::read_to_string("text").unwrap())
+    }"#;
+    project
+        .package("app", "", "main.rs", PRINTS_VALUE)
+        .shell("mv app/* .");
+    project.write("build.rs", script).write("text", "a");
+    project.with(&[], "test unit").exits(0);
+    assert_eq!(project.printed(""), "a");
+    project.with(&[], "test --rerun unit").exits(0);
+    assert_eq!(project.compiled("unit"), [""; 0]);
+    project.write("text", "b");
+    assert_eq!(project.printed(""), "b");
+}
