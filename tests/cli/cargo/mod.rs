@@ -1,9 +1,11 @@
 //! Cargo steps and the `cargo` tool, on tiny crates and with the real Cargo.
 
+mod against_clean;
 mod downloads;
 mod stale;
 mod steps;
 mod untold;
+mod watching;
 
 use crate::project::{Project, Ran};
 use std::fs::{self, File};

@@ -1,7 +1,7 @@
 //! A system call that waits for the watcher, and the paths in it.
 
 use super::calls::{ARCHITECTURE, Call};
-use super::{Observer, Verb};
+use super::{Observer, Verb, checked};
 use libc::{c_int, pid_t};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -67,12 +67,5 @@ impl Request {
             }
         }
         Ok(OsString::from_vec(text).into())
-    }
-}
-
-pub(super) fn checked(result: i64) -> io::Result<i64> {
-    match result {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(result),
     }
 }

@@ -1,8 +1,8 @@
 //! Watching by ptrace, which a program cannot tell from running alone.
 
 use super::calls::{self, Call};
-use super::request::{Request, checked};
-use super::{Event, cannot_start, fork};
+use super::request::Request;
+use super::{Event, cannot_start, checked, fork};
 use libc::{c_int, c_uint, pid_t};
 use std::io::{self, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};

@@ -1,7 +1,7 @@
 //! The system calls that name a file, and the seccomp filter that stops a process at them.
 
 use super::Verb::{self, Look, Read, Run, Write};
-use super::request::checked;
+use super::checked;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, c_ulong};
 use libc::{seccomp_data, sock_filter};
 use std::io;
@@ -13,7 +13,6 @@ pub(super) const ARCHITECTURE: u32 = 0xc000_0000
         target_arch = "x86_64" => 62,
         target_arch = "aarch64" => 183,
         target_arch = "riscv64" => 243,
-        _ => 0,
     };
 
 /// One path among a call's arguments, which are counted from 0.
