@@ -3,7 +3,6 @@
 use crate::layout::{names, remove};
 use crate::units::is_profile;
 use cargo_metadata::{Artifact, Message};
-use graph_cache::store::copy_file;
 use graph_process::remove_tree;
 use std::collections::BTreeMap;
 use std::fs;
@@ -97,5 +96,5 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     // An earlier step may have made the same name.
     remove(to)?;
-    copy_file(from, to).map(drop)
+    fs::copy(from, to).map(drop)
 }
