@@ -2,16 +2,15 @@
 
 use crate::layout::{Layout, text};
 use crate::leavings;
+use crate::route::Router;
 use crate::trace::Trace;
-use crate::view::{changed_at, file_clock, folder_fact, program_fact};
+use crate::view::{changed_at, file_clock, folder_fact, link_fact, program_fact};
 use crate::watch::Verb;
 use graph_crates::path::join;
-use rustix::fs::{Mode, OFlags};
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +34,7 @@ pub(crate) struct Gatherer {
     /// The compiler's working folders, each with a `/` at its end.
     own: Vec<OsString>,
     seen: HashSet<(Verb, OsString)>,
+    router: Router,
     /// What it tried to write outside the target folder.
     written: Vec<PathBuf>,
     /// It read a file that some other part of the action made.
@@ -65,6 +65,7 @@ impl Gatherer {
             search: env::split_paths(&variable("PATH")).collect(),
             own: Vec::new(),
             seen: HashSet::new(),
+            router: Router::default(),
             written: Vec::new(),
             read_made: false,
             began: prepared..file_clock(),
@@ -104,35 +105,38 @@ impl Gatherer {
         }
         self.read_rust |= extension == "rs";
         let is_searched = self.search.iter().any(|it| named.parent() == Some(it));
-        if let Some(name) = named
-            .file_name()
-            .filter(|_| verb == Verb::Run || is_searched)
+        if let Some(name) = named.file_name()
+            && (verb == Verb::Run || is_searched)
         {
-            self.trace
-                .facts
-                .insert(program_fact(&name.to_string_lossy()));
+            let program = program_fact(&name.to_string_lossy());
+            self.trace.facts.insert(program, true);
         }
-        let (real, file) = inspect(path).unzip();
-        if let (Some(real), Some(file)) = (&real, &file) {
-            self.read_made |= verb != Verb::Look && !is_searched && self.is_made(real, file);
+        let route = self.router.follow(path);
+        if let Some(file) = &route.file {
+            self.read_made |= verb != Verb::Look && !is_searched && self.is_made(&route.end, file);
         }
-        let is_folder = file.is_some_and(|it| it.is_dir());
-        // An input may be a link, or be reached through one.
-        for path in real
-            .filter(|it| *it != named && it.is_absolute())
-            .into_iter()
-            .chain([named])
-        {
-            if path.starts_with(&self.target) || self.is_foreign(&path) {
-                continue;
-            }
+        for link in &route.links {
+            self.add(link, link_fact, true);
+        }
+        if let Some(gap) = &route.gap {
+            self.add(gap, link_fact, false);
+        }
+        // An input may go by either name.
+        let is_folder = route.file.as_ref().is_some_and(Metadata::is_dir);
+        for path in [&named, &route.end] {
             if verb != Verb::Look || !is_folder {
-                self.trace.facts.insert(text(&path));
-            } else if !self.target.starts_with(&path) {
-                self.trace.facts.insert(folder_fact(&text(&path)));
+                self.add(path, str::to_owned, route.file.is_some());
+            } else if !self.target.starts_with(path) {
+                self.add(path, folder_fact, true);
             }
         }
         Ok(())
+    }
+
+    fn add(&mut self, path: &Path, fact: fn(&str) -> String, is_there: bool) {
+        if !path.starts_with(&self.target) && !self.is_foreign(path) {
+            *self.trace.facts.entry(fact(&text(path))).or_default() |= is_there;
+        }
     }
 
     /// Whether an action's own program made this file, where Cargo's graph does not account for it.
@@ -171,11 +175,4 @@ impl Gatherer {
     fn is_foreign(&self, path: &Path) -> bool {
         self.foreign.iter().any(|folder| path.starts_with(folder))
     }
-}
-
-/// The real path and what is there. `canonicalize` would make a call for each part of the path.
-fn inspect(path: &Path) -> Option<(PathBuf, Metadata)> {
-    let place = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let real = fs::read_link(format!("/proc/self/fd/{}", place.as_raw_fd())).ok()?;
-    Some((real, File::from(place).metadata().ok()?))
 }

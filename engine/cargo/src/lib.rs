@@ -16,6 +16,7 @@ mod layout;
 mod leavings;
 mod record;
 mod retention;
+mod route;
 mod step;
 mod test_log;
 mod trace;

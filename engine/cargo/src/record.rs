@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
-const VERSION: &str = "cargo record 8";
+const VERSION: &str = "cargo record 9";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -113,7 +113,7 @@ impl Record {
     }
 
     /// A unit that Cargo built again by itself rests on what it used either time.
-    fn add(&mut self, mut trace: Trace) {
+    fn add(&mut self, trace: Trace) {
         let view = &self.view;
         let is_local = view.builds(&trace.folder);
         let unseen = if is_local {
@@ -129,7 +129,6 @@ impl Record {
             trace.has_leavings.then(|| REQUEST.to_owned()),
             view.fact(UNCONFINED).map(|_| UNCONFINED.to_owned()),
         ];
-        trace.facts.extend(implied.into_iter().flatten());
         let unit = self.units.entry(trace.unit).or_insert_with(|| {
             self.last_number += 1;
             Built {
@@ -138,8 +137,9 @@ impl Record {
                 is_spent: false,
             }
         });
-        unit.is_spent |= trace.is_spent || trace.facts.iter().any(|it| view.has_lost(it));
-        for name in trace.facts {
+        let is_lost = |(name, &was_there): (&String, _)| view.has_lost(name, was_there);
+        unit.is_spent |= trace.is_spent || trace.facts.iter().any(is_lost);
+        for name in trace.facts.into_keys().chain(implied.into_iter().flatten()) {
             let fact = view.fact(&name);
             let readers = self.readers.entry((name, fact)).or_default();
             if !readers.contains(&unit.number) {

@@ -2,7 +2,7 @@
 
 use crate::layout::{Layout, entries};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::{fs, io, process};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -11,8 +11,9 @@ pub(crate) struct Trace {
     pub(crate) unit: String,
     /// Its package's folder.
     pub(crate) folder: String,
-    /// The names of the [facts](crate::view::View) that it asked about.
-    pub(crate) facts: BTreeSet<String>,
+    /// The names of the [facts](crate::view::View) that it asked about, and whether it found
+    /// anything there.
+    pub(crate) facts: BTreeMap<String, bool>,
     /// It is a build script, or it loaded a macro.
     pub(crate) ran_code: bool,
     /// It shares a file with the rest of its action: it read one that the action made, or wrote

@@ -26,9 +26,17 @@ pub(crate) const PRELUDE: &str = "prelude";
 /// There only while the sandbox is off.
 pub(crate) const UNCONFINED: &str = "unconfined";
 
+/// No path holds it.
+const LINK_MARK: char = '\0';
+
 /// That a folder is there.
 pub(crate) fn folder_fact(path: &str) -> String {
     format!("{path}/")
+}
+
+/// Where a symlink leads.
+pub(crate) fn link_fact(path: &str) -> String {
+    format!("{path}{LINK_MARK}")
 }
 
 /// What a name on `PATH` leads to.
@@ -70,9 +78,10 @@ impl View {
         let is_manifest = |it: &str| matches!(name(it), "Cargo.toml" | "Cargo.lock");
         let all_names = Vec::from_iter(view.facts.keys());
         let request = Digest::of_value(&(action.command, all_names, view.digest(is_manifest)));
-        view.add_folders();
         view.add_programs(action.env.get("PATH").unwrap_or(&""));
-        if !action.confined {
+        if action.confined {
+            view.add_folders();
+        } else {
             view.facts.insert(UNCONFINED.into(), Digest::default());
         }
         let but_rust = view.digest(|it| !it.ends_with(".rs"));
@@ -97,7 +106,8 @@ impl View {
 
     fn add_folders(&mut self) {
         let mut listings = BTreeMap::<&str, BTreeSet<&str>>::new();
-        for mut path in self.facts.keys().map(String::as_str) {
+        let paths = self.facts.keys().map(String::as_str);
+        for mut path in paths.filter(|it| it.starts_with('/') && !it.ends_with(LINK_MARK)) {
             while path != "/" && listings.entry(parent(path)).or_default().insert(name(path)) {
                 path = parent(path);
             }
@@ -132,20 +142,37 @@ impl View {
     }
 
     pub(crate) fn fact(&self, name: &str) -> Option<Digest> {
-        let undeclared = || Some(Digest::of_value(&changed_at(&self.undeclared(name)?)));
-        self.facts.get(name).copied().or_else(undeclared)
-    }
-
-    /// With no sandbox, any file of the workspace can be read.
-    fn undeclared(&self, name: &str) -> Option<Metadata> {
-        let is_open = self.facts.contains_key(UNCONFINED) && !self.facts.contains_key(name);
-        beneath(&self.root, name).filter(|_| is_open)?;
-        fs::symlink_metadata(name).ok().filter(Metadata::is_file)
+        match self.undeclared(name) {
+            Some(file) => file.map(|changed| Digest::of_value(&changed)),
+            None => self.facts.get(name).copied(),
+        }
     }
 
     /// Whether [`Self::fact`] may no longer tell how this was during the action.
-    pub(crate) fn has_lost(&self, name: &str) -> bool {
-        (self.undeclared(name)).is_some_and(|file| changed_at(&file) >= self.began)
+    pub(crate) fn has_lost(&self, name: &str, was_there: bool) -> bool {
+        self.undeclared(name).is_some_and(|changed| {
+            changed.is_some() != was_there || changed.is_some_and(|it| it >= self.began)
+        })
+    }
+
+    /// With no sandbox, anything in the workspace can be read. This gives the time of its last
+    /// change, if it is there.
+    fn undeclared(&self, name: &str) -> Option<Option<Duration>> {
+        let is_open = self.facts.contains_key(UNCONFINED) && !self.facts.contains_key(name);
+        beneath(&self.root, name).filter(|_| is_open)?;
+        let file = match name.strip_suffix(LINK_MARK) {
+            Some(link) => fs::symlink_metadata(link).ok().filter(Metadata::is_symlink),
+            None => fs::metadata(name).ok(),
+        };
+        // That a folder is there does not change with what is in it.
+        let only_exists = name.ends_with('/');
+        Some(file.map(|it| {
+            if only_exists {
+                Duration::ZERO
+            } else {
+                changed_at(&it)
+            }
+        }))
     }
 
     /// Whether the package in this folder is a local one that the action may build.
@@ -177,7 +204,9 @@ fn files([root, place]: [&str; 2], action: &Action<'_>) -> BTreeMap<String, Dige
         let source = join(root, path);
         let mut file = fs::symlink_metadata(&source).ok();
         let mut aliases = vec![join(place, path)];
-        if file.as_ref().is_some_and(Metadata::is_symlink) {
+        if let Some(link) = file.as_ref().filter(|it| it.is_symlink()) {
+            let state = Digest::of_value(&changed_at(link));
+            facts.extend([&aliases[0], &source].map(|it| (link_fact(it), state)));
             aliases.extend(fs::canonicalize(&source).map(|real| text(&real)));
             file = fs::metadata(&source).ok();
         }

@@ -1,6 +1,7 @@
 //! What macros and build scripts read and write without telling Cargo.
 
 use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
+use std::fs;
 
 /// An app that prints what `dep` made of the files of `other`, a crate that `dep` does not use.
 fn beside_another_crate(graph_kdl: &str) -> Crates {
@@ -71,6 +72,26 @@ fn a_build_script_follows_what_it_lists_and_what_it_misses() {
     assert_eq!(project.printed(""), "2 false");
     project.write("crates/app/flag", "");
     assert_eq!(project.printed(""), "2 true");
+}
+
+#[test]
+fn a_build_script_follows_each_link_on_the_way_to_a_file() {
+    let project = Crates::new(&APP.replace("cargo", r#"inputs "data/**"; cargo"#));
+    let reads = r#"let read = |it| fs::read_to_string(format!("../../data/{it}"));
+        ["link/in", "link/../beside"].map(|it| read(it).unwrap_or("-".into())).concat()"#;
+    project.app("", PRINTS_VALUE).script("crates/app", reads);
+    for side in ["a", "b"] {
+        project
+            .write(format!("data/{side}/folder/other"), "")
+            .write(format!("data/{side}/beside"), side);
+    }
+    assert_eq!(project.printed(""), "--");
+    project.shell("ln -s a/folder data/link");
+    assert_eq!(project.printed(""), "-a");
+    project.shell("ln -sfn b/folder data/link");
+    assert_eq!(project.printed(""), "-b");
+    project.write("data/b/folder/in", "b");
+    assert_eq!(project.printed(""), "bb");
 }
 
 #[test]
@@ -180,13 +201,22 @@ fn targets_with_other_inputs_or_variables_do_not_rebuild_in_turn() {
 #[test]
 fn with_no_sandbox_a_build_script_follows_undeclared_files_too() {
     let project = Crates::new(&APP.replace("cargo", "sandbox #false; cargo"));
+    let reads = r#"let text = fs::read_to_string("../../text").unwrap_or_default();
+        format!("{text} {}", fs::read_dir("../../list").unwrap().count())"#;
     project
         .app("", PRINTS_VALUE)
-        .script("crates/app", r#"fs::read_to_string("../../text").unwrap()"#)
-        .write("text", "a");
-    assert_eq!(project.printed(""), "a");
+        .script("crates/app", reads)
+        .write("text", "a")
+        .write("list/first", "");
+    assert_eq!(project.printed(""), "a 1");
+    fs::remove_file(project.path("text")).unwrap();
+    assert_eq!(project.printed(""), " 1");
+    project.write("text", "a");
+    assert_eq!(project.printed(""), "a 1");
     project.swap("text", "a", "b");
-    assert_eq!(project.printed(""), "b");
+    assert_eq!(project.printed(""), "b 1");
+    project.write("list/second", "");
+    assert_eq!(project.printed(""), "b 2");
     project.printed("");
     assert_eq!(project.compiled("app"), [""; 0]);
 }
