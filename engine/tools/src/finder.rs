@@ -39,7 +39,12 @@ impl<'a> Finder<'a> {
             .retain(|path| tool.keyed.iter().all(|(_, keyed)| keyed != path));
         tool.variables.sort();
         tool.variables.dedup();
-        Ok(tool)
+        let named = tool.links.iter().chain(&tool.keyed).map(|(_, path)| path);
+        let mut paths = named.chain(&tool.runnable).chain(&tool.watched);
+        match paths.find(|path| path.to_str().is_none()) {
+            Some(path) => Err(ToolError::NotText(path.clone())),
+            None => Ok(tool),
+        }
     }
 
     /// Adds a program and all that it needs, and returns where it is.

@@ -49,6 +49,8 @@ pub enum ToolError {
     NotFound(String),
     #[error("{} is not an executable file", .0.display())]
     NotExecutable(PathBuf),
+    #[error("the path {0:?} is not UTF-8: rename it")]
+    NotText(PathBuf),
     #[error("`{name}` needs another program: {cause}")]
     Needs { name: String, cause: Box<ToolError> },
     #[error("`{command}` failed: {message}")]

@@ -1,7 +1,9 @@
 use crate::finder::Finder;
 use crate::system::system_at;
 use crate::{Tool, ToolError, interpreter_of};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -119,6 +121,16 @@ fn keys_what_is_behind_a_symlink_and_watches_the_way_there() {
     for path in ["absent", "first/gen", "second/gen"] {
         assert!(tool.watched.contains(&machine.at(path)), "{path}");
     }
+}
+
+#[test]
+fn a_path_that_is_not_text_is_refused() {
+    let machine = Machine::new();
+    let real = machine.at("bin").join(OsStr::from_bytes(b"caf\xe9"));
+    fs::rename(machine.script("bin/tool", "#!/bin/sh"), &real).unwrap();
+    symlink(&real, machine.at("bin/tool")).unwrap();
+    let found = machine.find("tool", &["bin"]);
+    assert!(matches!(found, Err(ToolError::NotText(path)) if path == real));
 }
 
 #[test]
