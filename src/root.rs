@@ -47,7 +47,12 @@ pub(crate) fn enter() -> Result<PathBuf, Failure> {
             "`graph init` starts a project",
         )
     };
-    env::set_current_dir(root.ok_or_else(none)?)?;
+    let root = root.ok_or_else(none)?;
+    if root.to_str().is_none() {
+        let problem = format!("the workspace's path {root:?} is not UTF-8");
+        return Err(Failure::usage(problem, "rename or move it"));
+    }
+    env::set_current_dir(root)?;
     Ok(here)
 }
 

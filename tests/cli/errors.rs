@@ -118,6 +118,15 @@ fn the_caret_is_right_however_a_file_is_saved() {
 }
 
 #[test]
+fn a_root_whose_path_is_not_text_is_refused() {
+    use std::os::unix::ffi::OsStrExt;
+    let mut project = Project::empty();
+    project.root.push(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    project.write("graph.kdl", r#"build "a" { run "true"; }"#);
+    project.graph("build a").exits(2).says("is not UTF-8");
+}
+
+#[test]
 fn colour_is_for_those_who_ask() {
     let project = Project::new("bad");
     let coloured = project
