@@ -94,15 +94,26 @@ impl AsFd for SlotFolder {
     }
 }
 
-/// Removes a folder, if it is there, with any read-only folders in it. Follows no symlink.
+/// Removes a file, a symlink or a whole folder, if it is there, with any read-only folders in it.
+/// Follows no symlink.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
+    let removed = fs::remove_file(path).or_else(|error| match error.kind() {
+        io::ErrorKind::IsADirectory => remove_folder(path),
+        _ => Err(error),
+    });
+    match removed {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !path.is_symlink() => {
+        removed => removed,
+    }
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             unlock_folders(path)?;
             fs::remove_dir_all(path)
         }
-        result => result,
+        removed => removed,
     }
 }
 

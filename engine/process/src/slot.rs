@@ -22,6 +22,8 @@ const GRACE: Duration = Duration::from_secs(1);
 const REAP_INTERVAL: Duration = Duration::from_millis(50);
 /// The size of a pipe.
 const BUFFER_BYTES: usize = 64 << 10;
+const TOO_DEEP: &str = "sandboxes are nested too deeply: Landlock has 16 layers, and each `graph` \
+    inside an action takes two";
 
 /// What one worker thread keeps from action to action.
 ///
@@ -77,6 +79,10 @@ impl Slot {
         let child = match self.start(command, confinement, limits.jobs, writer.as_fd()) {
             Ok(child) => child,
             Err(Failure::Program(error)) => return Ok(Exit::NotStarted(error)),
+            // Before the program starts, only Landlock gives this error.
+            Err(Failure::System(error)) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
+                return Err(io::Error::other(TOO_DEEP));
+            }
             Err(Failure::System(error)) => return Err(error),
         };
         let mut run = Run {
