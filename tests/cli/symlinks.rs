@@ -109,3 +109,45 @@ fn a_cached_link_to_a_dependency_does_not_dangle() {
     assert_eq!(project.build("far"), 0);
     assert_eq!(project.read("graph-out/far/near/file"), "real\n");
 }
+
+#[test]
+fn what_a_link_leads_to_is_put_right_however_it_is_named() {
+    let project = Project::new(
+        r#"
+        build "real" { sh "echo real > {{out}}/file"; }
+        build "relative" { sh "ln -s ../../{{:real/file}} {{out}}"; }
+        build "absolute" { sh "ln -s $PWD/{{:real/file}} {{out}}"; }
+        build "indirect" { sh "cp -P {{:relative}}/file {{out}}"; }
+        "#,
+    );
+    for name in ["relative", "absolute", "indirect"] {
+        let link = format!("graph-out/{name}/file");
+        project.build(name);
+        project.graph("clean").exits(0);
+        // The later ones find the link's own folder vouched for.
+        for _ in 0..4 {
+            assert_eq!(project.build(name), 0);
+            assert_eq!(project.read(&link), "real\n");
+            project.write("graph-out/real/file", "edited");
+        }
+    }
+}
+
+#[test]
+fn an_output_that_names_a_linked_graph_out_is_given_to_no_other() {
+    let project = Project::new(r#"build "where" { sh "cd {{out}}; pwd -P > text"; }"#);
+    // Neither folder exists yet, as after a scratch area was emptied.
+    for scratch in ["first", "second"] {
+        symlink(
+            project.root.with_file_name(scratch),
+            project.path("graph-out"),
+        )
+        .unwrap();
+        project.build("");
+        let text = project.read("graph-out/where/text");
+        assert!(text.ends_with(&format!("/{scratch}/where\n")), "{text}");
+        project.graph("clean").exits(0);
+        assert_eq!(project.build(""), 0);
+        fs::remove_file(project.path("graph-out")).unwrap();
+    }
+}

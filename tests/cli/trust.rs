@@ -1,7 +1,9 @@
 //! Results that must be the same from the cache as from a clean build, in less obvious ways.
 
 use crate::project::{GRAPH, Project, Ran};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 
 #[test]
 fn an_empty_folder_in_an_input_folder_counts() {
@@ -169,4 +171,63 @@ fn an_empty_depfile_narrows_nothing() {
     }
     assert_eq!(project.read("graph-out/a/a"), "23");
     assert_eq!(project.build(""), 0);
+}
+
+#[test]
+fn members_that_change_groups_run_what_tells_the_groups_apart() {
+    let project = Project::new(
+        r#"
+        let early "a"
+        let late "b"
+        build "a" { sh "printf a > {{out}}/text"; }
+        build "b" { sh "printf b > {{out}}/text"; }
+        group "first" { deps "{{early}}"; }
+        group "second" { deps "{{late}}"; }
+        build "joined" { sh "cat {{:first/text}} {{:second/text}} > {{out}}/text"; }
+        "#,
+    );
+    project.build("joined");
+    assert_eq!(project.build("joined early=b late=a"), 1);
+    assert_eq!(project.read("graph-out/joined/text"), "ba");
+}
+
+#[test]
+fn a_private_copy_holds_the_inputs_above_the_root() {
+    let project = Project::new(
+        r#"build "text" {
+            inputs "../above" "own"; writable-inputs
+            sh "cat own >> ../above; cp ../above {{out}}"
+        }"#,
+    );
+    project
+        .write("../above", "above ")
+        .write("own", "own")
+        .build("");
+    assert_eq!(project.read("graph-out/text/above"), "above own");
+    assert_eq!(project.read("../above"), "above ");
+}
+
+#[test]
+fn the_roots_path_need_not_be_text() {
+    let mut project = Project::empty();
+    project.root.set_file_name(OsStr::from_bytes(b"caf\xe9"));
+    project
+        .write(
+            "graph.kdl",
+            r#"build "text" { sh "echo b | tr b c > {{out}}/text"; }"#,
+        )
+        .build("");
+    assert_eq!(project.read("graph-out/text/text"), "c\n");
+}
+
+#[test]
+fn graphs_nested_too_deeply_are_told_so() {
+    // The length of the path ends it on a kernel that does not.
+    let project = Project::new(&format!(
+        r#"build "deeper" {{
+            tools {GRAPH:?}; inputs "graph.kdl"
+            sh "test ${{#PWD}} -lt 500; cp graph.kdl {{{{out}}}}; cd {{{{out}}}}; graph build"
+        }}"#
+    ));
+    project.graph("build").exits(1).says("nested too deeply");
 }

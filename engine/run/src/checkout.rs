@@ -83,6 +83,10 @@ impl Drop for Lock {
 }
 
 fn create_state(lock: &Path) -> io::Result<File> {
+    // A link into a scratch area outlives its folder.
+    if let Ok(folder) = fs::read_link(OUT) {
+        fs::create_dir_all(folder)?;
+    }
     // All that is in it would be taken for old outputs, and removed.
     let is_foreign = Path::new(OUT).is_symlink()
         && fs::read_dir(OUT)?.next().is_some()

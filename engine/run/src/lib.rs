@@ -4,6 +4,7 @@
 //! that they do not vouch for, and looks up or runs each of their actions.
 
 mod action;
+mod address;
 pub mod boards;
 mod build;
 mod checkout;

@@ -1,11 +1,13 @@
 //! What the ledger keeps of each target: how it was last made, and the stamps that vouch for that.
 
+use crate::address::Address;
 use crate::error::Halt;
 use graph_cache::store::Content;
 use graph_cache::{Annex, Digest, Ledger, Name, Packed, Stamp, StampList};
 use graph_plan::Ingredients;
-use graph_plan::layout::{join, normalize, split};
+use graph_plan::layout::split;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 /// A build with nothing to do reads this much, and unpacks nothing.
@@ -21,6 +23,8 @@ pub(crate) struct Receipt<'a> {
     pub result: &'a Digest,
     /// Every record is reusable.
     pub reusable: bool,
+    /// A symlink among its outputs leads into another target's.
+    pub links_out: bool,
     pub actions: u32,
     /// The time that its slowest action took, and that all took.
     pub longest: Duration,
@@ -154,15 +158,10 @@ pub(crate) struct Made {
 
 impl Made {
     /// The path that it names, if it is a symlink.
-    pub(crate) fn leads_to(&self) -> Option<String> {
+    pub(crate) fn leads_to(&self, address: &Address<'_>) -> Option<String> {
         let Content::Symlink { target } = &self.content else {
             return None;
         };
-        let folder = if target.starts_with('/') {
-            ""
-        } else {
-            split(&self.path).0
-        };
-        Some(normalize(&join(folder, target)))
+        Some(address.relative(&Path::new(split(&self.path).0).join(target)))
     }
 }

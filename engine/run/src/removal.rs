@@ -1,20 +1,18 @@
 //! Removing things without ever following a symlink.
 
 use graph_process::remove_tree;
+use std::fs::Permissions;
 use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io};
 
-/// Removes a file, a symlink or a whole folder, if it is there.
+/// [`remove_tree`], for an output, whose folder an action may have left read-only.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == ErrorKind::IsADirectory => remove_tree(path),
+    match remove_tree(path) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            // An action left its folder read-only.
-            let writable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-            fs::set_permissions(path.parent().ok_or(error)?, writable)?;
-            fs::remove_file(path).or_else(|_| remove_tree(path))
+            fs::set_permissions(path.parent().ok_or(error)?, Permissions::from_mode(0o755))?;
+            remove_tree(path)
         }
         removed => removed,
     }

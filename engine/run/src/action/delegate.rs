@@ -1,7 +1,7 @@
 //! Running an action on a server's worker. Whatever goes wrong on the way, it runs here instead.
 
 use super::execute::Run;
-use super::narrowing::LARGEST_DEPFILE;
+use super::listed::LARGEST_DEPFILE;
 use super::{Launch, Pending, Reads, output_names};
 use crate::Verdict;
 use crate::error::Halt;
@@ -235,7 +235,7 @@ impl Run<'_, '_> {
 
     /// Reads the depfile as if the action had run here. That takes its inputs, but no other output.
     fn reads(&mut self, uplink: &Uplink, ran: &mut Ran) -> Option<Reads> {
-        let (round, opened, action) = (self.round, self.opened, self.action);
+        let (opened, action) = (self.opened, self.action);
         self.fetch_dependencies().ok()?;
         let name = opened.target.recipe.depfile.as_ref()?;
         let name = output_names(name, action.file.as_deref()).ok()?.concat();
@@ -247,13 +247,7 @@ impl Run<'_, '_> {
         let path = Path::new(&action.out).join(name);
         action.make_folders().ok()?;
         fs::write(&path, from_root(&text, &ran.root)).ok()?;
-        let reads = Reads::of(
-            opened,
-            action,
-            round.root,
-            round.root,
-            Path::new("/dev/null"),
-        );
+        let reads = self.listed_reads();
         remove(&path).ok()?;
         reads.ok()?
     }

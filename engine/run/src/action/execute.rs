@@ -4,6 +4,7 @@ use super::{Action, Launch, fetch, hints, private_copy};
 use crate::Event;
 use crate::boards::Held;
 use crate::error::Halt;
+use crate::fitting::NEUTRAL_PWD;
 use crate::machine::Bench;
 use crate::receipt::{Made, Record};
 use crate::round::{Round, Shift};
@@ -27,6 +28,30 @@ pub(crate) struct Pending<'a> {
     pub action: Action,
 }
 
+/// Where an action ran. A private copy is gone once it has.
+pub(super) struct Folders {
+    pub cwd: PathBuf,
+    /// `None` if it did not run on this machine.
+    pub temp: Option<PathBuf>,
+}
+
+impl Folders {
+    pub(super) fn is_temporary(&self, path: &Path) -> bool {
+        self.temp
+            .as_deref()
+            .is_some_and(|temp| path.starts_with(temp))
+    }
+
+    /// A path that the action printed, without its current folder in front.
+    pub(super) fn inside_cwd<'p>(&self, path: &'p str) -> &'p Path {
+        let path = Path::new(path);
+        let inside = path.strip_prefix(&self.cwd);
+        inside
+            .or_else(|_| path.strip_prefix(NEUTRAL_PWD))
+            .unwrap_or(path)
+    }
+}
+
 /// One action while it runs.
 pub(super) struct Run<'r, 'a> {
     pub shift: &'r Shift<'r, 'a>,
@@ -39,8 +64,7 @@ pub(super) struct Run<'r, 'a> {
     pub log: Log,
     pub executed: bool,
     pub duration: Duration,
-    /// The folder that it ran in, and its temporary one.
-    pub folders: (PathBuf, PathBuf),
+    pub folders: Folders,
     /// Its boards, in one of the runs that an action with `needs` makes.
     pub held: Option<Held>,
 }
@@ -100,7 +124,10 @@ impl<'r, 'a> Run<'r, 'a> {
             log: Log::new(graph_plan::layout::STATE),
             executed: false,
             duration: Duration::ZERO,
-            folders: (round.root.to_owned(), PathBuf::new()),
+            folders: Folders {
+                cwd: round.root.to_owned(),
+                temp: None,
+            },
             held: None,
         }
     }
@@ -162,10 +189,6 @@ impl<'r, 'a> Run<'r, 'a> {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn made(&self, input: &Input) -> Option<&Made> {
-        made(&self.produced, input)
     }
 
     pub(super) fn attempt(&mut self, bench: &mut Bench) -> Result<(), Halt> {

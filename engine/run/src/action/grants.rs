@@ -6,6 +6,7 @@ use graph_plan::layout::{ancestors, split};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 
@@ -20,49 +21,29 @@ pub(crate) struct Grants {
 }
 
 impl Grants {
-    /// For the inputs that all actions share. `is_link` tells the outputs that are symlinks.
-    pub(super) fn new(
-        opened: &Opened<'_>,
-        inputs: &[Input],
-        is_link: impl Fn(&Input) -> bool,
-    ) -> Self {
+    /// For the inputs that all actions share.
+    pub(super) fn new(opened: &Opened<'_>) -> Self {
         let whole: FxHashSet<&str> = opened.whole_folders.iter().map(|(_, it)| &**it).collect();
-        // It may hold what git ignores.
-        let is_source_folder = |input: &Input| match input.origin {
-            Origin::Source(at) => {
-                let stamp = opened.files[at].stamp;
-                stamp.kind() == FileKind::Folder && !stamp.is_symlink()
-            }
-            Origin::Output(_) => false,
+        let lies_in = |folders: &FxHashSet<&str>, input: &Input| {
+            !folders.is_empty() && ancestors(&input.path).any(|folder| folders.contains(folder))
         };
-        let inputs: Vec<&Input> = inputs
-            .iter()
-            .filter(|input| !is_source_folder(input))
-            .filter(|input| {
-                whole.is_empty() || !ancestors(&input.path).any(|folder| whole.contains(folder))
-            })
-            .collect();
-        let mut grants = Self::default();
-        let covering = if inputs.len() > FEW {
-            grants.cover(inputs.iter().map(|input| &*input.path).collect())
-        } else {
-            Vec::new()
-        };
-        let is_input = |path: &&str| {
-            inputs
-                .binary_search_by(|input| input.path.as_str().cmp(path))
-                .is_ok()
-        };
-        let folders: FxHashSet<&str> = covering
-            .into_iter()
-            .filter(|path| !is_input(path))
-            .collect();
-        let leads_elsewhere = |input: &Input| matches!(input.origin, Origin::Source(at) if opened.files[at].stamp.is_symlink());
-        let uncovered = inputs.iter().copied().filter(|input| {
-            leads_elsewhere(input) || !ancestors(&input.path).any(|folder| folders.contains(folder))
-        });
-        grants.paths = Self::one_by_one(opened, uncovered, is_link)
-            .chain(folders.iter().map(PathBuf::from))
+        // An empty source folder may hold what git ignores.
+        let is_folder = |stamp: Stamp| stamp.kind() == FileKind::Folder && !stamp.is_symlink();
+        let mut inputs: Vec<&Input> = opened.shared.iter().collect();
+        inputs
+            .retain(|it| !source_stamp(opened, it).is_some_and(is_folder) && !lies_in(&whole, it));
+
+        let (mut grants, mut filled) = (Self::default(), FxHashSet::default());
+        if inputs.len() > FEW {
+            let is_input = |path: &str| inputs.binary_search_by_key(&path, |it| &it.path).is_ok();
+            let covering = grants.cover(inputs.iter().map(|input| &*input.path).collect());
+            filled.extend(covering.into_iter().filter(|path| !is_input(path)));
+        }
+        // A folder's rule does not reach where a symlink in it leads.
+        let is_link = |input: &Input| source_stamp(opened, input).is_some_and(Stamp::is_symlink);
+        inputs.retain(|input| is_link(input) || !lies_in(&filled, input));
+        grants.paths = Self::one_by_one(opened, inputs)
+            .chain(filled.iter().map(PathBuf::from))
             .collect();
         grants
     }
@@ -71,11 +52,10 @@ impl Grants {
     pub(super) fn one_by_one<'i>(
         opened: &Opened<'_>,
         inputs: impl IntoIterator<Item = &'i Input>,
-        is_link: impl Fn(&Input) -> bool,
     ) -> impl Iterator<Item = PathBuf> {
-        let gets_rule = move |input: &&Input| match input.origin {
-            Origin::Source(at) => opened.files[at].stamp.kind() == FileKind::File,
-            Origin::Output(_) => !is_link(input),
+        let gets_rule = |input: &&Input| match source_stamp(opened, input) {
+            Some(stamp) => stamp.kind() == FileKind::File,
+            None => !input.is_bare_link,
         };
         inputs
             .into_iter()
@@ -96,23 +76,9 @@ impl Grants {
         let mut covering = Vec::new();
         while let Some(((_, folder), paths)) = open.pop_first() {
             let stamp = Stamp::of(folder);
-            let is_known = |entry: std::io::Result<fs::DirEntry>, known: &FxHashSet<&str>| {
-                entry.is_ok_and(|entry| {
-                    entry
-                        .file_name()
-                        .to_str()
-                        .is_some_and(|name| known.contains(name))
-                })
-            };
-            let known = paths.iter().map(|path| split(path).1).collect();
-            let inside = !folder.is_empty()
-                && folder != "/"
-                && !folder.ends_with("..")
-                && !stamp.is_symlink();
-            if inside
-                && fs::read_dir(folder)
-                    .is_ok_and(|mut entries| entries.all(|entry| is_known(entry, &known)))
-            {
+            let may_be_granted =
+                !matches!(folder, "" | "/") && !folder.ends_with("..") && !stamp.is_symlink();
+            if may_be_granted && holds_only(folder, &paths) {
                 self.folders.push(folder, stamp);
                 let parent = split(folder).0;
                 open.entry((Reverse(parent.len()), parent))
@@ -124,4 +90,17 @@ impl Grants {
         }
         covering
     }
+}
+
+fn source_stamp(opened: &Opened<'_>, input: &Input) -> Option<Stamp> {
+    match input.origin {
+        Origin::Source(at) => Some(opened.files[at].stamp),
+        Origin::Output(_) => None,
+    }
+}
+
+fn holds_only(folder: &str, paths: &[&str]) -> bool {
+    let names: FxHashSet<&OsStr> = paths.iter().map(|path| split(path).1.as_ref()).collect();
+    let is_known = |entry: fs::DirEntry| names.contains(&*entry.file_name());
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_known)))
 }

@@ -2,7 +2,7 @@
 
 use super::execute::Run;
 use crate::error::Halt;
-use graph_plan::layout::{OUT, ancestors, beneath, normalize, out_folder, split};
+use graph_plan::layout::{OUT, beneath, split};
 use memchr::memmem;
 use rustix::fs::statvfs;
 use std::env;
@@ -63,7 +63,8 @@ pub(super) fn blame(run: &Run<'_, '_>, halt: Halt) -> Halt {
         Halt::Failed(message)
             if memmem::find(&run.log.tail(SEARCHED_BYTES), b"No space left on device")
                 .is_some()
-                && (is_full(Path::new(OUT)) || is_full(&run.folders.1)) =>
+                && (is_full(Path::new(OUT))
+                    || run.folders.temp.as_deref().is_some_and(is_full)) =>
         {
             Halt::Surroundings(format!("{message}: the disk is full"))
         }
@@ -92,24 +93,19 @@ fn words(line: &str) -> Vec<&str> {
 }
 
 fn for_path(run: &Run<'_, '_>, word: &str) -> Option<String> {
-    let inside = [&*run.folders.0, run.round.root]
-        .into_iter()
-        .find_map(|base| Path::new(word).strip_prefix(base).ok());
-    let path = normalize(&inside.map_or(word.into(), Path::to_string_lossy));
+    let path = run.round.address.relative(run.folders.inside_cwd(word));
     let is_declared =
         run.inputs().any(|input| input.path == path) || beneath(&run.action.out, &path).is_some();
     if is_declared || !Path::new(&path).is_file() {
         return None;
     }
     if let Some(rest) = beneath(OUT, &path) {
-        let owner = run.round.plan.heads().iter().find(|head| {
-            head.has_outputs && ancestors(&path).any(|folder| folder == out_folder(head.label))
-        });
+        let owner = run.round.owner_of(&path);
         let guess = || {
             let (package, name) = split(split(rest).0);
             format!("//{package}:{name}")
         };
-        let label = owner.map_or_else(guess, |head| head.label.to_owned());
+        let label = owner.map_or_else(guess, |id| run.round.plan[id].label.to_owned());
         return Some(format!(
             "`{path}` is an output that it did not declare: add `deps {label:?}`"
         ));

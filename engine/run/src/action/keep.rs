@@ -1,13 +1,14 @@
 //! What is kept of an action that has run.
 
 use super::execute::{Run, is_unchanged};
+use super::hints;
 use super::spills::found_in;
 use super::tie::tied;
-use super::{Reads, hints};
 use crate::checkout::log_path;
 use crate::error::{Context, Halt};
 use crate::receipt::{LogPlace, Record};
 use crate::{Event, Verdict};
+use graph_cache::store::Captured;
 use graph_cache::{FileKind, Stamp, parallel};
 use graph_kdl::Kind;
 use rustc_hash::FxHashSet;
@@ -26,12 +27,10 @@ impl Run<'_, '_> {
         flaky: bool,
     ) -> Result<(), Halt> {
         let (round, opened, action) = (self.round, self.opened, self.action);
-        let captured = action.capture(&action.ties(round.root, opened))?;
-        record.reads = Reads::of(opened, action, &self.folders.0, round.root, &self.folders.1)?;
-        (record.outputs, record.key) = (
-            action.made(&captured),
-            action.key(round, opened, record.reads.as_ref()),
-        );
+        let captured = action.capture(&action.ties(&round.address, opened))?;
+        record.outputs = action.made(&captured);
+        record.reads = self.listed_reads()?;
+        record.key = action.key(round, opened, record.reads.as_ref());
         record.verdict = if flaky {
             Verdict::Flaky
         } else {
@@ -44,86 +43,80 @@ impl Run<'_, '_> {
         if flaky || !opened.is_cacheable() {
             return Ok(());
         }
-        let warn = |why: String| {
-            (round.sink)(&Event::Warning(&format!(
-                "{} is not cached: {why}",
-                action.name(opened)
-            )))
+        let why_not = match (self.edited_file(record, began), spilled) {
+            (Some(path), _) => format!("`{path}` changed while it ran"),
+            (None, Some((name, path))) => format!("its output `{path}` holds the secret {name}"),
+            (None, None) => return self.store(record, &captured),
         };
-        let edited = record.reads.as_ref().and_then(|reads| {
-            reads
-                .edited_since(round, opened, action, began)
-                .map(str::to_owned)
-        });
-        if let Some(path) = edited.or_else(|| self.edited_input()) {
-            warn(format!("`{path}` changed while it ran"));
-            return Ok(());
-        }
-        if let Some((name, path)) = spilled {
-            warn(format!("its output `{path}` holds the secret {name}"));
-            return Ok(());
-        }
-        record.reusable = true;
-        if captured.has_match {
-            record.key = tied(record.key, round.root);
-        }
-        let stored = round.store.put(
-            &record.key,
-            &captured,
-            Path::new(&action.out),
-            &self.log,
-            self.duration,
-        );
-        let listed = || {
-            record
-                .reads
-                .as_ref()
-                .map_or(Ok(()), |reads| reads.store(round.store, &action.base))
-        };
-        stored.and_then(|()| listed()).cannot(format_args!(
-            "write to the cache `{}`",
-            round.store.dir().display()
-        ))?;
-        action.share(round, opened, record, true);
-        record.log = if self.log.is_empty() || round.store.read_only() {
-            LogPlace::Nowhere
-        } else {
-            LogPlace::Store
-        };
+        let name = action.name(opened);
+        (round.sink)(&Event::Warning(&format!("{name} is not cached: {why_not}")));
         Ok(())
     }
 
-    fn edited_input(&self) -> Option<String> {
-        let kit = &self.opened.kit;
-        let readable: FxHashSet<&[u8]> = self
-            .opened
-            .sources
-            .readable
-            .iter()
-            .map(String::as_bytes)
-            .collect();
+    fn store(&self, record: &mut Record, captured: &Captured) -> Result<(), Halt> {
+        let (round, store, action) = (self.round, self.round.store, self.action);
+        record.reusable = true;
+        if captured.has_match {
+            record.key = tied(record.key, &round.address);
+        }
+        let write = || {
+            store.put(
+                &record.key,
+                captured,
+                Path::new(&action.out),
+                &self.log,
+                self.duration,
+            )?;
+            record
+                .reads
+                .iter()
+                .try_for_each(|reads| reads.store(store, &action.base))
+        };
+        write().cannot(format_args!(
+            "write to the cache `{}`",
+            store.dir().display()
+        ))?;
+        action.share(round, self.opened, record, true);
+        if !self.log.is_empty() && !store.read_only() {
+            record.log = LogPlace::Store;
+        }
+        Ok(())
+    }
+
+    /// A file that it could read, and that is no longer what entered its key.
+    fn edited_file(&self, record: &Record, began: SystemTime) -> Option<String> {
+        let listed = record
+            .reads
+            .as_ref()
+            .and_then(|reads| reads.edited_since(self.round, self.opened, self.action, began));
+        let edited = listed.or_else(|| self.edited_input()).map(str::to_owned);
+        edited.or_else(|| Some(self.edited_besides_inputs()?.to_string_lossy().into_owned()))
+    }
+
+    fn edited_input(&self) -> Option<&str> {
+        let (opened, produced) = (self.opened, &self.produced);
+        let inputs: Vec<_> = self.inputs().collect();
+        let edited = parallel::map(&inputs, 2048, |input| {
+            (!is_unchanged(opened, produced, input)).then_some(&*input.path)
+        });
+        edited.into_iter().flatten().next()
+    }
+
+    /// Among its tools, the folders that it was granted whole, and the files that are keyed by
+    /// their meaning.
+    fn edited_besides_inputs(&self) -> Option<&CStr> {
+        let (kit, readable) = (&self.opened.kit, &self.opened.sources.readable);
+        let readable: FxHashSet<&[u8]> = readable.iter().map(String::as_bytes).collect();
         let is_keyed_by_meaning = |(path, stamp): &(&CStr, Stamp)| {
             stamp.kind() != FileKind::Folder && readable.contains(path.to_bytes())
         };
-        let stamps = kit
-            .tools
-            .iter()
-            .chain(&kit.system)
+        let tools = kit.tools.iter().chain(&kit.system);
+        let mut stamps = tools
             .flat_map(|tool| tool.keyed)
             .chain(self.shared_grants().folders.list())
             .chain(self.opened.seen.list().filter(is_keyed_by_meaning));
-        let mut others = stamps.filter(|(path, stamp)| !stamp.agrees(Stamp::of(*path)));
-        let (inputs, opened, produced): (Vec<_>, _, _) =
-            (self.inputs().collect(), self.opened, &self.produced);
-        let edited = parallel::map(&inputs, 2048, |input| {
-            (!is_unchanged(opened, produced, input)).then_some(input)
-        });
-        edited
-            .into_iter()
-            .flatten()
-            .next()
-            .map(|input| input.path.clone())
-            .or_else(|| Some(others.next()?.0.to_string_lossy().into_owned()))
+        let edited = stamps.find(|(path, stamp)| !stamp.agrees(Stamp::of(*path)));
+        edited.map(|(path, _)| path)
     }
 
     /// Finishes the record, and tells the renderers.
@@ -152,7 +145,7 @@ impl Run<'_, '_> {
             && self.executed
         {
             // It had passed with this key, if it was made to run again.
-            round.store.forget(&record.key);
+            action.forget(round, opened);
         }
         if record.log == LogPlace::Nowhere && !self.log.is_empty() && self.save_log(record).is_ok()
         {

@@ -3,7 +3,7 @@
 use super::{Action, Launch, Process, output_names};
 use crate::error::Halt;
 use crate::round::Round;
-use crate::target::{Opened, Origin};
+use crate::target::Opened;
 use graph_kdl::{Body, Hole, Kind, Step, Text};
 use graph_plan::layout::{beneath, file_part, join, normalize};
 use std::cell::RefCell;
@@ -167,33 +167,46 @@ fn process_of(
                 .map(|name| output_names(name, action.file.as_deref()))
                 .transpose()?;
             let stdin = stdin.as_ref().map(|path| normalize(&path.string(fill)));
-            let stray = stdin.as_ref().filter(|_| opened.head.kind != Kind::Task);
-            if let Some(path) = stray.and_then(|path| undeclared(path, opened, action, out)) {
-                return Err(Halt::Failed(format!(
-                    "`stdin` names `{path}`, which is not among its inputs"
-                )));
-            }
-            Ok(Process {
+            let process = Process {
                 args,
                 stdin,
                 stdout: stdout.map(|name| join(out, &name.concat())),
                 ..Process::default()
-            })
+            };
+            guard_stdin(process, opened, action, out)
         }
     }
 }
 
-/// The undeclared file, if any, that reading `path` would reach. `graph` opens a standard input
-/// itself, so the sandbox cannot tell.
-fn undeclared(path: &str, opened: &Opened<'_>, action: &Action, out: &str) -> Option<String> {
-    if path.starts_with("/dev/") || beneath(out, path).is_some() {
-        return None;
+/// `graph` opens a standard input itself, where the sandbox cannot tell what that reaches.
+fn guard_stdin(
+    process: Process,
+    opened: &Opened<'_>,
+    action: &Action,
+    out: &str,
+) -> Result<Process, Halt> {
+    let is_guarded = |path: &&str| opened.head.kind != Kind::Task && !path.starts_with("/dev/");
+    let Some(path) = process.stdin.as_deref().filter(is_guarded) else {
+        return Ok(process);
+    };
+    // An earlier step may have made it, or replaced it with a symlink.
+    if opened.target.recipe.writable_inputs || beneath(out, path).is_some() {
+        return Ok(process.opening_its_own_stdin());
     }
+    match undeclared(path, opened, action) {
+        Some(path) => Err(Halt::Failed(format!(
+            "`stdin` names `{path}`, which is not among its inputs"
+        ))),
+        None => Ok(process),
+    }
+}
+
+/// The undeclared file, if any, that reading `path` would reach.
+fn undeclared(path: &str, opened: &Opened<'_>, action: &Action) -> Option<String> {
     let Some(input) = opened.input(action, path) else {
         return Some(path.to_owned());
     };
-    // A key holds what a source links to, but only the text of an output's link.
-    if !matches!(input.origin, Origin::Output(_)) || !Path::new(path).is_symlink() {
+    if !input.is_bare_link {
         return None;
     }
     let real = Path::new(path).canonicalize().ok()?;

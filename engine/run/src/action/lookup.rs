@@ -23,7 +23,7 @@ impl Action {
             .unwrap_or_default();
         self.own
             .iter()
-            .for_each(|input| ingredients.add(input.kind(), &*input.path, input.digest));
+            .for_each(|input| input.add_to(&mut ingredients));
         ingredients
     }
 
@@ -53,17 +53,30 @@ impl Action {
         if !opened.may_be_cached(round) {
             return None;
         }
-        let lists = match opened.narrowing {
+        self.stored_reads(round, opened)
+            .into_iter()
+            .find_map(|reads| {
+                let mut keys = self.keys(round, opened, reads.as_ref());
+                Some(self.record_of(keys.find_map(|key| round.store.get(&key))?, reads))
+            })
+    }
+
+    /// Removes its result from the store, whatever it read.
+    pub(super) fn forget(&self, round: &Round<'_>, opened: &Opened<'_>) {
+        for reads in self.stored_reads(round, opened) {
+            round.store.forget(&self.key(round, opened, reads.as_ref()));
+        }
+    }
+
+    /// The lists that lead to its stored results. With no depfile, a key needs none.
+    fn stored_reads(&self, round: &Round<'_>, opened: &Opened<'_>) -> Vec<Option<Reads>> {
+        match opened.narrowing {
             Some(_) => Reads::stored(round.store, &self.base)
                 .into_iter()
                 .map(Some)
                 .collect(),
             None => vec![None],
-        };
-        lists.into_iter().find_map(|reads| {
-            let mut keys = self.keys(round, opened, reads.as_ref());
-            Some(self.record_of(keys.find_map(|key| round.store.get(&key))?, reads))
-        })
+        }
     }
 
     /// The record of a stored result, whose outputs are not on disk yet.

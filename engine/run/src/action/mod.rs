@@ -10,6 +10,7 @@ mod grants;
 mod hints;
 mod keep;
 mod launch;
+mod listed;
 mod lookup;
 mod narrowing;
 mod on_boards;
@@ -44,7 +45,7 @@ use graph_cache::Digest;
 use graph_kdl::resources::Need;
 use graph_kdl::{Files, Recipe};
 use graph_plan::layout::{OUT, beneath, join};
-use graph_plan::{Ingredients, named_outputs, output_names, refuse_clashes};
+use graph_plan::{named_outputs, output_names, refuse_clashes};
 
 #[derive(Clone)]
 pub(crate) struct Action {
@@ -118,12 +119,9 @@ impl Action {
             Vec::new()
         };
         let out = own_folder(recipe, &opened.folder, file.as_deref());
-        let mut keyed = Ingredients::default();
-        own.iter()
-            .for_each(|input| keyed.add(input.kind(), &*input.path, input.digest));
         // Two files may have the same inputs.
         let base = graph_cache::Hasher::default()
-            .digest(&keyed.digest(opened.base))
+            .digest(&Input::ingredients(&own).digest(opened.base))
             .field(file.as_deref().unwrap_or_default())
             .finish();
         Ok(Self {

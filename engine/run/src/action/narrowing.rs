@@ -4,30 +4,29 @@
 //! headers, and files of a wildcard with an extension that it lists. It does not list what the
 //! compiler looked for in vain, so the names of the files that could shadow a listed one stay.
 
-use super::{Action, depfile, output_names};
-use crate::error::{Context, Halt};
+use super::Action;
+
 use crate::files::Seen;
 use crate::round::Round;
 use crate::target::{Input, Opened};
 use graph_cache::store::Store;
 use graph_cache::{Digest, encode};
-use graph_plan::layout::{beneath, join, normalize, split};
+use graph_plan::layout::{join, split};
 use graph_plan::{IngredientKind, Ingredients};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 const HEADERS: [&str; 10] = [
     "h", "hh", "hpp", "hxx", "h++", "H", "inc", "inl", "ipp", "tcc",
 ];
-const SOURCES: [&str; 6] = ["c", "cc", "cpp", "cxx", "C", "S"];
+
 /// How many lists of reads the store keeps for one source, for as many branches.
 pub(super) const KEPT_LISTS: usize = 8;
-pub(super) const LARGEST_DEPFILE: u64 = 64 << 20;
 
 /// The names with which an `#include` of a system header can begin, such as `stdio.h` and `sys`.
 static SYSTEM_HEADERS: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
@@ -48,7 +47,7 @@ static SYSTEM_HEADERS: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
         .collect()
 });
 
-fn extension(path: &str) -> &str {
+pub(super) fn extension(path: &str) -> &str {
     split(path)
         .1
         .rsplit_once('.')
@@ -101,8 +100,9 @@ impl Narrowing {
         Digest::of_value(&paths.filter(matters).collect::<Vec<_>>())
     }
 
+    /// A link stays, since a depfile names neither the links that it passes nor where they lead.
     pub(crate) fn may_drop(input: &Input) -> bool {
-        !input.passed && (!input.named || is_header(&input.path))
+        !input.passed && !input.is_bare_link && (!input.named || is_header(&input.path))
     }
 }
 
@@ -110,99 +110,12 @@ impl Narrowing {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Reads {
     /// Sorted.
-    paths: Vec<String>,
+    pub(super) paths: Vec<String>,
     /// One of the files asks which others exist, so any new name may matter.
-    probes: bool,
+    pub(super) probes: bool,
 }
 
 impl Reads {
-    /// Reads the depfile of an action that has run in the folder `cwd`.
-    pub(super) fn of(
-        opened: &Opened<'_>,
-        action: &Action,
-        cwd: &Path,
-        root: &Path,
-        temp: &Path,
-    ) -> Result<Option<Self>, Halt> {
-        let Some(name) = &opened.target.recipe.depfile else {
-            return Ok(None);
-        };
-        let path = join(
-            &action.out,
-            &output_names(name, action.file.as_deref())?.concat(),
-        );
-        let unreadable = |problem: String| Halt::Failed(format!("the depfile `{path}` {problem}"));
-        if fs::metadata(&path)
-            .cannot(format_args!("read `{path}`"))?
-            .len()
-            > LARGEST_DEPFILE
-        {
-            return Err(unreadable(format!(
-                "is larger than the limit of {} MB",
-                LARGEST_DEPFILE >> 20
-            )));
-        }
-        let text = fs::read_to_string(&path)
-            .map_err(|error| unreadable(format!("cannot be read: {error}")))?;
-        let listed = depfile::prerequisites(&text)
-            .map_err(|line| unreadable(format!("has no `target: files` on line {line}")))?;
-        let says_nothing = listed.is_empty();
-        let is_input = |path: &str| opened.input(action, path).is_some();
-        let relative = |path: &Path| {
-            let mut rests = [cwd, root, Path::new(crate::fitting::NEUTRAL_PWD)]
-                .into_iter()
-                .filter_map(|base| path.strip_prefix(base).ok());
-            normalize(&rests.next().unwrap_or(path).to_string_lossy())
-        };
-        let mut paths = Vec::new();
-        for listed in listed {
-            let (written, mut path) = (cwd.join(&listed), relative(Path::new(&listed)));
-            if !is_input(&path) {
-                // It may be an input under another name, or have a `..` that follows a symlink.
-                let real = written
-                    .canonicalize()
-                    .map(|real| relative(&real))
-                    .unwrap_or_default();
-                let real_is_input = is_input(&real);
-                paths.extend(real_is_input.then_some(real));
-                if listed.contains("../") && (listed.starts_with('/') || !Path::new(&path).exists())
-                {
-                    path = listed;
-                }
-            }
-            // Its own outputs and temporary files are no inputs.
-            if beneath(&action.out, &path).is_none()
-                && (is_input(&path) || Path::new(&path).exists() && !written.starts_with(temp))
-            {
-                paths.push(path);
-            }
-        }
-        // Every tool reads something, and a compiler that is given several sources lists only the
-        // last one's headers. Such a list narrows nothing.
-        let is_left_out = |input: &Input| {
-            SOURCES.contains(&extension(&input.path))
-                && (input.passed || action.file.is_none())
-                && !paths.contains(&input.path)
-        };
-        let is_partial = says_nothing || opened.shared.iter().any(is_left_out);
-        if is_partial {
-            paths.extend(opened.shared.iter().map(|input| input.path.clone()));
-        }
-        paths.sort_unstable();
-        paths.dedup();
-        let asks = |path: &String| {
-            fs::read(path).is_ok_and(|text| {
-                ["__has_include", "__has_embed"]
-                    .iter()
-                    .any(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
-            })
-        };
-        Ok(Some(Self {
-            probes: is_partial || paths.iter().filter(|path| is_input(path)).any(asks),
-            paths,
-        }))
-    }
-
     /// What a key gains from these reads.
     pub(crate) fn ingredients<'s>(
         &'s self,
@@ -214,8 +127,11 @@ impl Reads {
         let Some(narrowing) = &opened.narrowing else {
             return ingredients;
         };
-        let mut keep = |input: &'s Input| ingredients.add(input.kind(), &*input.path, input.digest);
-        let extensions: FxHashSet<&str> = self.paths.iter().map(|path| extension(path)).collect();
+        let mut keep = |input: &'s Input| input.add_to(&mut ingredients);
+        let mut extensions: FxHashSet<&str> =
+            self.paths.iter().map(|path| extension(path)).collect();
+        // A C++ header such as `vector` says nothing about a script or a `VERSION`.
+        extensions.remove("");
         let others = narrowing.not_headers.iter().map(|&at| &opened.shared[at]);
         others
             .filter(|input| !extensions.contains(extension(&input.path)))

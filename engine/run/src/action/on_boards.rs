@@ -1,6 +1,6 @@
 //! Running an action that needs resources: once, or once on each of several boards.
 
-use super::execute::Run;
+use super::execute::{Folders, Run};
 use super::{Action, Launch};
 use crate::boards::{Errand, Held};
 use crate::error::Halt;
@@ -12,7 +12,7 @@ use graph_process::Access;
 use graph_resources::{Confined, Series};
 use parking_lot::Mutex;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,7 +23,7 @@ struct Part {
     log: Log,
     executed: bool,
     duration: Duration,
-    folders: (PathBuf, PathBuf),
+    folders: Folders,
 }
 
 impl Run<'_, '_> {

@@ -9,13 +9,18 @@ use graph_cache::Digest;
 use graph_cache::store::copy_file;
 use graph_kdl::Files;
 use graph_plan::Glob;
-use graph_plan::layout::{STATE, beneath, join, split};
+use graph_plan::layout::{beneath, join, split};
 use graph_process::Access;
+use rustc_hash::FxHashSet;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::{fs, io};
+use std::{fs, io, iter};
 
+/// Holds the copies.
+pub(super) const COPIES: &str = "graph-out/.graph/work/";
+/// Names the folders that set a copy deep enough for its inputs that start with `..`.
+const BELOW: &str = ".graph-below";
 /// Every copy has this age, so that a make inside sees the same on every machine: 2020-01-01.
 const AGE: Duration = Duration::from_secs(1_577_836_800);
 
@@ -37,57 +42,70 @@ pub(super) fn make(
     if !run.opened.target.recipe.writable_inputs {
         return Ok(None);
     }
+    // The action's own `{{out}}`, or its part of that for one of several boards.
     let out = access.write[0].to_string_lossy().into_owned();
     let name = Digest::of_value(&(&out, &run.action.file)).to_string();
-    let copy = PrivateCopy(
-        run.round
-            .root
-            .join(STATE)
-            .join(super::tie::COPIES)
-            .join(&name[..16]),
-    );
-    let mut places = placed(run)?;
-    let is_placed: rustc_hash::FxHashSet<String> =
-        places.iter().map(|(from, _)| from.clone()).collect();
-    let paths = run
-        .inputs()
-        .map(|input| &input.path)
-        .chain(&run.opened.sources.readable);
-    // A placed file is copied only to its place, since it is often a large image.
-    let (linked, copied): (Vec<_>, Vec<_>) = paths
-        .filter(|path| beneath("", path).is_some())
-        .partition(|path| is_placed.contains(*path));
-    places.splice(
-        ..0,
-        copied.into_iter().map(|path| (path.clone(), path.clone())),
-    );
-    let fill = || {
-        remove(&copy.0)?;
-        // A copied symlink may lead anywhere, so nothing is put behind one.
-        let make_folder = |folder: &str| {
-            clear_way(&copy.0, folder)?;
-            fs::create_dir_all(copy.0.join(folder))
-        };
-        for places in places.chunk_by(|a, b| split(&a.1).0 == split(&b.1).0) {
-            make_folder(split(&places[0].1).0)?;
-            for (from, to) in places {
-                place(run, from, &copy.0.join(to))?;
-            }
-        }
-        for path in linked.into_iter().chain([&out]) {
-            let link = copy.0.join(path);
-            make_folder(split(path).0)?;
-            if link.symlink_metadata().is_err() {
-                symlink(run.round.root.join(path), link)?;
-            }
-        }
-        let mut whole = run.opened.whole_folders.iter();
-        whole.try_for_each(|(_, folder)| make_folder(folder))
-    };
-    fill().cannot("make a private copy of the inputs")?;
-    launch.cwd = Some(copy.0.clone());
+    let copy = PrivateCopy(run.round.root.join(COPIES).join(&name[..16]));
+    // What has an absolute path is read where it is.
+    let inputs = run.inputs().map(|input| &input.path);
+    let paths = inputs
+        .chain(&run.opened.sources.readable)
+        .map(String::as_str);
+    let paths: Vec<&str> = paths.filter(|path| !path.starts_with('/')).collect();
+    let mut cwd = copy.0.clone();
+    cwd.extend(iter::repeat_n(
+        BELOW,
+        paths.iter().map(|path| levels_up(path)).max().unwrap_or(0),
+    ));
+    let placed = placed(run)?;
+    remove(&copy.0)
+        .and_then(|()| fill(run, &cwd, paths, &placed, &out))
+        .cannot("make a private copy of the inputs")?;
+    launch.cwd = Some(cwd);
     access.write.push(copy.0.clone());
     Ok(Some(copy))
+}
+
+/// How far above the root a path starts.
+fn levels_up(path: &str) -> usize {
+    path.split('/').take_while(|name| *name == "..").count()
+}
+
+/// Copies `paths` to where they lie from `cwd`, and links to `out` there.
+fn fill(
+    run: &Run<'_, '_>,
+    cwd: &Path,
+    paths: Vec<&str>,
+    placed: &[(String, String)],
+    out: &str,
+) -> io::Result<()> {
+    fs::create_dir_all(cwd)?;
+    // A copied symlink may lead anywhere, so nothing is put behind one.
+    let make_folder = |folder: &str| {
+        clear_way(cwd, folder)?;
+        fs::create_dir_all(cwd.join(folder))
+    };
+    // A placed file is copied only to its place, since it is often a large image.
+    let is_placed: FxHashSet<&str> = placed.iter().map(|(from, _)| &**from).collect();
+    let (linked, copied): (Vec<_>, Vec<_>) =
+        paths.into_iter().partition(|path| is_placed.contains(path));
+    let mut copies: Vec<_> = copied.into_iter().map(|path| (path, path)).collect();
+    copies.extend(placed.iter().map(|(from, to)| (&**from, &**to)));
+    for neighbours in copies.chunk_by(|a, b| split(a.1).0 == split(b.1).0) {
+        make_folder(split(neighbours[0].1).0)?;
+        for (from, to) in neighbours {
+            place(run, from, &cwd.join(to))?;
+        }
+    }
+    for path in linked.into_iter().chain([out]) {
+        let link = cwd.join(path);
+        make_folder(split(path).0)?;
+        if link.symlink_metadata().is_err() {
+            symlink(run.round.root.join(path), link)?;
+        }
+    }
+    let mut whole = run.opened.whole_folders.iter();
+    whole.try_for_each(|(_, folder)| make_folder(folder))
 }
 
 /// Each input with an `at=`, and where it goes.

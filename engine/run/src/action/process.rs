@@ -98,6 +98,35 @@ impl Process {
         }
     }
 
+    /// The same command, behind a shell that opens its standard input inside the sandbox.
+    pub(super) fn opening_its_own_stdin(mut self) -> Self {
+        let shown = Some(self.line());
+        let Some(path) = self.stdin.take() else {
+            return self;
+        };
+        let script = format!("exec \"$@\" < {}", quoted(&path));
+        self.args
+            .splice(..0, ["sh", "-c", &script, "sh"].map(str::to_owned));
+        Self {
+            script: Some(2),
+            shown,
+            ..self
+        }
+    }
+
+    /// Opens the files for its standard input and output.
+    pub(crate) fn open_redirections(&self) -> Result<[Option<File>; 2], Halt> {
+        let open = |path: &Option<String>, how: fn(&str) -> io::Result<File>| {
+            let Some(path) = path else { return Ok(None) };
+            let unopened = |error| Halt::Failed(format!("cannot open `{path}`: {error}"));
+            how(path).map(Some).map_err(unopened)
+        };
+        Ok([
+            open(&self.stdin, |path| File::open(path))?,
+            open(&self.stdout, create)?,
+        ])
+    }
+
     pub(crate) fn path(&self) -> &Path {
         self.program
             .as_deref()
@@ -220,25 +249,15 @@ impl Launch {
             jobs: Some(jobs),
         };
         self.processes.iter().try_for_each(|process| {
-            let unopened = |path: &String, error: io::Error| {
-                Halt::Failed(format!("cannot open `{path}`: {error}"))
-            };
+            let [stdin, stdout] = process.open_redirections()?;
             let (args, env) = self.args_and_env(process);
             let command = Command {
                 program: process.path().to_owned(),
                 args,
                 env,
                 cwd: self.cwd.clone(),
-                stdin: process
-                    .stdin
-                    .as_ref()
-                    .map(|path| File::open(path).map_err(|error| unopened(path, error)))
-                    .transpose()?,
-                stdout: process
-                    .stdout
-                    .as_ref()
-                    .map(|path| create(path).map_err(|error| unopened(path, error)))
-                    .transpose()?,
+                stdin,
+                stdout,
             };
             let exit = slot.run(&command, confinement, limits, print);
             self.judge(process, exit.cannot("run a process")?)
@@ -246,11 +265,12 @@ impl Launch {
     }
 }
 
-/// `graph` opens it outside the sandbox, so it must not follow a symlink that an earlier step left.
+/// `graph` opens it outside the sandbox, so it must neither follow a symlink that an earlier step
+/// left, nor wait for a FIFO.
 fn create(path: &str) -> io::Result<File> {
     let mut options = File::options();
     options.write(true).create(true).truncate(true);
     options
-        .custom_flags(OFlags::NOFOLLOW.bits() as i32)
+        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32)
         .open(path)
 }

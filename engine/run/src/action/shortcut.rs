@@ -69,11 +69,13 @@ fn plain_words(script: &str) -> Option<Vec<String>> {
 impl Launch {
     /// Starts directly what a script would start, as make does.
     pub(super) fn skip_idle_shells(&mut self, fitting: &Fitting) {
-        for process in &mut self.processes {
+        for (position, process) in self.processes.iter_mut().enumerate() {
             let Some(script) = process.script.map(|at| &process.args[at]) else {
                 continue;
             };
+            // An earlier step may have left a symlink or a FIFO where the output goes.
             if let Some(plain) = plain_command(script, &self.out)
+                && (position == 0 || plain.stdout.is_none())
                 && plain
                     .args
                     .first()

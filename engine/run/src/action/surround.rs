@@ -1,13 +1,12 @@
 //! What an action finds around it: its paths, its variables and its programs.
 
-use super::execute::Run;
+use super::execute::{Folders, Run};
 use super::{Grants, Launch};
 use crate::checkout::BUILDING;
 use crate::error::{Context, Halt};
 use crate::fitting::Fitting;
 use crate::machine::Started;
-use crate::target::Input;
-use graph_cache::store::Content;
+
 use graph_kdl::{Body, Kind};
 use graph_process::{Access, Confinement};
 use std::env;
@@ -15,25 +14,14 @@ use std::path::{Path, PathBuf};
 
 impl Run<'_, '_> {
     pub(super) fn shared_grants(&self) -> &Grants {
-        self.opened.grants.get_or_init(|| {
-            Grants::new(self.opened, &self.opened.shared, |input| {
-                self.is_link(input)
-            })
-        })
-    }
-
-    fn is_link(&self, input: &Input) -> bool {
-        self.made(input)
-            .is_some_and(|made| matches!(made.content, Content::Symlink { .. }))
+        self.opened.grants.get_or_init(|| Grants::new(self.opened))
     }
 
     /// What it may touch, but for its temporary folder.
     pub(super) fn access(&self, launch: &Launch) -> Access {
         let (opened, recipe) = (self.opened, &self.opened.target.recipe);
         let mut read = self.shared_grants().paths.clone();
-        read.extend(Grants::one_by_one(opened, &self.action.own, |input| {
-            self.is_link(input)
-        }));
+        read.extend(Grants::one_by_one(opened, &self.action.own));
         read.extend(
             opened
                 .whole_folders
@@ -65,13 +53,10 @@ impl Run<'_, '_> {
         fitting: &Fitting,
         temp: &Path,
     ) -> Result<(), Halt> {
-        self.folders = (
-            launch
-                .cwd
-                .clone()
-                .unwrap_or_else(|| self.round.root.to_owned()),
-            temp.to_owned(),
-        );
+        self.folders = Folders {
+            cwd: launch.cwd.as_deref().unwrap_or(self.round.root).to_owned(),
+            temp: Some(temp.to_owned()),
+        };
         let unconfined = self.opened.target.recipe.unconfined;
         let building = unconfined.then(|| (BUILDING.to_owned(), text(self.round.root)));
         let given = building

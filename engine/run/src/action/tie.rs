@@ -2,61 +2,87 @@
 //!
 //! Such a result is kept under a second key, which holds the path too.
 
+use super::private_copy::COPIES;
 use super::{Action, Reads};
+use crate::address::Address;
 use crate::round::Round;
 use crate::target::Opened;
 use graph_cache::Digest;
 use graph_kdl::Kind;
-use graph_plan::layout::STATE;
 use graph_plan::output_names;
 use memchr::memmem::Finder;
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// The folder of private copies, which are gone before anything could follow their paths.
-pub(super) const COPIES: &str = "work";
-
-pub(super) fn tied(key: Digest, root: &Path) -> Digest {
-    Digest::of_value(&(key, root.as_os_str().as_bytes()))
+pub(super) fn tied(key: Digest, address: &Address<'_>) -> Digest {
+    Digest::of_value(&(
+        key,
+        Vec::from_iter(address.folders().map(|(real, _)| real.as_os_str())),
+    ))
 }
 
-/// What a test leaves is for people to read, and with `{{root}}` the key holds the path already.
+/// What a test leaves is for people to read.
 fn may_be_tied(opened: &Opened<'_>) -> bool {
-    opened.head.kind == Kind::Build && !opened.kit.wants.root
+    opened.head.kind == Kind::Build
 }
 
 impl Action {
     /// The keys under which its result may be, the likelier first.
-    pub(super) fn keys<'r>(
+    pub(super) fn keys<'r, 'a>(
         &self,
-        round: &Round<'r>,
+        round: &'r Round<'a>,
         opened: &Opened<'_>,
         reads: Option<&Reads>,
-    ) -> impl Iterator<Item = Digest> + use<'r> {
-        let (key, root) = (self.key(round, opened, reads), round.root);
+    ) -> impl Iterator<Item = Digest> + use<'r, 'a> {
+        let key = self.key(round, opened, reads);
         let second = may_be_tied(opened).then_some(key);
-        iter::once(key).chain(second.into_iter().map(move |key| tied(key, root)))
+        iter::once(key).chain(second.into_iter().map(|key| tied(key, &round.address)))
     }
 
     /// Tells whether a part of an output, which it is given with its name, ties the result.
     pub(super) fn ties<'s>(
         &'s self,
-        root: &'s Path,
+        address: &'s Address<'_>,
         opened: &'s Opened<'_>,
     ) -> impl Fn(&str, &[u8]) -> bool + Sync + 's {
-        let finder = Finder::new(root.as_os_str().as_bytes());
-        let is_in_a_copy = |rest: &[u8]| rest.starts_with(format!("/{STATE}/{COPIES}/").as_bytes());
+        let folders: Vec<_> = address.folders().map(Sought::new).collect();
         let is_depfile = |output: &str| {
             let depfile = opened.target.recipe.depfile.iter();
             let mut names = depfile.flat_map(|name| output_names(name, self.file.as_deref()));
             names.any(|names| names.iter().any(|name| name == output))
         };
         move |output, bytes| {
-            let mut ends = finder.find_iter(bytes).map(|at| at + finder.needle().len());
             may_be_tied(opened)
-                && ends.any(|end| !is_in_a_copy(&bytes[end..]))
+                && folders.iter().any(|folder| folder.is_in(bytes))
                 && !is_depfile(output)
         }
+    }
+}
+
+/// The real path of one of the checkout's folders.
+struct Sought<'p> {
+    path: Finder<'p>,
+    /// The way from there into the private copies.
+    to_copies: &'static str,
+}
+
+impl<'p> Sought<'p> {
+    fn new((real, name): (&'p Path, &str)) -> Self {
+        let from_root = COPIES
+            .strip_prefix(name)
+            .expect("the copies lie in every such folder");
+        Self {
+            path: Finder::new(real.as_os_str().as_bytes()),
+            to_copies: from_root.trim_start_matches('/'),
+        }
+    }
+
+    /// A private copy is gone before anything could follow its path, which so ties nothing.
+    fn is_in(&self, bytes: &[u8]) -> bool {
+        self.path.find_iter(bytes).any(|at| {
+            let beneath = bytes[at + self.path.needle().len()..].strip_prefix(b"/");
+            !beneath.is_some_and(|rest| rest.starts_with(self.to_copies.as_bytes()))
+        })
     }
 }

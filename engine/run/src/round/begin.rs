@@ -1,11 +1,13 @@
 //! The start of a round: what is done already, and what the other targets read.
 
-use super::{HeadStart, Progress, Round, Setting};
+use super::{HeadStart, Node, Progress, Round, Setting};
+use crate::address::Address;
 use crate::once::Once;
 use crate::survey::{Standing, Subject};
 use crate::{Cancel, RunError};
 use graph_kdl::Kind;
 use graph_plan::NodeId;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
@@ -17,7 +19,7 @@ impl<'a> Round<'a> {
         head_start: HeadStart<'_, 'a>,
     ) -> Result<Self, RunError> {
         let plan = setting.plan;
-        let earlier = |node: NodeId| progress.settled.get(plan[node].label);
+
         let wanted = wanted(&setting, progress);
         let is_hurried = head_start.survey.is_hurried();
         let subjects = plan
@@ -30,6 +32,8 @@ impl<'a> Round<'a> {
             });
         let nodes = head_start.finish(&subjects.collect::<Vec<_>>());
         let round = Self {
+            address: Address::new(setting.root),
+            owners: OnceLock::new(),
             setting,
             nodes,
             wanted,
@@ -42,34 +46,16 @@ impl<'a> Round<'a> {
         let mut unplanned = Vec::new();
         for id in plan.ids() {
             let mut node = round.node(id);
-            let finding = &mut node.finding;
-            if finding
-                .receipt
-                .as_ref()
-                .is_some_and(|it| it.definition != plan[id].definition)
-            {
-                (finding.standing, finding.on_disk) = (Standing::Unplanned, false);
-            }
-            if let Some(&(status, tally)) = earlier(id) {
-                (node.tally, node.made_earlier) = (tally, true);
-                if !status.is_ok() || plan[id].kind == Kind::Task {
-                    node.result = node
-                        .finding
-                        .receipt
-                        .map(|receipt| *receipt.result)
-                        .unwrap_or_default();
-                    node.status = Some(status);
-                    continue;
-                }
-            }
-            if plan[id].kind != Kind::Group && node.finding.standing == Standing::Unplanned {
+            round.catch_up(id, &mut node, progress);
+            if node.status.is_some() {
+                continue;
+            } else if plan[id].kind != Kind::Group && node.finding.standing == Standing::Unplanned {
                 unplanned.push(id);
-            } else if round.deps_succeeded(id) {
-                let is_checked = round.wanted[id] && !is_hurried;
-                let is_ready = node.finding.on_disk || !is_checked || plan[id].kind == Kind::Group;
-                if is_ready && round.is_up_to_date(id, &node) {
-                    round.reuse(id, &mut node);
-                }
+            } else if round.deps_succeeded(id)
+                && !round.has_outputs_to_check(id, &node)
+                && round.is_up_to_date(id, &node)
+            {
+                round.reuse(id, &mut node);
             }
         }
         let heads: Vec<_> = unplanned.iter().map(|&node| &plan[node]).collect();
@@ -79,6 +65,29 @@ impl<'a> Round<'a> {
             }
         }
         Ok(round)
+    }
+
+    /// Adds what the survey could not know: the target's definition, and the earlier rounds.
+    fn catch_up(&self, id: NodeId, node: &mut Node<'a>, progress: &Progress) {
+        let (head, receipt) = (&self.plan[id], node.finding.receipt.as_ref());
+        if receipt.is_some_and(|receipt| receipt.definition != head.definition) {
+            (node.finding.standing, node.finding.on_disk) = (Standing::Unplanned, false);
+        }
+        let Some(&(status, tally)) = progress.settled.get(head.label) else {
+            return;
+        };
+        (node.tally, node.made_earlier) = (tally, true);
+        // A failure stands for the whole build, and a task runs only once in it.
+        if !status.is_ok() || head.kind == Kind::Task {
+            node.result = receipt.map(|receipt| *receipt.result).unwrap_or_default();
+            node.status = Some(status);
+        }
+    }
+
+    /// Whether it is wanted, and the survey has not vouched for all that its outputs hold or lead to.
+    fn has_outputs_to_check(&self, id: NodeId, node: &Node<'a>) -> bool {
+        let is_wanted = self.wanted[id] && !self.is_hurried && self.plan[id].kind != Kind::Group;
+        is_wanted && (!node.finding.on_disk || node.links_out() && !self.request.dry_run)
     }
 }
 

@@ -43,13 +43,15 @@ impl Round<'_> {
         let nodes: Vec<&Node<'_>> = nodes.iter_mut().map(|node| &*node.get_mut()).collect();
         if goes_on {
             progress.losses += u32::from(self.lost_outputs.into_inner());
-            let settled = plan.ids().filter_map(|id| {
-                Some((
-                    plan[id].label.to_owned(),
-                    (nodes[id].status?, nodes[id].tally),
-                ))
-            });
-            progress.settled.extend(settled);
+            for (head, node) in plan.heads().iter().zip(&nodes) {
+                if let Some(status) = node.status {
+                    progress
+                        .settled
+                        .insert(head.label.to_owned(), (status, node.tally));
+                } else if node.is_unfinished {
+                    progress.settled.remove(head.label);
+                }
+            }
             return None;
         }
         let wanted = plan.wanted();

@@ -10,6 +10,7 @@ pub(crate) use head_start::HeadStart;
 pub(crate) use work::Shift;
 
 use crate::action::Spills;
+use crate::address::Address;
 use crate::error::Halt;
 use crate::once::Once;
 use crate::outcome::Tally;
@@ -21,12 +22,14 @@ use crate::{Cancel, Event, Request, Sink, Status};
 use graph_cache::store::Store;
 use graph_cache::{Digest, Hasher, Ledger};
 use graph_kdl::Kind;
+use graph_plan::layout::{ancestors, out_folder};
 use graph_plan::{NodeId, Plan, Planned, Workspace};
 use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 /// What a round is given.
@@ -53,9 +56,21 @@ pub(crate) struct Node<'a> {
     pub tally: Tally,
     /// An earlier round made it, so it need not be reusable to be reused.
     pub made_earlier: bool,
+    /// Its new receipt lacks some results, so what an earlier round made of it is gone.
+    pub is_unfinished: bool,
     pub result: Digest,
     /// Its outputs, sorted, once a dependent has asked for them.
     pub outputs: Option<Arc<[Made]>>,
+}
+
+impl Node<'_> {
+    /// Whether a symlink among its outputs leads into another target's.
+    pub(crate) fn links_out(&self) -> bool {
+        self.finding
+            .receipt
+            .as_ref()
+            .is_some_and(|receipt| receipt.links_out)
+    }
 }
 
 impl<'a> From<Finding<'a>> for Node<'a> {
@@ -80,6 +95,9 @@ pub(crate) struct Round<'a> {
     lost_outputs: AtomicBool,
     /// The packages' output folders that nothing stands in the way of.
     pub cleared: Once<String, Result<(), Halt>>,
+    pub address: Address<'a>,
+    /// The targets that have outputs, by their folders.
+    owners: OnceLock<FxHashMap<String, NodeId>>,
 }
 
 impl<'a> Deref for Round<'a> {
@@ -104,9 +122,27 @@ impl<'a> Round<'a> {
         }
     }
 
+    /// The target whose output folder is this path, or holds it.
+    pub(crate) fn owner_of(&self, path: &str) -> Option<NodeId> {
+        let plan = self.plan;
+        let owners = self.owners.get_or_init(|| {
+            let writers = plan.ids().filter(|&id| plan[id].has_outputs);
+            writers.map(|id| (out_folder(plan[id].label), id)).collect()
+        });
+        ancestors(path)
+            .chain([path])
+            .find_map(|folder| owners.get(folder).copied())
+    }
+
+    pub(crate) fn has_succeeded(&self, node: NodeId) -> bool {
+        self.node(node).status.is_some_and(Status::is_ok)
+    }
+
     fn deps_succeeded(&self, node: NodeId) -> bool {
-        let succeeded = |&dep: &NodeId| self.node(dep).status.is_some_and(Status::is_ok);
-        self.plan.deps(node).iter().all(succeeded)
+        self.plan
+            .deps(node)
+            .iter()
+            .all(|&dep| self.has_succeeded(dep))
     }
 
     /// Whether it is unsettled, and waits for no other target.

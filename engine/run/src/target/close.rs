@@ -1,6 +1,6 @@
 //! Gathering a target's results, and writing its receipt.
 
-use super::outputs::stamps;
+use super::outputs::{links_out, stamps};
 use super::tidy::{Check, tidy};
 use super::{Opened, abandon, conclude};
 use crate::action::Action;
@@ -136,6 +136,7 @@ impl<'a> Tracker<'a> {
             on_disk,
         };
         (node.result, node.tally, node.outputs) = (*receipt.result, tally, None);
+        node.is_unfinished = !passed;
         Ok(Some(match () {
             () if tally.failed > 0 => Status::Failed,
             () if cancelled => Status::Cancelled,
@@ -195,6 +196,7 @@ impl<'a> Tracker<'a> {
                 deps: &deps,
                 result: &result,
                 reusable: opened.is_cacheable() && records.iter().all(|record| record.reusable),
+                links_out: links_out(round, &opened.folder, records),
                 actions: records.len() as u32,
                 longest: records
                     .iter()

@@ -5,9 +5,10 @@ use crate::error::Halt;
 use crate::receipt::Made;
 use crate::round::Round;
 use graph_cache::Digest;
+use graph_cache::store::Content;
 use graph_kdl::{Files, Hole, Label, Pattern, Recipe, Text};
 use graph_plan::layout::{beneath, join, out_folder};
-use graph_plan::{Glob, IngredientKind, NodeId};
+use graph_plan::{Glob, IngredientKind, Ingredients, NodeId};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 
@@ -22,6 +23,8 @@ pub(crate) struct Input {
     pub named: bool,
     /// The command is handed its path.
     pub passed: bool,
+    /// It is an output and a symlink, so its digest is of the link's text alone.
+    pub is_bare_link: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,27 +43,37 @@ impl Input {
             listed: false,
             named: false,
             passed: false,
+            is_bare_link: matches!(made.content, Content::Symlink { .. }),
         }
     }
 
     /// The other outputs of its target that it leads to, if it is a symlink.
     pub(super) fn linked(&self, round: &Round<'_>) -> Result<Vec<Self>, Halt> {
-        let Origin::Output(dep) = self.origin else {
+        let (Origin::Output(dep), true) = (self.origin, self.is_bare_link) else {
             return Ok(Vec::new());
         };
         let made = outputs::made_by(round, dep)?;
         let own = made.binary_search_by(|made| made.path.cmp(&self.path));
         let mut found = Vec::from_iter(own.ok());
-        follow_links(&made, &mut found);
+        follow_links(round, &made, &mut found);
         let others = found.iter().skip(1);
         Ok(others.map(|&at| Self::output(dep, &made[at])).collect())
     }
 
-    pub(crate) fn kind(&self) -> IngredientKind {
-        match self.origin {
+    pub(crate) fn add_to<'s>(&'s self, ingredients: &mut Ingredients<'s>) {
+        let kind = match self.origin {
             Origin::Source(_) => IngredientKind::File,
             Origin::Output(_) => IngredientKind::Dependency,
-        }
+        };
+        ingredients.add(kind, &*self.path, self.digest);
+    }
+
+    pub(crate) fn ingredients<'s>(inputs: impl IntoIterator<Item = &'s Self>) -> Ingredients<'s> {
+        let mut ingredients = Ingredients::default();
+        inputs
+            .into_iter()
+            .for_each(|input| input.add_to(&mut ingredients));
+        ingredients
     }
 
     /// Sorts inputs by path, and merges those of one path.
@@ -83,10 +96,10 @@ pub(super) fn candidates<T>(sorted: &[T], path: impl Fn(&T) -> &str, base: &str)
 }
 
 /// Adds the positions that the symlinks among those `found` lead to, since a link alone is of no use.
-fn follow_links(made: &[Made], found: &mut Vec<usize>) {
+fn follow_links(round: &Round<'_>, made: &[Made], found: &mut Vec<usize>) {
     let (mut met, mut next): (Option<FxHashSet<usize>>, _) = (None, 0);
     while let Some(&link) = found.get(next) {
-        if let Some(end) = made[link].leads_to() {
+        if let Some(end) = made[link].leads_to(&round.address) {
             let met = met.get_or_insert_with(|| found.iter().copied().collect());
             let is_reached = |path: &str| path == end || beneath(&end, path).is_some();
             let near = candidates(made, |made| &made.path, &end);
@@ -170,57 +183,34 @@ impl<'r> Mention<'r> {
         };
         let pattern = Glob::for_file(text, file.unwrap_or_default());
         let glob = Glob::new(&pattern, &text.span)?;
-        let mut made_instead = Vec::new();
-        for member in round.plan.members(dep) {
-            let (folder, made) = (
-                out_folder(round.plan[member].label),
-                outputs::made_by(round, member)?,
-            );
-            let base = join(&folder, glob.base());
-            let near = candidates(&made, |made| &made.path, &base);
-            let mut found: Vec<usize> = near
-                .filter(|&at| {
-                    beneath(&folder, &made[at].path).is_some_and(|path| glob.matches(path))
-                })
-                .collect();
-            let matched = found.len();
-            if glob.is_literal() {
-                chosen.words.extend((matched > 0).then_some(base));
-            } else {
-                chosen
-                    .words
-                    .extend(found.iter().map(|&at| made[at].path.clone()));
-            }
-            follow_links(&made, &mut found);
-            chosen
-                .inputs
-                .extend(found.iter().enumerate().map(|(position, &at)| Input {
-                    listed: self.listed && position < matched,
-                    named: glob.is_literal(),
-                    passed: !self.listed
-                        && (!glob.is_literal()
-                            || made[at].path.len() == folder.len() + 1 + glob.base().len()),
-                    ..Input::output(member, &made[at])
-                }));
-            made_instead.extend(
-                made.iter()
-                    .take(5)
-                    .filter(|_| matched == 0)
-                    .filter_map(|made| Some(format!("`{}`", beneath(&folder, &made.path)?))),
-            );
+        let members = round.plan.members(dep);
+        for &member in &members {
+            chosen.add_matching(round, member, &glob, self.listed)?;
         }
-        if chosen.inputs.is_empty() && (glob.is_literal() || !made_instead.is_empty()) {
-            let instead = if made_instead.is_empty() {
-                "nothing".to_owned()
-            } else {
-                made_instead.join(", ")
-            };
-            return Err(Halt::Failed(format!(
-                "{label} has no output `{pattern}`: it made {instead}"
-            )));
+        if chosen.inputs.is_empty() {
+            // A wildcard may match nothing only where nothing was made.
+            let instead = some_outputs(round, &members)?;
+            if glob.is_literal() || instead.is_some() {
+                let instead = instead.as_deref().unwrap_or("nothing");
+                return Err(Halt::Failed(format!(
+                    "{label} has no output `{pattern}`: it made {instead}"
+                )));
+            }
         }
         Ok(chosen)
     }
+}
+
+/// A few names from each target's folder, for a message.
+fn some_outputs(round: &Round<'_>, targets: &[NodeId]) -> Result<Option<String>, Halt> {
+    let mut names = Vec::new();
+    for &target in targets {
+        let folder = out_folder(round.plan[target].label);
+        for made in outputs::made_by(round, target)?.iter().take(5) {
+            names.extend(beneath(&folder, &made.path).map(|name| format!("`{name}`")));
+        }
+    }
+    Ok((!names.is_empty()).then(|| names.join(", ")))
 }
 
 impl Chosen {
@@ -246,6 +236,42 @@ impl Chosen {
             }
         }
         Ok(chosen)
+    }
+
+    /// Adds the outputs of `dep` that the glob matches, and those that their symlinks lead to.
+    fn add_matching(
+        &mut self,
+        round: &Round<'_>,
+        dep: NodeId,
+        glob: &Glob,
+        listed: bool,
+    ) -> Result<(), Halt> {
+        let folder = out_folder(round.plan[dep].label);
+        let base = join(&folder, glob.base());
+        let made = outputs::made_by(round, dep)?;
+        let is_match =
+            |&at: &usize| beneath(&folder, &made[at].path).is_some_and(|it| glob.matches(it));
+        let near = candidates(&made, |made| &made.path, &base);
+        let mut found: Vec<usize> = near.filter(is_match).collect();
+        let matched = found.len();
+        if glob.is_literal() {
+            self.words.extend((matched > 0).then(|| base.clone()));
+        } else {
+            self.words
+                .extend(found.iter().map(|&at| made[at].path.clone()));
+        }
+        follow_links(round, &made, &mut found);
+        for (position, at) in found.into_iter().enumerate() {
+            // A literal folder is one word, and the files in it are not.
+            let is_a_word = !glob.is_literal() || made[at].path == base;
+            self.inputs.push(Input {
+                listed: listed && position < matched,
+                named: glob.is_literal(),
+                passed: !listed && is_a_word,
+                ..Input::output(dep, &made[at])
+            });
+        }
+        Ok(())
     }
 
     fn add_whole(&mut self, round: &Round<'_>, dep: NodeId, listed: bool) -> Result<(), Halt> {

@@ -51,7 +51,6 @@ pub(crate) fn conclude(shift: &Shift<'_, '_>, node: NodeId, status: Status) {
     if status.is_ok()
         && round.wanted[node]
         && !round.request.dry_run
-        && !round.plan.deps(node).is_empty()
         && let Err(halt) = outputs::materialize_linked(round, node)
     {
         return abandon(round, node, &halt);
@@ -97,7 +96,7 @@ fn follows_a_dry_run(round: &Round<'_>, node: NodeId) -> bool {
         .plan
         .deps(node)
         .iter()
-        .filter(|&&dep| !round.node(dep).status.is_some_and(Status::is_ok));
+        .filter(|&&dep| !round.has_succeeded(dep));
     let reasons: Vec<String> = unknown
         .map(|&dep| format!("{} would run first", round.plan[dep].label))
         .collect();

@@ -115,8 +115,23 @@ impl<'a> Opened<'a> {
             narrowing: None,
             grants: OnceLock::new(),
         };
+        opened.add_groups(round);
         opened.gather_shared(round)?;
         Ok(opened)
+    }
+
+    /// The same inputs make another command when a member moves from one group to another.
+    fn add_groups(&mut self, round: &Round<'a>) {
+        let plan = round.plan;
+        let deps = plan.deps(self.node).iter();
+        for &group in deps.filter(|&&dep| plan[dep].kind == Kind::Group) {
+            let members = plan.members(group).into_iter().map(|id| plan[id].label);
+            self.ingredients.add(
+                IngredientKind::Dependency,
+                format!("the list of members of {}", plan[group].label),
+                Digest::of_value(&Vec::from_iter(members)),
+            );
+        }
     }
 
     fn gather_shared(&mut self, round: &Round<'a>) -> Result<(), Halt> {
@@ -153,16 +168,16 @@ impl<'a> Opened<'a> {
             self.ingredients
                 .add(IngredientKind::Setting, "set of inputs", names);
         }
-        let mut keyed = Ingredients::default();
-        for input in inputs
-            .iter()
-            .filter(|input| self.narrowing.is_none() || !Narrowing::may_drop(input))
-        {
-            keyed.add(input.kind(), &*input.path, input.digest);
-        }
-        self.base = keyed.digest(self.ingredients.digest(Digest::default()));
         (self.shared, self.whole_folders) = (inputs, folders);
+        let declared = self.ingredients.digest(Digest::default());
+        self.base = Input::ingredients(self.always_keyed()).digest(declared);
         Ok(())
+    }
+
+    /// The shared inputs that no depfile can drop.
+    pub(super) fn always_keyed(&self) -> impl Iterator<Item = &Input> {
+        let inputs = self.shared.iter();
+        inputs.filter(|input| self.narrowing.is_none() || !Narrowing::may_drop(input))
     }
 
     pub(crate) fn source(&self, at: usize) -> Input {
@@ -175,6 +190,7 @@ impl<'a> Opened<'a> {
             listed,
             named,
             passed: false,
+            is_bare_link: false,
         }
     }
 

@@ -10,7 +10,7 @@ use crate::round::Round;
 use crate::survey::outputs_hold;
 use graph_cache::{Packed, Stamp, Stamps, encode};
 use graph_plan::NodeId;
-use graph_plan::layout::{OUT, ancestors, out_folder};
+use graph_plan::layout::{OUT, beneath, out_folder};
 use rustc_hash::FxHashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -74,21 +74,26 @@ pub(crate) fn materialize(round: &Round<'_>, node: NodeId) -> Result<Arc<[Made]>
     made_by(round, node)
 }
 
-/// Puts on disk the outputs of its dependencies that a target's symlinks lead to.
+/// Whether a symlink among these outputs leads out of their folder, to other outputs.
+pub(super) fn links_out(round: &Round<'_>, folder: &str, records: &[Record]) -> bool {
+    let outputs = records.iter().flat_map(|record| &record.outputs);
+    let mut ends = outputs.filter_map(|made| made.leads_to(&round.address));
+    ends.any(|end| beneath(OUT, &end).is_some() && !Path::new(&end).starts_with(folder))
+}
+
+/// Puts on disk the outputs of the other targets that a target's symlinks lead to.
 pub(super) fn materialize_linked(round: &Round<'_>, node: NodeId) -> Result<(), Halt> {
-    let (plan, mut open, mut met) = (round.plan, vec![node], FxHashSet::default());
-    while let Some(node) = open.pop() {
-        let made = made_by(round, node)?;
-        let ends: Vec<String> = made.iter().filter_map(Made::leads_to).collect();
-        let folders: FxHashSet<&str> = ends
-            .iter()
-            .flat_map(|end| ancestors(end).chain([&**end]))
-            .collect();
-        let deps = plan.deps(node).iter().filter(|_| !ends.is_empty());
-        for member in deps.flat_map(|&dep| plan.members(dep)) {
-            if folders.contains(&*out_folder(plan[member].label)) && met.insert(member) {
-                materialize(round, member)?;
-                open.push(member);
+    let (mut open, mut met) = (vec![node], FxHashSet::default());
+    while let Some(linking) = open.pop() {
+        if !round.node(linking).links_out() {
+            continue;
+        }
+        let made = made_by(round, linking)?;
+        let ends = made.iter().filter_map(|made| made.leads_to(&round.address));
+        for owner in ends.filter_map(|end| round.owner_of(&end)) {
+            if met.insert(owner) && round.has_succeeded(owner) {
+                materialize(round, owner)?;
+                open.push(owner);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Opened, Origin};
 use crate::Verdict;
-use crate::action::{Action, Narrowing};
+use crate::action::Action;
 use crate::receipt::{Basis, Details, Receipt, Record};
 use crate::round::Round;
 use graph_cache::Digest;
@@ -65,11 +65,8 @@ impl Opened<'_> {
         before.settle();
 
         let mut shared = self.ingredients.clone();
-        let keyed = self
-            .shared
-            .iter()
-            .filter(|input| self.narrowing.is_none() || !Narrowing::may_drop(input));
-        keyed.for_each(|input| shared.add(input.kind(), &*input.path, input.digest));
+        self.always_keyed()
+            .for_each(|input| input.add_to(&mut shared));
         shared.settle();
 
         // Only the names count here. The loss of what one action alone read explains nothing.
@@ -111,7 +108,7 @@ impl Opened<'_> {
             .chain(actions.iter().flat_map(|action| &action.own));
         inputs
             .filter(|input| matches!(input.origin, Origin::Output(_)))
-            .for_each(|input| all.add(input.kind(), &*input.path, input.digest));
+            .for_each(|input| input.add_to(&mut all));
         all.settle();
         all
     }

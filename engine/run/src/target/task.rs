@@ -9,17 +9,17 @@ use crate::round::Round;
 use crate::{Event, Verdict, interrupt};
 use graph_cache::store::Log;
 use graph_plan::NodeId;
-use graph_process::{Exit, JobSlots, kill_descendants};
+use graph_process::{Cancel, Exit, JobSlots, kill_descendants};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
     Pid, PidfdFlags, Signal, getpgrp, getpid, kill_process, pidfd_open, set_child_subreaper,
 };
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 /// How long a task has to end by itself after a signal.
 const GRACE: Duration = Duration::from_secs(2);
@@ -97,7 +97,8 @@ fn run<'a>(
     launch.spill_long_scripts(temp.path())?;
     let deadline = begin(round, opened, action, &launch);
     for process in &launch.processes {
-        let exit = attend(&launch, process, slots, deadline, round).cannot("wait for the task")?;
+        let command = command(round, &launch, process, slots)?;
+        let exit = attend(command, deadline, round.cancel).cannot("wait for the task")?;
         launch.judge(process, exit)?;
     }
     Ok(())
@@ -118,37 +119,31 @@ pub(super) fn begin(
     launch.timeout.map(|timeout| Instant::now() + timeout)
 }
 
-fn attend(
+fn command(
+    round: &Round<'_>,
     launch: &Launch,
     process: &Process,
     slots: &JobSlots,
-    deadline: Option<Instant>,
-    round: &Round<'_>,
-) -> io::Result<Exit> {
-    let cancel = round.cancel;
+) -> Result<Command, Halt> {
     let mut command = Command::new(process.path());
     command
         .args(&process.args[1..])
         .envs(launch.env.iter().cloned());
-    launch
-        .cwd
-        .iter()
-        .for_each(|cwd| _ = command.current_dir(cwd));
-    if round.request.stdout_is_taken {
+    let [stdin, stdout] = process.open_redirections()?;
+    if let Some(file) = stdin {
+        command.stdin(file);
+    }
+    if let Some(file) = stdout {
+        command.stdout(file);
+    } else if round.request.stdout_is_taken {
         command.stdout(io::stderr());
     }
-    process
-        .stdin
-        .as_ref()
-        .map(|path| fs::File::open(path).map(|file| _ = command.stdin(file)))
-        .transpose()?;
-    process
-        .stdout
-        .as_ref()
-        .map(|path| fs::File::create(path).map(|file| _ = command.stdout(file)))
-        .transpose()?;
     slots.configure(&mut command);
+    Ok(command)
+}
 
+/// Runs a command in the foreground, until it ends or has to be stopped.
+fn attend(mut command: Command, deadline: Option<Instant>, cancel: &Cancel) -> io::Result<Exit> {
     let interrupts = interrupt::Guard::new(cancel);
     if rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|foreground| foreground == getpgrp()) {
         interrupts.lend_keyboard();
