@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 /// One checkout's lasting folder for one Cargo workspace. One action uses it at a time.
 #[derive(Clone, Debug)]
 pub struct Folder {
+    state: PathBuf,
     layout: Layout,
     user: String,
     open_ended: bool,
@@ -64,6 +65,7 @@ impl Folder {
         let short = |digest: Digest| digest.to_string()[..12].to_owned();
         let name = short(Digest::of_value(&(setting, open_ended)));
         Self {
+            state: state.to_owned(),
             layout: Layout(state.join("cargo").join(name)),
             user: short(Digest::of_value(user)),
             open_ended,
@@ -100,7 +102,7 @@ impl Folder {
         prepared.write.iter().try_for_each(fs::create_dir_all)?;
         self.fetch(root, action, &mut record, &mut prepared)?;
 
-        let view = View::of([root, place], action, self.open_ended);
+        let view = View::of([root, place, &self.state], action, self.open_ended);
         record.advance(layout, action, view)?;
         record.save(layout)?;
         entries(&layout.traces()).try_for_each(fs::remove_file)?;

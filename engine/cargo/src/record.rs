@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::{fs, io};
 
 /// Starts the checksum, so that another version's record reads as a damaged one.
-const VERSION: &str = "cargo record 9";
+const VERSION: &str = "cargo record 10";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Record {

@@ -5,7 +5,7 @@
 
 use crate::action::Action;
 use crate::layout::{names, text};
-use graph_cache::{Digest, Hasher};
+use graph_cache::Digest;
 use graph_crates::path::{ancestors, beneath, join, name, parent};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -51,13 +51,19 @@ pub(crate) struct View {
     /// no name.
     packages: BTreeMap<String, String>,
     root: String,
+    /// `graph`'s own files. Those that a unit can use, such as the tools, have other facts.
+    state: String,
     /// Since 1970.
     began: Duration,
 }
 
 impl View {
     /// The action runs in `place`: the root, or its private copy.
-    pub(crate) fn of([root, place]: [&Path; 2], action: &Action<'_>, open_ended: bool) -> Self {
+    pub(crate) fn of(
+        [root, place, state]: [&Path; 3],
+        action: &Action<'_>,
+        open_ended: bool,
+    ) -> Self {
         let has_prelude = open_ended || place != root;
         let packages = match open_ended {
             true => &action.readable_packages(root),
@@ -73,6 +79,7 @@ impl View {
                 .map(|(folder, name)| (join(&place, folder), name.to_owned()))
                 .collect(),
             root,
+            state: text(state),
             began: file_clock(),
         };
         let is_manifest = |it: &str| matches!(name(it), "Cargo.toml" | "Cargo.lock");
@@ -114,11 +121,9 @@ impl View {
         }
         let mut facts = Vec::new();
         for (folder, names) in listings {
-            let mut listing = Hasher::default();
-            names.iter().for_each(|name| _ = listing.field(name));
             // The system's folders hold much more than the inputs that lie in them.
             if beneath(&self.root, folder).is_some() || self.is_in_package(folder) {
-                facts.push((folder.to_owned(), listing.finish()));
+                facts.push((folder.to_owned(), listing(&names)));
                 facts.push((folder_fact(folder), Digest::default()));
             }
         }
@@ -142,37 +147,28 @@ impl View {
     }
 
     pub(crate) fn fact(&self, name: &str) -> Option<Digest> {
-        match self.undeclared(name) {
-            Some(file) => file.map(|changed| Digest::of_value(&changed)),
-            None => self.facts.get(name).copied(),
+        if !self.is_undeclared(name) {
+            return self.facts.get(name).copied();
         }
+        Some(match on_disk(name)? {
+            _ if name.ends_with('/') => Digest::default(),
+            file if file.is_dir() => listing(&BTreeSet::from_iter(names(Path::new(name)))),
+            file => Digest::of_value(&changed_at(&file)),
+        })
     }
 
     /// Whether [`Self::fact`] may no longer tell how this was during the action.
     pub(crate) fn has_lost(&self, name: &str, was_there: bool) -> bool {
-        self.undeclared(name).is_some_and(|changed| {
-            changed.is_some() != was_there || changed.is_some_and(|it| it >= self.began)
-        })
+        let is_new = |file| !name.ends_with('/') && changed_at(&file) >= self.began;
+        self.is_undeclared(name) && on_disk(name).map_or(was_there, |it| !was_there || is_new(it))
     }
 
-    /// With no sandbox, anything in the workspace can be read. This gives the time of its last
-    /// change, if it is there.
-    fn undeclared(&self, name: &str) -> Option<Option<Duration>> {
-        let is_open = self.facts.contains_key(UNCONFINED) && !self.facts.contains_key(name);
-        beneath(&self.root, name).filter(|_| is_open)?;
-        let file = match name.strip_suffix(LINK_MARK) {
-            Some(link) => fs::symlink_metadata(link).ok().filter(Metadata::is_symlink),
-            None => fs::metadata(name).ok(),
-        };
-        // That a folder is there does not change with what is in it.
-        let only_exists = name.ends_with('/');
-        Some(file.map(|it| {
-            if only_exists {
-                Duration::ZERO
-            } else {
-                changed_at(&it)
-            }
-        }))
+    /// With no sandbox, anything in the workspace can be read.
+    fn is_undeclared(&self, name: &str) -> bool {
+        self.facts.contains_key(UNCONFINED)
+            && !self.facts.contains_key(name)
+            && beneath(&self.root, name).is_some()
+            && beneath(&self.state, name).is_none()
     }
 
     /// Whether the package in this folder is a local one that the action may build.
@@ -183,6 +179,18 @@ impl View {
     pub(crate) fn folder_of(&self, package: &str) -> Option<&str> {
         let mut packages = self.packages.iter();
         packages.find_map(|(folder, name)| (name == package).then_some(&**folder))
+    }
+}
+
+fn listing(names: &BTreeSet<impl Serialize>) -> Digest {
+    Digest::of_value(names)
+}
+
+/// What a fact's name speaks of.
+fn on_disk(name: &str) -> Option<Metadata> {
+    match name.strip_suffix(LINK_MARK) {
+        Some(link) => fs::symlink_metadata(link).ok().filter(Metadata::is_symlink),
+        None => fs::metadata(name).ok(),
     }
 }
 

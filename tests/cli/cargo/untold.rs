@@ -221,6 +221,19 @@ fn with_no_sandbox_a_build_script_follows_undeclared_files_too() {
     assert_eq!(project.compiled("app"), [""; 0]);
 }
 
+#[test]
+fn turning_the_sandbox_off_compiles_nothing() {
+    let project = Crates::new(APP);
+    let looks = r#"assert!(process::Command::new("cc").arg("-v").output().is_ok());
+        assert!(fs::exists("src").unwrap());
+        fs::read_dir("src").unwrap().count()"#;
+    project.app("", PRINTS_VALUE).script("crates/app", looks);
+    assert_eq!(project.printed(""), "1");
+    project.write("graph.kdl", APP.replace("cargo", "sandbox #false; cargo"));
+    assert_eq!(project.printed(""), "1");
+    assert_eq!(project.compiled("app"), [""; 0]);
+}
+
 /// A target whose script does `first`, and then has Cargo build the app.
 fn after_a_script(settings: &str, first: &str, value: &str) -> Crates {
     let project = Crates::new(&format!(
