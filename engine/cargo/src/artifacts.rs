@@ -1,6 +1,6 @@
 //! Copies what Cargo made into a target's own folder, before another variant can replace it.
 
-use crate::layout::{names, remove};
+use crate::layout::names;
 use crate::units::is_profile;
 use cargo_metadata::{Artifact, Message};
 use graph_process::remove_tree;
@@ -95,6 +95,6 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     // An earlier step may have made the same name.
-    remove(to)?;
+    remove_tree(to)?;
     fs::copy(from, to).map(drop)
 }

@@ -2,12 +2,13 @@
 
 use crate::action::Action;
 use crate::fetch::FetchError;
-use crate::layout::{FOLDER_VARIABLE, Layout, entries, remove, text};
+use crate::layout::{FOLDER_VARIABLE, Layout, entries, text};
 use crate::record::Record;
 use crate::view::{View, changed_at};
 use crate::{retention, wrapper};
 use graph_cache::Digest;
 use graph_crates::path::parent;
+use graph_process::remove_tree;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -90,7 +91,7 @@ impl Folder {
         retention::claim(layout, &self.user)?;
         let mut record = self.open(place, action)?;
         if !fs::read_link(layout.graph()).is_ok_and(|linked| linked == graph) {
-            remove(&layout.graph())?;
+            remove_tree(&layout.graph())?;
             symlink(graph, layout.graph())?;
         }
         let mut prepared = Prepared {

@@ -41,7 +41,7 @@ impl Layout {
     /// The record goes first, so that it never vouches for what is left.
     pub(crate) fn clear(&self) -> io::Result<()> {
         let parts = [self.record(), self.traces(), self.target()];
-        parts.iter().try_for_each(|part| remove(part))
+        parts.iter().try_for_each(|part| remove_tree(part))
     }
 
     /// An empty file for each action that has used the folder.
@@ -60,11 +60,6 @@ pub(crate) fn names(folder: &Path) -> impl Iterator<Item = String> + use<> {
 pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.map(|entry| entry.path())
-}
-
-/// Removes a file or a folder, if it is there.
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|_| remove_tree(path))
 }
 
 pub(crate) fn text(path: &Path) -> String {

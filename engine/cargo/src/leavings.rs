@@ -3,7 +3,7 @@
 //! Each path is listed beside that `OUT_DIR` before it is made, so the list is whole however the
 //! script ends.
 
-use crate::layout;
+use graph_process::remove_tree;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -46,7 +46,7 @@ pub(crate) fn remove(out: &Path, target: &Path) -> io::Result<()> {
             (false, _) => {}
             // Another script may have put its own files there since.
             (true, true) => _ = fs::remove_dir(path),
-            (true, false) => layout::remove(path)?,
+            (true, false) => remove_tree(path)?,
         }
     }
     fs::remove_file(list_beside(out))
