@@ -342,3 +342,16 @@ fn a_header_that_shadows_an_unlisted_one_in_a_system_folder_runs_again() {
     assert_eq!(project.write("inc/sys/uio.h", "shadowed\n").build(""), 1);
     assert!(project.read("graph-out/text/text").contains("shadowed"));
 }
+
+#[test]
+fn wildcards_pass_over_what_git_ignores_at_the_root_too() {
+    let project =
+        Project::new(r#"build "list" { inputs "**/*.c"; run "echo" "{{inputs}}" stdout="list"; }"#);
+    for file in ["a.c", "scratch.c", "target/b.c"] {
+        project.write(file, "");
+    }
+    project
+        .write(".gitignore", "/scratch.c\ntarget/\n")
+        .build("");
+    assert_eq!(project.read("graph-out/list/list"), "a.c\n");
+}

@@ -45,9 +45,10 @@ pub fn split(path: &str) -> (&str, &str) {
     (text::parent(path), text::name(path))
 }
 
-/// The rest of `path`, if it lies beneath `folder`.
+/// The rest of `path`, if it lies beneath `folder`. Only the root lies beneath itself, so
+/// `beneath("", path)` tells whether a path is in the workspace.
 pub fn beneath<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
-    text::beneath(folder, path).filter(|rest| !rest.is_empty())
+    text::beneath(folder, path).filter(|rest| !rest.is_empty() || folder.is_empty())
 }
 
 /// The folders above a path, innermost first, without the root.
