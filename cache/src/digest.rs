@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 use std::io::{self, Read};
 
+/// A BLAKE3 hash. The default is all zeros, which is that of nothing.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[repr(transparent)]
 pub struct Digest(#[serde(with = "serde_bytes")] pub [u8; 32]);

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+/// Equal values give equal bytes. They name no field, so only the same type reads them.
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
     postcard::to_extend(value, Vec::with_capacity(256)).expect("plain data serialises")
 }

@@ -69,39 +69,24 @@ fn halves(pieces: &[ChainingValue]) -> (ChainingValue, ChainingValue) {
     (merged(left), merged(right))
 }
 
-/// What a key holds of a source: where it points, if it is a symlink, and the content and
-/// executable bit of the file that it is or leads to.
-pub fn source_digest(link: Option<&[u8]>, file: Option<(Digest, bool)>) -> Digest {
-    let mut hasher = Hasher::default();
-    hasher.field(link.unwrap_or_default());
-    if let Some((content, executable)) = file {
-        hasher.digest(&content).field([u8::from(executable)]);
-    }
-    hasher.finish()
-}
-
-/// The [`source_digest`] of the file on disk that was just stamped `stamp`.
+/// What a key holds of the source that was just stamped `stamp`: where it points, if it is a
+/// symlink, and the content and executable bit of the file that it is or leads to.
 pub fn hash_source(path: impl AsRef<Path>, stamp: Stamp) -> io::Result<Digest> {
-    let link = stamp
-        .is_symlink()
-        .then(|| fs::read_link(&path))
-        .transpose()?;
-    let file = match stamp.kind() {
+    let link = stamp.is_symlink().then(|| fs::read_link(&path));
+    let mut hasher = Hasher::default();
+    hasher.field(link.transpose()?.unwrap_or_default().as_os_str().as_bytes());
+    match stamp.kind() {
         FileKind::Absent => return Err(io::ErrorKind::NotFound.into()),
-        FileKind::Folder | FileKind::Other => None,
+        FileKind::Folder | FileKind::Other => {}
         FileKind::File => {
             let file = File::open(&path)?;
             let metadata = file.metadata()?;
-            Some((
-                read_file(&file, metadata.len(), |_, _| Ok(()))?,
-                metadata.permissions().mode() & 0o100 != 0,
-            ))
+            let content = read_file(&file, metadata.len(), |_, _| Ok(()))?;
+            let is_executable = metadata.permissions().mode() & 0o100 != 0;
+            hasher.digest(&content).field([u8::from(is_executable)]);
         }
-    };
-    Ok(source_digest(
-        link.as_ref().map(|link| link.as_os_str().as_bytes()),
-        file,
-    ))
+    }
+    Ok(hasher.finish())
 }
 
 #[cfg(test)]

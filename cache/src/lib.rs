@@ -11,7 +11,7 @@ pub mod store;
 
 pub use digest::{Digest, Hasher};
 pub use encoding::{Packed, decode, encode};
-pub use hashing::{hash_file, hash_source, source_digest};
+pub use hashing::{hash_file, hash_source};
 pub use ledger::{Annex, Ledger, Name, Observation};
 pub use stamp::{FileKind, Stamp};
 pub use stamp_list::{StampList, Stamps};

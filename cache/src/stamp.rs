@@ -38,6 +38,7 @@ const LARGE: u64 = 8 << 20;
 const LONGEST_WAIT_MS: u32 = 20;
 
 impl Stamp {
+    /// Of a path with nothing at it.
     pub const ABSENT: Self = Self(0);
     /// Holds for no file.
     pub const UNKNOWN: Self = Self(u64::MAX);
@@ -49,19 +50,24 @@ impl Stamp {
             if !own.is_symlink() {
                 return Ok(own);
             }
-            Ok(rustix::fs::stat(path).map_or(own, |target| {
-                let target = Self::from_stat(&target).0;
-                Self((own.0 ^ target) & !FLAGS | target & KIND | (own.0 | target) & YOUNG | SYMLINK)
-            }))
+            let target = rustix::fs::stat(path);
+            Ok(target.map_or(own, |target| own.leading_to(Self::from_stat(&target))))
         });
         stamp.unwrap_or(Self::ABSENT)
+    }
+
+    /// A link's stamp, changing with its target's, of the target's kind, and young if either is.
+    fn leading_to(self, target: Self) -> Self {
+        let (link, target) = (self.0, target.0);
+        let flags = target & KIND | (link | target) & YOUNG | SYMLINK;
+        Self((link ^ target) & !FLAGS | flags)
     }
 
     #[allow(
         clippy::unnecessary_cast,
         reason = "the fields' types differ between architectures"
     )]
-    pub fn from_stat(stat: &Stat) -> Self {
+    pub(crate) fn from_stat(stat: &Stat) -> Self {
         let fields = [
             stat.st_size as u64,
             stat.st_mtime as u64,
@@ -116,6 +122,7 @@ impl Stamp {
         (self.0 ^ now.0) & !YOUNG == 0
     }
 
+    /// Whether the file had changed within the clock's tick in which this was taken.
     pub fn is_young(self) -> bool {
         self.0 & YOUNG != 0
     }

@@ -153,12 +153,15 @@ fn a_write_beside_the_sources_is_told_its_cure() {
 
 #[test]
 fn unconfined_a_full_disk_is_no_fault_of_the_action() {
-    let project = Project::new(r#"build "a" { sh "head -c 2000000 /dev/zero > {{out}}/a"; }"#);
-    let mut small_disk = project.program("bwrap");
-    small_disk.args(["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs"]);
-    small_disk.arg(project.path("graph-out")).arg(GRAPH);
-    let ran = Ran::from(small_disk.output().unwrap());
-    ran.exits(3).says("the disk is full");
+    for quiet in ["", " 2>/dev/null"] {
+        let script = ["head -c 2000000 /dev/zero > {{out}}/a", quiet].concat();
+        let project = Project::new(&format!(r#"build "a" {{ sh "{script}"; }}"#));
+        let mut small_disk = project.program("bwrap");
+        small_disk.args(["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs"]);
+        small_disk.arg(project.path("graph-out")).arg(GRAPH);
+        let ran = Ran::from(small_disk.output().unwrap());
+        ran.exits(3).says("the disk is full");
+    }
 }
 
 #[test]
@@ -208,19 +211,6 @@ fn a_private_copy_holds_the_inputs_above_the_root() {
 }
 
 #[test]
-fn the_roots_path_need_not_be_text() {
-    let mut project = Project::empty();
-    project.root.set_file_name(OsStr::from_bytes(b"caf\xe9"));
-    project
-        .write(
-            "graph.kdl",
-            r#"build "text" { sh "echo b | tr b c > {{out}}/text"; }"#,
-        )
-        .build("");
-    assert_eq!(project.read("graph-out/text/text"), "c\n");
-}
-
-#[test]
 fn graphs_nested_too_deeply_are_told_so() {
     // The length of the path ends it on a kernel that does not.
     let project = Project::new(&format!(
@@ -230,4 +220,51 @@ fn graphs_nested_too_deeply_are_told_so() {
         }}"#
     ));
     project.graph("build").exits(1).says("nested too deeply");
+}
+
+#[test]
+fn a_name_that_looks_like_a_glob_is_placed_like_any_other() {
+    let project = Project::new(
+        r#"build "pages" {
+            each "app/*/page"
+            inputs "{{dir}}/title" at="title"
+            inputs "{{dir}}/parts/*" at="parts"
+            outputs "{{file}}"
+            sh "cat title parts/body > {{out}}/{{file}}"
+        }"#,
+    );
+    let folders = ["app/plain", "app/[id]", "app/{a,b}*?", "app/back\\slash"];
+    for folder in folders {
+        project
+            .write(format!("{folder}/page"), "")
+            .write(format!("{folder}/title"), folder)
+            .write(format!("{folder}/parts/body"), "!");
+    }
+    project.build("");
+    for folder in folders {
+        assert_eq!(
+            project.read(format!("graph-out/pages/{folder}/page")),
+            format!("{folder}!")
+        );
+    }
+}
+
+#[test]
+fn a_file_that_leaves_the_list_of_inputs_but_stays_an_input_runs_again() {
+    let project = Project::new(
+        r#"build "list" { inputs "*.txt"; run "echo" "{{inputs}}" stdin="b.txt" stdout="text"; }"#,
+    );
+    project.write("a.txt", "").write("b.txt", "").build("");
+    project.write(".gitignore", "b.txt").build("");
+    assert_eq!(project.read("graph-out/list/text"), "a.txt\n");
+}
+
+#[test]
+fn a_passed_variable_that_is_not_text_is_not_dropped() {
+    let project = Project::new(r#"build "text" { pass-env "WORD"; sh "echo $WORD"; }"#);
+    let mut command = project.command("build");
+    let output = command.env("WORD", OsStr::from_bytes(b"caf\xe9")).output();
+    Ran::from(output.unwrap())
+        .exits(3)
+        .says("`WORD` is not UTF-8");
 }

@@ -24,6 +24,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 /// Names a record: its sort, such as `"package"`, and which one.
 pub type Name<'a> = (&'static str, &'a str);
 
+/// The records of earlier runs, and those that this one adds. Threads may share it.
 #[derive(Default)]
 pub struct Ledger {
     map: Option<Mmap>,

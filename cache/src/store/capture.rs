@@ -12,6 +12,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// The outputs in a folder, with the contents of the small ones.
 #[derive(Debug, Default)]
 pub struct Captured {
     /// Sorted by path.
@@ -29,6 +30,7 @@ pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) -> bool + Sync);
 
 const LONGEST_SOUGHT: u64 = 4096;
 
+/// Each names an output by its path in the folder.
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
     #[error("the output `{0}` was not made")]

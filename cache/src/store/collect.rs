@@ -15,6 +15,7 @@ const DEFAULT_LIMIT: ByteSize = ByteSize::gb(10);
 /// A partial file that has not grown for this long belongs to a build that was killed.
 const ABANDONED: Duration = Duration::from_secs(600);
 
+/// What the store holds.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Stats {
     pub results: u64,
@@ -23,6 +24,7 @@ pub struct Stats {
     pub bytes: u64,
 }
 
+/// What [`Store::gc`] removed, and the `bytes` that it left.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Collected {
     pub removed_files: u64,
@@ -30,6 +32,7 @@ pub struct Collected {
     pub bytes: u64,
 }
 
+/// How many files [`Store::verify`] read, and those that it removed.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Verified {
     pub checked: u64,

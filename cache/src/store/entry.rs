@@ -7,6 +7,7 @@ use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+/// All that is kept of an output besides its path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
     File {
@@ -37,6 +38,7 @@ impl Content {
     }
 }
 
+/// A file, a symlink or an empty folder that an action made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
     /// Relative to the action's output folder.
@@ -83,6 +85,7 @@ impl Inline {
     }
 }
 
+/// An action's result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub key: Digest,

@@ -29,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
+/// A cache folder. Threads and processes may use one at once.
 pub struct Store {
     disk: Disk,
 }
@@ -83,7 +84,7 @@ impl Store {
     }
 
     /// Makes `log` the log of `entry`, which is yet to be recorded.
-    pub fn attach_log(&self, entry: &mut Entry, log: &Log) -> io::Result<()> {
+    fn attach_log(&self, entry: &mut Entry, log: &Log) -> io::Result<()> {
         if log.is_empty() {
             return Ok(());
         }
@@ -124,6 +125,7 @@ impl Store {
         Ok(())
     }
 
+    /// Removes a result, where that is allowed. Its blobs stay until they are collected.
     pub fn forget(&self, key: &Digest) {
         let _ = fs::remove_file(self.disk.path(Shelf::Results, key));
     }
@@ -135,6 +137,7 @@ impl Store {
             .unless_read_only(|| self.disk.write(Shelf::Notes, key, &sealed))
     }
 
+    /// What [`Self::put_note`] kept.
     pub fn note(&self, key: &Digest) -> Option<Vec<u8>> {
         self.disk.read(Shelf::Notes, key, |bytes| {
             seal::unseal(key, bytes).map(<[u8]>::to_vec)

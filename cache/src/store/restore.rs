@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
+/// Why a stored content could not be had.
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
     /// The action has to run again.

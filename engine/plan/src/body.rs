@@ -90,22 +90,25 @@ pub fn per_file_inputs(recipe: &Recipe) -> Vec<&Text> {
         .collect()
 }
 
+/// Whether any of its texts has this `{{…}}`.
+pub fn has_hole(recipe: &Recipe, hole: &Hole) -> bool {
+    recipe
+        .texts()
+        .iter()
+        .any(|text| text.holes().contains(&hole))
+}
+
 pub(crate) fn has_outputs(target: &Target) -> bool {
     let writes = |step: &Step| match step {
         Step::Run { stdout, .. } => stdout.is_some(),
         Step::Sh(_) => false,
         Step::Cargo(_) => true,
     };
-    let names_out = || {
-        target
-            .recipe
-            .texts()
-            .iter()
-            .any(|text| text.holes().contains(&&Hole::Out))
-    };
     match (&target.recipe.body, target.kind) {
         (_, Kind::Group) => false,
-        (Body::Steps(steps), Kind::Task) => steps.iter().any(writes) || names_out(),
+        (Body::Steps(steps), Kind::Task) => {
+            steps.iter().any(writes) || has_hole(&target.recipe, &Hole::Out)
+        }
         _ => true,
     }
 }

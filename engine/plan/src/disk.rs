@@ -13,6 +13,7 @@ use std::sync::Arc;
 /// The planner reads target files, manifests and source code whole, and nothing larger.
 const LARGEST_FILE: u64 = 256 << 20;
 
+/// The files of the working tree.
 #[derive(Default)]
 pub struct Disk {
     ignored: Mutex<Option<Arc<Ignored>>>,

@@ -2,6 +2,7 @@
 
 use graph_kdl::{Diagnostic, Span};
 
+/// Why a request or a workspace cannot be planned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
     /// The request or a target file is wrong.

@@ -12,6 +12,7 @@ const LONGEST: usize = 4096;
 /// Of braces. It panics past about 80 too.
 const DEEPEST: usize = 32;
 
+/// A literal path, or a folder and a pattern for what lies beneath it.
 #[derive(Clone, Debug)]
 pub struct Glob {
     /// The folders before the first wildcard, or the whole of a literal path.
@@ -33,17 +34,24 @@ static COMPILED: LazyLock<Mutex<FxHashMap<String, Arc<Wildcard>>>> = LazyLock::n
 impl Glob {
     pub fn new(pattern: &str, span: &Span) -> Result<Self, Diagnostic> {
         let pattern = normalize(pattern);
-        let Some(first) = pattern.find(SPECIAL) else {
+        if !pattern.contains(SPECIAL) {
             return Ok(Self {
                 base: pattern,
                 rest: None,
             });
-        };
+        }
+        let (literal, first) = literal_start(&pattern);
+        if first == pattern.len() {
+            return Ok(Self {
+                base: literal,
+                rest: None,
+            });
+        }
         if pattern.len() > LONGEST || depth_of_braces(&pattern) > DEEPEST {
             let message = format!("a glob has at most {LONGEST} bytes, and braces {DEEPEST} deep");
             return Err(Diagnostic::new(message, span).help("write it as several"));
         }
-        let (base, begun) = split(&pattern[..first]);
+        let (base, begun) = (split(&literal).0, split(&pattern[..first]).1);
         let rest = &pattern[first - begun.len()..];
         let mut compiled = COMPILED.lock();
         if !compiled.contains_key(rest) {
@@ -107,6 +115,23 @@ impl Glob {
                 .get(depth)
                 .map_or(rest.any_depth, |folder| folder.is_match(name))
         })
+    }
+}
+
+/// The text before the first wildcard, with what [`Glob::escape`] did undone, and where it ends.
+fn literal_start(pattern: &str) -> (String, usize) {
+    let (mut text, mut rest) = (String::new(), pattern);
+    loop {
+        let plain;
+        (plain, rest) = rest.split_at(rest.find(SPECIAL).unwrap_or(rest.len()));
+        text.push_str(plain);
+        let (escaped, length) = match rest.as_bytes() {
+            [b'[', one, b']', ..] if b"*?[]{}".contains(one) => (char::from(*one), 3),
+            [b'\\', b'\\', ..] => ('\\', 2),
+            _ => return (text, pattern.len() - rest.len()),
+        };
+        text.push(escaped);
+        rest = &rest[length..];
     }
 }
 

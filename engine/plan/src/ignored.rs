@@ -99,7 +99,7 @@ impl Ignored {
         folder: &str,
         entries: &mut Vec<Entry>,
     ) -> Vec<Observation<'static>> {
-        if folder == ".." || beneath("", folder).is_none() {
+        if beneath("", folder).is_none() {
             return Vec::new();
         }
         let own = (!folder.is_empty()).then_some(folder);
@@ -122,22 +122,11 @@ impl Ignored {
         let mut index = None;
         entries.retain(|entry| {
             let (path, is_folder) = (join(folder, &entry.name), entry.kind == EntryKind::Folder);
-            let verdict = |path: &str, is_folder| {
-                let within = inner
-                    .iter()
-                    .find_map(|(base, rules)| rules.ignores(beneath(base, path)?, is_folder));
-                within.or_else(|| {
-                    self.outer
-                        .iter()
-                        .find_map(|(root, rules)| rules.ignores(&join(root, path), is_folder))
-                })
-            };
+            let ignores = |path: &str, is_folder| self.ignores(&inner, path, is_folder);
             // A wildcard gets into an ignored folder only for the sake of a tracked file there.
-            let entered_for_tracked = |folder: &str| {
-                verdict(folder, true) == Some(true) && self.tracked().1.contains(folder)
-            };
-            if verdict(&path, is_folder) != Some(true) && !ancestors(&path).any(entered_for_tracked)
-            {
+            let entered_for_tracked =
+                |folder: &str| ignores(folder, true) && self.tracked().1.contains(folder);
+            if !ignores(&path, is_folder) && !ancestors(&path).any(entered_for_tracked) {
                 return true;
             }
             let (observation, tracked) = self.tracked();
@@ -146,6 +135,18 @@ impl Ignored {
         });
         observations.extend(index.cloned());
         observations
+    }
+
+    /// The first rule that speaks of a path decides. `inner` has the innermost folder's first.
+    fn ignores(&self, inner: &[(&str, Arc<Rules>)], path: &str, is_folder: bool) -> bool {
+        let within = inner
+            .iter()
+            .map(|(base, rules)| rules.ignores(beneath(base, path)?, is_folder));
+        let around = self
+            .outer
+            .iter()
+            .map(|(root, rules)| rules.ignores(&join(root, path), is_folder));
+        within.chain(around).flatten().next().unwrap_or(false)
     }
 
     fn rules_in(&self, folder: &str) -> Arc<Rules> {

@@ -30,6 +30,7 @@ pub enum IngredientKind {
     System,
 }
 
+/// One thing in a key. Its kind and name say what it is, and its digest how it was.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Ingredient<'a> {
     pub kind: IngredientKind,
@@ -51,6 +52,7 @@ impl fmt::Display for Ingredient<'_> {
     }
 }
 
+/// What a key, or a part of one, is made of.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ingredients<'a>(#[serde(borrow)] pub Vec<Ingredient<'a>>);
 

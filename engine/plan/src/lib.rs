@@ -25,7 +25,7 @@ mod tree;
 mod walk;
 mod workspace;
 
-pub use body::{mentions, per_file_inputs, programs};
+pub use body::{has_hole, mentions, per_file_inputs, programs};
 pub use crates::{CrateFolder, Members, test_of};
 pub use disk::{Disk, read_whole};
 pub use error::PlanError;

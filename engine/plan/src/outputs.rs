@@ -28,7 +28,7 @@ pub fn output_names(text: &Text, file: Option<&str>) -> Result<Vec<String>, Diag
     let part = |hole: &_| file.and_then(|file| file_part(hole, file));
     let words = text.words(&|hole| Vec::from_iter(part(hole).map(str::to_owned)));
     let name = |word: &String| match normalize(word) {
-        name if !name.is_empty() && name != ".." && beneath("", &name).is_some() => Ok(name),
+        name if !name.is_empty() && beneath("", &name).is_some() => Ok(name),
         _ => Err(Diagnostic::new(
             format!("the output `{word}` would lie outside the output folder"),
             &text.span,

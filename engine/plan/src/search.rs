@@ -3,7 +3,7 @@
 use crate::body::{files_read, per_file_inputs, programs, source_inputs};
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, beneath, join, normalize, split};
-use crate::sources::{IMPLIED, NO_USE};
+use crate::sources::{EACH, IMPLIED, LISTED, NO_USE, SHARED};
 use crate::{
     EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, walk,
 };
@@ -86,14 +86,7 @@ impl Search<'_> {
     fn declared(&mut self) {
         let mut each = None;
         if let Some(Files::Sources(text)) = &self.recipe.each {
-            self.glob(
-                &text.string(&|_| Vec::new()),
-                &text.span,
-                Uses {
-                    each: true,
-                    ..NO_USE
-                },
-            );
+            self.glob(&text.string(&|_| Vec::new()), &text.span, EACH);
             let files: Vec<String> = self.files.keys().cloned().collect();
             let clash = refuse_clashes(self.recipe, &files).err();
             self.mistakes.extend(clash.map(PlanError::from));
@@ -101,15 +94,7 @@ impl Search<'_> {
         }
         for text in source_inputs(self.recipe).filter(|text| text.holes().is_empty()) {
             for pattern in text.words(&|_| Vec::new()) {
-                self.glob(
-                    &pattern,
-                    &text.span,
-                    Uses {
-                        shared: true,
-                        listed: true,
-                        ..NO_USE
-                    },
-                );
+                self.glob(&pattern, &text.span, LISTED);
             }
         }
         for text in per_file_inputs(self.recipe) {
@@ -180,9 +165,8 @@ impl Search<'_> {
 
     fn glob(&mut self, pattern: &str, span: &Span, uses: Uses) {
         match Glob::new(pattern, span) {
-            Ok(glob) if glob.is_literal() || is_output(glob.base()) => {
-                self.literal(pattern, span, uses)
-            }
+            Ok(glob) if glob.is_literal() => self.literal(glob.base(), span, uses),
+            Ok(glob) if is_output(glob.base()) => self.mistakes.push(not_a_source(pattern, span)),
             Ok(_) => self.walk(pattern, span, uses),
             Err(mistake) => self.mistakes.push(mistake.into()),
         }
@@ -190,24 +174,12 @@ impl Search<'_> {
 
     fn literal(&mut self, path: &str, span: &Span, uses: Uses) {
         let path = normalize(path);
-        let is_placed = |at: &String| path == *at || beneath(at, &path).is_some();
-        if uses == IMPLIED
-            && self
-                .recipe
-                .inputs
-                .iter()
-                .filter_map(|input| input.at.as_ref())
-                .any(is_placed)
-        {
+        let mut places = self.recipe.inputs.iter().flat_map(|input| &input.at);
+        if uses == IMPLIED && places.any(|at| path == *at || beneath(at, &path).is_some()) {
             return;
         }
         if is_output(&path) {
-            let mistake = Diagnostic::new(format!("`{path}` is an output, not a source"), span);
-            return self.mistakes.push(
-                mistake
-                    .help("name it through its target, as in `{{//package:name/file}}`")
-                    .into(),
-            );
+            return self.mistakes.push(not_a_source(&path, span));
         }
         match self.db.kind(&path) {
             FileKind::File => self.add(
@@ -222,13 +194,7 @@ impl Search<'_> {
                 // An archive or an image of the folder holds these too.
                 if uses.listed {
                     for folder in walk::empty_folders(self.db, Key::new(self.db, &*path)) {
-                        self.add(
-                            folder.clone(),
-                            Uses {
-                                shared: true,
-                                ..NO_USE
-                            },
-                        );
+                        self.add(folder.clone(), SHARED);
                     }
                 }
             }
@@ -281,4 +247,10 @@ impl Search<'_> {
 
 fn is_output(path: &str) -> bool {
     path == OUT || beneath(OUT, path).is_some()
+}
+
+fn not_a_source(path: &str, span: &Span) -> PlanError {
+    Diagnostic::new(format!("`{path}` is an output, not a source"), span)
+        .help("name it through its target, as in `{{//package:name/file}}`")
+        .into()
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 const MANUAL: &str = "manual";
 
+/// The targets that a request asks for.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Selection {
     /// With none, a build takes the workspace's `default`, and all else takes `//...`.

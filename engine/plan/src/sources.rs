@@ -4,6 +4,7 @@ use crate::CrateFolder;
 use graph_cache::Digest;
 use serde::{Deserialize, Serialize};
 
+/// What a target takes from the tree and from the crate graph.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sources {
     /// Keyed by content, and sorted.
@@ -19,6 +20,7 @@ pub struct Sources {
     pub kvm: bool,
 }
 
+/// A file, a symlink or an empty folder, by its path from the root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub path: String,
@@ -38,19 +40,34 @@ pub struct Uses {
     pub each: bool,
 }
 
+/// Only some actions of an `each` may read it, and the runner finds out which.
 pub(crate) const NO_USE: Uses = Uses {
     shared: false,
     listed: false,
     named: false,
     each: false,
 };
-pub(crate) const IMPLIED: Uses = Uses {
-    shared: true,
-    named: true,
+pub(crate) const EACH: Uses = Uses {
+    each: true,
     ..NO_USE
+};
+pub(crate) const SHARED: Uses = Uses {
+    shared: true,
+    ..NO_USE
+};
+/// It stands in `inputs`.
+pub(crate) const LISTED: Uses = Uses {
+    listed: true,
+    ..SHARED
+};
+/// The body or a crate needs it.
+pub(crate) const IMPLIED: Uses = Uses {
+    named: true,
+    ..SHARED
 };
 
 impl Sources {
+    /// A path's position in `files`.
     pub fn find(&self, path: &str) -> Option<usize> {
         self.files
             .binary_search_by(|file| file.path.as_str().cmp(path))

@@ -3,12 +3,14 @@
 use graph_cache::{FileKind, Observation};
 use std::io;
 
+/// One name in a folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub name: String,
     pub kind: EntryKind,
 }
 
+/// Without following a symlink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EntryKind {
     File,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 use std::sync::Arc;
 
+/// A planner joined with a ledger, from which its plans borrow.
 pub struct Workspace<'a> {
     pub(crate) planner: &'a Planner,
     pub(crate) ledger: &'a Ledger,

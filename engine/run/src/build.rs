@@ -78,9 +78,8 @@ pub fn build(
         let round = Round::survey(setting, &progress, head_start)?;
         round.work(lock.as_ref())?;
         if ledger.is_damaged() {
-            sink(&Event::Warning(&format!(
-                "ignored damaged records in `{STATE}`"
-            )));
+            let warning = format!("ignored damaged records in `{STATE}`");
+            sink(&Event::Warning(&warning));
         }
         if !request.dry_run {
             save_ledger(&ledger)?;
@@ -100,14 +99,20 @@ pub fn build(
     if let Some(uplink) = uplink {
         uplink.finish(sink);
     }
-    let untidy = store
-        .finish()
-        .err()
-        .map(|error| format!("cannot tidy the cache: {error}"));
-    store
-        .warnings()
-        .iter()
-        .chain(&untidy)
-        .for_each(|warning| sink(&Event::Warning(warning)));
+    finish(&store, sink);
     Ok(outcome)
+}
+
+/// Keeps the store under its limit, and reports what troubled it. None of that fails a build.
+fn finish(store: &Store, sink: Sink<'_>) {
+    let finished = store.finish();
+    let mut warnings = store.warnings();
+    warnings.extend(
+        finished
+            .err()
+            .map(|error| format!("cannot tidy the cache: {error}")),
+    );
+    warnings
+        .iter()
+        .for_each(|warning| sink(&Event::Warning(warning)));
 }

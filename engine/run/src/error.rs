@@ -3,6 +3,7 @@
 use graph_plan::PlanError;
 use std::fmt::Display;
 
+/// Why a build has no outcome. A failed action is an outcome.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]

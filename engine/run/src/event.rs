@@ -3,19 +3,31 @@
 use crate::{Status, Verdict};
 use graph_cache::store::Log;
 use graph_kdl::Kind;
-use graph_plan::{NodeId, Plan};
+use graph_plan::{Head, NodeId, Plan};
 use std::fmt;
 use std::time::Duration;
 
 /// Called on the thread where the event happened.
 pub type Sink<'a> = &'a (dyn Fn(&Event<'_>) + Sync);
 
+/// Tells one action of a build from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ActionName<'a> {
     pub label: &'a str,
     pub kind: Kind,
     /// Its file, in a target with `each`.
     pub file: Option<&'a str>,
+}
+
+impl<'a> ActionName<'a> {
+    /// For what concerns a target as a whole.
+    pub(crate) fn of_target(head: &Head<'a>) -> Self {
+        Self {
+            label: head.label,
+            kind: head.kind,
+            file: None,
+        }
+    }
 }
 
 impl fmt::Display for ActionName<'_> {
@@ -26,6 +38,7 @@ impl fmt::Display for ActionName<'_> {
     }
 }
 
+/// It borrows from the build, so a renderer copies what it keeps.
 #[derive(Debug)]
 pub enum Event<'a> {
     /// These targets are to be looked at, and each took that long in all when it last ran.

@@ -45,8 +45,8 @@ impl Fitting {
                     .cloned(),
             )
             .collect();
-        // `PATH` is text, and cannot name a folder with a colon.
-        let parent = match root.to_str().is_none_or(|root| root.contains(':')) {
+        // `PATH` cannot name a folder with a colon.
+        let parent = match root.to_string_lossy().contains(':') {
             true => started.scratch.path().join("bin"),
             false => root.join(STATE).join("bin"),
         };

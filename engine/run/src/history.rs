@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
+/// A checkout's receipts, and the store that has their logs.
 pub struct History {
     ledger: Ledger,
     store: Store,

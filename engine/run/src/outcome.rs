@@ -4,6 +4,7 @@ use crate::error::Halt;
 use graph_kdl::Kind;
 use serde::Serialize;
 
+/// How a target ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -43,6 +44,7 @@ impl Tally {
     }
 }
 
+/// What became of one target.
 #[derive(Clone, Debug)]
 pub struct TargetOutcome {
     pub label: String,
@@ -54,6 +56,7 @@ pub struct TargetOutcome {
     pub has_outputs: bool,
 }
 
+/// What became of a request.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// Every target that the request reaches, each after its dependencies.

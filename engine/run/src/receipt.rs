@@ -96,6 +96,7 @@ pub(crate) struct Basis<'a> {
     pub ingredients: Ingredients<'a>,
 }
 
+/// How an action ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     Passed,

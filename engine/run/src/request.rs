@@ -3,6 +3,7 @@
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Plan, Selection};
 
+/// What to build, and how.
 #[derive(Default)]
 pub struct Request {
     pub selection: Selection,
@@ -23,6 +24,7 @@ pub struct Request {
     pub arguments: Vec<String>,
 }
 
+/// Picks from a plan's requested targets.
 pub type Filter = Box<dyn Fn(&Plan<'_>) -> Vec<NodeId> + Sync>;
 
 /// What runs although it is cached.

@@ -5,14 +5,17 @@ use crate::files::Files;
 use crate::once::Once;
 use crate::remote::{Uplink, Workforce};
 use crate::wants::Wants;
-use graph_cache::{Digest, Hasher, Ledger, Observation, Packed, StampList, Stamps, encode};
+use graph_cache::{Digest, Hasher, Ledger, Name, Observation, Packed, StampList, Stamps, encode};
 use graph_plan::{IngredientKind, Ingredients};
 use graph_tools::Tool;
 use serde::{Deserialize, Serialize};
-use std::env;
+use std::env::{self, VarError};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+
+/// Stands for the system where a tool's name is asked for.
+const SYSTEM: &str = "";
 
 /// Wants, met.
 pub(crate) struct Kit<'a> {
@@ -86,6 +89,11 @@ impl<'a> Toolbox<'a> {
             tools.push(tool);
         }
         for name in &wants.variables {
+            if let Err(VarError::NotUnicode(_)) = env::var(name) {
+                return Err(Halt::Surroundings(format!(
+                    "the environment variable `{name}` is not UTF-8"
+                )));
+            }
             ingredients.add(
                 IngredientKind::Environment,
                 name.clone(),
@@ -99,22 +107,9 @@ impl<'a> Toolbox<'a> {
                 Digest::of(self.root.as_os_str().as_bytes()),
             );
         }
-        let system = wants.system.then(|| self.find("", "")).transpose()?;
+        let system = wants.system.then(|| self.find(SYSTEM, "")).transpose()?;
         if let Some(system) = &system {
-            let packages = self.system_name.map_or(system.digest, Digest::of);
-            let machine = Digest::of_value(&(packages, env::consts::ARCH));
-            ingredients.add(
-                IngredientKind::System,
-                "the system's set of packages",
-                machine,
-            );
-            if !graph_process::landlock_is_enforced() {
-                ingredients.add(
-                    IngredientKind::System,
-                    "running with no sandbox",
-                    Digest::default(),
-                );
-            }
+            self.add_system(system, &mut ingredients);
         }
         let mut workforce = None;
         if let Some((workers, sink)) = self.workers.filter(|_| wants.portable) {
@@ -139,7 +134,20 @@ impl<'a> Toolbox<'a> {
         })
     }
 
-    /// The empty name is the system.
+    fn add_system(&self, system: &Found<'_>, ingredients: &mut Ingredients<'_>) {
+        let mut add =
+            |name: &'static str, digest| ingredients.add(IngredientKind::System, name, digest);
+        let packages = self.system_name.map_or(system.digest, Digest::of);
+        add(
+            "the system's set of packages",
+            Digest::of_value(&(packages, env::consts::ARCH)),
+        );
+        if !graph_process::landlock_is_enforced() {
+            add("running with no sandbox", Digest::default());
+        }
+    }
+
+    /// From the ledger, if the files and variables that led to it are the same.
     fn find(&self, name: &str, folder: &str) -> Result<Found<'a>, Halt> {
         self.found.get((name.to_owned(), folder.to_owned()), || {
             let record = ("tool", &*format!("{name}\0{folder}"));
@@ -151,40 +159,42 @@ impl<'a> Toolbox<'a> {
                 return Ok(found);
             }
             let tool = match name {
-                "" => graph_tools::system(),
+                SYSTEM => graph_tools::system(),
                 _ => graph_tools::find(name, &self.root.join(folder))
                     .map_err(|error| Halt::Surroundings(error.to_string()))?,
             };
-            let mut seen: Vec<_> = tool
-                .watched
-                .iter()
-                .map(|path| Observation::of(path.to_string_lossy()))
-                .collect();
-            let (mut hasher, mut keyed) = (Hasher::default(), Stamps::default());
-            for (name, path) in &tool.keyed {
-                let path = path.to_string_lossy();
-                let file = self
-                    .files
-                    .look_once(&path)
-                    .cannot(format_args!("read `{path}`"))?;
-                hasher.field(name).digest(&file.digest);
-                keyed.push(&*path, file.stamp);
-                seen.push(Observation {
-                    path,
-                    stamp: file.stamp,
-                    content: None,
-                });
-            }
-            let variables: Vec<&str> = tool.variables.iter().map(String::as_str).collect();
-            let found = Found {
-                digest: hasher.field(encode(&tool.facts)).finish(),
-                values: digest_of_variables(variables.iter().copied()),
-                variables,
-                keyed: keyed.list(),
-                tool: Packed(&encode(&tool)),
-            };
-            Ok(self.ledger.remember(record, context, seen, &found))
+            self.remember(record, context, &tool)
         })
+    }
+
+    /// Hashes a tool's files, and saves it with all the stamps that it rests on.
+    fn remember(&self, record: Name<'_>, context: Digest, tool: &Tool) -> Result<Found<'a>, Halt> {
+        let watched = tool.watched.iter().map(|path| path.to_string_lossy());
+        let mut seen: Vec<_> = watched.map(Observation::of).collect();
+        let (mut hasher, mut keyed) = (Hasher::default(), Stamps::default());
+        for (name, path) in &tool.keyed {
+            let path = path.to_string_lossy();
+            let file = self
+                .files
+                .look_once(&path)
+                .cannot(format_args!("read `{path}`"))?;
+            hasher.field(name).digest(&file.digest);
+            keyed.push(&*path, file.stamp);
+            seen.push(Observation {
+                path,
+                stamp: file.stamp,
+                content: None,
+            });
+        }
+        let variables: Vec<&str> = tool.variables.iter().map(String::as_str).collect();
+        let found = Found {
+            digest: hasher.field(encode(&tool.facts)).finish(),
+            values: digest_of_variables(variables.iter().copied()),
+            variables,
+            keyed: keyed.list(),
+            tool: Packed(&encode(tool)),
+        };
+        Ok(self.ledger.remember(record, context, seen, &found))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::remote::is_portable;
 use graph_kdl::{Body, Hole, Target};
-use graph_plan::{Sources, programs};
+use graph_plan::{Sources, has_hole, programs};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -32,10 +32,7 @@ impl Wants {
                 .chain(&sources.variables)
                 .cloned()
                 .collect(),
-            root: recipe
-                .texts()
-                .iter()
-                .any(|text| text.holes().contains(&&Hole::Root)),
+            root: has_hole(recipe, &Hole::Root),
             system: !matches!(recipe.body, Body::Fetch(_)),
             ..Self::default()
         };

@@ -6,6 +6,7 @@ use crate::{Glob, PlanError, Sources, Workspace, crates};
 use graph_cache::parallel;
 use graph_kdl::{Diagnostic, Files, Hole, Pattern, Recipe, Target, Text};
 
+/// All that [`Workspace::check`] found.
 #[derive(Default)]
 pub struct Checked {
     /// Those of the files that could be read, with their places.
@@ -16,6 +17,7 @@ pub struct Checked {
 }
 
 impl Workspace<'_> {
+    /// Reads every package and finds every target's sources.
     pub fn check(&self) -> Checked {
         let mut checked = Checked::default();
         let stop = self.check_into(&mut checked).err();

@@ -10,6 +10,7 @@ use graph_plan::{Glob, NodeId, Plan, PlanError, Sources, Workspace};
 use graph_plan::{named_outputs, output_names, per_file_inputs};
 use std::path::Path;
 
+/// One command of an action.
 pub enum Foreseen {
     /// The program and its arguments.
     Run(Vec<String>),

@@ -2,70 +2,81 @@
 
 use super::execute::Run;
 use crate::error::Halt;
+use graph_kdl::Kind;
 use graph_plan::layout::{OUT, beneath, split};
 use memchr::memmem;
 use rustix::fs::statvfs;
-use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::{env, iter};
 
 const MOST_HINTS: usize = 5;
 const SEARCHED_BYTES: usize = 64 << 10;
 /// Not zero, since a compiler removes what it could not finish.
 const NEARLY_FULL: u64 = 64 << 20;
+const DENIED: &[&str] = &["ermission denied", "EACCES"];
+const MISSING: &[&str] = &["not found", "No such file", "No rule to make"];
 const THE_RULE: &str = "it may read only its `inputs`, and write only to `{{out}}` and `$TMPDIR`; \
     a tool that writes beside its sources needs `writable-inputs`";
 
 pub(super) fn for_failure(run: &Run<'_, '_>) -> Vec<String> {
+    if run.opened.target.recipe.unconfined {
+        return Vec::new();
+    }
     let log = run.log.tail(SEARCHED_BYTES);
+    let log = String::from_utf8_lossy(&log);
     let mut hints = Vec::new();
-    // In a private copy, an undeclared file is missing and not forbidden.
-    let copied = run.opened.target.recipe.writable_inputs;
-    let mut was_denied = false;
-    for line in String::from_utf8_lossy(&log)
-        .lines()
-        .filter(|_| !run.opened.target.recipe.unconfined)
-    {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
-        let denied = says(&["ermission denied", "EACCES"]);
-        was_denied |= denied;
-        let missing = says(&["not found", "No such file", "No rule to make"]);
-        let hint = words(line).into_iter().rev().find_map(|word| {
-            let as_file = || {
-                (denied || missing && copied)
-                    .then(|| for_path(run, word))
-                    .flatten()
-            };
-            as_file().or_else(|| missing.then(|| for_program(run, word, line)).flatten())
-        });
-        let wants_network = denied
-            && says(&["connect", "socket", "bind"])
-            && run.opened.head.kind == graph_kdl::Kind::Build;
-        let hint = hint.or_else(|| {
-            wants_network
-                .then(|| "a build may use TCP only if it says so: add `network`".to_owned())
-        });
-        hints.extend(hint.filter(|hint| !hints.contains(hint)));
+    for hint in log.lines().filter_map(|line| for_line(run, line)) {
+        if !hints.contains(&hint) {
+            hints.push(hint);
+        }
         if hints.len() == MOST_HINTS {
             break;
         }
     }
-    hints.extend((was_denied && hints.is_empty()).then(|| THE_RULE.to_owned()));
+    if hints.is_empty() && says(&log, DENIED) {
+        hints.push(THE_RULE.to_owned());
+    }
     hints
+}
+
+fn says(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+fn for_line(run: &Run<'_, '_>, line: &str) -> Option<String> {
+    let (denied, missing) = (says(line, DENIED), says(line, MISSING));
+    // In a private copy, an undeclared file is missing and not forbidden.
+    let may_name_a_file = denied || missing && run.opened.target.recipe.writable_inputs;
+    let for_word = |word| {
+        let as_file = may_name_a_file.then(|| for_path(run, word)).flatten();
+        as_file.or_else(|| missing.then(|| for_program(run, word, line))?)
+    };
+    let wants_network =
+        denied && says(line, &["connect", "socket", "bind"]) && run.opened.head.kind == Kind::Build;
+    let for_network = || {
+        wants_network.then(|| "a build may use TCP only if it says so: add `network`".to_owned())
+    };
+    words(line)
+        .into_iter()
+        .rev()
+        .find_map(for_word)
+        .or_else(for_network)
 }
 
 /// An action that ran out of room is not at fault.
 pub(super) fn blame(run: &Run<'_, '_>, halt: Halt) -> Halt {
-    let is_full = |folder: &Path| {
-        statvfs(folder).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL)
+    let has_less_than = |room: u64| {
+        let mut disks = iter::once(Path::new(OUT))
+            .chain(run.folders.temp.as_deref())
+            .flat_map(statvfs);
+        disks.any(|disk| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < room)
     };
+    let says_so =
+        || memmem::find(&run.log.tail(SEARCHED_BYTES), b"No space left on device").is_some();
     match halt {
-        Halt::Failed(message)
-            if memmem::find(&run.log.tail(SEARCHED_BYTES), b"No space left on device")
-                .is_some()
-                && (is_full(Path::new(OUT))
-                    || run.folders.temp.as_deref().is_some_and(is_full)) =>
-        {
+        // Some programs do not say why they could not write.
+        Halt::Failed(message) if has_less_than(if says_so() { NEARLY_FULL } else { 1 }) => {
             Halt::Surroundings(format!("{message}: the disk is full"))
         }
         other => other,

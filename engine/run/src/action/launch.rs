@@ -4,6 +4,7 @@ use super::{Action, Launch, Process, output_names};
 use crate::error::Halt;
 use crate::round::Round;
 use crate::target::Opened;
+use graph_kdl::console::Session;
 use graph_kdl::{Body, Hole, Kind, Step, Text};
 use graph_plan::layout::{beneath, file_part, join, normalize};
 use std::cell::RefCell;
@@ -28,30 +29,20 @@ impl Launch {
         let (recipe, file) = (&opened.target.recipe, action.file.as_deref());
         let unknown = RefCell::new(None);
         let fill = |hole: &Hole| match hole {
-            Hole::Inputs => {
-                let mut listed: Vec<&String> = opened
-                    .shared
-                    .iter()
-                    .chain(&action.own)
-                    .filter(|input| input.listed)
-                    .map(|input| &input.path)
-                    .collect();
-                listed.sort_unstable();
-                listed.dedup();
-                listed.into_iter().map(|path| as_operand(path)).collect()
-            }
+            Hole::Inputs => listed_inputs(opened, action),
             Hole::Output { label, glob } => {
                 opened
                     .outputs_named(round, label, glob.as_ref(), file)
                     .words
             }
             Hole::Board { alias, attribute } => {
-                Vec::from_iter(boards(alias, attribute).or_else(|| {
+                let value = boards(alias, attribute);
+                if value.is_none() {
                     unknown.replace(Some(format!(
                         "the board held as `{alias}` has no attribute `{attribute}`"
                     )));
-                    None
-                }))
+                }
+                Vec::from_iter(value)
             }
             _ => fill_place(hole, out, round.root, file),
         };
@@ -92,24 +83,7 @@ impl Launch {
                 ));
             }
             Body::Console(session) => {
-                let holes = session
-                    .texts()
-                    .into_iter()
-                    .flat_map(Text::holes)
-                    .filter(|hole| !matches!(hole, Hole::Recorded(_)));
-                let job = graph_console::Job {
-                    session: (**session).clone(),
-                    values: holes.map(|hole| (hole.clone(), fill(hole))).collect(),
-                    out: out.to_owned(),
-                    timeout: recipe.timeout,
-                    interactive: opened.head.kind == Kind::Task,
-                };
-                let names: Vec<&str> = session.consoles.iter().map(|it| &*it.name).collect();
-                launch.processes.push(Process::internal(
-                    "console",
-                    &job,
-                    format!("(a console script over {})", names.join(", ")),
-                ));
+                launch.processes.push(console(session, opened, out, &fill));
                 launch.timeout = recipe.timeout.map(|timeout| timeout + CONSOLE_GRACE);
             }
             Body::Fetch(_) | Body::Nothing => {}
@@ -118,6 +92,39 @@ impl Launch {
             .take()
             .map_or(Ok(launch), |message| Err(Halt::Failed(message)))
     }
+}
+
+/// `{{inputs}}`
+fn listed_inputs(opened: &Opened<'_>, action: &Action) -> Vec<String> {
+    let inputs = opened.shared.iter().chain(&action.own);
+    let mut paths: Vec<&str> = inputs.filter(|it| it.listed).map(|it| &*it.path).collect();
+    paths.sort_unstable();
+    paths.dedup();
+    paths.into_iter().map(as_operand).collect()
+}
+
+/// The helper that runs a console's script. It is given the value of each hole that is known now.
+fn console(
+    session: &Session,
+    opened: &Opened<'_>,
+    out: &str,
+    fill: &dyn Fn(&Hole) -> Vec<String>,
+) -> Process {
+    let holes = session.texts().into_iter().flat_map(Text::holes);
+    let known = holes.filter(|hole| !matches!(hole, Hole::Recorded(_)));
+    let job = graph_console::Job {
+        session: session.clone(),
+        values: known.map(|hole| (hole.clone(), fill(hole))).collect(),
+        out: out.to_owned(),
+        timeout: opened.target.recipe.timeout,
+        interactive: opened.head.kind == Kind::Task,
+    };
+    let names: Vec<&str> = session.consoles.iter().map(|it| &*it.name).collect();
+    Process::internal(
+        "console",
+        &job,
+        format!("(a console script over {})", names.join(", ")),
+    )
 }
 
 /// What a hole becomes that depends only on where the action is.

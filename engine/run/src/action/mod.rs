@@ -139,9 +139,8 @@ impl Action {
 
     pub(crate) fn name<'s>(&'s self, opened: &'s Opened<'_>) -> ActionName<'s> {
         ActionName {
-            label: opened.head.label,
-            kind: opened.head.kind,
             file: self.file.as_deref(),
+            ..ActionName::of_target(opened.head)
         }
     }
 

@@ -86,10 +86,12 @@ impl Run<'_, '_> {
         launch: &Launch,
         access: &Access,
     ) -> Result<Option<Confinement>, Halt> {
-        let confinement = match () {
-            () if self.opened.target.recipe.unconfined => return Ok(None),
-            () if launch.starts_no_other_program(fitting) => started.sandbox.confine_files(access),
-            () => started.sandbox.confine(fitting.programs(started)?, access),
+        if self.opened.target.recipe.unconfined {
+            return Ok(None);
+        }
+        let confinement = match launch.starts_no_other_program(fitting) {
+            true => started.sandbox.confine_files(access),
+            false => started.sandbox.confine(fitting.programs(started)?, access),
         };
         confinement.map(Some).cannot("set up the sandbox")
     }

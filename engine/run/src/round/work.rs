@@ -12,7 +12,6 @@ use crate::{Event, interrupt, remote, target};
 use graph_kdl::Kind;
 use graph_plan::NodeId;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 /// What jobs share while a round has work.
 pub(crate) struct Shift<'s, 'a> {
@@ -26,13 +25,6 @@ pub(crate) struct Shift<'s, 'a> {
 impl Round<'_> {
     /// Does all that can be done without running a task.
     pub(crate) fn work(&self, lock: Option<&Lock>) -> Result<(), Halt> {
-        let past = |node: NodeId| {
-            self.node(node)
-                .finding
-                .receipt
-                .map(|receipt| (receipt.longest, receipt.total))
-                .unwrap_or_default()
-        };
         let pending: Vec<NodeId> = self
             .plan
             .ids()
@@ -42,16 +34,8 @@ impl Round<'_> {
             return Ok(());
         }
         let _interrupts = interrupt::Guard::new(self.cancel);
-        let totals: Vec<(NodeId, Duration)> =
-            pending.iter().map(|&node| (node, past(node).1)).collect();
-        (self.sink)(&Event::Planned {
-            plan: self.plan,
-            pending: &totals,
-        });
-        let costs: Vec<_> = pending
-            .iter()
-            .map(|&node| (node, past(node).0.as_micros() as u64))
-            .collect();
+        let costs = self.announce(&pending);
+        // The schedule knows only pending targets, so not what failed in an earlier round.
         let failed = |&dep: &NodeId| self.node(dep).status.is_some_and(|status| !status.is_ok());
         let doomed: Vec<bool> = self
             .plan
@@ -83,6 +67,21 @@ impl Round<'_> {
         };
         remote::alongside(&shift, work);
         Ok(())
+    }
+
+    /// Tells the renderers what is pending, and returns each target's cost for the schedule.
+    fn announce(&self, pending: &[NodeId]) -> Vec<(NodeId, u64)> {
+        let past = |&node: &NodeId| {
+            let receipt = self.node(node).finding.receipt;
+            let (total, longest) = receipt.map(|it| (it.total, it.longest)).unwrap_or_default();
+            ((node, total), (node, longest.as_micros() as u64))
+        };
+        let (totals, costs): (Vec<_>, _) = pending.iter().map(past).unzip();
+        (self.sink)(&Event::Planned {
+            plan: self.plan,
+            pending: &totals,
+        });
+        costs
     }
 
     /// Runs the first task whose dependencies are done, and returns whether there was one. The next

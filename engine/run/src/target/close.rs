@@ -90,45 +90,21 @@ impl<'a> Tracker<'a> {
             ..
         } = std::mem::take(&mut *self.results.lock());
         let mut records: Vec<Record> = records.into_iter().flatten().collect();
-        let count = |is_it: fn(Verdict) -> bool| {
-            records
-                .iter()
-                .filter(|record| is_it(record.verdict))
-                .count() as u32
-        };
-        (tally.passed, tally.flaky) = (
-            count(Verdict::is_pass),
-            count(|verdict| verdict == Verdict::Flaky),
-        );
-        let (cancelled, passed) = (
-            count(|verdict| verdict == Verdict::Cancelled) > 0,
-            tally.passed as usize == records.len(),
-        );
-        let ran_here = tally.executed as usize == records.len()
-            && !records.is_empty()
-            && opened.kit.workforce.is_none();
-        if passed
-            && tally.executed > 0
-            && opened.target.recipe.each.is_some()
-            && opened.head.has_outputs
-        {
-            let tidied = tidy(&opened.folder, records.iter_mut(), Check::Names)
-                .cannot(format_args!("check `{}`", opened.folder))?;
-            if let Some(stray) = tidied
-                .removed
-                .first()
-                .filter(|_| !opened.target.recipe.outputs.is_empty())
-            {
-                let label = opened.head.label;
-                (round.sink)(&Event::Warning(&format!(
-                    "removed `{stray}`: {label} wrote it, but its `outputs` do not name it"
-                )));
-            }
+        let verdicts = || records.iter().map(|record| record.verdict);
+        tally.passed = verdicts().filter(|it| it.is_pass()).count() as u32;
+        tally.flaky = verdicts().filter(|it| *it == Verdict::Flaky).count() as u32;
+        let cancelled = verdicts().any(|it| it == Verdict::Cancelled);
+        let (passed, ran) = (tally.passed as usize == records.len(), tally.executed > 0);
+        let all_ran_here =
+            ran && tally.executed as usize == records.len() && opened.kit.workforce.is_none();
+        if passed && ran && opened.target.recipe.each.is_some() && opened.head.has_outputs {
+            self.remove_strays(round, &mut records)?;
         }
+        self.remove_old_logs(round, &records);
         let receipt = self.receipt(round, &records);
         let mut node = round.node(opened.node);
         tally.executed += node.tally.executed;
-        let on_disk = passed && (ran_here || round.wanted[opened.node]);
+        let on_disk = passed && (all_ran_here || round.wanted[opened.node]);
         node.finding = Finding {
             receipt: Some(receipt),
             standing: Standing::Intact,
@@ -137,14 +113,51 @@ impl<'a> Tracker<'a> {
         };
         (node.result, node.tally, node.outputs) = (*receipt.result, tally, None);
         node.is_unfinished = !passed;
-        Ok(Some(match () {
-            () if tally.failed > 0 => Status::Failed,
-            () if cancelled => Status::Cancelled,
-            () if postponed => return Err(Halt::Postponed),
-            () if !passed => return Ok(None),
-            () if tally.executed > 0 => Status::Built,
-            () => Status::Cached,
-        }))
+        if tally.failed > 0 {
+            Ok(Some(Status::Failed))
+        } else if cancelled {
+            Ok(Some(Status::Cancelled))
+        } else if postponed {
+            Err(Halt::Postponed)
+        } else {
+            Ok(passed.then_some(if tally.executed > 0 {
+                Status::Built
+            } else {
+                Status::Cached
+            }))
+        }
+    }
+
+    /// In a folder that several actions share, a file that none declares belongs to no result.
+    fn remove_strays(&self, round: &Round<'_>, records: &mut [Record]) -> Result<(), Halt> {
+        let Opened {
+            folder,
+            head,
+            target,
+            ..
+        } = &self.opened;
+        let tidied = tidy(folder, records.iter_mut(), Check::Names)
+            .cannot(format_args!("check `{folder}`"))?;
+        if let Some(stray) = tidied.removed.first()
+            && !target.recipe.outputs.is_empty()
+        {
+            let label = head.label;
+            (round.sink)(&Event::Warning(&format!(
+                "removed `{stray}`: {label} wrote it, but its `outputs` do not name it"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Those in the checkout that no new record names.
+    fn remove_old_logs(&self, round: &Round<'_>, records: &[Record]) {
+        let is_here = |record: &&Record| record.log == LogPlace::Checkout;
+        let kept: FxHashSet<_> = records.iter().filter(is_here).map(|new| new.key).collect();
+        for old in self.opened.past.records.iter().filter(is_here) {
+            if !kept.contains(&old.key) && !round.request.dry_run {
+                _ = fs::remove_file(log_path(&old.key));
+            }
+        }
     }
 
     fn receipt(&self, round: &Round<'a>, records: &[Record]) -> Receipt<'a> {
@@ -154,13 +167,7 @@ impl<'a> Tracker<'a> {
         for made in records.iter().flat_map(|record| &record.outputs) {
             result.field(&made.path).digest(&made.content.digest());
         }
-        let is_here = |record: &&Record| record.log == LogPlace::Checkout;
-        let logs: FxHashSet<_> = records.iter().filter(is_here).map(|new| new.key).collect();
-        for old in opened.past.records.iter().filter(is_here) {
-            if !logs.contains(&old.key) && !round.request.dry_run {
-                _ = fs::remove_file(log_path(&old.key));
-            }
-        }
+        let result = result.finish();
         let extras = opened.extras.lock();
         let sources = opened
             .sources
@@ -175,7 +182,7 @@ impl<'a> Tracker<'a> {
             ingredients: graph_cache::decode(&self.ingredients),
         };
         // Where nothing changed, the stamps that vouched for the outputs still can.
-        let result = result.finish();
+
         let unchanged = opened
             .past
             .receipt

@@ -68,11 +68,7 @@ fn abandon(round: &Round<'_>, node: NodeId, halt: &Halt) {
         Halt::Postponed => round.note_lost_outputs(),
         Halt::Cancelled => round.settle(node, Status::Cancelled),
         Halt::Failed(message) | Halt::Surroundings(message) => {
-            let action = ActionName {
-                label: head.label,
-                kind: head.kind,
-                file: None,
-            };
+            let action = ActionName::of_target(head);
             let (verdict, duration, log) = (Verdict::Failed, Duration::ZERO, &Log::default());
             (round.sink)(&Event::Finished {
                 action,
@@ -101,11 +97,7 @@ fn follows_a_dry_run(round: &Round<'_>, node: NodeId) -> bool {
         .map(|&dep| format!("{} would run first", round.plan[dep].label))
         .collect();
     if !reasons.is_empty() && head.kind != Kind::Group {
-        let action = ActionName {
-            label: head.label,
-            kind: head.kind,
-            file: None,
-        };
+        let action = ActionName::of_target(head);
         (round.sink)(&Event::WouldRun {
             action,
             reasons: &reasons,
@@ -142,9 +134,9 @@ fn start(shift: &Shift<'_, '_>, node: NodeId) -> Result<Option<Status>, Halt> {
     }
     opened.explain(round, &mut actions, &records);
     for (action, record) in actions.iter().zip(&records) {
-        record
-            .as_ref()
-            .inspect(|record| action.share(round, &opened, record, false));
+        if let Some(record) = record {
+            action.share(round, &opened, record, false);
+        }
     }
     let missing: Vec<bool> = records.iter().map(Option::is_none).collect();
     let tracker = Tracker::new(opened, &actions, records);

@@ -14,7 +14,8 @@ use graph_cache::{Digest, Packed, Stamps, encode, parallel};
 use graph_kdl::{Body, Hole, Kind, Target};
 use graph_plan::layout::out_folder;
 use graph_plan::{
-    Glob, Head, IngredientKind, Ingredients, NodeId, Planned, Sources, per_file_inputs,
+    Glob, Head, IngredientKind, Ingredients, NodeId, Planned, Source, Sources, has_hole,
+    per_file_inputs,
 };
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -48,26 +49,7 @@ pub(crate) struct Opened<'a> {
 impl<'a> Opened<'a> {
     pub(crate) fn new(round: &Round<'a>, node: NodeId) -> Result<Self, Halt> {
         let head = &round.plan[node];
-        let (planned, past) = {
-            let mut state = round.node(node);
-            let past = match state.finding.receipt {
-                Some(receipt) => {
-                    let details = receipt.details(round.ledger, head.label)?;
-                    Past::new(receipt, details, &state.finding.touched, state.made_earlier)
-                }
-                None => Past::default(),
-            };
-            (state.planned.take(), past)
-        };
-        let Planned { sources, seen } = planned.map(|planned| *planned).unwrap_or_else(|| {
-            let (receipt, details) = past
-                .receipt
-                .expect("a target with no receipt has been planned");
-            Planned {
-                sources: details.sources.unpack(),
-                seen: receipt.seen.into(),
-            }
-        });
+        let (Planned { sources, seen }, past) = plan_and_past(round, node)?;
         let target = head.target();
         let wants = encode(&if head.kind == Kind::Task {
             Wants::default()
@@ -75,26 +57,20 @@ impl<'a> Opened<'a> {
             Wants::of(&target, &sources)
         });
         let kit = round.toolbox.kit(Packed(&wants))?;
-        let look = |path: &str| {
-            past.files.get(path).copied().map_or_else(
-                || {
-                    round
-                        .toolbox
-                        .files
-                        .look(path)
-                        .cannot(format_args!("read `{path}`"))
-                },
-                Ok,
-            )
+        let look = |source: &Source| match past.files.get(&*source.path) {
+            Some(&unchanged) => Ok(unchanged),
+            None => round
+                .toolbox
+                .files
+                .look(&source.path)
+                .cannot(format_args!("read `{}`", source.path)),
         };
-        let files = parallel::map(&sources.files, 256, |source| look(&source.path))
-            .into_iter()
-            .collect::<Result<_, _>>()?;
-
-        let mut ingredients = Ingredients::declared(&target, &sources);
-        if let Body::Fetch(fetch) = &target.recipe.body {
-            ingredients = crate::action::fetch_ingredients(fetch);
-        }
+        let files = parallel::map(&sources.files, 256, look);
+        let files = files.into_iter().collect::<Result<_, _>>()?;
+        let mut ingredients = match &target.recipe.body {
+            Body::Fetch(fetch) => crate::action::fetch_ingredients(fetch),
+            _ => Ingredients::declared(&target, &sources),
+        };
         ingredients.0.extend(kit.ingredients.0.iter().cloned());
         let mut opened = Self {
             node,
@@ -155,14 +131,24 @@ impl<'a> Opened<'a> {
                 .map(|at| self.source(at)),
         );
         Input::settle(&mut inputs);
+        // A file that the body names stays an input when git comes to ignore it, but leaves the list.
+        let unlisted = inputs
+            .iter()
+            .filter(|it| it.named && !it.listed && matches!(it.origin, Origin::Source(_)));
+        let unlisted: Vec<&str> = unlisted.map(|input| &*input.path).collect();
+        if !unlisted.is_empty() && has_hole(recipe, &Hole::Inputs) {
+            self.ingredients.add(
+                IngredientKind::Setting,
+                "`{{inputs}}`",
+                Digest::of_value(&unlisted),
+            );
+        }
         if recipe.depfile.is_some() {
-            let passes_inputs = recipe
-                .texts()
-                .iter()
-                .any(|text| text.holes().contains(&&Hole::Inputs));
-            inputs
-                .iter_mut()
-                .for_each(|input| input.passed |= passes_inputs && input.listed);
+            if has_hole(recipe, &Hole::Inputs) {
+                inputs
+                    .iter_mut()
+                    .for_each(|input| input.passed |= input.listed);
+            }
             self.narrowing = Some(Narrowing::new(&inputs));
             let names = Narrowing::names(&inputs, &self.each(round)?);
             self.ingredients
@@ -295,4 +281,23 @@ impl<'a> Opened<'a> {
                 .ok()?],
         )
     }
+}
+
+/// A target's sources, which its receipt has unless they were planned again, and what else that says.
+fn plan_and_past<'a>(round: &Round<'a>, node: NodeId) -> Result<(Planned, Past<'a>), Halt> {
+    let mut state = round.node(node);
+    let planned = state.planned.take().map(|planned| *planned);
+    let Some(receipt) = state.finding.receipt else {
+        let planned = planned.expect("a target with no receipt has been planned");
+        return Ok((planned, Past::default()));
+    };
+    let details = receipt.details(round.ledger, round.plan[node].label)?;
+    let planned = planned.unwrap_or_else(|| Planned {
+        sources: details.sources.unpack(),
+        seen: receipt.seen.into(),
+    });
+    Ok((
+        planned,
+        Past::new(receipt, details, &state.finding.touched, state.made_earlier),
+    ))
 }

@@ -8,6 +8,7 @@ use crate::round::Round;
 use graph_cache::Digest;
 use graph_kdl::Kind;
 use graph_plan::{IngredientKind, Ingredients, Sources};
+use std::iter;
 
 /// A longer list explains no more.
 const MOST_REASONS: usize = 8;
@@ -49,21 +50,8 @@ impl Opened<'_> {
         details: &Details<'r>,
         actions: &[Action],
     ) -> (Ingredients<'r>, Vec<String>) {
-        let Basis {
-            digests,
-            ingredients: mut before,
-        } = details.basis.unpack();
         let sources = details.sources.unpack::<Sources>().files;
-        for (position, ((path, _), digest)) in receipt.files.zip(digests).enumerate() {
-            let kind = if position < sources.len() {
-                IngredientKind::File
-            } else {
-                IngredientKind::System
-            };
-            before.add(kind, path.to_string_lossy(), digest);
-        }
-        before.settle();
-
+        let before = last_ingredients(receipt, details, sources.len());
         let mut shared = self.ingredients.clone();
         self.always_keyed()
             .for_each(|input| input.add_to(&mut shared));
@@ -132,4 +120,23 @@ impl Opened<'_> {
             },
         }
     }
+}
+
+/// Those of all of a target's last keys. The first `sources` of the receipt's files are sources.
+fn last_ingredients<'r>(
+    receipt: &Receipt<'r>,
+    details: &Details<'r>,
+    sources: usize,
+) -> Ingredients<'r> {
+    let Basis {
+        digests,
+        mut ingredients,
+    } = details.basis.unpack();
+    let kinds =
+        iter::repeat_n(IngredientKind::File, sources).chain(iter::repeat(IngredientKind::System));
+    for (((path, _), digest), kind) in receipt.files.zip(digests).zip(kinds) {
+        ingredients.add(kind, path.to_string_lossy(), digest);
+    }
+    ingredients.settle();
+    ingredients
 }

@@ -16,6 +16,7 @@ pub(super) enum Check {
     Contents,
 }
 
+#[derive(Default)]
 pub(super) struct Tidied {
     /// The stamps of the folders, if they needed no change.
     pub folders: Option<Stamps>,
@@ -29,38 +30,37 @@ pub(super) fn tidy<'r>(
     check: Check,
 ) -> io::Result<Tidied> {
     let mut outputs: Vec<&mut Made> = records.flat_map(|record| &mut record.outputs).collect();
+    let own = Stamp::of(folder);
+    if own.is_symlink() || own.kind() != FileKind::Folder {
+        if own != Stamp::ABSENT {
+            fs::remove_file(folder)?;
+        }
+        outputs
+            .iter_mut()
+            .for_each(|made| made.stamp = Stamp::ABSENT);
+        return Ok(Tidied::default());
+    }
     let mut tidied = Tidied {
         folders: Some(Stamps::default()),
-        removed: Vec::new(),
+        ..Tidied::default()
     };
     let mut stamps = vec![Stamp::ABSENT; outputs.len()];
-    let own = Stamp::of(folder);
-    let mut open = Vec::from_iter((own != Stamp::ABSENT).then(|| folder.to_owned()));
-    if own.is_symlink() || own.kind() != FileKind::Folder {
-        open.pop().map(|_| fs::remove_file(folder)).transpose()?;
-        tidied.folders = None;
-    }
-    let positions: FxHashMap<&str, usize> = outputs
-        .iter()
-        .zip(0..)
-        .filter(|_| !open.is_empty())
-        .map(|(made, at)| (&*made.path, at))
-        .collect();
+    let positions: FxHashMap<&str, usize> =
+        outputs.iter().map(|made| &*made.path).zip(0..).collect();
     let parents: FxHashSet<&str> = positions
         .keys()
         .flat_map(|path| ancestors(path).take_while(|parent| parent.len() > folder.len()))
         .collect();
+    let mut open = vec![folder.to_owned()];
     while let Some(parent) = open.pop() {
-        tidied
-            .folders
-            .iter_mut()
-            .for_each(|folders| folders.push(&parent, Stamp::of(&*parent)));
+        if let Some(folders) = &mut tidied.folders {
+            folders.push(&parent, Stamp::of(&*parent));
+        }
         for entry in fs::read_dir(&parent)? {
             let entry = entry?;
             let path = join(&parent, &entry.file_name().to_string_lossy());
-            if let Some((at, stamp)) = positions
-                .get(&*path)
-                .and_then(|&at| Some((at, verified(outputs[at], check)?)))
+            if let Some(&at) = positions.get(&*path)
+                && let Some(stamp) = verified(outputs[at], check)
             {
                 stamps[at] = stamp;
             } else if parents.contains(&*path) && entry.file_type()?.is_dir() {
@@ -88,12 +88,16 @@ fn verified(made: &Made, check: Check) -> Option<Stamp> {
     (made.stamp.holds(now) || has_content(made)).then_some(now)
 }
 
+/// Reads an output, to tell whether it is right whatever its stamp.
 pub(super) fn has_content(made: &Made) -> bool {
-    if matches!(made.content, Content::File { size, .. } if !fs::symlink_metadata(&made.path).is_ok_and(|file| file.len() == size))
+    if let Content::File { size, .. } = made.content
+        && !fs::symlink_metadata(&made.path).is_ok_and(|file| file.len() == size)
     {
         return false;
     }
     let (folder, name) = split(&made.path);
-    let found = capture(Path::new(folder), Some(&[name.to_owned()]));
-    found.is_ok_and(|found| matches!(&found.outputs[..], [only] if only.path == name && only.content == made.content))
+    let Ok(found) = capture(Path::new(folder), Some(&[name.to_owned()])) else {
+        return false;
+    };
+    matches!(&found.outputs[..], [only] if only.path == name && only.content == made.content)
 }
