@@ -38,8 +38,13 @@ fn the_echo_of_a_command_satisfies_nothing() {
         for prompt in ["", r#"expect "go> ";"#] {
             let script =
                 format!(r#"tools "bash"; fail-on "panic"; script {{ {prompt} {steps}; }}"#);
-            program(&format!("export PS1='go> '; {shell}"), &script)
-                .fails_with(&["too early", "only the echo"]);
+            // Typed ahead, the echo may have the prompt in its middle, and so lack the text.
+            let said: &[&str] = if prompt.is_empty() {
+                &["too early"]
+            } else {
+                &["too early", "only the echo"]
+            };
+            program(&format!("export PS1='go> '; {shell}"), &script).fails_with(said);
         }
     }
 }
