@@ -280,3 +280,17 @@ fn a_log_that_is_huge_or_not_text_stays_usable_and_can_be_read_again() {
     let log = project.command("log noisy").output().unwrap().stdout;
     assert!(log.starts_with(b"first\xff\n") && log.ends_with(b"last\n") && log.len() < 80_000_000);
 }
+
+#[test]
+fn a_target_that_a_task_outdates_is_made_again_although_its_dependency_is_lost() {
+    let project = Project::new(
+        r#"
+        build "first" { sh "printf first > {{out}}/text"; }
+        build "joined" { inputs "in"; sh "cat {{:first/text}} in > {{out}}/text"; }
+        task "spoil" { deps "joined"; sh "printf 2 > in; rm -r $GRAPH_CACHE_DIR graph-out/first"; }
+        build "last" { deps "spoil"; sh "cp {{:joined/text}} {{out}}"; }
+        "#,
+    );
+    project.write("in", "1").build("last");
+    assert_eq!(project.read("graph-out/last/text"), "first2");
+}
