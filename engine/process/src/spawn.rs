@@ -11,8 +11,9 @@ use std::path::Path;
 use std::time::Duration;
 use std::{io, ptr, thread};
 
+use rustix::fs::Mode;
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitOptions, chdir, kill_process, setsid, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, chdir, kill_process, setsid, umask, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::landlock::check;
@@ -239,7 +240,11 @@ impl Launch<'_> {
             .for_each(restore_default);
         // SAFETY: a set of zeroes is the empty set.
         unsafe { libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut()) };
-        setup.confinement.map_or(Ok(()), Confinement::enforce)
+        setup.confinement.map_or(Ok(()), |confinement| {
+            // The caller's is in no key, and would reach results through the modes in an archive.
+            umask(Mode::WGRP | Mode::WOTH);
+            confinement.enforce()
+        })
     }
 
     /// Returns only on failure.
