@@ -54,11 +54,11 @@ impl Tags {
     }
 }
 
-/// How any command that builds does so.
+// How any command that builds does so. Clap would show a doc comment as the summary of each.
 #[derive(clap::Args, Default)]
 pub(crate) struct Options {
     /// Run this many actions at once [default: as a make above allows, or one for each core]
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", value_parser = job_count)]
     jobs: Option<NonZeroUsize>,
     /// Go on with all that does not depend on a failure
     #[arg(short, long)]
@@ -76,6 +76,11 @@ pub(crate) struct Options {
     directory: Option<PathBuf>,
     #[command(flatten)]
     remote: crate::remote::Args,
+}
+
+fn job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse()
+        .map_err(|_| "write a whole number from 1, or leave it out for one job a core")
 }
 
 #[derive(clap::Args)]

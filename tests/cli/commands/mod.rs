@@ -170,3 +170,23 @@ fn a_closed_standard_error_keeps_the_exit_code() {
     let status = project.command("check").stderr(writer).status().unwrap();
     assert_eq!(status.code(), Some(2));
 }
+
+#[test]
+fn a_help_begins_with_the_summary_that_its_parent_lists() {
+    let helps = helps();
+    for (command, help) in helps.iter().filter(|(command, _)| !command.is_empty()) {
+        let name = command.split_whitespace().last().unwrap();
+        let summary = help.lines().next().unwrap();
+        let mut lines = helps.iter().flat_map(|(_, help)| help.lines());
+        assert!(
+            lines.any(|line| line.trim().strip_prefix(name).map(str::trim) == Some(summary)),
+            "{command}: {summary}"
+        );
+    }
+}
+
+#[test]
+fn no_jobs_at_all_is_refused_in_plain_words() {
+    let project = Project::new(TARGETS);
+    project.graph("build -j0").exits(2).says("from 1");
+}
