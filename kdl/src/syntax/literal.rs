@@ -82,6 +82,10 @@ fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)>
             "a list has no brackets or commas".into(),
             "part its values with spaces, as in \"a\" \"b\"",
         ),
+        _ if word.contains(['｛', '｝', '；', '＝']) => refuse(
+            format!("`{word}` has a full-width sign"),
+            "type `{`, `}`, `;` and `=` in ASCII, or quote the text",
+        ),
         _ if word.starts_with('(') => refuse(
             "a type annotation has no meaning in a target file".into(),
             "remove it, or quote the text",

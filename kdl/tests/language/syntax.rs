@@ -63,6 +63,19 @@ fn the_habits_of_kdl_1_get_their_cure() {
 }
 
 #[test]
+fn full_width_signs_are_named_unless_quoted() {
+    for source in [
+        "build \"a\" ｛ run \"b\" ｝",
+        "build \"a\" { run \"b\"； }",
+        "build \"a\" { run \"b\" stdout＝\"c\" }",
+    ] {
+        let message = read(source).unwrap_err().remove(0).message;
+        assert!(message.contains("full-width"), "{source}: {message}");
+    }
+    read("build \"a\" { run \"b\" \"｛；＝｝\" } // ；").unwrap();
+}
+
+#[test]
 fn spans_count_the_original_bytes() {
     let source =
         "\u{feff}// é\r\nbuild \"a\" {\r\n  sh \"\"\"\r\n    é\r\n    {{typo}}\r\n    \"\"\"\r\n}";
