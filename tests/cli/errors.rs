@@ -195,3 +195,37 @@ fn what_only_this_host_lacks_is_a_warning() {
     ran.says("no resource or pool `board`")
         .says("1 target, no errors, 2 warnings");
 }
+
+#[test]
+fn a_script_that_cannot_start_for_how_it_was_saved_names_the_cause() {
+    let project = Project::new(
+        r#"
+        test "crlf" { run "./crlf.sh"; }
+        test "console" { pty "./crlf.sh"; }
+        test "marked" { run "./marked.sh"; }
+        "#,
+    );
+    project.write_program("crlf.sh", "#!/bin/sh\r\ntrue\r\n");
+    project.write_program("marked.sh", "\u{feff}#!/bin/sh\ntrue\n");
+    project.graph("test crlf").exits(1).says("CRLF");
+    project.graph("test console").exits(1).says("CRLF");
+    project
+        .graph("test marked")
+        .exits(1)
+        .says("byte order mark");
+}
+
+#[test]
+fn a_missing_file_that_a_run_file_names_gets_the_line_to_add() {
+    let project = Project::new(r#"test "boot" { qemu arch="riscv64" config="./run.toml"; }"#);
+    let no_run_file = project.graph("check").exits(2);
+    no_run_file.says("paths are relative");
+    project.write(
+        "run.toml",
+        r#"args = ["-drive", "file=${workspace}/tmp/disk.img"]"#,
+    );
+    project
+        .graph("test")
+        .exits(2)
+        .says(r#"add `inputs "{{:TARGET/disk.img}}" at="tmp/disk.img"`"#);
+}

@@ -44,6 +44,11 @@ impl Program {
             });
         let name = command.get_program().display();
         started.map_err(|error| match error.kind() {
+            ErrorKind::NotFound if name.to_string().contains('/') && std::path::Path::new(command.get_program()).is_file() => {
+                Failure::new(format!(
+                    "cannot start {name}: the interpreter that it names is missing; if it is a script with CRLF line ends, save it with LF"
+                ))
+            }
             ErrorKind::NotFound => Failure::new(format!(
                 "cannot start {name}: it is not installed, or not among the target's `tools`"
             )),

@@ -212,8 +212,17 @@ impl Search<'_> {
         let files = entries
             .iter()
             .filter(|entry| entry.kind != EntryKind::Unnameable);
+        let names_it = |config: &graph_kdl::Text| {
+            config.span == *span && config.plain().is_some_and(|own| normalize(&own) != path)
+        };
+        let help = match &self.recipe.body {
+            Body::Console(session) if session.configs().into_iter().any(names_it) => format!(
+                "this run file names it; if a target makes it, add `inputs \"{{{{:TARGET/{name}}}}}\" at=\"{path}\"`"
+            ),
+            _ => "paths are relative to the workspace's root".into(),
+        };
         Diagnostic::new(format!("there is no file `{path}`"), span)
-            .help("paths are relative to the workspace's root")
+            .help(help)
             .suggest(name, files.map(|entry| &entry.name))
     }
 

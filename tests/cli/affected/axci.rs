@@ -97,3 +97,13 @@ fn a_wrong_rules_file_is_an_error_with_its_place() {
             .says(complaint);
     }
 }
+
+#[test]
+fn a_rules_file_in_utf_16_gets_its_cure() {
+    let repo = with_rules();
+    repo.start();
+    repo.write("wide.json", b"\xff\xfe{\0}\0");
+    repo.affected("--rules wide.json")
+        .exits(2)
+        .says("save it as UTF-8");
+}

@@ -36,7 +36,10 @@ impl Rules {
         };
         let text = File::open(file)
             .and_then(|file| io::read_to_string(file.take(LARGEST_FILE as u64 + 1)))
-            .map_err(|error| unreadable(&error))?;
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => unreadable(&error).help("save it as UTF-8"),
+                _ => unreadable(&error),
+            })?;
         if text.len() > LARGEST_FILE {
             return Err(unreadable(&format!(
                 "it is over {} MiB",

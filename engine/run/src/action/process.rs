@@ -7,6 +7,7 @@ use graph_kdl::{Hole, Text};
 use graph_plan::layout::split;
 use graph_process::{Cancel, Command, Confinement, Exit, JobSlots, Limits, Slot};
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io;
@@ -227,6 +228,20 @@ impl Launch {
             Exit::NotStarted(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 format!(
                     "cannot start `{name}`: it must be executable and an input, and a script's interpreter must be in `tools`"
+                )
+            }
+            Exit::NotStarted(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
+                format!(
+                    "cannot start `{name}`: it is no program for this machine, nor a script whose first bytes are `#!`; a byte order mark may not come before them"
+                )
+            }
+            Exit::NotStarted(error)
+                if error.kind() == io::ErrorKind::NotFound
+                    && name.contains('/')
+                    && Path::new(name).is_file() =>
+            {
+                format!(
+                    "cannot start `{name}`: the interpreter that it names is missing; if it is a script with CRLF line ends, save it with LF"
                 )
             }
             Exit::NotStarted(error) => format!("cannot start `{name}`: {error}"),
