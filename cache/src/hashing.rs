@@ -77,6 +77,8 @@ pub fn hash_source(path: impl AsRef<Path>, stamp: Stamp) -> io::Result<Digest> {
     hasher.field(link.transpose()?.unwrap_or_default().as_os_str().as_bytes());
     match stamp.kind() {
         FileKind::Absent => return Err(io::ErrorKind::NotFound.into()),
+        // No content stands for a folder, and another link on the way may lead to another.
+        FileKind::Folder if stamp.is_symlink() => _ = hasher.digest(&way_from(path.as_ref())?),
         FileKind::Folder | FileKind::Other => {}
         FileKind::File => {
             let file = File::open(&path)?;
@@ -87,6 +89,17 @@ pub fn hash_source(path: impl AsRef<Path>, stamp: Stamp) -> io::Result<Digest> {
         }
     }
     Ok(hasher.finish())
+}
+
+/// Where a symlink ends, in terms that are the same in another checkout.
+fn way_from(link: &Path) -> io::Result<Digest> {
+    let end = fs::canonicalize(link)?;
+    let start = fs::canonicalize(Path::new(".").join(link.parent().unwrap_or(link)))?;
+    let below_top = start.ancestors().filter(|folder| folder.parent().is_some());
+    let mut ways = below_top.zip(1_u32..);
+    let way = ways.find_map(|(folder, steps)| Some((steps, end.strip_prefix(folder).ok()?)));
+    let (steps, rest) = way.unwrap_or((0, &end));
+    Ok(Digest::of_value(&(steps, rest.as_os_str().as_bytes())))
 }
 
 #[cfg(test)]

@@ -25,4 +25,5 @@ mod stale;
 mod symlinks;
 mod trust;
 mod under_make;
+mod unseen;
 mod watch;

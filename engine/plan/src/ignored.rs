@@ -40,6 +40,8 @@ impl Rules {
 pub(crate) struct Ignored {
     /// Rules from outside the root, strongest first, each with the root's path as they see it.
     outer: Vec<(String, Rules)>,
+    /// With no such rules, what would bring some: a repository here, or an end to ignoring the root.
+    detached: Vec<Observation<'static>>,
     inner: Mutex<FxHashMap<String, Arc<Rules>>>,
     index: PathBuf,
     /// The files that git tracks although a pattern matches them, and their folders.
@@ -76,18 +78,24 @@ impl Ignored {
             );
         }
         // A workspace in an ignored folder is no part of the repository around it.
-        let ignores_root = |(root, rules): &(String, Rules)| {
+        let ignores_root = |(root, rules): &&(String, Rules)| {
             !root.is_empty()
                 && rules
                     .patterns
                     .matched_path_or_any_parents(root, true)
                     .is_ignore()
         };
-        if outer.iter().any(ignores_root) {
+        let mut detached = Vec::new();
+        if let Some((_, rules)) = outer.iter().find(ignores_root) {
+            detached.push(rules.observation.clone());
             outer.clear();
+        }
+        if outer.is_empty() {
+            detached.push(Observation::of(".git"));
         }
         Self {
             outer,
+            detached,
             inner: Mutex::default(),
             index: git_folder.join("index"),
             tracked: OnceLock::new(),
@@ -116,6 +124,7 @@ impl Ignored {
                 .chain(self.outer.iter().map(|(_, rules)| rules))
         };
         let mut observations: Vec<_> = rules().map(|rules| rules.observation.clone()).collect();
+        observations.extend(self.detached.iter().cloned());
         if rules().all(|rules| rules.patterns.is_empty()) {
             return observations;
         }

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 /// Raised when equal ingredients no longer mean an equal result.
-const KEY_VERSION: &str = "graph key 2";
+const KEY_VERSION: &str = "graph key 3";
 
 /// In the order in which a difference best explains a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ impl Finder<'_> {
         if line.is_none() {
             self.private_libraries(real);
         }
-        self.prefix(name, real);
+        self.prefix(name, real, line.is_some());
         Ok(())
     }
 

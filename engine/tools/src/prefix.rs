@@ -1,13 +1,15 @@
 //! What is installed around a program that the system's packages do not account for.
 
 use crate::finder::{Finder, answer, file_name, folder_of, is_system};
+use crate::listing::{Tree, entries};
+use crate::python::is_python;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 impl Finder<'_> {
     /// Brings the libraries and data beside the `bin` folder of a program's real path.
-    pub(crate) fn prefix(&mut self, name: &str, real: &Path) {
+    pub(crate) fn prefix(&mut self, name: &str, real: &Path, is_script: bool) {
         if is_system(real) {
             return;
         }
@@ -35,10 +37,34 @@ impl Finder<'_> {
         if conda.is_dir() {
             self.package_folder(&format!("{name}'s conda packages"), &conda);
             parts.extend(["etc", "ssl"]);
+        } else if is_script {
+            self.launched_by(name, &prefix);
         }
         for part in parts {
             self.open_folder(&prefix.join(part));
         }
+    }
+
+    /// Keys what a script may be a mere launcher for, since an upgrade leaves a launcher as it was.
+    fn launched_by(&mut self, name: &str, prefix: &Path) {
+        let mut roots = Vec::new();
+        for folder in ["lib", "libexec"].map(|part| prefix.join(part)) {
+            if self.root.starts_with(&folder) {
+                continue;
+            }
+            self.watch(&folder);
+            for path in entries(&folder) {
+                // Other programs' trees can be large, and each file costs every build a `stat`.
+                match file_name(&path) {
+                    other if is_python(other) => {}
+                    own if own == name => roots.push((path, usize::MAX)),
+                    _ => roots.push((path, 1)),
+                }
+            }
+        }
+        let tree = Tree::of(prefix, roots);
+        self.fact(&format!("what {name} launches"), tree.digest().to_string());
+        self.tool.watched.extend(tree.watched());
     }
 
     /// The folder that a program was installed into, unless that is the project's own.
@@ -87,6 +113,10 @@ impl Finder<'_> {
                 && !is_system(&library)
             {
                 self.follow(Path::new(path));
+                let folders = Path::new(path).ancestors().skip(1);
+                for link in folders.filter(|folder| folder.is_symlink()) {
+                    self.watch(link);
+                }
                 self.key(file_name(&library), &library);
             }
         }

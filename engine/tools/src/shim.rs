@@ -5,14 +5,16 @@ use crate::finder::{Finder, file_name, folder_of, is_executable};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const TOOL_VERSIONS: &str = ".tool-versions";
+
 /// Each manager, and the files in which a project tells it which version to use.
 const MANAGERS: [(&str, &[&str]); 6] = [
     ("pyenv", &[".python-version"]),
     ("rbenv", &[".ruby-version"]),
     ("nodenv", &[".node-version"]),
     ("goenv", &[".go-version"]),
-    ("asdf", &[".tool-versions"]),
-    ("mise", &[".tool-versions", "mise.toml", ".mise.toml"]),
+    ("asdf", &[TOOL_VERSIONS]),
+    ("mise", &[TOOL_VERSIONS, "mise.toml", ".mise.toml"]),
 ];
 
 /// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action. It is
@@ -49,6 +51,23 @@ impl Finder<'_> {
         if !is_executable(&program) {
             program = self.locate(manager)?;
         }
-        self.ask(&program, &["which", name]).map(PathBuf::from)
+        let chosen = PathBuf::from(self.ask(&program, &["which", name])?);
+        if version_files.contains(&TOOL_VERSIONS) {
+            self.watch_users_choice(manager, chosen.strip_prefix(home.join("installs")).ok());
+        }
+        Ok(chosen)
+    }
+
+    /// A manager of many languages keeps its defaults in the home folder, and has a variable for
+    /// each language. That is the first name in `installed`.
+    fn watch_users_choice(&mut self, manager: &str, installed: Option<&Path>) {
+        let defaults = self.home().join(TOOL_VERSIONS);
+        self.watch(defaults);
+        let settings = self.home_of("XDG_CONFIG_HOME", ".config").join(manager);
+        self.watch(settings.join("config.toml"));
+        if let Some(language) = installed.and_then(|path| path.iter().next()) {
+            let name = format!("{manager}_{}_VERSION", language.display());
+            self.variable(&name.to_uppercase().replace('-', "_"));
+        }
     }
 }

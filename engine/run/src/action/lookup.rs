@@ -64,7 +64,9 @@ impl Action {
     /// Removes its result from the store, whatever it read.
     pub(super) fn forget(&self, round: &Round<'_>, opened: &Opened<'_>) {
         for reads in self.stored_reads(round, opened) {
-            round.store.forget(&self.key(round, opened, reads.as_ref()));
+            for key in self.keys(round, opened, reads.as_ref()) {
+                round.store.forget(&key);
+            }
         }
     }
 

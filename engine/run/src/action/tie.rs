@@ -8,8 +8,8 @@ use crate::address::Address;
 use crate::round::Round;
 use crate::target::Opened;
 use graph_cache::Digest;
-use graph_kdl::Kind;
-use graph_plan::output_names;
+use graph_kdl::{Hole, Kind};
+use graph_plan::{has_hole, named_outputs, output_names};
 use memchr::memmem::Finder;
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
@@ -22,9 +22,13 @@ pub(super) fn tied(key: Digest, address: &Address<'_>) -> Digest {
     ))
 }
 
-/// What a test leaves is for people to read.
+/// A build may read what a test writes. What `graph` leaves of any other test is for people.
 fn may_be_tied(opened: &Opened<'_>) -> bool {
-    opened.head.kind == Kind::Build
+    let recipe = &opened.target.recipe;
+    match opened.head.kind {
+        Kind::Test => named_outputs(recipe).next().is_some() || has_hole(recipe, &Hole::Out),
+        kind => kind == Kind::Build,
+    }
 }
 
 impl Action {
@@ -52,10 +56,9 @@ impl Action {
             let mut names = depfile.flat_map(|name| output_names(name, self.file.as_deref()));
             names.any(|names| names.iter().any(|name| name == output))
         };
+        let may_be_tied = may_be_tied(opened);
         move |output, bytes| {
-            may_be_tied(opened)
-                && folders.iter().any(|folder| folder.is_in(bytes))
-                && !is_depfile(output)
+            may_be_tied && folders.iter().any(|folder| folder.is_in(bytes)) && !is_depfile(output)
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::receipt::Record;
 use crate::round::Round;
 use crate::toolbox::Kit;
 use crate::wants::Wants;
-use graph_cache::{Digest, Packed, Stamps, encode, parallel};
+use graph_cache::{Digest, FileKind, Packed, Stamps, encode, parallel};
 use graph_kdl::{Body, Hole, Kind, Target};
 use graph_plan::layout::out_folder;
 use graph_plan::{
@@ -92,6 +92,7 @@ impl<'a> Opened<'a> {
             grants: OnceLock::new(),
         };
         opened.add_groups(round);
+        opened.add_linked_folders(round)?;
         opened.gather_shared(round)?;
         Ok(opened)
     }
@@ -108,6 +109,20 @@ impl<'a> Opened<'a> {
                 Digest::of_value(&Vec::from_iter(members)),
             );
         }
+    }
+
+    /// A folder that is named may be a symlink, which an action can copy as such.
+    fn add_linked_folders(&mut self, round: &Round<'a>) -> Result<(), Halt> {
+        for (path, stamp) in self.seen.list() {
+            if stamp.is_symlink() && stamp.kind() == FileKind::Folder {
+                let path = path.to_string_lossy().into_owned();
+                let link = round.toolbox.files.look(&path);
+                let digest = link.cannot(format_args!("read `{path}`"))?.digest;
+                self.ingredients
+                    .add(IngredientKind::Setting, format!("link `{path}`"), digest);
+            }
+        }
+        Ok(())
     }
 
     fn gather_shared(&mut self, round: &Round<'a>) -> Result<(), Halt> {
