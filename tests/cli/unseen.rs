@@ -162,3 +162,24 @@ fn a_tests_output_that_names_its_checkout_is_tied_to_it() {
     project.graph("test -C ../moved --rerun where").exits(1);
     project.graph("test -C ../moved where").exits(1);
 }
+
+#[test]
+fn a_change_of_the_users_own_ignore_file_changes_a_glob() {
+    let project =
+        Project::new(r#"build "a" { inputs "*.txt"; run "cat" "{{inputs}}" stdout="o"; }"#);
+    project.write("a.txt", "a").write("b.txt", "b");
+    git_init(&project, ".");
+    for (ignored, left) in [("a", "b"), ("b", "a")] {
+        let rules = project.path(format!("../{ignored}.rules"));
+        project.write(&rules, format!("{ignored}.txt")).write(
+            "../user/.gitconfig",
+            format!("[core]\nexcludesFile = {}\n", rules.display()),
+        );
+        // The second build finds stamps that are old enough to trust.
+        for _ in 0..2 {
+            let mut build = project.command("build");
+            Ran::from(build.env("HOME", project.path("../user")).output().unwrap()).exits(0);
+            assert_eq!(project.read(OUTPUT), left);
+        }
+    }
+}

@@ -40,8 +40,9 @@ impl Rules {
 pub(crate) struct Ignored {
     /// Rules from outside the root, strongest first, each with the root's path as they see it.
     outer: Vec<(String, Rules)>,
-    /// With no such rules, what would bring some: a repository here, or an end to ignoring the root.
-    detached: Vec<Observation<'static>>,
+    /// What would bring other such rules: git's settings, a repository here, or an end to ignoring
+    /// the root.
+    grounds: Vec<Observation<'static>>,
     inner: Mutex<FxHashMap<String, Arc<Rules>>>,
     index: PathBuf,
     /// The files that git tracks although a pattern matches them, and their folders.
@@ -51,7 +52,7 @@ pub(crate) struct Ignored {
 impl Ignored {
     pub(crate) fn discover() -> Self {
         let root = env::current_dir().unwrap_or_default();
-        let mut outer = Vec::new();
+        let (mut outer, mut grounds) = (Vec::new(), Vec::new());
         let mut git_folder = PathBuf::from(".git");
         if let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) {
             let seen_from = |folder| {
@@ -69,6 +70,7 @@ impl Ignored {
             }
             git_folder = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
             let common = follow(&git_folder, "commondir", "").unwrap_or_else(|| git_folder.clone());
+            grounds.extend(users_settings().map(|file| Observation::of(file.to_string_lossy())));
             let excludes = [Some(common.join("info/exclude")), gitconfig_excludes_path()];
             outer.extend(
                 excludes
@@ -85,17 +87,16 @@ impl Ignored {
                     .matched_path_or_any_parents(root, true)
                     .is_ignore()
         };
-        let mut detached = Vec::new();
         if let Some((_, rules)) = outer.iter().find(ignores_root) {
-            detached.push(rules.observation.clone());
+            grounds.push(rules.observation.clone());
             outer.clear();
         }
         if outer.is_empty() {
-            detached.push(Observation::of(".git"));
+            grounds.push(Observation::of(".git"));
         }
         Self {
             outer,
-            detached,
+            grounds,
             inner: Mutex::default(),
             index: git_folder.join("index"),
             tracked: OnceLock::new(),
@@ -124,7 +125,7 @@ impl Ignored {
                 .chain(self.outer.iter().map(|(_, rules)| rules))
         };
         let mut observations: Vec<_> = rules().map(|rules| rules.observation.clone()).collect();
-        observations.extend(self.detached.iter().cloned());
+        observations.extend(self.grounds.iter().cloned());
         if rules().all(|rules| rules.patterns.is_empty()) {
             return observations;
         }
@@ -191,6 +192,14 @@ impl Ignored {
             (index, paths.map(str::to_owned).collect())
         })
     }
+}
+
+/// The files in which `core.excludesFile` may name the user's own rules.
+fn users_settings() -> impl Iterator<Item = PathBuf> {
+    let home = env::home_dir().unwrap_or_default();
+    let folder = env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
+    let folder = folder.map_or_else(|| home.join(".config"), PathBuf::from);
+    [home.join(".gitconfig"), folder.join("git/config")].into_iter()
 }
 
 /// The folder that one of git's pointer files names.
