@@ -95,6 +95,21 @@ impl Checkout {
         Ok(())
     }
 
+    /// Brings the sources and the cache back into memory, from where an idle machine may drop them.
+    pub(crate) fn preload(&self) -> io::Result<()> {
+        let mut open = vec![self.root().join("src"), self.home.join("cache")];
+        while let Some(path) = open.pop() {
+            if path.is_file() {
+                io::copy(&mut File::open(path)?, &mut io::sink())?;
+            } else if path.is_dir() {
+                for entry in fs::read_dir(path)? {
+                    open.push(entry?.path());
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn stop_server(&self) -> io::Result<()> {
         if self.tool == Tool::Bazel && self.home.join("server/base").exists() {
             self.command()

@@ -152,6 +152,7 @@ fn measure_all(
                 if case.is_slow() {
                     // So that no tool pays for writing back another's files.
                     rustix::fs::sync();
+                    checkout.preload()?;
                 }
                 samples[turn].extend(case.run(checkout, work, jobs).transpose()?);
             }
