@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
-use std::io::{self, Read};
 
 /// A BLAKE3 hash. The default is all zeros, which is that of nothing.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,14 +16,6 @@ impl Digest {
     /// The digest of a value's serialised form.
     pub fn of_value(value: &(impl Serialize + ?Sized)) -> Self {
         Self::of(crate::encode(value))
-    }
-
-    /// Reads to the end, in flat memory.
-    pub fn of_reader(reader: impl Read) -> io::Result<Self> {
-        Ok(blake3::Hasher::new()
-            .update_reader(reader)?
-            .finalize()
-            .into())
     }
 }
 

@@ -91,7 +91,7 @@ impl Tree {
                     hasher.digest(&Digest::of_value(&(file.len(), file.mtime())));
                 }
                 Ok(file) if file.is_file() => {
-                    let content = File::open(path).and_then(Digest::of_reader);
+                    let content = File::open(path).and_then(|file| graph_cache::hash_file(&file));
                     hasher.digest(&content.unwrap_or_default());
                 }
                 _ => {}
