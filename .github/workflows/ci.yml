@@ -28,6 +28,9 @@ jobs:
 
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
 
+      - name: Allow user namespaces, which some tests need
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+
       - uses: actions/cache/restore@v4
         id: cache
         with:

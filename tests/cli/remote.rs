@@ -125,7 +125,7 @@ fn an_emptied_or_damaged_server_still_gives_a_right_build() {
 }
 
 #[test]
-fn unconfined_a_server_that_dies_in_mid_build_costs_one_warning() {
+fn unconfined_namespace_a_server_that_dies_in_mid_build_costs_one_warning() {
     for flags in ["--remote-write", "--remote-exec"] {
         let mut casd = Casd::start(true);
         let gate = casd::listener();
@@ -194,7 +194,7 @@ fn a_wrong_request_runs_nothing() {
 }
 
 #[test]
-fn unconfined_workers_build_and_the_server_remembers_what_they_built() {
+fn unconfined_namespace_workers_build_and_the_server_remembers_what_they_built() {
     let casd = Casd::start(true);
     let [first, second] = [(); 2].map(|()| Project::new(CHAIN));
     assert_eq!(build(&first, &casd, "--remote-exec"), 2);
@@ -216,7 +216,7 @@ fn unconfined_workers_build_and_the_server_remembers_what_they_built() {
 }
 
 #[test]
-fn unconfined_workers_compile_with_narrowed_keys() {
+fn unconfined_namespace_workers_compile_with_narrowed_keys() {
     let casd = Casd::start(true);
     let project = c_project();
     project.write(
@@ -236,7 +236,7 @@ fn unconfined_workers_compile_with_narrowed_keys() {
 }
 
 #[test]
-fn unconfined_a_worker_gives_the_same_verdicts_and_outputs() {
+fn unconfined_namespace_a_worker_gives_the_same_verdicts_and_outputs() {
     let casd = Casd::start(true);
     let project = Project::new(
         r#"
@@ -284,7 +284,7 @@ fn unconfined_a_worker_gives_the_same_verdicts_and_outputs() {
 }
 
 #[test]
-fn unconfined_an_interrupt_stops_the_worker_too() {
+fn unconfined_namespace_an_interrupt_stops_the_worker_too() {
     let casd = Casd::start(true);
     let mark = format!("600.{}", fastrand::u64(..));
     let project = Project::new(&format!(r#"build "slow" {{ run "sleep" "{mark}"; }}"#));

@@ -152,7 +152,7 @@ fn a_write_beside_the_sources_is_told_its_cure() {
 }
 
 #[test]
-fn unconfined_a_full_disk_is_no_fault_of_the_action() {
+fn unconfined_namespace_a_full_disk_is_no_fault_of_the_action() {
     for quiet in ["", " 2>/dev/null"] {
         let script = ["head -c 2000000 /dev/zero > {{out}}/a", quiet].concat();
         let project = Project::new(&format!(r#"build "a" {{ sh "{script}"; }}"#));

@@ -199,8 +199,6 @@ fn only_the_holder_may_use_a_board_s_paths() {
     "#;
     let project = lab(ARM, targets);
     project.graph("test holder").exits(0);
-    if graph_process::landlock_is_enforced() {
-        project.graph("test stranger").exits(1);
-        project.graph("test greedy").exits(1);
-    }
+    project.graph("test stranger").exits(1);
+    project.graph("test greedy").exits(1);
 }

@@ -161,7 +161,7 @@ async fn a_dead_or_silent_server_is_given_up_on() {
 }
 
 #[tokio::test]
-async fn unconfined_a_worker_runs_a_job_and_only_a_success_is_reused() {
+async fn unconfined_namespace_a_worker_runs_a_job_and_only_a_success_is_reused() {
     let casd = Casd::start(true);
     let machine = Machine::new(&casd.url(), &[]);
     let (sha, source) = Source::bytes(*b"hello");
