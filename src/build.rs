@@ -1,13 +1,13 @@
 //! `graph build` and `graph test`.
 
 use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
-use crate::render::text::quoted;
+use crate::render::text::{clean, quoted};
 use crate::render::{self, Manner, Screen};
 use crate::report::{self, Ending, Recorder};
 use crate::root;
 use crate::shard::Shard;
 use graph_affected::Affected;
-use graph_kdl::Pattern;
+use graph_kdl::{LOCAL_FILE, Pattern};
 use graph_plan::{Changes, Planner, Purpose, Selection};
 use graph_run::{Cancel, Event, Force, Outcome, Request, Status};
 use std::io::ErrorKind;
@@ -229,6 +229,11 @@ pub(crate) fn on_screen(
     screen: &Screen,
     recorder: Option<&Recorder>,
 ) -> Result<Outcome, Failure> {
+    let local = planner.local_variables();
+    if !local.is_empty() {
+        let shown = clean(local.join(", ").as_bytes(), false);
+        screen.remark("Using", &format!("{LOCAL_FILE}: {}", shown.trim_end()));
+    }
     let sink = |event: &Event<'_>| {
         recorder.inspect(|recorder| recorder.note(event));
         screen.show(event);

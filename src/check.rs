@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::env;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -108,7 +109,7 @@ fn without_settings(mistakes: Vec<Diagnostic>) -> Result<Findings, Failure> {
 }
 
 /// The first mention of each program that this host lacks.
-fn absent_tools(targets: &[Target]) -> Vec<Diagnostic> {
+fn absent_tools(targets: &[Arc<Target>]) -> Vec<Diagnostic> {
     let path = env::var_os("PATH").unwrap_or_default();
     let mut first = HashMap::new();
     for (program, span) in targets.iter().flat_map(|target| programs(&target.recipe)) {
@@ -126,7 +127,7 @@ fn absent_tools(targets: &[Target]) -> Vec<Diagnostic> {
 }
 
 /// The first mention of each resource that this host lacks.
-fn absent_resources(targets: &[Target], lab: &Lab) -> Vec<Diagnostic> {
+fn absent_resources(targets: &[Arc<Target>], lab: &Lab) -> Vec<Diagnostic> {
     let known = || (lab.resources.iter()).flat_map(|it| it.pools.iter().chain([&it.name]));
     let mut first = HashMap::new();
     for need in targets.iter().flat_map(|target| &target.recipe.needs) {

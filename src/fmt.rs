@@ -2,12 +2,14 @@
 
 use crate::failure::{ACTION_FAILED, Failure, REQUEST_IS_WRONG};
 use crate::{render, root};
-use graph_kdl::Diagnostic;
-use graph_plan::layout::package_file;
-use graph_plan::{Disk, Tree, declared_packages};
+use graph_kdl::{Diagnostic, LOCAL_FILE};
+use graph_plan::layout::{beneath, package_file};
+use graph_plan::{Disk, Purpose, Selection, Tree, declared_packages};
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
 use std::process::ExitCode;
 
 const BOM: &str = "\u{feff}";
@@ -31,8 +33,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         [dash] if dash == "-" => return filter(args.check),
         [] => {
             root::enter()?;
-            let packages = declared_packages(&disk, "")?;
-            packages.iter().map(|it| package_file(it)).collect()
+            target_files(&disk)?
         }
         given => given.to_vec(),
     };
@@ -65,6 +66,25 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         return Ok(ACTION_FAILED.into());
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The packages' files, `graph.local.kdl`, and the files in the workspace that they include.
+fn target_files(disk: &Disk) -> Result<Vec<String>, Failure> {
+    let planner = root::planner_for(&[])?.0;
+    let everything = Selection {
+        purpose: Purpose::Inspect,
+        ..Selection::default()
+    };
+    // A file with a mistake can still be laid out, though not all that it includes is found.
+    _ = (planner.open(&graph_run::open_ledger())).map(|it| it.plan(&everything).is_ok());
+    let others = planner
+        .included_files()
+        .into_iter()
+        .chain([LOCAL_FILE.into()]);
+    let others = others.filter(|it| beneath("", it).is_some() && Path::new(it).is_file());
+    let packages = declared_packages(disk, "")?;
+    let files = packages.iter().map(|it| package_file(it)).chain(others);
+    Ok(BTreeSet::from_iter(files).into_iter().collect())
 }
 
 fn filter(check: bool) -> Result<ExitCode, Failure> {

@@ -74,7 +74,7 @@ pub(crate) fn planner_for(words: &[String]) -> Result<(Planner, Vec<Pattern>), F
     Ok((Planner::new(Arc::new(Disk::default()), overrides), patterns))
 }
 
-/// The two sides of `NAME=value`.
+/// The two sides of the `=` in `NAME=value` or `NAME+=value`.
 pub(crate) fn assignment(word: &str) -> Option<(&str, &str)> {
     word.split_once('=')
         .filter(|(name, _)| !name.contains([':', '/', '(']))
@@ -86,7 +86,7 @@ pub(crate) fn patterns_and_overrides(
     let (mut patterns, mut overrides) = (Vec::new(), Overrides::new());
     for word in words {
         match assignment(word) {
-            Some((name, value)) => _ = overrides.insert(name.to_owned(), value.to_owned()),
+            Some((name, value)) => overrides.push(name, value),
             None => patterns.push(Pattern::parse(word, None).map_err(|problem| {
                 Failure::usage(problem, "a pattern is `//package:name`, `//package:*`, `//package/...` or a target's name")
             })?),

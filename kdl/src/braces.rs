@@ -3,7 +3,7 @@
 use crate::reader::Context;
 use crate::scope::State;
 use crate::tree::Literal;
-use crate::{Diagnostic, Hole, Label, Part, Span, Text, limits, name};
+use crate::{Diagnostic, Hole, Label, Part, Span, Text, limits, name, repeat};
 
 /// The holes that have a fixed name.
 pub(crate) const BUILT_IN: [(&str, Hole); 6] = [
@@ -21,7 +21,7 @@ pub(crate) const LITERAL_BRACES: &str =
 /// The text with its variables looked up, or nothing once its mistakes are reported.
 pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
     let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
-    context.report.spend(cost, &literal.span)?;
+    context.report.charge(cost, &literal.span)?;
     if !context.in_script && literal.text.as_bytes().contains(&0) {
         let error = Diagnostic::new(
             "no path or argument can hold a NUL character",
@@ -32,12 +32,14 @@ pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
     }
     let parts = if literal.has_braces() {
         let before = context.report.failures();
-        let mut parts = Braces {
+        let mut braces = Braces {
             literal,
             context,
             at: 0,
-        }
-        .parts(0)?;
+            repeats: Vec::new(),
+        };
+        let mut parts = braces.parts(0)?;
+        braces.repeat(&mut parts)?;
         parts.shrink_to_fit();
         (context.report.failures() == before).then_some(parts)?
     } else {
@@ -53,6 +55,8 @@ struct Braces<'a> {
     literal: &'a Literal,
     context: Context<'a>,
     at: usize,
+    /// The position among the parts, and the place, of each `{{list...}}`.
+    repeats: Vec<(usize, Span)>,
 }
 
 impl<'a> Braces<'a> {
@@ -63,6 +67,20 @@ impl<'a> Braces<'a> {
     fn fail<T>(&self, error: Diagnostic) -> Option<T> {
         self.context.report.error(error);
         None
+    }
+
+    /// Repeats the word around each `{{list...}}`.
+    fn repeat(&self, parts: &mut Vec<Part>) -> Option<()> {
+        let mut previous = usize::MAX;
+        for (list, span) in self.repeats.iter().rev() {
+            // The word of the list after it has taken this one in.
+            if *list >= previous {
+                let error = Diagnostic::new("a word can be repeated for only one list", span);
+                return self.fail(error.help("make the words for one of them in a `let`"));
+            }
+            previous = repeat::expand(parts, *list, span, self.context)?;
+        }
+        Some(())
     }
 
     /// Reads to the end of the string or, inside braces, up to their `}}`.
@@ -111,7 +129,7 @@ impl<'a> Braces<'a> {
         if after.starts_with("}}") {
             self.at += len + 2;
             let span = literal.span_of(start..self.at);
-            self.context.report.spend(size_of::<Part>(), &span)?;
+            self.context.report.charge(size_of::<Part>(), &span)?;
             parts.extend(self.named(word, &span));
             return (!self.context.report.stopped()).then_some(());
         }
@@ -129,8 +147,18 @@ impl<'a> Braces<'a> {
         self.at += 2;
         if self.context.report.failures() == before {
             let span = self.literal.span_of(start..self.at);
-            self.context.report.spend(size_of::<Part>(), &span)?;
-            parts.extend(self.meaning(Text { parts: inner, span }));
+            self.context.report.charge(size_of::<Part>(), &span)?;
+            let mut inner = Text { parts: inner, span };
+            let repeated = strip_dots(&mut inner.parts).then(|| inner.span.clone());
+            if let Some(span) = repeated.as_ref().filter(|_| depth > 1) {
+                let error = Diagnostic::new("a name cannot be repeated", span);
+                return self.fail(error.help("put the `...` in the outermost braces"));
+            }
+            if let Some(part) = self.meaning(inner) {
+                self.repeats
+                    .extend(repeated.map(|span| (parts.len(), span)));
+                parts.push(part);
+            }
         }
         (!self.context.report.stopped()).then_some(())
     }
@@ -191,6 +219,12 @@ impl<'a> Braces<'a> {
     }
 
     fn named(&self, word: &str, span: &Span) -> Option<Part> {
+        let mut part = self.look_up(word, span)?;
+        self.context.git.inspect(|git| git.fill(&mut part, span));
+        Some(part)
+    }
+
+    fn look_up(&self, word: &str, span: &Span) -> Option<Part> {
         let Context { scope, report, .. } = self.context;
         if let Some((_, hole)) = BUILT_IN.iter().find(|(name, _)| *name == word) {
             return Some(Part::Hole(hole.clone()));
@@ -212,7 +246,7 @@ impl<'a> Braces<'a> {
                     );
                 }
             }
-            report.spend(variable.bytes, span)?;
+            report.charge(variable.bytes, span)?;
             return Some(Part::Variable {
                 name: word.into(),
                 words: variable.words.clone(),
@@ -256,6 +290,16 @@ pub(crate) fn one_word_each(name: &Text) -> Result<(), Diagnostic> {
     };
     let message = format!("`{list}` has {} words, but a name is one word", words.len());
     Err(Diagnostic::new(message, &name.span).help("use a `matrix` to get one target for each word"))
+}
+
+/// Removes a closing `...`, unless it is that of a pattern such as `//pkg/...`.
+fn strip_dots(parts: &mut [Part]) -> bool {
+    let Some(Part::Literal(text)) = parts.last_mut() else {
+        return false;
+    };
+    let stripped = text.trim_end().strip_suffix("...");
+    let kept = stripped.filter(|it| !it.ends_with('/')).map(str::len);
+    kept.inspect(|&len| text.truncate(len)).is_some()
 }
 
 /// Splits `"text"}}after`.

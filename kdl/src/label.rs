@@ -26,6 +26,8 @@ pub enum Pattern {
     Package(String),
     /// `//pkg/...`, or `//...` for the empty string.
     Beneath(String),
+    /// `//pkg/...:name`
+    NamedBeneath { above: String, name: String },
     /// A bare name, which only one target may have.
     Name(String),
 }
@@ -75,12 +77,19 @@ impl Pattern {
                 None => Self::Name(text.into()),
             });
         };
-        let whole = path.strip_suffix(":*").unwrap_or(path);
+        let (whole, name) = path.split_once(':').unwrap_or((path, "*"));
         if let Some(above) = whole
             .strip_suffix("/...")
             .or((whole == "...").then_some(""))
         {
-            return checked(above).map(Self::Beneath);
+            let above = checked(above)?;
+            return match name {
+                "*" => Ok(Self::Beneath(above)),
+                _ => name::check_target(name).map(|()| Self::NamedBeneath {
+                    above,
+                    name: name.into(),
+                }),
+            };
         }
         match (path.split_once(':'), package) {
             (Some((package, name)), _) => within(checked(package)?, name),
@@ -91,14 +100,15 @@ impl Pattern {
 
     /// Whether the label fits. Leaving out tasks and `manual` targets is the caller's part.
     pub fn matches(&self, label: &Label) -> bool {
+        let is_beneath = |above: &str| {
+            let rest = label.package.strip_prefix(above);
+            above.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
         match self {
             Self::Exact(exact) => exact == label,
             Self::Package(package) => *package == label.package,
-            Self::Beneath(above) => {
-                let rest = label.package.strip_prefix(above);
-                above.is_empty()
-                    || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            }
+            Self::Beneath(above) => is_beneath(above),
+            Self::NamedBeneath { above, name } => *name == label.name && is_beneath(above),
             Self::Name(name) => *name == label.name,
         }
     }
@@ -111,6 +121,9 @@ impl fmt::Display for Pattern {
             Self::Package(package) => write!(f, "//{package}:*"),
             Self::Beneath(above) if above.is_empty() => f.write_str("//..."),
             Self::Beneath(above) => write!(f, "//{above}/..."),
+            Self::NamedBeneath { above, name } => {
+                write!(f, "{}:{name}", Self::Beneath(above.clone()))
+            }
             Self::Name(name) => f.write_str(name),
         }
     }

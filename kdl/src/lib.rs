@@ -7,12 +7,16 @@ mod braces;
 pub mod console;
 mod diagnostic;
 mod expand;
+mod git;
 mod label;
 mod limits;
+mod loader;
 mod lower;
 mod name;
+mod overrides;
 mod path;
 mod reader;
+mod repeat;
 mod report;
 pub mod resources;
 mod root;
@@ -27,7 +31,9 @@ mod value;
 
 pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
-pub use root::{Overrides, Package, Root, parse_lab};
+pub use loader::{GitValue, Loader};
+pub use overrides::{LOCAL_FILE, Overrides};
+pub use root::{Package, Root, parse_lab};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
 pub use syntax::{format, parse};
 pub use target::{

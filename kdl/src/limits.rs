@@ -9,6 +9,8 @@ pub(crate) const NESTING: usize = 32;
 pub(crate) const EXPANSIONS: usize = 250_000;
 /// The memory that one variable's words may take.
 pub(crate) const VARIABLE_BYTES: usize = 32 << 20;
+/// The same for one target, which is copied whole several times on the way to its command.
+pub(crate) const TARGET_BYTES: usize = 256 << 20;
 /// The memory that all of one file's values may take, beyond its share for each byte written.
 pub(crate) const EXPANDED_BYTES: usize = 512 << 20;
 pub(crate) const EXPANDED_PER_BYTE: usize = 64;

@@ -1,5 +1,7 @@
 //! What may be the name of a target, a package or a variable.
 
+use crate::{Diagnostic, Spanned};
+
 /// The longest name of a folder on Linux.
 const LONGEST: usize = 255;
 
@@ -9,6 +11,15 @@ pub(crate) fn is_word(name: &str) -> bool {
         && name
             .chars()
             .all(|c| c.is_alphanumeric() || matches!(c, '-' | '_'))
+}
+
+pub(crate) fn check_env(Spanned { value: name, span }: &Spanned<String>) -> Result<(), Diagnostic> {
+    let is_refused = |c: char| "=*${".contains(c) || c.is_whitespace() || c.is_control();
+    if name.is_empty() || name.contains(is_refused) {
+        let message = format!("`{name}` cannot name an environment variable");
+        return Err(Diagnostic::new(message, span).help("write one whole name, such as CFLAGS"));
+    }
+    Ok(())
 }
 
 pub(crate) fn check_target(name: &str) -> Result<(), String> {

@@ -9,6 +9,8 @@ pub(crate) struct Report {
     failures: Cell<usize>,
     bytes: Cell<usize>,
     allowance: usize,
+    /// What had been charged when the target being read began.
+    before_target: Cell<Option<usize>>,
     stopped: Cell<bool>,
     origin: RefCell<Option<Span>>,
 }
@@ -53,6 +55,11 @@ impl Report {
     /// Reports a mistake after which reading cannot go on.
     pub(crate) fn stop(&self, error: Diagnostic) {
         self.error(error);
+        self.stop_quietly();
+    }
+
+    /// Stops reading, after a mistake that has been reported.
+    pub(crate) fn stop_quietly(&self) {
         self.stopped.set(true);
     }
 
@@ -70,13 +77,27 @@ impl Report {
         self.failures.get()
     }
 
+    /// What is charged from now on is the next target's.
+    pub(crate) fn begin_target(&self) {
+        self.before_target.set(Some(self.bytes.get()));
+    }
+
     /// Accounts for memory that expansion is about to take.
-    pub(crate) fn spend(&self, bytes: usize, span: &Span) -> Option<()> {
+    pub(crate) fn charge(&self, bytes: usize, span: &Span) -> Option<()> {
         self.bytes.set(self.bytes.get().saturating_add(bytes));
         if self.bytes.get() > self.allowance && !self.stopped() {
             let limit = self.allowance >> 20;
             let error = Diagnostic::new(format!("this file expands to over {limit} MiB"), span);
             self.stop(error.help("split it into several packages, or use `each` with a glob"));
+        }
+        let of_target = self.before_target.get().map(|it| self.bytes.get() - it);
+        if of_target > Some(limits::TARGET_BYTES) && !self.stopped() {
+            let message = format!(
+                "this target expands to over {} MiB",
+                limits::TARGET_BYTES >> 20
+            );
+            let help = "name files with a glob, and put long lists of arguments in a file";
+            self.stop(Diagnostic::new(message, span).help(help));
         }
         (!self.stopped()).then_some(())
     }

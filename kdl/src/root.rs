@@ -1,19 +1,19 @@
 //! `graph.kdl`, and the packages that are read under it.
 
-use crate::expand::{Expander, Instance, Templates, declared_templates};
+use crate::expand::{Expander, Instance, Templates};
+use crate::git::Git;
+use crate::overrides::Local;
 use crate::reader::{Context, Reader};
 use crate::report::Report;
 use crate::resources::{self, Lab};
 use crate::scope::Scope;
-use crate::{Diagnostic, Document, Settings, Spanned, Target, lower, name};
+use crate::{Diagnostic, Document, LOCAL_FILE, Loader, Overrides, Settings, Spanned, Target};
+use crate::{lower, name};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use smol_str::SmolStr;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-
-/// The command line's `NAME=value`s. A value is plain text: no `{{ }}` in it is expanded.
-pub type Overrides = BTreeMap<String, String>;
 
 /// `graph.kdl`, less its targets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,12 +22,15 @@ pub struct Root {
     shared: Shared,
 }
 
+/// What every package is read with.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-struct Shared {
-    variables: Arc<Scope>,
-    templates: Templates,
-    tools: Vec<Spanned<String>>,
-    overrides: Overrides,
+pub(crate) struct Shared {
+    pub variables: Arc<Scope>,
+    pub templates: Templates,
+    pub includes: BTreeSet<String>,
+    pub tools: Vec<Spanned<String>>,
+    pub overrides: Overrides,
+    pub local: Local,
 }
 
 /// The targets of one file, in the order written.
@@ -36,34 +39,52 @@ pub struct Package<T = Target> {
     pub targets: Vec<T>,
     /// The names of its `let`s, sorted.
     pub variables: Vec<String>,
+    /// The paths that it includes, directly or not.
+    pub includes: Vec<String>,
 }
 
 impl Root {
-    /// Reads `graph.kdl`, if the workspace has one.
+    /// Reads a `graph.kdl` that stands alone.
     pub fn new(
         document: Option<&Document>,
         overrides: &Overrides,
     ) -> Result<Self, Vec<Diagnostic>> {
+        Self::load(document, overrides, &BTreeMap::new())
+    }
+
+    /// Reads `graph.kdl`, if the workspace has one, and `graph.local.kdl`.
+    pub fn load(
+        document: Option<&Document>,
+        overrides: &Overrides,
+        loader: &dyn Loader,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut root = Self::default();
         root.shared.overrides = overrides.clone();
+        if let Some(local) = loader.document(LOCAL_FILE)? {
+            let report = Report::new(local);
+            let local = Local::read(local, &report);
+            root.shared.local = report.finish(local)?;
+        }
         let Some(document) = document else {
+            root.settings.local = root.shared.local.names();
             return Ok(root);
         };
-        let (report, nodes, none) = (
-            Report::new(document),
-            &document.top.children,
-            Templates::new(),
-        );
-        let variables =
-            Expander::new(&report, "", overrides, [&none; 2]).declare(nodes, &Arc::default());
-        let context = Context::new(&report, &variables, "");
-        root.shared.templates = declared_templates(nodes, context);
-        root.settings = lower::settings(Reader::new(&document.top, context));
-        root.shared.tools = root.settings.tools.clone();
-        root.shared.variables = Arc::new(variables);
+        let report = Report::new(document);
+        let top =
+            Expander::new(&report, "", &root.shared, loader).top_level(document, &Arc::default());
+        let file = Reader::new(&document.top, Context::new(&report, &top.scope, ""));
+        root.settings = lower::settings(file, loader);
+        root.settings.local = root.shared.local.names();
+        root.shared = Shared {
+            variables: Arc::new(top.scope),
+            templates: top.templates,
+            includes: top.includes,
+            tools: root.settings.tools.clone(),
+            ..root.shared
+        };
         if report.failures() > 0 {
             // The caller cannot go on to the targets, so their mistakes are reported now.
-            root.read_package("", document, &report, drop);
+            root.read_package("", document, loader, &report, drop);
         }
         report.finish(root)
     }
@@ -73,23 +94,29 @@ impl Root {
         &self.shared
     }
 
-    /// Reads the targets of a package. The name of `graph.kdl`'s own is empty.
-    pub fn package(&self, name: &str, document: &Document) -> Result<Package, Vec<Diagnostic>> {
-        self.package_of(name, document, |target| target)
+    /// The paths that `graph.kdl` includes, directly or not.
+    pub fn includes(&self) -> &BTreeSet<String> {
+        &self.shared.includes
     }
 
-    /// As [`Self::package`], keeping only what `keep` makes of each target, to save memory.
-    pub fn package_of<T>(
+    /// Reads the targets of a package that stands alone. The name of `graph.kdl`'s own is empty.
+    pub fn package(&self, name: &str, document: &Document) -> Result<Package, Vec<Diagnostic>> {
+        self.load_package(name, document, &BTreeMap::new(), |target| target)
+    }
+
+    /// Reads a package, keeping only what `keep` makes of each target, to save memory.
+    pub fn load_package<T>(
         &self,
         name: &str,
         document: &Document,
+        loader: &dyn Loader,
         keep: impl FnMut(Target) -> T,
     ) -> Result<Package<T>, Vec<Diagnostic>> {
         let report = Report::new(document);
         if let Err(why) = name::check_package(name) {
             report.error(Diagnostic::new(why, &document.top.span).help("rename the file"));
         }
-        let package = self.read_package(name, document, &report, keep);
+        let package = self.read_package(name, document, loader, &report, keep);
         report.finish(package)
     }
 
@@ -97,49 +124,50 @@ impl Root {
         &self,
         name: &str,
         document: &Document,
+        loader: &dyn Loader,
         report: &Report,
         mut keep: impl FnMut(Target) -> T,
     ) -> Package<T> {
-        let nodes = &document.top.children;
-        let outer = if name.is_empty() {
-            Arc::default()
-        } else {
-            self.shared.variables.clone()
+        let outer = match name {
+            "" => Arc::default(),
+            _ => self.shared.variables.clone(),
         };
-        let templates = declared_templates(nodes, Context::new(report, &outer, name));
-        let mut expander = Expander::new(
-            report,
-            name,
-            &self.shared.overrides,
-            [&templates, &self.shared.templates],
-        );
-        expander.block(nodes, &outer);
+        let mut expander = Expander::new(report, name, &self.shared, loader);
+        let top = expander.top_level(document, &outer);
+        expander.file(&document.top.children, top.scope, &top.templates);
 
         let mut targets = Vec::with_capacity(expander.instances.len());
         let mut declared: FxHashMap<SmolStr, &Instance<'_>> = FxHashMap::default();
         declared.reserve(expander.instances.len());
         for instance in expander.instances.iter().take_while(|_| !report.stopped()) {
             report.set_origin(instance.origin);
-            let reader = Reader::new(instance.node, Context::new(report, &instance.scope, name));
-            let Some(target) = lower::target(reader, instance.kind, &self.shared.tools) else {
+            report.begin_target();
+            let (mut git, context) = (
+                Git::new(loader),
+                Context::new(report, &instance.scope, name),
+            );
+            let reader = lower::with_git(Reader::new(instance.node, context), &git);
+            let Some(mut target) = lower::target(reader, instance.kind, &self.shared.tools) else {
                 continue;
             };
+            target.recipe.missing_value = git.take_error();
             report.set_origin(None);
             let name = &target.label.name;
             let first = *declared.entry(name.into()).or_insert(instance);
             if !std::ptr::eq(first, instance) {
-                report.error(doubled(name, first, instance));
+                report.error(duplicate(name, first, instance));
             }
             targets.push(keep(target));
         }
         Package {
             targets,
             variables: expander.variables.iter().map(|&name| name.into()).collect(),
+            includes: top.includes.into_iter().collect(),
         }
     }
 }
 
-fn doubled(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnostic {
+fn duplicate(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnostic {
     let place = |instance: &Instance<'_>| {
         instance
             .origin
@@ -160,11 +188,17 @@ fn doubled(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnostic
 /// Reads a host's lab file: `resource` and `pool` nodes, and any `let`s that they use.
 pub fn parse_lab(path: &str, bytes: &[u8]) -> Result<Lab, Vec<Diagnostic>> {
     let document = crate::parse(path, bytes)?;
-    let (report, overrides, none) = (Report::new(&document), Overrides::new(), Templates::new());
-    let scope = Expander::new(&report, "", &overrides, [&none; 2])
+    let (report, shared) = (Report::new(&document), Shared::default());
+    let scope = Expander::new(&report, "", &shared, &BTreeMap::new())
         .declare(&document.top.children, &Arc::default());
     let mut file = Reader::new(&document.top, Context::new(&report, &scope, ""));
-    file.children(&["let"]).into_iter().for_each(Reader::skip);
+    for mut line in file.children(&["let"]) {
+        if let Some(env) = line.prop("env") {
+            let message = "a lab file is the same for every user, whatever their environment";
+            env.refuse::<()>(message, "remove `env=`");
+        }
+        line.skip();
+    }
     let lab = resources::lower_lab(&mut file);
     file.finish();
     report.finish(lab)

@@ -9,6 +9,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Variable {
     pub words: Vec<Text>,
+    /// Its value before `graph.local.kdl` and `NAME+=value`, if those changed it.
+    pub declared: Option<Arc<Variable>>,
     /// About how much memory a copy takes.
     #[serde(skip)]
     pub bytes: usize,
@@ -33,6 +35,7 @@ impl Variable {
         let (bytes, depth) = measure(&words);
         Self {
             words,
+            declared: None,
             bytes,
             depth,
             state: State::Ready,
@@ -47,25 +50,36 @@ impl Variable {
     }
 }
 
-fn measure(words: &[Text]) -> (usize, usize) {
-    let (mut bytes, mut depth) = (size_of_val(words), 0);
-    for part in words.iter().flat_map(|word| &word.parts) {
-        let (own, inner) = match part {
-            Part::Literal(text) => (text.len(), &[][..]),
-            Part::Variable { name, words } => (name.len(), &words[..]),
-            Part::Hole(Hole::Output { label, glob }) => {
-                (label.package.len() + label.name.len(), glob.as_slice())
-            }
-            Part::Hole(Hole::Board { alias, attribute }) => {
-                (alias.len() + attribute.len(), &[][..])
-            }
-            Part::Hole(_) => (0, &[][..]),
-        };
-        let (inner_bytes, inner_depth) = measure(inner);
-        bytes += size_of::<Part>() + own + inner_bytes;
-        depth = depth.max(inner_depth + 1);
+/// About how much memory the texts take, and how deeply they nest.
+pub(crate) fn measure<'t>(texts: impl IntoIterator<Item = &'t Text>) -> (usize, usize) {
+    let (mut bytes, mut depth) = (0, 0);
+    for text in texts {
+        bytes += size_of::<Text>();
+        for part in &text.parts {
+            let own = match part {
+                Part::Literal(text) | Part::Variable { name: text, .. } => text.len(),
+                Part::Hole(hole) => hole_bytes(hole),
+                Part::Choice { cases, .. } => {
+                    let bytes = |case: &(Hole, _)| size_of_val(case) + hole_bytes(&case.0);
+                    cases.iter().map(bytes).sum()
+                }
+                Part::Repeat { .. } => 0,
+            };
+            let (inner_bytes, inner_depth) = measure(part.texts());
+            bytes += size_of::<Part>() + own + inner_bytes;
+            depth = depth.max(inner_depth + 1);
+        }
     }
     (bytes, depth)
+}
+
+fn hole_bytes(hole: &Hole) -> usize {
+    match hole {
+        Hole::Output { label, .. } => label.package.len() + label.name.len(),
+        Hole::Board { alias, attribute } => alias.len() + attribute.len(),
+        Hole::Matches { variable, glob } => variable.len() + glob.len(),
+        _ => 0,
+    }
 }
 
 /// One level of variables: the root's, a package's, a template's or a matrix's.

@@ -91,6 +91,8 @@ pub struct Recipe {
     pub cache: Option<bool>,
     pub retries: u32,
     pub needs: Vec<Need>,
+    /// Why `{{git.commit}}` or its like has no value here. Planning the target's sources fails.
+    pub missing_value: Option<Spanned<String>>,
 }
 
 impl Recipe {
@@ -100,6 +102,13 @@ impl Recipe {
             Body::Steps(steps) => steps,
             _ => &[],
         }
+    }
+
+    /// Whether `env`, `pass-env` or `secret-env` names this variable.
+    pub fn has_env(&self, name: &str) -> bool {
+        let set = self.env.iter().map(|(name, _)| name);
+        let mut names = set.chain(&self.pass_env).chain(&self.secret_env);
+        names.any(|known| known == name)
     }
 
     /// Every text in it. The label of a [`Files::Outputs`] is in none, but its glob is one.
@@ -197,9 +206,12 @@ pub struct Input {
     pub files: Files,
     /// Where it goes in the private copy.
     pub at: Option<String>,
+    /// It may be absent.
+    pub optional: bool,
 }
 
-/// Files named by a glob. In `inputs`, the glob may hold `{{file}}`, `{{dir}}` and `{{stem}}`.
+/// Files named by a glob. In `each`, the sources are a list of globs, where a leading `!` excludes.
+/// In `inputs`, the glob may hold `{{file}}`, `{{dir}}` and `{{stem}}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Files {
     Sources(Text),
@@ -207,6 +219,16 @@ pub enum Files {
         label: Spanned<Label>,
         glob: Option<Text>,
     },
+}
+
+impl Files {
+    /// Where they are named.
+    pub fn span(&self) -> &Span {
+        match self {
+            Self::Sources(glob) => &glob.span,
+            Self::Outputs { label, .. } => &label.span,
+        }
+    }
 }
 
 /// One argument of `crates`.

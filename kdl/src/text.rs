@@ -27,6 +27,16 @@ pub enum Part {
         words: Vec<Text>,
     },
     Hole(Hole),
+    /// `-I{{inputs...}}`: `word`, once for each word of its part at the position `list`.
+    Repeat {
+        word: Text,
+        list: usize,
+    },
+    /// `let … for=`: the words of the last case whose [`Hole::Matches`] is filled.
+    Choice {
+        cases: Vec<(Hole, Vec<Text>)>,
+        default: Vec<Text>,
+    },
 }
 
 /// What is known only when an action is about to run.
@@ -50,6 +60,11 @@ pub enum Hole {
     },
     /// A value that a console script recorded.
     Recorded(String),
+    /// The file of an `each` if it matches the glob of a `let … for=`, and else nothing.
+    Matches {
+        variable: String,
+        glob: String,
+    },
 }
 
 impl Text {
@@ -64,7 +79,7 @@ impl Text {
     /// The text as it was typed, if it has no `{{ }}`.
     pub(crate) fn as_literal(&self) -> Option<&str> {
         match self.parts.as_slice() {
-            [Part::Literal(text)] => Some(text),
+            [only] => only.literal(),
             _ => None,
         }
     }
@@ -79,15 +94,12 @@ impl Text {
     pub(crate) fn visit_holes<'t>(&'t self, visit: &mut dyn FnMut(&'t Hole)) {
         for part in &self.parts {
             match part {
-                Part::Literal(_) => {}
-                Part::Variable { words, .. } => words.iter().for_each(|it| it.visit_holes(visit)),
-                Part::Hole(hole) => {
-                    visit(hole);
-                    if let Hole::Output { glob, .. } = hole {
-                        glob.iter().for_each(|glob| glob.visit_holes(visit));
-                    }
-                }
+                Part::Literal(_) => continue,
+                Part::Hole(hole) => visit(hole),
+                Part::Choice { cases, .. } => cases.iter().for_each(|(test, _)| visit(test)),
+                Part::Variable { .. } | Part::Repeat { .. } => {}
             }
+            part.texts().for_each(|inner| inner.visit_holes(visit));
         }
     }
 
@@ -101,14 +113,7 @@ impl Text {
 
     /// As one string, with a space between the words of a list.
     pub fn string(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
-        let mut string = String::new();
-        for part in &self.parts {
-            match part {
-                Part::Literal(text) => string += text,
-                _ => string += &part.words(fill).join(" "),
-            }
-        }
-        string
+        joined(&self.parts, fill)
     }
 
     /// The string, if it has no holes.
@@ -124,7 +129,9 @@ impl Text {
         for part in &self.parts {
             if let Part::Variable { name, words } = part {
                 variables.push((name.as_str(), words.as_slice()));
-                variables.extend(words.iter().flat_map(Self::variables));
+            }
+            if !matches!(part, Part::Literal(_) | Part::Hole(_)) {
+                variables.extend(part.texts().flat_map(Self::variables));
             }
         }
         variables
@@ -193,7 +200,8 @@ impl Text {
         for part in &self.parts {
             match part {
                 Part::Literal(text) => Part::push_literal(parts, text),
-                Part::Hole(_) => parts.push(part.clone()),
+                Part::Hole(_) | Part::Choice { .. } => parts.push(part.clone()),
+                Part::Repeat { word, .. } => word.flatten_into(parts),
                 Part::Variable { words, .. } => {
                     for (index, word) in words.iter().enumerate() {
                         Part::push_literal(parts, if index > 0 { " " } else { "" });
@@ -213,7 +221,8 @@ impl fmt::Display for Text {
         parts.iter().try_for_each(|part| match part {
             Part::Literal(text) => f.write_str(&text.replace("{{", r#"{{"{{"}}"#)),
             Part::Hole(hole) => hole.fmt(f),
-            Part::Variable { .. } => Ok(()),
+            Part::Choice { cases, .. } => cases.iter().take(1).try_for_each(|it| it.0.fmt(f)),
+            Part::Variable { .. } | Part::Repeat { .. } => Ok(()),
         })
     }
 }
@@ -236,7 +245,7 @@ impl fmt::Display for Hole {
                 glob: Some(glob),
             } => write!(f, "{label}/{glob}"),
             Self::Board { alias, attribute } => write!(f, "{alias}.{attribute}"),
-            Self::Recorded(name) => f.write_str(name),
+            Self::Recorded(name) | Self::Matches { variable: name, .. } => f.write_str(name),
             _ => BUILT_IN
                 .iter()
                 .filter(|(_, hole)| hole == self)
@@ -246,7 +255,48 @@ impl fmt::Display for Hole {
     }
 }
 
+fn joined(parts: &[Part], fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
+    let mut string = String::new();
+    for part in parts {
+        match part {
+            Part::Literal(text) => string += text,
+            _ => string += &part.words(fill).join(" "),
+        }
+    }
+    string
+}
+
 impl Part {
+    pub(crate) fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The texts directly inside it.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
+        let (own, cases): (&[Text], &[_]) = match self {
+            Self::Variable { words, .. } => (words, &[]),
+            Self::Hole(Hole::Output { glob, .. }) => (glob.as_slice(), &[]),
+            Self::Repeat { word, .. } => (std::slice::from_ref(word), &[]),
+            Self::Choice { cases, default } => (default, cases),
+            Self::Literal(_) | Self::Hole(_) => (&[], &[]),
+        };
+        own.iter().chain(cases.iter().flat_map(|(_, words)| words))
+    }
+
+    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let (own, cases): (&mut [Text], &mut [_]) = match self {
+            Self::Variable { words, .. } => (words, &mut []),
+            Self::Hole(Hole::Output { glob, .. }) => (glob.as_mut_slice(), &mut []),
+            Self::Repeat { word, .. } => (std::slice::from_mut(word), &mut []),
+            Self::Choice { cases, default } => (default, cases),
+            Self::Literal(_) | Self::Hole(_) => (&mut [], &mut []),
+        };
+        (own.iter_mut()).chain(cases.iter_mut().flat_map(|(_, words)| words))
+    }
+
     /// Adds text, to the last part if that is a literal too.
     pub(crate) fn push_literal(parts: &mut Vec<Self>, text: &str) {
         match parts.last_mut() {
@@ -263,6 +313,17 @@ impl Part {
                 words.iter().flat_map(|word| word.words(fill)).collect()
             }
             Self::Hole(hole) => fill(hole),
+            Self::Repeat { word, list } => {
+                let before = joined(&word.parts[..*list], fill);
+                let after = joined(&word.parts[list + 1..], fill);
+                let items = word.parts[*list].words(fill).into_iter();
+                items.map(|it| [&*before, &it, &after].concat()).collect()
+            }
+            Self::Choice { cases, default } => {
+                let case = cases.iter().rfind(|(test, _)| !fill(test).is_empty());
+                let words = case.map_or(default, |(_, words)| words);
+                words.iter().flat_map(|word| word.words(fill)).collect()
+            }
         }
     }
 }

@@ -94,6 +94,12 @@ impl<'a> Value<'a> {
         self.string().map(|value| self.here(value))
     }
 
+    /// The name of an environment variable.
+    pub(crate) fn env_name(&self) -> Option<Spanned<String>> {
+        let name = self.spanned()?;
+        self.ok(crate::name::check_env(&name)).map(|()| name)
+    }
+
     /// One string for each word of a list.
     pub(crate) fn strings(&self) -> Vec<Spanned<String>> {
         let words = self.words();

@@ -2,6 +2,7 @@
 
 use crate::project::Project;
 use graph_kdl::{Overrides, Root};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -101,10 +102,18 @@ fn in_context(block: &str) -> String {
 fn every_kdl_block_of_the_manual_is_a_valid_file() {
     let (mut read, mut mistakes) = (0, Vec::new());
     for page in pages() {
-        for block in blocks(&fs::read_to_string(&page).unwrap(), "kdl") {
+        let text = fs::read_to_string(&page).unwrap();
+        // A block that begins with its path can be included.
+        let named = blocks(&text, "kdl").into_iter().filter_map(|block| {
+            let path = block.lines().next()?.strip_prefix("// ")?;
+            Some((path.into(), graph_kdl::parse(path, block.as_bytes()).ok()?))
+        });
+        let files = BTreeMap::<String, _>::from_iter(named);
+        for block in blocks(&text, "kdl") {
             let lower = || {
                 let document = graph_kdl::parse("graph.kdl", in_context(block).as_bytes())?;
-                Root::new(Some(&document), &Overrides::new())?.package("", &document)
+                let root = Root::load(Some(&document), &Overrides::new(), &files)?;
+                root.load_package("", &document, &files, drop)
             };
             let errors = lower().err().into_iter().flatten();
             mistakes.extend(errors.map(|error| format!("{}: {error} in\n{block}", page.display())));

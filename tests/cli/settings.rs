@@ -239,8 +239,8 @@ fn testing_only_targets_that_are_no_tests_is_a_mistake() {
         .says("there is no test in //:app");
     project
         .graph("test //...")
-        .exits(0)
-        .says("0 passed, 0 failed");
+        .exits(2)
+        .says("there is no test in //...");
 }
 
 #[test]

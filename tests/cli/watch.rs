@@ -322,3 +322,16 @@ fn a_task_that_rewrites_its_input_comes_to_rest() {
     watch.save("other", "edited");
     assert_eq!(watch.round().lines().next(), Some("  Changed other"));
 }
+
+#[test]
+fn included_files_and_the_local_file_are_watched_behind_a_saved_plan() {
+    let project =
+        Project::new(r#"include "a.kdl"; build "all" { run "echo" "{{a}}" stdout="all"; }"#);
+    project.write("a.kdl", "let a 1").build("");
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("1\n");
+    watch.save("a.kdl", "let a 2");
+    watch.arrives_at("2\n");
+    watch.save("graph.local.kdl", "let a 3");
+    watch.arrives_at("3\n");
+}

@@ -138,6 +138,10 @@ impl Base {
 }
 
 impl Tree for Base {
+    fn commit(&self) -> Option<&str> {
+        Some(&self.diff.base)
+    }
+
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
         let place = self.resolve(path);
         match self.diff.changes.get(&place).map(|change| &change.before) {

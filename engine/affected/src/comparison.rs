@@ -77,6 +77,9 @@ impl Comparison {
             everything,
         };
         comparison.compare(now, before)?;
+        // As with a target file, what it changes in the targets has been compared.
+        let included = planner.included_files();
+        comparison.unclaimed.retain(|path| !included.contains(path));
         Ok(comparison)
     }
 

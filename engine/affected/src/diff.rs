@@ -179,5 +179,6 @@ impl Diff {
 }
 
 pub(crate) fn is_target_file(path: &str) -> bool {
-    path == ROOT_FILE || beneath(TARGETS, path).is_some() && path.ends_with(".kdl")
+    [ROOT_FILE, graph_kdl::LOCAL_FILE].contains(&path)
+        || beneath(TARGETS, path).is_some() && path.ends_with(".kdl")
 }

@@ -74,7 +74,11 @@ impl Snapshot {
 
     /// Tells whether some `crate` block would give a path to its crates.
     pub(crate) fn crate_inputs(&self) -> impl Fn(&str) -> bool + use<> {
-        let inputs = self.settings.crates.iter().flat_map(|block| &block.inputs);
+        let inputs = self
+            .settings
+            .crates
+            .iter()
+            .flat_map(|block| &block.recipe.inputs);
         let globs = Vec::from_iter(inputs.filter_map(|input| match &input.files {
             Files::Sources(glob) => Glob::new(&glob.plain()?, &glob.span).ok(),
             Files::Outputs { .. } => None,

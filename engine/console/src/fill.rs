@@ -66,7 +66,7 @@ impl Fill<'_> {
                 let words: Result<Vec<_>> = words.iter().map(|word| self.regex(word)).collect();
                 Ok(words?.join(" "))
             }
-            Part::Hole(_) => {
+            _ => {
                 let alone = Text {
                     parts: vec![part.clone()],
                     ..Text::default()

@@ -94,8 +94,8 @@ impl Workspace {
     pub fn sources(&self, files: &dyn Files, index: usize) -> Sources {
         let own = &self.crates[index];
         let is_input = |file: &String| {
-            let is_target_file =
-                file == "graph.kdl" || file.starts_with("targets/") && file.ends_with(".kdl");
+            let is_target_file = matches!(&**file, "graph.kdl" | "graph.local.kdl")
+                || file.starts_with("targets/") && file.ends_with(".kdl");
             !is_target_file
                 && !self.cargo_files.contains(file)
                 && !is_documentation(path::beneath(&own.folder, file).unwrap_or(file))

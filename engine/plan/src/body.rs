@@ -45,9 +45,18 @@ pub fn programs(recipe: &Recipe) -> Vec<(String, &Span)> {
         Body::Console(session) => session.programs(),
         _ => runs(recipe).filter_map(|(argv, _)| argv.first()).collect(),
     };
-    let started = texts.into_iter().filter_map(|text| {
-        let program = text.words(&|_| vec![LATER.to_owned()]).into_iter().next()?;
-        (!program.contains(LATER)).then_some((program, &text.span))
+    let is_case = |hole: &Hole| matches!(hole, Hole::Matches { .. });
+    let started = texts.into_iter().flat_map(|text| {
+        // Each `let … for=` may name another program.
+        let cases = text.holes().into_iter().filter(move |hole| is_case(hole));
+        cases.map(Some).chain([None]).filter_map(move |case| {
+            let fill = |hole: &Hole| match is_case(hole) && Some(hole) != case {
+                true => Vec::new(),
+                false => vec![LATER.to_owned()],
+            };
+            let program = text.words(&fill).into_iter().next()?;
+            (!program.contains(LATER)).then_some((program, &text.span))
+        })
     });
     started
         .chain(
@@ -67,9 +76,10 @@ pub(crate) fn files_read(recipe: &Recipe) -> Vec<&Text> {
     }
 }
 
-pub(crate) fn source_inputs(recipe: &Recipe) -> impl Iterator<Item = &Text> {
+/// The globs over sources in `inputs`, each with whether it is optional.
+pub(crate) fn source_inputs(recipe: &Recipe) -> impl Iterator<Item = (&Text, bool)> {
     recipe.inputs.iter().filter_map(|input| match &input.files {
-        Files::Sources(text) => Some(text),
+        Files::Sources(text) => Some((text, input.optional)),
         Files::Outputs { .. } => None,
     })
 }
@@ -85,6 +95,7 @@ pub fn per_file_inputs(recipe: &Recipe) -> Vec<&Text> {
             .all(|hole| matches!(hole, Hole::File | Hole::Dir | Hole::Stem)),
     };
     source_inputs(recipe)
+        .map(|(text, _)| text)
         .chain(files_read(recipe))
         .filter(is_per_file)
         .collect()
@@ -107,7 +118,9 @@ pub(crate) fn has_outputs(target: &Target) -> bool {
     match (&target.recipe.body, target.kind) {
         (_, Kind::Group) => false,
         (Body::Steps(steps), Kind::Task) => {
-            steps.iter().any(writes) || has_hole(&target.recipe, &Hole::Out)
+            steps.iter().any(writes)
+                || !target.recipe.outputs.is_empty()
+                || has_hole(&target.recipe, &Hole::Out)
         }
         _ => true,
     }

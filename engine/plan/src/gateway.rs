@@ -1,12 +1,13 @@
 //! The one way from a query to a file. Each read becomes a salsa input, and leaves a trace from
 //! which the saved plan learns what it rests on.
 
+use crate::external::{External, Used, Value};
 use crate::ignored::IGNORE_FILE;
 use crate::layout::{OUT, on_disk, split};
 use crate::{Entry, PlanError, Tree};
 use graph_cache::{Digest, FileKind, Observation, Stamp};
 use graph_kdl::Overrides;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 use salsa::{Accumulator, Setter};
 use std::sync::Arc;
@@ -51,6 +52,11 @@ struct Input {
     answer: Result<Answer, PlanError>,
 }
 
+#[salsa::input]
+struct ExternalInput {
+    value: Value,
+}
+
 /// A package's name or a glob, as the key of a query.
 #[salsa::interned]
 pub(crate) struct Key<'db> {
@@ -72,6 +78,7 @@ struct Known {
 pub(crate) trait Db: salsa::Database {
     fn overrides(&self) -> &Overrides;
     fn ask(&self, question: Question, path: &str) -> Result<Answer, PlanError>;
+    fn external(&self, external: &External) -> Value;
 }
 
 impl dyn Db + '_ {
@@ -106,6 +113,7 @@ pub(crate) struct Database {
     pub tree: Arc<dyn Tree>,
     overrides: Arc<Overrides>,
     known: Arc<RwLock<FxHashMap<Asked, Known>>>,
+    externals: Arc<Mutex<FxHashMap<External, ExternalInput>>>,
 }
 
 #[salsa::db]
@@ -134,6 +142,12 @@ impl Db for Database {
         Seen(asked).accumulate(self);
         input.answer(self).clone()
     }
+
+    fn external(&self, external: &External) -> Value {
+        let value = self.peek(external);
+        Used(external.clone(), Digest::of_value(&value)).accumulate(self);
+        value
+    }
 }
 
 impl Database {
@@ -143,7 +157,15 @@ impl Database {
             tree,
             overrides,
             known: Arc::default(),
+            externals: Arc::default(),
         }
+    }
+
+    /// An external value, for a caller that is no query.
+    pub(crate) fn peek(&self, external: &External) -> Value {
+        let read = || ExternalInput::new(self, external.read(&*self.tree));
+        let input = *(self.externals.lock().entry(external.clone())).or_insert_with(read);
+        input.value(self).clone()
     }
 
     /// Reads again what may have changed.
@@ -156,6 +178,12 @@ impl Database {
     }
 
     pub(crate) fn look_again(&mut self, is_stale: impl Fn(&str, &[Observation<'_>]) -> bool) {
+        for (external, input) in Arc::clone(&self.externals).lock().iter() {
+            let value = external.read(&*self.tree);
+            if *input.value(self) != value {
+                _ = input.set_value(self).to(value);
+            }
+        }
         let known = Arc::clone(&self.known);
         for (asked, known) in known.write().iter_mut() {
             if !is_stale(&asked.1, &known.observations) {
@@ -169,7 +197,11 @@ impl Database {
         }
     }
 
-    pub(crate) fn observe(&self, visit: impl FnMut(&Observation<'_>)) {
+    pub(crate) fn observe(&self, mut visit: impl FnMut(&Observation<'_>)) {
+        if (self.externals.lock().keys()).any(|it| matches!(it, External::Git(_))) {
+            let files = crate::git::state_files().into_iter();
+            files.for_each(|path| visit(&Observation::of(path)));
+        }
         let known = self.known.read();
         known
             .values()

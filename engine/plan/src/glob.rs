@@ -1,6 +1,6 @@
 //! Path patterns: `*` stops at `/`, and `**` does not.
 
-use crate::layout::{ancestors, beneath, file_part, normalize, split};
+use crate::layout::{ancestors, beneath, file_part, join, normalize};
 use crate::matcher::{Matcher, SPECIAL};
 use graph_kdl::{Diagnostic, Span, Spanned, Text};
 use parking_lot::Mutex;
@@ -17,6 +17,8 @@ const DEEPEST: usize = 32;
 pub struct Glob {
     /// The folders before the first wildcard, or the whole of a literal path.
     base: String,
+    /// The literal text that the names in `base` must begin with. `rest` matches what follows.
+    prefix: String,
     rest: Option<Arc<Wildcard>>,
 }
 
@@ -37,6 +39,7 @@ impl Glob {
         if !pattern.contains(SPECIAL) {
             return Ok(Self {
                 base: pattern,
+                prefix: String::new(),
                 rest: None,
             });
         }
@@ -44,6 +47,7 @@ impl Glob {
         if first == pattern.len() {
             return Ok(Self {
                 base: literal,
+                prefix: String::new(),
                 rest: None,
             });
         }
@@ -51,8 +55,17 @@ impl Glob {
             let message = format!("a glob has at most {LONGEST} bytes, and braces {DEEPEST} deep");
             return Err(Diagnostic::new(message, span).help("write it as several"));
         }
-        let (base, begun) = (split(&literal).0, split(&pattern[..first]).1);
-        let rest = &pattern[first - begun.len()..];
+        let (base, mut prefix) = match literal.rsplit_once('/') {
+            Some(("", name)) => ("/", name),
+            found => found.unwrap_or(("", &literal)),
+        };
+        // Without the prefix, the globs for all the files of an `each` compile to one. Cut off
+        // from it, though, the `**` of `a**` would seem to be a whole name.
+        let mut rest = &pattern[first..];
+        if rest.split('/').next().is_some_and(spans_folders) {
+            let name = pattern[..first].rfind('/').map_or(0, |slash| slash + 1);
+            (prefix, rest) = ("", &pattern[name..]);
+        }
         let mut compiled = COMPILED.lock();
         if !compiled.contains_key(rest) {
             let wildcard = Wildcard::compile(rest).map_err(|error| {
@@ -66,6 +79,7 @@ impl Glob {
         }
         Ok(Self {
             base: base.to_owned(),
+            prefix: prefix.to_owned(),
             rest: Some(compiled[rest].clone()),
         })
     }
@@ -90,6 +104,16 @@ impl Glob {
         &self.base
     }
 
+    /// The text that every name directly in the base begins with, if a match lies in it.
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// The text that every match begins with.
+    pub fn start(&self) -> String {
+        join(&self.base, &self.prefix)
+    }
+
     pub fn is_literal(&self) -> bool {
         self.rest.is_none()
     }
@@ -99,7 +123,8 @@ impl Glob {
         let rest = beneath(&self.base, path);
         match &self.rest {
             None => rest.is_some() || path == self.base,
-            Some(wildcard) => rest.is_some_and(|rest| wildcard.whole.is_match(rest)),
+            Some(wildcard) => (rest.and_then(|rest| rest.strip_prefix(&self.prefix)))
+                .is_some_and(|rest| wildcard.whole.is_match(rest)),
         }
     }
 
@@ -110,6 +135,10 @@ impl Glob {
 
     /// Whether a match can lie in the folder `name`, which is `depth` folders below the base.
     pub(crate) fn may_enter(&self, name: &str, depth: usize) -> bool {
+        let prefix = if depth == 0 { &*self.prefix } else { "" };
+        let Some(name) = name.strip_prefix(prefix) else {
+            return false;
+        };
         self.rest.as_ref().is_none_or(|rest| {
             rest.folders
                 .get(depth)
@@ -143,14 +172,16 @@ fn depth_of_braces(pattern: &str) -> usize {
     depths.max().unwrap_or_default()
 }
 
+/// Whether the part of a pattern between two slashes can match more than one name.
+fn spans_folders(name: &str) -> bool {
+    let unclosed = |open, close| name.matches(open).count() != name.matches(close).count();
+    name.contains("**") || unclosed('{', '}') || unclosed('[', ']') || name.ends_with('\\')
+}
+
 impl Wildcard {
     fn compile(pattern: &str) -> Result<Self, globset::Error> {
         let names: Vec<&str> = pattern.split('/').collect();
-        let spans_folders = |name: &&str| {
-            let unclosed = |open, close| name.matches(open).count() != name.matches(close).count();
-            name.contains("**") || unclosed('{', '}') || unclosed('[', ']') || name.ends_with('\\')
-        };
-        let open_ended = names.iter().position(spans_folders);
+        let open_ended = names.iter().position(|name| spans_folders(name));
         let folders = &names[..open_ended.unwrap_or(names.len() - 1)];
         Ok(Self {
             whole: Matcher::new(pattern)?,
@@ -193,6 +224,31 @@ mod tests {
         for depth in (20..=120).step_by(5) {
             let nested = format!("{}{}", "{a,*".repeat(depth), "}".repeat(depth));
             assert_eq!(compiles(nested), depth <= DEEPEST, "{depth}");
+        }
+    }
+
+    #[test]
+    fn taking_off_the_literal_start_changes_no_match() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = |pieces: &[&str]| -> String {
+            let count = random.usize(1..6);
+            String::from_iter((0..count).map(|_| pieces[random.usize(..pieces.len())]))
+        };
+        for _ in 0..200 {
+            let pattern = normalize(&text(&[
+                "a", "ab", "a/", "*", "**", "?", "{b,}", "[*]", "/b",
+            ]));
+            let glob = Glob::new(&pattern, &Span::default()).unwrap();
+            let whole = Matcher::new(&pattern).unwrap();
+            for _ in (0..40).filter(|_| !glob.is_literal() && !pattern.starts_with('/')) {
+                let path = text(&["a", "b", "a/a", "b/b", "*"]);
+                assert_eq!(
+                    glob.matches(&path),
+                    whole.is_match(&path),
+                    "{pattern} {path}"
+                );
+                assert!(!glob.matches(&path) || path.starts_with(&glob.start()));
+            }
         }
     }
 

@@ -80,6 +80,7 @@ impl<'a> Ingredients<'a> {
             cache,
             retries,
             needs,
+            missing_value: _,
         } = &target.recipe;
         let mut all = Self::default();
         let settings = [

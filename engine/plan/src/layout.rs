@@ -68,11 +68,15 @@ pub fn on_disk(path: &str) -> &str {
     if path.is_empty() { "." } else { path }
 }
 
-/// What `{{file}}`, `{{dir}}` or `{{stem}}` is for this file.
+/// What `{{file}}`, `{{dir}}`, `{{stem}}` or the test of a `let … for=` is for this file.
 pub fn file_part<'a>(hole: &Hole, file: &'a str) -> Option<&'a str> {
     match hole {
         Hole::File => Some(file),
         Hole::Dir => Some(on_disk(split(file).0)),
+        Hole::Matches { glob, .. } => {
+            let glob = crate::Glob::new(glob, &Default::default()).ok()?;
+            glob.matches(file).then_some(file)
+        }
         Hole::Stem => std::path::Path::new(file).file_stem()?.to_str(),
         _ => None,
     }

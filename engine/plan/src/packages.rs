@@ -1,30 +1,26 @@
 //! Target files to targets, and the flat form in which a package is saved.
 
 use crate::body::{has_outputs, mentions};
+use crate::external::{self, Gateway};
 use crate::gateway::{Db, Key};
 use crate::layout::{ROOT_FILE, package_file, split_label};
 use crate::{PlanError, crates};
 use graph_cache::{Digest, Hasher, Packed, encode};
 use graph_kdl::{Document, Kind, Package, Root, Target};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
-#[salsa::tracked]
-fn root_document(db: &dyn Db) -> Result<Option<Document>, PlanError> {
-    parse(db, ROOT_FILE)
-}
-
-fn parse(db: &dyn Db, path: &str) -> Result<Option<Document>, PlanError> {
-    Ok(db
-        .file(path)?
-        .map(|bytes| graph_kdl::parse(path, &bytes))
-        .transpose()?)
+fn root_document(db: &dyn Db) -> Result<Option<&Document>, PlanError> {
+    let document = external::document(db, Key::new(db, ROOT_FILE)).as_ref();
+    document.map(Option::as_ref).map_err(Clone::clone)
 }
 
 #[salsa::tracked]
 pub(crate) fn root(db: &dyn Db) -> Result<Root, PlanError> {
-    Ok(Root::new(
-        root_document(db).as_ref().map_err(Clone::clone)?.as_ref(),
+    Ok(Root::load(
+        root_document(db)?,
         db.overrides(),
+        &Gateway(db),
     )?)
 }
 
@@ -42,15 +38,15 @@ pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<Box<[u8]>> 
 
 /// Each target with its places, for messages.
 #[salsa::tracked]
-pub(crate) fn declared<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<Target> {
-    read(db, name.text(db), |target| target)
+pub(crate) fn declared<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<Arc<Target>> {
+    read(db, name.text(db), Arc::new)
 }
 
 fn read<T>(db: &dyn Db, name: &str, keep: impl Fn(Target) -> T) -> Named<T> {
     let root = root(db).as_ref().map_err(Clone::clone)?;
     let document = match name {
-        "" => root_document(db).clone()?,
-        _ => parse(db, &package_file(name))?,
+        "" => root_document(db)?.cloned(),
+        _ => external::parse(db, &package_file(name))?,
     };
     let mut mistake = Ok(());
     let adds_settings = crates::settings_add_to_recipes(&root.settings);
@@ -61,12 +57,13 @@ fn read<T>(db: &dyn Db, name: &str, keep: impl Fn(Target) -> T) -> Named<T> {
         (target.label.name.clone(), keep(target))
     };
     let mut package = document
-        .map(|document| root.package_of(name, &document, &mut finish))
+        .map(|document| root.load_package(name, &document, &Gateway(db), &mut finish))
         .transpose()?;
     for target in crates::implicit_targets(db, name)? {
         let empty = || Package {
             targets: Vec::new(),
             variables: Vec::new(),
+            includes: Vec::new(),
         };
         package
             .get_or_insert_with(empty)

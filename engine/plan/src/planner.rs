@@ -3,14 +3,16 @@
 use crate::gateway::Database;
 use crate::{Changes, PlanError, Tree, Workspace};
 use graph_cache::{Ledger, Observation};
-use graph_kdl::Overrides;
+use graph_kdl::{LOCAL_FILE, Overrides};
 use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// Kept alive, it plans again only what a change reaches.
 pub struct Planner {
     pub(crate) tree: Arc<dyn Tree>,
     pub(crate) overrides: Arc<Overrides>,
+    pub(crate) includes: Mutex<BTreeSet<String>>,
     database: Mutex<Option<Database>>,
 }
 
@@ -19,6 +21,7 @@ impl Planner {
         Self {
             tree,
             overrides: Arc::new(overrides),
+            includes: Mutex::default(),
             database: Mutex::new(None),
         }
     }
@@ -46,7 +49,11 @@ impl Planner {
     }
 
     /// Visits all that queries have looked at on disk, those that ended in a mistake too.
-    pub fn observe(&self, visit: impl FnMut(&Observation<'_>)) {
+    pub fn observe(&self, mut visit: impl FnMut(&Observation<'_>)) {
+        // A saved package spares the queries, and so their look at these.
+        for path in self.included_files().into_iter().chain([LOCAL_FILE.into()]) {
+            visit(&Observation::of(path));
+        }
         if let Some(database) = &*self.database.lock() {
             database.observe(visit);
         }

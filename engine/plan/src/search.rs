@@ -8,7 +8,7 @@ use crate::{
     EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, walk,
 };
 use graph_cache::FileKind;
-use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target};
+use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target, Text};
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -42,16 +42,23 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
         Form::Placed(target) => target.clone(),
     };
     let recipe = &target.recipe;
+    if let Some(missing) = &recipe.missing_value {
+        let help = "outside a repository, put it in a `let`, and set that on the command line";
+        return Err(Diagnostic::new(&missing.value, &missing.span)
+            .help(help)
+            .into());
+    }
     let excludes = GlobList::new(&recipe.excludes)?;
     let mut search = Search {
         db,
         recipe,
         excludes,
         files: BTreeMap::new(),
+        optional: false,
         mistakes: Vec::new(),
     };
     search.declared();
-    search.check_output_globs();
+    search.check_late_globs();
     let reached = crates::inputs(db, recipe, &search.excludes, search.files.keys())?;
     for path in reached.files {
         search.add(path, IMPLIED);
@@ -78,6 +85,8 @@ struct Search<'a> {
     recipe: &'a Recipe,
     excludes: GlobList,
     files: BTreeMap<String, Uses>,
+    /// The input that is being looked for may be absent.
+    optional: bool,
     mistakes: Vec<PlanError>,
 }
 
@@ -86,18 +95,25 @@ impl Search<'_> {
     fn declared(&mut self) {
         let mut each = None;
         if let Some(Files::Sources(text)) = &self.recipe.each {
-            self.glob(&text.string(&|_| Vec::new()), &text.span, EACH);
+            self.each(text);
             let files: Vec<String> = self.files.keys().cloned().collect();
             let clash = refuse_clashes(self.recipe, &files).err();
             self.mistakes.extend(clash.map(PlanError::from));
             each = Some(files);
         }
-        for text in source_inputs(self.recipe).filter(|text| text.holes().is_empty()) {
+        let mut optional = Vec::new();
+        for (text, is_optional) in source_inputs(self.recipe) {
+            if !text.holes().is_empty() {
+                optional.extend(is_optional.then_some(text));
+                continue;
+            }
+            self.optional = is_optional;
             for pattern in text.words(&|_| Vec::new()) {
                 self.glob(&pattern, &text.span, LISTED);
             }
         }
         for text in per_file_inputs(self.recipe) {
+            self.optional = optional.iter().any(|it| std::ptr::eq(*it, text));
             if let Some(each) = &each {
                 for file in each {
                     self.glob(&Glob::for_file(text, file), &text.span, NO_USE);
@@ -109,25 +125,43 @@ impl Search<'_> {
                 self.glob(&text.string(&anything), &text.span, NO_USE);
             }
         }
+        self.optional = false;
     }
 
-    /// They are matched only once the outputs exist, which is too late to find that one is wrong.
-    fn check_output_globs(&mut self) {
+    /// What it excludes may still be among the `inputs`, which come later.
+    fn each(&mut self, globs: &Text) {
+        for pattern in globs.words(&|_| Vec::new()) {
+            match pattern
+                .strip_prefix('!')
+                .map(|it| Glob::new(it, &globs.span))
+            {
+                None => self.glob(&pattern, &globs.span, EACH),
+                Some(Ok(excluded)) => self.files.retain(|path, _| !excluded.covers(path)),
+                Some(Err(mistake)) => self.mistakes.push(mistake.into()),
+            }
+        }
+    }
+
+    /// Those over outputs and in `for=` are matched only when an action is due, which
+    /// is too late to find that one is wrong.
+    fn check_late_globs(&mut self) {
+        let pattern = |glob| Glob::for_file(glob, "file");
         let listed = self.recipe.inputs.iter().map(|input| &input.files);
         let listed = listed
             .chain(&self.recipe.each)
             .filter_map(|files| match files {
-                Files::Outputs { label, glob } => Some((glob.as_ref()?, &label.span)),
+                Files::Outputs { label, glob } => Some((pattern(glob.as_ref()?), &label.span)),
                 Files::Sources(_) => None,
             });
         let in_holes = self.recipe.texts().into_iter().flat_map(|text| {
             text.holes().into_iter().filter_map(|hole| match hole {
-                Hole::Output { glob, .. } => Some((glob.as_ref()?, &text.span)),
+                Hole::Output { glob, .. } => Some((pattern(glob.as_ref()?), &text.span)),
+                Hole::Matches { glob, .. } => Some((glob.clone(), &text.span)),
                 _ => None,
             })
         });
         for (glob, span) in listed.chain(in_holes) {
-            let mistake = Glob::new(&Glob::for_file(glob, "file"), span).err();
+            let mistake = Glob::new(&glob, span).err();
             self.mistakes.extend(mistake.map(PlanError::from));
         }
     }
@@ -200,26 +234,28 @@ impl Search<'_> {
             }
             // Such as `/dev/null`, whose content no key can hold.
             FileKind::Other if path.starts_with("/dev/") => {}
+            FileKind::Absent if self.optional => {}
             FileKind::Absent | FileKind::Other => {
-                self.mistakes.push(self.missing(&path, span).into())
+                self.mistakes.push(self.missing(&path, span, uses).into())
             }
         }
     }
 
-    fn missing(&self, path: &str, span: &Span) -> Diagnostic {
+    fn missing(&self, path: &str, span: &Span, uses: Uses) -> Diagnostic {
         let (folder, name) = split(path);
         let entries = self.db.folder(folder).unwrap_or_default();
         let files = entries
             .iter()
             .filter(|entry| entry.kind != EntryKind::Unnameable);
-        let names_it = |config: &graph_kdl::Text| {
+        let names_it = |config: &Text| {
             config.span == *span && config.plain().is_some_and(|own| normalize(&own) != path)
         };
         let help = match &self.recipe.body {
             Body::Console(session) if session.configs().into_iter().any(names_it) => format!(
                 "this run file names it; if a target makes it, add `inputs \"{{{{:TARGET/{name}}}}}\" at=\"{path}\"`"
             ),
-            _ => "paths are relative to the workspace's root".into(),
+            _ if uses == IMPLIED || uses == EACH => "paths are relative to the workspace's root".into(),
+            _ => "paths are relative to the workspace's root; if it may be absent, add `optional=#true`".into(),
         };
         Diagnostic::new(format!("there is no file `{path}`"), span)
             .help(help)

@@ -44,6 +44,12 @@ impl Purpose {
     }
 }
 
+/// A wrong label or tag must not leave a CI job green.
+fn no_test(message: String) -> PlanError {
+    let help = "`graph build` builds a target, and `graph list` shows the tests and their tags";
+    Diagnostic::new(message, &Span::default()).help(help).into()
+}
+
 impl Selection {
     pub(crate) fn plan<'a>(&self, mut linker: Linker<'_, 'a>) -> Result<Plan<'a>, PlanError> {
         let settings = &linker.workspace.settings;
@@ -75,25 +81,62 @@ impl Selection {
                 Err(mistake) => return Err(mistake.into()),
             };
             let is_named = matches!(pattern, Pattern::Exact(_) | Pattern::Name(_));
+            // A name says which kind is meant.
+            let purpose = match (pattern, self.purpose) {
+                (Pattern::NamedBeneath { .. }, Purpose::Build) => Purpose::Any,
+                (_, purpose) => purpose,
+            };
+            let is_taken = |&node: &NodeId| purpose.takes(&linker.heads[node], &self.tags);
+            if purpose == Purpose::Test && !is_named && !found.iter().any(is_taken) {
+                let is_test = |&node: &NodeId| linker.heads[node].kind == Kind::Test;
+                return Err(match found.iter().any(is_test) {
+                    true => no_test(format!("every test in {pattern} is tagged `{MANUAL}`")),
+                    false => no_test(format!("there is no test in {pattern}")),
+                });
+            }
             for node in found {
                 let head = &linker.heads[node];
-                if (is_named || self.purpose.takes(head, &self.tags))
+                if (is_named || purpose.takes(head, &self.tags))
                     && (is_named && head.kind == Kind::Group || self.allows(head))
                 {
                     requested.push(node);
-                    named.extend(is_named.then_some(head.label));
+                    named.extend(
+                        (is_named || head.kind == Kind::Group && purpose != self.purpose)
+                            .then_some(head.label),
+                    );
                 }
             }
         }
         let plan = linker.link(requested)?;
-        // A wrong label must not leave a CI job green.
-        let has_no_test = || plan.heads().iter().all(|head| head.kind != Kind::Test);
-        if self.purpose == Purpose::Test && named.len() == patterns.len() && has_no_test() {
-            let message = format!("there is no test in {}", named.join(" or "));
-            let help = "`graph build` builds a target, and `graph list` shows the tests";
-            return Err(Diagnostic::new(message, &Span::default()).help(help).into());
+        if self.purpose == Purpose::Test {
+            self.require_tags(&plan)?;
         }
-        Ok(self.open_groups(plan, &named))
+        let plan = self.open_groups(plan, &named);
+        if self.purpose == Purpose::Test && plan.heads().iter().all(|it| it.kind != Kind::Test) {
+            let patterns = match named.len() == patterns.len() {
+                true => named.join(" or "),
+                false => Vec::from_iter(patterns.iter().map(ToString::to_string)).join(" or "),
+            };
+            return Err(no_test(match self.tags.len() + self.without_tags.len() {
+                0 => format!("there is no test in {patterns}"),
+                _ => format!("the tags leave no test in {patterns}"),
+            }));
+        }
+        Ok(plan)
+    }
+
+    /// Each `--tag` must be on a test that was chosen, or on a group that holds one.
+    fn require_tags(&self, plan: &Plan<'_>) -> Result<(), PlanError> {
+        let wanted = plan.wanted();
+        let is_test = |&node: &NodeId| plan[node].kind == Kind::Test;
+        for tag in &self.tags {
+            let is_tagged = |&node: &NodeId| wanted[node] && plan[node].tags.contains(&&**tag);
+            let mut tagged = plan.ids().filter(is_tagged);
+            if !tagged.any(|node| plan.members(node).iter().any(is_test)) {
+                return Err(no_test(format!("`--tag {tag}` selects no test")));
+            }
+        }
+        Ok(())
     }
 
     fn allows(&self, head: &Head<'_>) -> bool {

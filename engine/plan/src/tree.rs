@@ -36,6 +36,11 @@ pub trait Tree: Send + Sync {
         false
     }
 
+    /// The commit that these files are of, unless they are the working tree.
+    fn commit(&self) -> Option<&str> {
+        None
+    }
+
     /// Drops the entries that git ignores, and returns the files that decided it.
     fn drop_ignored(&self, _folder: &str, _entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
         Vec::new()

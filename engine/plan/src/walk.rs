@@ -14,7 +14,14 @@ pub(crate) fn matching<'db>(db: &'db dyn Db, pattern: Key<'db>) -> Result<Vec<St
     let mut found = Vec::new();
     let mut folders = vec![(glob.base().to_owned(), 0)];
     while let Some((folder, depth)) = folders.pop() {
-        for entry in db.folder(&folder)?.iter() {
+        let entries = db.folder(&folder)?;
+        // The entries are sorted, and an `each` may have a glob such as `{{stem}}.*` for every one.
+        let prefix = if depth == 0 { glob.prefix() } else { "" };
+        let first = entries.partition_point(|entry| *entry.name < *prefix);
+        for entry in entries[first..]
+            .iter()
+            .take_while(|it| it.name.starts_with(prefix))
+        {
             let path = join(&folder, &entry.name);
             match entry.kind {
                 EntryKind::Folder if glob.may_enter(&entry.name, depth) => {

@@ -1,5 +1,6 @@
 //! Answers about a workspace: from the ledger where its stamps hold, and else from salsa.
 
+use crate::external::{Dependencies, Used};
 use crate::gateway::{Database, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, join, split_label};
 use crate::link::Linker;
@@ -7,7 +8,7 @@ use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
 use crate::{EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Tree};
 use graph_cache::{Digest, FileKind, Ledger, Name, Observation, Packed, Stamps, parallel};
-use graph_kdl::{Root, Settings, Target};
+use graph_kdl::{LOCAL_FILE, Root, Settings, Target};
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 use std::sync::Arc;
@@ -39,7 +40,7 @@ impl<'a> Workspace<'a> {
             shared: Digest::default(),
         };
         let (name, context) = (("root", ""), Digest::of_value(&*planner.overrides));
-        (workspace.settings, workspace.shared) = match workspace.recall(name, context) {
+        (workspace.settings, workspace.shared) = match workspace.recall_confirmed(name, context) {
             Some(saved) => saved,
             None => {
                 let db = planner.database();
@@ -48,7 +49,9 @@ impl<'a> Workspace<'a> {
                 let shared =
                     Digest::of_value(&(root.shared(), &settings.crates, settings.no_crate_targets));
                 let seen = db.observations(packages::root::accumulated::<Seen>(&db), |_| false);
-                workspace.remember(name, context, seen, &(settings, shared))
+                let used = packages::root::accumulated::<Used>(&db);
+                let dependencies = Dependencies::new(used, root.includes().iter().cloned());
+                workspace.remember_with(name, context, seen, dependencies, &(settings, shared))
             }
         };
         Ok(workspace)
@@ -68,7 +71,7 @@ impl<'a> Workspace<'a> {
         self.check_folders_are_free(heads)?;
         let plan = |db: &mut Database, head: &&Head<'_>| {
             // Saved targets have no places, so a mistake is found again in the declared one.
-            let again = |_| self.sources_of(db, Form::Placed(Arc::new(self.declared(head.label)?)));
+            let again = |_| self.sources_of(db, Form::Placed(self.declared(head.label)?));
             self.sources_of(db, Form::Packed(head.packed.0.into()))
                 .or_else(again)
         };
@@ -94,25 +97,21 @@ impl<'a> Workspace<'a> {
 
     /// As [`Self::sources`], with no stamps, and with each crate's files left in a list of its
     /// own, which the targets that reach it share.
-    pub fn sources_by_crate(&self, targets: &[Target]) -> Vec<Result<Sources, PlanError>> {
-        let plan = |db: &Database, target: Target| {
-            search::sources(db, Declared::new(db, Form::Placed(Arc::new(target)))).clone()
+    pub fn sources_by_crate<T>(&self, targets: &[T]) -> Vec<Result<Sources, PlanError>>
+    where
+        T: Clone + Sync + Into<Arc<Target>>,
+    {
+        let plan = |db: &Database, target: Arc<Target>| {
+            search::sources(db, Declared::new(db, Form::Placed(target))).clone()
         };
-        parallel::map_with(
-            targets,
-            16,
-            || self.planner.database(),
-            |db, target| {
-                let again = |error| {
-                    plan(
-                        db,
-                        self.declared(&target.label.to_string())
-                            .map_err(|_| error)?,
-                    )
-                };
-                plan(db, target.clone()).or_else(again)
-            },
-        )
+        let plan_or_place = |db: &mut Database, target: &T| {
+            let target: Arc<Target> = target.clone().into();
+            plan(db, target.clone()).or_else(|error| {
+                let declared = self.declared(&target.label.to_string());
+                plan(db, declared.map_err(|_| error)?)
+            })
+        };
+        parallel::map_with(targets, 16, || self.planner.database(), plan_or_place)
     }
 
     /// Loads the packages whose outputs would lie in these targets' folders, which is an error.
@@ -137,7 +136,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// A target of the plan as it is written, with its places.
-    pub fn declared(&self, label: &str) -> Result<Target, PlanError> {
+    pub fn declared(&self, label: &str) -> Result<Arc<Target>, PlanError> {
         let ((package, name), db) = (split_label(label), self.planner.database());
         let package = packages::declared(&db, Key::new(&db, package))
             .as_ref()
@@ -172,7 +171,7 @@ impl<'a> Workspace<'a> {
         let database = || LazyCell::new(|| self.planner.database());
         PlanError::collect(parallel::map_with(names, 32, database, |db, name| {
             let saved: Option<SavedPackage<'a>> = self
-                .recall(("package", name), self.shared)
+                .recall_confirmed(("package", name), self.shared)
                 .map_or_else(|| self.plan_package(db, name), Ok)?;
             Ok(saved.map(|SavedPackage { variables, heads }| SavedPackage {
                 variables,
@@ -201,9 +200,40 @@ impl<'a> Workspace<'a> {
             packages::package::accumulated::<Seen>(db, Key::new(db, name)),
             |_| false,
         );
-        // `shared` stands for what another package takes from the root's file.
-        seen.retain(|seen| name.is_empty() || seen.path != ROOT_FILE);
-        Ok(self.remember(("package", name), self.shared, seen, &saved))
+        // `shared` stands for what another package takes from the root's files.
+        let root = packages::root(db).as_ref().map_err(Clone::clone)?;
+        let is_the_roots =
+            |path: &str| [ROOT_FILE, LOCAL_FILE].contains(&path) || root.includes().contains(path);
+        seen.retain(|seen| name.is_empty() || !is_the_roots(&seen.path));
+        let dependencies = Dependencies::new(
+            packages::package::accumulated::<Used>(db, Key::new(db, name)),
+            package.iter().flat_map(|it| it.includes.iter().cloned()),
+        );
+        Ok(self.remember_with(("package", name), self.shared, seen, dependencies, &saved))
+    }
+
+    /// What [`Self::remember_with`] saved, if it still holds.
+    fn recall_confirmed<T: Serialize + Deserialize<'a>>(
+        &self,
+        name: Name<'_>,
+        context: Digest,
+    ) -> Option<T> {
+        let (dependencies, value) = self.recall(name, context)?;
+        self.planner.confirm(&dependencies).then_some(value)
+    }
+
+    /// Saves a result that came from target files.
+    fn remember_with<T: Deserialize<'a>>(
+        &self,
+        name: Name<'_>,
+        context: Digest,
+        seen: Vec<Observation<'_>>,
+        dependencies: Dependencies,
+        value: &impl Serialize,
+    ) -> T {
+        self.planner.note_includes(&dependencies);
+        self.remember::<(Dependencies, T)>(name, context, seen, &(dependencies, value))
+            .1
     }
 
     pub(crate) fn recall<T: Serialize + Deserialize<'a>>(

@@ -57,7 +57,7 @@ impl<'a> Expander<'a> {
             .chain(exceptions.iter().map(Vec::len))
             .sum();
         self.report
-            .spend(total.saturating_mul(work), matrix.span())?;
+            .charge(total.saturating_mul(work), matrix.span())?;
 
         let mut choice = vec![0; axes.len()];
         let scopes = (0..total).filter_map(|mut number| {

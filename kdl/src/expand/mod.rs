@@ -1,16 +1,20 @@
-//! Unfolds templates and matrices into one node and one scope for each target.
+//! Expands templates and matrices into one node and one scope for each target.
 
+mod include;
 mod matrix;
+mod per_file;
 mod template;
 mod variables;
 
-pub(crate) use template::{Templates, declared as declared_templates};
+pub(crate) use template::Templates;
+pub(crate) use variables::declarations;
 
 use crate::reader::Context;
 use crate::report::Report;
+use crate::root::Shared;
 use crate::scope::Scope;
 use crate::tree::Node;
-use crate::{Diagnostic, Kind, Overrides, Span, limits, lower};
+use crate::{Diagnostic, Kind, Loader, Span, limits, lower};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -26,10 +30,11 @@ pub(crate) struct Instance<'a> {
 pub(crate) struct Expander<'a> {
     report: &'a Report,
     package: &'a str,
-    overrides: &'a Overrides,
+    shared: &'a Shared,
+    loader: &'a dyn Loader,
     /// The file's own, then those of `graph.kdl`.
     templates: [&'a Templates; 2],
-    /// The uses of templates being unfolded, outermost first.
+    /// The uses of templates being expanded, outermost first.
     uses: Vec<&'a Node>,
     /// The variables at the top of the file.
     file_scope: Arc<Scope>,
@@ -43,14 +48,15 @@ impl<'a> Expander<'a> {
     pub(crate) fn new(
         report: &'a Report,
         package: &'a str,
-        overrides: &'a Overrides,
-        templates: [&'a Templates; 2],
+        shared: &'a Shared,
+        loader: &'a dyn Loader,
     ) -> Self {
         Self {
             report,
             package,
-            overrides,
-            templates,
+            shared,
+            loader,
+            templates: [&shared.templates; 2],
             uses: Vec::new(),
             file_scope: Arc::default(),
             expansions: 0,
@@ -66,23 +72,26 @@ impl<'a> Expander<'a> {
         Context::new(self.report, scope, self.package)
     }
 
-    /// Unfolds the nodes of a file or of a template.
-    pub(crate) fn block(&mut self, nodes: &'a [Node], outer: &Arc<Scope>) {
-        let scope = Arc::new(self.declare(nodes, outer));
+    /// Expands the declarations of a file, given its [top level](Self::top_level).
+    pub(crate) fn file(&mut self, nodes: &'a [Node], scope: Scope, templates: &'a Templates) {
+        self.templates[0] = templates;
+        self.file_scope = Arc::new(scope);
+        self.block(nodes, &self.file_scope.clone());
+    }
+
+    /// Expands the declarations of a file or of a template.
+    fn block(&mut self, nodes: &'a [Node], scope: &Arc<Scope>) {
         let at_top = self.uses.is_empty();
-        if at_top {
-            self.file_scope = scope.clone();
-        }
         for node in nodes {
             if self.report.stopped() {
                 return;
             }
             match node.name.as_str() {
                 "let" => {}
-                "template" if at_top => {}
+                "template" | "include" if at_top => {}
                 "param" if !at_top => {}
                 name if at_top && self.package.is_empty() && lower::SETTINGS.contains(&name) => {}
-                _ => self.declaration(node, &scope),
+                _ => self.declaration(node, scope),
             }
         }
     }
@@ -90,16 +99,18 @@ impl<'a> Expander<'a> {
     fn declaration(&mut self, node: &'a Node, scope: &Arc<Scope>) {
         if let Some(kind) = Kind::named(&node.name) {
             let origin = self.origin();
-            let scopes = self.combinations(node, scope).into_iter();
-            self.instances.extend(scopes.map(|scope| Instance {
-                kind,
-                node,
-                scope,
-                origin,
-            }));
+            for scope in self.combinations(node, scope) {
+                let scope = self.target_scope(node, scope);
+                self.instances.push(Instance {
+                    kind,
+                    node,
+                    scope,
+                    origin,
+                });
+            }
         } else if let Some(template) = self.templates.iter().find_map(|set| set.get(&*node.name)) {
             for scope in self.combinations(node, scope) {
-                self.unfold(template, node, &scope);
+                self.instantiate(template, node, &scope);
             }
         } else {
             self.report.error(self.misplaced(node));
@@ -130,7 +141,7 @@ impl<'a> Expander<'a> {
             Diagnostic::new(format!("`{name}` cannot stand here"), &node.span).help(help)
         };
         match name {
-            "template" => here("move it to the top level of the file"),
+            "template" | "include" => here("move it to the top level of the file"),
             "param" => here("move it into a `template`"),
             _ if lower::SETTINGS.contains(&name) => here("move it to the top level of graph.kdl"),
             "run" | "sh" | "cargo" | "qemu" | "inputs" | "outputs" | "deps" | "env" | "matrix" => {
@@ -142,7 +153,7 @@ impl<'a> Expander<'a> {
                     .iter()
                     .flat_map(|set| set.keys().map(String::as_str));
                 Diagnostic::new(format!("unknown declaration `{name}`"), &node.span)
-                    .help("expected build, test, task, group, fetch, let, template, or a template's name")
+                    .help("expected build, test, task, group, fetch, let, template, include, or a template's name")
                     .suggest(name, keywords().chain(templates))
             }
         }
@@ -153,7 +164,7 @@ impl<'a> Expander<'a> {
 fn keywords<'a>() -> impl Iterator<Item = &'a str> {
     let kinds = Kind::ALL.into_iter().map(Kind::name);
     kinds
-        .chain(["let", "template", "param"])
+        .chain(["let", "template", "param", "include"])
         .chain(lower::SETTINGS)
         .map(|word| -> &'a str { word })
 }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub(crate) type Templates = BTreeMap<String, Node>;
 
 /// The templates among a file's nodes.
-pub(crate) fn declared(nodes: &[Node], context: Context<'_>) -> Templates {
-    let mut templates = Templates::new();
+pub(super) fn declared<'n>(nodes: &'n [Node], context: Context<'_>) -> BTreeMap<&'n str, &'n Node> {
+    let mut templates = BTreeMap::new();
     for node in nodes.iter().filter(|node| node.name == "template") {
         let mut reader = Reader::new(node, context);
         reader.ignore_children();
@@ -29,7 +29,7 @@ pub(crate) fn declared(nodes: &[Node], context: Context<'_>) -> Templates {
             reader.error(
                 Diagnostic::new(format!("`{name}` cannot name a template"), span).help(help),
             );
-        } else if let Some(first) = templates.insert(name.to_string(), node.clone()) {
+        } else if let Some(first) = templates.insert(name.as_str(), node) {
             let error = Diagnostic::new(format!("the template `{name}` is declared twice"), span);
             reader.error(
                 error
@@ -84,7 +84,7 @@ fn shell_words(text: &Text) -> Result<Vec<Text>, Diagnostic> {
 }
 
 impl<'a> Expander<'a> {
-    pub(super) fn unfold(&mut self, template: &'a Node, usage: &'a Node, scope: &Arc<Scope>) {
+    pub(super) fn instantiate(&mut self, template: &'a Node, usage: &'a Node, scope: &Arc<Scope>) {
         let made = (template.children.iter()).filter(|child| child.name != "param");
         if self.count(made.count().max(1), &usage.span).is_none() {
             return;
@@ -108,7 +108,8 @@ impl<'a> Expander<'a> {
         let parameters = self.parameters(template, usage, arguments);
         self.uses.push(usage);
         self.report.set_origin(self.origin());
-        self.block(&template.children, &Arc::new(parameters));
+        let scope = self.declare(&template.children, &Arc::new(parameters));
+        self.block(&template.children, &Arc::new(scope));
         self.uses.pop();
         self.report.set_origin(self.origin());
     }

@@ -1,11 +1,11 @@
-//! `let`, and the overrides of the command line.
+//! `let`, and what overrides it.
 
 use super::Expander;
 use crate::braces::BUILT_IN;
 use crate::reader::Reader;
 use crate::report::Report;
 use crate::scope::{Scope, State, Variable};
-use crate::tree::Node;
+use crate::tree::{Literal, Node};
 use crate::value::Value;
 use crate::{Diagnostic, Span, Text, limits, name};
 use std::collections::HashMap;
@@ -16,93 +16,151 @@ impl<'a> Expander<'a> {
     pub(crate) fn declare(&mut self, nodes: &'a [Node], outer: &Arc<Scope>) -> Scope {
         let mut scope = Scope::within(outer);
         let declared = declarations(nodes, "let", self.report);
-        for &(name, node) in declared
-            .iter()
-            .filter(|(name, _)| outer.get(name).is_none())
-        {
-            scope.define(
-                name,
-                Variable::unusable(State::Later(node.args[0].span.clone())),
-            );
-        }
+        mark_later(&declared, &mut scope);
         for (name, node) in declared {
-            let mut reader = Reader::new(node, self.context(&scope));
-            reader.optional_arg();
-            let marked = reader.is_on("list");
-            let mut variable = variable(&reader.rest(), &reader);
-            if let Some(value) = self.overrides.get(name) {
-                let words = overridden(
-                    name,
-                    value,
-                    marked || variable.words.len() != 1,
-                    &node.args[0].span,
-                );
-                variable = reader
-                    .ok(words)
-                    .map_or(Variable::unusable(State::Broken), Variable::new);
-                self.report.spend(variable.bytes, &node.span);
-            }
-            reader.finish();
+            let variable = self.evaluate(name, node, &mut scope);
             scope.define(name, variable);
-            self.variables.insert(name);
         }
         scope
     }
-}
 
-fn overridden(
-    name: &str,
-    value: &str,
-    is_list: bool,
-    span: &Span,
-) -> Result<Vec<Text>, Diagnostic> {
-    let words = if is_list {
-        shlex::split(value)
-    } else {
-        Some(vec![value.into()])
-    };
-    let words = words.ok_or_else(|| {
-        Diagnostic::new(
-            format!("`{name}={value}` has an unclosed quote or ends in a backslash"),
-            span,
-        )
-        .help(format!(
-            "`{name}` is a list, so its value is split as a shell would split it"
-        ))
-    })?;
-    Ok(words
-        .into_iter()
-        .map(|word| Text {
+    /// The value of a `let`, which the caller must then define in `scope`.
+    pub(super) fn evaluate(&mut self, name: &'a str, node: &Node, scope: &mut Scope) -> Variable {
+        self.evaluate_with(name, node, scope, &[])
+    }
+
+    /// The same, where the caller reads the `other` properties.
+    pub(super) fn evaluate_with(
+        &mut self,
+        name: &'a str,
+        node: &Node,
+        scope: &mut Scope,
+        other: &[&'static str],
+    ) -> Variable {
+        self.variables.insert(name);
+        // A `let` that extends an outer one starts from its declared value, so that an override
+        // which adds to both adds only once, and last.
+        if let Some(declared) = scope.get(name).and_then(|outer| outer.declared.clone()) {
+            scope.define(name, declared);
+        }
+        let mut line = Reader::new(node, self.context(scope));
+        line.optional_arg();
+        other.iter().for_each(|property| _ = line.prop(property));
+        let is_marked = line.is_on("list");
+        let env = line.prop("env").and_then(|value| value.env_name());
+        let mut declared = variable(&line.rest(), &line);
+        line.finish();
+
+        let is_list = is_marked || declared.words.len() != 1;
+        let span = &node.args[0].span;
+        let given = self.shared.overrides.get(name);
+        if let Some(value) = given.and_then(|it| it.replacement.as_ref()) {
+            declared = self.typed(name, value, is_list, span);
+        } else if let Some(env) = env {
+            let value = self.loader.env(&env.value);
+            let value = value.map_err(|why| Diagnostic::new(why, &env.span));
+            if let Some(value) = self.report.ok(value).flatten() {
+                declared = self.typed(&env.value, &value, is_list, span);
+            }
+        }
+        self.overridden(name, declared, scope, span)
+    }
+
+    /// With `graph.local.kdl` and each `NAME+=value` applied.
+    fn overridden(
+        &self,
+        name: &str,
+        declared: Variable,
+        scope: &mut Scope,
+        span: &Span,
+    ) -> Variable {
+        let overrides = &self.shared.overrides;
+        let local = self.shared.local.get(name);
+        let local = local.filter(|_| !overrides.replaces(name));
+        let additions = overrides.get(name).map_or(&[][..], |it| &it.additions);
+        if local.is_none() && additions.is_empty() || declared.state != State::Ready {
+            return declared;
+        }
+        let declared = Arc::new(declared);
+        let mut value = Variable::clone(&declared);
+        if let Some(node) = local {
+            scope.define(name, declared.clone());
+            let mut line = Reader::new(node, self.context(scope));
+            line.optional_arg();
+            line.is_on("list");
+            value = variable(&line.rest(), &line);
+        }
+        if value.state != State::Ready {
+            return value;
+        }
+        let added = |text: &String| self.typed(&format!("{name}+"), text, true, span).words;
+        let words = value
+            .words
+            .into_iter()
+            .chain(additions.iter().flat_map(added));
+        Variable {
+            declared: Some(declared),
+            ..variable_of(words, span, self.report)
+        }
+    }
+
+    /// A value from the command line or the environment, which is plain text.
+    fn typed(&self, name: &str, value: &str, is_list: bool, span: &Span) -> Variable {
+        let words = match is_list {
+            true => shlex::split(value),
+            false => Some(vec![value.into()]),
+        };
+        let Some(words) = words else {
+            let message = format!("`{name}={value}` has an unclosed quote or ends in a backslash");
+            let help = "the variable is a list, so its value is split as a shell would split it";
+            self.report.error(Diagnostic::new(message, span).help(help));
+            return Variable::unusable(State::Broken);
+        };
+        let words = words.into_iter().map(|word| Text {
             span: span.clone(),
             ..Text::literal(word)
-        })
-        .collect())
+        });
+        let variable = Variable::new(words.collect());
+        self.report.charge(variable.bytes, span);
+        variable
+    }
+}
+
+/// Lets a use of one of these above its `let` be told from that of an unknown name.
+pub(super) fn mark_later(lets: &[(&str, &Node)], scope: &mut Scope) {
+    for (name, node) in lets {
+        if scope.get(name).is_none() {
+            let later = State::Later(node.args[0].span.clone());
+            scope.define(name, Variable::unusable(later));
+        }
+    }
 }
 
 /// The nodes called `keyword`, each with the variable that its first argument names.
-pub(super) fn declarations<'a>(
+pub(crate) fn declarations<'a>(
     nodes: &'a [Node],
     keyword: &str,
     report: &Report,
 ) -> Vec<(&'a str, &'a Node)> {
     let mut names = Names::default();
-    let named = nodes
-        .iter()
-        .filter(|node| node.name == keyword)
-        .filter_map(|node| {
-            let Some(name) = node.args.first() else {
-                let example = node.props.first().map_or("NAME", |property| &property.name);
-                let error = Diagnostic::new(format!("`{keyword}` needs a name"), &node.span);
-                report.error(error.help(format!(
-                    "write `{keyword} {example} \"value\"`, with no `=`"
-                )));
-                return None;
-            };
-            names
-                .claim(&name.text, &name.span, report)
-                .then_some((name.text.as_str(), node))
-        });
-    named.collect()
+    let named = |node: &'a Node| {
+        let name = first_argument(node, report)?;
+        let is_new = names.claim(&name.text, &name.span, report);
+        is_new.then_some((name.text.as_str(), node))
+    };
+    let nodes = nodes.iter().filter(|node| node.name == keyword);
+    nodes.filter_map(named).collect()
+}
+
+/// The name in a `let` or a `param`.
+pub(super) fn first_argument<'a>(node: &'a Node, report: &Report) -> Option<&'a Literal> {
+    if node.args.is_empty() {
+        let keyword = &node.name;
+        let example = node.props.first().map_or("NAME", |property| &property.name);
+        let help = format!("write `{keyword} {example} \"value\"`, with no `=`");
+        report.error(Diagnostic::new(format!("`{keyword}` needs a name"), &node.span).help(help));
+    }
+    node.args.first()
 }
 
 /// The variables of one level, which must be well named and differ.

@@ -1,7 +1,7 @@
 //! Settings that are each well written, but cannot work together.
 
 use crate::reader::Reader;
-use crate::{Body, Diagnostic, Hole, Kind, Recipe, Span, Step, Text, braces};
+use crate::{Body, Diagnostic, Hole, Kind, Recipe, Step, Text, braces, git};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,14 +10,18 @@ use std::time::Duration;
 pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
     let has = |name| node.place_of(name).is_some();
     let has_each = has("each");
-    let has_inputs = || has_each || ["inputs", "crates", "deps", "cargo"].into_iter().any(has);
+    let has_inputs = || {
+        has_each
+            || node.name() == "crate"
+            || ["inputs", "crates", "deps", "cargo"].into_iter().any(has)
+    };
     let aliases = LazyCell::new(|| aliases(node));
     for text in recipe.texts() {
         text.visit_holes(&mut |hole| {
             let needs =
                 |setting| Diagnostic::new(format!("`{hole}` needs `{setting}`"), &text.span);
             match hole {
-                _ if hole.is_per_file() && !has_each => {
+                _ if (hole.is_per_file() || matches!(hole, Hole::Matches { .. })) && !has_each => {
                     node.error(
                         needs("each").help("add `each \"GLOB\"`, to run once for each file"),
                     );
@@ -26,6 +30,10 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
                     node.error(
                         needs("inputs").help("add `inputs \"GLOB\"`, with the files that it reads"),
                     );
+                }
+                Hole::Board { alias, .. } if alias == git::ALIAS && !aliases.contains(alias) => {
+                    let error = Diagnostic::new(format!("there is no `{hole}`"), &text.span);
+                    node.error(error.help("there are {{git.commit}} and {{git.describe}}"));
                 }
                 Hole::Board { alias, .. } if !aliases.contains(alias) => {
                     let message =
@@ -47,7 +55,7 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
 }
 
 /// The names that the target's boards go by.
-fn aliases(node: &Reader<'_>) -> BTreeSet<String> {
+pub(super) fn aliases(node: &Reader<'_>) -> BTreeSet<String> {
     let mut aliases = BTreeSet::new();
     for mut line in node.peek("needs") {
         let names = line
@@ -64,20 +72,21 @@ fn aliases(node: &Reader<'_>) -> BTreeSet<String> {
     aliases
 }
 
-pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
-    let refuse = |span: &Span, message: &str, help: &str| {
-        node.error(Diagnostic::new(message, span).help(help))
-    };
-    let refuse_if = |wrong: bool, setting: &str, message: &str, help: &str| {
-        if wrong && let Some(span) = node.place_of(setting) {
-            refuse(span, message, help);
-        }
-    };
+/// Refuses a setting, where it is written, if `wrong` holds.
+fn refuse_if(node: &Reader<'_>, wrong: bool, setting: &str, message: &str, help: &str) {
+    if wrong && let Some(span) = node.place_of(setting) {
+        node.error(Diagnostic::new(message, span).help(help));
+    }
+}
+
+/// Refuses what a target of this kind would have to ignore.
+pub(super) fn check_kind(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
+    const NOT_A_TASK: &str = "make it a `build` or a `test`";
+    let refuse_if = |wrong, setting, message, help| refuse_if(node, wrong, setting, message, help);
     if recipe.body == Body::Nothing {
         let help = "add `run`, `sh`, `cargo` or a console; a name for other targets is a `group`";
-        refuse(node.span(), &format!("this {kind} runs nothing"), help);
+        node.error(Diagnostic::new(format!("this {kind} runs nothing"), node.span()).help(help));
     }
-    let (task, cached) = (kind == Kind::Task, recipe.cache == Some(true));
     refuse_if(
         kind != Kind::Test,
         "retries",
@@ -85,41 +94,54 @@ pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
         "remove this, or make it a `test`",
     );
     refuse_if(
-        task && cached,
-        "cache",
-        "a task is never cached",
-        "make it a `build` or a `test`",
+        !recipe.network && (kind != Kind::Build || recipe.unconfined),
+        "network",
+        "only a sandboxed `build` can be kept off the network",
+        "remove this",
     );
+    let has_stdout = (recipe.steps().iter())
+        .any(|step| matches!(step, Step::Run { stdout, .. } if stdout.is_some()));
     refuse_if(
-        task && !recipe.unconfined,
-        "sandbox",
-        "a task is never confined",
-        "make it a `build` or a `test`",
+        kind == Kind::Build && recipe.outputs.is_empty() && !has_stdout,
+        "each",
+        "a `build` with `each` needs `outputs`",
+        "say whose file is whose, as in `outputs \"{{stem}}.o\"`",
     );
+    if kind != Kind::Task {
+        return;
+    }
+    let (cached, confined) = (recipe.cache == Some(true), !recipe.unconfined);
+    refuse_if(cached, "cache", "a task is never cached", NOT_A_TASK);
+    refuse_if(confined, "sandbox", "a task is never confined", NOT_A_TASK);
     refuse_if(
-        task,
+        true,
         "depfile",
         "a task has no key for a depfile to narrow",
         "remove this, or make it a `build`",
     );
+    if recipe.writable_inputs {
+        let placed = recipe.inputs.iter().find(|input| input.at.is_some());
+        let span = (placed.map(|input| input.files.span())).or(node.place_of("writable-inputs"));
+        let message = "a task runs among the real sources, and has no private copy of them";
+        let help = "remove `writable-inputs` and each `at=`, or make it a `build`";
+        node.error(Diagnostic::new(message, span.unwrap_or(node.span())).help(help));
+    }
+}
+
+/// Refuses settings that contradict each other.
+pub(super) fn check_settings(node: &Reader<'_>, recipe: &Recipe) {
+    let refuse_if = |wrong, setting, message, help| refuse_if(node, wrong, setting, message, help);
     refuse_if(
-        !task && recipe.needs.iter().any(|need| need.fans_out()),
+        recipe.needs.iter().any(|need| need.fans_out()),
         "depfile",
         "with `count` or `one-per`, each board's run would write a depfile of its own",
         "remove this, or compile in a target that needs no board",
     );
     refuse_if(
-        !task && cached && recipe.unconfined,
+        recipe.cache == Some(true) && recipe.unconfined,
         "cache",
         "what runs outside the sandbox is never cached",
         "remove this, or `sandbox #false`",
-    );
-    let closed = kind == Kind::Build && !recipe.unconfined;
-    refuse_if(
-        !closed && !recipe.network,
-        "network",
-        "only a sandboxed `build` can be kept off the network",
-        "remove this",
     );
     refuse_if(
         recipe.timeout == Some(Duration::ZERO),
@@ -127,22 +149,11 @@ pub(super) fn check_settings(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
         "nothing can run in no time",
         "give a longer time",
     );
-
-    if recipe.each.is_some() {
-        let has_stdout = (recipe.steps().iter())
-            .any(|step| matches!(step, Step::Run { stdout, .. } if stdout.is_some()));
-        refuse_if(
-            kind == Kind::Build && recipe.outputs.is_empty() && !has_stdout,
-            "each",
-            "a `build` with `each` needs `outputs`",
-            "say whose file is whose, as in `outputs \"{{stem}}.o\"`",
-        );
-        let is_shared = |name: &Text| name.holes().is_empty();
-        refuse_if(
-            !recipe.outputs.iter().all(is_shared) && recipe.depfile.as_ref().is_some_and(is_shared),
-            "depfile",
-            "every file of `each` would write this one depfile",
-            "name it after the file, as in `depfile \"{{stem}}.d\"`",
-        );
-    }
+    let is_shared = |name: &Text| name.holes().is_empty();
+    refuse_if(
+        !recipe.outputs.iter().all(is_shared) && recipe.depfile.as_ref().is_some_and(is_shared),
+        "depfile",
+        "every file of `each` would write this one depfile",
+        "name it after the file, as in `depfile \"{{stem}}.d\"`",
+    );
 }

@@ -15,6 +15,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
         for value in line.args("a file or a glob") {
             words.extend(value.words().into_iter().map(Text::flatten));
         }
+        let optional = line.is_on("optional");
         let at = line.prop("at").and_then(|value| {
             if words.len() > 1 || words.iter().any(|word| exclusion(word).is_some()) {
                 return value.refuse(
@@ -38,6 +39,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
                 None => inputs.extend(line.ok(files(word)).map(|files| Input {
                     files,
                     at: at.clone(),
+                    optional,
                 })),
             }
         }
@@ -116,30 +118,47 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
 
 pub(super) fn each(mut line: Reader<'_>) -> Option<Files> {
     let given = line.args("a glob");
-    let mut words: Vec<_> = given.first()?.text()?.split();
-    let value = given.last()?;
-    let is_exclusion = |word: Text| word.flatten().lead().starts_with('!');
-    let others = given[1..].iter().flat_map(Value::words);
-    if words.iter().cloned().chain(others).any(is_exclusion) {
-        return value.refuse(
-            "`each` needs files to include",
-            "exclude some of them with `inputs \"!…\"`",
-        );
+    let (mut globs, mut outputs, mut excludes) = (Vec::new(), Vec::new(), Vec::new());
+    for word in given.iter().flat_map(Value::words).map(Text::flatten) {
+        if let Some(hole) = word.holes().into_iter().find(|hole| hole.is_per_file()) {
+            let message = format!("`each` cannot use `{hole}`, which it defines");
+            return line.ok(Err(
+                Diagnostic::new(message, &word.span).help("use a wildcard")
+            ));
+        }
+        match exclusion(&word) {
+            Some(glob) => excludes.push(line.ok(exclude(glob))?),
+            None => match line.ok(files(word))? {
+                Files::Sources(glob) => globs.push(glob),
+                made => outputs.push(made),
+            },
+        }
     }
-    let (Some(word), true) = (words.pop(), words.is_empty() && given.len() == 1) else {
-        return value.refuse(
-            "`each` takes one glob",
-            "join several with braces, as in \"{src,lib}/*.c\"",
-        );
-    };
-    let word = word.flatten();
-    if let Some(hole) = word.holes().into_iter().find(|hole| hole.is_per_file()) {
-        return value.refuse(
-            format!("`each` cannot use `{hole}`, which it defines"),
-            "use a wildcard",
-        );
+    let last = given.last()?;
+    if !outputs.is_empty() {
+        if outputs.len() + globs.len() + excludes.len() > 1 {
+            let help = "join several with braces, as in \"{{:name/*.{c,S}}}\"";
+            return last.refuse("`each` takes one glob over another target's outputs", help);
+        }
+        return outputs.pop();
     }
-    line.ok(files(word))
+    if globs.is_empty() && !excludes.is_empty() && !given.iter().any(Value::has_braces) {
+        return last.refuse("`each` needs files to include", "add a glob without `!`");
+    }
+    globs.extend(excludes.into_iter().map(|glob| Text {
+        span: glob.span,
+        ..Text::literal(format!("!{}", glob.value))
+    }));
+    Some(Files::Sources(match globs.len() {
+        1 => globs.pop()?,
+        _ => Text {
+            parts: vec![Part::Variable {
+                name: "each".into(),
+                words: globs,
+            }],
+            span: given[0].span().clone(),
+        },
+    }))
 }
 
 pub(super) fn outputs(node: &mut Reader<'_>) -> Vec<Text> {

@@ -7,7 +7,7 @@ mod settings;
 mod target;
 
 pub(crate) use settings::{SETTINGS, settings};
-pub(crate) use target::target;
+pub(crate) use target::{target, with_git};
 
 use crate::reader::Reader;
 use crate::{CrateUse, Diagnostic, Pattern, Spanned, braces};

@@ -1,17 +1,19 @@
 //! The nodes that only `graph.kdl` has.
 
-use super::{crates, features, files, patterns, values, words};
+use super::target::{common_settings, with_git};
+use super::{conflicts, crates, features, patterns, values, words};
+use crate::git::Git;
 use crate::reader::Reader;
 use crate::{
-    AffectedRules, CrateSettings, Diagnostic, Files, RemoteSettings, Rule, Settings, Spanned, path,
-    resources,
+    AffectedRules, CrateSettings, Diagnostic, Loader, RemoteSettings, Rule, Settings, Spanned,
+    path, resources,
 };
 
 pub(crate) const SETTINGS: [&str; 9] = [
     "default", "tools", "system", "crates", "crate", "affected", "remote", "resource", "pool",
 ];
 
-pub(crate) fn settings(mut file: Reader<'_>) -> Settings {
+pub(crate) fn settings(mut file: Reader<'_>, loader: &dyn Loader) -> Settings {
     let settings = Settings {
         default: patterns(&mut file, "default"),
         tools: words(&mut file, "tools", "a program's name"),
@@ -22,11 +24,17 @@ pub(crate) fn settings(mut file: Reader<'_>) -> Settings {
         crates: file
             .children(&["crate"])
             .into_iter()
-            .filter_map(crate_settings)
+            .filter_map(|node| {
+                let mut git = Git::new(loader);
+                let mut block = crate_settings(with_git(node, &git))?;
+                block.recipe.missing_value = git.take_error();
+                Some(block)
+            })
             .collect(),
         affected: file.child("affected").map(affected).unwrap_or_default(),
         remote: file.child("remote").and_then(remote),
         lab: resources::lower_lab(&mut file),
+        local: Vec::new(),
     };
     // The rest are variables, templates and targets.
     file.skip();
@@ -37,21 +45,25 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
     let glob = node
         .arg("a crate's name, or a glob")
         .and_then(|glob| glob.spanned());
-    let (inputs, excludes) = files::inputs(&mut node);
-    for input in &inputs {
-        let (span, glob) = match &input.files {
-            Files::Sources(glob) => (&glob.span, Some(glob)),
-            Files::Outputs { label, glob } => (&label.span, glob.as_ref()),
-        };
-        if input.at.is_some() || glob.is_some_and(|glob| !glob.holes().is_empty()) {
-            let error = Diagnostic::new(
-                "a crate's inputs take neither `at=` nor the names of `each`",
-                span,
-            );
-            node.error(error.help("declare a target with a `cargo` body"));
-        }
+    let recipe = common_settings(&mut node);
+    for line in node.children(&["each", "depfile", "matrix"]) {
+        let message = format!("`{}` has no meaning for a crate's targets", line.name());
+        let help = "declare a target with a `cargo` body";
+        line.error(Diagnostic::new(message, line.span()).help(help));
+        line.skip();
     }
-    let tools = words(&mut node, "tools", "a program's name");
+    conflicts::check_holes(&node, &recipe);
+    conflicts::check_settings(&node, &recipe);
+    let written = |name: &&str| node.place_of(name).is_some();
+    let switches = ["writable-inputs", "network", "sandbox", "retries"];
+    let written = switches
+        .into_iter()
+        .filter(written)
+        .map(Into::into)
+        .collect();
+    let about = node
+        .child("about")
+        .and_then(|mut line| line.arg("a description")?.string());
     let tags = values(words(&mut node, "tags", "a tag"));
     let target = node
         .child("target")
@@ -60,9 +72,9 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
     node.finish();
     Some(CrateSettings {
         glob: glob?,
-        inputs,
-        excludes,
-        tools,
+        recipe,
+        written,
+        about,
         tags,
         target,
         features,

@@ -1,9 +1,18 @@
 //! One target and its settings.
 
 use super::{body, conflicts, crates, distinct, files, patterns, values, words};
+use crate::git::{self, Git};
 use crate::reader::Reader;
 use crate::{Body, Diagnostic, Kind, Label, Recipe, Span, Spanned, Target, name, resources};
 use rustc_hash::FxHashMap;
+
+/// Gives a target git's values, unless one of its boards goes by that name.
+pub(crate) fn with_git<'a>(mut node: Reader<'a>, values: &'a Git<'a>) -> Reader<'a> {
+    if !conflicts::aliases(&node).contains(git::ALIAS) {
+        node.set_git(values);
+    }
+    node
+}
 
 /// `tools` are those that `graph.kdl` gives every target.
 pub(crate) fn target(
@@ -17,9 +26,8 @@ pub(crate) fn target(
         node.ok(checked.map_err(|why| Diagnostic::new(why, &name.span)))
             .is_some()
     });
-    node.children(&["matrix"])
-        .into_iter()
-        .for_each(Reader::skip);
+    let expanded = node.children(&["matrix", "let"]);
+    expanded.into_iter().for_each(Reader::skip);
     let about = node
         .child("about")
         .and_then(|mut about| about.arg("a description")?.string());
@@ -53,34 +61,49 @@ pub(crate) fn target(
 fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recipe {
     let report = node.context().report;
     let before = report.failures();
-    let (inputs, excludes) = files::inputs(node);
-    let mut switch = |name| node.child(name).and_then(|mut line| line.switch());
-    let (writable, network, sandbox, cache) = (
-        switch("writable-inputs"),
-        switch("network"),
-        switch("sandbox"),
-        switch("cache"),
-    );
-    report.spend(
-        tools
-            .iter()
-            .map(|tool| size_of_val(tool) + tool.value.len())
-            .sum(),
-        node.span(),
-    );
+    let bytes = tools.iter().map(|it| size_of_val(it) + it.value.len());
+    report.charge(bytes.sum(), node.span());
     let mut recipe = Recipe {
         body: body::body(node, kind),
-        writable_inputs: writable == Some(true) || inputs.iter().any(|input| input.at.is_some()),
-        inputs,
-        excludes,
-        deps: patterns(node, "deps"),
-        crates: crates(node),
-        tools: distinct([&words(node, "tools", "a program's name"), tools].concat()),
-        outputs: files::outputs(node),
         each: node.child("each").and_then(files::each),
         depfile: node
             .child("depfile")
             .and_then(|mut line| files::output(line.arg("a file's name")?)),
+        ..common_settings(node)
+    };
+    recipe.tools = distinct([&recipe.tools, tools].concat());
+    if let Body::Console(session) = &mut recipe.body {
+        session.secret_env.clone_from(&recipe.secret_env);
+    }
+    conflicts::check_holes(node, &recipe);
+    // A setting that could not be read would look absent.
+    if report.failures() == before && !node.has_unknown_children() {
+        conflicts::check_kind(node, kind, &recipe);
+        conflicts::check_settings(node, &recipe);
+    }
+    recipe
+}
+
+/// The settings that a `crate` block shares with a target.
+pub(super) fn common_settings(node: &mut Reader<'_>) -> Recipe {
+    let (inputs, excludes) = files::inputs(node);
+    let mut switch = |name| node.child(name).and_then(|mut line| line.switch());
+    let [writable, network, sandbox, cache] =
+        ["writable-inputs", "network", "sandbox", "cache"].map(&mut switch);
+    let is_placed = inputs.iter().any(|input| input.at.is_some());
+    if let (Some(false), true, Some(span)) = (writable, is_placed, node.place_of("writable-inputs"))
+    {
+        let error = Diagnostic::new("`at=` needs a private copy of the inputs", span);
+        node.error(error.help("remove this, or the `at=`"));
+    }
+    let mut recipe = Recipe {
+        writable_inputs: writable == Some(true) || is_placed,
+        inputs,
+        excludes,
+        deps: patterns(node, "deps"),
+        crates: crates(node),
+        tools: words(node, "tools", "a program's name"),
+        outputs: files::outputs(node),
         network: network == Some(true),
         unconfined: sandbox == Some(false),
         timeout: node.child("timeout").and_then(|mut line| line.duration()),
@@ -93,14 +116,6 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
         ..Recipe::default()
     };
     environment(node, &mut recipe);
-    if let Body::Console(session) = &mut recipe.body {
-        session.secret_env.clone_from(&recipe.secret_env);
-    }
-    conflicts::check_holes(node, &recipe);
-    // A setting that could not be read would look absent.
-    if report.failures() == before && !node.has_unknown_children() {
-        conflicts::check_settings(node, kind, &recipe);
-    }
     recipe
 }
 
@@ -130,16 +145,10 @@ fn environment(node: &mut Reader<'_>, recipe: &mut Recipe) {
     }
     names.sort_by_key(|name| name.span.start);
     let mut seen: FxHashMap<&str, &Span> = FxHashMap::default();
-    for Spanned { value: name, span } in &names {
-        if name.is_empty()
-            || name.contains(|c: char| "=*${".contains(c) || c.is_whitespace() || c.is_control())
+    for given @ Spanned { value: name, span } in &names {
+        if node.ok(name::check_env(given)).is_some()
+            && let Some(first) = seen.insert(name, span)
         {
-            let error = Diagnostic::new(
-                format!("`{name}` cannot name an environment variable"),
-                span,
-            );
-            node.error(error.help("write one whole name, such as CFLAGS"));
-        } else if let Some(first) = seen.insert(name, span) {
             let error = Diagnostic::new(
                 format!("the environment variable `{name}` is given twice"),
                 span,

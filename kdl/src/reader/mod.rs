@@ -2,6 +2,7 @@
 
 mod leftovers;
 
+use crate::git::Git;
 use crate::report::Report;
 use crate::scope::Scope;
 use crate::tree::Node;
@@ -18,6 +19,10 @@ pub(crate) struct Context<'a> {
     pub package: &'a str,
     /// In a console's `script`, an unknown name is a recorded value.
     pub in_script: bool,
+    /// In `sh`, shell syntax ends a repeated word.
+    pub in_shell: bool,
+    /// Present inside a target, unless it needs a board called `git`.
+    pub git: Option<&'a Git<'a>>,
 }
 
 impl<'a> Context<'a> {
@@ -27,6 +32,8 @@ impl<'a> Context<'a> {
             scope,
             package,
             in_script: false,
+            in_shell: false,
+            git: None,
         }
     }
 }
@@ -69,8 +76,9 @@ impl Asked {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(node: &'a Node, mut context: Context<'a>) -> Self {
-        context.report.spend(node.bytes(), &node.span);
+        context.report.charge(node.bytes(), &node.span);
         context.in_script |= node.name == "script";
+        context.in_shell = node.name == "sh";
         Self {
             node,
             context,
@@ -92,6 +100,11 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn context(&self) -> Context<'a> {
         self.context
+    }
+
+    /// From now on, git's holes get their values.
+    pub(crate) fn set_git(&mut self, git: &'a Git<'a>) {
+        self.context.git = Some(git);
     }
 
     pub(crate) fn error(&self, error: Diagnostic) {

@@ -8,6 +8,8 @@ mod heredoc;
 mod lexer;
 mod values;
 
+pub(crate) use values::is_inert;
+
 use crate::{Hole, Part, Text};
 
 /// One character of the author's script, or the place of a value.

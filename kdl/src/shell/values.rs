@@ -11,9 +11,11 @@ pub(super) struct Values {
 
 /// Whether no character of it means anything to a shell inside quotes of either kind.
 pub(super) fn is_tame(value: &str) -> bool {
-    value
-        .chars()
-        .all(|c| c.is_alphanumeric() || "_-+./:,=@%".contains(c))
+    value.chars().all(is_inert)
+}
+
+pub(crate) fn is_inert(c: char) -> bool {
+    c.is_alphanumeric() || "_-+./:,=@%".contains(c)
 }
 
 impl Values {

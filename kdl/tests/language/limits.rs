@@ -103,6 +103,11 @@ fn expansion() {
         )),
         "this variable expands to over 32 MiB"
     );
+    let uses = format!("build t {{ run x {} }}", "\"{{v8}}\" ".repeat(20));
+    assert_eq!(
+        refusal(&(doubling(8) + &uses)),
+        "this target expands to over 256 MiB"
+    );
     let uses = lines(1000, |n| format!("build t{n} {{ run x \"{{{{v8}}}}\" }}"));
     assert!(refusal(&(doubling(8) + &uses)).starts_with("this file expands to over"));
 }

@@ -2,18 +2,30 @@
 
 mod errors;
 mod fuzz;
+mod includes;
 mod limits;
+mod lists;
 mod manual;
 mod shell;
 mod syntax;
 mod targets;
 
-use graph_kdl::{Diagnostic, Overrides, Package, Root, Target, parse};
+use graph_kdl::{Diagnostic, Document, Overrides, Package, Root, Target, parse};
+use std::collections::BTreeMap;
 
 /// Reads `source` as a whole `graph.kdl`.
 fn read(source: impl AsRef<[u8]>) -> Result<Package, Vec<Diagnostic>> {
+    read_among(source, &BTreeMap::new())
+}
+
+/// The same, where it can include these files.
+fn read_among(
+    source: impl AsRef<[u8]>,
+    files: &BTreeMap<String, Document>,
+) -> Result<Package, Vec<Diagnostic>> {
     let document = parse("graph.kdl", source.as_ref())?;
-    Root::new(Some(&document), &Overrides::new())?.package("", &document)
+    let root = Root::load(Some(&document), &Overrides::new(), files)?;
+    root.load_package("", &document, files, |target| target)
 }
 
 fn only_target(source: &str) -> Target {

@@ -19,16 +19,17 @@ fn argv(target: &Target) -> Vec<String> {
     argv.iter().flat_map(|text| text.words(&fill)).collect()
 }
 
+fn given(assignments: &[(&str, &str)]) -> graph_kdl::Overrides {
+    let mut overrides = graph_kdl::Overrides::new();
+    for (name, value) in assignments {
+        overrides.push(name, value);
+    }
+    overrides
+}
+
 fn root(source: &str, overrides: &[(&str, &str)]) -> Root {
-    let overrides = overrides
-        .iter()
-        .map(|&(name, value)| (name.into(), value.into()))
-        .collect();
-    Root::new(
-        Some(&parse("graph.kdl", source.as_bytes()).unwrap()),
-        &overrides,
-    )
-    .unwrap()
+    let document = parse("graph.kdl", source.as_bytes()).unwrap();
+    Root::new(Some(&document), &given(overrides)).unwrap()
 }
 
 fn package(root: &Root, source: &str) -> Package {
@@ -38,7 +39,9 @@ fn package(root: &Root, source: &str) -> Package {
 
 #[test]
 fn templates_and_matrices_unfold_in_order() {
-    let Package { targets, variables } = read(SAMPLE).unwrap();
+    let Package {
+        targets, variables, ..
+    } = read(SAMPLE).unwrap();
     let names: Vec<_> = targets
         .iter()
         .map(|target| target.label.name.as_str())
@@ -133,7 +136,7 @@ fn an_override_is_text_and_is_split_only_for_a_list() {
     );
 
     let document = parse("graph.kdl", b"let many 1 2").unwrap();
-    let errors = Root::new(Some(&document), &[("many".into(), "it's".into())].into()).unwrap_err();
+    let errors = Root::new(Some(&document), &given(&[("many", "it's")])).unwrap_err();
     assert_eq!(
         errors[0].message,
         "`many=it's` has an unclosed quote or ends in a backslash"
@@ -306,7 +309,7 @@ fn settings_of_the_workspace() {
     assert!(settings.no_crate_targets && settings.system.as_deref() == Some("image"));
     assert_eq!(
         (
-            settings.crates[0].inputs.len(),
+            settings.crates[0].recipe.inputs.len(),
             settings.crates[0].features.len()
         ),
         (1, 2)

@@ -1,6 +1,7 @@
 //! Cargo steps and the `cargo` tool, on tiny crates and with the real Cargo.
 
 mod against_clean;
+mod blocks;
 mod downloads;
 mod stale;
 mod steps;

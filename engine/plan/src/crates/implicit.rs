@@ -110,7 +110,7 @@ fn target(
             .collect(),
         ..Cargo::default()
     };
-    Target {
+    let mut target = Target {
         label: Label {
             package: join(PACKAGE, name),
             name: subcommand.into(),
@@ -118,27 +118,29 @@ fn target(
         span: Span::default(),
         kind,
         about: Some(format!("cargo {subcommand} -p {name}")),
-        tags: settings
-            .iter()
-            .flat_map(|settings| settings.tags.clone())
-            .collect(),
+        tags: Vec::new(),
         recipe: Recipe {
             body: Body::Steps(vec![Step::Cargo(step)]),
             ..Recipe::default()
         },
-    }
+    };
+    settings
+        .iter()
+        .for_each(|block| block.apply_to(&mut target));
+    target
 }
 
 /// Whether [`add_to_recipe`] can have anything to add.
 pub(crate) fn settings_add_to_recipes(settings: &graph_kdl::Settings) -> bool {
-    settings
-        .crates
-        .iter()
-        .any(|it| !it.tools.is_empty() || !it.inputs.iter().all(is_plain))
+    settings.crates.iter().map(|block| &block.recipe).any(|it| {
+        it.tools.len() + it.env.len() + it.pass_env.len() > 0
+            || it.missing_value.is_some()
+            || !it.inputs.iter().all(is_plain)
+    })
 }
 
-/// Gives a target the tools and built inputs of every crate that it reaches: what a build script
-/// needs, it needs in the builds of its dependents too.
+/// Gives a target the tools, variables and built inputs of every crate that it reaches: what a
+/// build script needs, it needs in the builds of its dependents too.
 pub(crate) fn add_to_recipe(db: &dyn Db, recipe: &mut Recipe) -> Result<(), PlanError> {
     let mut reached = Vec::new();
     // A mistake here is this target's alone, and is reported when its sources are planned.
@@ -147,7 +149,10 @@ pub(crate) fn add_to_recipe(db: &dyn Db, recipe: &mut Recipe) -> Result<(), Plan
             reached.extend(settings_of(db, &used.workspace.crates[index].name)?);
         }
     }
-    for settings in reached {
+    for settings in reached.iter().map(|block| &block.recipe) {
+        if recipe.missing_value.is_none() {
+            recipe.missing_value.clone_from(&settings.missing_value);
+        }
         for tool in &settings.tools {
             if !recipe.tools.iter().any(|known| known.value == tool.value) {
                 recipe.tools.push(tool.clone());
@@ -157,6 +162,19 @@ pub(crate) fn add_to_recipe(db: &dyn Db, recipe: &mut Recipe) -> Result<(), Plan
             if !recipe.inputs.contains(input) {
                 recipe.writable_inputs |= input.at.is_some();
                 recipe.inputs.push(input.clone());
+            }
+        }
+    }
+    // The target's own value of a variable wins, and else that of the last block.
+    for settings in reached.iter().rev().map(|block| &block.recipe) {
+        for (name, value) in &settings.env {
+            if !recipe.has_env(name) {
+                recipe.env.push((name.clone(), value.clone()));
+            }
+        }
+        for name in &settings.pass_env {
+            if !recipe.has_env(name) {
+                recipe.pass_env.push(name.clone());
             }
         }
     }

@@ -168,7 +168,7 @@ pub(super) fn crate_files<'db>(
     let settings = settings_of(db, name)?;
     let mut holder = super::test_of(name);
     holder.recipe = graph_kdl::Recipe::default();
-    let inputs = settings.iter().flat_map(|settings| &settings.inputs);
+    let inputs = settings.iter().flat_map(|settings| &settings.recipe.inputs);
     holder
         .recipe
         .inputs
@@ -178,7 +178,7 @@ pub(super) fn crate_files<'db>(
         .map_err(Clone::clone)?;
     let excludes: Vec<_> = settings
         .iter()
-        .flat_map(|settings| settings.excludes.clone())
+        .flat_map(|settings| settings.recipe.excludes.clone())
         .collect();
     let excludes = GlobList::new(&excludes)?;
     for list in [&mut own.all, &mut own.named] {

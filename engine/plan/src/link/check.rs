@@ -2,15 +2,17 @@
 
 use super::Linker;
 use crate::body::source_inputs;
+use crate::layout::file_part;
 use crate::{Glob, PlanError, Sources, Workspace, crates};
 use graph_cache::parallel;
 use graph_kdl::{Diagnostic, Files, Hole, Pattern, Recipe, Target, Text};
+use std::sync::Arc;
 
 /// All that [`Workspace::check`] found.
 #[derive(Default)]
 pub struct Checked {
     /// Those of the files that could be read, with their places.
-    pub targets: Vec<Target>,
+    pub targets: Vec<Arc<Target>>,
     pub errors: Vec<PlanError>,
     /// What is allowed, but seldom meant.
     pub doubts: Vec<Diagnostic>,
@@ -61,12 +63,36 @@ impl Workspace<'_> {
             .zip(self.sources_by_crate(&checked.targets))
         {
             match sources {
-                Ok(sources) => checked.doubts.extend(idle_globs(&target.recipe, &sources)),
+                Ok(sources) => {
+                    checked.doubts.extend(idle_globs(&target.recipe, &sources));
+                    checked.doubts.extend(idle_cases(&target.recipe, &sources));
+                }
                 Err(error) => checked.errors.push(error),
             }
         }
         Ok(())
     }
+}
+
+/// The `let … for=` that hold for no source of the `each`.
+fn idle_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
+    let mut idle = Vec::new();
+    if !matches!(recipe.each, Some(Files::Sources(_))) {
+        return idle;
+    }
+    for text in recipe.texts() {
+        for hole in text.holes() {
+            let mut files = sources.files.iter().filter(|file| file.uses.each);
+            if let Hole::Matches { variable, glob } = hole
+                && !files.any(|file| file_part(hole, &file.path).is_some())
+            {
+                let message =
+                    format!("`let {variable} … for=\"{glob}\"` matches no file of `each`");
+                idle.push(Diagnostic::new(message, &text.span).help("give the path from the root"));
+            }
+        }
+    }
+    idle
 }
 
 /// The globs over sources that give no file.
@@ -76,11 +102,13 @@ fn idle_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = Diagno
         Files::Outputs { .. } => None,
     });
     let plain = source_inputs(recipe)
+        .filter_map(|(text, optional)| (!optional).then_some(text))
         .chain(each)
         .filter(|text| text.holes().is_empty());
     let patterns = plain.flat_map(|text: &Text| {
         let words = text.words(&|_: &Hole| Vec::new());
-        words.into_iter().map(move |word| (word, &text.span))
+        let included = words.into_iter().filter(|word| !word.starts_with('!'));
+        included.map(move |word| (word, &text.span))
     });
     patterns.filter_map(|(pattern, span)| {
         let glob = Glob::new(&pattern, span)

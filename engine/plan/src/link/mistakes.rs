@@ -17,6 +17,16 @@ impl Linker<'_, '_> {
                     .help("`graph list` shows the targets")
                     .suggest(name, self.heads.iter().map(|head| head.name()));
             }
+            Pattern::NamedBeneath { above, name } => {
+                let all = Pattern::Beneath(above.clone());
+                let found = self.find(&all).ok().and_then(Result::ok);
+                let Some(found) = found else {
+                    return self.unknown(&all);
+                };
+                return Diagnostic::new(format!("no target of {all} is named `{name}`"), &nowhere)
+                    .help(format!("`graph list {all}` shows the targets"))
+                    .suggest(name, found.iter().map(|&node| self.heads[node].name()));
+            }
             Pattern::Exact(label) => &label.package,
             Pattern::Package(package) | Pattern::Beneath(package) => package,
         };
@@ -146,18 +156,23 @@ impl Linker<'_, '_> {
     }
 
     pub(super) fn check_overrides(&mut self) -> Result<(), PlanError> {
-        for name in self.workspace.planner.overrides.keys() {
-            if !self.variables.contains(&&**name) {
+        let workspace = self.workspace;
+        let local = workspace.settings.local.iter().map(|name| &*name.value);
+        for name in workspace.planner.overrides.names().chain(local) {
+            if !self.variables.contains(&name) {
                 self.load_beneath("", false)?;
             }
-            if !self.variables.contains(&&**name) {
-                return Err(Diagnostic::new(
-                    format!("there is no variable `{name}` to set"),
-                    &Span::default(),
-                )
-                .help(format!("declare it with `let {name} \"…\"`"))
-                .suggest(name, &self.variables)
-                .into());
+            if !self.variables.contains(&name) {
+                let mut local = workspace.declared_settings()?.local.into_iter();
+                let (span, help) = match local.find(|it| it.value == name) {
+                    Some(it) => (it.span, "remove this line".to_owned()),
+                    None => (
+                        Span::default(),
+                        format!("declare it with `let {name} \"…\"`"),
+                    ),
+                };
+                let error = Diagnostic::new(format!("there is no variable `{name}` to set"), &span);
+                return Err(error.help(help).suggest(name, &self.variables).into());
             }
         }
         Ok(())

@@ -28,7 +28,7 @@ pub(crate) struct Linker<'w, 'a> {
 type Found = Result<Vec<NodeId>, Diagnostic>;
 
 fn is_wildcard(mention: &str) -> bool {
-    mention.ends_with(":*") || !mention.contains(':')
+    mention.ends_with(":*") || !mention.contains(':') || mention.contains("/...:")
 }
 
 impl<'w, 'a> Linker<'w, 'a> {
@@ -120,6 +120,11 @@ impl<'w, 'a> Linker<'w, 'a> {
                 self.in_package(package).into_iter().flatten().collect()
             }
             Pattern::Beneath(prefix) => self.load_beneath(prefix, true)?,
+            Pattern::NamedBeneath { above, name } => {
+                let mut found = self.load_beneath(above, true)?;
+                found.retain(|&node| self.heads[node].name() == name);
+                found
+            }
             Pattern::Name(name) => {
                 // Every crate has a `build` and a `test`, which must not hide the user's own.
                 let mut found = self.load_beneath("", false)?;
@@ -137,7 +142,7 @@ impl<'w, 'a> Linker<'w, 'a> {
             Pattern::Package(package) | Pattern::Beneath(package) => {
                 package.is_empty() || self.in_package(package).is_some()
             }
-            Pattern::Exact(_) | Pattern::Name(_) => false,
+            Pattern::Exact(_) | Pattern::Name(_) | Pattern::NamedBeneath { .. } => false,
         };
         Ok(if found.is_empty() && !may_be_empty {
             Err(self.unknown(pattern))

@@ -230,7 +230,7 @@ impl<'a> Opened<'a> {
         }
         for text in per_file_inputs(&self.target.recipe) {
             let glob = Glob::new(&Glob::for_file(text, &file.path), &text.span)?;
-            let near = candidates(&self.sources.files, |source| &source.path, glob.base());
+            let near = candidates(&self.sources.files, |source| &source.path, &glob.start());
             own.extend(
                 near.filter(|&at| glob.matches(&self.sources.files[at].path))
                     .map(|at| Input {

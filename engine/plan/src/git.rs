@@ -1,0 +1,38 @@
+//! What git says of the checkout, for `{{git.commit}}` and `{{git.describe}}`.
+
+use graph_kdl::GitValue;
+use std::process::{Command, Stdio};
+
+/// The value in the working tree, or at a commit. The error is git's own.
+pub(crate) fn value(value: GitValue, commit: Option<&str>) -> Result<String, String> {
+    match value {
+        GitValue::Commit => run(&["rev-parse", "--verify", commit.unwrap_or("HEAD")]),
+        GitValue::Describe => run(&[
+            "describe",
+            "--tags",
+            "--always",
+            commit.unwrap_or("--dirty"),
+        ]),
+    }
+}
+
+/// The files that a commit, a checkout or a new tag changes.
+pub(crate) fn state_files() -> Vec<String> {
+    let names = ["HEAD", "logs/HEAD", "refs/tags", "packed-refs"];
+    let args = names.into_iter().flat_map(|name| ["--git-path", name]);
+    let paths = run(&Vec::from_iter(["rev-parse"].into_iter().chain(args)));
+    Vec::from_iter(paths.unwrap_or_default().lines().map(str::to_owned))
+}
+
+fn run(args: &[&str]) -> Result<String, String> {
+    let output = Command::new("git").args(args).stdin(Stdio::null()).output();
+    let output = output.map_err(|error| format!("cannot start git: {error}"))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() {
+        return Ok(text(&output.stdout));
+    }
+    let error = text(&output.stderr);
+    let first = error.lines().next().unwrap_or_default();
+    let why = first.trim_start_matches("fatal: ");
+    Err(format!("`git {}` failed: {why}", args[0]))
+}
