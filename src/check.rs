@@ -25,7 +25,7 @@ pub(crate) struct Args {
 struct Findings {
     errors: Vec<PlanError>,
     /// What may be meant, or is true of this host alone.
-    doubts: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
     targets: usize,
 }
 
@@ -41,9 +41,9 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         findings => findings?,
     };
     findings
-        .doubts
+        .warnings
         .sort_by_key(|it| (it.span.file.clone(), it.span.start, it.message.clone()));
-    findings.doubts.dedup();
+    findings.warnings.dedup();
     let mistakes = match PlanError::collect(findings.errors.into_iter().map(Err::<(), _>)) {
         Ok(_) => Vec::new(),
         Err(PlanError::Invalid(mistakes)) => mistakes,
@@ -53,10 +53,10 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         0 => format!("{}, no errors", count(findings.targets, "target")),
         errors => count(errors, "error"),
     };
-    if !findings.doubts.is_empty() {
-        render::warnings(&findings.doubts);
+    if !findings.warnings.is_empty() {
+        render::warnings(&findings.warnings);
         render::remark("");
-        summary += &format!(", {}", count(findings.doubts.len(), "warning"));
+        summary += &format!(", {}", count(findings.warnings.len(), "warning"));
     }
     if mistakes.is_empty() {
         render::remark(&summary);
@@ -73,16 +73,16 @@ fn examine(workspace: &Workspace<'_>) -> Findings {
     let checked = workspace.check();
     let mut findings = Findings {
         errors: checked.errors,
-        doubts: checked.doubts,
+        warnings: checked.warnings,
         targets: checked.targets.len(),
     };
     findings
         .errors
         .extend(graph_affected::check_rules(workspace).err());
-    findings.doubts.extend(absent_tools(&checked.targets));
+    findings.warnings.extend(absent_tools(&checked.targets));
     match Host::open(&workspace.settings.lab) {
         Ok(host) => findings
-            .doubts
+            .warnings
             .extend(absent_resources(&checked.targets, &host.lab)),
         Err(mistakes) => findings.errors.push(mistakes.into()),
     }

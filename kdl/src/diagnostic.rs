@@ -1,4 +1,4 @@
-//! Mistakes in target files, with their place and their cure.
+//! Mistakes in target files, each with its place and how to fix it.
 
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -26,14 +26,14 @@ pub struct Spanned<T> {
 pub struct Diagnostic {
     pub message: String,
     pub span: Span,
-    /// The cure.
+    /// How to fix it.
     pub help: Option<String>,
     /// Other places that take part, each with a few words.
     pub related: Vec<(Span, String)>,
 }
 
 impl Diagnostic {
-    /// With no cure yet.
+    /// With no help yet.
     pub fn new(message: impl Into<String>, span: &Span) -> Self {
         Self {
             message: message.into(),
@@ -43,7 +43,7 @@ impl Diagnostic {
         }
     }
 
-    /// Sets the cure.
+    /// Sets the help.
     #[must_use]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
@@ -57,7 +57,7 @@ impl Diagnostic {
         self
     }
 
-    /// Replaces the cure with "did you mean" when one of `known` is close to `word`.
+    /// Replaces the help with "did you mean" when one of `known` is close to `word`.
     #[must_use]
     pub fn suggest<S: AsRef<str>>(self, word: &str, known: impl IntoIterator<Item = S>) -> Self {
         /// Comparing takes time and memory by the product of the lengths.

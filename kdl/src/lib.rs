@@ -14,6 +14,7 @@ mod loader;
 mod lower;
 mod name;
 mod overrides;
+mod part;
 mod path;
 mod reader;
 mod repeat;
@@ -33,11 +34,12 @@ pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
 pub use loader::{GitValue, Loader};
 pub use overrides::{LOCAL_FILE, Overrides};
+pub use part::{Hole, Part};
 pub use root::{Package, Root, parse_lab};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
 pub use syntax::{format, parse};
 pub use target::{
     Body, Cargo, Checksum, CrateUse, Fetch, Files, Input, Kind, Recipe, Step, Target,
 };
-pub use text::{Hole, Part, Text};
+pub use text::Text;
 pub use tree::Document;

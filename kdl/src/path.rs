@@ -35,20 +35,20 @@ pub(crate) fn per_file(text: Text) -> Result<Text, Diagnostic> {
             _ => error.help("only variables, {{file}}, {{dir}} and {{stem}} can"),
         });
     }
-    let outline = text.outline();
-    if outline.is_empty() {
+    let masked = text.masked();
+    if masked.is_empty() {
         return Err(
             Diagnostic::new("this path is empty", &text.span).help("name a file, or remove it")
         );
     }
-    Ok(text.refilled(&[normal(&outline)]).swap_remove(0))
+    Ok(text.unmask(&[normal(&masked)]).swap_remove(0))
 }
 
 /// The same, for a path that must stay beneath `folder`.
 pub(crate) fn confined(text: Text, folder: &str) -> Result<Text, Diagnostic> {
     let text = per_file(text)?;
-    let outline = text.outline();
-    if outline.starts_with('/') || outline == "." || outline.split('/').any(|part| part == "..") {
+    let masked = text.masked();
+    if masked.starts_with('/') || masked == "." || masked.split('/').any(|part| part == "..") {
         let error = Diagnostic::new(format!("`{text}` is not inside {folder}"), &text.span);
         return Err(error.help("write a relative path with no `..` in it"));
     }

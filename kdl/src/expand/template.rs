@@ -67,9 +67,9 @@ impl Argument<'_> {
 fn shell_words(text: &Text) -> Result<Vec<Text>, Diagnostic> {
     // With so many words, the variable is refused for its size.
     let most = limits::VARIABLE_BYTES / size_of::<Text>() + 1;
-    let outline = text.outline();
-    let mut splitter = shlex::Shlex::new(&outline);
-    let outlines = Vec::from_iter(splitter.by_ref().take(most));
+    let masked = text.masked();
+    let mut splitter = shlex::Shlex::new(&masked);
+    let strings = Vec::from_iter(splitter.by_ref().take(most));
     if splitter.had_error {
         let error = Diagnostic::new(
             "this has an unclosed quote or ends in a backslash",
@@ -79,7 +79,7 @@ fn shell_words(text: &Text) -> Result<Vec<Text>, Diagnostic> {
             error.help("the parameter is a list, so its value is split as a shell would split it")
         );
     }
-    let words = text.refilled(&outlines).into_iter();
+    let words = text.unmask(&strings).into_iter();
     Ok(words.flat_map(Text::split).collect())
 }
 

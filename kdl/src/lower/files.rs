@@ -1,4 +1,4 @@
-//! The settings that name files: `inputs`, `each`, `outputs` and their kin.
+//! The settings that name files: `inputs`, `each`, `outputs` and the like.
 
 use super::compact;
 use crate::reader::Reader;
@@ -49,7 +49,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
 
 /// What follows a leading `!`, in a word without variables.
 fn exclusion(word: &Text) -> Option<Text> {
-    let head = Part::Literal(word.lead().strip_prefix('!')?.into());
+    let head = Part::Literal(word.literal_prefix().strip_prefix('!')?.into());
     Some(Text {
         parts: [&[head], &word.parts[1..]].concat(),
         span: word.span.clone(),
@@ -100,14 +100,14 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
             glob,
         });
     }
-    let lead = word.lead();
+    let lead = word.literal_prefix();
     if lead.starts_with(':') || (lead.starts_with("//") && lead.contains(':')) {
         let message = format!("`{word}` is a label, but a file is needed here");
         let help = format!("for its outputs, write \"{{{{{word}}}}}\"");
         return Err(Diagnostic::new(message, span).help(help));
     }
     let glob = path::per_file(word)?;
-    if glob.lead().starts_with("graph-out/") || glob.as_literal() == Some("graph-out") {
+    if glob.literal_prefix().starts_with("graph-out/") || glob.as_literal() == Some("graph-out") {
         let error = Diagnostic::new("an output cannot be named by its path", &glob.span);
         return Err(error.help(
             "name its target, as in \"{{//package:name/file}}\", so that it is built first",

@@ -84,7 +84,7 @@ fn crates(owner: &mut Reader<'_>) -> Vec<CrateUse> {
     lines.collect()
 }
 
-/// Cargo lets commas or spaces part its features.
+/// Cargo separates features with commas or spaces.
 fn features(words: &[Spanned<String>]) -> Vec<String> {
     let each = words.iter().flat_map(|word| word.value.split([',', ' ']));
     each.filter(|feature| !feature.is_empty())

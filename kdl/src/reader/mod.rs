@@ -1,6 +1,6 @@
-//! Takes a node apart, and reports what is missing or doubled.
+//! Takes a node apart, and reports what is missing or repeated.
 
-mod leftovers;
+mod unused;
 
 use crate::git::Git;
 use crate::report::Report;
@@ -47,19 +47,19 @@ pub(crate) struct Reader<'a> {
     node: &'a Node,
     context: Context<'a>,
     args_taken: usize,
-    props: Asked,
-    children: Asked,
+    props: Expected,
+    children: Expected,
     /// The report's failures when reading began.
     failures: Option<usize>,
 }
 
 #[derive(Default)]
-struct Asked {
+struct Expected {
     names: Vec<&'static str>,
     all: bool,
 }
 
-impl Asked {
+impl Expected {
     fn note(&mut self, names: &[&'static str]) {
         /// Room for all the settings of a target.
         const USUAL: usize = 32;
@@ -83,8 +83,8 @@ impl<'a> Reader<'a> {
             node,
             context,
             args_taken: 0,
-            props: Asked::default(),
-            children: Asked::default(),
+            props: Expected::default(),
+            children: Expected::default(),
             failures: None,
         }
     }
@@ -180,7 +180,7 @@ impl<'a> Reader<'a> {
         self.arg("a duration, such as \"90s\"")?.duration()
     }
 
-    /// A property, if it is there. The parser has refused doubled ones.
+    /// A property, if it is there. The parser has refused repeated ones.
     pub(crate) fn prop(&mut self, name: &'static str) -> Option<Value<'a>> {
         self.begin();
         // The names serve only to explain what is left over.

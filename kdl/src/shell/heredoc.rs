@@ -1,6 +1,6 @@
 //! Here-documents. A quoted one with a value in it becomes an unquoted one, with its text escaped.
 
-use super::Item::{self, Char, Slot};
+use super::Item::{self, Char, Value};
 use super::lexer::{Lexer, Quoting, ends_word};
 use std::ops::Range;
 
@@ -50,7 +50,7 @@ impl<'a> Lexer<'a, '_> {
         let mut renamed = Vec::new();
         for heredoc in std::mem::take(&mut self.heredocs) {
             let (body, last_line) = self.split_body(&heredoc);
-            if !body.iter().any(|item| matches!(item, Slot(_))) {
+            if !body.iter().any(|item| matches!(item, Value(_))) {
                 self.copy_plain(body);
                 self.copy_plain(last_line);
             } else if heredoc.quoted {
@@ -101,7 +101,7 @@ impl<'a> Lexer<'a, '_> {
             match *item {
                 Char(c @ ('\\' | '$' | '`')) => text.extend(['\\', c]),
                 Char(c) => text.push(c),
-                Slot(words) => text += &self.values.variable(&words.join(" ")),
+                Value(words) => text += &self.values.variable(&words.join(" ")),
             }
         }
         let mut delimiter = String::from("GRAPH_END");

@@ -1,14 +1,14 @@
-//! Copies a script, following its quoting, and spells each value for the place where it stands.
+//! Copies a script, following its quoting, and quotes each value for the place where it stands.
 
-use super::Item::{self, Char, Slot};
+use super::Item::{self, Char, Value};
 use super::heredoc::Heredoc;
-use super::values::{Values, is_tame, number};
+use super::values::{Values, is_all_inert, number};
 
 /// Substitutions nested deeper are copied unread, to keep the stack small.
 const DEEPEST: usize = 100;
 
 /// The words after which a command begins.
-const LEADERS: [&str; 10] = [
+const KEYWORDS: [&str; 10] = [
     "if", "then", "elif", "else", "while", "until", "do", "in", "!", "{",
 ];
 
@@ -96,7 +96,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
                         "esac" if at_command => cases = cases.saturating_sub(1),
                         _ => {}
                     }
-                    at_command &= LEADERS.contains(&word);
+                    at_command &= KEYWORDS.contains(&word);
                 }
             }
         }
@@ -111,9 +111,9 @@ impl<'a, 'v> Lexer<'a, 'v> {
     }
 
     fn word(&mut self) {
-        if let Some(Slot(words)) = self.rest.first() {
+        if let Some(Value(words)) = self.rest.first() {
             self.take();
-            let spelt = match (words, ends_word(self.rest.first())) {
+            let quoted = match (words, ends_word(self.rest.first())) {
                 ([], true)
                     if self.out.ends_with(' ')
                         && matches!(self.rest.first(), None | Some(Char(' '))) =>
@@ -129,7 +129,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
                     .join(" "),
                 (_, false) => self.values.word(&words.join(" ")),
             };
-            self.out.push_str(&spelt);
+            self.out.push_str(&quoted);
         }
         while !ends_word(self.rest.first()) {
             self.unquoted();
@@ -139,7 +139,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
     /// One item, with all that it opens, outside quotes.
     fn unquoted(&mut self) {
         match self.take() {
-            Some(Slot(words)) => self.out += &self.values.quoted(&words.join(" ")),
+            Some(Value(words)) => self.out += &self.values.quoted(&words.join(" ")),
             Some(Char('\'')) => self.single_quoted("'"),
             Some(Char('"')) => self.double_quoted(),
             Some(Char(c)) => self.special(c, Quoting::None),
@@ -154,8 +154,10 @@ impl<'a, 'v> Lexer<'a, 'v> {
             match self.take() {
                 Some(Char('\\')) if opening == "$'" => self.backslash(Quoting::Double),
                 Some(Char(c)) => self.out.push(c),
-                Some(Slot([word])) if opening == "'" && is_tame(word) => self.out.push_str(word),
-                Some(Slot(words)) => {
+                Some(Value([word])) if opening == "'" && is_all_inert(word) => {
+                    self.out.push_str(word)
+                }
+                Some(Value(words)) => {
                     self.out += &format!("'\"{}\"{opening}", self.values.variable(&words.join(" ")))
                 }
                 None => return,
@@ -174,15 +176,15 @@ impl<'a, 'v> Lexer<'a, 'v> {
     pub(super) fn expanding(&mut self, quoting: Quoting) {
         match self.take() {
             // After a letter it could lengthen a `$name`, and in a here-document it could end it.
-            Some(Slot([word]))
+            Some(Value([word]))
                 if quoting == Quoting::Double
-                    && is_tame(word)
+                    && is_all_inert(word)
                     && !word.is_empty()
                     && self.out.ends_with([' ', '"', '=', '/']) =>
             {
                 self.out.push_str(word);
             }
-            Some(Slot(words)) => self.out += &self.values.variable(&words.join(" ")),
+            Some(Value(words)) => self.out += &self.values.variable(&words.join(" ")),
             Some(Char(c)) => self.special(c, quoting),
             None => {}
         }
@@ -207,8 +209,8 @@ impl<'a, 'v> Lexer<'a, 'v> {
 
     fn backslash(&mut self, quoting: Quoting) {
         match self.rest.first() {
-            Some(Slot(_)) if quoting == Quoting::None => {}
-            Some(Slot(_)) => self.out.push_str(r"\\"),
+            Some(Value(_)) if quoting == Quoting::None => {}
+            Some(Value(_)) => self.out.push_str(r"\\"),
             Some(&Char(c)) => {
                 self.out.push('\\');
                 self.copy(c);
@@ -219,7 +221,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
 
     fn dollar(&mut self, quoting: Quoting) {
         match self.rest.first() {
-            Some(Slot(_)) => return self.out.push_str(r"\$"),
+            Some(Value(_)) => return self.out.push_str(r"\$"),
             Some(Char('\'')) if quoting == Quoting::None => {
                 self.take();
                 return self.single_quoted("$'");
@@ -247,7 +249,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
         loop {
             match self.rest.first() {
                 Some(&Char(c)) if in_name(c) => self.out.push(c),
-                Some(Slot([word])) if word.chars().all(in_name) => self.out.push_str(word),
+                Some(Value([word])) if word.chars().all(in_name) => self.out.push_str(word),
                 _ => break,
             }
             self.take();
@@ -256,7 +258,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
         let is_pattern = matches!(self.rest.first(), Some(Char('#' | '%' | '/')));
         while !self.copy('}') {
             match self.rest.first() {
-                Some(Slot(words)) => {
+                Some(Value(words)) => {
                     self.take();
                     let variable = self.values.variable(&words.join(" "));
                     self.out += &if quoting == Quoting::None || is_pattern {
@@ -278,7 +280,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
         let mut open = 2;
         while open > 0 {
             match self.take() {
-                Some(Slot(words)) => self.out += &number(&words.join(" ")),
+                Some(Value(words)) => self.out += &number(&words.join(" ")),
                 Some(Char(c)) => {
                     open += i32::from(c == '(') - i32::from(c == ')');
                     self.special(c, Quoting::Double);
@@ -298,7 +300,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
                 item == Char('\\') && matches!(self.rest.first(), Some(&Char(c)) if escapes(c));
             inside.extend(if escaped { self.take() } else { Some(item) });
         }
-        if inside.iter().any(|item| matches!(item, Slot(_))) {
+        if inside.iter().any(|item| matches!(item, Value(_))) {
             let script = Lexer::new(&inside, self.values, self.depth).script();
             let end = if script.contains(['#', '\n']) {
                 "\n)"

@@ -16,7 +16,7 @@ use crate::{Hole, Part, Text};
 #[derive(Clone, Copy, PartialEq)]
 enum Item<'a> {
     Char(char),
-    Slot(&'a [String]),
+    Value(&'a [String]),
 }
 
 impl Text {
@@ -31,7 +31,7 @@ impl Text {
         for (part, words) in self.parts.iter().zip(&words) {
             match part {
                 Part::Literal(text) => items.extend(text.chars().map(Item::Char)),
-                _ => items.push(Item::Slot(words)),
+                _ => items.push(Item::Value(words)),
             }
         }
         let mut values = values::Values::default();

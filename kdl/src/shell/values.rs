@@ -1,4 +1,4 @@
-//! How a value is spelt in each place of a script.
+//! How a value is quoted in each place of a script.
 
 use std::fmt::Write;
 
@@ -10,7 +10,7 @@ pub(super) struct Values {
 }
 
 /// Whether no character of it means anything to a shell inside quotes of either kind.
-pub(super) fn is_tame(value: &str) -> bool {
+pub(super) fn is_all_inert(value: &str) -> bool {
     value.chars().all(is_inert)
 }
 
@@ -34,7 +34,7 @@ impl Values {
 
     /// For a place outside quotes.
     pub(super) fn quoted(&mut self, value: &str) -> String {
-        if is_tame(value) {
+        if is_all_inert(value) {
             format!("'{value}'")
         } else {
             format!("\"{}\"", self.variable(value))
@@ -44,7 +44,7 @@ impl Values {
     /// For the start of a word. A plain path is no keyword, assignment or number, and reads
     /// better bare.
     pub(super) fn word(&mut self, value: &str) -> String {
-        let is_path = value.contains('/') && !value.contains(['=', ',']) && is_tame(value);
+        let is_path = value.contains('/') && !value.contains(['=', ',']) && is_all_inert(value);
         if is_path {
             value.into()
         } else {

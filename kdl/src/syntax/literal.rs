@@ -1,4 +1,4 @@
-//! What one word or string means, and the cure where it means nothing.
+//! What one word or string means, and how to fix one that is invalid.
 
 use super::source::{Source, is_newline};
 use super::tokens::{Kind, Token, leading_hashes};

@@ -15,7 +15,7 @@ pub struct Checked {
     pub targets: Vec<Arc<Target>>,
     pub errors: Vec<PlanError>,
     /// What is allowed, but seldom meant.
-    pub doubts: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Workspace<'_> {
@@ -64,8 +64,12 @@ impl Workspace<'_> {
         {
             match sources {
                 Ok(sources) => {
-                    checked.doubts.extend(idle_globs(&target.recipe, &sources));
-                    checked.doubts.extend(idle_cases(&target.recipe, &sources));
+                    checked
+                        .warnings
+                        .extend(unmatched_globs(&target.recipe, &sources));
+                    checked
+                        .warnings
+                        .extend(unmatched_cases(&target.recipe, &sources));
                 }
                 Err(error) => checked.errors.push(error),
             }
@@ -75,10 +79,10 @@ impl Workspace<'_> {
 }
 
 /// The `let … for=` that hold for no source of the `each`.
-fn idle_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
-    let mut idle = Vec::new();
+fn unmatched_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
+    let mut unmatched = Vec::new();
     if !matches!(recipe.each, Some(Files::Sources(_))) {
-        return idle;
+        return unmatched;
     }
     for text in recipe.texts() {
         for hole in text.holes() {
@@ -88,15 +92,16 @@ fn idle_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
             {
                 let message =
                     format!("`let {variable} … for=\"{glob}\"` matches no file of `each`");
-                idle.push(Diagnostic::new(message, &text.span).help("give the path from the root"));
+                unmatched
+                    .push(Diagnostic::new(message, &text.span).help("give the path from the root"));
             }
         }
     }
-    idle
+    unmatched
 }
 
 /// The globs over sources that give no file.
-fn idle_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = Diagnostic> {
+fn unmatched_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = Diagnostic> {
     let each = recipe.each.iter().filter_map(|each| match each {
         Files::Sources(text) => Some(text),
         Files::Outputs { .. } => None,
@@ -114,8 +119,8 @@ fn idle_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = Diagno
         let glob = Glob::new(&pattern, span)
             .ok()
             .filter(|it| !it.is_literal())?;
-        let is_idle = !sources.files.iter().any(|file| glob.matches(&file.path));
-        is_idle.then(|| {
+        let is_unmatched = !sources.files.iter().any(|file| glob.matches(&file.path));
+        is_unmatched.then(|| {
             Diagnostic::new(format!("`{pattern}` matches no file"), span)
                 .help("paths are relative to the root, and wildcards pass over what git ignores")
         })

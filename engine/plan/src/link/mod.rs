@@ -1,7 +1,7 @@
 //! Loads the packages that a request reaches, and joins their targets into a graph.
 
 mod check;
-mod mistakes;
+mod errors;
 mod order;
 
 pub use check::Checked;

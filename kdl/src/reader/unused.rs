@@ -1,13 +1,13 @@
 //! Reports what nobody asked a reader for, with the closest name that was asked for.
 
-use super::{Asked, Reader};
+use super::{Expected, Reader};
 use crate::{Diagnostic, Span};
 
 /// The nodes among whose arguments `NAME=value` is likely meant as one more.
 const TAKE_COMMANDS: [&str; 6] = ["run", "pty", "host", "args", "reset", "release"];
 
 impl Reader<'_> {
-    fn unknown(&self, what: &str, name: &str, span: &Span, asked: &Asked, typos_only: bool) {
+    fn unknown(&self, what: &str, name: &str, span: &Span, asked: &Expected, typos_only: bool) {
         let message = match self.name() {
             "" => format!("unknown {what} `{name}`"),
             owner => format!("unknown {what} `{name}` in `{owner}`"),

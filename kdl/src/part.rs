@@ -1,0 +1,159 @@
+//! The parts of a [`Text`]. A *hole* is a placeholder that is filled when an action is due.
+
+use crate::braces::BUILT_IN;
+use crate::{Label, Text};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A stretch of a [`Text`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part {
+    /// What the author typed. In a script, this alone is shell syntax.
+    Literal(String),
+    /// A `let`, a template's `param` or a matrix axis, with its words.
+    Variable {
+        name: String,
+        words: Vec<Text>,
+    },
+    Hole(Hole),
+    /// `-I{{inputs...}}`: `word`, once for each word of its part at the position `list`.
+    Repeat {
+        word: Text,
+        list: usize,
+    },
+    /// `let … for=`: the words of the last case whose [`Hole::Matches`] is filled.
+    Choice {
+        cases: Vec<(Hole, Vec<Text>)>,
+        default: Vec<Text>,
+    },
+}
+
+/// What is known only when an action is about to run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hole {
+    Out,
+    Inputs,
+    Root,
+    File,
+    Dir,
+    Stem,
+    /// Another target's output folder, or those of its outputs that a glob names.
+    Output {
+        label: Label,
+        glob: Option<Text>,
+    },
+    /// `{{dut.serial}}`: an attribute of the board held under that alias.
+    Board {
+        alias: String,
+        attribute: String,
+    },
+    /// A value that a console script recorded.
+    Recorded(String),
+    /// The file of an `each` if it matches the glob of a `let … for=`, and else nothing.
+    Matches {
+        variable: String,
+        glob: String,
+    },
+}
+
+impl Hole {
+    /// Whether it is `{{file}}`, `{{dir}}` or `{{stem}}`.
+    pub fn is_per_file(&self) -> bool {
+        matches!(self, Self::File | Self::Dir | Self::Stem)
+    }
+}
+
+/// With its braces.
+impl fmt::Display for Hole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("{{")?;
+        match self {
+            Self::Output { label, glob: None } => label.fmt(f),
+            Self::Output {
+                label,
+                glob: Some(glob),
+            } => write!(f, "{label}/{glob}"),
+            Self::Board { alias, attribute } => write!(f, "{alias}.{attribute}"),
+            Self::Recorded(name) | Self::Matches { variable: name, .. } => f.write_str(name),
+            _ => BUILT_IN
+                .iter()
+                .filter(|(_, hole)| hole == self)
+                .try_for_each(|(name, _)| f.write_str(name)),
+        }?;
+        f.write_str("}}")
+    }
+}
+
+/// With a space between the words of a list.
+pub(crate) fn joined(parts: &[Part], fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
+    let mut string = String::new();
+    for part in parts {
+        match part {
+            Part::Literal(text) => string += text,
+            _ => string += &part.words(fill).join(" "),
+        }
+    }
+    string
+}
+
+impl Part {
+    pub(crate) fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The texts directly inside it.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
+        let (own, cases): (&[Text], &[_]) = match self {
+            Self::Variable { words, .. } => (words, &[]),
+            Self::Hole(Hole::Output { glob, .. }) => (glob.as_slice(), &[]),
+            Self::Repeat { word, .. } => (std::slice::from_ref(word), &[]),
+            Self::Choice { cases, default } => (default, cases),
+            Self::Literal(_) | Self::Hole(_) => (&[], &[]),
+        };
+        own.iter().chain(cases.iter().flat_map(|(_, words)| words))
+    }
+
+    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let (own, cases): (&mut [Text], &mut [_]) = match self {
+            Self::Variable { words, .. } => (words, &mut []),
+            Self::Hole(Hole::Output { glob, .. }) => (glob.as_mut_slice(), &mut []),
+            Self::Repeat { word, .. } => (std::slice::from_mut(word), &mut []),
+            Self::Choice { cases, default } => (default, cases),
+            Self::Literal(_) | Self::Hole(_) => (&mut [], &mut []),
+        };
+        (own.iter_mut()).chain(cases.iter_mut().flat_map(|(_, words)| words))
+    }
+
+    /// Adds text, to the last part if that is a literal too.
+    pub(crate) fn push_literal(parts: &mut Vec<Self>, text: &str) {
+        match parts.last_mut() {
+            Some(Self::Literal(last)) => last.push_str(text),
+            _ if text.is_empty() => {}
+            _ => parts.push(Self::Literal(text.into())),
+        }
+    }
+
+    pub(crate) fn words(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> Vec<String> {
+        match self {
+            Self::Literal(text) => vec![text.clone()],
+            Self::Variable { words, .. } => {
+                words.iter().flat_map(|word| word.words(fill)).collect()
+            }
+            Self::Hole(hole) => fill(hole),
+            Self::Repeat { word, list } => {
+                let before = joined(&word.parts[..*list], fill);
+                let after = joined(&word.parts[list + 1..], fill);
+                let items = word.parts[*list].words(fill).into_iter();
+                items.map(|it| [&*before, &it, &after].concat()).collect()
+            }
+            Self::Choice { cases, default } => {
+                let case = cases.iter().rfind(|(test, _)| !fill(test).is_empty());
+                let words = case.map_or(default, |(_, words)| words);
+                words.iter().flat_map(|word| word.words(fill)).collect()
+            }
+        }
+    }
+}
