@@ -36,6 +36,13 @@ install_for_targets() {
         need ninja ninja-build
         need gdb gdb
         need strace strace
+        need /usr/sbin/ip iproute2
+        need ssh openssh-client
+        if ! have /usr/sbin/sshd; then
+            say "the tests start their own sshd; /etc/ssh/sshd_not_to_be_run keeps the system's from starting"
+            as_root install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run || true
+            need /usr/sbin/sshd openssh-server
+        fi
         need qemu-system-aarch64 qemu-system-arm
         need /usr/share/OVMF ovmf
         need /usr/share/AAVMF qemu-efi-aarch64

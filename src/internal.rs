@@ -15,7 +15,7 @@ pub(crate) fn main() -> ExitCode {
         Some(("cargo", args)) => graph_cargo::main(args),
         Some(("complete", args)) => crate::completions::complete(args),
         Some(("console", args)) => graph_console::main(args),
-        Some(("guard", args)) => graph_resources::guard_main(args),
+        Some(("boards" | "guard", args)) => graph_resources::guard_main(args),
         Some(("sweep", args)) => graph_process::sweep_main(args),
         Some(("worker", _)) => graph_run::worker_main(),
         _ => {

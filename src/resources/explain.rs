@@ -1,11 +1,10 @@
 //! `graph resources explain`: each stage of the choice for a target.
 
-use super::describe;
 use crate::failure::Failure;
 use crate::one_target::OneTarget;
 use graph_plan::Workspace;
-use graph_resources::Sifted;
-use graph_run::boards::{Host, lock_folder, needs_of};
+use graph_resources::{BoardStatus, History, Selection, User, read_lab, statuses};
+use graph_run::boards::{Host, needs_of};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -15,9 +14,13 @@ pub(super) fn main(target: &OneTarget) -> Result<ExitCode, Failure> {
 
 fn explain(workspace: &Workspace<'_>, label: &str) -> Result<ExitCode, Failure> {
     let needs = needs_of(&workspace.declared(label)?.recipe);
-    let host = Host::open(&workspace.settings.lab).map_err(Failure::Invalid)?;
-    let folder = lock_folder()?;
-    let history = folder.history_for_caller(&host.lab);
+    let lab = read_lab(&workspace.settings.lab).map_err(Failure::Invalid)?;
+    let user = User::current();
+    let host = Host { lab, user };
+    let statuses = statuses(&host.lab, &host.user)?;
+    let record = |it: &BoardStatus| (it.name.clone(), it.record.clone());
+    let known = statuses.values().flatten().filter(|it| !it.is_inherited);
+    let history = History(known.map(record).collect());
     let chooser = host.chooser(&history);
 
     let mut out = io::stdout().lock();
@@ -37,15 +40,12 @@ fn explain(workspace: &Workspace<'_>, label: &str) -> Result<ExitCode, Failure> 
         writeln!(out, "2. After the filters: {}", stage(&choice.filtered))?;
         writeln!(out, "3. Ranked:")?;
         for (board, score) in &choice.ranked {
-            let holders = folder.holders(&board.name)?.into_iter();
-            let holders: String = holders.map(|holder| format!(", {holder}")).collect();
-            writeln!(
-                out,
-                "  {}: band {}, {}{holders}",
-                board.name,
-                score.band,
-                describe(score)
-            )?;
+            let state: String = match statuses.get(&board.name) {
+                Some(Ok(status)) => status.holders.iter().map(|it| format!(", {it}")).collect(),
+                Some(Err(cause)) => format!(", passed over: {cause}"),
+                None => String::new(),
+            };
+            writeln!(out, "  {}: band {}, {score}{state}", board.name, score.band)?;
         }
     }
     match chooser.series(&needs) {
@@ -72,10 +72,10 @@ fn explain(workspace: &Workspace<'_>, label: &str) -> Result<ExitCode, Failure> 
     Ok(ExitCode::SUCCESS)
 }
 
-fn stage(sifted: &Sifted<'_>) -> String {
-    let kept: Vec<&str> = sifted.kept.iter().map(|board| &*board.name).collect();
+fn stage(selection: &Selection<'_>) -> String {
+    let kept: Vec<&str> = selection.kept.iter().map(|board| &*board.name).collect();
     match kept.is_empty() {
-        true => format!("none{sifted}"),
-        false => format!("{}{sifted}", kept.join(", ")),
+        true => format!("none{selection}"),
+        false => format!("{}{selection}", kept.join(", ")),
     }
 }

@@ -5,8 +5,9 @@ use crate::render::remark;
 use graph_kdl::resources::Need;
 use graph_process::Exit;
 use graph_resources::Notice;
-use graph_run::boards::{Loan, hold};
+use graph_run::boards::{Host, Loan, hold};
 use std::env;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -17,6 +18,9 @@ pub(super) struct Args {
     /// Give up after this long, such as 10m
     #[arg(long, value_name = "TIME")]
     wait: Option<humantime::Duration>,
+    /// End the hold, and the command, this long after it begins, such as 2h
+    #[arg(long = "for", value_name = "TIME")]
+    limit: Option<humantime::Duration>,
     /// For a repair: take a board that is out of use too, and do not reset it
     #[arg(long)]
     as_is: bool,
@@ -25,9 +29,11 @@ pub(super) struct Args {
     command: Vec<String>,
 }
 
-pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
+/// The command starts in `folder`.
+pub(super) fn main(host: &Host, folder: PathBuf, args: &Args) -> Result<ExitCode, Failure> {
     let need = |name| Need {
         wait: args.wait.map(Into::into),
+        limit: args.limit.map(Into::into),
         ..Need::new(name)
     };
     let shell = || vec![env::var("SHELL").unwrap_or_else(|_| "sh".to_owned())];
@@ -38,20 +44,21 @@ pub(super) fn main(args: &Args) -> Result<ExitCode, Failure> {
         } else {
             args.command.clone()
         },
-        folder: env::current_dir()?,
+        folder,
         as_is: args.as_is,
     };
     let mut notify = |notice| match notice {
         Notice::Waiting(wait) => remark(&format!("waiting for {wait}")),
         Notice::Warning(text) => remark(&format!("warning: {text}")),
     };
-    let until = if args.command.is_empty() {
-        " until this shell exits"
-    } else {
-        ""
+    let until = match (args.command.is_empty(), args.limit) {
+        (true, Some(limit)) => format!(" until this shell exits, for at most {limit}"),
+        (true, None) => " until this shell exits".to_owned(),
+        (false, Some(limit)) => format!(" for at most {limit}"),
+        (false, None) => String::new(),
     };
     let granted = |boards: &[String]| remark(&format!("holding {}{until}", boards.join(" and ")));
-    let exit = hold(&super::host()?, &loan, &mut notify, granted);
+    let exit = hold(host, &loan, &mut notify, granted);
     let code = match graph_run::interrupt::received().map_or(exit, |it| Ok(Exit::Signal(it)))? {
         Exit::Code(code) => code,
         Exit::Signal(signal) => 128 + signal,

@@ -7,10 +7,10 @@ mod status;
 use crate::failure::Failure;
 use crate::render::remark;
 use crate::root;
-use graph_kdl::resources::Lab;
+use graph_kdl::resources::{Lab, Resource};
 use graph_kdl::{Diagnostic, Span};
-use graph_resources::{Error, Score};
-use graph_run::boards::{Host, lock_folder};
+use graph_resources::{Error, User, read_lab, set_disabled};
+use graph_run::boards::Host;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -51,19 +51,21 @@ enum Command {
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     match &args.command {
         None => status::print(&host()?, args.json)?,
-        Some(Command::Hold(args)) => return hold::main(args),
+        Some(Command::Hold(args)) => {
+            let folder = std::env::current_dir()?;
+            return hold::main(&host()?, folder, args);
+        }
         Some(Command::Explain(args)) => return explain::main(args),
         Some(Command::Disable { name, reason }) => {
-            let user = in_charge_of(name)?;
+            let (board, user) = in_charge_of(name)?;
             let note = reason
                 .iter()
                 .fold(user, |user, reason| format!("{user}: {reason}"));
-            lock_folder()?.disable(name, &note)?;
+            set_disabled(&board, Some(note))?;
             remark(&format!("{name} is disabled"));
         }
         Some(Command::Enable { name }) => {
-            in_charge_of(name)?;
-            lock_folder()?.enable(name)?;
+            set_disabled(&in_charge_of(name)?.0, None)?;
             remark(&format!("{name} is enabled"));
         }
     }
@@ -81,11 +83,12 @@ fn host() -> Result<Host, Failure> {
             .lab
             .clone();
     }
-    Host::open(&lab).map_err(Failure::Invalid)
+    let (lab, user) = (read_lab(&lab).map_err(Failure::Invalid)?, User::current());
+    Ok(Host { lab, user })
 }
 
-/// The user's name, if the resource exists and the user may have it.
-fn in_charge_of(name: &str) -> Result<String, Failure> {
+/// The resource and the user's name, if the resource exists and the user may have it.
+fn in_charge_of(name: &str) -> Result<(Resource, String), Failure> {
     let Host { lab, user } = host()?;
     let resource = lab.resource(name).ok_or_else(|| {
         Diagnostic::new(
@@ -102,18 +105,7 @@ fn in_charge_of(name: &str) -> Result<String, Failure> {
             format!("ask one of: {allowed}"),
         ));
     }
-    Ok(user.name)
-}
-
-fn describe(score: &Score) -> String {
-    let Score {
-        total,
-        success,
-        fatigue,
-        age,
-        ..
-    } = score;
-    format!("score {total:.2} (success {success:.2}, fatigue {fatigue:.2}, age {age:.2})")
+    Ok((resource.clone(), user.name))
 }
 
 impl From<Error> for Failure {

@@ -1,11 +1,10 @@
 //! Bare `graph resources`: holders, queues and scores.
 
-use super::describe;
 use crate::failure::Failure;
 use crate::render::remark;
 use graph_kdl::resources::Resource;
-use graph_resources::{Asker, History, Holder, Score, Ticket, now, time_since};
-use graph_run::boards::{Host, lock_folder};
+use graph_resources::{Asker, BoardStatus, History, Holder, Score, now, statuses, time_since};
+use graph_run::boards::Host;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,13 +12,16 @@ use std::io::{self, Write};
 #[derive(Serialize)]
 struct Row<'a> {
     name: &'a str,
+    host: Option<&'a str>,
+    /// Why its host gave no answer. All that comes from there is then blank.
+    unreachable: Option<&'a str>,
     slots: u32,
     pools: &'a [String],
     attrs: &'a BTreeMap<String, String>,
     /// Who disabled it, and why.
     disabled: Option<String>,
     set_aside: bool,
-    holders: Vec<Holder>,
+    holders: &'a [Holder],
     queue: Vec<Place<'a>>,
     runs: u64,
     /// With the weights of its first pool.
@@ -34,13 +36,11 @@ struct Place<'a> {
 }
 
 pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
-    let folder = lock_folder()?;
-    let (history, queue) = (folder.history(&host.lab), folder.queue()?);
-    let mut rows = Vec::new();
-    for resource in &host.lab.resources {
-        let holders = folder.holders(&resource.name)?;
-        rows.push(Row::new(host, resource, &history, holders, &queue));
-    }
+    let statuses = statuses(&host.lab, &host.user)?;
+    let known = (host.lab.resources.iter()).filter_map(|it| Some((it, statuses.get(&it.name)?)));
+    let rows: Vec<_> = known
+        .map(|(it, status)| Row::new(host, it, status))
+        .collect();
     let mut out = io::stdout().lock();
     if json {
         return Ok(writeln!(
@@ -56,35 +56,30 @@ pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
 }
 
 impl<'a> Row<'a> {
-    fn new(
-        host: &Host,
-        resource: &'a Resource,
-        history: &History,
-        holders: Vec<Holder>,
-        queue: &'a [Ticket],
-    ) -> Self {
-        let record = history.of(&resource.name);
-        let weights = resource
-            .pools
-            .first()
-            .and_then(|pool| host.lab.weights(pool));
-        let waiting = queue.iter().filter(|ticket| ticket.wants(&resource.name));
+    fn new(host: &Host, resource: &'a Resource, status: &'a Result<BoardStatus, String>) -> Self {
+        let known = status.as_ref().ok();
+        let record = known.map(|it| it.record.clone()).unwrap_or_default();
+        let history = History([(resource.name.clone(), record.clone())].into());
+        let weights = resource.pools.first().and_then(|it| host.lab.weights(it));
+        let queue = known.into_iter().flat_map(|status| &status.queue);
         Self {
             name: &resource.name,
-            slots: resource.slots,
+            host: resource.host.as_ref().map(|host| &*host.destination),
+            unreachable: status.as_ref().err().map(String::as_str),
+            slots: known.map_or(resource.slots, |status| status.slots),
             pools: &resource.pools,
             attrs: &resource.attrs,
             set_aside: record.is_set_aside(now()),
             disabled: record.disabled,
-            holders,
-            queue: waiting
+            holders: known.map_or(&[], |status| &status.holders),
+            queue: queue
                 .map(|it| Place {
                     asker: &it.asker,
                     since: it.since,
                 })
                 .collect(),
             runs: record.runs,
-            score: Score::of(resource, history, weights.unwrap_or_default(), now()),
+            score: Score::of(resource, &history, weights.unwrap_or_default(), now()),
         }
     }
 
@@ -98,12 +93,14 @@ impl<'a> Row<'a> {
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        write!(
-            out,
-            "{}: {}",
-            console::style(self.name).bold(),
-            self.state()
-        )?;
+        write!(out, "{}", console::style(self.name).bold())?;
+        if let Some(host) = self.host {
+            write!(out, " on {host}")?;
+        }
+        if let Some(cause) = self.unreachable {
+            return writeln!(out, ": {cause}");
+        }
+        write!(out, ": {}", self.state())?;
         if self.slots > 1 {
             write!(out, ", {} slots", self.slots)?;
         }
@@ -111,13 +108,8 @@ impl<'a> Row<'a> {
             write!(out, " [{}]", self.pools.join(", "))?;
         }
         let plural = if self.runs == 1 { "" } else { "s" };
-        writeln!(
-            out,
-            "\n  {}, {} run{plural}",
-            describe(&self.score),
-            self.runs
-        )?;
-        for holder in &self.holders {
+        writeln!(out, "\n  {}, {} run{plural}", self.score, self.runs)?;
+        for holder in self.holders {
             writeln!(out, "  {holder}")?;
         }
         for (place, Place { asker, since }) in (1..).zip(&self.queue) {

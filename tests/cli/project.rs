@@ -33,6 +33,7 @@ impl Project {
         let outside = tempfile::tempdir().unwrap();
         let root = outside.path().canonicalize().unwrap().join("root");
         fs::create_dir(&root).unwrap();
+        fs::write(outside.path().join("lab.kdl"), "").unwrap();
         Self { outside, root }
     }
 

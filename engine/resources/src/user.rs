@@ -4,6 +4,16 @@ use graph_kdl::resources::Resource;
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
+/// The one who holds a resource or waits for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Asker {
+    /// The target's label, or what a person is doing.
+    pub purpose: String,
+    pub user: String,
+    /// The `graph` process.
+    pub pid: u32,
+}
+
 /// The names that `allow` can give a user by.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
@@ -32,4 +42,16 @@ impl User {
         let mut names = self.groups.iter().chain([&self.name]);
         resource.allow.is_empty() || names.any(|name| resource.allow.contains(name))
     }
+}
+
+impl std::fmt::Display for Asker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let text = format!("{} ({}, pid {})", self.purpose, self.user, self.pid);
+        f.write_str(&printable(&text))
+    }
+}
+
+/// Another user's text, which must not steer this user's terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "?")
 }

@@ -1,6 +1,6 @@
 //! Reads `resource` and `pool`.
 
-use super::{Hook, Lab, Pool, Resource, Weights, date};
+use super::{Hook, Lab, Pool, Resource, SshHost, Weights, date};
 use crate::reader::Reader;
 use crate::value::Value;
 use crate::{Diagnostic, Span, Spanned};
@@ -14,6 +14,9 @@ const MOST_SLOTS: u32 = 512;
 const LONGEST_NAME: usize = 128;
 /// A command that hung would hold the board for ever.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(300);
+const HOST_TIMEOUT: Duration = Duration::from_secs(20);
+/// Leaves time for an answer to cross the network, and frees a board the same day.
+const HOST_TIMEOUTS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
 
 /// Takes the `resource` and `pool` children of a file.
 pub(crate) fn lower_lab(file: &mut Reader<'_>) -> Lab {
@@ -58,6 +61,7 @@ fn resource(name: String, node: &mut Reader<'_>, mentioned: &mut Vec<Spanned<Str
     Resource {
         name,
         slots: (slots.and_then(|slots| within(&slots, 1..=MOST_SLOTS))).unwrap_or(1),
+        host: node.child("host").and_then(host),
         pools: values(pools),
         attrs: attrs(node),
         paths: values(words(node, "paths", "a path")),
@@ -90,6 +94,36 @@ fn attrs(node: &mut Reader<'_>) -> BTreeMap<String, String> {
         }
     }
     attrs
+}
+
+fn host(mut node: Reader<'_>) -> Option<SshHost> {
+    let (program, timeout) = (node.prop("graph"), node.prop("timeout"));
+    let program = program.and_then(|value| match value.string()? {
+        path if path.is_empty() || path.contains(char::is_control) => value.refuse(
+            "this cannot name a program",
+            "give the path of `graph` there",
+        ),
+        path => Some(path),
+    });
+    let timeout = timeout.and_then(|value| match value.duration()? {
+        timeout if HOST_TIMEOUTS.contains(&timeout) => Some(timeout),
+        _ => value.refuse("this timeout is out of range", "give one from 1s to 1h"),
+    });
+    let value = node.arg("a destination for ssh")?;
+    let destination = value.string()?;
+    // ssh puts the destination into the shell command of a `ProxyCommand`.
+    let allowed = |c: char| c.is_alphanumeric() || "-_.@:/[]%+".contains(c);
+    if destination.is_empty() || destination.starts_with('-') || !destination.chars().all(allowed) {
+        return value.refuse(
+            "this is not a destination for ssh",
+            "write it as \"lab1\", \"ci@lab1\" or \"ssh://ci@lab1:2222\", and put options in ssh's configuration",
+        );
+    }
+    Some(SshHost {
+        destination,
+        program: program.unwrap_or_else(|| "graph".into()),
+        timeout: timeout.unwrap_or(HOST_TIMEOUT),
+    })
 }
 
 fn hook(mut node: Reader<'_>) -> Hook {

@@ -27,6 +27,8 @@ pub struct Resource {
     pub name: String,
     /// How many may hold it at once.
     pub slots: u32,
+    /// The machine that it is plugged into, unless that is this one.
+    pub host: Option<SshHost>,
     pub pools: Vec<String>,
     pub attrs: BTreeMap<String, String>,
     /// Open to the holder.
@@ -35,6 +37,17 @@ pub struct Resource {
     pub allow: Vec<String>,
     pub reset: Option<Hook>,
     pub release: Option<Hook>,
+}
+
+/// `host "ci@lab1" graph="bin/graph" timeout="20s"`
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SshHost {
+    /// As `ssh` takes it. It never begins with `-`.
+    pub destination: String,
+    /// The `graph` program on that machine.
+    pub program: String,
+    /// That machine frees the board of a client that has been silent for this long.
+    pub timeout: Duration,
 }
 
 /// A `reset` or `release` command.
@@ -67,6 +80,8 @@ pub struct Need {
     /// `as=`
     pub alias: Option<String>,
     pub wait: Option<Duration>,
+    /// The hold ends by itself after this long. Only `graph resources hold` sets it.
+    pub limit: Option<Duration>,
     /// Applied in order.
     pub filters: Vec<Filter>,
     /// On this many different boards; with `one_per`, for each value.
@@ -124,6 +139,7 @@ impl Resource {
         Self {
             name: name.into(),
             slots: 1,
+            host: None,
             pools: Vec::new(),
             attrs: BTreeMap::new(),
             paths: Vec::new(),
@@ -138,10 +154,11 @@ impl Resource {
         date(self.attribute("added")?)
     }
 
-    /// One of its `attrs`, or `name`.
+    /// One of its `attrs`, or `name`, or `host` if it has one.
     pub fn attribute(&self, attribute: &str) -> Option<&str> {
         match attribute {
             "name" => Some(&self.name),
+            "host" if !self.attrs.contains_key(attribute) => Some(&self.host.as_ref()?.destination),
             _ => self.attrs.get(attribute).map(String::as_str),
         }
     }
@@ -171,6 +188,7 @@ impl Need {
             },
             alias: None,
             wait: None,
+            limit: None,
             filters: Vec::new(),
             count: None,
             one_per: None,

@@ -9,6 +9,7 @@ fn a_lab_is_read_whole() {
             attrs firmware=2.10 added="2026-03-01"
             paths "/dev/ttyUSB0"
             allow "ci"
+            host "ci@lab1"
             reset "power" "cycle" 3 timeout="9s"
         }
         resource "licence" slots=3
@@ -18,6 +19,7 @@ fn a_lab_is_read_whole() {
     let pi = lab.resource("pi").unwrap();
     assert_eq!(pi.pools, ["arm", "shared"]);
     assert_eq!(pi.attribute("firmware"), Some("2.10"));
+    assert_eq!(pi.attribute("host"), Some("ci@lab1"));
     assert!(pi.added().is_some());
     let reset = pi.reset.as_ref().unwrap();
     assert_eq!(reset.argv, ["power", "cycle", "3"]);
@@ -61,6 +63,17 @@ fn mistakes_are_named() {
         ("resource a { attrs added=March; }", "not a date"),
         ("resource a { attrs name=b; }", "own name"),
         ("resource a { reset; }", "needs a program"),
+        (
+            r#"resource a { host "-oProxyCommand=x"; }"#,
+            "not a destination",
+        ),
+        (r#"resource a { host "a b"; }"#, "not a destination"),
+        (r#"resource a { host "$(x)"; }"#, "not a destination"),
+        (r#"resource a { host b timeout="1ms"; }"#, "out of range"),
+        (
+            r#"resource a { host b graph=""; }"#,
+            "cannot name a program",
+        ),
         ("pool a { weights age=-1; }", "out of range"),
         ("needs", "needs the name"),
         ("needs a b as=dut", "two resources are called `dut`"),

@@ -2,6 +2,7 @@
 
 use super::{Running, lab};
 use crate::project::GRAPH;
+use rustix::process::Signal;
 
 const ARM: &str = r#"
     resource "a" { pools "arm"; attrs firmware="2.10"; }
@@ -73,6 +74,30 @@ fn a_held_command_reads_the_terminal_and_decides_what_ctrl_c_means() {
     let project = lab(ARM, &target);
     let ask = "trap 'exit 9' INT; printf 'name? '; read x < /dev/tty; echo hello $x; while :; do sleep 0.05; done";
     project.write("ask", ask).graph("test").exits(0);
+}
+
+#[test]
+fn a_hold_for_a_time_ends_by_itself_even_if_graph_is_suspended() {
+    let project = lab(ARM, "");
+    project.graph("resources hold a --for 1h -- true").exits(0);
+    let mut hold = project.start("resources hold a --for 300ms -- sleep 600");
+    hold.after("holding a");
+    hold.signal(Signal::STOP);
+    project.start("resources hold a -- true").exits(0);
+    hold.signal(Signal::CONT);
+    assert!(hold.exits(3).contains("the hold has ended after its 300ms"));
+}
+
+#[test]
+fn a_lab_file_that_is_named_must_exist() {
+    let project = lab(ARM, r#"resource a; test t { needs a; sh "true"; }"#);
+    std::fs::remove_file(project.path("../lab.kdl")).unwrap();
+    for command in ["resources", "resources hold a -- true"] {
+        (project.graph(command).exits(2)).says("lab.kdl`, which $GRAPH_LAB names");
+    }
+    let mut unnamed = project.command("test");
+    unnamed.env_remove("GRAPH_LAB");
+    Running::new(unnamed).exits(0);
 }
 
 #[test]

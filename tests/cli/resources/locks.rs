@@ -1,12 +1,31 @@
 //! Exclusion and order.
 
 use super::{Running, lab};
+use crate::project::Project;
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 const TWO: &str = r#"resource "a" { paths "yard"; }; resource "b" { paths "yard"; }"#;
-/// Fails if another runs at the same time.
-const ALONE: &str = r#"sh "mkdir yard/taken; sleep 0.05; rmdir yard/taken""#;
+/// Fails if another runs at the same time. Goes on only once the test has made `yard/go`.
+const ALONE: &str =
+    r#"sh "mkdir yard/taken; until [ -e yard/go ]; do sleep 0.01; done; rmdir yard/taken""#;
+
+/// Lets the first of several [`ALONE`] targets go on when all the others have said that they wait.
+fn takes_turns(project: &Project, mut build: Running, targets: usize) {
+    let mut waiting = BTreeSet::new();
+    while waiting.len() < targets - 1 {
+        let line = build.next_line().expect("the others wait for the first");
+        let label = line.split([' ', ',']).find(|word| word.starts_with("//:t"));
+        waiting.extend(
+            label
+                .filter(|_| line.contains("is held by"))
+                .map(|it| it[..5].to_owned()),
+        );
+    }
+    project.write("yard/go", "");
+    build.exits(0);
+}
 
 #[test]
 fn graph_and_the_flock_command_exclude_each_other() {
@@ -42,7 +61,7 @@ fn targets_that_need_two_boards_in_opposite_orders_take_turns() {
     let orders = ["a b", "b a"].iter().cycle().take(6).enumerate();
     let tests = orders.map(|(it, order)| format!("test t{it} {{ needs {order}; {ALONE}; }}\n"));
     let project = lab(TWO, &String::from_iter(tests));
-    assert_eq!(project.graph("test -j6 --json").exits(0).executed(), 6);
+    takes_turns(&project, project.start("test -j6"), 6);
 }
 
 #[test]
@@ -114,10 +133,15 @@ fn a_waiting_target_names_the_holder_takes_no_job_slot_and_gives_up() {
 
 #[test]
 fn a_build_that_has_failed_waits_no_longer() {
-    let targets = r#"build waits { needs a; sh "true"; }; build fails { sh "sleep 0.2; false"; }"#;
+    let targets = r#"
+        build waits { needs a; sh "true"; }
+        build fails { needs b; sh "until [ -e yard/go ]; do sleep 0.01; done; false"; }
+    "#;
     let project = lab(TWO, targets);
     let _busy = project.flock("a");
-    project.start("build //...").exits(1);
+    let build = project.start("build //...").until("is held by");
+    project.write("yard/go", "");
+    build.exits(1);
 }
 
 #[test]
@@ -190,11 +214,11 @@ fn damaged_shared_files_do_no_harm() {
     let project = lab(TWO, "");
     project.graph("resources hold a -- true").exits(0);
     for name in [
-        "arrivals",
+        "queue/index",
         "a.history",
         "a.held",
-        "1.ticket",
-        "1.bell",
+        "queue/1.ticket",
+        "queue/1.pipe",
         "draft",
     ] {
         fs::write(project.lock_path("graph-v1").join(name), b"{\xff").unwrap();
@@ -225,7 +249,7 @@ fn a_job_whose_hook_holds_the_board_goes_ahead_and_another_job_waits() {
     };
     let _other =
         job("3", "resources hold a -- true").until("held by the CI job `runner one 4711 2`");
-    job("2", "test -j3").exits(0);
+    takes_turns(&project, job("2", "test -j3"), 3);
     assert!(project.read("../locks/a.holder").starts_with("77 runner"));
 }
 
@@ -255,11 +279,12 @@ fn inside_a_hold_targets_take_turns_and_go_before_those_who_wait_for_it() {
     );
     let project = lab(TWO, &targets);
     let script = format!("read go; {} test -j4", super::GRAPH);
-    let hold = project
+    let mut hold = project
         .start(&format!("resources hold a -- sh -c '{script}'"))
         .until("holding");
     let both = project.ask_for("a b").until("waiting");
-    hold.exits(0);
+    drop(hold.child.stdin.take());
+    takes_turns(&project, hold, 3);
     both.until("holding").exits(0);
 }
 
@@ -274,18 +299,4 @@ fn a_hold_that_has_ended_lends_nothing() {
     let mut late = project.command("resources hold a --wait 0s -- true");
     late.env("GRAPH_HELD", lent.trim());
     Running::new(late).exits(3);
-}
-
-#[test]
-fn a_lock_on_a_file_that_was_deleted_is_not_taken_for_the_board() {
-    let project = lab(TWO, "");
-    let old = project.flock("a");
-    let waiter = project
-        .start("resources hold a --wait 1s -- true")
-        .until("waiting");
-    // Replaced in one step, so that the board is never free.
-    let _new = project.flock("new");
-    fs::rename(project.lock_path("new.lock"), project.lock_path("a.lock")).unwrap();
-    drop(old);
-    waiter.exits(3);
 }

@@ -1,7 +1,9 @@
 //! Boards, between real processes.
 
+mod cleaned;
 mod commands;
 mod crashes;
+mod hosts;
 mod locks;
 mod pools;
 mod stress;
@@ -14,11 +16,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Only a test that has already failed waits this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(60);
 const NOBODY: u32 = 65534;
 
 /// A project, and the lab of its host. Every user may write to its folder `yard`.
@@ -99,7 +102,7 @@ impl Drop for Flock {
 /// A process in a group of its own, whose output is followed line by line.
 struct Running {
     child: Child,
-    lines: Receiver<String>,
+    lines: Mutex<Receiver<String>>,
     seen: String,
 }
 
@@ -117,14 +120,14 @@ impl Running {
         std::thread::spawn(move || read.try_for_each(|line| sender.send(line)));
         Self {
             child,
-            lines,
+            lines: Mutex::new(lines),
             seen: String::new(),
         }
     }
 
     #[track_caller]
     fn next_line(&mut self) -> Option<String> {
-        match self.lines.recv_timeout(PATIENCE) {
+        match self.lines.get_mut().unwrap().recv_timeout(PATIENCE) {
             Err(RecvTimeoutError::Timeout) => panic!("it is stuck after:\n{}", self.seen),
             line => line.ok().inspect(|line| self.seen += &format!("{line}\n")),
         }
@@ -133,12 +136,20 @@ impl Running {
     /// The rest of the next line that holds this text.
     #[track_caller]
     fn after(&mut self, text: &str) -> String {
+        let Some(rest) = self.try_after(text) else {
+            panic!("no {text:?} in:\n{}", self.seen)
+        };
+        rest
+    }
+
+    #[track_caller]
+    fn try_after(&mut self, text: &str) -> Option<String> {
         while let Some(line) = self.next_line() {
             if let Some((_, rest)) = line.split_once(text) {
-                return rest.to_owned();
+                return Some(rest.to_owned());
             }
         }
-        panic!("no {text:?} in:\n{}", self.seen)
+        None
     }
 
     #[track_caller]
@@ -170,6 +181,16 @@ impl Drop for Running {
     fn drop(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();
+    }
+}
+
+/// For a change that has no event to wait on.
+#[track_caller]
+fn eventually(condition: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "it never happened");
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

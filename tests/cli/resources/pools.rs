@@ -109,6 +109,37 @@ fn one_per_runs_once_for_each_version() {
 }
 
 #[test]
+fn no_value_goes_untested_because_its_board_is_out_of_use() {
+    let one_per = with_need(r#"{ one-per "firmware"; }"#);
+    one_per.graph("resources disable b").exits(0);
+    one_per.graph("test").exits(0);
+    one_per.graph("resources disable c").exits(0);
+    (one_per.graph("test").exits(3))
+        .says(r#"a board for "2.9", and `arm` has none left"#)
+        .says("c: disabled by");
+
+    // The next highest must not take the place of a board that is out of use.
+    for need in [
+        r#"{ top 1 by="firmware"; one-per "firmware"; }"#,
+        r#"count=2 { top 2 by="firmware"; }"#,
+    ] {
+        let project = with_need(need);
+        project.graph("resources disable a").exits(0);
+        project.graph("test").exits(3).says("a: disabled by");
+    }
+}
+
+#[test]
+fn a_retry_does_not_pass_over_the_board_that_was_set_aside() {
+    let lab_kdl = r#"
+        resource a { pools p; attrs fw=1; }
+        resource b { pools p; attrs fw=2; reset "false"; }
+    "#;
+    let project = lab(lab_kdl, r#"test t { needs p { one-per fw; }; sh "true"; }"#);
+    (0..2).for_each(|_| _ = project.graph("test").exits(3).says("b: set aside"));
+}
+
+#[test]
 fn a_task_runs_on_each_board_in_turn() {
     let project = lab(
         ARM,

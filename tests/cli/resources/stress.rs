@@ -13,10 +13,10 @@ use std::{env, thread};
 
 const BOARDS: [&str; 4] = ["a", "b", "c", "d"];
 /// The most later arrivals that may go first because they have no choice of board.
-const COURTESY: usize = 16;
+const MAX_OVERTAKE: usize = 16;
 
 /// Notes an overlap if a process of an earlier holder is alive, or its `release` has not run.
-const JOB: &str = r#"#!/bin/sh
+pub(super) const JOB: &str = r#"#!/bin/sh
 fd=7
 for board in $GRAPH_RESOURCE; do
     fd=$((fd + 1))
@@ -25,9 +25,16 @@ for board in $GRAPH_RESOURCE; do
 done
 echo "got $1 $GRAPH_RESOURCE" >> yard/journal
 setsid sleep 600 > /dev/null 2>&1 &
-echo "guardian $PPID"
+echo "supervisor $PPID"
 read -r line || true
 "#;
+
+/// The numbers of processes and of acquisitions.
+pub(super) fn size(default: &str) -> (usize, usize) {
+    let size = env::var("GRAPH_STRESS").unwrap_or_else(|_| default.into());
+    let (processes, acquisitions) = size.split_once('x').expect("PROCESSESxACQUISITIONS");
+    (processes.parse().unwrap(), acquisitions.parse().unwrap())
+}
 
 fn acquire(project: &Project, job: usize, other_user: bool, journal: &File) {
     let mut random = fastrand::Rng::with_seed(job as u64);
@@ -54,12 +61,12 @@ fn acquire(project: &Project, job: usize, other_user: bool, journal: &File) {
         let line = format!("queued {job} {}\n", wanted.join(" "));
         (&*journal).write_all(line.as_bytes()).unwrap();
     }
-    let guardian = pid(&running.after("guardian "));
+    let supervisor = pid(&running.after("supervisor "));
     let input = running.child.stdin.take();
     match job % 30 {
         0 => running.signal(Signal::TERM),
         10 => running.signal(Signal::KILL),
-        20 => kill_process(guardian, Signal::KILL).unwrap(),
+        20 => kill_process(supervisor, Signal::KILL).unwrap(),
         _ => {
             drop(input);
             running.exits(0);
@@ -89,10 +96,7 @@ fn most_ahead(journal: &[Vec<&str>]) -> usize {
 
 #[test]
 fn no_overlap_no_stuck_lock_and_nobody_starves() {
-    let size = env::var("GRAPH_STRESS").unwrap_or_else(|_| "10x90".into());
-    let (processes, acquisitions) = size.split_once('x').expect("PROCESSESxACQUISITIONS");
-    let [processes, acquisitions] =
-        [processes, acquisitions].map(|it| it.parse::<usize>().unwrap());
+    let (processes, acquisitions) = size("10x90");
     let board =
         |name| format!("resource {name} {{ pools any; release rm -rf \"yard/{name}.on\"; }}\n");
     let project = lab(&BOARDS.map(board).concat(), "");
@@ -137,7 +141,7 @@ fn no_overlap_no_stuck_lock_and_nobody_starves() {
     let ahead = most_ahead(&lines);
     println!("{acquisitions} acquisitions; at most {ahead} went ahead of one waiter");
     assert!(
-        ahead < 2 * processes + COURTESY,
+        ahead < 2 * processes + MAX_OVERTAKE,
         "{ahead} went ahead of one waiter"
     );
 }

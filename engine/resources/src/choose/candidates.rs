@@ -1,7 +1,8 @@
 //! Stage 1: the boards that this user could have at all.
 
-use super::Sifted;
-use crate::{History, User};
+use super::selection::Selection;
+use crate::history::History;
+use crate::user::User;
 use graph_kdl::resources::{Lab, Resource};
 
 /// The resource of this name, or else the members of the pool.
@@ -20,9 +21,9 @@ pub(super) fn candidates<'a>(
     user: &User,
     history: &History,
     now: f64,
-) -> Sifted<'a> {
-    let mut sifted = Sifted::from(members);
-    sifted.remove(|board| {
+) -> Selection<'a> {
+    let mut selection = Selection::from(members);
+    selection.remove(|board| {
         let name = &board.name;
         let record = history.of(name);
         let cure = format!("`graph resources enable {name}` brings it back");
@@ -36,5 +37,5 @@ pub(super) fn candidates<'a>(
             set_aside.then(|| format!("set aside, as its `reset` kept failing; {cure}"))
         }
     });
-    sifted
+    selection
 }

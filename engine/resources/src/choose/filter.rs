@@ -1,19 +1,20 @@
 //! Stage 2: the boards that suit a request, and the runs that it makes on them.
 
-use super::{Sifted, version};
+use super::selection::Selection;
+use super::version;
 use graph_kdl::resources::{Filter, Resource};
 
 /// Applies the filters in order.
-pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[Filter]) -> Sifted<'a> {
-    let mut sifted = Sifted::from(boards);
+pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[Filter]) -> Selection<'a> {
+    let mut selection = Selection::from(boards);
     for filter in filters {
-        let among = sifted.kept.clone();
-        sifted.remove(|board| {
+        let among = selection.kept.clone();
+        selection.remove(|board| {
             let reason = || format!("removed by `{filter}` ({})", facts(filter, board));
             (!keeps(filter, board, &among)).then(reason)
         });
     }
-    sifted
+    selection
 }
 
 fn keeps(filter: &Filter, board: &Resource, among: &[&Resource]) -> bool {

@@ -3,30 +3,27 @@
 mod candidates;
 mod filter;
 mod rank;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod version;
 
 pub use rank::{Score, rank};
+pub use selection::Selection;
 
-use crate::locks::matching::match_wants;
-use crate::{Error, History, User};
+use crate::error::Error;
+use crate::history::History;
+use crate::matching::match_wants;
+use crate::user::User;
 use graph_kdl::resources::{Filter, Lab, Need, Resource};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// What a stage kept, and what it removed with the reason.
-#[derive(Clone, Debug, Default)]
-pub struct Sifted<'a> {
-    pub kept: Vec<&'a Resource>,
-    pub removed: Vec<(&'a Resource, String)>,
-}
-
 /// Every stage for one need.
 #[derive(Clone, Debug)]
 pub struct Choice<'a> {
-    pub candidates: Sifted<'a>,
-    pub filtered: Sifted<'a>,
+    pub candidates: Selection<'a>,
+    pub filtered: Selection<'a>,
     pub ranked: Vec<(&'a Resource, Score)>,
 }
 
@@ -64,13 +61,9 @@ impl<'a> Chooser<'a> {
 
     /// The runs that a target with these needs makes, or why it can make none.
     pub fn series(&self, needs: &[Need]) -> Result<Vec<Series>, Error> {
-        let choices: Vec<_> = (needs.iter())
-            .map(|need| self.choose(need, &mut fastrand::Rng::with_seed(0)))
-            .collect();
-        for (need, choice) in needs.iter().zip(&choices) {
-            self.check(need, choice)?;
-        }
-        let boards: Vec<_> = choices.iter().map(|it| names(&it.filtered.kept)).collect();
+        let suitable = needs.iter().map(|need| self.suitable(need));
+        let suitable = suitable.collect::<Result<Vec<_>, _>>()?;
+        let boards: Vec<_> = suitable.iter().map(|boards| names(boards)).collect();
         let mut fanned = (0..needs.len()).filter(|&index| needs[index].fans_out());
         let all = match (fanned.next(), fanned.next()) {
             (None, _) => vec![Series {
@@ -78,7 +71,7 @@ impl<'a> Chooser<'a> {
                 runs: 1,
                 boards,
             }],
-            (Some(index), None) => groups(&needs[index], &choices[index].filtered.kept)
+            (Some(index), None) => groups(&needs[index], &suitable[index])
                 .into_iter()
                 .map(|(value, group)| {
                     let mut boards = boards.clone();
@@ -101,7 +94,7 @@ impl<'a> Chooser<'a> {
         Ok(all)
     }
 
-    pub(crate) fn usable(&self, boards: Vec<&'a Resource>) -> Sifted<'a> {
+    pub(crate) fn usable(&self, boards: Vec<&'a Resource>) -> Selection<'a> {
         candidates::candidates(boards, self.user, self.history, self.now)
     }
 
@@ -130,15 +123,26 @@ impl<'a> Chooser<'a> {
         )))
     }
 
-    fn check(&self, need: &Need, choice: &Choice) -> Result<(), Error> {
+    /// The boards that can serve a need, if they are enough for all of its runs.
+    fn suitable(&self, need: &Need) -> Result<Vec<&'a Resource>, Error> {
         let name = &need.name.value;
-        if candidates::members(self.lab, name).is_empty() {
+        let members = candidates::members(self.lab, name);
+        if members.is_empty() {
             return Err(self.unknown(name));
         }
-        shortfall(need, &choice.filtered.kept).map_or(Ok(()), |problem| {
-            let removed = format!("{}{}", choice.candidates, choice.filtered);
-            Err(Error::Surroundings(problem + &removed))
-        })
+        // What `count` and `one-per` must cover does not shrink when a board is out of use.
+        let candidates = match need.fans_out() {
+            true => candidates::candidates(members, self.user, &History::default(), self.now),
+            false => self.usable(members),
+        };
+        let filtered = filter::filter(candidates.kept.clone(), &filters(need));
+        let usable = self.usable(filtered.kept.clone());
+        let Some(problem) = shortfall(need, &filtered.kept, &usable.kept) else {
+            return Ok(usable.kept);
+        };
+        Err(Error::Surroundings(format!(
+            "{problem}{candidates}{filtered}{usable}"
+        )))
     }
 
     fn unknown(&self, name: &str) -> Error {
@@ -175,45 +179,29 @@ fn groups<'a>(need: &Need, boards: &[&'a Resource]) -> Vec<(Option<&'a str>, Vec
     values.into_iter().map(group).collect()
 }
 
-fn shortfall(need: &Need, boards: &[&Resource]) -> Option<String> {
+/// Says which runs on `boards` the `usable` ones cannot make.
+fn shortfall(need: &Need, boards: &[&Resource], usable: &[&Resource]) -> Option<String> {
     let name = &need.name.value;
-    if boards.is_empty() {
+    if usable.is_empty() {
         return Some(format!("no board can serve `{name}`"));
     }
-    let count = need.count? as usize;
-    let (value, group) = (groups(need, boards).into_iter()).find(|it| it.1.len() < count)?;
+    let count = need.count.unwrap_or(1) as usize;
+    let (value, group) = groups(need, boards)
+        .into_iter()
+        .find_map(|(value, mut group)| {
+            group.retain(|board| usable.iter().any(|it| it.name == board.name));
+            (group.len() < count).then_some((value, group))
+        })?;
     let of_value = value.map_or(String::new(), |value| format!(" for {value:?}"));
-    Some(format!(
-        "`count={count}` asks for more boards{of_value} than `{name}` has left: {}",
-        names(&group).join(", ")
-    ))
+    Some(match group.is_empty() {
+        true => format!("`one-per` asks for a board{of_value}, and `{name}` has none left"),
+        false => format!(
+            "`count={count}` asks for more boards{of_value} than `{name}` has left: {}",
+            names(&group).join(", ")
+        ),
+    })
 }
 
 pub(crate) fn names(boards: &[&Resource]) -> Vec<String> {
     boards.iter().map(|board| board.name.clone()).collect()
-}
-
-impl<'a> From<Vec<&'a Resource>> for Sifted<'a> {
-    fn from(kept: Vec<&'a Resource>) -> Self {
-        let removed = Vec::new();
-        Self { kept, removed }
-    }
-}
-
-impl Sifted<'_> {
-    fn remove(&mut self, reason: impl Fn(&Resource) -> Option<String>) {
-        for board in std::mem::take(&mut self.kept) {
-            match reason(board) {
-                Some(reason) => self.removed.push((board, reason)),
-                None => self.kept.push(board),
-            }
-        }
-    }
-}
-
-/// A new, indented line for each board that was removed.
-impl std::fmt::Display for Sifted<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        (self.removed.iter()).try_for_each(|(board, why)| write!(f, "\n  {}: {why}", board.name))
-    }
 }

@@ -1,6 +1,6 @@
 //! Stage 3: the order in which suitable boards are tried.
 
-use crate::History;
+use crate::history::History;
 use graph_kdl::resources::{Resource, Weights};
 use serde::Serialize;
 use std::time::SystemTime;
@@ -65,4 +65,14 @@ pub fn rank<'a>(
         (right.band.cmp(&left.band)).then(left.fatigue.total_cmp(&right.fatigue))
     });
     ranked
+}
+
+impl std::fmt::Display for Score {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "score {:.2} (success {:.2}, fatigue {:.2}, age {:.2})",
+            self.total, self.success, self.fatigue, self.age
+        )
+    }
 }

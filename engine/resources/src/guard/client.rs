@@ -1,7 +1,11 @@
 //! `graph`'s side of a guardian.
 
-use super::protocol::{Notice, Order, Process, Report, Request, receive, send};
-use crate::{Error, Verdict};
+use super::protocol::{Order, Process, Report};
+use crate::error::Error;
+use crate::frames::{receive, send};
+use crate::history::Verdict;
+use crate::request::{Notice, Request};
+use graph_kdl::resources::Resource;
 use graph_process::{Cancel, Exit, readable};
 use rustix::io::{FdFlags, fcntl_setfd};
 use std::io;
@@ -20,6 +24,7 @@ pub struct Guardian {
     stream: UnixStream,
     cancel: Cancel,
     boards: Vec<String>,
+    resources: Vec<Resource>,
     temp: PathBuf,
 }
 
@@ -64,6 +69,7 @@ impl Guardian {
             stream,
             cancel: cancel.clone(),
             boards: Vec::new(),
+            resources: Vec::new(),
             temp: PathBuf::new(),
         };
         let group = rustix::process::getpgrp().as_raw_pid();
@@ -72,7 +78,8 @@ impl Guardian {
             match guardian.next(give_up)? {
                 Report::Notice(notice) => notify(notice),
                 Report::Granted { boards, temp } => {
-                    (guardian.boards, guardian.temp) = (boards, temp);
+                    guardian.boards = boards.iter().map(|it| it.name.clone()).collect();
+                    (guardian.resources, guardian.temp) = (boards, temp);
                     return Ok(guardian);
                 }
                 _ => {}
@@ -85,6 +92,12 @@ impl Guardian {
         &self.boards
     }
 
+    /// Those boards as the holder must use them. The `attrs` and `paths` of one on another machine
+    /// lead to it from here, so they are not the declared ones.
+    pub fn resources(&self) -> &[Resource] {
+        &self.resources
+    }
+
     /// A private folder that every process run here may change.
     pub fn temp_dir(&self) -> &Path {
         &self.temp
@@ -92,7 +105,8 @@ impl Guardian {
 
     /// Runs a process, and hands `log` its output as it comes.
     pub fn run(&mut self, process: Process, log: &mut dyn FnMut(&[u8])) -> Result<Exit, Error> {
-        send(&self.stream, &Order::Run(Box::new(process))).map_err(|_| self.lost())?;
+        // If the hold has ended, the reason is there to read.
+        let _ = send(&self.stream, &Order::Run(Box::new(process)));
         loop {
             match self.next(&self.cancel)? {
                 Report::Output(bytes) => log(&bytes),
@@ -104,12 +118,21 @@ impl Guardian {
 
     /// Runs `release`, records the verdict, and waits until the boards are free.
     pub fn finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) {
+        let _ = self.try_finish(verdict, notify);
+    }
+
+    /// [`Self::finish`], which fails if the hold did not last until now. No result counts then.
+    pub fn try_finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) -> Result<(), Error> {
         let _ = send(&self.stream, &Order::Finish(verdict));
+        let mut outcome = Ok(());
         while let Some(report) = receive(&self.stream) {
-            if let Report::Notice(notice) = report {
-                notify(notice);
+            match report {
+                Report::Notice(notice) => notify(notice),
+                Report::Failed(error) => outcome = Err(error),
+                _ => {}
             }
         }
+        outcome
     }
 
     fn next(&self, give_up: &Cancel) -> Result<Report, Error> {

@@ -2,9 +2,10 @@
 //!
 //! An error says what became of the command, and completes "its `reset` …".
 
+use super::children::Children;
 use super::lasting::{self, Attachment};
 use graph_kdl::resources::Hook;
-use graph_process::{Cancel, Command, Exit, Limits, Scratch, Slot, Sweeper};
+use graph_process::{Cancel, Command, Exit, Limits, Scratch, Slot};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -26,14 +27,14 @@ impl Call<'_> {
     pub(super) fn reset(
         &self,
         scratch: &Scratch,
-        sweeper: &Sweeper,
+        children: &Children,
         cancel: &Cancel,
     ) -> Result<(), String> {
         let mut output = Vec::new();
         let mut run = || {
             let path = scratch.path().join(format!("{}.reset", self.board));
             let log = Attachment::Log(File::create(&path)?);
-            let exit = lasting::run(self.command(), log, sweeper, self.limits(cancel))?;
+            let exit = lasting::run(self.command(), log, children, self.limits(cancel))?;
             let log = File::open(path)?;
             let length = log.metadata()?.len();
             output.resize(KEPT_BYTES.min(length as usize), 0);

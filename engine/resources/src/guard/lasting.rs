@@ -1,6 +1,7 @@
 //! Runs a command whose background processes may last until the boards are given back.
 
-use graph_process::{Command, Exit, Limits, Sweeper, readable};
+use super::children::Children;
+use graph_process::{Command, Exit, Limits, readable};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, wait};
 use std::fs::File;
 use std::io;
@@ -26,7 +27,7 @@ pub(super) enum Attachment {
 pub(super) fn run(
     command: Command,
     attachment: Attachment,
-    sweeper: &Sweeper,
+    children: &Children,
     limits: Limits,
 ) -> io::Result<Exit> {
     let mut process = std::process::Command::new(&command.program);
@@ -44,7 +45,7 @@ pub(super) fn run(
     command.cwd.map(|cwd| process.current_dir(cwd));
     command.stdin.map(|file| process.stdin(file));
     command.stdout.map(|file| process.stdout(file));
-    sweeper.cover(&mut process);
+    children.cover(&mut process);
     let pid = match process.spawn() {
         Ok(child) => Pid::from_child(&child),
         Err(error) => return Ok(Exit::NotStarted(error)),
@@ -68,6 +69,6 @@ pub(super) fn run(
     };
     let _ = kill_process(pid, Signal::TERM);
     readable([exited.as_fd()], Some(Instant::now() + GRACE))?;
-    sweeper.kill_other_descendants();
+    children.kill();
     Ok(interruption)
 }

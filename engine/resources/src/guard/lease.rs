@@ -1,102 +1,113 @@
 //! The time from taking boards to freeing them.
 
-use super::backstop;
+use super::children::Children;
+use super::context::Context;
 use super::hook::Call;
+use super::keeper::LockKeeper;
 use super::lasting::{self, Attachment};
-use super::protocol::{Process, Request};
-use crate::locks::folder::Locked;
-use crate::locks::lender::{HELD, Lenders};
-use crate::locks::seat::{Seat, resource_of};
-use crate::{LockFolder, Record, Verdict, now};
+use super::protocol::Process;
+use super::watchdog;
+use crate::history::{Record, Verdict, now};
+use crate::locks::held::HeldSlots;
+use crate::locks::inherited::{self, HELD};
+use crate::locks::slot::resource_of;
+use crate::remote::hold::RemoteHold;
 use graph_kdl::resources::Resource;
-use graph_process::{Cancel, Command, Exit, Limits, Sandbox, Scratch, Slot, Sweeper};
-use std::ffi::OsString;
+use graph_process::{Command, Exit, Limits, Sandbox, Slot, Sweeper};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Instant;
 
 /// A board whose `reset` fails this many times in a row is set aside.
 const RESET_ATTEMPTS: usize = 3;
 
-/// What a guardian has from start to end.
-pub(super) struct Post<'a> {
-    pub request: &'a Request,
-    pub folder: &'a LockFolder,
-    pub lenders: &'a Lenders,
-    pub scratch: &'a Scratch,
-    pub cancel: &'a Cancel,
-    /// The process group of `graph`, which has the terminal.
-    pub group: i32,
-    /// Stay open until the boards are free, whatever happens to the guardian.
-    pub kept_open: Vec<BorrowedFd<'a>>,
-    pub own_args: Vec<OsString>,
-    pub warn: &'a dyn Fn(String),
-}
-
-/// Seats that are taken, and the notes that say so.
-pub(super) struct Seated {
-    seats: Vec<Seat>,
-    notes: Vec<Locked>,
-    /// Of holders that crashed on these seats.
-    abandoned: Vec<String>,
-}
-
 /// Boards that are held.
 pub(super) struct Lease<'a> {
-    post: &'a Post<'a>,
-    // The sweeper shares the locks, so it goes first.
-    sweeper: Sweeper,
-    seated: Seated,
+    context: &'a Context<'a>,
+    // The watchdog shares the locks, so it goes first.
+    children: Children,
+    locks: Locks,
+    /// The slots that this process has locked itself.
+    slots: Vec<String>,
     slot: Slot,
     began: Instant,
 }
 
-impl Post<'_> {
-    pub(super) fn move_in(&self, seats: Vec<Seat>) -> io::Result<Seated> {
-        let names = || seats.iter().map(|seat| &seat.name);
-        let abandoned = names().filter_map(|seat| self.folder.abandoned_trail(seat));
-        let notes = names().map(|seat| self.folder.move_in(seat, &self.request.asker));
-        Ok(Seated {
-            abandoned: abandoned.collect(),
-            notes: notes.collect::<io::Result<_>>()?,
-            seats,
-        })
-    }
-}
-
-impl Seated {
-    fn names(&self) -> Vec<&str> {
-        self.seats.iter().map(|seat| seat.name.as_str()).collect()
-    }
+enum Locks {
+    Local(LockKeeper),
+    /// Each host has a supervisor of its own, which locks the boards and runs their hooks.
+    Remote(RemoteHold),
 }
 
 impl<'a> Lease<'a> {
-    pub(super) fn begin(post: &'a Post, seated: Seated) -> io::Result<Self> {
-        seated
-            .abandoned
-            .iter()
-            .for_each(|it| Sweeper::sweep_trail(it));
-        let locks = seated.seats.iter().flat_map(|seat| &seat.locks);
-        let locks = locks.chain(&seated.notes).map(|locked| locked.0.as_fd());
-        let kept: Vec<_> = locks.chain(post.kept_open.iter().copied()).collect();
-        let command =
-            backstop::command(&post.own_args, post.request, &seated.names(), post.scratch)?;
+    /// The boards have yet to be reset.
+    pub(super) fn local(context: &'a Context, held: HeldSlots) -> io::Result<Self> {
+        held.crashed.iter().for_each(|it| Sweeper::sweep_trail(it));
+        let slots = held.names();
+        let children = start_watchdog(context, &slots, held.descriptors())?;
+        let keeper = LockKeeper::start(held, context.folder.clone(), context.on_loss.clone())?;
+        Self::new(context, children, Locks::Local(keeper), slots)
+    }
+
+    pub(super) fn remote(context: &'a Context, hold: RemoteHold) -> io::Result<Self> {
+        let children = start_watchdog(context, &[], hold.descriptors())?;
+        Self::new(context, children, Locks::Remote(hold), Vec::new())
+    }
+
+    fn new(
+        context: &'a Context,
+        children: Children,
+        locks: Locks,
+        slots: Vec<String>,
+    ) -> io::Result<Self> {
         Ok(Self {
-            post,
-            sweeper: Sweeper::start_holding(command, post.scratch, &kept)?,
-            slot: Slot::new(post.scratch)?,
-            seated,
+            context,
+            children,
+            locks,
+            slots,
+            slot: Slot::new(context.scratch)?,
             began: Instant::now(),
         })
     }
 
-    /// One for each need.
-    pub(super) fn boards(&self) -> Vec<&'a Resource> {
-        let names = self.seated.seats.iter().map(|it| resource_of(&it.name));
-        let lab = &self.post.request.lab;
-        names.filter_map(|name| lab.resource(name)).collect()
+    /// One for each need, as the holder must use it.
+    pub(super) fn boards(&self) -> Vec<Resource> {
+        match &self.locks {
+            Locks::Local(_) => self.own_boards().cloned().collect(),
+            Locks::Remote(hold) => hold.boards.clone(),
+        }
+    }
+
+    fn own_boards(&self) -> impl Iterator<Item = &'a Resource> {
+        let lab = &self.context.request.lab;
+        (self.slots.iter()).filter_map(|slot| lab.resource(resource_of(slot)))
+    }
+
+    /// What this hold adds to [`HELD`].
+    pub(super) fn held_entries(&self) -> Vec<String> {
+        let entry = |slot: &String| inherited::entry(slot, &Sweeper::trail());
+        match &self.locks {
+            Locks::Local(_) => self.slots.iter().map(entry).collect(),
+            Locks::Remote(hold) => hold.held_entries.clone(),
+        }
+    }
+
+    /// Makes sure that the boards are still held. If not, the loss is reported before it returns.
+    pub(super) fn confirm(&self) {
+        match &self.locks {
+            Locks::Local(keeper) => keeper.check(),
+            Locks::Remote(hold) => hold.confirm(),
+        }
+    }
+
+    /// [`Self::confirm`] for the last time, once all that was sent to the boards has reached them.
+    pub(super) fn confirm_end(&mut self) {
+        if let Locks::Remote(hold) = &mut self.locks {
+            hold.flush();
+        }
+        self.confirm();
     }
 
     pub(super) fn temp_dir(&self) -> &Path {
@@ -107,30 +118,30 @@ impl<'a> Lease<'a> {
     pub(super) fn reset(&self) -> Result<(), &'a Resource> {
         let mut failed = Vec::new();
         while let Err((board, problem)) = self.reset_each() {
-            if self.post.cancel.is_cancelled() {
+            if self.context.cancel.is_cancelled() {
                 return Err(board);
             }
             failed.push(board);
             if failed.iter().filter(|it| **it == board).count() == RESET_ATTEMPTS {
                 let name = &board.name;
                 self.record(name, |record| record.set_aside(now()));
-                (self.post.warn)(format!(
+                self.context.warn(format!(
                     "{name} is set aside after {RESET_ATTEMPTS} tries: its `reset` {problem}"
                 ));
                 return Err(board);
             }
-            self.sweeper.kill_other_descendants();
+            self.children.kill();
         }
         Ok(())
     }
 
     fn reset_each(&self) -> Result<(), (&'a Resource, String)> {
-        let Post { request, .. } = self.post;
-        for resource in self.boards().into_iter().filter(|_| !request.as_is) {
+        let Context { request, .. } = self.context;
+        for resource in self.own_boards().filter(|_| !request.as_is) {
             if let Some(hook) = &resource.reset {
                 let (board, root) = (&resource.name, &request.root);
                 Call { hook, board, root }
-                    .reset(self.post.scratch, &self.sweeper, self.post.cancel)
+                    .reset(self.context.scratch, &self.children, self.context.cancel)
                     .map_err(|problem| (resource, problem))?;
             }
         }
@@ -138,18 +149,17 @@ impl<'a> Lease<'a> {
     }
 
     pub(super) fn run(&mut self, process: Process, log: &mut dyn FnMut(&[u8])) -> io::Result<Exit> {
-        let Post { request, .. } = self.post;
+        let Context { request, .. } = self.context;
         let limits = Limits {
             deadline: process.timeout.map(|timeout| Instant::now() + timeout),
-            cancel: self.post.cancel,
+            cancel: self.context.cancel,
             jobs: None,
         };
-        let seats = self.seated.names().into_iter();
         let mut env = process.env;
         env.retain(|(name, _)| name != HELD);
         env.push((
             HELD.into(),
-            self.post.lenders.lend(seats, &Sweeper::trail()),
+            self.context.inherited.for_child(&self.held_entries()),
         ));
         let named = |path: &Path, file: io::Result<File>| {
             file.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
@@ -163,11 +173,11 @@ impl<'a> Lease<'a> {
             stdout: (process.stdout.map(|it| named(&it, File::create(&it)))).transpose()?,
         };
         if request.on_terminal {
-            let terminal = Attachment::Terminal(self.post.group);
-            return lasting::run(command, terminal, &self.sweeper, limits);
+            let terminal = Attachment::Terminal(self.context.group);
+            return lasting::run(command, terminal, &self.children, limits);
         }
         let confinement = process.confined.map(|mut confined| {
-            let paths = self.boards().into_iter().flat_map(|board| &board.paths);
+            let paths = self.boards().into_iter().flat_map(|board| board.paths);
             for path in paths.map(|path| request.root.join(path)) {
                 match path.is_dir() || path.is_file() {
                     true => confined.access.write.push(path),
@@ -182,24 +192,51 @@ impl<'a> Lease<'a> {
 
     /// Ends every process, runs `release`, records the use if there was one, and frees the boards.
     pub(super) fn end(mut self, verdict: Option<Verdict>) {
-        let Post { request, warn, .. } = self.post;
-        self.sweeper.kill_other_descendants();
+        let context = self.context;
+        self.children.kill();
         let seconds = self.began.elapsed().as_secs_f64();
-        let seats = self.seated.names();
-        for problem in backstop::release(request, &seats, &mut self.slot) {
-            warn(problem);
+        for problem in watchdog::release(context.request, &self.slots, &mut self.slot) {
+            context.warn(problem);
         }
-        for seat in seats {
-            if let Some(verdict) = verdict {
-                self.record(resource_of(seat), |it| it.add_run(verdict, seconds, now()));
+        for (name, verdict) in self
+            .own_boards()
+            .filter_map(|it| Some((&it.name, verdict?)))
+        {
+            self.record(name, |record| record.add_run(verdict, seconds, now()));
+        }
+        self.free(verdict.unwrap_or(Verdict::Unknown));
+    }
+
+    /// Frees boards that were never reset or used.
+    pub(super) fn give_back(self) {
+        self.free(Verdict::Unknown);
+    }
+
+    fn free(self, verdict: Verdict) {
+        match self.locks {
+            Locks::Local(keeper) => {
+                let held = keeper.take();
+                (self.slots.iter()).for_each(|slot| self.context.folder.erase_holder(slot));
+                // A watchdog that outlived the locks could run `release` under the next holder.
+                drop((self.children, held));
             }
-            self.post.folder.move_out(seat);
+            Locks::Remote(hold) => hold.finish(verdict, self.context.notify),
         }
     }
 
     fn record(&self, name: &str, change: impl FnOnce(&mut Record)) {
-        if let Err(error) = self.post.folder.update(name, change) {
-            (self.post.warn)(format!("the history of {name} was not updated: {error}"));
+        if let Err(error) = self.context.folder.update(name, change) {
+            (self.context).warn(format!("the history of {name} was not updated: {error}"));
         }
     }
+}
+
+fn start_watchdog<'a>(
+    context: &'a Context,
+    slots: &[String],
+    locks: impl Iterator<Item = BorrowedFd<'a>>,
+) -> io::Result<Children> {
+    let kept: Vec<_> = locks.chain(context.kept_open.iter().copied()).collect();
+    let command = watchdog::command(context.own_args, context.request, slots, context.scratch)?;
+    Sweeper::start_holding(command, context.scratch, &kept).map(Children::new)
 }

@@ -1,34 +1,14 @@
 //! What `graph` and a guardian say to each other. Both are the same program, so nothing is kept.
 
-use crate::{Asker, Error, Holder, User, Verdict};
-use graph_kdl::resources::{Lab, Need};
+use crate::error::Error;
+use crate::history::Verdict;
+use crate::request::Notice;
+use graph_kdl::resources::Resource;
 use graph_process::{Access, Exit};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
-
-/// The boards that one run needs, all at once.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
-    pub lock_folder: PathBuf,
-    /// Where `reset` and `release` run.
-    pub root: PathBuf,
-    pub lab: Lab,
-    pub asker: Asker,
-    pub user: User,
-    pub needs: Vec<Need>,
-    /// For each need, the boards that suit it.
-    pub boards: Vec<Vec<String>>,
-    /// Boards to try last, because a run that is about to ask can use no other.
-    pub spare: Vec<String>,
-    /// What runs shares the caller's terminal, and is not confined.
-    pub on_terminal: bool,
-    /// For a repair: takes a board that is out of use too, and runs no `reset`.
-    pub as_is: bool,
-}
 
 /// One process to start on the boards.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,24 +34,6 @@ pub struct Confined {
     pub access: Access,
 }
 
-/// News for the user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Notice {
-    /// Sent when the wait begins, and again when the holders change.
-    Waiting(Wait),
-    Warning(String),
-}
-
-/// Why a request has to wait.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wait {
-    /// The resources and pools that it asked for.
-    pub names: Vec<String>,
-    pub holders: Vec<Holder>,
-    /// How many that want the same boards came earlier.
-    pub ahead: usize,
-}
-
 /// From `graph`. The end of the stream cancels.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
@@ -83,7 +45,10 @@ pub(super) enum Order {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     Notice(Notice),
-    Granted { boards: Vec<String>, temp: PathBuf },
+    Granted {
+        boards: Vec<Resource>,
+        temp: PathBuf,
+    },
     Output(Vec<u8>),
     Ended(Ending),
     Failed(Error),
@@ -97,20 +62,6 @@ pub(super) enum Ending {
     TimedOut,
     Cancelled,
     NotStarted(Option<i32>, String),
-}
-
-pub(super) fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    stream.write_all(&[&(body.len() as u64).to_le_bytes(), &body[..]].concat())
-}
-
-/// `None` once the other side has gone.
-pub(super) fn receive<T: DeserializeOwned>(mut stream: &UnixStream) -> Option<T> {
-    let (mut length, mut body) = ([0; 8], Vec::new());
-    stream.read_exact(&mut length).ok()?;
-    let mut limited = stream.take(u64::from_le_bytes(length));
-    limited.read_to_end(&mut body).ok()?;
-    postcard::from_bytes(&body).ok()
 }
 
 impl From<Exit> for Ending {
@@ -136,17 +87,5 @@ impl From<Ending> for Exit {
                 errno.map_or_else(|| io::Error::other(text), io::Error::from_raw_os_error),
             ),
         }
-    }
-}
-
-/// Such as `arm: a is held by //:flash (ci, pid 7) for 2m 5s, 1 ahead in the queue`.
-impl std::fmt::Display for Wait {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let holders = self.holders.iter();
-        let holders = holders.map(|holder| format!("{} is {holder}", holder.resource));
-        let ahead = (self.ahead > 0).then(|| format!("{} ahead in the queue", self.ahead));
-        let facts: Vec<_> = holders.chain(ahead).collect();
-        let colon = if facts.is_empty() { "" } else { ": " };
-        write!(f, "{}{colon}{}", self.names.join(" and "), facts.join(", "))
     }
 }

@@ -1,50 +1,45 @@
-//! A guardian's wait for its boards.
+//! A supervisor's wait for the boards of its own host.
 
-use super::protocol::{Request, Wait};
-use crate::choose::names;
-use crate::locks::claim::Claim;
-use crate::locks::lender::Lenders;
-use crate::locks::queue::Ticket;
-use crate::locks::seat::{Seat, resource_of};
-use crate::{Chooser, Error, History, LockFolder, now};
+use super::context::Context;
+use crate::choose::{Chooser, names};
+use crate::error::Error;
+use crate::history::{History, now};
+use crate::locks::held::HeldSlots;
+use crate::locks::slot::resource_of;
+use crate::locks::waiter::Waiter;
+use crate::request::{Notice, Request, Wait};
 use graph_kdl::resources::Resource;
-use graph_process::Cancel;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
 /// How often the user hears of a change of holders.
 const NEWS_INTERVAL: Duration = Duration::from_secs(15);
-/// Events hand boards over. This is for a waiter that dies between being woken and taking its turn.
-const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+/// A cleaner can remove the folders in the middle of an attempt, but not time after time.
+const MOST_RETRIES: usize = 20;
 
 /// A request's place in the queue, which it keeps if a board turns out to be broken.
-pub(super) struct Waiting<'a> {
-    request: &'a Request,
-    folder: &'a LockFolder,
-    lenders: &'a Lenders,
-    claim: Claim<'a>,
+pub(super) struct LocalWait<'a> {
+    context: &'a Context<'a>,
+    waiter: Waiter<'a>,
     began: Instant,
-    /// Ties must break the same way in every round.
+    /// Ties must break the same way in every attempt.
     seed: u64,
     /// Boards that it could not reset.
     broken: Vec<&'a Resource>,
+    /// It already holds a board of this host, which those in the queue may be waiting for.
+    pub(super) goes_first: bool,
 }
 
-impl<'a> Waiting<'a> {
-    pub(super) fn new(
-        request: &'a Request,
-        folder: &'a LockFolder,
-        lenders: &'a Lenders,
-    ) -> io::Result<Self> {
+impl<'a> LocalWait<'a> {
+    pub(super) fn new(context: &'a Context) -> io::Result<Self> {
         Ok(Self {
-            request,
-            folder,
-            lenders,
-            claim: Claim::new(folder, &request.asker)?,
+            context,
+            waiter: Waiter::new(context.folder, &context.request.asker)?,
             began: Instant::now(),
             seed: fastrand::u64(..),
             broken: Vec::new(),
+            goes_first: false,
         })
     }
 
@@ -52,51 +47,59 @@ impl<'a> Waiting<'a> {
         self.broken.push(broken);
     }
 
-    /// Waits for a seat for each need. `move_in` runs before anyone else can see them taken.
-    pub(super) fn until_seated<T>(
-        &mut self,
-        cancel: &Cancel,
-        tell: &dyn Fn(Wait),
-        move_in: impl FnOnce(Vec<Seat>) -> io::Result<T>,
-    ) -> Result<T, Error> {
-        let patience = self.request.needs.iter().filter_map(|need| need.wait).min();
+    /// Waits for a slot for each need.
+    pub(super) fn until_held(&mut self) -> Result<HeldSlots, Error> {
+        let (cancel, patience) = (self.context.cancel, self.context.request.patience());
         let (mut told, mut next_news) = (None, Instant::now());
         while !cancel.is_cancelled() {
-            let pause = self.folder.pause()?;
             self.refresh()?;
-            if let Some(seats) = self.claim.round(&pause)? {
-                return Ok(move_in(seats)?);
+            if let Some(held) = self.attempt()? {
+                return Ok(held);
             }
-            drop(pause);
             let left = patience.map(|patience| patience.saturating_sub(self.began.elapsed()));
             if let (Some(patience), Some(Duration::ZERO)) = (patience, left) {
-                let (patience, wait) = (humantime::format_duration(patience), self.news()?);
-                let message = format!("gave up after {patience} of waiting for {wait}");
-                return Err(Error::Surroundings(message));
+                return Err(Error::Surroundings(self.news().gave_up_after(patience)));
             }
             if Instant::now() >= next_news {
-                let news = self.news()?;
+                let news = self.news();
                 let holders: Vec<_> = news.holders.iter().map(|it| it.who.clone()).collect();
                 if told.replace(holders.clone()) != Some(holders) {
-                    tell(news);
+                    (self.context.notify)(Notice::Waiting(news));
                 }
                 next_news = Instant::now() + NEWS_INTERVAL;
             }
-            let limit = left.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
-            self.claim.sleep(limit, cancel)?;
+            let limit = left.unwrap_or(NEWS_INTERVAL).min(NEWS_INTERVAL);
+            self.waiter.sleep(limit, cancel)?;
         }
         Err(Error::Cancelled)
     }
 
-    /// Ranks again, for boards are used, disabled and lent while a request waits.
+    fn attempt(&mut self) -> io::Result<Option<HeldSlots>> {
+        let mut retries = 0..MOST_RETRIES;
+        loop {
+            let state = self.context.folder.lock_state();
+            match state.and_then(|state| self.waiter.attempt(&state)) {
+                Err(it) if it.kind() == io::ErrorKind::NotFound && retries.next().is_some() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Ranks again, for boards are used and disabled, and outer holds end, while a request waits.
     fn refresh(&mut self) -> Result<(), Error> {
-        let Request { lab, user, .. } = self.request;
-        let mut history = match self.request.as_is {
+        let Context {
+            request,
+            folder,
+            inherited,
+            ..
+        } = self.context;
+        let Request { lab, user, .. } = request;
+        let mut history = match request.as_is {
             true => History::default(),
-            false => self.folder.history_for_caller(lab),
+            false => inherited.history(folder, lab),
         };
         let keys: BTreeMap<_, _> = (lab.resources.iter())
-            .map(|resource| (&resource.name, self.lenders.key(self.folder, resource)))
+            .map(|resource| (&resource.name, inherited.key(folder, resource)))
             .collect();
         for board in &self.broken {
             let record = history.0.entry(board.name.clone()).or_default();
@@ -110,50 +113,35 @@ impl<'a> Waiting<'a> {
         };
         let mut chance = fastrand::Rng::with_seed(self.seed);
         let (mut wants, mut removed) = (Vec::new(), String::new());
-        for (need, boards) in self.request.needs.iter().zip(&self.request.boards) {
+        for (need, boards) in request.needs.iter().zip(&request.boards) {
             let usable = chooser.usable(boards.iter().filter_map(|it| lab.resource(it)).collect());
             let ranked = chooser.rank(need, &usable.kept, &mut chance);
             let mut boards = names(&ranked.iter().map(|it| it.0).collect::<Vec<_>>());
-            // What is lent costs nobody else a board.
-            boards.sort_by_key(|name| (keys[name].0 == *name, self.request.spare.contains(name)));
+            // A board of an outer hold costs nobody else a board.
+            boards.sort_by_key(|name| (keys[name].0 == *name, request.spare.contains(name)));
             wants.push(boards);
             removed += &usable.to_string();
         }
         if chooser.check_together(&wants).is_err() {
-            let asked = self.names().join(" and ");
-            let message = format!("no board is left for {asked}{removed}");
-            return Err(Error::Surroundings(message));
+            return Err(Error::Surroundings(request.nothing_left(&removed)));
         }
-        let ticket = &mut self.claim.ticket;
+        let ticket = &mut self.waiter.ticket;
         let key_names = |boards: &Vec<String>| boards.iter().map(|it| keys[it].0.clone()).collect();
         ticket.wants = wants.iter().map(key_names).collect();
         ticket.slots = wants.iter().flatten().map(|it| keys[it].clone()).collect();
-        ticket.inside_hold = self.lenders.hold_anything(self.folder);
+        ticket.inside_hold = self.goes_first || inherited.any(folder);
         Ok(())
     }
 
-    fn names(&self) -> Vec<String> {
-        let needs = self.request.needs.iter();
-        needs.map(|need| need.name.value.clone()).collect()
-    }
-
-    fn news(&self) -> io::Result<Wait> {
-        let Ticket { number, slots, .. } = &self.claim.ticket;
-        let mut holders = Vec::new();
-        for name in slots
-            .keys()
-            .map(|key| resource_of(key))
-            .collect::<BTreeSet<_>>()
-        {
-            holders.extend(self.folder.holders(name)?);
+    fn news(&self) -> Wait {
+        let keys = self.waiter.ticket.slots.keys();
+        let boards: BTreeSet<_> = keys.map(|key| resource_of(key)).collect();
+        // A failure here is the next attempt's to report.
+        let holders = boards.iter().flat_map(|it| self.context.folder.holders(it));
+        Wait {
+            names: self.context.request.names(),
+            holders: holders.flatten().collect(),
+            ahead: self.waiter.ahead,
         }
-        let queue = self.folder.queue()?;
-        let earlier = queue.iter().take_while(|other| other.number != *number);
-        let competes = |other: &&Ticket| other.slots.keys().any(|key| slots.contains_key(key));
-        Ok(Wait {
-            names: self.names(),
-            holders,
-            ahead: earlier.filter(competes).count(),
-        })
     }
 }

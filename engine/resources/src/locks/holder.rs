@@ -1,8 +1,10 @@
 //! Who holds a resource. Only the lock is the truth: all else here is read while it is taken.
 
-use super::folder::{self, LockFolder, Locked};
-use super::seat::{Lock, key_of, resource_of};
-use crate::now;
+use super::folder::{FileLock, LockFolder};
+use super::shared_dir;
+use super::slot::{Lock, key_of, resource_of};
+use crate::history::now;
+use crate::user::{Asker, printable};
 use graph_process::{ProcessStat, Sweeper};
 use rustix::fs::OFlags;
 use rustix::process::Pid;
@@ -15,16 +17,8 @@ use std::time::Duration;
 
 /// The pauses grow by a millisecond, so they add up to about two seconds.
 const DYING_TRIES: u64 = 64;
-
-/// The one who holds a resource or waits for it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Asker {
-    /// The target's label, or what a person is doing.
-    pub purpose: String,
-    pub user: String,
-    /// The `graph` process.
-    pub pid: u32,
-}
+/// The runner's name in the lines that `graph` writes. No job takes them for its hook's.
+const NOT_A_RUNNER: &str = "graph:";
 
 /// A resource that is taken.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,69 +30,75 @@ pub struct Holder {
     pub since: Option<f64>,
 }
 
-/// `SEAT.held`. Its guardian keeps it locked, so one that is not locked was left by a crash.
+/// `SLOT.held`. Its supervisor keeps it locked, so one that is not locked was left by a crash.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Tenancy {
+pub(crate) struct HolderRecord {
     asker: Asker,
     since: f64,
-    /// Finds the guardian's processes, and tells this tenancy from any other.
-    pub(crate) trail: String,
+    /// Finds the supervisor's processes, and tells this hold from any other.
+    #[serde(rename = "trail")]
+    pub(crate) owner: String,
 }
 
-/// The runner's name in the lines that `graph` writes. No job takes them for its hook's.
-const NOT_A_RUNNER: &str = "graph:";
-
-impl LockFolder {
-    /// Makes it known that this process has the seat. Needs a pause.
-    pub(crate) fn move_in(&self, seat: &str, asker: &Asker) -> io::Result<Locked> {
-        let tenancy = Tenancy {
+impl HolderRecord {
+    /// For a hold that this process begins now.
+    pub(crate) fn new(asker: &Asker) -> Self {
+        Self {
             asker: asker.clone(),
             since: now(),
-            trail: Sweeper::trail(),
-        };
-        let file = self.state.write(&held(seat), &tenancy)?;
+            owner: Sweeper::trail(),
+        }
+    }
+}
+
+impl LockFolder {
+    /// Makes it known who has the slot. Needs the state lock.
+    pub(crate) fn record_holder(&self, slot: &str, record: &HolderRecord) -> io::Result<FileLock> {
+        let file = self.state.write(&record_file(slot), record)?;
         file.lock()?;
-        if resource_of(seat) == seat
-            && let Ok(mut file) = (self.shared).open_or_create(&line(seat), OFlags::WRONLY)
+        if resource_of(slot) == slot
+            && let Ok(mut file) = (self.shared).open_or_create(&line_file(slot), OFlags::WRONLY)
         {
-            // A courtesy to the hooks, which another user's file may not allow.
-            let text = format!("{} {NOT_A_RUNNER}{} - -\n", asker.pid, asker.user);
+            // The hooks show this line. Another user's file may refuse it, which does no harm.
+            let Asker { pid, user, .. } = &record.asker;
+            let text = format!("{pid} {NOT_A_RUNNER}{user} - -\n");
             let _ = (file.set_len(0)).and_then(|()| file.write_all(text.as_bytes()));
         }
-        Ok(Locked(file))
+        Ok(FileLock(file))
     }
 
-    /// Withdraws what [`Self::move_in`] made known. The seat must still be locked.
-    pub(crate) fn move_out(&self, seat: &str) {
-        self.state.remove(&held(seat));
-        if resource_of(seat) == seat && !self.shared.remove(&line(seat)) {
-            let file = self.shared.open_file(&line(seat), OFlags::WRONLY);
+    /// Undoes [`Self::record_holder`]. The slot must still be locked.
+    pub(crate) fn erase_holder(&self, slot: &str) {
+        self.state.remove(&record_file(slot));
+        if resource_of(slot) == slot && !self.shared.remove(&line_file(slot)) {
+            let file = self.shared.open_file(&line_file(slot), OFlags::WRONLY);
             let _ = file.and_then(|file| file.set_len(0));
         }
     }
 
-    /// The trail of a tenant of ours that crashed. Another user's word is no reason to kill.
-    pub(crate) fn abandoned_trail(&self, seat: &str) -> Option<String> {
-        let file = self.state.open_file(&held(seat), OFlags::RDONLY).ok()?;
+    /// The owner in a record that this user's crashed holder left. Another user's record is no
+    /// reason to kill.
+    pub(crate) fn crashed_owner(&self, slot: &str) -> Option<String> {
+        let file = (self.state.open_file(&record_file(slot), OFlags::RDONLY)).ok()?;
         let is_ours = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-        let tenancy: Tenancy = folder::parse(&file)?;
-        // A dying process lets go of its locks one by one, and the seat's may have gone first.
+        let record: HolderRecord = shared_dir::parse(&file)?;
+        // A dying process lets go of its locks one by one, and the slot's may have gone first.
         let is_free = |tries| {
             thread::sleep(Duration::from_millis(tries));
             !is_locked(&file)
         };
-        (is_ours && (0..DYING_TRIES).any(is_free)).then_some(tenancy.trail)
+        (is_ours && (0..DYING_TRIES).any(is_free)).then_some(record.owner)
     }
 
-    pub(crate) fn tenancy(&self, seat: &str) -> Option<Tenancy> {
-        let file = self.state.open_file(&held(seat), OFlags::RDONLY).ok()?;
-        folder::parse(&file).filter(|_| is_locked(&file))
+    pub(crate) fn holder_record(&self, slot: &str) -> Option<HolderRecord> {
+        let file = (self.state.open_file(&record_file(slot), OFlags::RDONLY)).ok()?;
+        shared_dir::parse(&file).filter(|_| is_locked(&file))
     }
 
     /// The line in `NAME.holder` and its time, if something other than `graph` has the lock.
     pub(crate) fn hook_line(&self, name: &str) -> Option<(String, f64)> {
-        let file = self.shared.open_file(&line(name), OFlags::RDONLY).ok()?;
-        let text = folder::text(&file)?;
+        let file = (self.shared.open_file(&line_file(name), OFlags::RDONLY)).ok()?;
+        let text = shared_dir::text(&file)?;
         let (_pid, job) = text.lines().next()?.trim().split_once(' ')?;
         let is_hook = !job.starts_with(NOT_A_RUNNER) && self.is_held_by_another_program(name, true);
         is_hook.then_some((job.to_owned(), file.metadata().ok()?.mtime() as f64))
@@ -106,7 +106,7 @@ impl LockFolder {
 
     fn is_held_by_another_program(&self, name: &str, shared: bool) -> bool {
         let stem = name.to_owned();
-        self.tenancy(name).is_none() && matches!(self.try_lock(&Lock { stem, shared }), Ok(None))
+        self.holder_record(name).is_none() && self.is_taken(&Lock { stem, shared })
     }
 
     /// All that hold a resource, those inside another's hold too.
@@ -116,38 +116,32 @@ impl LockFolder {
             who: printable(&who),
             since,
         };
-        let pause = self.pause()?;
-        let mut seats = self.state.stems(".held")?;
-        seats.retain(|seat| resource_of(seat) == name);
-        seats.sort();
-        let tenants = seats
-            .iter()
-            .filter_map(|seat| Some((seat, self.tenancy(seat)?)));
-        let (seats, mut holders): (Vec<_>, Vec<_>) = tenants
-            .map(|(seat, it)| (key_of(seat), holder(it.asker.to_string(), Some(it.since))))
+        let state = self.lock_state()?;
+        let mut slots = self.state.stems(".held")?;
+        slots.retain(|slot| resource_of(slot) == name);
+        slots.sort();
+        let (keys, mut holders): (Vec<_>, Vec<_>) = (slots.iter())
+            .filter_map(|slot| Some((slot, self.holder_record(slot)?)))
+            .map(|(slot, it)| (key_of(slot), holder(it.asker.to_string(), Some(it.since))))
             .unzip();
         if let Some((job, since)) = self.hook_line(name) {
             holders.insert(0, holder(format!("the CI job `{job}`"), Some(since)));
-        } else if !seats.contains(&name) && self.is_held_by_another_program(name, false) {
+        } else if !keys.contains(&name) && self.is_held_by_another_program(name, false) {
+            let file = self.lock_file(name)?;
             // Listing the kernel's locks is slow.
-            drop(pause);
-            let (who, since) = locker(&self.lock_file(name)?).unzip();
+            drop(state);
+            let (who, since) = locker(&file).unzip();
             holders.insert(0, holder(who.unwrap_or("another program".into()), since));
         }
         Ok(holders)
     }
 }
 
-/// Another user's text, which must not steer this user's terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.replace(char::is_control, "?")
+pub(super) fn record_file(slot: &str) -> String {
+    format!("{slot}.held")
 }
 
-fn held(seat: &str) -> String {
-    format!("{seat}.held")
-}
-
-fn line(name: &str) -> String {
+fn line_file(name: &str) -> String {
     format!("{name}.holder")
 }
 
@@ -181,13 +175,6 @@ fn locker(file: &File) -> Option<(String, f64)> {
 /// The time since a moment in Unix seconds, such as `2m 5s`.
 pub fn time_since(moment: f64) -> String {
     humantime::format_duration(Duration::from_secs((now() - moment) as u64)).to_string()
-}
-
-impl std::fmt::Display for Asker {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let text = format!("{} ({}, pid {})", self.purpose, self.user, self.pid);
-        f.write_str(&printable(&text))
-    }
 }
 
 impl std::fmt::Display for Holder {

@@ -1,14 +1,14 @@
-//! What the host's processes share through the lock folder: locks, a queue and the history.
+//! What a host's processes share through the lock folder: locks, a queue and the history.
 
-pub(crate) mod claim;
 pub(crate) mod folder;
+pub(crate) mod held;
 pub(crate) mod holder;
-pub(crate) mod lender;
-pub(crate) mod matching;
+pub(crate) mod inherited;
+mod marker;
 pub(crate) mod queue;
 mod records;
-pub(crate) mod seat;
-pub(crate) mod turns;
+mod shared_dir;
+pub(crate) mod slot;
+mod turns;
+pub(crate) mod waiter;
 mod watch;
-
-pub use folder::LockFolder;

@@ -1,8 +1,8 @@
 //! The history on disk: a small file for each board, shared by the host's users.
 
-use super::LockFolder;
-use super::holder::printable;
-use crate::{History, Record};
+use super::folder::LockFolder;
+use crate::history::{History, Record};
+use crate::user::printable;
 use graph_kdl::resources::Lab;
 use std::io;
 
@@ -18,7 +18,7 @@ impl LockFolder {
     }
 
     fn record(&self, name: &str) -> Record {
-        let mut folders = [&self.state].into_iter().chain(&self.lasting);
+        let mut folders = [&self.state].into_iter().chain(&self.persistent);
         let mut record: Record = folders
             .find_map(|it| it.read(&file(name)).filter(Record::is_sound))
             .unwrap_or_default();
@@ -28,26 +28,24 @@ impl LockFolder {
 
     /// Changes a record without losing another writer's change.
     pub(crate) fn update(&self, name: &str, change: impl FnOnce(&mut Record)) -> io::Result<()> {
-        let _pause = self.pause()?;
+        let _state = self.lock_state()?;
         let mut record = self.record(name);
         change(&mut record);
         self.state.write(&file(name), &record)?;
-        if let Some(lasting) = &self.lasting {
+        if let Some(persistent) = &self.persistent {
             // The change has been made, whether or not it will outlast a reboot.
-            let _ = lasting.write(&file(name), &record);
+            let _ = persistent.write(&file(name), &record);
         }
         Ok(())
     }
 
-    /// Keeps new runs off a board. `note` says who did it, and why.
-    pub fn disable(&self, name: &str, note: &str) -> io::Result<()> {
-        self.update(name, |record| record.disabled = Some(note.to_owned()))?;
-        self.wake_everyone()
-    }
-
-    /// Brings back a board that was disabled or set aside.
-    pub fn enable(&self, name: &str) -> io::Result<()> {
-        self.update(name, Record::enable)?;
+    /// Keeps new runs off a board, with a note of who did it and why. `None` brings back a board
+    /// that was disabled or set aside.
+    pub(crate) fn set_disabled(&self, name: &str, note: Option<String>) -> io::Result<()> {
+        self.update(name, |record| match note {
+            Some(note) => record.disabled = Some(note),
+            None => record.enable(),
+        })?;
         self.wake_everyone()
     }
 }
@@ -66,14 +64,16 @@ mod tests {
     #[test]
     fn a_disabled_board_stays_so_when_the_lock_folder_is_emptied() {
         let dir = tempfile::tempdir().unwrap();
-        let (locks, lasting) = (dir.path().join("locks"), dir.path().join("lasting"));
+        let (locks, copies) = (dir.path().join("locks"), dir.path().join("copies"));
         let reboot = || {
             let _ = fs::remove_dir_all(&locks);
-            LockFolder::open_with(&locks, Some(&lasting)).unwrap()
+            LockFolder::open_with(&locks, Some(&copies)).unwrap()
         };
-        reboot().disable("a", "it smokes").unwrap();
+        reboot()
+            .set_disabled("a", Some("it smokes".into()))
+            .unwrap();
         assert_eq!(reboot().record("a").disabled.unwrap(), "it smokes");
-        reboot().enable("a").unwrap();
+        reboot().set_disabled("a", None).unwrap();
         assert_eq!(reboot().record("a").disabled, None);
     }
 
@@ -115,7 +115,7 @@ mod tests {
                 1e9,
             );
             assert!((0.0..=1.0).contains(&score.total), "{text}: {score:?}");
-            folder.disable("a", "broken").unwrap();
+            folder.set_disabled("a", Some("broken".into())).unwrap();
             assert!(folder.record("a").disabled.is_some(), "{text}");
         }
     }

@@ -1,11 +1,11 @@
 //! Whose turn it is. Pure, so every process that sees the same queue gives the same answer.
 
-use super::matching::{Units, match_wants};
+use crate::matching::{Units, match_wants};
 use std::collections::BTreeSet;
 
 /// A request with a choice of boards lets one without it go first, if it came at most this many
 /// arrivals later. The bound keeps the first from starving.
-const COURTESY: u64 = 16;
+const MAX_OVERTAKE: u64 = 16;
 
 /// A place in the queue.
 #[derive(Clone, Copy, Debug)]
@@ -25,21 +25,21 @@ pub(crate) fn take_turns(queue: &[Turn], mut free: Units) -> Vec<Option<Vec<Stri
         if grants[index].is_some() || free.values().all(|&units| units == 0) {
             continue;
         }
-        let mut unspoken_for = free.clone();
+        let mut unreserved = free.clone();
         for (later, other) in queue.iter().enumerate().skip(index) {
-            if other.number > turn.number.saturating_add(COURTESY) {
+            if other.number > turn.number.saturating_add(MAX_OVERTAKE) {
                 break;
             }
             if grants[later].is_none() && later > index && other.depends_on_a_choice_of(turn) {
-                let given = match_wants(other.wants, &unspoken_for);
+                let given = match_wants(other.wants, &unreserved);
                 if given.iter().all(Option::is_some) {
                     spend(&mut free, given.iter().flatten());
-                    spend(&mut unspoken_for, given.iter().flatten());
+                    spend(&mut unreserved, given.iter().flatten());
                     grants[later] = given.into_iter().collect();
                 }
             }
             if grants[later].is_none() {
-                spend(&mut unspoken_for, other.only_options());
+                spend(&mut unreserved, other.only_options());
             }
         }
         let behind = queue[index + 1..].iter();
@@ -117,8 +117,11 @@ mod tests {
     }
 
     #[test]
-    fn courtesy_neither_starves_nor_deadlocks() {
-        assert_eq!(grants(&[(1, "ab"), (2 + COURTESY, "a")], "a"), ["a", ""]);
+    fn overtaking_neither_starves_nor_deadlocks() {
+        assert_eq!(
+            grants(&[(1, "ab"), (2 + MAX_OVERTAKE, "a")], "a"),
+            ["a", ""]
+        );
         let queue = [(1, "ab l"), (2, "a l"), (3, "b l")];
         assert_eq!(grants(&queue, "abl"), ["al", "", ""]);
         assert_eq!(

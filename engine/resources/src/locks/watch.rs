@@ -1,7 +1,7 @@
 //! Learns from the kernel when a lock is freed, whoever held it.
 
-use super::folder::{LockFolder, Locked};
-use super::seat::Lock;
+use super::folder::{FileLock, LockFolder};
+use super::slot::Lock;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -14,23 +14,23 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 /// command that is waiting too. One that outlives this lets go at once.
 pub(crate) struct Watchers {
     watched: BTreeSet<Lock>,
-    sender: Sender<(Lock, io::Result<Locked>)>,
-    receiver: Receiver<(Lock, io::Result<Locked>)>,
-    ringer: UnixStream,
-    bell: UnixStream,
+    sender: Sender<(Lock, io::Result<FileLock>)>,
+    receiver: Receiver<(Lock, io::Result<FileLock>)>,
+    notifier: UnixStream,
+    notified: UnixStream,
 }
 
 impl Watchers {
     pub(crate) fn new() -> io::Result<Self> {
         let (sender, receiver) = channel();
-        let (ringer, bell) = UnixStream::pair()?;
-        bell.set_nonblocking(true)?;
+        let (notifier, notified) = UnixStream::pair()?;
+        notified.set_nonblocking(true)?;
         Ok(Self {
             watched: BTreeSet::new(),
             sender,
             receiver,
-            ringer,
-            bell,
+            notifier,
+            notified,
         })
     }
 
@@ -39,22 +39,22 @@ impl Watchers {
             return Ok(());
         }
         let file = folder.lock_file(&lock.stem)?;
-        let (sender, mut ringer) = (self.sender.clone(), self.ringer.try_clone()?);
+        let (sender, mut notifier) = (self.sender.clone(), self.notifier.try_clone()?);
         let wait = move || {
             let taken = match lock.shared {
                 true => file.lock_shared(),
                 false => file.lock(),
             };
-            if sender.send((lock, taken.map(|()| Locked(file)))).is_ok() {
-                let _ = ringer.write(&[0]);
+            if sender.send((lock, taken.map(|()| FileLock(file)))).is_ok() {
+                let _ = notifier.write(&[0]);
             }
         };
         std::thread::Builder::new().spawn(wait).map(drop)
     }
 
     /// The locks that have been taken since the last call.
-    pub(crate) fn collect(&mut self) -> io::Result<Vec<(Lock, Locked)>> {
-        drain(&self.bell);
+    pub(crate) fn collect(&mut self) -> io::Result<Vec<(Lock, FileLock)>> {
+        drain(&self.notified);
         let taken = self.receiver.try_iter().map(|(lock, taken)| {
             self.watched.remove(&lock);
             Ok((lock, taken?))
@@ -63,13 +63,13 @@ impl Watchers {
     }
 }
 
-/// Empties a bell that does not block.
-pub(crate) fn drain(mut bell: impl io::Read) {
-    while bell.read(&mut [0; 256]).is_ok_and(|length| length > 0) {}
+/// Empties a pipe that does not block.
+pub(crate) fn drain(mut pipe: impl io::Read) {
+    while pipe.read(&mut [0; 256]).is_ok_and(|length| length > 0) {}
 }
 
 impl AsFd for Watchers {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+        self.notified.as_fd()
     }
 }

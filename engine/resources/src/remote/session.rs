@@ -1,0 +1,130 @@
+//! What a client knows of one host while it asks for boards.
+
+use super::link::Link;
+use super::wire::{Ask, Ready, ToHost, Want};
+use crate::matching::Units;
+use crate::request::{Request, Wait};
+use crate::status::BoardStatus;
+
+pub(super) struct Session {
+    /// The names of the boards that the request could use there.
+    pub boards: Vec<String>,
+    /// The cause, if the host cannot be used.
+    pub link: Result<Link, String>,
+    /// Hosts are taken in the order of this. `None` until the first status.
+    pub identity: Option<String>,
+    pub statuses: Vec<BoardStatus>,
+    pub asked: Option<Asked>,
+    asks: u32,
+}
+
+/// The request that stands at a host.
+pub(super) struct Asked {
+    pub number: u32,
+    pub needs: Vec<usize>,
+    /// The boards of the host that were in use when it was made.
+    pub usable: Units,
+    pub wait: Option<Wait>,
+    /// A board for each of `needs`.
+    pub locked: Option<Vec<String>>,
+    pub is_resetting: bool,
+    pub ready: Option<Ready>,
+}
+
+impl Session {
+    pub(super) fn new(boards: Vec<String>, link: Result<Link, String>) -> Self {
+        let session = Self {
+            boards,
+            link,
+            identity: None,
+            statuses: Vec::new(),
+            asked: None,
+            asks: 0,
+        };
+        session.send(ToHost::Status);
+        session
+    }
+
+    pub(super) fn send(&self, message: ToHost) {
+        if let Ok(link) = &self.link {
+            link.port.send(message);
+        }
+    }
+
+    pub(super) fn is_connecting(&self) -> bool {
+        self.link.is_ok() && self.identity.is_none()
+    }
+
+    pub(super) fn is_up(&self) -> bool {
+        self.link.is_ok() && self.identity.is_some()
+    }
+
+    pub(super) fn has_asked(&self) -> bool {
+        self.asks > 0
+    }
+
+    pub(super) fn has_locked(&self) -> bool {
+        self.asked.as_ref().is_some_and(|it| it.locked.is_some())
+    }
+
+    /// So many slots of each board that is in use.
+    pub(super) fn units(&self, slots: impl Fn(&BoardStatus) -> u32) -> Units {
+        let usable = self.statuses.iter().filter(|it| it.out_of_use.is_none());
+        usable.map(|it| (it.name.clone(), slots(it))).collect()
+    }
+
+    /// Makes these the needs that the host is asked for. The same request keeps its place.
+    pub(super) fn ask(&mut self, request: &Request, needs: Vec<usize>, goes_first: bool) {
+        if needs.is_empty() {
+            return self.withdraw();
+        } else if self.asked.as_ref().is_some_and(|it| it.needs == needs) {
+            return;
+        }
+        let want = |&index: &usize| {
+            let (need, boards) = (&request.needs[index], request.boards[index].iter());
+            Want {
+                name: need.name.value.clone(),
+                weights: need.weights.or(request.lab.weights(&need.name.value)),
+                boards: (boards.filter(|it| self.boards.contains(it)).cloned()).collect(),
+            }
+        };
+        let number = self.asks + 1;
+        self.send(ToHost::Ask(Ask {
+            number,
+            wants: needs.iter().map(want).collect(),
+            spare: request.spare.clone(),
+            goes_first,
+        }));
+        self.asks = number;
+        self.asked = Some(Asked {
+            number,
+            needs,
+            usable: self.units(|board| board.slots),
+            wait: None,
+            locked: None,
+            is_resetting: false,
+            ready: None,
+        });
+    }
+
+    pub(super) fn withdraw(&mut self) {
+        if self.asked.take().is_some() {
+            self.send(ToHost::Withdraw);
+        }
+    }
+
+    /// A line for each board that the request cannot have.
+    pub(super) fn removed(&self) -> String {
+        let why = |board: &String| match &self.link {
+            Err(cause) => Some(cause),
+            Ok(_) => (self
+                .statuses
+                .iter()
+                .find(|it| it.name == *board)?
+                .out_of_use)
+                .as_ref(),
+        };
+        let line = |board| Some(format!("\n  {board}: {}", why(board)?));
+        self.boards.iter().filter_map(line).collect()
+    }
+}
