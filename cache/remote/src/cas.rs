@@ -2,8 +2,8 @@
 
 use crate::api::content_addressable_storage_client::ContentAddressableStorageClient as Client;
 use crate::batch::Batcher;
-use crate::connection::{Connection, Lane, SHA256, explain};
-use crate::retry::{may_pass, status};
+use crate::connection::{Connection, Lane, SHA256};
+use crate::retry::{explain, may_pass, status};
 use crate::{Result, Sha, Unavailable, api, stream};
 use bazel_remote_apis::google::rpc;
 use parking_lot::Mutex;

@@ -3,10 +3,9 @@
 use crate::api::capabilities_client::CapabilitiesClient;
 use crate::health::Health;
 use crate::link::Link;
-use crate::retry::{Retries, may_pass};
+use crate::retry::{Retries, explain, may_pass};
 use crate::{Result, Server, Unavailable, api};
 use prost::Message;
-use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 use tokio::sync::OnceCell;
@@ -176,20 +175,6 @@ impl Connection {
                     || execution.digest_functions.contains(&SHA256)),
         })
     }
-}
-
-pub(crate) fn explain(status: &Status) -> String {
-    match status.source() {
-        Some(source) => format!("cannot be reached ({})", root_cause(source)),
-        None => format!("answered {:?} ({})", status.code(), status.message()),
-    }
-}
-
-pub(crate) fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 /// A random one, of version 4.

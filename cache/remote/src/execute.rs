@@ -1,12 +1,12 @@
 //! Running a command on a worker.
 
-use crate::api::execution_client::ExecutionClient;
-use crate::api::execution_stage::Value as Stage;
-use crate::connection::{Lane, SHA256, explain};
-use crate::retry::{self, Retries, may_pass};
+use crate::connection::{Lane, SHA256};
+use crate::follow::Follower;
+use crate::retry::{self, Retries, explain, may_pass};
 use crate::{Job, Remote, Result, Sha, Unavailable, api};
 use bazel_remote_apis::google::longrunning::operation;
 use prost::Message;
+use std::time::Duration;
 use tonic::{Code, Status};
 
 /// How a [`Job`] ended.
@@ -35,7 +35,7 @@ impl Remote {
         loop {
             self.cas.ensure_all(&blobs).await?;
             let outcome = tokio::select! {
-                outcome = health.while_up(self.operate(action, reuse)) => outcome?,
+                outcome = health.while_up(self.operate(action, reuse, job.timeout)) => outcome?,
                 _ = self.operations.abandoned.wait() => {
                     self.operations.cancel(&self.connection).await;
                     return Err(Unavailable::Missing);
@@ -79,17 +79,27 @@ impl Remote {
         })
     }
 
-    /// Starts one operation and follows it, across broken streams. Also says whether the server
-    /// answered from memory.
-    async fn operate(&self, action: Sha, reuse: bool) -> Result<(api::ActionResult, bool), Status> {
-        let mut name = None;
+    /// Runs one operation. Also says whether the server answered from its cache.
+    async fn operate(
+        &self,
+        action: Sha,
+        reuse: bool,
+        limit: Option<Duration>,
+    ) -> Result<(api::ActionResult, bool), Status> {
+        let request = api::ExecuteRequest {
+            instance_name: self.connection.instance(),
+            action_digest: Some(action.api()),
+            skip_cache_lookup: !reuse,
+            inline_stdout: true,
+            digest_function: SHA256,
+            ..Default::default()
+        };
+        let mut follower = Follower::new(&self.connection, &self.operations, limit);
         let outcome = tokio::select! {
-            outcome = self.follow(action, reuse, &mut name) => outcome,
+            outcome = follower.follow(request) => outcome,
             never = self.operations.watch(&self.connection) => never,
         };
-        if let Some(name) = name {
-            self.operations.end(&name);
-        }
+        follower.end();
         match outcome? {
             Some(operation::Result::Response(any)) => {
                 let response = api::ExecuteResponse::decode(&*any.value);
@@ -103,54 +113,6 @@ impl Remote {
             }
             Some(operation::Result::Error(status)) => Err(retry::status(Some(status))),
             None => Err(Status::internal("no result")),
-        }
-    }
-
-    async fn follow(
-        &self,
-        action: Sha,
-        reuse: bool,
-        name: &mut Option<String>,
-    ) -> Result<Option<operation::Result>, Status> {
-        let connection = &self.connection;
-        let mut client = ExecutionClient::new(connection.link(Lane::Execution).channel.clone());
-        let request = connection.request(api::ExecuteRequest {
-            instance_name: connection.instance(),
-            action_digest: Some(action.api()),
-            skip_cache_lookup: !reuse,
-            inline_stdout: true,
-            digest_function: SHA256,
-            ..Default::default()
-        });
-        let mut updates = client.execute(request).await?.into_inner();
-        let mut fresh = true;
-        loop {
-            let broken = match updates.message().await {
-                Ok(Some(update)) if update.done => {
-                    self.operations.note_progress();
-                    return Ok(update.result);
-                }
-                Ok(Some(update)) => {
-                    let progress = update.metadata.unwrap_or_default().value;
-                    let progress = api::ExecuteOperationMetadata::decode(&*progress);
-                    let queued = progress.is_ok_and(|progress| progress.stage() == Stage::Queued);
-                    self.operations
-                        .update(name.get_or_insert(update.name), queued);
-                    fresh = false;
-                    continue;
-                }
-                Ok(None) => Status::unavailable("the operation's stream ended early"),
-                Err(status) => status,
-            };
-            // Proxies cut a stream that is quiet for long, while the action runs on.
-            let Some(name) = name.clone().filter(|_| !fresh && may_pass(broken.code())) else {
-                return Err(broken);
-            };
-            if !Retries::new(connection.server.patience).wait(&broken).await {
-                return Err(broken);
-            }
-            let request = connection.request(api::WaitExecutionRequest { name });
-            (updates, fresh) = (client.wait_execution(request).await?.into_inner(), true);
         }
     }
 }

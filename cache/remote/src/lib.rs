@@ -7,6 +7,7 @@ mod batch;
 mod cas;
 mod connection;
 mod execute;
+mod follow;
 mod health;
 mod job;
 mod link;

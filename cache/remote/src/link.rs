@@ -1,6 +1,9 @@
 //! One HTTP/2 connection, which counts its bytes so that a long transfer can be told from a stall.
 
 use crate::Server;
+use crate::retry::root_cause;
+use graph_proxy::{BadProxy, Proxy};
+use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
 use hyper_util::rt::TokioIo;
 use std::io;
 use std::pin::Pin;
@@ -12,10 +15,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tonic::transport::{Channel, Uri};
+use tower::{BoxError, ServiceExt};
 
 /// What a connection must move in each period of patience for its calls to go on waiting.
 const PROGRESS: u64 = 1 << 20;
 const WINDOW: u32 = 8 << 20;
+/// Keeps a huge timeout from overflowing the clock.
+const LONGEST_PING: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Link {
     pub(crate) channel: Channel,
@@ -29,16 +35,19 @@ impl Link {
     pub(crate) fn new(server: &Server, turns: usize) -> Self {
         let moved = Arc::<AtomicU64>::default();
         let counter = moved.clone();
+        let proxy = server.proxy.clone();
         let connector = tower::service_fn(move |uri: Uri| {
-            let moved = counter.clone();
+            let (moved, proxy) = (counter.clone(), proxy.clone());
             async move {
-                let address = uri.authority().expect("the server's address was parsed");
-                let socket = TcpStream::connect(address.as_str()).await?;
-                socket.set_nodelay(true)?;
-                io::Result::Ok(TokioIo::new(Counted { socket, moved }))
+                let socket = connect(uri, proxy?).await?;
+                Ok::<_, BoxError>(TokioIo::new(Counted { socket, moved }))
             }
         });
-        let endpoint = server.endpoint.clone().initial_stream_window_size(WINDOW);
+        // Pings find a connection that a load balancer has forgotten. None is sent on an idle one.
+        let endpoint = (server.endpoint.clone())
+            .http2_keep_alive_interval(server.patience.saturating_mul(10).min(LONGEST_PING))
+            .keep_alive_timeout(server.patience.saturating_mul(5).min(LONGEST_PING))
+            .initial_stream_window_size(WINDOW);
         Self {
             channel: endpoint
                 .initial_connection_window_size(4 * WINDOW)
@@ -62,6 +71,25 @@ impl Link {
             }
         }
     }
+}
+
+async fn connect(to: Uri, proxy: Option<Proxy>) -> Result<TcpStream, BoxError> {
+    let mut direct = HttpConnector::new();
+    direct.enforce_http(false);
+    direct.set_nodelay(true);
+    let Some(proxy) = proxy else {
+        return Ok(direct.oneshot(to).await?.into_inner());
+    };
+    // The proxy's credentials must not travel without the TLS that its URL asks for.
+    if proxy.address.scheme_str() != Some("http") {
+        return Err(BadProxy(proxy.variable).into());
+    }
+    let mut tunnel = Tunnel::new(proxy.address, direct);
+    if let Some(authorization) = proxy.authorization {
+        tunnel = tunnel.with_auth(authorization);
+    }
+    let through = |error| format!("through ${}: {}", proxy.variable, root_cause(&error));
+    Ok(tunnel.oneshot(to).await.map_err(through)?.into_inner())
 }
 
 struct Counted {

@@ -18,7 +18,7 @@ pub(crate) struct Operations {
     queued: Mutex<HashMap<String, bool>>,
     last_progress: Mutex<Option<Instant>>,
     last_check: Mutex<Option<Instant>>,
-    /// No worker came. The server is still a cache.
+    /// No worker came, or the server fell silent about one. It is still a cache.
     pub(crate) abandoned: SetOnce<()>,
 }
 
@@ -33,6 +33,12 @@ impl Operations {
 
     pub(crate) fn note_progress(&self) {
         *self.last_progress.lock() = Some(Instant::now());
+    }
+
+    /// Has this action and all later ones run here.
+    pub(crate) fn abandon(&self, connection: &Connection, trouble: String) {
+        connection.health.warn(trouble);
+        _ = self.abandoned.set(());
     }
 
     /// A server need not be able to cancel, so its answers change nothing.
@@ -61,10 +67,9 @@ impl Operations {
             let idle = last_progress.max(started).elapsed();
             if idle > patience.saturating_mul(QUEUE_PATIENCE) {
                 let seconds = idle.as_secs();
-                connection.health.warn(format!(
-                    "found no worker for this platform in {seconds}s, so actions ran here"
-                ));
-                _ = self.abandoned.set(());
+                let trouble =
+                    format!("found no worker for this platform in {seconds}s, so actions ran here");
+                self.abandon(connection, trouble);
             }
             let _ = connection.ask_capabilities().await;
         }

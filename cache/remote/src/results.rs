@@ -8,6 +8,7 @@ use crate::api::action_cache_client::ActionCacheClient;
 use crate::cas::upload_refused;
 use crate::connection::{Lane, SHA256};
 use crate::{Remote, Result, Sha, Source, Unavailable, api, seal, stream, unseal, vetted};
+use bazel_remote_apis::google::protobuf;
 use futures_util::{StreamExt, TryStreamExt};
 use graph_cache::Digest;
 use graph_cache::store::{Blob, Entry};
@@ -19,6 +20,8 @@ use std::sync::Arc;
 /// These are the versions of the two formats.
 const RESULT: &str = "graph-result-v1";
 const NOTE: &str = "graph-note-v1";
+/// A well-known type, so that a server which shows results as JSON can show this too.
+const RECORD_TYPE: &str = "type.googleapis.com/google.protobuf.BytesValue";
 /// A longer record is only in the storage, and its result lists no files, to fit into one message.
 const INLINE_RECORD: usize = 512 << 10;
 /// A record is held in memory. This is room for some 400,000 files.
@@ -177,7 +180,12 @@ impl Remote {
                 .await
         };
         let result = connection.call(Lane::Lookup, ask).await?.into_inner();
-        self.printed(result.stdout_raw, result.stdout_digest).await
+        let extras = result.execution_metadata.unwrap_or_default();
+        let mut extras = extras.auxiliary_metadata.into_iter();
+        match extras.find(|extra| extra.type_url == RECORD_TYPE) {
+            Some(extra) => Vec::decode(&*extra.value).map_err(|_| connection.health.damaged()),
+            None => self.printed(result.stdout_raw, result.stdout_digest).await,
+        }
     }
 
     /// A result's standard output or error, which a server may or may not inline.
@@ -211,9 +219,18 @@ impl Remote {
             stdout_digest: Some(stdout.0.api()),
             ..Default::default()
         };
-        // The API lets a server drop this copy. One that keeps it saves each reader a round trip.
+        // The API advises against uploading `stdout_raw`, so a copy travels as metadata. A server
+        // that keeps it saves each reader a round trip.
         if record.len() <= INLINE_RECORD {
-            (result.stdout_raw, result.output_files) = (record, files);
+            let copy = protobuf::Any {
+                type_url: RECORD_TYPE.into(),
+                value: record.encode_to_vec(),
+            };
+            result.output_files = files;
+            result.execution_metadata = Some(api::ExecutedActionMetadata {
+                auxiliary_metadata: vec![copy],
+                ..Default::default()
+            });
         }
         self.cas.ensure_all(&[command, action, stdout]).await?;
 

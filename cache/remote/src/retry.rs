@@ -1,7 +1,8 @@
-//! Which failures are worth another try, and after how long.
+//! Failed calls: which are worth another try, after how long, and what to say of the rest.
 
 use bazel_remote_apis::google::{protobuf, rpc};
 use prost::Message;
+use std::error::Error;
 use std::time::Duration;
 use tonic::{Code, Status};
 
@@ -69,6 +70,20 @@ pub(crate) fn status(inner: Option<rpc::Status>) -> Status {
     let inner = inner.unwrap_or_default();
     let details = inner.encode_to_vec();
     Status::with_details(inner.code.into(), inner.message, details.into())
+}
+
+pub(crate) fn explain(status: &Status) -> String {
+    match status.source() {
+        Some(source) => format!("cannot be reached ({})", root_cause(source)),
+        None => format!("answered {:?} ({})", status.code(), status.message()),
+    }
+}
+
+pub(crate) fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
 }
 
 #[cfg(test)]

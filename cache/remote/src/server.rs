@@ -1,5 +1,6 @@
 //! Which server to use, and what it may be told.
 
+use graph_proxy::{BadProxy, Proxy};
 use std::time::Duration;
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Uri};
@@ -33,7 +34,12 @@ pub struct Server {
     pub(crate) endpoint: Endpoint,
     pub instance: String,
     pub(crate) headers: MetadataMap,
+    pub(crate) proxy: Result<Option<Proxy>, BadProxy>,
     pub(crate) patience: Duration,
+    /// After this long without news of an operation, the server is asked for some.
+    pub longest_quiet: Duration,
+    /// After this long without an answer to that, actions run here.
+    pub longest_silence: Duration,
     credentials_withheld: bool,
 }
 
@@ -66,7 +72,7 @@ impl Server {
             endpoint = endpoint
                 .tls_config(tls(env("GRAPH_REMOTE_CA"), identity)?)
                 .map_err(|error| {
-                    let why = crate::connection::root_cause(&error);
+                    let why = crate::retry::root_cause(&error);
                     format!("cannot set up TLS ({why}): check $GRAPH_REMOTE_CA, _CERT and _KEY")
                 })?;
         }
@@ -84,12 +90,18 @@ impl Server {
             humantime::parse_duration(&text)
                 .map_err(|_| format!("$GRAPH_REMOTE_TIMEOUT: write `{text}` as in 10s"))
         });
+        let patience = patience.transpose()?.unwrap_or(PATIENCE);
+        // A proxy tunnels gRPC as it does TLS, so gRPC's own clients take `https_proxy` for both.
+        let proxy = graph_proxy::choose(endpoint.uri(), &["https", scheme], env);
         Ok(Some(Self {
             address,
+            proxy,
             endpoint,
             instance,
             headers: headers(&credential("GRAPH_REMOTE_HEADERS").unwrap_or_default())?,
-            patience: patience.transpose()?.unwrap_or(PATIENCE),
+            patience,
+            longest_quiet: patience.saturating_mul(10),
+            longest_silence: patience.saturating_mul(20),
             credentials_withheld: own.is_none()
                 && (env("GRAPH_REMOTE_HEADERS").or(env("GRAPH_REMOTE_CERT"))).is_some(),
         }))
@@ -230,7 +242,7 @@ mod tests {
         let header = ("GRAPH_REMOTE_HEADERS", &*format!("x: {token}"));
         let server = choose(Some("grpc://own"), &[header]).unwrap().unwrap();
         let refusal = tonic::Status::unauthenticated(format!("{token} {}", "é".repeat(9000)));
-        let warning = server.describe(&crate::connection::explain(&refusal));
+        let warning = server.describe(&crate::retry::explain(&refusal));
         assert!(
             !warning.contains("s3cret") && warning.len() < 2000,
             "{warning}"

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
 use lzma_rust2::XzReader;
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
@@ -23,11 +25,11 @@ pub(crate) fn name_inside(name: &str) -> Option<&str> {
 /// and all are read.
 pub(crate) fn decompress(mut input: BufReader<File>) -> io::Result<Box<dyn Read>> {
     Ok(match input.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        [0x1f, 0x8b, ..] => Box::new(Streams::<GzDecoder<_>>::new(input)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
             Box::new(XzReader::new_mem_limit(input, true, MOST_XZ_MEMORY_KIB))
         }
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(Streams::<BzDecoder<_>>::new(input)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(ZstdFrames {
                 input,
@@ -36,6 +38,60 @@ pub(crate) fn decompress(mut input: BufReader<File>) -> io::Result<Box<dyn Read>
         }
         _ => Box::new(input),
     })
+}
+
+/// A decoder that stops at the end of one stream.
+trait Decoder: Read {
+    fn new(input: BufReader<File>) -> Self;
+    fn into_input(self) -> BufReader<File>;
+}
+
+impl Decoder for GzDecoder<BufReader<File>> {
+    fn new(input: BufReader<File>) -> Self {
+        Self::new(input)
+    }
+
+    fn into_input(self) -> BufReader<File> {
+        self.into_inner()
+    }
+}
+
+impl Decoder for BzDecoder<BufReader<File>> {
+    fn new(input: BufReader<File>) -> Self {
+        Self::new(input)
+    }
+
+    fn into_input(self) -> BufReader<File> {
+        self.into_inner()
+    }
+}
+
+/// Streams in a row. Tapes and flash images pad them with zeros, which the libraries refuse.
+struct Streams<D>(Option<D>);
+
+impl<D: Decoder> Streams<D> {
+    fn new(input: BufReader<File>) -> Self {
+        Self(Some(D::new(input)))
+    }
+}
+
+impl<D: Decoder> Read for Streams<D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut decoder) = self.0.take() {
+            let length = decoder.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                self.0 = Some(decoder);
+                return Ok(length);
+            }
+            let mut input = decoder.into_input();
+            while let zeros @ 1.. = input.fill_buf()?.iter().take_while(|it| **it == 0).count() {
+                input.consume(zeros);
+            }
+            let has_more = !input.fill_buf()?.is_empty();
+            self.0 = has_more.then(|| D::new(input));
+        }
+        Ok(0)
+    }
 }
 
 /// `ruzstd`'s own reader stops after the first frame.

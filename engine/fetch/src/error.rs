@@ -11,9 +11,8 @@ pub enum FetchError {
     BadUrl,
     #[error("cannot fetch over `{0}`; use https://, http://, file:// or a path")]
     UnknownScheme(String),
-    /// Names the variable, and not its value.
-    #[error("${0} does not name an HTTP proxy; write it as http://HOST:PORT")]
-    BadProxy(String),
+    #[error(transparent)]
+    BadProxy(#[from] graph_proxy::BadProxy),
     /// The file is not there, or not for this user.
     #[error("cannot fetch {url}: {reason}")]
     Unavailable { url: String, reason: String },

@@ -2,11 +2,11 @@
 //!
 //! Nothing is unpacked, or given its name, before its hash is known to be right.
 
+mod client;
 mod compression;
 mod download;
 mod error;
-mod http;
-mod proxy;
+mod retry;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -20,11 +20,10 @@ use std::path::Path;
 
 use graph_kdl::Fetch;
 use tempfile::NamedTempFile;
-use ureq::http::Uri;
 
+use crate::client::Client;
 use crate::download::Download;
 pub use crate::error::FetchError;
-use crate::http::Client;
 use crate::source::Source;
 use crate::tree::Tree;
 
@@ -79,7 +78,7 @@ struct Job<'a> {
     scratch: &'a Path,
     progress: &'a mut dyn FnMut(u64, Option<u64>),
     cancelled: &'a dyn Fn() -> bool,
-    client: &'a dyn Fn(&Uri) -> Result<Client, FetchError>,
+    client: &'a dyn Fn() -> Client,
 }
 
 impl Job<'_> {
@@ -95,7 +94,7 @@ impl Job<'_> {
         let mut download = Download::new(file.as_file(), checksum, self.progress, self.cancelled);
         match &source {
             Source::File(path) => download.copy(self.root, path)?,
-            Source::Web(uri) => (self.client)(uri)?.get(uri, &mut download)?,
+            Source::Web(uri) => retry::get(&(self.client)(), uri, &mut download)?,
         }
         download.verify(&source)?;
 

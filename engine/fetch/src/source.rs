@@ -29,15 +29,7 @@ impl Source {
                     .filter(|path| path.starts_with('/'));
                 Ok(Self::File(decode(path.unwrap_or(rest))))
             }
-            "http" | "https" => {
-                let uri = utf8_percent_encode(url, UNSENDABLE)
-                    .to_string()
-                    .parse()
-                    .ok();
-                uri.filter(has_sound_address)
-                    .map(Self::Web)
-                    .ok_or(FetchError::BadUrl)
-            }
+            "http" | "https" => web_address(url).map(Self::Web).ok_or(FetchError::BadUrl),
             _ => Err(FetchError::UnknownScheme(scheme.to_owned())),
         }
     }
@@ -50,6 +42,41 @@ impl fmt::Display for Source {
             Self::Web(uri) => formatter.write_str(&without_secrets(uri)),
         }
     }
+}
+
+fn web_address(url: &str) -> Option<Uri> {
+    let uri = utf8_percent_encode(url, UNSENDABLE)
+        .to_string()
+        .parse()
+        .ok();
+    uri.filter(has_sound_address)
+        .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")))
+}
+
+/// Where a `Location` header leads. Only a location without a host keeps the credentials.
+pub(crate) fn redirected(from: &Uri, location: &str) -> Option<Uri> {
+    let (scheme, authority) = (from.scheme_str()?, from.authority()?);
+    let (path, rest) = location.split_at(location.find(['?', '#']).unwrap_or(location.len()));
+    if split_scheme(path).is_some() {
+        return web_address(location);
+    } else if path.starts_with("//") {
+        return web_address(&format!("{scheme}:{location}"));
+    }
+    let mut segments = Vec::from_iter(from.path().split('/').skip(1));
+    if path.starts_with('/') {
+        segments.clear();
+    } else if !path.is_empty() {
+        segments.pop();
+    }
+    for segment in path.strip_prefix('/').unwrap_or(path).split('/') {
+        match segment {
+            ".." => _ = segments.pop(),
+            "." => {}
+            _ => segments.extend((!path.is_empty()).then_some(segment)),
+        }
+    }
+    let path = segments.join("/");
+    web_address(&format!("{scheme}://{authority}/{path}{rest}"))
 }
 
 /// Leaves out the query too, where signed URLs keep their tokens.

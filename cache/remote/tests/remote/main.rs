@@ -3,15 +3,17 @@
 mod answers;
 mod casd;
 mod protocol;
+mod silence;
 
 use casd::Casd;
 use graph_cache::Digest;
 use graph_cache::store::{Entry, Log, Store, capture};
 use graph_remote::{Input, Job, Remote, Server, Source, Unavailable};
-use std::fs;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
+use std::{fs, thread};
 use tempfile::TempDir;
 use tonic::transport::server::TcpIncoming;
 
@@ -24,9 +26,14 @@ struct Machine {
 
 impl Machine {
     fn new(url: &str, env: &[(&str, &str)]) -> Self {
+        Self::with(url, env, |_| {})
+    }
+
+    fn with(url: &str, env: &[(&str, &str)], adjust: impl Fn(&mut Server)) -> Self {
         let env = [env, &[("GRAPH_REMOTE_TIMEOUT", "60s")]].concat();
         let env = |name: &str| Some(env.iter().find(|(set, _)| *set == name)?.1.into());
-        let server = Server::choose(Some(url), None, env).unwrap().unwrap();
+        let mut server = Server::choose(Some(url), None, env).unwrap().unwrap();
+        adjust(&mut server);
         let folder = TempDir::new().unwrap();
         let store = Arc::new(Store::open(folder.path().join("cache")));
         Self {
@@ -103,9 +110,11 @@ async fn results_of_every_size_reach_another_machine() {
     assert_eq!(reader.store.stats().unwrap().bytes, 0);
     assert!(reader.fetch("mixed").await.unwrap() == mixed);
 
-    // A server may drop the copy of a record that is inside its result.
-    let is_record = |path| Entry::decode(&entries[0].key, &fs::read(path).unwrap()).is_some();
-    assert!(casd.blobs().into_iter().any(is_record));
+    // The record is a blob, for a server that drops the copy inside the result. This one keeps it.
+    let is_record = |path: &_| Entry::decode(&entries[0].key, &fs::read(path).unwrap()).is_some();
+    let record = casd.blobs().into_iter().find(is_record).unwrap();
+    fs::write(&record, vec![0; record.metadata().unwrap().len() as usize]).unwrap();
+    reader.remote.get(&entries[0].key).await.unwrap();
 
     for note in ["first", "second"] {
         let key = &entries[0].key;
@@ -139,6 +148,50 @@ async fn damaged_and_evicted_blobs_are_missing() {
         assert_eq!(download, Err(Unavailable::Missing));
     }
     assert_eq!(reader.remote.warning(), None);
+}
+
+/// Serves CONNECT with a tunnel to `server`, whatever is asked for, and reports each request.
+fn proxy_to(server: SocketAddr) -> (String, mpsc::Receiver<String>) {
+    let (listener, (sender, requests)) = (casd::listener(), mpsc::channel());
+    let url = format!("http://me:secret@{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            _ = sender.send(lines.take_while(|line| !line.is_empty()).collect());
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            let server = TcpStream::connect(server).unwrap();
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                thread::spawn(move || io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (url, requests)
+}
+
+#[tokio::test]
+async fn the_environment_names_the_proxy() {
+    let casd = Casd::start(false);
+    let (proxy, requests) = proxy_to(casd.address);
+    // Nothing listens there, so only the proxy leads to the server.
+    let behind = casd::listener().local_addr().unwrap();
+    let writer = Machine::new(&format!("grpc://{behind}"), &[("https_proxy", &proxy)]);
+    let entry = writer.build("any", &[noise(9)]);
+    writer.remote.put(entry).await.unwrap();
+    let request = requests.try_iter().last().unwrap();
+    assert!(request.starts_with(&format!("CONNECT {behind} ")));
+    assert!(request.contains("Basic bWU6c2VjcmV0"), "{request}");
+
+    let exempt = [("https_proxy", &*proxy), ("no_proxy", "127.0.0.0/8")];
+    let reader = Machine::new(&casd.url(), &exempt);
+    assert_eq!(reader.fetch("any").await, Ok(vec![noise(9)]));
+    assert_eq!(requests.try_iter().count(), 0);
+
+    let socks = proxy.replace("http", "socks5");
+    let refused = Machine::new(&casd.url(), &[("all_proxy", &socks)]);
+    assert_eq!(refused.fetch("any").await, Err(Unavailable::Down));
+    let warning = refused.remote.warning().unwrap();
+    assert!(warning.contains("$all_proxy") && !warning.contains("secret"));
 }
 
 #[tokio::test]

@@ -131,6 +131,22 @@ fn one_compressed_file_loses_its_extension() {
 }
 
 #[test]
+fn zeros_after_a_stream_are_padding_and_anything_else_is_damage() {
+    for format in ["gz", "bz2", "xz"] {
+        let (name, packed) = (format!("disk.{format}"), compress(format, b"boot"));
+        let mut workspace = Workspace::new();
+        let padded = [&packed[..], &[0; 20_000]].concat();
+        workspace.unpack(&name, &padded).unwrap();
+        assert_eq!(workspace.read("out/disk"), "boot");
+        let damaged = [&padded[..], b"and more than zeros"].concat();
+        assert!(
+            Workspace::new().unpack(&name, &damaged).is_err(),
+            "{format}"
+        );
+    }
+}
+
+#[test]
 fn a_later_entry_replaces_a_symlink_and_devices_are_left_out() {
     let mut workspace = Workspace::new();
     fs::write(workspace.at("victim"), "safe").unwrap();

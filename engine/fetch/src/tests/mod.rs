@@ -11,7 +11,7 @@ use graph_kdl::{Checksum, Fetch, Spanned};
 use tempfile::TempDir;
 use ureq::tls::RootCerts;
 
-use crate::http::Client;
+use crate::client::Client;
 use crate::{FetchError, Job};
 
 /// A declaration that is right if `url` holds `contents`.
@@ -56,9 +56,9 @@ impl Workspace {
         cancelled: &dyn Fn() -> bool,
     ) -> Result<(), FetchError> {
         let (root, out) = (self.root.path(), &self.at("out"));
-        let client = &|_: &_| {
+        let client = &|| {
             let nobody = RootCerts::new_with_certs(&[]);
-            Ok(Client::new(nobody, None, self.patience, Duration::ZERO))
+            Client::new(nobody, |_| None, self.patience, Duration::ZERO)
         };
         let progress = &mut |done, total| self.progress.push((done, total));
         let result = Job {

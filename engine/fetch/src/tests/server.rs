@@ -43,7 +43,7 @@ impl Server {
     pub(super) fn secure(is_behind_proxy: bool) -> (Self, String) {
         let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let config = ServerConfig::builder_with_provider(crate::http::cryptography())
+        let config = ServerConfig::builder_with_provider(crate::client::cryptography())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth();

@@ -1,10 +1,11 @@
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use super::server::{HELLO, SILENCE, Server};
 use super::{Workspace, declare};
 use crate::FetchError;
+use crate::source::redirected;
 
 fn answer(status: &str) -> String {
     format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
@@ -40,6 +41,35 @@ fn a_busy_server_and_a_broken_connection_are_tried_again() {
     let mut workspace = Workspace::new();
     workspace.fetch(&declare(&server.url(), b"hello")).unwrap();
     assert_eq!(workspace.read("out/file"), "hello");
+}
+
+#[test]
+fn a_server_gets_the_wait_that_it_asks_for_or_is_left_alone() {
+    let busy = |wait: &str| answer(&format!("429 Busy\r\nRetry-After: {wait}"));
+    let (server, started) = (Server::answering(&[&busy("1"), HELLO]), Instant::now());
+    let fetch = |server: &Server| Workspace::new().fetch(&declare(&server.url(), b"hello"));
+    fetch(&server).unwrap();
+    assert!(started.elapsed() >= Duration::from_secs(1));
+    for wait in ["3600", "Fri, 31 Dec 9999 23:59:59 GMT"] {
+        let error = fetch(&Server::answering(&[&busy(wait), HELLO])).unwrap_err();
+        assert!(error.to_string().contains("asks for a wait of"), "{error}");
+    }
+}
+
+#[test]
+fn a_location_is_taken_from_the_address_that_gave_it() {
+    let from = "http://me@a/b/c/d?q".parse().unwrap();
+    for (location, expected) in [
+        ("HTTPS://e/f g?h=http://i", "https://e/f%20g?h=http://i"),
+        ("//e/f", "http://e/f"),
+        ("/e//f/?g", "http://me@a/e//f/?g"),
+        ("e?to=http://f#g", "http://me@a/b/c/e?to=http://f"),
+        ("./../../../e", "http://me@a/e"),
+        ("?r", "http://me@a/b/c/d?r"),
+    ] {
+        assert_eq!(redirected(&from, location).unwrap().to_string(), expected);
+    }
+    assert_eq!(redirected(&from, "file://localhost/etc/passwd"), None);
 }
 
 #[test]
@@ -128,11 +158,14 @@ fn the_environment_names_the_proxy_and_the_certificates() {
     let (server, certificate) = Server::secure(true);
     fs::write(workspace.at("roots.pem"), certificate).unwrap();
     let address = format!("localhost:{}", server.address.port());
+    // Only the second hop has a proxy.
+    let moved = answer(&format!("302 Found\r\nLocation: https://{address}/file"));
+    let origin = Server::answering(&[&moved]);
     let output = Command::new(env::current_exe().unwrap())
         .arg("the_environment_names_the_proxy")
         .env_clear()
         .env("TMPDIR", workspace.root.path())
-        .env("URL_TO_FETCH", format!("https://{address}/file"))
+        .env("URL_TO_FETCH", origin.url())
         .env("https_proxy", format!("http://{}", server.address))
         .env("SSL_CERT_FILE", workspace.at("roots.pem"))
         .output()
