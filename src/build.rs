@@ -1,11 +1,11 @@
 //! `graph build` and `graph test`.
 
 use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
-use crate::render::text::{clean, quoted};
+use crate::render::text::clean;
 use crate::render::{self, Manner, Screen};
 use crate::report::{self, Ending, Recorder};
-use crate::root;
 use crate::shard::Shard;
+use crate::{repeat, root};
 use graph_affected::Affected;
 use graph_kdl::{LOCAL_FILE, Pattern};
 use graph_plan::{Changes, Planner, Purpose, Selection};
@@ -100,18 +100,13 @@ impl Options {
         arguments: &[String],
         stdout_is_taken: bool,
     ) -> Screen {
-        let variables = words.iter().filter_map(|word| root::assignment(word));
-        let mut context: String = variables
-            .map(|(name, value)| format!(" {}={}", quoted(name), quoted(value)))
-            .collect();
-        if let Some(folder) = &self.directory {
-            context += &format!(" -C {}", quoted(&folder.to_string_lossy()));
-        }
-
+        let (words, directory) = (words.to_vec(), self.directory.clone());
         Screen::new(Manner {
             verbose: self.verbose,
             stdout_is_taken,
-            context,
+            options: Some(Box::new(move || {
+                repeat::options(&words, directory.as_deref())
+            })),
             arguments: arguments.to_vec(),
         })
     }

@@ -18,6 +18,7 @@ mod one_target;
 mod query;
 mod remote;
 mod render;
+mod repeat;
 mod report;
 mod resources;
 mod root;

@@ -193,6 +193,16 @@ pub struct Fetch {
     pub unpack: bool,
 }
 
+impl Fetch {
+    /// The parts of the URL that may be secret: the user and password, and the query.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let rest = self.url.value.split_once("://").map_or("", |it| it.1);
+        let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let credentials = address.rsplit_once('@').map_or("", |it| it.0);
+        [credentials, query].into_iter().filter(|it| !it.is_empty())
+    }
+}
+
 /// In lower-case hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Checksum {

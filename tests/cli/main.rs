@@ -8,6 +8,7 @@ mod console;
 mod depfiles;
 mod errors;
 mod examples;
+mod fetch;
 mod files;
 mod interrupts;
 mod outputs;

@@ -6,7 +6,7 @@ use crate::gateway::{Db, Key};
 use crate::layout::{ROOT_FILE, package_file, split_label};
 use crate::{PlanError, crates};
 use graph_cache::{Digest, Hasher, Packed, encode};
-use graph_kdl::{Document, Kind, Package, Root, Target};
+use graph_kdl::{Body, Document, Kind, Package, Root, Target};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -112,6 +112,14 @@ impl<'a> Head<'a> {
     /// The labels and wildcard patterns that it names, sorted.
     pub(crate) fn mentions(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.mentions.split_ascii_whitespace()
+    }
+
+    /// The parts of a `fetch`'s URL that must be neither saved nor shown.
+    pub fn secrets(&self) -> Vec<String> {
+        match (self.kind == Kind::Fetch).then(|| self.target().recipe.body) {
+            Some(Body::Fetch(fetch)) => fetch.secrets().map(Into::into).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// The declaration, without its places.

@@ -196,6 +196,10 @@ impl<'a> Workspace<'a> {
                 .map(|(_, head)| Packed(head))
                 .collect(),
         });
+        let mut heads = saved.iter().flat_map(|package| &package.heads);
+        if heads.any(|head| !head.unpack::<Head<'_>>().secrets().is_empty()) {
+            return Ok(self.ledger.lend(&saved));
+        }
         let mut seen = db.observations(
             packages::package::accumulated::<Seen>(db, Key::new(db, name)),
             |_| false,

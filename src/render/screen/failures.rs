@@ -59,6 +59,8 @@ impl Failures {
     pub(super) fn show(mut self, manner: &Manner, outlet: &mut Outlet) {
         let word = |word| style(word).for_stderr().bold();
         self.shown.sort_by(|a, b| a.name.cmp(&b.name));
+        let options =
+            std::cell::LazyCell::new(|| manner.options.as_ref().map(|it| it()).unwrap_or_default());
         for failed in &self.shown {
             let Failed {
                 name, log, message, ..
@@ -72,7 +74,11 @@ impl Failures {
             for hint in &failed.hints {
                 text += &format!("{} {hint}\n", word("help:").cyan());
             }
-            text += &format!("{} {}\n", word("repeat:").cyan(), failed.command(manner));
+            text += &format!(
+                "{} {}\n",
+                word("repeat:").cyan(),
+                failed.command(manner, &options)
+            );
             outlet.say(&text);
             if outlet.on_github {
                 outlet.say_verbatim(&failed.annotation());
@@ -91,13 +97,13 @@ impl Failures {
 }
 
 impl Failed {
-    fn command(&self, manner: &Manner) -> String {
+    fn command(&self, manner: &Manner, options: &str) -> String {
         let (verb, arguments) = match self.kind {
             Kind::Test => ("test", &[][..]),
             Kind::Task => ("run", &manner.arguments[..]),
             _ => ("build", &[][..]),
         };
-        let mut command = format!("graph {verb} {}{}", quoted(&self.label), manner.context);
+        let mut command = format!("graph {verb} {}{options}", quoted(&self.label));
         command.extend((!arguments.is_empty()).then_some(" --"));
         command.extend(arguments.iter().map(|word| format!(" {}", quoted(word))));
         command

@@ -37,7 +37,7 @@ pub(crate) struct Manner {
     /// Standard output is for a document.
     pub stdout_is_taken: bool,
     /// What follows the label in a command that repeats a failure.
-    pub context: String,
+    pub options: Option<Box<dyn Fn() -> String + Send + Sync>>,
     /// Those for a task.
     pub arguments: Vec<String>,
 }
