@@ -167,7 +167,7 @@ impl Session {
     }
 
     /// All steps, nested ones too.
-    fn steps(&self) -> Vec<&Step> {
+    pub fn steps(&self) -> Vec<&Step> {
         let mut steps: Vec<&Step> = self.script.iter().flat_map(|steps| steps.iter()).collect();
         let mut next = 0;
         while let Some(&step) = steps.get(next) {

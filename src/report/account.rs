@@ -2,9 +2,12 @@
 
 use super::recorder::{Recording, Span};
 use crate::render::text::{LOG_WINDOW, clean, excerpt};
+use graph_kdl::Body;
+use graph_kdl::console::{Stat, Step};
 use graph_plan::Plan;
 use graph_run::{History, Outcome, PastAction, TargetOutcome, Verdict};
 use rustc_hash::FxHashMap;
+use std::fmt;
 use std::time::Duration;
 
 /// How a build ended.
@@ -31,6 +34,48 @@ pub(super) struct Target<'a> {
     pub actions: Vec<Action<'a>>,
     /// Positions in the recording.
     pub spans: Vec<usize>,
+    pub bounds: Vec<Bound>,
+}
+
+/// One side of a console script's `check`.
+pub(super) struct Bound {
+    /// Of the recorded numbers.
+    pub name: String,
+    pub stat: Option<Stat>,
+    pub is_upper: bool,
+    pub value: f64,
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stat = Stat::ALL.iter().find(|(_, stat)| Some(*stat) == self.stat);
+        let sign = if self.is_upper { '≤' } else { '≥' };
+        write!(
+            f,
+            "{} {sign} {}",
+            stat.map_or("each", |it| it.0),
+            self.value
+        )
+    }
+}
+
+fn bounds_of(body: &Body) -> Vec<Bound> {
+    let Body::Console(session) = body else {
+        return Vec::new();
+    };
+    let mut bounds = Vec::new();
+    for step in session.steps() {
+        let Step::Check(check) = step else { continue };
+        for (is_upper, value) in [(false, check.min), (true, check.max)] {
+            bounds.extend(value.map(|value| Bound {
+                name: check.name.clone(),
+                stat: check.stat,
+                is_upper,
+                value,
+            }));
+        }
+    }
+    bounds
 }
 
 #[derive(Default)]
@@ -61,6 +106,7 @@ impl<'a> Account<'a> {
         for (node, own) in plan.ids().filter_map(|node| Some((node, position(node)?))) {
             let deps = plan.deps(node).iter().filter_map(|&dep| position(dep));
             targets[own].deps = deps.filter(|&dep| dep < own).collect();
+            targets[own].bounds = bounds_of(&plan[node].target().recipe.body);
         }
         for (at, span) in recording.spans.iter().enumerate() {
             (positions.get(&*span.label)).inspect(|&&own| targets[own].spans.push(at));
@@ -123,6 +169,7 @@ impl<'a> Target<'a> {
             deps: Vec::new(),
             actions: past.into_iter().flatten().map(action).collect(),
             spans: Vec::new(),
+            bounds: Vec::new(),
         }
     }
 

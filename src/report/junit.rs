@@ -19,6 +19,12 @@ pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()>
         suite.add_test_case(case("graph", "the build", status));
         report.add_test_suite(suite);
     }
+    // Jenkins fails a report without a case, as when `--since` selects nothing.
+    if report.tests == 0 {
+        let mut suite = TestSuite::new("graph");
+        suite.add_test_case(case("graph", "the build", TestCaseStatus::success()));
+        report.add_test_suite(suite);
+    }
     let xml = report.to_string().map_err(io::Error::other)?;
     // XML has no way to write these two.
     to.write_all(xml.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").as_bytes())

@@ -194,8 +194,13 @@ fn the_page_has_it_all_stands_alone_and_keeps_text_as_text() {
         build "files" { each "in/*"; outputs "{{stem}}"; sh "tee {{out}}/{{stem}} < {{file}}"; }
         test "bad" { deps ":files"; sh "echo '</pre><script>'; false"; }
         test "timed" {
-            pty "sh" "-c" "echo 'took 7 ms, took 19 ms'; cat"
-            script { repeat 2 { expect regex="took (?<ms>[0-9]+) ms"; }; }
+            pty "sh" "-c" "echo 'took 7 ms, took 19 ms, took 8 ms, 42 kB'; cat"
+            script {
+                repeat 3 { expect regex="took (?<ms>[0-9]+) ms"; }
+                expect regex="(?<size>[0-9]+) kB"
+                check "ms" stat="p99" max=25
+                check "size" min=40
+            }
         }
         "#,
     );
@@ -213,8 +218,12 @@ fn the_page_has_it_all_stands_alone_and_keeps_text_as_text() {
         "in/&quot;&gt;&lt;img src=x&gt; changed",
         "&lt;script&gt;alert(1)",
         "&lt;/pre&gt;&lt;script&gt;",
-        ">19</text>",
-        "2 values",
+        // The scale reaches the bound, which is drawn at its top.
+        ">25</text>",
+        r#"<line class="bound" x1="70" x2="340" y1="16""#,
+        "p99 ≤ 25</text>",
+        "3 values",
+        r#"<td class="number">42</td><td>each ≥ 40</td>"#,
     ] {
         assert!(page.contains(part), "no {part:?} in:\n{page}");
     }
@@ -223,6 +232,7 @@ fn the_page_has_it_all_stands_alone_and_keeps_text_as_text() {
             .iter()
             .any(|it| page.contains(it))
     );
+    assert_eq!(page.matches("<figure>").count(), 1);
     for link in page.split("href=\"").skip(1) {
         let id = link.split('"').next().unwrap().strip_prefix('#').unwrap();
         assert_eq!(page.matches(&format!("id=\"{id}\"")).count(), 1, "{id}");

@@ -1,9 +1,10 @@
 //! `--report`: one HTML page that needs no script and no other file.
 
 mod graph;
-mod plots;
+mod plot;
 mod targets;
 mod timeline;
+mod values;
 
 use super::account::{Account, Target};
 use crate::render::text::{clean, count, time};
@@ -26,7 +27,7 @@ pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()>
         ("Timeline", timeline::timeline(account, &critical)),
         ("Critical path", timeline::critical_path(account, &critical)),
         ("Graph", graph::graph(account, &critical)),
-        ("Recorded values", plots::plots(account)),
+        ("Recorded values", values::values(account)),
         ("Targets", targets::all(account)),
     ];
     let sections = || {

@@ -7,8 +7,8 @@ use crate::report::recorder::Span;
 use maud::{Markup, html};
 use std::time::Duration;
 
-/// In pixels, before zooming.
-const WIDTH: f64 = 1100.0;
+/// In pixels, before zooming, and without the margin that holds the last label.
+const WIDTH: f64 = 1036.0;
 const CHARACTER: f64 = 6.7;
 const AXIS: usize = 22;
 const LANE: usize = 24;
