@@ -1,13 +1,11 @@
 //! Passes differences on through the target graph, and adds what the rules select.
 
 use crate::comparison::{Comparison, Node};
+use crate::fingerprint::Reason;
 use crate::rules::Rule;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::{NodeId, Plan, PlanError, test_of};
 use rustc_hash::FxHashMap;
-
-/// What changed, and then each crate, rule or target on the way from there.
-pub type Reason = Vec<String>;
 
 /// A longer chain of targets loses its middle, or a deep graph's reasons would fill the memory.
 const LONGEST_CHAIN: usize = 32;
@@ -81,9 +79,10 @@ impl Affected {
         Ok(affected)
     }
 
-    /// The merge base's id.
-    pub fn base(&self) -> &str {
-        &self.comparison.diff.base
+    /// The merge base's id, unless there is no base.
+    pub fn base(&self) -> Option<&str> {
+        let diff = &self.comparison.diff;
+        diff.has_base.then_some(&diff.base)
     }
 
     /// Why a target is affected, if it is.

@@ -1,19 +1,22 @@
 //! Plans every target in both trees, and finds those whose own ingredients differ.
 
-use crate::Reason;
 use crate::base::{Base, Working};
 use crate::diff::{Before, Change, Diff, is_target_file};
-use crate::fingerprint::{Side, difference};
+use crate::fingerprint::{Reason, Side, Version, difference};
+use crate::indirect::{self, Programs};
 use crate::rules::Rules;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{PlannedTarget, Snapshot};
 use graph_cache::Ledger;
 use graph_crates::is_documentation;
 use graph_crates::path::beneath;
+use graph_kdl::resources::Lab;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::layout::ROOT_FILE;
-use graph_plan::{CrateFolder, Disk, PlanError, Planner};
+use graph_plan::{CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Sources};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::thread;
 
 /// A target of the working tree, or a stand-in for a crate's tests or a rule's crates.
 pub(crate) struct Node {
@@ -42,19 +45,33 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub(crate) fn since(since: &str, overrides: Overrides) -> Result<Self, PlanError> {
         let (disk, ledger) = (Arc::new(Disk::default()), Ledger::default());
-        let diff = Arc::new(Diff::since(since)?);
         let mut planner = Planner::new(Arc::new(Working(disk.clone())), overrides);
-        let workspace = planner.open(&ledger)?;
-        let mut rules = Rules::read(&workspace)?;
-        let now = Snapshot::take(&workspace, rules.stand_ins())?;
+        let (diff, mut rules, now) = thread::scope(|scope| {
+            let diff = scope.spawn(|| Diff::since(since));
+            let planned = planner.open(&ledger).and_then(|workspace| {
+                let rules = Rules::read(&workspace)?;
+                let now = Snapshot::take(&workspace, rules.stand_ins())?;
+                Ok((workspace, rules, now))
+            });
+            let diff = diff.join().expect("asking git does not panic")?;
+            let (workspace, rules, mut now) = planned?;
+            now.find_sources(&workspace, &diff.paths());
+            Ok::<_, PlanError>((Arc::new(diff), rules, now))
+        })?;
 
         let base = Arc::new(Base::new(disk, diff.clone()));
         planner.switch(base.clone(), |path| base.differs(path));
         let before = planner.open(&ledger).and_then(|workspace| {
             rules.add_former(&workspace);
-            Snapshot::take(&workspace, rules.stand_ins())
+            let mut before = Snapshot::take(&workspace, rules.stand_ins())?;
+            before.find_sources(&workspace, &diff.paths());
+            Ok(before)
         });
         let (before, everything) = match before {
+            before if !diff.has_base => (
+                before.unwrap_or_default(),
+                Some("there is no commit to compare with".into()),
+            ),
             Ok(before) => {
                 let system = (before.settings.system != now.settings.system)
                     .then(|| format!("`system` in {ROOT_FILE} changed"));
@@ -85,71 +102,67 @@ impl Comparison {
 
     fn compare(&mut self, now: Snapshot, before: Snapshot) -> Result<(), PlanError> {
         let diff = &*self.diff;
-        let (mut new_side, mut old_side) = (Side::new(diff, "now"), Side::new(diff, "before"));
-        now.claim_definitions(&mut new_side);
-        before.claim_definitions(&mut old_side);
-        let (is_in_a_crate, is_given_to_a_crate) = (now.crate_folders(), before.crate_inputs());
-        let mut before: BTreeMap<_, _> = before.outlines.into_iter().collect();
-        for (label, outline) in now.outlines {
-            let mut node = Node {
-                label,
-                deps: Vec::new(),
-                is_unconfined: false,
-                crates: Vec::new(),
-                difference: Ok(None),
+        let mut trees = Trees {
+            new_side: Side::new(diff, "now"),
+            old_side: Side::new(diff, "before"),
+            labs: [&now.settings.lab, &before.settings.lab],
+            programs: Programs::new(diff),
+        };
+        trees.new_side.claim_definitions(now.definitions());
+        trees.old_side.claim_definitions(before.definitions());
+        let (crates, is_given_to_a_crate) = (now.crate_folders(), before.crate_inputs());
+        let olds = before.targets.into_iter().map(|it| (it.label.clone(), it));
+        let mut olds = FxHashMap::from_iter(olds);
+        for mut new in now.targets {
+            let mut old = olds.remove(&new.label);
+            let difference = match (&new.sources, old.as_ref().map(|it| &it.sources)) {
+                (Some(Err(error)), _) => Err(error.clone()),
+                (_, Some(Some(Err(error @ PlanError::Surroundings(_))))) => {
+                    return Err(error.clone());
+                }
+                (_, Some(Some(Err(error)))) => Ok(Some(vec![format!("at the base, {error}")])),
+                (_, None) => {
+                    let why = self.everything.as_deref().unwrap_or("it is new");
+                    Ok(Some(vec![why.into()]))
+                }
+                _ => Ok(None),
             };
-            let mut new = match outline {
-                Ok(outline) => outline,
-                Err(error) => {
-                    self.nodes.push(Node {
-                        difference: Err(error),
-                        ..node
-                    });
-                    continue;
+            let difference = match (difference, &mut old) {
+                (Ok(None), Some(old)) => Ok(trees.difference(&mut new, old)),
+                (known, _) => {
+                    trees.new_side.claim_inputs(&new, &now.settings.lab);
+                    olds.extend(old.take().map(|old| (old.label.clone(), old)));
+                    known
                 }
             };
-            node.difference = Ok(match before.remove(&node.label) {
-                Some(Ok(mut old)) => {
-                    // Most of the ingredients, and seldom different.
-                    if old.sources.facts == new.sources.facts {
-                        (old.sources.facts, new.sources.facts) = Default::default();
-                    }
-                    let found = difference(
-                        &new_side.fingerprint(&new),
-                        &old_side.fingerprint(&old),
-                        [&new.sources.crates, &old.sources.crates],
-                    );
-                    if found.is_some() && new.target.recipe == old.target.recipe {
-                        new_side.confirm(&new);
-                    }
-                    self.crates_before
-                        .insert(node.label.clone(), old.sources.crates);
-                    found
-                }
-                Some(Err(error @ PlanError::Surroundings(_))) => return Err(error),
-                missing => {
-                    new_side.fingerprint(&new);
-                    Some(vec![missing.and_then(Result::err).map_or_else(
-                        || self.everything.as_deref().unwrap_or("it is new").into(),
-                        |error| format!("at the base, {error}"),
-                    )])
-                }
+            if let Some(Some(Ok(sources))) = old.map(|it| it.sources) {
+                self.crates_before.insert(new.label.clone(), sources.crates);
+            }
+            let recipe = &new.target.recipe;
+            self.nodes.push(Node {
+                is_unconfined: recipe.unconfined
+                    || new.target.kind == Kind::Task
+                    || indirect::may_run_a_hook(recipe, &now.settings.lab),
+                label: new.label,
+                deps: new.deps,
+                crates: (new.sources.and_then(Result::ok)).map_or_else(Vec::new, |it| it.crates),
+                difference,
             });
-            node.is_unconfined = new.target.recipe.unconfined || new.target.kind == Kind::Task;
-            (node.deps, node.crates) = (new.deps, new.sources.crates);
-            self.nodes.push(node);
         }
-        for removed in before.into_values().flatten() {
-            old_side.fingerprint(&removed);
+        for removed in olds.values() {
+            trees.old_side.claim_inputs(removed, &before.settings.lab);
         }
+        let (new_side, old_side) = (&trees.new_side, &trees.old_side);
 
         // A declaration that comes with the diff cannot speak for whatever reads the file unconfined,
         // and must not take back what the file alone selects. A new crate is one with its files.
         let is_claimed = |Change { path, before, .. }: &Change| match before {
+            // Also where no target builds that crate's tests.
+            _ if crates.contain_as_test(path) => true,
             Before::Nothing => {
                 new_side.claimed_as_before.contains(&**path)
                     || new_side.claimed.contains(&**path)
-                        && (is_in_a_crate(path) || is_given_to_a_crate(path))
+                        && (crates.contain(path) || is_given_to_a_crate(path))
             }
             _ => old_side.claimed.contains(&**path),
         };
@@ -162,5 +175,64 @@ impl Comparison {
             .filter(is_code)
             .collect();
         Ok(())
+    }
+}
+
+/// Compares the two versions of each target.
+struct Trees<'a> {
+    new_side: Side<'a>,
+    old_side: Side<'a>,
+    labs: [&'a Lab; 2],
+    programs: Programs<'a>,
+}
+
+impl Trees<'_> {
+    fn difference(&mut self, new: &mut PlannedTarget, old: &mut PlannedTarget) -> Option<Reason> {
+        let is_declared_alike = new.target == old.target && new.deps == old.deps;
+        let is_untouched = is_declared_alike
+            && new.sources.is_none()
+            && (new.target.recipe.needs.is_empty() || self.labs[0] == self.labs[1]);
+        let own = (!is_untouched).then(|| self.own_difference(new, old));
+        own.flatten().or_else(|| {
+            let (recipe, sources) = (&new.target.recipe, new.found_sources());
+            let changed = self.programs.change_for(recipe, sources, self.labs[0])?;
+            Some(vec![format!("{changed} changed")])
+        })
+    }
+
+    fn own_difference(
+        &mut self,
+        new: &mut PlannedTarget,
+        old: &mut PlannedTarget,
+    ) -> Option<Reason> {
+        match (&mut new.sources, &mut old.sources) {
+            (Some(Ok(new)), Some(Ok(old))) => drop_common_facts(new, old),
+            // The other tree's files were not listed, so only the changed ones can be compared.
+            (Some(Ok(only)), _) => only.files.retain(|it| self.new_side.is_changed(&it.path)),
+            (_, Some(Ok(only))) => only.files.retain(|it| self.old_side.is_changed(&it.path)),
+            _ => {}
+        }
+        let (new, old) = (
+            Version::of(new, self.labs[0]),
+            Version::of(old, self.labs[1]),
+        );
+        let found = difference(
+            &self.new_side.fingerprint(&new),
+            &self.old_side.fingerprint(&old),
+            [&new.sources.crates, &old.sources.crates],
+        );
+        if found.is_some() && new.target.recipe == old.target.recipe {
+            self.new_side.confirm(&new);
+        }
+        found
+    }
+}
+
+/// Facts are most of a key, and seldom differ. Features differ for a cause, which says more.
+fn drop_common_facts(new: &mut Sources, old: &mut Sources) {
+    let features = [&mut new.facts, &mut old.facts]
+        .map(|facts| Vec::from_iter(facts.extract_if(.., |(name, _)| name == SHARED_FEATURES)));
+    if new.facts == old.facts {
+        [new.facts, old.facts] = features;
     }
 }

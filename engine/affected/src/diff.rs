@@ -5,8 +5,8 @@
 
 use crate::git::{Mode, Repository, Status};
 use graph_crates::path::{ancestors, beneath, join, parent};
-use graph_plan::PlanError;
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS};
+use graph_plan::{Paths, PlanError};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs;
@@ -32,7 +32,10 @@ pub(crate) struct Change {
 
 pub(crate) struct Diff {
     pub repository: Repository,
+    /// The merge base, or else `HEAD`.
     pub base: String,
+    /// CI gives forty zeros for the commit before a branch's first push.
+    pub has_base: bool,
     /// By place. All that lies beneath one counts as changed too.
     pub changes: BTreeMap<String, Change>,
     /// The symbolic links of the working tree, and where they point.
@@ -42,7 +45,8 @@ pub(crate) struct Diff {
 impl Diff {
     pub(crate) fn since(since: &str) -> Result<Self, PlanError> {
         let repository = Repository::find()?;
-        let base = repository.merge_base(since)?;
+        let has_base = since.len() < 40 || since.bytes().any(|byte| byte != b'0');
+        let base = repository.merge_base(if has_base { since } else { "HEAD" })?;
         let status = repository.status(&base)?;
         let mut known = (status.tracked.iter().map(|it| &it.place)).chain(&status.untracked);
         if !known.any(|place| beneath(&repository.prefix, place).is_some()) {
@@ -54,6 +58,7 @@ impl Diff {
         let mut diff = Self {
             repository,
             base,
+            has_base,
             changes: BTreeMap::new(),
             links: FxHashMap::default(),
         };
@@ -123,6 +128,13 @@ impl Diff {
             )));
         }
         Ok(())
+    }
+
+    /// The changes, and the symbolic links, any of which may lead to one.
+    pub(crate) fn paths(&self) -> Paths {
+        let links = self.links.keys().map(|place| self.path_of(place));
+        let changes = self.changes.values().map(|change| change.path.clone());
+        Paths(changes.chain(links).collect())
     }
 
     pub(crate) fn on_disk(&self, place: &str) -> String {

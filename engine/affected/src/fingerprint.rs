@@ -4,20 +4,38 @@
 //! of a change it is on. Dependencies count by label, and their own differences are passed on later.
 
 use crate::diff::{Change, Diff};
+use crate::indirect;
+use crate::snapshot::PlannedTarget;
 use graph_cache::Digest;
 use graph_crates::path::{beneath, join};
+use graph_kdl::resources::Lab;
 use graph_kdl::{Files, Hole, Target};
 use graph_plan::{CrateFolder, Glob, GlobList, IngredientKind, Ingredients, Sources};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-/// What the planner says of a target.
-pub(crate) struct Outline {
-    pub target: Target,
-    pub deps: Vec<String>,
-    /// With each crate's files kept apart.
-    pub sources: Sources,
+/// What changed, and then each crate, rule or target on the way from there.
+pub type Reason = Vec<String>;
+
+/// A target as one tree has it.
+pub(crate) struct Version<'a> {
+    pub target: &'a Target,
+    pub deps: &'a [String],
+    pub sources: &'a Sources,
+    pub lab: &'a Lab,
+}
+
+impl<'a> Version<'a> {
+    pub(crate) fn of(planned: &'a PlannedTarget, lab: &'a Lab) -> Self {
+        static NONE: LazyLock<Sources> = LazyLock::new(Sources::default);
+        Self {
+            target: &planned.target,
+            deps: &planned.deps,
+            sources: planned.found_sources().unwrap_or(&NONE),
+            lab,
+        }
+    }
 }
 
 /// What the diff does to one crate's files.
@@ -58,6 +76,17 @@ impl<'a> Side<'a> {
         }
     }
 
+    pub(crate) fn is_changed(&self, path: &str) -> bool {
+        !self.diff.changes_on_the_way(path).is_empty()
+    }
+
+    /// For a target that has no counterpart to be compared with.
+    pub(crate) fn claim_inputs(&mut self, planned: &PlannedTarget, lab: &Lab) {
+        if planned.found_sources().is_some() {
+            self.fingerprint(&Version::of(planned, lab));
+        }
+    }
+
     /// Whether `path` differs, which is then claimed.
     pub(crate) fn claim(&mut self, path: &str) -> bool {
         let changes = self.diff.changes_on_the_way(path);
@@ -66,23 +95,32 @@ impl<'a> Side<'a> {
         !changes.is_empty()
     }
 
+    pub(crate) fn claim_definitions<'f>(&mut self, files: impl IntoIterator<Item = &'f String>) {
+        files.into_iter().for_each(|file| _ = self.claim(file));
+        self.claimed_as_before.extend(&self.claimed);
+    }
+
     /// Notes the claims of a target whose recipe has not changed.
-    pub(crate) fn confirm(&mut self, outline: &Outline) {
-        let is_claimed = |change: &&Change| may_read_beneath(outline, &change.path);
-        let files = outline.sources.files.iter();
+    pub(crate) fn confirm(&mut self, version: &Version<'_>) {
+        let is_claimed = |change: &&Change| may_read_beneath(version, &change.path);
+        let files = version.sources.files.iter();
         let changes = files.flat_map(|file| self.diff.changes_on_the_way(&file.path));
         let changes = changes.chain(self.hollow.iter().copied().filter(is_claimed));
         let paths = Vec::from_iter(changes.map(|change| change.path.as_str()));
         self.claimed_as_before.extend(paths);
     }
 
-    pub(crate) fn fingerprint(&mut self, outline: &Outline) -> Ingredients<'static> {
-        let Outline {
+    pub(crate) fn fingerprint(&mut self, version: &Version<'_>) -> Ingredients<'static> {
+        let &Version {
             target,
             deps,
             sources,
-        } = outline;
+            lab,
+        } = version;
         let mut all = Ingredients::declared(target, sources);
+        for (name, digest) in indirect::declarations(&target.recipe, lab) {
+            all.add(IngredientKind::Setting, name, digest);
+        }
         for file in &sources.files {
             let digest = if self.claim(&file.path) {
                 self.mark
@@ -107,7 +145,7 @@ impl<'a> Side<'a> {
         for submodule in self
             .hollow
             .iter()
-            .filter(|change| may_read_beneath(outline, &change.path))
+            .filter(|change| may_read_beneath(version, &change.path))
         {
             self.claimed.insert(&submodule.path);
             all.add(IngredientKind::File, submodule.path.clone(), mark);
@@ -140,9 +178,9 @@ impl<'a> Side<'a> {
 
 /// Whether a target's globs or crates could take in files of a folder whose content is unknown.
 fn may_read_beneath(
-    Outline {
+    Version {
         target, sources, ..
-    }: &Outline,
+    }: &Version<'_>,
     folder: &str,
 ) -> bool {
     let recipe = &target.recipe;
@@ -179,7 +217,7 @@ pub(crate) fn difference(
     now: &Ingredients<'_>,
     before: &Ingredients<'_>,
     crates: [&[CrateFolder]; 2],
-) -> Option<Vec<String>> {
+) -> Option<Reason> {
     if now == before {
         return None;
     }
@@ -193,13 +231,7 @@ pub(crate) fn difference(
         }
         (_, gone) => (gone?, crates[1], now.removals_from(before).next()),
     };
-    let path = culprit.name.rsplit(" in ").next().unwrap_or_default();
-    let holds = |own: &CrateFolder| {
-        own.files
-            .binary_search_by(|file| file.as_str().cmp(&culprit.name))
-            .is_ok()
-            || path == join(&own.folder, "Cargo.toml")
-    };
+    let holds = |own: &CrateFolder| own.has(&culprit.name);
     let chain = std::iter::successors(crates.iter().position(holds), |&at| crates[at].user);
     Some(
         sentence

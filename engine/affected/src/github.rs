@@ -70,7 +70,8 @@ fn jobs(entries: &[Entry]) -> Vec<Vec<&Entry>> {
 }
 
 /// The Markdown for `$GITHUB_STEP_SUMMARY`.
-pub fn summary(mode: &str, since: &str, base: &str, entries: &[Entry]) -> String {
+pub fn summary(mode: &str, since: &str, base: Option<&str>, entries: &[Entry]) -> String {
+    let base = base.unwrap_or("no commit");
     let mut page = format!("### Affected {mode} since {} ({base:.12})\n\n", code(since));
     if entries.is_empty() {
         return page + "None: no change reaches any.\n";

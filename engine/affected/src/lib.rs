@@ -11,9 +11,11 @@ mod diff;
 mod fingerprint;
 mod git;
 pub mod github;
+mod indirect;
 mod rules;
 mod snapshot;
 
-pub use affected::{Affected, Reason};
+pub use affected::Affected;
 pub use base::passing_planner;
+pub use fingerprint::Reason;
 pub use rules::check_rules;

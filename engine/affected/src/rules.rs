@@ -4,12 +4,12 @@ use graph_kdl::{CrateUse, Diagnostic, Kind, Label, Recipe, Span, Spanned, Target
 use graph_plan::{GlobList, PlanError, Selection, Workspace};
 
 /// Globs, of which those with a leading `!` exclude.
-pub(crate) struct Paths {
+pub(crate) struct PathFilter {
     included: GlobList,
     excluded: GlobList,
 }
 
-impl Paths {
+impl PathFilter {
     fn new(patterns: &[Spanned<String>]) -> Result<Self, Diagnostic> {
         let (mut excluded, included): (Vec<_>, Vec<_>) = patterns
             .iter()
@@ -31,7 +31,7 @@ impl Paths {
 
 pub(crate) struct Rule {
     pub name: String,
-    pub paths: Option<Paths>,
+    pub paths: Option<PathFilter>,
     /// A target that has the rule's crates as its inputs, and so is affected exactly when they are.
     pub stand_in: Option<Target>,
     /// Labels, with the members of any group.
@@ -40,8 +40,8 @@ pub(crate) struct Rule {
 
 /// A change to the block takes nothing back, so each list of paths is kept for both trees.
 pub(crate) struct Rules {
-    ignore: Vec<Paths>,
-    all_on: Vec<Paths>,
+    ignore: Vec<PathFilter>,
+    all_on: Vec<PathFilter>,
     pub rules: Vec<Rule>,
     /// The base's rules that have changed or gone.
     pub former: Vec<Rule>,
@@ -63,7 +63,7 @@ impl Rules {
                 Ok(Rule {
                     name: rule.name,
                     paths: (!rule.paths.is_empty())
-                        .then(|| Paths::new(&rule.paths))
+                        .then(|| PathFilter::new(&rule.paths))
                         .transpose()?,
                     stand_in: (!rule.crates.is_empty()).then(|| stand_in(position, rule.crates)),
                     select: select.concat(),
@@ -71,8 +71,8 @@ impl Rules {
             });
         Ok(Self {
             rules: PlanError::collect(rules)?,
-            ignore: vec![Paths::new(&declared.ignore)?],
-            all_on: vec![Paths::new(&declared.all_on)?],
+            ignore: vec![PathFilter::new(&declared.ignore)?],
+            all_on: vec![PathFilter::new(&declared.all_on)?],
             former: Vec::new(),
             declared: workspace.settings.affected.rules.clone(),
         })
@@ -106,7 +106,7 @@ pub fn check_rules(workspace: &Workspace<'_>) -> Result<(), PlanError> {
     let declared = workspace.declared_settings()?.affected;
     let lists = declared.rules.iter().map(|rule| &rule.paths);
     let globs = lists.chain([&declared.ignore, &declared.all_on]).flatten();
-    let globs = globs.map(|glob| Ok(Paths::new(std::slice::from_ref(glob)).map(drop)?));
+    let globs = globs.map(|glob| Ok(PathFilter::new(std::slice::from_ref(glob)).map(drop)?));
     let selected = declared.rules.iter().flat_map(|rule| &rule.select);
     let selected = selected.map(|pattern| labels(workspace, pattern).map(drop));
     let stand_ins: Vec<Target> = (declared.rules.iter().enumerate())

@@ -105,7 +105,7 @@ impl Config {
 
     fn add_patch(&mut self, name: String, key: &str, value: &Value, base: &str) {
         let declaration = declaration(value, base);
-        let patch = Dependency::new(key, &declaration, false);
+        let patch = Dependency::new(key, &declaration);
         self.set(name, &declaration, Some(&patch.package));
         self.patches.push(patch);
     }

@@ -4,6 +4,29 @@ use crate::{Purpose, Workspace, path};
 use graph_cache::Digest;
 use std::collections::BTreeMap;
 
+/// A part of a crate's manifest that is a fact of its own.
+#[derive(Clone, Copy)]
+pub enum ManifestPart {
+    /// All that it means, less the dev-dependencies.
+    Meaning,
+    DevDependencies,
+    /// Its bytes, comments and all.
+    Text,
+}
+
+impl ManifestPart {
+    pub const ALL: [Self; 3] = [Self::Meaning, Self::DevDependencies, Self::Text];
+
+    /// The name of the fact.
+    pub fn of(self, manifest: &str) -> String {
+        match self {
+            Self::Meaning => manifest.to_owned(),
+            Self::DevDependencies => format!("[dev-dependencies] in {manifest}"),
+            Self::Text => format!("the text in {manifest}"),
+        }
+    }
+}
+
 impl Workspace {
     /// All in `cargo_files` that can change the result of building `roots` together, sorted.
     /// Each name reads well before "changed".
@@ -78,13 +101,28 @@ impl Workspace {
         facts
     }
 
+    /// The features that the packages beneath `roots` get when the whole workspace is tested.
+    pub fn features(&self, roots: &[usize]) -> Digest {
+        let mut pending = self.walk(roots, Purpose::Tests);
+        let (mut counted, mut digests) = (vec![false; self.packages.len()], Vec::new());
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut counted[index], true) {
+                let (package, features) = (&self.packages[index], &self.features[index]);
+                digests.push((&package.name, package.identity, features.digest));
+                pending.extend(&features.influenced_by);
+            }
+        }
+        digests.sort_unstable();
+        Digest::of_value(&digests)
+    }
+
     /// What a crate's own manifest says.
     pub fn own_facts(&self, index: usize, purpose: Purpose) -> Vec<(String, Digest)> {
         let own = &self.crates[index];
-        let mut facts = vec![(own.manifest.clone(), own.digest)];
+        let mut facts = vec![(ManifestPart::Meaning.of(&own.manifest), own.digest)];
         if purpose == Purpose::Tests {
             facts.push((
-                format!("[dev-dependencies] in {}", own.manifest),
+                ManifestPart::DevDependencies.of(&own.manifest),
                 own.dev_digest,
             ));
         }

@@ -7,6 +7,7 @@
 mod config;
 mod document;
 mod facts;
+mod features;
 mod files;
 mod lexer;
 mod link;
@@ -17,13 +18,16 @@ mod modules;
 pub mod path;
 mod scan;
 mod sources;
+mod test_folders;
 #[cfg(test)]
 mod tests;
 mod workspace;
 
 pub use document::Error;
+pub use facts::ManifestPart;
 pub use files::{Disk, Entry, Files, Kind};
 pub use members::workspace_manifest;
 pub use scan::{Named, scan};
 pub use sources::{Sources, files_beneath, is_documentation};
+pub use test_folders::is_in_test_folder;
 pub use workspace::{Crate, Purpose, Workspace};

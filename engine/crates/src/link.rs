@@ -16,6 +16,8 @@ pub(crate) struct Package {
     pub(crate) identity: Digest,
     pub(crate) dependencies: Vec<usize>,
     pub(crate) dev_dependencies: Vec<usize>,
+    /// For a local package, what each dependency in its manifest may be.
+    pub(crate) declared: Vec<Vec<usize>>,
 }
 
 pub(crate) fn link(locals: &[Local], lock: &Lock, config: &Config) -> Vec<Package> {
@@ -31,6 +33,7 @@ pub(crate) fn link(locals: &[Local], lock: &Lock, config: &Config) -> Vec<Packag
                 identity: Digest::of_value(&(&locked.version, &locked.source, &locked.checksum)),
                 dependencies,
                 dev_dependencies: Vec::new(),
+                declared: Vec::new(),
             });
         }
     }
@@ -44,6 +47,7 @@ pub(crate) fn link(locals: &[Local], lock: &Lock, config: &Config) -> Vec<Packag
             .filter_map(|folder| linker.in_folder(folder))
             .collect(),
         dev_dependencies: Vec::new(),
+        declared: Vec::new(),
     });
     packages
 }
@@ -108,6 +112,7 @@ impl<'a> Linker<'a> {
             identity: Digest::of(&manifest.folder),
             dependencies: Vec::new(),
             dev_dependencies: Vec::new(),
+            declared: Vec::new(),
         };
         for dependency in &manifest.dependencies {
             let mut targets = self.targets(dependency, &locked);
@@ -116,6 +121,7 @@ impl<'a> Linker<'a> {
             if targets.is_empty() && dependency.folder.is_none() && !unused {
                 targets.push(self.unresolved);
             }
+            package.declared.push(targets.clone());
             if !dependency.dev {
                 package.dependencies.extend(targets);
             } else if local.member {

@@ -1,9 +1,10 @@
 //! One package's manifest, with what it inherits from its workspace filled in.
 
-use crate::document::{Document, Error, digest, get, items, text};
+use crate::document::{Document, Error, digest, entries, get, items, text};
 use crate::path;
 use graph_cache::Digest;
 use semver::{Version, VersionReq};
+use std::collections::BTreeMap;
 use toml::{Table, Value};
 
 /// The tables that speak of the whole workspace, and count only in its root manifest.
@@ -17,14 +18,20 @@ const DEPENDENCY_TABLES: [&str; 5] = [
     "dev_dependencies",
 ];
 
+const DEFAULT_FEATURES: [&str; 2] = ["default-features", "default_features"];
+
 pub(crate) struct Manifest {
     pub(crate) name: String,
     pub(crate) version: Version,
     pub(crate) edition: String,
     pub(crate) folder: String,
     pub(crate) dependencies: Vec<Dependency>,
+    pub(crate) features: BTreeMap<String, Vec<String>>,
+    pub(crate) is_macro: bool,
     /// The entry files that it names, relative to the root.
     pub(crate) entries: Vec<String>,
+    /// Those of its tests, benchmarks and examples.
+    pub(crate) test_entries: Vec<String>,
     /// Its meaning, less the dev-dependencies.
     pub(crate) digest: Digest,
     pub(crate) dev_digest: Digest,
@@ -40,23 +47,46 @@ pub(crate) struct Dependency {
     pub(crate) folder: Option<String>,
     pub(crate) optional: bool,
     pub(crate) dev: bool,
+    pub(crate) for_build: bool,
+    /// As in `cfg(unix)`.
+    pub(crate) platform: Option<String>,
+    /// With `default`, unless that is turned off.
+    pub(crate) features: Vec<String>,
 }
 
 impl Dependency {
     /// From a declaration whose `path` is already relative to the root.
-    pub(crate) fn new(key: &str, declaration: &Table, dev: bool) -> Self {
+    pub(crate) fn new(key: &str, declaration: &Table) -> Self {
+        let defaults = DEFAULT_FEATURES.map(|key| declaration.get(key));
+        let defaults = Vec::from_iter(defaults.into_iter().flat_map(flattened));
+        let has_default = defaults.is_empty() || defaults.contains(&&Value::Boolean(true));
+        let features = flattened(declaration.get("features")).into_iter();
         Self {
             key: key.into(),
             package: text(declaration, &["package"]).unwrap_or(key).into(),
             requirement: text(declaration, &["version"]).and_then(|text| text.parse().ok()),
             folder: text(declaration, &["path"]).map(Into::into),
             optional: declaration.get("optional") == Some(&Value::Boolean(true)),
-            dev,
+            dev: false,
+            for_build: false,
+            platform: None,
+            features: (features.filter_map(Value::as_str))
+                .chain(has_default.then_some("default"))
+                .map(Into::into)
+                .collect(),
         }
     }
 
     pub(crate) fn accepts(&self, version: &Version) -> bool {
         (self.requirement.as_ref()).is_none_or(|requirement| requirement.matches(version))
+    }
+}
+
+/// The values of a key that both a workspace and its member may have set.
+fn flattened(value: Option<&Value>) -> Vec<&Value> {
+    match value {
+        Some(Value::Array(values)) => values.iter().flat_map(|it| flattened(Some(it))).collect(),
+        other => other.into_iter().collect(),
     }
 }
 
@@ -112,26 +142,41 @@ impl Manifest {
             })?,
             edition: (text(&table, &["package", "edition"]).unwrap_or("2015")).into(),
             folder: folder.into(),
-            dependencies: (declared.iter())
-                .map(|found| Dependency::new(&found.key, &found.declaration, found.is_dev()))
+            dependencies: declared.iter().map(Declared::dependency).collect(),
+            features: entries(table.get("features"))
+                .map(|(name, values)| {
+                    let values = items(Some(values)).filter_map(Value::as_str);
+                    (name.clone(), values.map(Into::into).collect())
+                })
                 .collect(),
-            entries: entry_files(&table)
+            is_macro: ["proc-macro", "proc_macro"]
+                .iter()
+                .any(|key| get(&table, &["lib", key]) == Some(&Value::Boolean(true))),
+            entries: entry_files(&table, &["lib", "bin"])
+                .chain(text(&table, &["package", "build"]))
+                .map(|entry| path::join(folder, entry))
+                .collect(),
+            test_entries: entry_files(&table, &["test", "bench", "example"])
                 .map(|entry| path::join(folder, entry))
                 .collect(),
             digest: digest(&(folder, &table, others)),
             dev_digest: digest(&dev),
         })
     }
+
+    /// An optional dependency is a feature too, unless a feature names it with `dep:`.
+    pub(crate) fn has_feature(&self, name: &str) -> bool {
+        let is_optional = |it: &Dependency| it.optional && it.key == name;
+        let hides = |value: &String| value.strip_prefix("dep:") == Some(name);
+        self.features.contains_key(name)
+            || self.dependencies.iter().any(is_optional)
+                && !self.features.values().flatten().any(hides)
+    }
 }
 
-fn entry_files(table: &Table) -> impl Iterator<Item = &str> {
-    let targets = ["bin", "test", "bench", "example"]
-        .into_iter()
-        .flat_map(|kind| items(table.get(kind)))
-        .chain(table.get("lib"));
-    targets
-        .filter_map(|target| target.get("path")?.as_str())
-        .chain(text(table, &["package", "build"]))
+fn entry_files<'a>(table: &'a Table, kinds: &[&str]) -> impl Iterator<Item = &'a str> {
+    let targets = kinds.iter().flat_map(|&kind| flattened(table.get(kind)));
+    targets.filter_map(|target| target.get("path")?.as_str())
 }
 
 fn is_inherited(value: &Value) -> bool {
@@ -149,6 +194,15 @@ struct Declared {
 impl Declared {
     fn is_dev(&self) -> bool {
         self.kind.starts_with("dev")
+    }
+
+    fn dependency(&self) -> Dependency {
+        Dependency {
+            dev: self.is_dev(),
+            for_build: self.kind.starts_with("build"),
+            platform: Some(self.platform.clone()).filter(|it| !it.is_empty()),
+            ..Dependency::new(&self.key, &self.declaration)
+        }
     }
 }
 
@@ -200,6 +254,12 @@ impl Inheritance<'_> {
         }
         let inherited = self.lookup(&["dependencies", key])?;
         let mut merged = declaration(inherited, path::parent(&self.root.path));
+        let sets_defaults =
+            |table: &Table| DEFAULT_FEATURES.iter().any(|&it| table.contains_key(it));
+        // A member cannot turn off the default features that its workspace leaves on.
+        if sets_defaults(&own) && !sets_defaults(&merged) {
+            merged.insert(DEFAULT_FEATURES[0].into(), true.into());
+        }
         for (key, value) in own {
             // Where both set a key, such as `features`, both count.
             let value = match merged.remove(&key) {

@@ -40,6 +40,7 @@ pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<Named> {
                     path: format!("{folder}{path}"),
                     from_crate: false,
                     is_source: true,
+                    is_guess: false,
                 }));
             }
             Token::Mark(mark @ (b'{' | b'}' | b';')) => {

@@ -2,6 +2,7 @@
 
 use crate::lexer::{Lexer, Token, is_word};
 use crate::modules::modules;
+use crate::test_folders;
 use memchr::memmem;
 
 /// Of `concat!`. Each one is read by itself too, so deeper nesting would cost its square.
@@ -22,6 +23,8 @@ pub struct Named {
     pub is_source: bool,
     /// It is inside `mod name { … }`, where some sources add their own name to the path.
     pub in_module: bool,
+    /// It is only a string that looks like a path into `tests/`, `benches/` or `examples/`.
+    pub is_guess: bool,
 }
 
 /// The paths in `include!`, `include_str!`, `include_bytes!`, `#[path]`, and any `concat!` that
@@ -47,6 +50,7 @@ pub fn scan(source: &[u8]) -> Vec<Named> {
     if starts_of("path").any(|start| is_path_attribute(&source[..start], tokens_from(start))) {
         named.extend(modules(source, false));
     }
+    named.extend(test_folders::mentions(source));
     named
 }
 
@@ -68,6 +72,7 @@ fn literal_path(tokens: &mut Lexer, is_source: bool) -> Option<Named> {
         from_crate: false,
         is_source,
         in_module: false,
+        is_guess: false,
     };
     let mut depth = 0;
     loop {

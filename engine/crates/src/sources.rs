@@ -1,6 +1,7 @@
 //! Which files are a crate's.
 
 use crate::modules::modules;
+use crate::test_folders::{is_in_test_folder, mentioned};
 use crate::{Crate, Files, Kind, Named, Workspace, path};
 use std::collections::BTreeSet;
 
@@ -80,10 +81,12 @@ fn walk(files: &dyn Files, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<St
     found
 }
 
-/// A crate's files. Both lists are sorted.
+/// A crate's files. Each list is sorted.
 #[derive(Debug, PartialEq)]
 pub struct Sources {
     pub all: Vec<String>,
+    /// Those that building its library and programs may read.
+    pub without_tests: Vec<String>,
     /// Those that a source names by a path, and those that lie outside the crate's folder.
     pub named: Vec<String>,
 }
@@ -101,36 +104,23 @@ impl Workspace {
                 && !is_documentation(path::beneath(&own.folder, file).unwrap_or(file))
         };
         let found = walk(files, &own.folder, |folder| self.owns(files, own, folder));
-        let mut all: BTreeSet<String> = found.into_iter().filter(is_input).collect();
-
-        let is_file = |file: &&String| files.kind(file) == Some(Kind::File);
-        let mut named: BTreeSet<String> = own.entries.iter().filter(is_file).cloned().collect();
-        let rust = all.iter().filter(|file| file.ends_with(".rs"));
-        let mut scanned: BTreeSet<String> = rust.chain(&named).cloned().collect();
-        let mut pending = Vec::from_iter(scanned.iter().cloned());
-        while let Some(source) = pending.pop() {
-            let mut paths = files.named_by(&source).to_vec();
-            if !all.contains(&source) {
-                // No folder brings this source's modules along.
-                let bytes = files.read(&source).unwrap_or_default();
-                paths.extend(modules(&bytes, true).into_iter().map(|module| Named {
-                    in_module: true,
-                    ..module
-                }));
-            }
-            for path in &paths {
-                for file in resolve(files, own, &source, path) {
-                    if path.is_source && scanned.insert(file.clone()) {
-                        pending.push(file.clone());
-                    }
-                    named.insert(file);
-                }
-            }
-        }
-        all.extend(named.iter().cloned());
+        let (tests, others): (Vec<_>, Vec<_>) = (found.into_iter().filter(is_input))
+            .partition(|file| is_in_test_folder(&own.folder, file));
+        let mut search = Search {
+            files,
+            own,
+            tests: tests.iter().collect(),
+            all: BTreeSet::new(),
+            named: BTreeSet::new(),
+            scanned: BTreeSet::new(),
+        };
+        search.add(&others, &own.entries);
+        let without_tests = Vec::from_iter(search.all.iter().cloned());
+        search.add(&tests, &own.test_entries);
         Sources {
-            all: all.into_iter().collect(),
-            named: named.into_iter().collect(),
+            all: search.all.into_iter().collect(),
+            without_tests,
+            named: search.named.into_iter().collect(),
         }
     }
 
@@ -149,6 +139,72 @@ impl Workspace {
         let is_data =
             is_in(&path::join(inside, "Cargo.toml"), &DATA_FOLDERS) || is_in(inside, &["src"]);
         is_data && !self.cargo_files.contains(&manifest)
+    }
+}
+
+/// Follows the paths in a crate's sources.
+struct Search<'a> {
+    files: &'a dyn Files,
+    own: &'a Crate,
+    /// The files in its test folders.
+    tests: BTreeSet<&'a String>,
+    all: BTreeSet<String>,
+    named: BTreeSet<String>,
+    scanned: BTreeSet<String>,
+}
+
+impl Search<'_> {
+    /// Adds files of the crate's folder, entry files, and all that those name.
+    fn add(&mut self, in_folder: &[String], entries: &[String]) {
+        let (files, own) = (self.files, self.own);
+        self.all.extend(in_folder.iter().cloned());
+        let is_file = |file: &&String| files.kind(file) == Some(Kind::File);
+        let mut named: BTreeSet<String> = entries.iter().filter(is_file).cloned().collect();
+        let rust = in_folder.iter().filter(|file| file.ends_with(".rs"));
+        let mut pending = Vec::from_iter(rust.chain(&named).cloned());
+        while let Some(source) = pending.pop() {
+            if !self.scanned.insert(source.clone()) {
+                continue;
+            }
+            for path in self.paths_in(&source) {
+                if path.is_guess {
+                    self.add_mention(&path, &mut named);
+                    continue;
+                }
+                for file in resolve(files, own, &source, &path) {
+                    pending.extend(path.is_source.then(|| file.clone()));
+                    named.insert(file);
+                }
+            }
+        }
+        self.all.extend(named.iter().cloned());
+        self.named.extend(named);
+    }
+
+    fn paths_in(&self, source: &String) -> Vec<Named> {
+        let mut paths = self.files.named_by(source).to_vec();
+        // No folder brings this source's modules along, or one of them may be `mod tests;`.
+        if !self.all.contains(source) || path::parent(source) == self.own.folder {
+            let bytes = self.files.read(source).unwrap_or_default();
+            paths.extend(modules(&bytes, true).into_iter().map(|module| Named {
+                in_module: true,
+                ..module
+            }));
+        }
+        paths
+    }
+
+    fn add_mention(&mut self, mention: &Named, named: &mut BTreeSet<String>) {
+        let Some(place) = mentioned(self.files, &self.own.folder, mention) else {
+            return;
+        };
+        if is_in_test_folder(&self.own.folder, &path::join(&place, "file")) {
+            let own = self.tests.range::<String, _>(&place..);
+            let own = own.take_while(|file| file.starts_with(&place));
+            self.all.extend(own.map(|&file| file.clone()));
+        } else {
+            named.extend(files_beneath(self.files, &place));
+        }
     }
 }
 

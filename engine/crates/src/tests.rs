@@ -288,3 +288,99 @@ fn a_damaged_file_loads_or_is_a_mistake_within_it() {
     }
     assert!((30..570).contains(&loaded), "{loaded}");
 }
+
+/// Five members that depend on each other, each with a few of these choices.
+fn with_features(choices: &[usize]) -> Project {
+    let project = Project::new("[workspace]\nmembers = ['m*']\nresolver = '2'");
+    let mut choices = choices.iter().copied();
+    let mut choose = |options: &[&'static str]| options[choices.next().unwrap() % options.len()];
+    for user in 0..5 {
+        let mut text = String::from("edition = '2021'\n");
+        let (mut tables, mut forwarded) = (String::new(), Vec::new());
+        for used in 0..user {
+            let table = choose(&[
+                "",
+                "dependencies",
+                "dependencies",
+                "dev-dependencies",
+                "build-dependencies",
+                "target.'cfg(unix)'.dependencies",
+                "target.'cfg(windows)'.dependencies",
+            ]);
+            let optional = choose(&["false", "true"]) == "true" && !table.starts_with("dev");
+            let features = choose(&["", "", "'a'", "'b'"]);
+            let defaults = choose(&["true", "false"]);
+            let forward = choose(&["", "'M/a',", "'M/b',", "'M?/b',"]);
+            if !table.is_empty() {
+                tables += &format!(
+                    "[{table}.m{used}]\npath = '../m{used}'\noptional = {optional}\n\
+                     features = [{features}]\ndefault-features = {defaults}\n"
+                );
+                let forward = forward.replace('M', &format!("m{used}"));
+                forwarded.push(forward.replace('?', if optional { "?" } else { "" }));
+            }
+        }
+        let (default, b) = (choose(&["", "", "'a'"]), choose(&["", "'a'"]));
+        text += &format!(
+            "[features]\ndefault = [{default}]\na = [{}]\nb = [{b}]\n{tables}",
+            forwarded.concat()
+        );
+        project.package(&format!("m{user}"), &text);
+        project.write(&format!("m{user}/build.rs"), "fn main() {}");
+    }
+    project
+}
+
+/// For each member, its features and those of all beneath it in a test of the whole workspace.
+fn features_by_cargo(project: &Project) -> Vec<String> {
+    let output = Command::new(env!("CARGO"))
+        .args(["tree", "--workspace", "--offline", "--no-dedupe"])
+        .args(["--format", "{lib} {f}"])
+        .current_dir(project.0.path())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let trees = String::from_utf8(output.stdout).unwrap();
+    // A member that is a build dependency too has a second tree.
+    let of = |member| {
+        let own = |tree: &&str| tree.starts_with(&format!("m{member}"));
+        Vec::from_iter(trees.split("\n\n").map(str::trim).filter(own)).concat()
+    };
+    (0..5).map(of).collect()
+}
+
+#[test]
+fn what_changes_the_features_in_cargo_changes_the_facts() {
+    let facts = |project: &Project| {
+        let (workspace, _) = project.load("m0");
+        let of = |root| {
+            (
+                workspace.facts(&[root], Purpose::Tests),
+                workspace.features(&[root]),
+            )
+        };
+        Vec::from_iter(workspace.members().map(of))
+    };
+    let steps = std::env::var("GRAPH_FEATURE_STEPS").map_or(40, |it| it.parse().unwrap());
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut choices = Vec::from_iter((0..60).map(|_| random.usize(..84)));
+    let (mut last, mut from_afar, mut needless) = (None, 0, 0);
+    for step in 0..steps {
+        let project = with_features(&choices);
+        let now = (features_by_cargo(&project), facts(&project));
+        if let Some((trees, facts)) = last.replace(now.clone()) {
+            for member in 0..5 {
+                let in_cargo = trees[member] != now.0[member];
+                let (before, after) = (&facts[member], &now.1[member]);
+                assert!(!in_cargo || before != after, "step {step}, m{member}");
+                from_afar += usize::from(in_cargo && before.0 == after.0);
+                needless += usize::from(!in_cargo && before.0 == after.0 && before.1 != after.1);
+            }
+        }
+        for _ in 0..2 {
+            choices[random.usize(..60)] = random.usize(..84);
+        }
+    }
+    println!("{from_afar} changes came from another member, and {needless} were needless");
+    assert!(from_afar > 0, "these cases prove nothing");
+}

@@ -2,6 +2,7 @@
 
 use crate::config::{Config, Setting};
 use crate::document::{Document, Error, get, text};
+use crate::features::{self, Features};
 use crate::link::{Package, link};
 use crate::lock::Lock;
 use crate::members::{Finder, Local, workspace_list};
@@ -26,6 +27,7 @@ pub struct Crate {
     pub manifest: String,
     pub member: bool,
     pub(crate) entries: Vec<String>,
+    pub(crate) test_entries: Vec<String>,
     pub(crate) digest: Digest,
     pub(crate) dev_digest: Digest,
 }
@@ -47,6 +49,8 @@ pub struct Workspace {
     pub configured_files: BTreeSet<String>,
     default_members: Vec<usize>,
     pub(crate) packages: Vec<Package>,
+    /// Of each package, when the whole workspace is tested.
+    pub(crate) features: Vec<Features>,
     pub(crate) settings: Vec<Setting>,
     /// Crates whose choice of features reaches into the build of any other.
     pub(crate) unified: Vec<usize>,
@@ -95,6 +99,7 @@ impl Workspace {
         Ok(Self {
             manifest: root.path.clone(),
             is_declared: root.table.contains_key("workspace"),
+            features: features::resolve(&locals, &packages),
             crates: locals.into_iter().map(Crate::from).collect(),
             cargo_files,
             vendors: config.vendors,
@@ -218,6 +223,7 @@ impl From<Local> for Crate {
             folder: manifest.folder,
             member,
             entries: manifest.entries,
+            test_entries: manifest.test_entries,
             digest: manifest.digest,
             dev_digest: manifest.dev_digest,
         }

@@ -5,7 +5,8 @@ use crate::gateway::{Db, Key};
 use crate::layout::{OUT, beneath, join, normalize, split};
 use crate::sources::{EACH, IMPLIED, LISTED, NO_USE, SHARED};
 use crate::{
-    EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, walk,
+    EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, roots,
+    walk,
 };
 use graph_cache::FileKind;
 use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target, Text};
@@ -77,6 +78,10 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
         .into_iter()
         .map(|(path, uses)| Source { path, uses })
         .collect();
+    debug_assert!(
+        roots::account_for(recipe, &sources),
+        "roots.rs must know of every way to name a source"
+    );
     Ok(sources)
 }
 

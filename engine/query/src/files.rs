@@ -3,10 +3,10 @@
 use crate::evaluate::Evaluator;
 use crate::expression::{Chain, Files};
 use crate::walk::{self, Set};
-use graph_cache::FileKind;
+use graph_cache::{FileKind, parallel};
 use graph_kdl::{Diagnostic, Kind, Spanned};
 use graph_plan::layout::{OUT, ancestors, beneath, join, normalize, out_folder, split};
-use graph_plan::{CrateFolder, Glob, NodeId, PlanError, Sources};
+use graph_plan::{CrateFolder, Glob, Head, NodeId, PlanError, Sources};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -32,13 +32,17 @@ impl Evaluator<'_, '_> {
         let folders: BTreeSet<&str> = (paths.iter())
             .flat_map(|path| ancestors(path).chain([&**path]))
             .collect();
-        let heads = self.plan.heads().iter().zip(self.sources(self.plan.ids())?);
-        Ok(heads
-            .map(|(head, sources)| {
-                files_in(&sources).any(|path| paths.contains(path))
-                    || head.has_outputs && folders.contains(&*out_folder(head.label))
-            })
-            .collect())
+        // Only the few targets that may read one have their globs matched.
+        let asked = graph_plan::Paths(paths.clone());
+        let may_read = |head: &Head<'_>| asked.may_be_read_by(&head.target().recipe);
+        let readers = parallel::map(self.plan.heads(), 1024, may_read);
+        let makes =
+            |head: &Head<'_>| head.has_outputs && folders.contains(&*out_folder(head.label));
+        let mut owners: Set = self.plan.heads().iter().map(makes).collect();
+        for (node, sources) in walk::members(&readers).zip(self.sources(walk::members(&readers))?) {
+            owners[node] |= files_in(&sources).any(|path| paths.contains(path));
+        }
+        Ok(owners)
     }
 
     /// A group stands for its members.

@@ -367,3 +367,63 @@ fn an_excluded_package_is_a_workspace_of_its_own() {
         .append("b/src/lib.rs", "\n");
     assert_eq!(repo.selected("--crates -C b/src"), "b");
 }
+
+#[test]
+fn tests_and_examples_reach_no_dependent_unless_its_build_reads_them() {
+    let repo = three_crates();
+    let library = r#"const _: &str = include_str!("../examples/shown.rs");"#;
+    let script = r#"fn main() { read(format!("tests/tables/{name}.txt")); }"#;
+    repo.write("crates/core/src/lib.rs", library)
+        .write("crates/core/build.rs", script)
+        .write(
+            "crates/app/tests/a.rs",
+            r#"open("../core/tests/shared.json")"#,
+        );
+    let cases = [
+        ("tests/it.rs", "core"),
+        ("tests/data/case.txt", "core"),
+        ("benches/speed.rs", "core"),
+        ("examples/demo.rs", "core"),
+        ("examples/shown.rs", "app core"),
+        ("tests/tables/one.txt", "app core"),
+        ("tests/shared.json", "app core"),
+        ("src/tests/unit.rs", "app core"),
+    ]
+    .map(|(file, expected)| (format!("crates/core/{file}"), expected));
+    cases.iter().for_each(|(file, _)| _ = repo.write(file, ""));
+    for (file, expected) in cases {
+        assert_eq!(repo.crates_after_editing(&file), expected, "{file}");
+    }
+    repo.start().append("crates/core/tests/it.rs", "\n");
+    assert_eq!(repo.selected(""), "//crates/core:clippy //crates/core:test");
+}
+
+#[test]
+fn one_members_features_reach_another() {
+    let repo = with_registry_packages();
+    repo.append("crates/core/Cargo.toml", "[features]\nfast = []\n");
+    repo.start().replace(
+        "crates/app/Cargo.toml",
+        "core.path",
+        "core.features = ['fast']\ncore.path",
+    );
+    repo.affected("--crates --why")
+        .says("core  the choice of features across the workspace changed");
+    assert_eq!(repo.crates(), "app core");
+    assert_eq!(repo.selected("//crates/core:build"), "");
+
+    // It is on already.
+    let uses_core = "[dev-dependencies]\ncore = { path = '../core', features = ['fast'] }\n";
+    repo.start().append("crates/other/Cargo.toml", uses_core);
+    assert_eq!(repo.crates(), "other");
+
+    // Through a downloaded package, to one beneath it.
+    repo.manifest("crates/other", "[dependencies]\nitoa = '1'");
+    repo.replace("Cargo.lock", "['log']", "['itoa']");
+    repo.start().replace(
+        "crates/core/Cargo.toml",
+        "serde.",
+        "serde.features = ['std']\nserde.",
+    );
+    assert_eq!(repo.crates(), "app core other");
+}

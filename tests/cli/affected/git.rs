@@ -26,10 +26,8 @@ fn a_missing_base_is_an_error_that_says_how_to_fetch_it() {
         let ran = repo.graph(&format!("{command} --since trunk")).exits(2);
         assert_eq!(ran.says("git fetch origin trunk").stdout, "");
     }
-    for (digit, cure) in [("0", "a new branch"), ("1", "git fetch origin 1111")] {
-        let command = format!("affected --since {}", digit.repeat(40));
-        repo.graph(&command).exits(2).says(cure);
-    }
+    let unknown = repo.graph(&format!("affected --since {}", "1".repeat(40)));
+    unknown.exits(2).says("git fetch origin 1111");
     repo.git(&format!(
         "clone -q --depth 1 --no-single-branch file://{} ../shallow",
         repo.root.display()

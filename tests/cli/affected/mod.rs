@@ -4,6 +4,7 @@ mod against_cargo;
 mod axci;
 mod crates;
 mod git;
+mod indirect;
 mod output;
 mod targets;
 

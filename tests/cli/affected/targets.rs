@@ -40,6 +40,9 @@ fn since_runs_only_what_is_affected() {
         repo.graph("test --json --since main").exits(0).executed(),
         0
     );
+    repo.graph("test --since main --junit ../junit.xml")
+        .exits(0);
+    assert_eq!(repo.read("../junit.xml").matches("<testcase ").count(), 1);
     repo.append("lint.cfg", "strict");
     assert_eq!(repo.build("--since main"), 0);
     let ran = repo.graph("test --json --since main checks").exits(0);

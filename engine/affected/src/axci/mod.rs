@@ -64,6 +64,10 @@ impl Rules {
     /// The selected keys, in the file's order.
     pub fn select(&self, affected: &Affected) -> Result<Vec<(String, Reason)>, PlanError> {
         affected.crates()?;
+        if let (None, Some(why)) = (affected.base(), &affected.comparison.everything) {
+            let all = self.target_order.iter();
+            return Ok(all.map(|key| (key.clone(), vec![why.clone()])).collect());
+        }
         let mut selected = BTreeMap::<&str, Reason>::new();
         for path in affected.changed_paths() {
             for (why, targets) in self.decide(path, &reach(affected, path), affected) {

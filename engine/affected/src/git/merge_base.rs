@@ -36,11 +36,6 @@ impl Repository {
                 &format!("`{since}` is a range, and `--since` takes one commit"),
                 &format!("write `--since {base}`, which compares with the merge base"),
             )
-        } else if !is_known && since.bytes().all(|byte| byte == b'0') {
-            refuse(
-                &format!("`{since}` names no commit: CI gives that for a new branch"),
-                "name the branch that it started from, as in `--since origin/main`",
-            )
         } else if !is_known && self.has_commit(&format!("origin/{since}")) {
             let fetch = format!("`git fetch origin {since}:{since}`");
             refuse(

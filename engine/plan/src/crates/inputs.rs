@@ -7,7 +7,7 @@ use crate::gateway::Db;
 use crate::layout::join;
 use crate::{GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
-use graph_crates::{Purpose, Workspace, files_beneath, path};
+use graph_crates::{ManifestPart, Purpose, Workspace, files_beneath, path};
 use graph_kdl::Recipe;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -27,6 +27,15 @@ pub struct CrateFolder {
     pub files: Arc<[String]>,
     /// The position in the target's list of the crate that brings this one in.
     pub user: Option<usize>,
+}
+
+impl CrateFolder {
+    /// Whether this is the path of one of its files, or the name of a fact of its manifest.
+    pub fn has(&self, name: &str) -> bool {
+        let manifest = path::join(&self.folder, "Cargo.toml");
+        let listed = self.files.binary_search_by(|file| file.as_str().cmp(name));
+        listed.is_ok() || ManifestPart::ALL.iter().any(|it| it.of(&manifest) == name)
+    }
 }
 
 #[derive(Default)]
@@ -54,6 +63,7 @@ pub(crate) fn inputs<'a>(
             .cloned()
             .collect(),
     };
+    let has_cargo_tool = has_cargo_tool(recipe);
     for used in uses(db, recipe)? {
         let workspace = used.workspace;
         let (reach, first) = (used.reach(), inputs.crates.len());
@@ -66,7 +76,10 @@ pub(crate) fn inputs<'a>(
                 folder: own.folder.clone(),
                 manifest: workspace.manifest.clone(),
                 named: narrow(&files.named),
-                files: narrow(&files.all),
+                files: narrow(match used.may_read_tests(index) || has_cargo_tool {
+                    true => &files.all,
+                    false => &files.without_tests,
+                }),
                 user: user.map(|user| first + reach.partition_point(|&(index, _)| index < user)),
             });
         }
@@ -86,9 +99,7 @@ pub(crate) fn inputs<'a>(
             }
         }
     }
-    if has_cargo_tool(recipe)
-        && let Some(workspace) = workspace(db, ROOT_MANIFEST)?
-    {
+    if has_cargo_tool && let Some(workspace) = workspace(db, ROOT_MANIFEST)? {
         // A script may ask Cargo about any package, so all that Cargo can read is in the key.
         inputs.add_build(db, workspace, workspace.members().collect(), Purpose::Tests)?;
         inputs.let_cargo_load(db, workspace);
@@ -124,7 +135,7 @@ impl CrateInputs {
             if own.manifest != workspace.manifest || !workspace.is_declared {
                 let text = db.file(&own.manifest)?.unwrap_or_default();
                 self.facts
-                    .push((format!("the text in {}", own.manifest), Digest::of(text)));
+                    .push((ManifestPart::Text.of(&own.manifest), Digest::of(text)));
             }
         }
         let settings_files: &[&str] = match step.subcommand.as_str() {

@@ -12,6 +12,10 @@ pub(crate) use implicit::{
 pub use inputs::CrateFolder;
 pub(crate) use inputs::inputs;
 pub use queries::Members;
+pub(crate) use uses::is_used_by;
 
 /// The manifest of the workspace whose members have targets without being declared.
 const ROOT_MANIFEST: &str = "Cargo.toml";
+
+/// The name of the fact that holds the features which members turn on in each other's builds.
+pub const SHARED_FEATURES: &str = "the choice of features across the workspace";

@@ -1,6 +1,6 @@
 //! The crate graph and each crate's files, read through the gateway.
 
-use super::ROOT_MANIFEST;
+use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::{Db, Key};
 use crate::packages;
 use crate::search::{Declared, Form, sources};
@@ -133,7 +133,13 @@ pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Dig
     workspace
         .filter(has_roots)
         .map_or_else(Vec::new, |workspace| {
-            workspace.facts(build.roots(db), build.purpose(db))
+            let (roots, purpose) = (build.roots(db), build.purpose(db));
+            let mut facts = workspace.facts(roots, purpose);
+            // A crate's tests get the features that `cargo test --workspace` would give them.
+            if purpose == Purpose::Tests && roots.len() < workspace.members().count() {
+                facts.push((SHARED_FEATURES.into(), workspace.features(roots)));
+            }
+            facts
         })
 }
 
@@ -148,6 +154,7 @@ pub(super) struct CrateKey<'db> {
 #[derive(Default, PartialEq)]
 pub(super) struct CrateFiles {
     pub all: Arc<[String]>,
+    pub without_tests: Arc<[String]>,
     pub named: Arc<[String]>,
 }
 
@@ -181,7 +188,7 @@ pub(super) fn crate_files<'db>(
         .flat_map(|settings| settings.recipe.excludes.clone())
         .collect();
     let excludes = GlobList::new(&excludes)?;
-    for list in [&mut own.all, &mut own.named] {
+    for list in [&mut own.all, &mut own.without_tests, &mut own.named] {
         list.extend(added.files.iter().map(|file| file.path.clone()));
         list.retain(|file| !excludes.covers(file));
         list.sort();
@@ -189,6 +196,7 @@ pub(super) fn crate_files<'db>(
     }
     Ok(CrateFiles {
         all: own.all.into(),
+        without_tests: own.without_tests.into(),
         named: own.named.into(),
     })
 }

@@ -31,6 +31,17 @@ impl Use<'_> {
             None => self.roots.iter().map(|&root| (root, None)).collect(),
         }
     }
+
+    /// Whether a crate that it reaches counts with its tests, benchmarks and examples.
+    pub(super) fn may_read_tests(&self, index: usize) -> bool {
+        let is_root = self.roots.binary_search(&index).is_ok();
+        match self.step {
+            // `cargo fmt --all` goes on to the path dependencies.
+            Some(step) if takes_any_package(step) || step.subcommand == "fmt" => true,
+            Some(_) => is_root && self.purpose == Some(Purpose::Tests),
+            None => is_root,
+        }
+    }
 }
 
 /// Whether something other than a `cargo` step can start Cargo.
@@ -40,6 +51,12 @@ pub(super) fn has_cargo_tool(recipe: &Recipe) -> bool {
         && crate::programs(recipe)
             .iter()
             .any(|(program, _)| split(program).1 == "cargo")
+}
+
+/// Whether the crate graph gives this recipe anything.
+pub(crate) fn is_used_by(recipe: &Recipe) -> bool {
+    let is_cargo = |step: &Step| matches!(step, Step::Cargo(_));
+    !recipe.crates.is_empty() || recipe.steps().iter().any(is_cargo) || has_cargo_tool(recipe)
 }
 
 /// Nothing tells which packages an alias or an installed subcommand takes.

@@ -1,0 +1,215 @@
+//! The features that each package gets when the whole workspace is tested at once.
+//!
+//! The manifests say which features turn on which others. Some of that is certain. The rest
+//! depends on the platform, on an optional dependency being on, or on a downloaded package, whose
+//! manifest is not at hand. A certain feature is recorded by its name, and an uncertain one by all
+//! the rules that could turn it on. So equal records mean equal features on every platform.
+
+use crate::link::Package;
+use crate::manifest::{Dependency, Manifest};
+use crate::members::Local;
+use graph_cache::Digest;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The feature that stands for being built at all.
+const BUILT: &str = "";
+/// The feature that stands for whatever a downloaded package turns on.
+const UNKNOWN: &str = "*";
+
+/// How one package comes by its features.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Features {
+    pub(crate) digest: Digest,
+    /// The packages whose uncertain features may turn on some of these.
+    pub(crate) influenced_by: BTreeSet<usize>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Feature {
+    package: usize,
+    /// Build scripts and macros have features of their own.
+    for_host: bool,
+    name: String,
+}
+
+/// A feature that another turns on, and the condition if there is one.
+type Rule = (Feature, Option<String>);
+
+/// By package.
+pub(crate) fn resolve(locals: &[Local], packages: &[Package]) -> Vec<Features> {
+    let resolver = Resolver { locals, packages };
+    let (roots, mut rules) = (resolver.roots(), BTreeMap::new());
+    let mut pending = roots.clone();
+    while let Some(feature) = pending.pop() {
+        rules.entry(feature).or_insert_with_key(|feature| {
+            let own = resolver.rules_of(feature);
+            pending.extend(own.iter().map(|(next, _)| next.clone()));
+            own
+        });
+    }
+
+    let (mut certain, mut pending) = (BTreeSet::new(), Vec::from_iter(&roots));
+    while let Some(feature) = pending.pop() {
+        if certain.insert(feature) {
+            let unconditional = rules[feature].iter().filter(|rule| rule.1.is_none());
+            pending.extend(unconditional.map(|(next, _)| next));
+        }
+    }
+
+    // A package's index differs from tree to tree, so the records name it.
+    let stable = |it: &Feature| {
+        let Package { name, identity, .. } = &packages[it.package];
+        Digest::of_value(&(name, identity, it.for_host, &it.name))
+    };
+    let mut all = Vec::from_iter(packages.iter().map(|_| Features::default()));
+    let mut records = vec![BTreeSet::new(); packages.len()];
+    for (feature, own) in &rules {
+        let (cause, is_certain) = (stable(feature), certain.contains(feature));
+        if is_certain {
+            records[feature.package].insert((feature.for_host, &feature.name, None));
+        }
+        for (next, condition) in own.iter().filter(|(next, _)| !certain.contains(next)) {
+            let rule = Some((cause, is_certain, condition));
+            records[next.package].insert((next.for_host, &next.name, rule));
+            let influences = &mut all[next.package].influenced_by;
+            influences.extend((!is_certain).then_some(feature.package));
+        }
+    }
+    for (features, record) in all.iter_mut().zip(records) {
+        features.digest = Digest::of_value(&record);
+    }
+    all
+}
+
+struct Resolver<'a> {
+    locals: &'a [Local],
+    packages: &'a [Package],
+}
+
+impl Resolver<'_> {
+    /// Every member, with its default features.
+    fn roots(&self) -> Vec<Feature> {
+        let mut roots = Vec::new();
+        for (package, local) in self.locals.iter().enumerate().filter(|it| it.1.member) {
+            for for_host in [false, local.manifest.is_macro] {
+                let default = local.manifest.has_feature("default").then_some("default");
+                roots.extend(default.into_iter().chain([BUILT]).map(|name| Feature {
+                    package,
+                    for_host,
+                    name: name.into(),
+                }));
+            }
+        }
+        roots
+    }
+
+    fn manifest(&self, package: usize) -> Option<&Manifest> {
+        Some(&self.locals.get(package)?.manifest)
+    }
+
+    fn rules_of(&self, feature: &Feature) -> Vec<Rule> {
+        let beside = |name: &str| Feature {
+            name: name.into(),
+            ..*feature
+        };
+        let unknown = |feature| (feature, Some(UNKNOWN.to_owned()));
+        let Some(manifest) = self.manifest(feature.package) else {
+            if feature.name != UNKNOWN {
+                return vec![unknown(beside(UNKNOWN))];
+            }
+            let used = self.packages[feature.package].dependencies.iter();
+            let inside = |&package| Feature {
+                package,
+                ..beside(UNKNOWN)
+            };
+            return used.map(inside).map(unknown).collect();
+        };
+        if feature.name == UNKNOWN {
+            let optional = manifest.dependencies.iter().filter(|it| it.optional);
+            let names = manifest.features.keys().chain(optional.map(|it| &it.key));
+            let names = names.map(String::as_str).chain([BUILT]);
+            return names.map(beside).map(unknown).collect();
+        }
+        if feature.name == BUILT || feature.name.starts_with("dep:") {
+            let key = feature.name.strip_prefix("dep:");
+            let is_turned_on = |it: &Dependency| it.optional.then_some(&*it.key) == key;
+            return self.requests(feature, is_turned_on, None);
+        }
+        let Some(values) = manifest.features.get(&feature.name) else {
+            return vec![(beside(&format!("dep:{}", feature.name)), None)];
+        };
+        let mut rules = Vec::new();
+        for value in values {
+            let Some((key, name)) = value.split_once('/') else {
+                rules.push((beside(value), None));
+                continue;
+            };
+            let weak = key.strip_suffix('?');
+            let key = weak.unwrap_or(key);
+            for dependency in manifest.dependencies.iter().filter(|it| it.key == key) {
+                let is_this = |it: &Dependency| std::ptr::eq(it, dependency);
+                let requests = self.requests(feature, is_this, Some(name));
+                if !dependency.optional {
+                    rules.extend(requests);
+                } else if weak.is_some() {
+                    // Whether the dependency is on shows in its own record.
+                    let if_on = |platform: Option<_>| Some(format!("{platform:?}?"));
+                    rules.extend(requests.into_iter().map(|(it, when)| (it, if_on(when))));
+                } else {
+                    let platform = dependency.platform.clone();
+                    rules.push((beside(&format!("dep:{key}")), platform.clone()));
+                    rules.extend(manifest.has_feature(key).then(|| (beside(key), platform)));
+                    rules.extend(requests);
+                }
+            }
+        }
+        rules
+    }
+
+    /// What a local package asks of some dependencies: one feature, or else all that it declares.
+    fn requests(
+        &self,
+        user: &Feature,
+        wanted: impl Fn(&Dependency) -> bool,
+        only: Option<&str>,
+    ) -> Vec<Rule> {
+        let local = &self.locals[user.package];
+        let is_tested = local.member && (!user.for_host || local.manifest.is_macro);
+        let declared = local.manifest.dependencies.iter();
+        let mut rules = Vec::new();
+        for (dependency, packages) in declared.zip(&self.packages[user.package].declared) {
+            if !wanted(dependency) || dependency.dev && !is_tested {
+                continue;
+            }
+            let names = match only {
+                Some(name) => vec![name],
+                None => (dependency.features.iter().map(String::as_str))
+                    .chain([BUILT])
+                    .collect(),
+            };
+            for &package in packages {
+                let is_macro = self.manifest(package).is_some_and(|it| it.is_macro);
+                let for_host = user.for_host || dependency.for_build || is_macro;
+                for &name in &names {
+                    // One package stands for all that the lock file does not list.
+                    let name = match self.packages[package].name.is_empty() {
+                        true => format!("{}/{name}", dependency.package),
+                        false => name.to_owned(),
+                    };
+                    let feature = Feature {
+                        package,
+                        for_host,
+                        name,
+                    };
+                    rules.push((feature, dependency.platform.clone()));
+                }
+            }
+        }
+        let exists = |it: &Feature| {
+            let lacks_default = |manifest: &Manifest| !manifest.has_feature("default");
+            it.name != "default" || !self.manifest(it.package).is_some_and(lacks_default)
+        };
+        rules.retain(|(feature, _)| exists(feature));
+        rules
+    }
+}

@@ -1,0 +1,105 @@
+//! Where a target's sources can lie, told from its declaration alone.
+//!
+//! A question about a few files then needs the sources of only a few targets.
+
+use crate::body::{files_read, programs, source_inputs};
+use crate::layout::{ancestors, join, normalize, split};
+use crate::{Glob, Sources, crates};
+use graph_kdl::{Body, Files, Hole, Recipe, Text};
+use std::collections::BTreeSet;
+
+/// Files, and folders with all beneath them.
+pub struct Paths(pub BTreeSet<String>);
+
+impl Paths {
+    /// Whether any of these may be among the recipe's sources. No file is looked at.
+    pub fn may_be_read_by(&self, recipe: &Recipe) -> bool {
+        roots(recipe).is_none_or(|roots| roots.iter().any(|root| self.overlap(root)))
+    }
+
+    fn overlap(&self, root: &str) -> bool {
+        let inside = if root.is_empty() {
+            String::new()
+        } else {
+            format!("{root}/")
+        };
+        let first_after = self.0.range::<String, _>(&inside..).next();
+        first_after.is_some_and(|path| path.starts_with(&inside))
+            || ancestors(root).chain([root]).any(|it| self.0.contains(it))
+    }
+}
+
+/// Whether [`roots`] is right about these sources.
+pub(crate) fn account_for(recipe: &Recipe, sources: &Sources) -> bool {
+    let covers = |roots: Vec<String>| {
+        let roots = BTreeSet::from_iter(roots.iter().map(String::as_str));
+        let mut paths = sources.files.iter().map(|it| &*it.path);
+        paths.all(|path| {
+            ancestors(path)
+                .chain([path, ""])
+                .any(|it| roots.contains(it))
+        })
+    };
+    roots(recipe).is_none_or(covers)
+}
+
+/// Every source is one of these, or lies beneath one. `None` where only a search can tell.
+fn roots(recipe: &Recipe) -> Option<Vec<String>> {
+    let has_run_file = matches!(&recipe.body, Body::Console(it) if !it.configs().is_empty());
+    if has_run_file || crates::is_used_by(recipe) {
+        return None;
+    }
+    // A path that leaves the workspace may come back into it.
+    let stays_inside = |path: &str| !path.contains("..") && !path.starts_with('/');
+    let glob = |pattern: &str, text: &Text| {
+        Glob::new(pattern, &text.span)
+            .ok()
+            .filter(|_| stays_inside(pattern))
+    };
+    let (mut roots, mut each_folders) = (Vec::new(), Vec::new());
+    if let Some(Files::Sources(text)) = &recipe.each {
+        let patterns = text.words(&|_| Vec::new());
+        for pattern in patterns.iter().filter(|it| !it.starts_with('!')) {
+            let each = glob(pattern, text)?;
+            each_folders.push(Glob::escape(match each.is_literal() {
+                true => split(each.base()).0,
+                false => each.base(),
+            }));
+            roots.push(each.base().to_owned());
+        }
+    }
+    // The files of an `each` over outputs may have any path.
+    each_folders.extend(each_folders.is_empty().then(String::new));
+    let inputs = source_inputs(recipe).map(|(text, _)| text);
+    for text in inputs.chain(files_read(recipe)) {
+        match &text.holes()[..] {
+            [Hole::File] if text.parts.len() == 1 => {}
+            holes if holes.iter().all(is_per_file) => {
+                for folder in &each_folders {
+                    let anything = |hole: &Hole| match hole {
+                        Hole::Stem => vec!["*".to_owned()],
+                        _ => vec![join(folder, "*")],
+                    };
+                    for pattern in text.words(&anything) {
+                        roots.push(glob(&pattern, text)?.base().to_owned());
+                    }
+                }
+            }
+            _ if text
+                .holes()
+                .iter()
+                .any(|it| matches!(it, Hole::Output { .. })) => {}
+            _ => return None,
+        }
+    }
+    for (program, _) in programs(recipe) {
+        if program.contains('/') && !program.starts_with('/') {
+            roots.push(Some(normalize(&program)).filter(|it| stays_inside(it))?);
+        }
+    }
+    Some(roots)
+}
+
+fn is_per_file(hole: &&Hole) -> bool {
+    matches!(hole, Hole::File | Hole::Dir | Hole::Stem)
+}

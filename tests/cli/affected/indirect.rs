@@ -1,0 +1,93 @@
+//! Changes that reach a target without being among its inputs.
+
+use super::Repo;
+use crate::project::Ran;
+use std::os::unix::fs::symlink;
+use std::{env, fs};
+
+#[test]
+fn a_resource_and_its_hooks_select_its_users() {
+    let kdl = r#"
+        resource "a" { pools "arm"; attrs baud="115200"; reset "ci/reset.sh"; }
+        resource "b" { release "sh" "-c" ". ./ci/off.sh; cut_power"; }
+        resource "plain"
+        test "named" { needs "a"; sh "true"; }
+        test "pooled" { needs "arm"; sh "true"; }
+        test "other" { needs "b"; sh "true"; }
+        test "locked" { needs "plain"; sh "true"; }
+        test "lint" { inputs "ci/*.sh"; sh "true"; }
+    "#;
+    let files = ["ci/reset.sh", "ci/off.sh", "lib/power"].map(|file| (file, ""));
+    let repo = Repo::new(&files);
+    repo.write("graph.kdl", kdl);
+    repo.start().replace("graph.kdl", "115200", "9600");
+    assert_eq!(
+        repo.selected("--why"),
+        "//:named  its resource `a` changed //:pooled  its resource `a` changed"
+    );
+    repo.start()
+        .replace("graph.kdl", r#""b" {"#, r#""b" { pools "arm";"#);
+    assert_eq!(repo.selected(""), "//:other //:pooled");
+    for (file, expected) in [
+        ("ci/reset.sh", "//:lint //:named //:pooled"),
+        ("ci/off.sh", "//:lint //:other //:pooled"),
+        // A hook may read any file.
+        ("lib/power", "//:named //:other //:pooled"),
+    ] {
+        assert_eq!(repo.start().append(file, "\n").selected(""), expected);
+    }
+}
+
+#[test]
+fn a_tracked_program_on_the_path_selects_its_users() {
+    let kdl = r#"
+        test "run" { run "lint"; }
+        test "tool" { tools "lint"; sh "lint"; }
+        test "interpreted" { run "script"; }
+        test "linked" { run "outside"; }
+        test "system" { run "cat"; }
+        test "plain" { sh "true"; }
+    "#;
+    let repo = Repo::new(&[("graph.kdl", kdl)]);
+    repo.write_program("bin/lint", "#!/bin/sh\n")
+        .write_program("bin/script", "#!/usr/bin/env lint\n")
+        .write_program("bin/unused", "#!/bin/sh\n")
+        .write_program("scripts/real", "#!/bin/sh\n");
+    fs::create_dir(repo.path("../bin")).unwrap();
+    symlink(repo.path("scripts/real"), repo.path("../bin/outside")).unwrap();
+    let selected = || {
+        let folders = ["bin", "../bin"].map(|it| repo.path(it).display().to_string());
+        let search = format!("{}:{}", folders.join(":"), env::var("PATH").unwrap());
+        let mut command = repo.command("affected --since main");
+        let ran = Ran::from(command.env("PATH", search).output().unwrap()).exits(0);
+        Vec::from_iter(ran.stdout.lines()).join(" ")
+    };
+    for (file, expected) in [
+        ("bin/lint", "//:interpreted //:run //:tool"),
+        ("scripts/real", "//:linked"),
+        ("bin/unused", ""),
+    ] {
+        repo.start().append(file, "exit 1\n");
+        assert_eq!(selected(), expected, "{file}");
+    }
+    repo.start().write_program("bin/cat", "#!/bin/sh\n");
+    assert_eq!(selected(), "//:system");
+    repo.start();
+    fs::remove_file(repo.path("bin/cat")).unwrap();
+    assert_eq!(selected(), "//:system");
+}
+
+#[test]
+fn a_base_of_forty_zeros_selects_everything() {
+    let repo = super::three_crates();
+    repo.write("rules.json", r#"{"target_order": ["x", "y"]}"#)
+        .start();
+    let since = |arguments: &str| {
+        let ran = repo.graph(&format!("affected --since {:040} {arguments}", 0));
+        ran.exits(0)
+    };
+    assert_eq!(since("--crates").stdout, "app\ncore\nother\n");
+    since("--why").says("//crates/core:doc  there is no commit to compare with");
+    since("--format github").says("skip_all=false");
+    since("--rules rules.json").says(r#"["x","y"]"#);
+}
