@@ -118,6 +118,9 @@ numbered! {
         /// The runnable tasks in its queue.
         Tasks,
         Ticks,
+        Picks,
+        /// How often it has taken a lock that all CPUs share.
+        SharedLocks,
     }
 }
 

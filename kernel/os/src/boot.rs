@@ -3,23 +3,17 @@
 use core::arch::global_asm;
 
 use abi::MAX_CPUS;
-use buddy_system_allocator::LockedHeap;
 use fdt::Fdt;
-use sched::{PolicyKind, Scheduler};
-use spin::Once;
+use sched::PolicyKind;
 
-use crate::arch::{self, clock, harts, paging, uart};
+use crate::arch::{self, harts, paging, uart};
 use crate::console::log;
 use crate::hart::Hart;
-use crate::lock::Lock;
-use crate::process::Processes;
+use crate::heap;
+use crate::machine::Machine;
 
 const POLICIES: [PolicyKind; MAX_CPUS] = include!(concat!(env!("OUT_DIR"), "/policies.rs"));
 const STACK_SIZE: usize = 64 * 1024;
-
-#[global_allocator]
-static HEAP: LockedHeap<32> = LockedHeap::empty();
-static PROCESSES: Once<Lock<Processes>> = Once::new();
 
 // The firmware may boot any hart, and may send a hart that we start to this address whatever we
 // ask for. So all come in here, and CPUs are numbered in order of arrival.
@@ -72,7 +66,7 @@ extern "C" fn start(hart_id: usize, device_tree: *const u8, cpu: usize) -> ! {
         let free = &raw const kernel_end as usize;
         let size = device_tree.addr().min(paging::KERNEL_MEMORY_END) - free;
         // SAFETY: QEMU puts the tree at the top of memory, and nothing between the two.
-        unsafe { HEAP.lock().init(free, size) };
+        unsafe { heap::init(free, size) };
         uart::interrupt_on_input(hart_id);
 
         let others = tree.cpus().map(|cpu| cpu.ids().first());
@@ -84,8 +78,7 @@ extern "C" fn start(hart_id: usize, device_tree: *const u8, cpu: usize) -> ! {
         );
 
         let command = alloc::format!("sh {}", tree.chosen().bootargs().unwrap_or_default());
-        let scheduler = Scheduler::new(&POLICIES[..cpus], clock::now());
-        PROCESSES.call_once(|| Lock::new(Processes::new(scheduler, &command)));
+        Machine::init(&POLICIES[..cpus], &command);
     }
-    Hart::new(cpu).run(PROCESSES.wait())
+    Hart::new(Machine::get()).run()
 }

@@ -1,23 +1,28 @@
-//! Text output. The kernel lock keeps each write in one piece.
+//! Text output. A lock keeps each write in one piece.
 
 use core::fmt;
 
 use crate::arch::uart;
+use crate::lock::Lock;
 
-pub(crate) fn write(bytes: &[u8]) {
-    for &byte in bytes {
-        if byte == b'\n' {
-            uart::write(b'\r');
-        }
-        uart::write(byte);
-    }
-}
+pub(crate) static CONSOLE: Lock<Console> = Lock::new(Console);
 
 pub(crate) struct Console;
 
+impl Console {
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            if byte == b'\n' {
+                uart::write(b'\r');
+            }
+            uart::write(byte);
+        }
+    }
+}
+
 impl fmt::Write for Console {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        write(text.as_bytes());
+        self.write(text.as_bytes());
         Ok(())
     }
 }
@@ -25,7 +30,7 @@ impl fmt::Write for Console {
 macro_rules! log {
     ($($format:tt)*) => {{
         use core::fmt::Write;
-        let _ = writeln!($crate::console::Console, $($format)*);
+        let _ = writeln!($crate::console::CONSOLE.lock(), $($format)*);
     }};
 }
 pub(crate) use log;

@@ -11,34 +11,64 @@ use abi::{
 };
 use sched::{CpuSet, Nice, Params, PolicyKind, RunQueue, Slice, Task};
 
-use crate::arch::clock;
-use crate::console;
+use crate::arch::{clock, harts};
+use crate::console::CONSOLE;
+use crate::machine::{Machine, Running};
 use crate::process::{Event, FIRST_PID, Image, Life, PROGRAMS, Process, Processes};
-
-/// A live process that has made a system call.
-pub(crate) struct Caller<'a> {
-    pub(crate) cpu: usize,
-    pub(crate) pid: Pid,
-    pub(crate) image: &'a mut Box<Image>,
-    pub(crate) processes: &'a mut Processes,
-}
+use crate::sleepers::Sleepers;
+use crate::{lock, stats};
 
 /// `None` leaves the registers alone: a blocked process then repeats its call when it wakes.
 type Reply = Result<Option<usize>, Error>;
 
 const DONE: Reply = Ok(Some(0));
 
-impl Caller<'_> {
-    pub(crate) fn serve(mut self) {
-        let (number, arguments) = self.image.registers.call();
-        let call = Call::from_number(number).ok_or(Error::NoSuchCall);
-        match call.and_then(|call| self.dispatch(call, arguments)) {
-            Ok(None) => {}
-            Ok(Some(value)) => self.image.registers.reply(value),
-            Err(error) => self.image.registers.reply(error.number().wrapping_neg()),
+/// Serves the call that `running` has made. Time and yielding need no lock on the processes.
+pub(crate) fn serve(machine: Machine, running: &mut Running, sleepers: &mut Sleepers) {
+    let (task, image) = (&running.task, &mut running.context);
+    let (number, arguments) = image.registers.call();
+    let reply = match Call::from_number(number) {
+        None => Err(Error::NoSuchCall),
+        Some(Call::Now) => Ok(Some(clock::now() as usize)),
+        Some(Call::SleepUntil) if clock::now() >= arguments[0] as u64 => DONE,
+        Some(Call::SleepUntil) => {
+            machine.scheduler.sleep(task);
+            sleepers.add(task, arguments[0] as u64);
+            Ok(None)
         }
+        Some(Call::Yield) => {
+            machine.scheduler.yield_now(harts::this_cpu());
+            DONE
+        }
+        Some(call) => {
+            let (pid, processes) = (task.id(), &mut *machine.processes.lock());
+            // Another hart may have killed it.
+            if processes.alive(pid).is_none() {
+                return;
+            }
+            let mut caller = Caller {
+                pid,
+                image,
+                processes,
+            };
+            caller.dispatch(call, arguments)
+        }
+    };
+    match reply {
+        Ok(None) => {}
+        Ok(Some(value)) => image.registers.reply(value),
+        Err(error) => image.registers.reply(error.number().wrapping_neg()),
     }
+}
 
+/// A live process that has made a system call.
+struct Caller<'a> {
+    pid: Pid,
+    image: &'a mut Box<Image>,
+    processes: &'a mut Processes,
+}
+
+impl Caller<'_> {
     fn dispatch(&mut self, call: Call, [a, b, c, d]: [usize; 4]) -> Reply {
         match call {
             Call::Exit => {
@@ -57,13 +87,7 @@ impl Caller<'_> {
             Call::Exec => self.exec(a, b),
             Call::Wait => self.wait(a),
             Call::Kill => self.kill(a),
-            Call::Now => Ok(Some(clock::now() as usize)),
-            Call::SleepUntil if clock::now() >= a as u64 => DONE,
-            Call::SleepUntil => self.block(Event::Time(a as u64)),
-            Call::Yield => {
-                self.processes.scheduler.yield_now(self.cpu);
-                DONE
-            }
+            Call::Now | Call::SleepUntil | Call::Yield => unreachable!("served without the lock"),
             Call::SetNice => {
                 let nice = Nice::new(b as i64).ok_or(Error::BadNice)?;
                 self.retune(a, |params| Params { nice, ..params })
@@ -73,8 +97,11 @@ impl Caller<'_> {
                 self.retune(a, |params| Params { slice, ..params })
             }
             Call::SetAffinity => {
-                let (pid, _) = self.task(a)?;
-                let accepted = self.processes.scheduler.set_affinity(pid, CpuSet(b as u64));
+                let (task, _) = self.task(a)?;
+                let accepted = self
+                    .processes
+                    .scheduler
+                    .set_affinity(task, CpuSet(b as u64));
                 if accepted {
                     DONE
                 } else {
@@ -82,14 +109,13 @@ impl Caller<'_> {
                 }
             }
             Call::SetPolicy => {
-                self.queue(a)?;
+                self.with_queue(a, |_| ())?;
                 let kind = PolicyKind::from_name(&self.text(b, c)?).ok_or(Error::NoSuchPolicy)?;
                 self.processes.scheduler.set_policy(a, kind);
                 DONE
             }
             Call::LogStats => {
-                let queues = self.processes.scheduler.queues();
-                self.processes.stats.switch(a != 0, queues);
+                stats::set_logging(a != 0);
                 DONE
             }
             Call::ProcessValue => self.process_value(a, b).map(Some),
@@ -111,7 +137,7 @@ impl Caller<'_> {
     fn write(&mut self, address: usize, length: usize) -> Reply {
         let bytes = self.bytes(address, length.min(MAX_TEXT))?;
         if !self.processes.table[&self.pid].muted {
-            console::write(&bytes);
+            CONSOLE.lock().write(&bytes);
         }
         Ok(Some(bytes.len()))
     }
@@ -136,7 +162,7 @@ impl Caller<'_> {
     }
 
     fn kill(&mut self, pid: Pid) -> Reply {
-        let (pid, _) = self.task(pid)?;
+        let pid = self.task(pid)?.0.id();
         if pid == FIRST_PID {
             return Err(Error::Unkillable);
         }
@@ -145,20 +171,19 @@ impl Caller<'_> {
     }
 
     fn retune(&mut self, pid: Pid, change: impl FnOnce(Params) -> Params) -> Reply {
-        let (pid, task) = self.task(pid)?;
-        let params = change(task.params);
-        self.processes.scheduler.set_params(pid, params);
+        let (task, status) = self.task(pid)?;
+        (self.processes.scheduler).set_params(task, change(status.params));
         DONE
     }
 
     fn process_value(&self, pid: Pid, field: usize) -> Result<usize, Error> {
         let (pid, process) = self.process(pid)?;
-        let task = self.task(pid).map(|(_, task)| task);
-        let state = match process.life {
-            Life::Runnable if self.processes.scheduler.is_running(pid) => State::Running,
-            Life::Runnable => State::Ready,
-            Life::Blocked(_) => State::Blocked,
-            Life::Ended(_) => State::Ended,
+        let task = self.task(pid).map(|(_, status)| status);
+        let state = match task {
+            Ok(task) if task.running => State::Running,
+            Ok(task) if task.asleep => State::Blocked,
+            Ok(_) => State::Ready,
+            Err(_) => State::Ended,
         };
         let field = ProcessField::from_number(field).ok_or(Error::NoSuchCall)?;
         Ok(match field {
@@ -167,7 +192,7 @@ impl Caller<'_> {
             ProcessField::State => state.number(),
             ProcessField::Cpu => task?.cpu,
             ProcessField::Affinity => {
-                let cpus = self.processes.scheduler.queues().len();
+                let cpus = self.processes.scheduler.cpus();
                 task?.affinity.below(cpus).map(|cpu| 1 << cpu).sum()
             }
             ProcessField::Priority => (task?.params.nice.get() + 20) as usize,
@@ -178,18 +203,21 @@ impl Caller<'_> {
     }
 
     fn cpu_value(&self, cpu: usize, field: usize) -> Result<usize, Error> {
-        let queue = self.queue(cpu)?;
-        match CpuField::from_number(field).ok_or(Error::NoSuchCall)? {
-            CpuField::Tasks => Ok(queue.tasks().len()),
-            CpuField::Ticks => Ok(self.processes.stats.ticks[cpu] as usize),
-        }
+        let (tasks, counts) = self.with_queue(cpu, |it| (it.tasks().len(), it.stats()))?;
+        let field = CpuField::from_number(field).ok_or(Error::NoSuchCall)?;
+        Ok(match field {
+            CpuField::Tasks => tasks,
+            CpuField::Ticks => stats::ticks(cpu),
+            CpuField::Picks => counts.picks as usize,
+            CpuField::SharedLocks => lock::shared_locks_taken(cpu),
+        })
     }
 
     fn name(&mut self, of: usize, which: usize, address: usize, capacity: usize) -> Reply {
         let name = match NameOf::from_number(of).ok_or(Error::NoSuchCall)? {
             NameOf::Program => PROGRAMS.get(which).ok_or(Error::NoSuchProgram)?.0,
             NameOf::Process => self.process(which)?.1.name,
-            NameOf::Policy => self.queue(which)?.kind().name(),
+            NameOf::Policy => self.with_queue(which, RunQueue::kind)?.name(),
         };
         let name = &name[..name.floor_char_boundary(capacity)];
         self.image.space.write(address, name.as_bytes())?;
@@ -204,14 +232,16 @@ impl Caller<'_> {
     }
 
     /// The scheduler's side of a live process.
-    fn task(&self, pid: Pid) -> Result<(Pid, &Task), Error> {
-        let (pid, _) = self.process(pid)?;
-        let task = self.processes.scheduler.task(pid);
-        Ok((pid, task.ok_or(Error::NoSuchProcess)?))
+    fn task(&self, pid: Pid) -> Result<(&Task, sched::Status), Error> {
+        let (pid, process) = self.process(pid)?;
+        let status = self.processes.status(pid).ok_or(Error::NoSuchProcess)?;
+        Ok((&process.task, status))
     }
 
-    fn queue(&self, cpu: usize) -> Result<&RunQueue, Error> {
-        (self.processes.scheduler.queues().get(cpu)).ok_or(Error::NoSuchCpu)
+    fn with_queue<R>(&self, cpu: usize, read: impl FnOnce(&RunQueue) -> R) -> Result<R, Error> {
+        let scheduler = self.processes.scheduler;
+        let found = (cpu < scheduler.cpus()).then(|| scheduler.with_queue(cpu, read));
+        found.ok_or(Error::NoSuchCpu)
     }
 
     fn bytes(&mut self, address: usize, length: usize) -> Result<Vec<u8>, Error> {

@@ -1,4 +1,4 @@
-//! Sets of CPUs, for affinity and for interrupts.
+//! Sets of CPUs.
 
 /// A set of CPUs: bit `n` stands for CPU `n`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,10 +13,6 @@ impl CpuSet {
     /// Whether `cpu` is in the set.
     pub fn contains(self, cpu: usize) -> bool {
         self.0 >> cpu & 1 == 1
-    }
-
-    pub(crate) fn insert(&mut self, cpu: usize) {
-        self.0 |= 1 << cpu;
     }
 
     /// The members among the first `cpus` CPUs.

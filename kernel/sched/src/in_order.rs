@@ -7,14 +7,14 @@ use crate::{Lag, Params, Pick, Policy, Slice, TaskId};
 #[derive(Default)]
 pub(crate) struct InOrder {
     limit_turns: bool,
-    /// By ticket, so that a task can leave the middle in O(log n).
-    line: BTreeMap<u64, TaskId>,
+    /// The line is a ring of links, so a task can change its place without an allocation.
     places: BTreeMap<TaskId, Place>,
-    last_ticket: u64,
+    first: Option<TaskId>,
 }
 
 struct Place {
-    ticket: u64,
+    ahead: TaskId,
+    behind: TaskId,
     slice: Slice,
     used: u64,
     /// Means nothing here. It is kept for when the task returns to EEVDF.
@@ -33,16 +33,28 @@ impl InOrder {
         }
     }
 
-    fn push(&mut self, task: TaskId, slice: Slice, lag: Lag) {
-        self.last_ticket += 1;
-        let place = Place {
-            ticket: self.last_ticket,
-            slice,
-            used: 0,
-            lag,
+    fn link_last(&mut self, task: TaskId) {
+        let first = *self.first.get_or_insert(task);
+        let last = if first == task {
+            task
+        } else {
+            self.places[&first].ahead
         };
-        self.line.insert(place.ticket, task);
-        self.places.insert(task, place);
+        self.connect(last, task);
+        self.connect(task, first);
+    }
+
+    fn unlink(&mut self, task: TaskId) {
+        let Place { ahead, behind, .. } = self.places[&task];
+        self.connect(ahead, behind);
+        if self.first == Some(task) {
+            self.first = Some(behind).filter(|&next| next != task);
+        }
+    }
+
+    fn connect(&mut self, ahead: TaskId, behind: TaskId) {
+        self.place(ahead).behind = behind;
+        self.place(behind).ahead = ahead;
     }
 
     fn place(&mut self, task: TaskId) -> &mut Place {
@@ -52,11 +64,19 @@ impl InOrder {
 
 impl Policy for InOrder {
     fn join(&mut self, task: TaskId, params: Params, lag: Lag) {
-        self.push(task, params.slice, lag);
+        let place = Place {
+            ahead: task,
+            behind: task,
+            slice: params.slice,
+            used: 0,
+            lag,
+        };
+        self.places.insert(task, place);
+        self.link_last(task);
     }
 
     fn leave(&mut self, task: TaskId) {
-        self.line.remove(&self.places[&task].ticket);
+        self.unlink(task);
         self.places.remove(&task);
     }
 
@@ -80,13 +100,13 @@ impl Policy for InOrder {
     }
 
     fn requeue(&mut self, task: TaskId) {
-        let Place { slice, lag, .. } = self.places[&task];
-        self.leave(task);
-        self.push(task, slice, lag);
+        self.place(task).used = 0;
+        self.unlink(task);
+        self.link_last(task);
     }
 
     fn pick(&self) -> Option<Pick> {
-        self.line.first_key_value().map(|(_, &task)| Pick {
+        self.first.map(|task| Pick {
             task,
             fallback: false,
         })

@@ -1,21 +1,22 @@
 //! CPU scheduling for `no_std` kernels: EEVDF, FIFO and round robin behind one [`Policy`]
-//! interface, and a [`Scheduler`] that gives each CPU a run queue with a policy of its own.
+//! interface.
 //!
-//! The crate takes no lock and reads no clock. The kernel reports the time and what its tasks
-//! do, and asks what to run:
+//! A [`RunQueue`] is one CPU's share of the work. It takes no lock and reads no clock:
 //!
 //! ```
-//! use sched::{CpuSet, Params, PolicyKind, Scheduler};
+//! use sched::{Params, PolicyKind, RunQueue};
 //!
-//! let mut scheduler = Scheduler::new(&[PolicyKind::Eevdf], 0);
-//! scheduler.add(1, Params::default(), CpuSet::ALL);
-//! scheduler.add(2, Params::default(), CpuSet::ALL);
-//! assert_eq!(scheduler.schedule(0), Some(1));
+//! let mut queue = RunQueue::new(PolicyKind::Eevdf);
+//! queue.join(1, Params::default(), 0);
+//! queue.join(2, Params::default(), 0);
+//! assert_eq!(queue.schedule(), Some(1));
 //!
-//! let slice = scheduler.slice_left(0).unwrap();
-//! scheduler.advance(slice);
-//! assert_eq!(scheduler.schedule(0), Some(2));
+//! queue.charge(queue.slice_left().unwrap());
+//! assert_eq!(queue.schedule(), Some(2));
 //! ```
+//!
+//! A [`Scheduler`] gives each CPU a run queue and a lock, and adds sleep, affinity and load
+//! balancing.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -35,7 +36,7 @@ pub use cpu_set::CpuSet;
 pub use params::{Nice, Params, Slice};
 pub use policy::{Pick, Policy, PolicyKind};
 pub use run_queue::{RunQueue, Stats};
-pub use scheduler::{Scheduler, Task};
+pub use scheduler::{Kernel, Running, Scheduler, Status, Task};
 
 /// The kernel's name for a task.
 pub type TaskId = usize;

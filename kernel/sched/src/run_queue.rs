@@ -7,7 +7,7 @@ use core::ops::Sub;
 
 use crate::{Lag, Params, Pick, Policy, PolicyKind, TaskId};
 
-/// The runnable tasks of one CPU.
+/// The runnable tasks of one CPU, the running one among them.
 pub struct RunQueue {
     kind: PolicyKind,
     policy: Box<dyn Policy>,
@@ -43,7 +43,13 @@ impl RunQueue {
         self.stats
     }
 
-    pub(crate) fn new(kind: PolicyKind) -> Self {
+    /// Whether the task has joined and not left.
+    pub fn contains(&self, task: TaskId) -> bool {
+        self.members.contains_key(&task)
+    }
+
+    /// An empty queue.
+    pub fn new(kind: PolicyKind) -> Self {
         Self {
             kind,
             policy: kind.build(),
@@ -55,26 +61,30 @@ impl RunQueue {
         }
     }
 
-    pub(crate) fn join(&mut self, task: TaskId, params: Params, lag: Lag) {
+    /// Adds a task that is not here, and is owed `lag`.
+    pub fn join(&mut self, task: TaskId, params: Params, lag: Lag) {
         self.members.insert(task, params);
         self.weight += weight(params);
         self.policy().join(task, params, lag);
         self.review();
     }
 
-    pub(crate) fn leave(&mut self, task: TaskId) -> Lag {
-        let lag = self.lag(task);
+    /// Takes a task out and returns its lag, if it was here.
+    pub fn leave(&mut self, task: TaskId) -> Option<Lag> {
+        let lag = self.lag(task)?;
         self.policy().leave(task);
         self.weight -= self.members.remove(&task).map_or(0, weight);
         self.turn.take_if(|turn| turn.task == task);
-        lag
+        Some(lag)
     }
 
-    pub(crate) fn lag(&mut self, task: TaskId) -> Lag {
-        self.policy().lag(task)
+    /// What the task is owed, if it is here.
+    pub fn lag(&mut self, task: TaskId) -> Option<Lag> {
+        self.contains(task).then(|| self.policy().lag(task))
     }
 
-    pub(crate) fn retune(&mut self, task: TaskId, params: Params) {
+    /// Changes the parameters of a task that is here. It keeps its lag.
+    pub fn retune(&mut self, task: TaskId, params: Params) {
         self.policy().retune(task, params);
         self.weight += weight(params);
         self.weight -= self.members.insert(task, params).map_or(0, weight);
@@ -84,7 +94,8 @@ impl RunQueue {
         self.review();
     }
 
-    pub(crate) fn set_policy(&mut self, kind: PolicyKind) {
+    /// Hands the tasks to another policy, which ends the turn.
+    pub fn set_policy(&mut self, kind: PolicyKind) {
         if kind == self.kind {
             return;
         }
@@ -96,18 +107,31 @@ impl RunQueue {
         }
     }
 
-    pub(crate) fn charge(&mut self, nanos: u64) {
+    /// Records that the running task has run for `nanos` more.
+    pub fn charge(&mut self, nanos: u64) {
         if let Some(turn) = &mut self.turn {
             turn.unbilled += nanos;
             turn.slice_left = turn.slice_left.map(|left| left.saturating_sub(nanos));
         }
     }
 
-    pub(crate) fn slice_left(&self) -> Option<u64> {
+    /// How much longer the turn lasts, if there is one and it has a limit.
+    pub fn slice_left(&self) -> Option<u64> {
         self.turn.as_ref()?.slice_left
     }
 
-    pub(crate) fn end_turn(&mut self) {
+    /// Counts the slice as used up if less than `nanos` is left. A kernel that can only switch at
+    /// a tick passes half of one, so that a turn ends at the nearest tick.
+    pub fn expire_within(&mut self, nanos: u64) {
+        if let Some(turn) = &mut self.turn {
+            turn.slice_left = turn
+                .slice_left
+                .map(|left| if left < nanos { 0 } else { left });
+        }
+    }
+
+    /// Has the running task give up the rest of its turn.
+    pub fn end_turn(&mut self) {
         if let Some(Turn { task, .. }) = self.turn {
             self.policy().requeue(task);
             self.turn = None;
@@ -115,19 +139,20 @@ impl RunQueue {
     }
 
     /// Has the next [`schedule`](Self::schedule) look for a task that preempts the running one.
-    pub(crate) fn review(&mut self) {
+    pub fn review(&mut self) {
         self.review_due = true;
     }
 
     /// Whether [`schedule`](Self::schedule) would pick anew although the slice is not over.
-    pub(crate) fn wants_pick(&mut self) -> bool {
+    pub fn wants_pick(&mut self) -> bool {
         match self.turn {
             Some(Turn { task, .. }) => self.review_due && self.policy().preempts(task),
             None => true,
         }
     }
 
-    pub(crate) fn schedule(&mut self) -> Option<TaskId> {
+    /// The task to run from now on.
+    pub fn schedule(&mut self) -> Option<TaskId> {
         if self.slice_left() == Some(0) {
             self.stats.slice_expired += 1;
             self.end_turn();
@@ -156,9 +181,17 @@ impl RunQueue {
         &mut *self.policy
     }
 
-    /// The weight that `task` competes with here, or would if it came.
+    /// The weight that a newcomer would compete with.
+    pub(crate) fn load(&self) -> u64 {
+        self.felt_as(self.weight)
+    }
+
+    /// The weight that a member competes with.
     pub(crate) fn competition(&self, task: TaskId) -> u64 {
-        let others = self.weight - self.members.get(&task).copied().map_or(0, weight);
+        self.felt_as(self.weight - weight(self.members[&task]))
+    }
+
+    fn felt_as(&self, others: u64) -> u64 {
         // Behind even the lightest FIFO task, the wait has no end in sight.
         if self.kind == PolicyKind::Fifo && others > 0 {
             u64::MAX

@@ -4,7 +4,8 @@ use core::fmt;
 use core::hint::black_box;
 
 use crate::{
-    KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF, Status, TICK, os,
+    CpuField, KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF, Status, TICK,
+    os,
 };
 
 /// A command that outlasts any test.
@@ -31,6 +32,12 @@ pub fn await_progress(pids: &[Pid]) -> os::Result<()> {
         let before = os::runtime(pid)?;
         await_that(|| Ok(os::runtime(pid)? > before))
     })
+}
+
+/// Sleeps until `cpu` itself has counted so many ticks, so a host that stalls it changes nothing.
+pub fn await_ticks(cpu: usize, count: usize) -> os::Result<()> {
+    let end = os::cpu(cpu, CpuField::Ticks)?.saturating_add(count);
+    await_that(|| Ok(os::cpu(cpu, CpuField::Ticks)? >= end))
 }
 
 /// Starts a measurement at the same point of the tick, whenever its command was typed.

@@ -97,6 +97,7 @@ global_asm!(
     \float fs\n, (12+\n)*8(sp)
     .endr
     \integer ra, 24*8(sp)
+    \integer tp, 25*8(sp)
     .endm
 
     // All but a0, which points at them.

@@ -1,31 +1,27 @@
 //! The life of processes: starting, blocking, waking and ending.
 
 mod image;
-mod stats;
 
-use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec;
 
 use abi::{Error, FOREGROUND, KILLED, MAX_PROCESSES, MUTED, Pid, Status};
-use sched::{CpuSet, Params, Scheduler};
+use sched::{CpuSet, Params, Task};
 
 use crate::arch;
+use crate::machine::Scheduler;
 pub(crate) use image::{Image, PROGRAMS};
-use stats::StatsLog;
 
 pub(crate) const FIRST_PID: Pid = 1;
 const CTRL_C: u8 = 3;
 /// Typing further ahead than this is dropped.
 const INPUT_LIMIT: usize = 1 << 16;
 
-/// All that the harts share.
 pub(crate) struct Processes {
-    pub(crate) scheduler: Scheduler,
+    pub(crate) scheduler: &'static Scheduler,
     pub(crate) table: BTreeMap<Pid, Process>,
     pub(crate) input: VecDeque<u8>,
-    pub(crate) stats: StatsLog,
-    /// The processes blocked on each event. Times come first, the earliest at the front.
+    /// The processes blocked on each event.
     blocked: BTreeSet<(Event, Pid)>,
     foreground: Option<Pid>,
     last_pid: Pid,
@@ -36,13 +32,13 @@ pub(crate) struct Process {
     pub(crate) parent: Pid,
     pub(crate) muted: bool,
     pub(crate) life: Life,
-    /// `None` while a hart runs it, and after its end.
-    pub(crate) image: Option<Box<Image>>,
+    pub(crate) task: Task,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Life {
-    Runnable,
+    /// Runnable, or asleep until some time.
+    Active,
     Blocked(Event),
     /// Stays in the table until its parent has waited for it.
     Ended(Status),
@@ -50,18 +46,16 @@ pub(crate) enum Life {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Event {
-    Time(u64),
     End(Pid),
     Input,
 }
 
 impl Processes {
-    pub(crate) fn new(scheduler: Scheduler, first_command: &str) -> Self {
+    pub(crate) fn new(scheduler: &'static Scheduler, first_command: &str) -> Self {
         let mut processes = Self {
             scheduler,
             table: BTreeMap::new(),
             input: VecDeque::new(),
-            stats: StatsLog::default(),
             blocked: BTreeSet::new(),
             foreground: None,
             last_pid: FIRST_PID - 1,
@@ -77,6 +71,11 @@ impl Processes {
         (self.table.get_mut(&pid)).filter(|process| !matches!(process.life, Life::Ended(_)))
     }
 
+    /// The scheduler's side of a live process.
+    pub(crate) fn status(&self, pid: Pid) -> Option<sched::Status> {
+        self.scheduler.status(&self.table.get(&pid)?.task)
+    }
+
     pub(crate) fn spawn(&mut self, parent: Pid, command: &str, flags: usize) -> Result<Pid, Error> {
         if self.table.len() == MAX_PROCESSES {
             return Err(Error::TooManyProcesses);
@@ -84,19 +83,18 @@ impl Processes {
         let (name, image) = Image::load(command)?;
         self.last_pid += 1;
         let pid = self.last_pid;
+        let (params, affinity) = match self.status(parent) {
+            Some(parent) => (parent.params, parent.affinity),
+            None => (Params::default(), CpuSet::ALL),
+        };
         let process = Process {
             name,
             parent,
             muted: flags & MUTED != 0 || self.alive(parent).is_some_and(|parent| parent.muted),
-            life: Life::Runnable,
-            image: Some(image),
+            life: Life::Active,
+            task: self.scheduler.add(pid, params, affinity, image),
         };
         self.table.insert(pid, process);
-        let (params, affinity) = match self.scheduler.task(parent) {
-            Some(parent) => (parent.params, parent.affinity),
-            None => (Params::default(), CpuSet::ALL),
-        };
-        self.scheduler.add(pid, params, affinity);
         if flags & FOREGROUND != 0 {
             self.foreground = Some(pid);
         }
@@ -124,40 +122,28 @@ impl Processes {
         let Some(process) = self.alive(pid) else {
             return;
         };
-        process.image = None;
+        let task = process.task.clone();
         if let Life::Blocked(event) = core::mem::replace(&mut process.life, Life::Ended(status)) {
             self.blocked.remove(&(event, pid));
         }
-        self.scheduler.remove(pid);
+        self.scheduler.remove(&task);
         self.foreground.take_if(|foreground| *foreground == pid);
     }
 
     pub(crate) fn block(&mut self, pid: Pid, event: Event) {
-        self.alive(pid).expect("a live process").life = Life::Blocked(event);
+        let process = self.table.get_mut(&pid).expect("a live process");
+        process.life = Life::Blocked(event);
         self.blocked.insert((event, pid));
-        self.scheduler.sleep(pid);
+        self.scheduler.sleep(&process.task);
     }
 
     /// Wakes the processes that are blocked on `event`.
     fn signal(&mut self, event: Event) {
         while let Some(&(_, pid)) = self.blocked.range((event, 0)..(event, Pid::MAX)).next() {
             self.blocked.remove(&(event, pid));
-            self.alive(pid).expect("a live process").life = Life::Runnable;
-            self.scheduler.wake(pid);
-        }
-    }
-
-    /// When the next sleeper is due.
-    pub(crate) fn next_wake_up(&self) -> Option<u64> {
-        match self.blocked.first() {
-            Some(&(Event::Time(time), _)) => Some(time),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn wake_sleepers(&mut self, now: u64) {
-        while let Some(time) = self.next_wake_up().filter(|&time| time <= now) {
-            self.signal(Event::Time(time));
+            let process = self.table.get_mut(&pid).expect("a live process");
+            process.life = Life::Active;
+            self.scheduler.wake(&process.task);
         }
     }
 

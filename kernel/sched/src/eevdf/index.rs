@@ -49,33 +49,56 @@ impl Index {
 
     /// Adds `key`, or updates its virtual runtime.
     pub(super) fn set(&mut self, key: Key, vruntime: VirtualTime) {
-        let node = self.0.get_or_insert_with(|| {
-            Box::new(Node {
+        self.set_with(key, vruntime, None);
+    }
+
+    /// Gives an entry a new key. It reuses the node, since a heap is shared between CPUs.
+    pub(super) fn replace(&mut self, old: Key, new: Key, vruntime: VirtualTime) {
+        let spare = self.unlink(old);
+        self.set_with(new, vruntime, spare);
+    }
+
+    pub(super) fn remove(&mut self, key: Key) {
+        self.unlink(key);
+    }
+
+    fn set_with(&mut self, key: Key, vruntime: VirtualTime, spare: Option<Box<Node>>) {
+        let Some(node) = &mut self.0 else {
+            let leaf = Node {
                 key,
                 vruntime,
                 least_vruntime: vruntime,
                 height: 1,
                 children: Default::default(),
-            })
-        });
+            };
+            self.0 = spare;
+            match &mut self.0 {
+                Some(node) => **node = leaf,
+                None => self.0 = Some(Box::new(leaf)),
+            }
+            return;
+        };
         match node.side_of(key) {
-            Some(side) => node.children[side].set(key, vruntime),
+            Some(side) => node.children[side].set_with(key, vruntime, spare),
             None => node.vruntime = vruntime,
         }
         node.rebalance();
     }
 
-    pub(super) fn remove(&mut self, key: Key) {
-        let Some(node) = &mut self.0 else { return };
-        if let Some(side) = node.side_of(key) {
-            node.children[side].remove(key);
+    /// Removes `key`, and returns the node that the tree no longer needs.
+    fn unlink(&mut self, key: Key) -> Option<Box<Node>> {
+        let node = self.0.as_mut()?;
+        let spare = if let Some(side) = node.side_of(key) {
+            node.children[side].unlink(key)
         } else if let Some(next) = node.children[LATER].pop_earliest() {
             (node.key, node.vruntime) = (next.key, next.vruntime);
+            Some(next)
         } else {
-            self.0 = node.children[EARLIER].0.take();
-            return;
-        }
+            let earlier = node.children[EARLIER].0.take();
+            return core::mem::replace(&mut self.0, earlier);
+        };
         node.rebalance();
+        spare
     }
 
     fn pop_earliest(&mut self) -> Option<Box<Node>> {

@@ -36,11 +36,10 @@ struct Entity {
 }
 
 impl Entity {
-    fn start_request(&mut self, index: &mut Index) {
+    fn start_request(&mut self) {
         self.slice_left = self.slice.nanos();
         let span = i128::from(self.slice_left) * BASE_WEIGHT / self.weight;
         self.key.deadline = self.vruntime.plus(span);
-        index.set(self.key, self.vruntime);
     }
 }
 
@@ -71,7 +70,8 @@ impl Policy for Eevdf {
                 task,
             },
         };
-        entity.start_request(&mut self.index);
+        entity.start_request();
+        self.index.set(entity.key, vruntime);
         self.average.add(vruntime, weight);
         self.entities.insert(task, entity);
     }
@@ -111,8 +111,9 @@ impl Policy for Eevdf {
 
     fn requeue(&mut self, task: TaskId) {
         let entity = self.entities.get_mut(&task).expect("the task has joined");
-        self.index.remove(entity.key);
-        entity.start_request(&mut self.index);
+        let old = entity.key;
+        entity.start_request();
+        self.index.replace(old, entity.key, entity.vruntime);
     }
 
     fn pick(&self) -> Option<Pick> {

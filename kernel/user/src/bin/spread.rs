@@ -3,12 +3,11 @@
 #![no_std]
 #![no_main]
 
-use user::scenario::{await_progress, await_that, spawn_many, stop};
+use user::scenario::{await_progress, await_ticks, spawn_many, stop};
 use user::{Args, CpuField, NameOf, Outcome, ProcessField, SELF, os, println};
 
 user::program!("CPU");
 
-/// Counted by each CPU itself, so a host that stalls one of them changes nothing.
 const TICKS_TO_SETTLE: usize = 10;
 
 fn main(mut args: Args) -> Outcome {
@@ -21,8 +20,7 @@ fn main(mut args: Args) -> Outcome {
         os::set_affinity(pid, usize::MAX)?;
     }
     for cpu in os::cpus() {
-        let settled = os::cpu(cpu, CpuField::Ticks)? + TICKS_TO_SETTLE;
-        await_that(|| Ok(os::cpu(cpu, CpuField::Ticks)? >= settled))?;
+        await_ticks(cpu, TICKS_TO_SETTLE)?;
     }
     let places = tasks.map(|task| os::process(task, ProcessField::Cpu));
     await_progress(&tasks)?;

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use sched::{Lag, Params, PolicyKind, TaskId};
 
-mod common;
-use common::{random_params, seeds};
+use crate::common::{random_params, seeds};
 
 struct Entry {
     weight: i128,

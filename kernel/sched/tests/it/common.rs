@@ -1,5 +1,9 @@
 use fastrand::Rng;
-use sched::{Nice, Params, Slice};
+use sched::PolicyKind::{Eevdf, Fifo, RoundRobin};
+use sched::{Nice, Params, PolicyKind, Slice};
+
+pub(crate) const MS: u64 = 1_000_000;
+pub(crate) const MIXED: [PolicyKind; 4] = [Eevdf, Fifo, RoundRobin, Eevdf];
 
 pub(crate) fn seeds(count: u64) -> impl Iterator<Item = Rng> {
     (0..count).map(Rng::with_seed)
