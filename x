@@ -160,7 +160,9 @@ linux_kernel() (
     if have "$linux/vmlinuz" || ! have apt-get || [ "$(uname -m)" != x86_64 ]; then return; fi
     enter_scratch
     as_root apt-get update -qq >&2
-    image=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual | grep -om1 'linux-image-[0-9].*')
+    # //kernel:versus-linux needs 6.6 or later, and Debian 12's usual kernel is 6.1.
+    image=$(apt-cache depends linux-image-6.12-cloud-amd64 linux-image-cloud-amd64 linux-image-virtual |
+        grep -om1 'Depends: linux-image-[0-9].*' | cut -d' ' -f2)
     say "unpacking $image into $linux"
     # Some releases keep the kernel or its modules in packages of their own.
     parts=$(apt-cache depends "$image" | grep -o 'Depends: linux-\(binary\|modules\)-[0-9].*' | cut -d' ' -f2)

@@ -1,22 +1,17 @@
 //! Pieces that the tests and the measurements share.
 
 use core::fmt;
-use core::hint::black_box;
+
+pub use workloads::work;
+use workloads::{System, Worker};
 
 use crate::{
-    CpuField, KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF, Status, TICK,
-    os,
+    CpuField, Error, Failure, KILLED, MILLISECOND, MUTED, NameOf, Outcome, Pid, ProcessField, SELF,
+    Status, TICK, os,
 };
 
 /// A command that outlasts any test.
 pub const SLEEPER: &str = "sleep 4000000000";
-
-/// A few thousand instructions of work, with no system call.
-pub fn work() {
-    for step in 0..1000 {
-        black_box(step);
-    }
-}
 
 /// Sleeps until `done`. It has no time limit, so a slow host cannot fail a test.
 pub fn await_that(mut done: impl FnMut() -> os::Result<bool>) -> os::Result<()> {
@@ -90,17 +85,39 @@ pub fn assert_fatal(program: &str, offences: &[&str], status: Status) -> Outcome
     stop(&[bystander])
 }
 
-/// Shows a count of thousandths as a decimal.
-pub struct Thousandths(pub u64);
+/// Runs the measurements of [`workloads`] here. The caller must be [pinned](pin).
+pub struct ThisKernel;
 
-impl Thousandths {
-    pub fn milliseconds(nanos: u64) -> Self {
-        Self(nanos / 1000)
+impl System for ThisKernel {
+    type Child = Pid;
+    type Error = Failure;
+
+    fn now() -> u64 {
+        os::now()
     }
-}
 
-impl fmt::Display for Thousandths {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&crate::format!("{}.{:03}", self.0 / 1000, self.0 % 1000))
+    fn sleep_until(time: u64) {
+        os::sleep_until(time);
+    }
+
+    fn start(Worker { start, end }: Worker, nice: i8) -> Result<Pid, Failure> {
+        let child = os::spawn(&crate::format!("workloads --worker {start} {end}"), 0)?;
+        match os::set_nice(child, nice.into()) {
+            // A worker with nothing to do may have ended already.
+            Ok(()) | Err(Error::NoSuchProcess) => Ok(child),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn wait(child: Pid) -> Result<u32, Failure> {
+        Ok(os::wait(child)?)
+    }
+
+    fn stop(child: Pid) -> Outcome {
+        stop(&[child])
+    }
+
+    fn print_line(line: fmt::Arguments) {
+        crate::println!("{line}");
     }
 }

@@ -4,8 +4,9 @@
 #![no_main]
 
 use arrayvec::ArrayVec;
-use user::scenario::{Thousandths, await_tick, pin, spawn_many, stop};
-use user::{Args, Failure, MUTED, NameOf, Outcome, TICK, os, println};
+use user::scenario::{await_tick, pin, spawn_many, stop};
+use user::{Args, Failure, MUTED, NameOf, Outcome, os, println};
+use workloads::{Percentiles, uneven_pause};
 
 user::program!("SAMPLES NICE-OF-THE-LOAD COMMAND");
 
@@ -26,9 +27,8 @@ fn main(mut args: Args) -> Outcome {
         os::set_nice(pid, nice)?;
     }
     let mut samples = ArrayVec::<u64, MAX_SAMPLES>::new();
-    for sample in 0..count as u64 {
-        // Pauses of uneven length let the command arrive at every point of the load's turns.
-        os::sleep(sample * 6_180_340 % TICK);
+    for sample in 0..count {
+        os::sleep(uneven_pause(sample));
         let start = os::now();
         let status = os::wait(os::spawn(command, MUTED)?)?;
         samples.push(os::now() - start);
@@ -36,11 +36,7 @@ fn main(mut args: Args) -> Outcome {
     }
     stop(&load)?;
 
-    samples.sort_unstable();
-    let [p50, p99, max] = [50, 99, 100]
-        .map(|percent| Thousandths::milliseconds(samples[(count * percent).div_ceil(100) - 1]));
-    println!(
-        "latency {policy} nice={nice} samples={count} {command}: p50={p50} p99={p99} max={max} ms"
-    );
+    let times = Percentiles::of(&mut samples);
+    println!("latency {policy} nice={nice} samples={count} {command}: {times}");
     Ok(())
 }

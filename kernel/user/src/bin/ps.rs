@@ -3,8 +3,8 @@
 #![no_std]
 #![no_main]
 
-use user::scenario::Thousandths;
 use user::{Args, NameOf, Outcome, Pid, ProcessField, State, os, println};
+use workloads::Thousandths;
 
 user::program!("");
 

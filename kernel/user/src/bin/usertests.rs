@@ -1,4 +1,4 @@
-//! Runs every program whose name starts with `test-`.
+//! Runs every program whose name starts with `test-`, and reports as NimbOS does.
 
 #![no_std]
 #![no_main]
@@ -11,15 +11,12 @@ fn main(args: Args) -> Outcome {
     args.finish()?;
     let (mut passed, mut failed) = (0, 0);
     for test in os::programs().filter(|name| name.starts_with("test-")) {
-        match os::run(&test)? {
-            0 => {
-                passed += 1;
-                println!("{test}: ok");
-            }
-            status => {
-                failed += 1;
-                println!("{test}: FAILED with status {status}");
-            }
+        let pid = os::spawn(&test, 0)?;
+        let status = os::wait(pid)?;
+        println!("Test '{test}' in Process {pid} exited with code {status}.");
+        match status {
+            0 => passed += 1,
+            _ => failed += 1,
         }
     }
     println!("usertests: {passed} of {} ok", passed + failed);
