@@ -2,10 +2,12 @@
 //!
 //! `cargo run -p graph-resources --example handover -- target/release/graph`
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, PipeReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
 
 const ROUNDS: usize = 200;
@@ -47,6 +49,48 @@ impl Hold {
     }
 }
 
+/// From the moment that another program frees the lock.
+fn after_flock(graph: &Path, folder: &Path) -> io::Result<Vec<Duration>> {
+    let lock = File::create(folder.join("board.lock"))?;
+    let once = |_| {
+        lock.lock()?;
+        let mut waiter = Hold::start(graph, folder)?;
+        waiter.until("waiting")?;
+        thread::sleep(SETTLE);
+        let freed = Instant::now();
+        lock.unlock()?;
+        waiter.until("running")?;
+        let time = freed.elapsed();
+        waiter.0.wait().map(|_| time)
+    };
+    (0..ROUNDS).map(once).collect()
+}
+
+/// From the moment that a holder's command is told to end, with so many always waiting.
+fn after_graph(graph: &Path, folder: &Path, waiters: usize) -> io::Result<Vec<Duration>> {
+    let (mut holder, mut queue) = (Hold::start(graph, folder)?, VecDeque::new());
+    holder.until("running")?;
+    let mut times = Vec::new();
+    while times.len() < ROUNDS {
+        while queue.len() < waiters {
+            queue
+                .push_back_mut(Hold::start(graph, folder)?)
+                .until("waiting")?;
+        }
+        thread::sleep(SETTLE);
+        let mut next = queue.pop_front().expect("there is a waiter");
+        let ended = Instant::now();
+        drop(holder.0.stdin.take());
+        next.until("running")?;
+        times.push(ended.elapsed());
+        std::mem::replace(&mut holder, next).0.wait()?;
+    }
+    for mut hold in [holder].into_iter().chain(queue) {
+        hold.0.wait()?;
+    }
+    Ok(times)
+}
+
 fn main() -> io::Result<()> {
     let graph = std::env::args_os()
         .nth(1)
@@ -54,41 +98,18 @@ fn main() -> io::Result<()> {
     let (graph, folder) = (fs::canonicalize(graph)?, tempfile::tempdir()?);
     let folder = folder.path();
     fs::write(folder.join("lab.kdl"), "resource \"board\"\n")?;
-    let lock = File::create(folder.join("board.lock"))?;
-    let (mut after_flock, mut after_graph) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        lock.lock()?;
-        let mut first = Hold::start(&graph, folder)?;
-        first.until("waiting")?;
-        let mut second = Hold::start(&graph, folder)?;
-        second.until("waiting")?;
-
-        std::thread::sleep(SETTLE);
-        let freed = Instant::now();
-        lock.unlock()?;
-        first.until("running")?;
-        after_flock.push(freed.elapsed());
-
-        std::thread::sleep(SETTLE);
-        let ended = Instant::now();
-        drop(first.0.stdin.take());
-        second.until("running")?;
-        after_graph.push(ended.elapsed());
-        first.0.wait()?;
-        second.0.wait()?;
-    }
-    println!("| Until the waiter's command runs, from | Median | 90th percentile |\n|---|---|---|");
-    for (name, mut times) in [
-        ("the lock being freed", after_flock),
-        ("the last holder's command being told to end", after_graph),
-    ] {
+    let row = |from: &str, waiters: usize, mut times: Vec<Duration>| {
         times.sort();
         let [median, high] = [ROUNDS / 2, ROUNDS * 9 / 10].map(|at| times[at].as_secs_f64() * 1e3);
-        println!("| {name} | {median:.1} ms | {high:.1} ms |");
+        println!("| {from} | {waiters} | {median:.1} ms | {high:.1} ms |");
+    };
+    println!("| From | Waiters | Median | 90th percentile |\n|---|--:|--:|--:|");
+    row("The lock being freed", 1, after_flock(&graph, folder)?);
+    for waiters in [1, 300] {
+        let times = after_graph(&graph, folder, waiters)?;
+        row("The holder's command being told to end", waiters, times);
     }
-    println!(
-        "load average: {}",
-        fs::read_to_string("/proc/loadavg")?.trim()
-    );
+    let load = fs::read_to_string("/proc/loadavg")?;
+    println!("load average: {}", load.trim());
     Ok(())
 }

@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
-use crate::remote::link::{Link, LinkEvent, by_host};
+use crate::remote::link::{HostLink, LinkEvent, by_host};
 use crate::remote::wire::{FromHost, Hello, ToHost};
 use crate::status::BoardStatus;
 use crate::user::{Asker, User};
@@ -20,7 +20,7 @@ pub fn statuses(
     let (mut local, mut asked) = (Lab::default(), Vec::new());
     for (host, boards) in by_host(&lab.resources) {
         match host {
-            Some(host) => asked.push((Query::start(host, &boards, None), boards)),
+            Some(host) => asked.push((StatusQuery::start(host, &boards, None), boards)),
             None => local.resources = boards.into_iter().cloned().collect(),
         }
     }
@@ -29,7 +29,7 @@ pub fn statuses(
     let local = BoardStatus::of_all(&folder, &local, user, &inherited, false)?.into_iter();
     let mut all: BTreeMap<_, _> = local.map(|it| (it.name.clone(), Ok(it))).collect();
     for (query, boards) in asked {
-        match query.and_then(Query::answer) {
+        match query.and_then(StatusQuery::answer) {
             Ok(statuses) => all.extend(statuses.into_iter().map(|it| (it.name.clone(), Ok(it)))),
             Err(cause) => all.extend(
                 boards
@@ -47,17 +47,17 @@ pub fn set_disabled(board: &Resource, note: Option<String>) -> Result<(), Error>
         let folder = LockFolder::open(&LockFolder::default_path())?;
         return Ok(folder.set_disabled(&board.name, note)?);
     };
-    let query = Query::start(host, &[board], Some(note));
-    (query.and_then(Query::answer).map(drop)).map_err(Error::Surroundings)
+    let query = StatusQuery::start(host, &[board], Some(note));
+    (query.and_then(StatusQuery::answer).map(drop)).map_err(Error::Surroundings)
 }
 
 /// A connection that holds nothing.
-struct Query {
-    _link: Link,
+struct StatusQuery {
+    _link: HostLink,
     events: Receiver<LinkEvent>,
 }
 
-impl Query {
+impl StatusQuery {
     fn start(
         host: &SshHost,
         boards: &[&Resource],
@@ -65,11 +65,11 @@ impl Query {
     ) -> Result<Self, String> {
         let (sender, events) = channel();
         let hello = Hello::new(boards, Asker::default(), host.timeout);
-        let link = Link::over_ssh(host, hello, move |event| drop(sender.send(event)))?;
+        let link = HostLink::over_ssh(host, hello, move |event| drop(sender.send(event)))?;
         if let Some(note) = disable {
-            link.port.send(ToHost::SetDisabled(note));
+            link.handle.send(ToHost::SetDisabled(note));
         }
-        link.port.send(ToHost::Status);
+        link.handle.send(ToHost::Status);
         Ok(Self {
             _link: link,
             events,

@@ -30,6 +30,7 @@ pub struct QueuePlace {
     pub asker: Asker,
     /// In Unix seconds.
     pub since: f64,
+    pub(crate) inside_hold: bool,
 }
 
 impl BoardStatus {
@@ -54,6 +55,7 @@ impl BoardStatus {
             let places = waiting.map(|ticket| QueuePlace {
                 asker: ticket.asker.clone(),
                 since: ticket.since,
+                inside_hold: ticket.inside_hold,
             });
             Ok(Self {
                 name: board.name.clone(),

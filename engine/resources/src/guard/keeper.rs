@@ -15,11 +15,11 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Dropping it frees the slots.
 pub(super) struct LockKeeper {
-    shared: Arc<Shared>,
+    shared: Arc<KeeperState>,
     _stop: Sender<()>,
 }
 
-struct Shared {
+struct KeeperState {
     slots: Mutex<Option<HeldSlots>>,
     folder: Arc<LockFolder>,
     on_loss: OnLoss,
@@ -31,7 +31,7 @@ impl LockKeeper {
         folder: Arc<LockFolder>,
         on_loss: OnLoss,
     ) -> io::Result<Self> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(KeeperState {
             slots: Mutex::new(Some(slots)),
             folder,
             on_loss,
@@ -56,7 +56,7 @@ impl LockKeeper {
     }
 }
 
-impl Shared {
+impl KeeperState {
     fn check(&self) -> bool {
         let mut slots = self.slots.lock();
         let outcome = slots.as_mut().map(|slots| slots.restore(&self.folder));

@@ -10,8 +10,8 @@ use crate::lab_file::read_lab;
 use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
 use crate::remote::client_link::{ClientLink, Instruction};
-use crate::remote::relay::far::{Devices, endpoints};
-use crate::remote::wire::{Answer, Ask, FromHost, GREETING, Hello, LocalPaths, Ready, ToHost};
+use crate::remote::relay::far::{HostDevices, endpoints};
+use crate::remote::wire::{Ask, AskReply, FromHost, GREETING, Hello, LocalPaths, Ready, ToHost};
 use crate::request::Request;
 use crate::status::BoardStatus;
 use crate::user::User;
@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::{env, fs};
 
 /// The boards that one client may ask for.
-struct Server {
+struct BoardServer {
     /// Has no needs. Each [`Ask`] fills them in.
     request: Request,
     folder: Arc<LockFolder>,
@@ -49,7 +49,7 @@ fn serve(own_args: &[OsString]) -> Result<(), Error> {
     writeln!(io::stdout(), "\n{GREETING}")?;
     let hello: Hello = receive(io::stdin()).ok_or(Error::Cancelled)?;
     let timeout = hello.local.is_none().then_some(hello.timeout);
-    let server = Arc::new(Server::new(hello)?);
+    let server = Arc::new(BoardServer::new(hello)?);
     let for_queries = server.clone();
     let client = ClientLink::start(timeout, move |query| for_queries.answer(query))?;
     let scratch = Scratch::new()?;
@@ -63,7 +63,10 @@ fn serve(own_args: &[OsString]) -> Result<(), Error> {
                     Err(Error::Cancelled) => client.next(),
                     Err(error) => {
                         server.status().into_iter().for_each(|it| client.send(it));
-                        client.send(FromHost::Answer(number, Answer::Refused(error.to_string())));
+                        client.send(FromHost::Answer(
+                            number,
+                            AskReply::Refused(error.to_string()),
+                        ));
                         client.next()
                     }
                 }
@@ -78,7 +81,7 @@ fn serve(own_args: &[OsString]) -> Result<(), Error> {
     outcome
 }
 
-impl Server {
+impl BoardServer {
     fn new(hello: Hello) -> Result<Self, Error> {
         let is_local = hello.local.is_some();
         let own = match is_local {
@@ -179,13 +182,13 @@ impl Server {
             group: 0,
             kept_open: Vec::new(),
             own_args,
-            notify: &|notice| answer(Answer::Notice(notice)),
+            notify: &|notice| answer(AskReply::Notice(notice)),
         };
         let mut wait = LocalWait::new(&context)?;
         wait.goes_first = ask.goes_first;
         let lease = Lease::local(&context, wait.until_held()?)?;
         let boards = lease.boards();
-        answer(Answer::Locked(
+        answer(AskReply::Locked(
             boards.iter().map(|it| it.name.clone()).collect(),
         ));
         match client.next() {
@@ -203,8 +206,8 @@ impl Server {
             )));
         }
         let endpoints = endpoints(if self.is_local { &[] } else { &boards });
-        client.begin_use(Devices::new(endpoints.clone(), client.on_loss()));
-        answer(Answer::Ready(Ready {
+        client.begin_use(HostDevices::new(endpoints.clone(), client.on_loss()));
+        answer(AskReply::Ready(Ready {
             endpoints,
             held_entries: lease.held_entries(),
         }));

@@ -27,7 +27,7 @@ pub(super) struct LocalWait<'a> {
     seed: u64,
     /// Boards that it could not reset.
     broken: Vec<&'a Resource>,
-    /// It already holds a board of this host, which those in the queue may be waiting for.
+    /// Its client already holds a board, which those in the queue may be waiting for.
     pub(super) goes_first: bool,
 }
 

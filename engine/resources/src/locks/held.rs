@@ -3,7 +3,7 @@
 use super::folder::{FileLock, LockFolder};
 use super::holder::{HolderRecord, record_file};
 use super::marker::Marker;
-use super::slot::{Lock, LockedSlot, resource_of};
+use super::slot::{LockName, LockedSlot, resource_of};
 use crate::user::Asker;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -67,7 +67,7 @@ impl HeldSlots {
                 continue;
             }
             let _state = folder.lock_state()?;
-            let is_deleted = |lock: &&mut (Lock, FileLock)| !folder.is_in_place(lock);
+            let is_deleted = |lock: &&mut (LockName, FileLock)| !folder.is_in_place(lock);
             for (lock, file) in slot.locks.iter_mut().filter(is_deleted) {
                 let Some(new) = folder.try_lock(lock)? else {
                     return Ok(Err(format!(

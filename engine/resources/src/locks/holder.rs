@@ -2,7 +2,7 @@
 
 use super::folder::{FileLock, LockFolder};
 use super::shared_dir;
-use super::slot::{Lock, key_of, resource_of};
+use super::slot::{LockName, key_of, resource_of};
 use crate::history::now;
 use crate::user::{Asker, printable};
 use graph_process::{ProcessStat, Sweeper};
@@ -106,7 +106,7 @@ impl LockFolder {
 
     fn is_held_by_another_program(&self, name: &str, shared: bool) -> bool {
         let stem = name.to_owned();
-        self.holder_record(name).is_none() && self.is_taken(&Lock { stem, shared })
+        self.holder_record(name).is_none() && self.is_taken(&LockName { stem, shared })
     }
 
     /// All that hold a resource, those inside another's hold too.

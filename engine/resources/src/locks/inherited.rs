@@ -66,7 +66,8 @@ impl InheritedLocks {
             let names = folder.shared.stems(".holder").unwrap_or_default();
             names.iter().any(|name| self.hook_holds(folder, name))
         };
-        self.entries().any(|it| is_held(folder, it)) || self.job.is_some() && by_hook()
+        // An entry may be of a hold on another machine, which this folder cannot confirm.
+        self.entries().next().is_some() || self.job.is_some() && by_hook()
     }
 
     /// The value of [`HELD`] for a child, given the entries for this process's own slots.

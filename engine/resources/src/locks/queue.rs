@@ -18,7 +18,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Pairs of little-endian `u64`: the last number given and the count, then an [`Entry`] each.
+/// Pairs of little-endian `u64`: the last number given and the count, then a [`QueueEntry`] each.
 const INDEX: &str = "index";
 const LONGEST_INDEX: u64 = 16 << 20;
 
@@ -40,7 +40,7 @@ pub(crate) struct Ticket {
 
 /// A waiter in the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub(crate) struct QueueEntry {
     pub(crate) number: u64,
     /// The same for tickets that ask for the same. Its lowest bit is `inside_hold`.
     pub(crate) group: u64,
@@ -59,7 +59,7 @@ pub(crate) struct Queue<'a> {
     index: File,
     last_number: u64,
     /// In the order of their turns. Some may have left.
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<QueueEntry>,
     is_changed: bool,
 }
 
@@ -69,17 +69,17 @@ impl Ticket {
         self.slots.keys().any(|key| resource_of(key) == resource)
     }
 
-    pub(crate) fn entry(&self) -> Entry {
+    pub(crate) fn entry(&self) -> QueueEntry {
         let wants: Vec<_> = self.wants.iter().map(BTreeSet::from_iter).collect();
         let hash = xxh3_64(format!("{wants:?}{:?}", self.slots).as_bytes());
-        Entry {
+        QueueEntry {
             number: self.number,
             group: hash << 1 | u64::from(self.inside_hold),
         }
     }
 }
 
-impl Entry {
+impl QueueEntry {
     fn turn(&self) -> (bool, u64) {
         (self.group & 1 == 0, self.number)
     }
@@ -112,7 +112,7 @@ impl<'a> Queue<'a> {
             folder: &folder.waiting,
             index,
             last_number,
-            entries: (entries.map(|(number, group)| Entry { number, group })).collect(),
+            entries: (entries.map(|(number, group)| QueueEntry { number, group })).collect(),
             is_changed: false,
         })
     }
@@ -158,7 +158,7 @@ impl<'a> Queue<'a> {
     }
 
     /// The ticket of an entry. One whose waiter has gone is removed.
-    pub(crate) fn open(&mut self, entry: Entry) -> Option<LiveTicket> {
+    pub(crate) fn open(&mut self, entry: QueueEntry) -> Option<LiveTicket> {
         let pipe = (self.folder).open_as(&pipe_file(entry.number), FileType::Fifo, OFlags::WRONLY);
         let ticket = self.folder.read(&ticket_file(entry.number));
         let live = ticket.zip(pipe.ok());

@@ -7,9 +7,10 @@ use graph_kdl::resources::Lab;
 use std::io;
 
 impl LockFolder {
-    /// The records of a lab's boards. A damaged one is blank.
+    /// The records of a lab's boards on this machine. A damaged one is blank.
     pub fn history(&self, lab: &Lab) -> History {
-        let names = lab.resources.iter().map(|resource| &resource.name);
+        let local = lab.resources.iter().filter(|it| it.host.is_none());
+        let names = local.map(|resource| &resource.name);
         History(
             names
                 .map(|name| (name.clone(), self.record(name)))

@@ -13,7 +13,7 @@ use std::io;
 
 /// One lock file, and how it is taken.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Lock {
+pub(crate) struct LockName {
     pub(crate) stem: String,
     pub(crate) shared: bool,
 }
@@ -23,14 +23,14 @@ pub(crate) struct LockedSlot {
     pub(crate) name: String,
     /// For a counted resource.
     pub(crate) number: Option<u32>,
-    pub(crate) locks: Vec<(Lock, FileLock)>,
+    pub(crate) locks: Vec<(LockName, FileLock)>,
 }
 
 /// The slots of one key that could be locked, and the locks that could not.
 #[derive(Default)]
 pub(crate) struct Probe {
     pub(crate) free: Vec<LockedSlot>,
-    pub(crate) busy: Vec<Lock>,
+    pub(crate) busy: Vec<LockName>,
     /// A slot is held but has no lock to wait on, until its holder makes the deleted file again.
     pub(crate) must_poll: bool,
 }
@@ -61,18 +61,18 @@ impl LockFolder {
     }
 
     /// Whether the locked file is still in its place. One that was deleted excludes nobody.
-    pub(crate) fn is_in_place(&self, (lock, file): &(Lock, FileLock)) -> bool {
+    pub(crate) fn is_in_place(&self, (lock, file): &(LockName, FileLock)) -> bool {
         let (folder, name) = self.place_of(&lock.stem);
         folder.has(&name, &file.0)
     }
 
     /// Whether the lock cannot be had now. Makes no file.
-    pub(crate) fn is_taken(&self, lock: &Lock) -> bool {
+    pub(crate) fn is_taken(&self, lock: &LockName) -> bool {
         let (folder, name) = self.place_of(&lock.stem);
         folder.path.join(name).exists() && matches!(self.try_lock(lock), Ok(None))
     }
 
-    pub(crate) fn try_lock(&self, lock: &Lock) -> io::Result<Option<FileLock>> {
+    pub(crate) fn try_lock(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
         let file = self.lock_file(&lock.stem)?;
         let attempt = match lock.shared {
             true => file.try_lock_shared(),
@@ -94,10 +94,10 @@ impl LockFolder {
         marker: &Marker,
         (key, slots): (&str, u32),
         wanted: usize,
-        in_hand: &mut Vec<(Lock, FileLock)>,
+        in_hand: &mut Vec<(LockName, FileLock)>,
     ) -> io::Result<Probe> {
         let mut probe = Probe::default();
-        let lock = |stem: &str, shared| Lock {
+        let lock = |stem: &str, shared| LockName {
             stem: stem.to_owned(),
             shared,
         };
@@ -115,7 +115,7 @@ impl LockFolder {
                 }
                 continue;
             }
-            let mut take = |lock: Lock| {
+            let mut take = |lock: LockName| {
                 if let Some(index) = in_hand.iter().position(|(held, _)| *held == lock) {
                     return io::Result::Ok(Some(in_hand.swap_remove(index)));
                 }

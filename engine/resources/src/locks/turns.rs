@@ -9,7 +9,7 @@ const MAX_OVERTAKE: u64 = 16;
 
 /// A place in the queue.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Turn<'a> {
+pub(crate) struct QueuedRequest<'a> {
     /// Counts the host's arrivals.
     pub number: u64,
     /// For each thing that it needs, the resources that would do, best first.
@@ -19,7 +19,7 @@ pub(crate) struct Turn<'a> {
 /// What each request in the queue may take now: one resource for each want, or nothing.
 ///
 /// A request that cannot have everything keeps later ones off the part that is free.
-pub(crate) fn take_turns(queue: &[Turn], mut free: Units) -> Vec<Option<Vec<String>>> {
+pub(crate) fn take_turns(queue: &[QueuedRequest], mut free: Units) -> Vec<Option<Vec<String>>> {
     let mut grants = vec![None; queue.len()];
     for (index, turn) in queue.iter().enumerate() {
         if grants[index].is_some() || free.values().all(|&units| units == 0) {
@@ -43,7 +43,7 @@ pub(crate) fn take_turns(queue: &[Turn], mut free: Units) -> Vec<Option<Vec<Stri
             }
         }
         let behind = queue[index + 1..].iter();
-        let scarce: BTreeSet<_> = behind.flat_map(Turn::only_options).collect();
+        let scarce: BTreeSet<_> = behind.flat_map(QueuedRequest::only_options).collect();
         let mut wants = turn.wants.to_vec();
         for options in &mut wants {
             options.sort_by_key(|option| scarce.contains(option));
@@ -63,7 +63,7 @@ fn spend<'a>(free: &mut Units, resources: impl Iterator<Item = &'a String>) {
     }
 }
 
-impl Turn<'_> {
+impl QueuedRequest<'_> {
     /// The resources for which it has no alternative.
     fn only_options(&self) -> impl Iterator<Item = &String> {
         self.wants.iter().filter(|want| want.len() == 1).flatten()
@@ -86,7 +86,7 @@ mod tests {
             .map(|(_, wants)| wants.split(' ').map(letters).collect())
             .collect();
         let turns: Vec<_> = (queue.iter().zip(&wants))
-            .map(|(&(number, _), wants)| Turn { number, wants })
+            .map(|(&(number, _), wants)| QueuedRequest { number, wants })
             .collect();
         let mut units = Units::new();
         for name in letters(free) {

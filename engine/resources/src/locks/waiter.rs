@@ -7,9 +7,9 @@
 use super::folder::{FileLock, LockFolder};
 use super::held::HeldSlots;
 use super::marker::Marker;
-use super::queue::{Entry, LiveTicket, Queue, Ticket, remove_files};
+use super::queue::{LiveTicket, Queue, QueueEntry, Ticket, remove_files};
 use super::slot::{LockedSlot, Probe, key_of};
-use super::turns::{Turn, take_turns};
+use super::turns::{QueuedRequest, take_turns};
 use super::watch::{Watchers, drain};
 use crate::history::now;
 use crate::user::Asker;
@@ -138,7 +138,7 @@ impl<'a> Waiter<'a> {
         probes: &mut Probes,
     ) -> Option<Vec<LockedSlot>> {
         let free = (probes.iter()).map(|(key, probe)| (key.clone(), probe.free.len() as u32));
-        let turns = front.iter().map(|LiveTicket { ticket, .. }| Turn {
+        let turns = front.iter().map(|LiveTicket { ticket, .. }| QueuedRequest {
             number: ticket.number,
             wants: &ticket.wants,
         });
@@ -155,7 +155,7 @@ impl<'a> Waiter<'a> {
     /// Sets up the events that [`Self::sleep`] waits for.
     fn watch(&mut self, queue: &mut Queue, groups: &Groups, mut probes: Probes) -> io::Result<()> {
         let me = self.ticket.entry();
-        let wants = |entry: &Entry, key: &String| {
+        let wants = |entry: &QueueEntry, key: &String| {
             (groups.get(&entry.group)).is_some_and(|first| first.slots.contains_key(key))
         };
         let mut earlier = queue.entries.clone();

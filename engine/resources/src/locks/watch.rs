@@ -1,7 +1,7 @@
 //! Learns from the kernel when a lock is freed, whoever held it.
 
 use super::folder::{FileLock, LockFolder};
-use super::slot::Lock;
+use super::slot::LockName;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,9 +13,9 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 /// A thread hands the lock over still taken: letting go first would lose it to any `flock`
 /// command that is waiting too. One that outlives this lets go at once.
 pub(crate) struct Watchers {
-    watched: BTreeSet<Lock>,
-    sender: Sender<(Lock, io::Result<FileLock>)>,
-    receiver: Receiver<(Lock, io::Result<FileLock>)>,
+    watched: BTreeSet<LockName>,
+    sender: Sender<(LockName, io::Result<FileLock>)>,
+    receiver: Receiver<(LockName, io::Result<FileLock>)>,
     notifier: UnixStream,
     notified: UnixStream,
 }
@@ -34,7 +34,7 @@ impl Watchers {
         })
     }
 
-    pub(crate) fn watch(&mut self, folder: &LockFolder, lock: Lock) -> io::Result<()> {
+    pub(crate) fn watch(&mut self, folder: &LockFolder, lock: LockName) -> io::Result<()> {
         if !self.watched.insert(lock.clone()) {
             return Ok(());
         }
@@ -53,7 +53,7 @@ impl Watchers {
     }
 
     /// The locks that have been taken since the last call.
-    pub(crate) fn collect(&mut self) -> io::Result<Vec<(Lock, FileLock)>> {
+    pub(crate) fn collect(&mut self) -> io::Result<Vec<(LockName, FileLock)>> {
         drain(&self.notified);
         let taken = self.receiver.try_iter().map(|(lock, taken)| {
             self.watched.remove(&lock);

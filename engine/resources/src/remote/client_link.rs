@@ -1,7 +1,7 @@
 //! A host's connection to its client, on standard input and output.
 
-use super::relay::far::Devices;
-use super::relay::stream::Streams;
+use super::relay::far::HostDevices;
+use super::relay::stream::RelayStreams;
 use super::wire::{Ask, FromHost, ToHost, clock};
 use crate::frames::{receive, send};
 use crate::history::Verdict;
@@ -27,21 +27,21 @@ pub(crate) enum Instruction {
 }
 
 pub(crate) struct ClientLink {
-    shared: Arc<Shared>,
+    shared: Arc<ClientLinkState>,
     instructions: Receiver<Instruction>,
     written: Receiver<()>,
 }
 
-struct Shared {
+struct ClientLinkState {
     /// `None` ends the writer. Only that thread can block on a cut network.
     outbox: Sender<Option<FromHost>>,
     instructions: Sender<Instruction>,
-    streams: Streams,
+    streams: RelayStreams,
     last_heard: Mutex<Duration>,
     /// Of the latest request.
     cancel: Mutex<Cancel>,
     /// Set while the client may be using the boards.
-    devices: Mutex<Option<Devices>>,
+    devices: Mutex<Option<HostDevices>>,
 }
 
 impl ClientLink {
@@ -52,10 +52,10 @@ impl ClientLink {
     ) -> io::Result<Self> {
         let ((outbox, outgoing), (sender, instructions)) = (channel(), channel());
         let for_streams = outbox.clone();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(ClientLinkState {
             outbox,
             instructions: sender,
-            streams: Streams::new(move |id, it| {
+            streams: RelayStreams::new(move |id, it| {
                 drop(for_streams.send(Some(FromHost::Stream(id, it))))
             }),
             last_heard: Mutex::new(clock()),
@@ -94,7 +94,7 @@ impl ClientLink {
         Arc::new(move |reason| drop(outbox.send(Some(FromHost::Lost(reason)))))
     }
 
-    pub(crate) fn begin_use(&self, devices: Devices) {
+    pub(crate) fn begin_use(&self, devices: HostDevices) {
         *self.shared.devices.lock() = Some(devices);
     }
 
@@ -109,7 +109,7 @@ impl ClientLink {
     }
 }
 
-impl Shared {
+impl ClientLinkState {
     fn send(&self, message: FromHost) {
         let _ = self.outbox.send(Some(message));
     }
@@ -149,7 +149,7 @@ impl Shared {
         }
     }
 
-    fn with_devices(&self, action: impl FnOnce(&mut Devices) -> io::Result<()>) {
+    fn with_devices(&self, action: impl FnOnce(&mut HostDevices) -> io::Result<()>) {
         if let Some(Err(error)) = self.devices.lock().as_mut().map(action) {
             self.send(FromHost::Lost(error.to_string()));
         }

@@ -1,10 +1,11 @@
 //! Boards that other processes hold for this one, from the grant to the end.
 
-use super::link::{Link, LinkEvent};
+use super::link::{HostLink, LinkEvent};
 use super::relay::near::Relay;
-use super::wire::{Answer, FromHost, Ready, ToHost};
+use super::session::HostSession;
+use super::wire::{AskReply, FromHost, Ready, ToHost};
 use crate::history::Verdict;
-use crate::request::{Notice, OnLoss};
+use crate::request::{Notice, OnLoss, Request};
 use graph_kdl::resources::Resource;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -14,16 +15,16 @@ use std::sync::mpsc::{Receiver, channel};
 /// Boards that are locked and reset.
 pub(crate) struct Grant {
     /// One for each need, as declared.
-    pub(super) boards: Vec<Resource>,
-    pub(super) hosts: Vec<GrantedHost>,
+    boards: Vec<Resource>,
+    hosts: Vec<GrantedHost>,
     /// Where the links have sent their events so far, each with its index.
-    pub(super) events: Receiver<Option<(usize, LinkEvent)>>,
+    events: Receiver<Option<(usize, LinkEvent)>>,
 }
 
-pub(super) struct GrantedHost {
-    pub index: usize,
-    pub link: Link,
-    pub ready: Ready,
+struct GrantedHost {
+    index: usize,
+    link: HostLink,
+    ready: Ready,
 }
 
 pub(crate) struct RemoteHold {
@@ -31,12 +32,36 @@ pub(crate) struct RemoteHold {
     pub(crate) boards: Vec<Resource>,
     pub(crate) held_entries: Vec<String>,
     relays: Vec<Relay>,
-    links: Vec<Link>,
+    links: Vec<HostLink>,
     /// Warnings, and a `None` for each link that has closed.
     news: Receiver<Option<Notice>>,
 }
 
 impl Grant {
+    /// Closes the links to the hosts that gave nothing.
+    pub(super) fn new(
+        request: &Request,
+        sessions: Vec<HostSession>,
+        events: Receiver<Option<(usize, LinkEvent)>>,
+    ) -> io::Result<Self> {
+        let (mut boards, mut hosts) = (vec![None; request.needs.len()], Vec::new());
+        for (index, session) in sessions.into_iter().enumerate() {
+            if let (Ok(link), Some(asked)) = (session.link, session.asked) {
+                for (&need, board) in asked.needs.iter().zip(asked.locked.iter().flatten()) {
+                    boards[need] = request.lab.resource(board).cloned();
+                }
+                hosts.extend(asked.ready.map(|ready| GrantedHost { index, link, ready }));
+            }
+        }
+        let boards: Option<_> = boards.into_iter().collect();
+        let wrong = || io::Error::other("a host gave a board that was not asked for");
+        Ok(Self {
+            boards: boards.ok_or_else(wrong)?,
+            hosts,
+            events,
+        })
+    }
+
     /// Starts the relays, whose files go in `scratch`.
     pub(crate) fn use_from(mut self, scratch: &Path, on_loss: OnLoss) -> io::Result<RemoteHold> {
         let (sender, news) = channel();
@@ -45,7 +70,7 @@ impl Grant {
         let on_loss: OnLoss = std::sync::Arc::new(move |it| on_loss(format!("{prefix}: {it}")));
         let lose = on_loss.clone();
         let listener = move |event| match event {
-            LinkEvent::Message(FromHost::Answer(_, Answer::Notice(notice))) => {
+            LinkEvent::Message(FromHost::Answer(_, AskReply::Notice(notice))) => {
                 drop(sender.send(Some(notice)));
             }
             LinkEvent::Message(FromHost::Lost(reason)) => lose(reason),
@@ -56,7 +81,7 @@ impl Grant {
             }
         };
         for host in &self.hosts {
-            host.link.port.set_listener(listener.clone());
+            host.link.handle.set_listener(listener.clone());
         }
         let is_granted = |index: &usize| self.hosts.iter().any(|host| host.index == *index);
         let missed = self.events.try_iter().flatten();
@@ -68,9 +93,9 @@ impl Grant {
         let (mut relays, mut links, mut held_entries) = (Vec::new(), Vec::new(), Vec::new());
         for GrantedHost { index, link, ready } in self.hosts {
             let folder = scratch.join(format!("host-{index}"));
-            let (port, endpoints) = (link.port.clone(), &ready.endpoints);
+            let (handle, endpoints) = (link.handle.clone(), &ready.endpoints);
             relays.push(Relay::start(
-                port,
+                handle,
                 endpoints,
                 &folder,
                 &mut self.boards,
@@ -92,12 +117,12 @@ impl Grant {
 impl RemoteHold {
     /// The hosts keep the boards while a process has copies of these.
     pub(crate) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.links.iter().map(Link::descriptor)
+        self.links.iter().map(HostLink::descriptor)
     }
 
     /// Hears from every host that the hold stands. If not, the loss is reported before it returns.
     pub(crate) fn confirm(&self) {
-        self.links.iter().for_each(|it| _ = it.port.round_trip());
+        self.links.iter().for_each(|it| _ = it.handle.round_trip());
     }
 
     /// Delivers what was written to the consoles and folders, and closes them.
@@ -109,7 +134,7 @@ impl RemoteHold {
     pub(crate) fn finish(self, verdict: Verdict, notify: &dyn Fn(Notice)) {
         drop(self.relays);
         for link in &self.links {
-            link.port.send(ToHost::Finish(verdict));
+            link.handle.send(ToHost::Finish(verdict));
         }
         for _ in &self.links {
             self.news.iter().map_while(|it| it).for_each(notify);

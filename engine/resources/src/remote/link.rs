@@ -3,7 +3,7 @@
 //! The host frees its boards after `timeout` without a message. The client gives up once half of
 //! that has passed since it *sent* the last ping that was answered, so it always stops first.
 
-use super::relay::stream::Streams;
+use super::relay::stream::RelayStreams;
 use super::wire::{FromHost, GREETING, Hello, SERVE, ToHost, clock};
 use crate::frames::{receive, send};
 use crate::user::printable;
@@ -48,27 +48,27 @@ pub(crate) enum LinkEvent {
 }
 
 /// Dropping it closes the connection.
-pub(crate) struct Link {
-    pub(crate) port: Arc<Port>,
+pub(crate) struct HostLink {
+    pub(crate) handle: Arc<LinkHandle>,
     /// ssh. A local supervisor is never killed: it must free its boards.
     process: Option<OwnedFd>,
     input: PipeWriter,
 }
 
 /// The side of a link that threads share.
-pub(crate) struct Port {
+pub(crate) struct LinkHandle {
     /// Names the host in messages.
     pub(crate) host: String,
-    pub(crate) streams: Streams,
+    pub(crate) streams: RelayStreams,
     /// `None` ends the writer.
     outbox: Sender<Option<ToHost>>,
-    state: Mutex<State>,
+    state: Mutex<LinkState>,
     changed: Condvar,
     on_event: Mutex<Box<dyn Fn(LinkEvent) + Send>>,
 }
 
 #[derive(Default)]
-struct State {
+struct LinkState {
     /// When the last ping that was answered was sent. `None` before the greeting.
     heard: Option<Duration>,
     /// The same for [`ToHost::Confirm`].
@@ -88,7 +88,7 @@ pub(crate) fn by_host(boards: &[Resource]) -> Vec<(Option<&SshHost>, Vec<&Resour
     hosts
 }
 
-impl Link {
+impl HostLink {
     /// Call it from the main thread: ssh is killed when the thread that started it ends.
     pub(crate) fn over_ssh(
         host: &SshHost,
@@ -142,9 +142,9 @@ impl Link {
         let (outbox, outgoing) = channel();
         let (writer, for_streams) = (input.try_clone()?, outbox.clone());
         let send_stream = move |id, it| drop(for_streams.send(Some(ToHost::Stream(id, it))));
-        let port = Arc::new(Port {
+        let handle = Arc::new(LinkHandle {
             host: host.to_owned(),
-            streams: Streams::new(send_stream),
+            streams: RelayStreams::new(send_stream),
             outbox,
             state: Mutex::default(),
             changed: Condvar::new(),
@@ -154,13 +154,13 @@ impl Link {
             send(&writer, &hello)?;
             (outgoing.iter().map_while(|it| it)).try_for_each(|it| send(&writer, &it))
         })?;
-        let (reader, pinger) = (port.clone(), port.clone());
+        let (reader, pinger) = (handle.clone(), handle.clone());
         thread::Builder::new().spawn(move || reader.listen(output, errors))?;
         if is_ssh {
             thread::Builder::new().spawn(move || pinger.keep_alive(timeout))?;
         }
         Ok(Self {
-            port,
+            handle,
             process: is_ssh.then_some(process),
             input,
         })
@@ -172,9 +172,9 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for HostLink {
     fn drop(&mut self) {
-        self.port.close(|_| "the link was closed".into());
+        self.handle.close(|_| "the link was closed".into());
         if let Some(process) = &self.process {
             let _ = pidfd_send_signal(process, Signal::KILL);
             let _ = waitid(WaitId::PidFd(process.as_fd()), WaitIdOptions::EXITED);
@@ -182,7 +182,7 @@ impl Drop for Link {
     }
 }
 
-impl Port {
+impl LinkHandle {
     /// Never blocks.
     pub(crate) fn send(&self, message: ToHost) {
         let _ = self.outbox.send(Some(message));
@@ -272,7 +272,7 @@ impl Port {
         }
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut LinkState)) {
         change(&mut self.state.lock());
         self.changed.notify_all();
     }

@@ -11,4 +11,5 @@ pub(crate) mod link;
 mod plan;
 pub(crate) mod relay;
 mod session;
+mod strategy;
 pub(crate) mod wire;

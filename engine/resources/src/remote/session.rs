@@ -1,25 +1,25 @@
 //! What a client knows of one host while it asks for boards.
 
-use super::link::Link;
+use super::link::HostLink;
 use super::wire::{Ask, Ready, ToHost, Want};
 use crate::matching::Units;
 use crate::request::{Request, Wait};
 use crate::status::BoardStatus;
 
-pub(super) struct Session {
+pub(super) struct HostSession {
     /// The names of the boards that the request could use there.
     pub boards: Vec<String>,
     /// The cause, if the host cannot be used.
-    pub link: Result<Link, String>,
+    pub link: Result<HostLink, String>,
     /// Hosts are taken in the order of this. `None` until the first status.
     pub identity: Option<String>,
     pub statuses: Vec<BoardStatus>,
-    pub asked: Option<Asked>,
+    pub asked: Option<PendingAsk>,
     asks: u32,
 }
 
 /// The request that stands at a host.
-pub(super) struct Asked {
+pub(super) struct PendingAsk {
     pub number: u32,
     pub needs: Vec<usize>,
     /// The boards of the host that were in use when it was made.
@@ -27,12 +27,12 @@ pub(super) struct Asked {
     pub wait: Option<Wait>,
     /// A board for each of `needs`.
     pub locked: Option<Vec<String>>,
-    pub is_resetting: bool,
+    is_resetting: bool,
     pub ready: Option<Ready>,
 }
 
-impl Session {
-    pub(super) fn new(boards: Vec<String>, link: Result<Link, String>) -> Self {
+impl HostSession {
+    pub(super) fn new(boards: Vec<String>, link: Result<HostLink, String>) -> Self {
         let session = Self {
             boards,
             link,
@@ -47,7 +47,7 @@ impl Session {
 
     pub(super) fn send(&self, message: ToHost) {
         if let Ok(link) = &self.link {
-            link.port.send(message);
+            link.handle.send(message);
         }
     }
 
@@ -63,8 +63,16 @@ impl Session {
         self.asks > 0
     }
 
-    pub(super) fn has_locked(&self) -> bool {
-        self.asked.as_ref().is_some_and(|it| it.locked.is_some())
+    /// The boards that the host has locked for the request.
+    pub(super) fn locked(&self) -> Option<&[String]> {
+        self.asked.as_ref()?.locked.as_deref()
+    }
+
+    /// Whether a request from inside a hold waits for one of those boards.
+    pub(super) fn blocks_a_hold(&self) -> bool {
+        let locked = self.locked().unwrap_or_default();
+        let boards = self.statuses.iter().filter(|it| locked.contains(&it.name));
+        boards.flat_map(|it| &it.queue).any(|it| it.inside_hold)
     }
 
     /// So many slots of each board that is in use.
@@ -96,7 +104,7 @@ impl Session {
             goes_first,
         }));
         self.asks = number;
-        self.asked = Some(Asked {
+        self.asked = Some(PendingAsk {
             number,
             needs,
             usable: self.units(|board| board.slots),
@@ -105,6 +113,18 @@ impl Session {
             is_resetting: false,
             ready: None,
         });
+    }
+
+    /// Has the locked boards reset, or else leaves the queue.
+    pub(super) fn reset(&mut self) {
+        match &mut self.asked {
+            Some(asked) if asked.locked.is_none() => self.withdraw(),
+            Some(asked) if !asked.is_resetting => {
+                asked.is_resetting = true;
+                self.send(ToHost::Reset);
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn withdraw(&mut self) {

@@ -22,7 +22,7 @@ pub(crate) const GREETING: &str = "graph-boards 1";
 /// The client's first message.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hello {
-    pub boards: Vec<Declaration>,
+    pub boards: Vec<BoardDeclaration>,
     pub asker: Asker,
     pub inherited: InheritedLocks,
     /// The host frees the boards once it has heard nothing for this long.
@@ -40,7 +40,7 @@ pub(crate) struct LocalPaths {
 
 /// The part of a `resource` that its host needs.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Declaration {
+pub(crate) struct BoardDeclaration {
     name: String,
     slots: u32,
     attrs: BTreeMap<String, String>,
@@ -87,7 +87,7 @@ pub(crate) struct Ask {
     pub wants: Vec<Want>,
     /// Boards to try last.
     pub spare: Vec<String>,
-    /// The client already holds a board there, through another destination.
+    /// It comes from inside a hold, or the client has boards there through another destination.
     pub goes_first: bool,
 }
 
@@ -107,7 +107,7 @@ pub(crate) enum FromHost {
         identity: String,
         boards: Vec<BoardStatus>,
     },
-    Answer(u32, Answer),
+    Answer(u32, AskReply),
     Stream(u32, StreamMessage),
     /// The hold must end, for this reason.
     Lost(String),
@@ -115,7 +115,7 @@ pub(crate) enum FromHost {
 
 /// To the [`Ask`] of a number.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Answer {
+pub(crate) enum AskReply {
     Notice(Notice),
     /// A board for each want. They are locked, and not yet reset.
     Locked(Vec<String>),
@@ -139,6 +139,7 @@ pub(crate) struct Endpoint {
     pub attribute: String,
     pub value: String,
     pub kind: EndpointKind,
+    pub was_reset: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -171,7 +172,7 @@ pub(crate) enum FileChange {
 
 impl Hello {
     pub(crate) fn new(boards: &[&Resource], asker: Asker, timeout: Duration) -> Self {
-        let declaration = |board: &&Resource| Declaration {
+        let declaration = |board: &&Resource| BoardDeclaration {
             name: board.name.clone(),
             slots: board.slots,
             attrs: board.attrs.clone(),
@@ -190,7 +191,7 @@ impl Hello {
     }
 }
 
-impl Declaration {
+impl BoardDeclaration {
     /// What the host's own lab file says of slots, users and hooks goes first.
     pub(crate) fn resource(self, own: impl FnOnce(&str) -> Option<Resource>) -> Resource {
         let own = own(&self.name).unwrap_or_else(|| Resource {
@@ -212,4 +213,53 @@ impl Declaration {
 pub(crate) fn clock() -> Duration {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
     Duration::try_from(time).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::locks::holder::Holder;
+    use crate::request::Wait;
+    use crate::status::QueuePlace;
+
+    /// One message for each type that is defined outside this file, where a change could go unnoticed.
+    #[test]
+    fn the_greeting_changes_with_the_format() {
+        let mut board = Resource::new("a");
+        board.reset = Some(Hook {
+            argv: vec!["on".into()],
+            timeout: Duration::from_secs(3),
+        });
+        let mut hello = Hello::new(&[&board], Asker::default(), Duration::from_secs(20));
+        hello.inherited = InheritedLocks::default();
+        let holders = vec![Holder {
+            resource: "a".into(),
+            who: "ci".into(),
+            since: Some(1.0),
+        }];
+        let status = BoardStatus {
+            holders: holders.clone(),
+            queue: vec![QueuePlace {
+                asker: Asker::default(),
+                since: 2.0,
+                inside_hold: false,
+            }],
+            ..BoardStatus::default()
+        };
+        let wait = Wait {
+            names: vec!["arm".into()],
+            holders,
+            ahead: 1,
+        };
+        let all = (
+            hello,
+            status,
+            Weights::default(),
+            [Verdict::Passed, Verdict::Failed, Verdict::Unknown].map(ToHost::Finish),
+            [Notice::Waiting(wait), Notice::Warning("hot".into())]
+                .map(|notice| FromHost::Answer(1, AskReply::Notice(notice))),
+        );
+        let hash = xxhash_rust::xxh3::xxh3_64(&postcard::to_stdvec(&all).unwrap());
+        assert_eq!((GREETING, hash), ("graph-boards 1", 0x3388_3df5_6734_198c));
+    }
 }

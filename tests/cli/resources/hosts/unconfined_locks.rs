@@ -80,6 +80,20 @@ fn a_pool_spans_hosts_and_gives_whichever_board_frees_first() {
 }
 
 #[test]
+fn a_request_that_has_half_of_its_boards_gives_way_to_the_hold_that_it_waits_for() {
+    let hosts = Hosts::new(&["one", "two"], POOL, "");
+    // The test does not know which host is taken first.
+    for (outer, inner) in [("a", "b"), ("b", "a")] {
+        let script = format!("read go; graph resources hold {inner} -- true");
+        let hold = hosts.start(&format!("resources hold {outer} -- sh -c '{script}'"));
+        let hold = hold.until("holding");
+        let both = hosts.start("resources hold a b -- true").until("waiting");
+        hold.exits(0);
+        both.exits(0);
+    }
+}
+
+#[test]
 fn a_broken_or_disabled_board_is_so_for_every_client() {
     let lab_kdl = r#"
         resource a { host one; pools any; attrs fw=1; reset "false"; }

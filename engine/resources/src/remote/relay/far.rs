@@ -1,14 +1,15 @@
 //! The host's end of the relays: the real devices, ports and folders.
 
-use super::mirror::Copies;
-use super::stream::{Stream, Streams};
+use super::mirror::MirroredFiles;
+use super::stream::{RelayStream, RelayStreams};
 use crate::remote::wire::{Endpoint, EndpointKind, FileChange, StreamMessage};
 use crate::request::OnLoss;
 use graph_kdl::resources::Resource;
-use graph_process::Cancel;
+use graph_process::{Cancel, readable};
 use rustix::fs::{FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, OwnedFd};
@@ -18,13 +19,19 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// For a USB port to appear after `reset`, or for a server that `reset` started to listen.
-const TIME_TO_APPEAR: Duration = Duration::from_secs(10);
+const TIME_TO_APPEAR: Duration = Duration::from_secs(30);
+const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
+/// Old output that no flush reaches arrives within this time.
+const ADAPTER_BACKLOG: Duration = Duration::from_millis(30);
+const SERVER_BACKLOG: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Dropping it closes every device, and removes the files that the client added.
-pub(crate) struct Devices {
+pub(crate) struct HostDevices {
     endpoints: Vec<Endpoint>,
-    copies: Copies,
+    /// The indices of those that have been opened.
+    opened: BTreeSet<usize>,
+    copies: MirroredFiles,
     threads: Vec<JoinHandle<()>>,
     ending: Cancel,
     on_loss: OnLoss,
@@ -43,6 +50,7 @@ pub(crate) fn endpoints(boards: &[Resource]) -> Vec<Endpoint> {
                 attribute: attribute.clone(),
                 value: value.clone(),
                 kind: kind(board, value)?,
+                was_reset: board.reset.is_some(),
             })
         }));
     }
@@ -63,23 +71,30 @@ fn kind(board: &Resource, value: &str) -> Option<EndpointKind> {
     })
 }
 
-impl Devices {
+impl HostDevices {
     pub(crate) fn new(endpoints: Vec<Endpoint>, on_loss: OnLoss) -> Self {
         Self {
             endpoints,
-            copies: Copies::default(),
+            opened: BTreeSet::new(),
+            copies: MirroredFiles::default(),
             threads: Vec::new(),
             ending: Cancel::new(),
             on_loss,
         }
     }
 
-    pub(crate) fn open(&mut self, streams: &Streams, id: u32, endpoint: usize) -> io::Result<()> {
+    pub(crate) fn open(
+        &mut self,
+        streams: &RelayStreams,
+        id: u32,
+        endpoint: usize,
+    ) -> io::Result<()> {
+        let is_first = self.opened.insert(endpoint);
         let (stream, endpoint) = (streams.open(id)?, self.endpoint(endpoint)?.clone());
         let (ending, on_loss) = (self.ending.clone(), self.on_loss.clone());
         self.threads.retain(|thread| !thread.is_finished());
         self.threads.push(thread::Builder::new().spawn(move || {
-            if let Err(error) = serve(&stream, &endpoint, &ending) {
+            if let Err(error) = serve(&stream, &endpoint, is_first, &ending) {
                 on_loss(format!("its host cannot open {}: {error}", endpoint.value));
             }
             stream.send(StreamMessage::Close);
@@ -105,46 +120,69 @@ impl Devices {
     }
 }
 
-impl Drop for Devices {
+impl Drop for HostDevices {
     fn drop(&mut self) {
         self.ending.cancel();
         self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
 }
 
-fn serve(stream: &Stream, endpoint: &Endpoint, ending: &Cancel) -> io::Result<()> {
+/// `is_first` says that the endpoint has not been opened before in this hold.
+fn serve(
+    stream: &RelayStream,
+    endpoint: &Endpoint,
+    is_first: bool,
+    ending: &Cancel,
+) -> io::Result<()> {
     let deadline = Instant::now() + TIME_TO_APPEAR;
+    // udev sets a new device's permissions a moment after it appears.
+    let may_appear = |error: &io::Error| {
+        use ErrorKind::{ConnectionRefused, NotFound, PermissionDenied};
+        matches!(
+            error.kind(),
+            ConnectionRefused | NotFound | PermissionDenied
+        )
+    };
     let device = loop {
+        let is_last_try = stream.is_closing() || Instant::now() >= deadline;
         let opened = match endpoint.value.split_once("://") {
             Some((_, address)) if endpoint.kind == EndpointKind::Socket => connect(address),
             _ => open_serial(&endpoint.value),
         };
-        // udev sets a new device's permissions a moment after it appears.
-        let may_appear = |error: &io::Error| {
-            use ErrorKind::{ConnectionRefused, NotFound, PermissionDenied};
-            matches!(
-                error.kind(),
-                ConnectionRefused | NotFound | PermissionDenied
-            )
-        };
         match opened {
-            Err(_) if ending.is_cancelled() => return Ok(()),
-            Err(it) if may_appear(&it) && Instant::now() < deadline => {
-                thread::sleep(RETRY_INTERVAL)
-            }
+            Err(it) if !may_appear(&it) => return Err(it),
+            // The client has seen this console go away, and no longer waits for its return.
+            Err(_) if ending.is_cancelled() || stream.is_closing() && !is_first => return Ok(()),
+            Err(_) if !is_last_try => thread::sleep(RETRY_INTERVAL),
             opened => break opened?,
         }
     };
+    if is_first && endpoint.was_reset {
+        drop_old_output(&device, endpoint);
+    }
     stream.pump(device.as_fd(), || ending.is_cancelled(), |_| true);
-    // A pseudo-terminal stays exclusive after its last close.
-    let _ = termios::ioctl_tiocnxcl(&device);
     Ok(())
+}
+
+/// An adapter or a server may still have output from before the reset. The client cannot tell it
+/// from new output by the time of its arrival, because the network delays it.
+fn drop_old_output(device: &OwnedFd, endpoint: &Endpoint) {
+    if endpoint.kind == EndpointKind::Serial {
+        thread::sleep(ADAPTER_BACKLOG);
+        let _ = termios::tcflush(device, QueueSelector::IFlush);
+    } else if endpoint.value.starts_with("tcp:") {
+        let until = Instant::now() + SERVER_BACKLOG;
+        while Instant::now() < until
+            && readable([device.as_fd()], Some(until)).is_ok()
+            && rustix::io::read(device, &mut [0; 4096]) != Ok(0)
+        {}
+    }
 }
 
 fn connect(address: &str) -> io::Result<OwnedFd> {
     let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
     for address in address.trim_end_matches('/').to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIME_TO_APPEAR));
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIME_TO_CONNECT));
     }
     let socket = outcome?;
     socket.set_nonblocking(true)?;
@@ -168,7 +206,6 @@ fn open_serial(path: &str) -> io::Result<OwnedFd> {
     settings.control_modes -= ControlModes::CRTSCTS | ControlModes::CSTOPB;
     settings.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
     termios::tcsetattr(&device, OptionalActions::Now, &settings)?;
-    termios::ioctl_tiocexcl(&device)?;
     // What the board said to an earlier holder.
     termios::tcflush(&device, QueueSelector::IFlush)?;
     Ok(device)

@@ -1,6 +1,6 @@
-//! Copies the files of a client's folder to a folder of the host, such as its TFTP server's.
+//! MirroredFiles the files of a client's folder to a folder of the host, such as its TFTP server's.
 
-use crate::remote::link::Port;
+use crate::remote::link::LinkHandle;
 use crate::remote::wire::{FileChange, ToHost};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
@@ -13,18 +13,18 @@ use tempfile::NamedTempFile;
 const PART: u64 = 256 << 10;
 
 /// Inode, size, and the time of the last change.
-type Stamp = (u64, u64, i64, i64);
+type FileVersion = (u64, u64, i64, i64);
 
 /// The client's folder.
 pub(super) struct Mirror {
     endpoint: usize,
     folder: PathBuf,
-    sent: BTreeMap<PathBuf, Stamp>,
+    sent: BTreeMap<PathBuf, FileVersion>,
 }
 
 /// The host's side. Dropping it removes the files that it added.
 #[derive(Default)]
-pub(super) struct Copies {
+pub(super) struct MirroredFiles {
     draft: Option<NamedTempFile>,
     added: BTreeSet<PathBuf>,
 }
@@ -38,9 +38,9 @@ impl Mirror {
         }
     }
 
-    pub(super) fn send_changes(&mut self, port: &Port) -> io::Result<()> {
+    pub(super) fn send_changes(&mut self, handle: &LinkHandle) -> io::Result<()> {
         let send = |path: &PathBuf, change| {
-            port.send(ToHost::File {
+            handle.send(ToHost::File {
                 endpoint: self.endpoint,
                 path: path.clone(),
                 change,
@@ -68,7 +68,7 @@ impl Mirror {
                 let mut part = Vec::new();
                 let is_full = (&file).take(PART).read_to_end(&mut part)? as u64 == PART;
                 send(path, FileChange::Append(part));
-                if !is_full || !port.round_trip() {
+                if !is_full || !handle.round_trip() {
                     break;
                 }
             }
@@ -79,7 +79,7 @@ impl Mirror {
     }
 
     /// The files beneath the folder. What goes while it is being listed is left out.
-    fn list(&self) -> io::Result<BTreeMap<PathBuf, Stamp>> {
+    fn list(&self) -> io::Result<BTreeMap<PathBuf, FileVersion>> {
         let (mut files, mut folders) = (BTreeMap::new(), vec![PathBuf::new()]);
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(self.folder.join(&folder))
@@ -105,7 +105,7 @@ impl Mirror {
     }
 }
 
-impl Copies {
+impl MirroredFiles {
     pub(super) fn apply(
         &mut self,
         folder: &Path,
@@ -138,7 +138,7 @@ impl Copies {
     }
 }
 
-impl Drop for Copies {
+impl Drop for MirroredFiles {
     fn drop(&mut self) {
         self.added.iter().for_each(|it| _ = fs::remove_file(it));
     }

@@ -1,8 +1,8 @@
 //! The client's end of the relays: what the holder's programs open.
 
 use super::mirror::Mirror;
-use super::stream::{ClosedBy, Moment};
-use crate::remote::link::Port;
+use super::stream::{ClosedBy, PumpMoment};
+use crate::remote::link::LinkHandle;
 use crate::remote::wire::{Endpoint, EndpointKind, StreamMessage, ToHost};
 use crate::request::OnLoss;
 use graph_kdl::resources::Resource;
@@ -27,19 +27,19 @@ const OPEN_INTERVAL: Duration = Duration::from_millis(5);
 const MIRROR_INTERVAL: Duration = Duration::from_millis(100);
 /// A hang-up throws away what the program has not read.
 const TIME_TO_READ: Duration = Duration::from_millis(100);
-/// Longer than the host waits for a console to appear.
+/// For the last bytes to reach a slow line.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(15);
 /// No board talks so slowly. While a terminal has this speed, the host's device keeps its own.
 const UNSET_BAUD: u32 = 50;
 
 /// The relays to one host. Dropping it ends them.
 pub(crate) struct Relay {
-    shared: Arc<Shared>,
+    shared: Arc<RelayState>,
     threads: Vec<JoinHandle<()>>,
 }
 
-struct Shared {
-    port: Arc<Port>,
+struct RelayState {
+    handle: Arc<LinkHandle>,
     mirrors: Mutex<Vec<Mirror>>,
     next_stream: AtomicU32,
     ending: Cancel,
@@ -49,14 +49,14 @@ struct Shared {
 impl Relay {
     /// Makes a stand-in in `folder` for each endpoint, and points the boards' attributes at them.
     pub(crate) fn start(
-        port: Arc<Port>,
+        handle: Arc<LinkHandle>,
         endpoints: &[Endpoint],
         folder: &Path,
         boards: &mut [Resource],
         on_loss: &OnLoss,
     ) -> io::Result<Self> {
-        let shared = Arc::new(Shared {
-            port,
+        let shared = Arc::new(RelayState {
+            handle,
             mirrors: Mutex::default(),
             next_stream: AtomicU32::new(0),
             ending: Cancel::new(),
@@ -105,7 +105,7 @@ impl Relay {
             }
             // As scp writes it. Unchanged, `/dev/sdb` would name a disk of this machine.
             EndpointKind::Other => {
-                return Ok(format!("{}:{}", self.shared.port.host, endpoint.value));
+                return Ok(format!("{}:{}", self.shared.handle.host, endpoint.value));
             }
         }
         Ok(path.to_string_lossy().into_owned())
@@ -113,7 +113,7 @@ impl Relay {
 
     fn spawn(
         &mut self,
-        serve: impl FnOnce(&Shared) -> io::Result<()> + Send + 'static,
+        serve: impl FnOnce(&RelayState) -> io::Result<()> + Send + 'static,
     ) -> io::Result<()> {
         let shared = self.shared.clone();
         let serve = move || shared.report(serve(&shared));
@@ -135,7 +135,7 @@ impl Drop for Relay {
     }
 }
 
-impl Shared {
+impl RelayState {
     /// The host's device is open while a program here has the terminal open.
     fn serve_terminal(&self, index: usize, mut terminal: OwnedFd, path: &Path) -> io::Result<()> {
         loop {
@@ -172,8 +172,8 @@ impl Shared {
 
     fn connect(&self, endpoint: usize, device: BorrowedFd) -> io::Result<ClosedBy> {
         let id = self.next_stream.fetch_add(1, Ordering::Relaxed);
-        let (stream, mut sent_baud) = (self.port.streams.open(id)?, UNSET_BAUD);
-        self.port.send(ToHost::Open {
+        let (stream, mut sent_baud) = (self.handle.streams.open(id)?, UNSET_BAUD);
+        self.handle.send(ToHost::Open {
             stream: id,
             endpoint,
         });
@@ -188,7 +188,7 @@ impl Shared {
                 stream.send(StreamMessage::Baud(baud));
             }
             // What is typed next may tell the board to fetch a file that was just written.
-            if moment == Moment::BeforeSending {
+            if moment == PumpMoment::BeforeSending {
                 self.copy_files();
             }
             !self.ending.is_cancelled()
@@ -199,7 +199,7 @@ impl Shared {
 
     fn copy_files(&self) {
         let mut mirrors = self.mirrors.lock();
-        self.report((mirrors.iter_mut()).try_for_each(|it| it.send_changes(&self.port)));
+        self.report((mirrors.iter_mut()).try_for_each(|it| it.send_changes(&self.handle)));
     }
 
     fn ends_within(&self, time: Duration) -> bool {
@@ -209,7 +209,7 @@ impl Shared {
 
     fn report<T>(&self, outcome: io::Result<T>) {
         if let Err(error) = outcome {
-            (self.on_loss)(format!("cannot relay to {}: {error}", self.port.host));
+            (self.on_loss)(format!("cannot relay to {}: {error}", self.handle.host));
         }
     }
 }

@@ -26,13 +26,13 @@ type SendFn = Arc<dyn Fn(u32, StreamMessage) + Send + Sync>;
 type Inbox = (Sender<StreamMessage>, Arc<OwnedFd>);
 
 /// The open streams of one side of a link.
-pub(crate) struct Streams {
+pub(crate) struct RelayStreams {
     send: SendFn,
     /// `None` once the link has closed.
     inboxes: Mutex<Option<HashMap<u32, Inbox>>>,
 }
 
-pub(crate) struct Stream {
+pub(crate) struct RelayStream {
     id: u32,
     send: SendFn,
     inbox: Receiver<StreamMessage>,
@@ -46,15 +46,15 @@ pub(crate) enum ClosedBy {
     OtherSide,
 }
 
-/// The moments at which [`Stream::pump`] calls back.
+/// The moments at which [`RelayStream::pump`] calls back.
 #[derive(PartialEq, Eq)]
-pub(crate) enum Moment {
+pub(crate) enum PumpMoment {
     BeforeSending,
     /// There is nothing to read. Answering `false` closes the stream.
     Idle,
 }
 
-impl Streams {
+impl RelayStreams {
     pub(crate) fn new(send: impl Fn(u32, StreamMessage) + Send + Sync + 'static) -> Self {
         Self {
             send: Arc::new(send),
@@ -62,12 +62,12 @@ impl Streams {
         }
     }
 
-    pub(crate) fn open(&self, id: u32) -> io::Result<Stream> {
+    pub(crate) fn open(&self, id: u32) -> io::Result<RelayStream> {
         let event = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let ((sender, inbox), mut inboxes) = (channel(), self.inboxes.lock());
         let inboxes = inboxes.as_mut().ok_or(io::ErrorKind::NotConnected)?;
         inboxes.insert(id, (sender, event.clone()));
-        Ok(Stream {
+        Ok(RelayStream {
             id,
             send: self.send.clone(),
             inbox,
@@ -103,17 +103,23 @@ fn put((sender, event): &Inbox, message: StreamMessage) {
     let _ = rustix::io::write(event, &1u64.to_ne_bytes());
 }
 
-impl Stream {
+impl RelayStream {
     pub(crate) fn send(&self, message: StreamMessage) {
         (self.send)(self.id, message);
     }
 
-    /// Copies both ways until either end closes, or it `is_over`. The device must not block.
+    /// Whether the other side has closed it, perhaps after bytes that are yet to be delivered.
+    pub(crate) fn is_closing(&self) -> bool {
+        // [`RelayStreams`] lets go of its copy then.
+        Arc::strong_count(&self.event) == 1
+    }
+
+    /// MirroredFiles both ways until either end closes, or it `is_over`. The device must not block.
     pub(crate) fn pump(
         &self,
         device: BorrowedFd,
         is_over: impl Fn() -> bool,
-        mut at: impl FnMut(Moment) -> bool,
+        mut at: impl FnMut(PumpMoment) -> bool,
     ) -> ClosedBy {
         let (mut incoming, mut on_the_way) = (VecDeque::new(), 0usize);
         let mut buffer = vec![0; CHUNK];
@@ -133,12 +139,12 @@ impl Stream {
             if on_the_way < WINDOW {
                 match rustix::io::read(device, &mut buffer[..]) {
                     Ok(count @ 1..) => {
-                        at(Moment::BeforeSending);
+                        at(PumpMoment::BeforeSending);
                         self.send(StreamMessage::Data(buffer[..count].to_vec()));
                         on_the_way += 1;
                         continue;
                     }
-                    Err(Errno::AGAIN | Errno::INTR) if at(Moment::Idle) => {
+                    Err(Errno::AGAIN | Errno::INTR) if at(PumpMoment::Idle) => {
                         interest |= PollFlags::IN
                     }
                     _ => return ClosedBy::ThisSide,
