@@ -8,20 +8,44 @@ mod unconfined_namespace;
 
 use super::{Running, lab};
 use crate::project::{GRAPH, Project};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
 
 /// A project whose `ssh` knows some hosts. Each has a lock folder, a lab file and a home of its own.
-///
-/// ssh starts a host's `sshd` as its `ProxyCommand`, so no port is opened and any user can do it.
 struct Hosts {
     project: Project,
 }
 
 impl Hosts {
+    /// Each host is a port on loopback, where the test starts `sshd` as inetd would.
     fn new(names: &[&str], lab_kdl: &str, graph_kdl: &str) -> Self {
+        let hosts = Self::without_servers(names, lab_kdl, graph_kdl);
+        let mut config = String::new();
+        for name in names {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let port = listener.local_addr().unwrap().port();
+            config += &format!("Host {name}\n HostName 127.0.0.1\n Port {port}\n");
+            let settings = hosts.path(name).join("sshd");
+            thread::spawn(move || {
+                for socket in listener.incoming().flatten().map(OwnedFd::from) {
+                    let mut sshd = Command::new(program("sshd"));
+                    sshd.arg("-if").arg(&settings).stderr(Stdio::null());
+                    sshd.stdin(socket.try_clone().unwrap()).stdout(socket);
+                    let mut session = sshd.spawn().unwrap();
+                    thread::spawn(move || session.wait());
+                }
+            });
+        }
+        config += &hosts.project.read("../keys/config");
+        hosts.project.write("../keys/config", config);
+        hosts
+    }
+
+    fn without_servers(names: &[&str], lab_kdl: &str, graph_kdl: &str) -> Self {
         let hosts = Self {
             project: lab(lab_kdl, graph_kdl),
         };
@@ -41,14 +65,12 @@ impl Hosts {
         }
         let host_key = project.read("../keys/host.pub");
         project.write("../keys/known", format!("lab {host_key}"));
-        let proxy = format!("{} -i -e -f {outside}/%h/sshd", program("sshd").display());
         project.write(
             "../keys/config",
             format!(
-                "Host {}\n ProxyCommand {proxy}\nHost *\n IdentityFile {outside}/keys/user\n \
+                "Host *\n IdentityFile {outside}/keys/user\n \
                  IdentityAgent none\n HostKeyAlias lab\n UserKnownHostsFile {outside}/keys/known\n \
-                 Port 2222\n KexAlgorithms curve25519-sha256\n",
-                names.join(" ")
+                 Port 2222\n KexAlgorithms curve25519-sha256\n"
             ),
         );
         let ssh = program("ssh").display().to_string();

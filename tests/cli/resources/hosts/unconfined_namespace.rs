@@ -25,11 +25,8 @@ impl Lab {
     fn new() -> Self {
         let names: Vec<_> = (0..HOSTS).map(address).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        let hosts = Hosts::new(&names, "", "");
+        let hosts = Hosts::without_servers(&names, "", "");
         let project = &hosts.project;
-        // These hosts are reached over the network.
-        let config = project.read("../keys/config");
-        project.write("../keys/config", &config[config.find("Host *").unwrap()..]);
         for (host, name) in names.iter().enumerate() {
             for (file, timeout) in [("lab", "1m"), ("hasty", "2s")] {
                 let board = |(index, board)| {
