@@ -74,6 +74,26 @@ fn what_runs_inside_the_hold_does_not_wait_for_it() {
 }
 
 #[test]
+fn a_hook_keeps_the_board_but_not_from_its_own_job() {
+    let project = lab(LAB, "");
+    let job = ["RUNNER_NAME", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"].map(|name| (name, "7"));
+    let mut hook = project.program("flock");
+    hook.arg(project.lock_path("a.lock")).envs(job);
+    hook.args(["sh", "-c", "echo locked; cat"]);
+    let hook = Running::new(hook).until("locked");
+    clean(&project, "rm -rf ../locks");
+    let other = project.ask_for("a").until("waiting");
+    project.graph("resources hold a --wait 0s -- true").exits(3);
+    drop(other);
+
+    eventually(|| !project.graph("resources").stdout.contains("has waited"));
+    let mut own = project.command("resources hold a --wait 0s -- true");
+    own.envs(job);
+    Running::new(own).exits(0);
+    hook.exits(0);
+}
+
+#[test]
 fn a_holder_stops_if_another_program_has_got_on() {
     let project = lab(LAB, "");
     let (holder, _) = hold(&project, "a");

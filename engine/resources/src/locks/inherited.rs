@@ -1,5 +1,6 @@
 //! Finds what is already held on this process's behalf, so that it does not wait for itself.
 
+use super::deleted::JOB_VARIABLES;
 use super::folder::LockFolder;
 use super::slot::resource_of;
 use crate::history::History;
@@ -27,7 +28,7 @@ impl LockFolder {
 
 impl InheritedLocks {
     pub(crate) fn from_environment() -> Self {
-        let job = ["RUNNER_NAME", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"].map(env::var);
+        let job = JOB_VARIABLES.map(env::var);
         let job: Result<Vec<_>, _> = job.into_iter().collect();
         Self {
             job: job.ok().map(|parts| parts.join(" ")),

@@ -1,5 +1,6 @@
 //! What a host's processes share through the lock folder: locks, a queue and the history.
 
+mod deleted;
 pub(crate) mod folder;
 pub(crate) mod held;
 pub(crate) mod holder;

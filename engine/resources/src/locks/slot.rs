@@ -4,6 +4,7 @@
 //! `graph` holds the resource on our behalf: then those inside take turns on `SLOT+`. A *slot* is
 //! what one holder gets: the key itself, or `KEY@N` for a counted resource.
 
+use super::deleted;
 use super::folder::{FileLock, LockFolder};
 use super::marker::Marker;
 use super::shared_dir::SharedDir;
@@ -46,6 +47,20 @@ pub(crate) fn key_of(slot: &str) -> &str {
     numbered.map_or(slot, |(key, _)| key)
 }
 
+impl LockName {
+    fn try_on(&self, file: File) -> io::Result<Option<FileLock>> {
+        let attempt = match self.shared {
+            true => file.try_lock_shared(),
+            false => file.try_lock(),
+        };
+        match attempt {
+            Ok(()) => Ok(Some(FileLock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
 impl LockFolder {
     fn place_of(&self, stem: &str) -> (&SharedDir, String) {
         let is_public = resource_of(stem) == stem;
@@ -53,7 +68,17 @@ impl LockFolder {
         (folder, format!("{stem}.lock"))
     }
 
+    /// The file to wait on: one that was deleted but is still locked, or else the present one.
     pub(crate) fn lock_file(&self, stem: &str) -> io::Result<File> {
+        let (folder, name) = self.place_of(stem);
+        let is_missing = resource_of(stem) == stem && !folder.path.join(&name).exists();
+        let deleted = is_missing.then(|| deleted::open_if_locked(&folder.path, &name));
+        deleted
+            .flatten()
+            .map_or_else(|| self.present_lock_file(stem), Ok)
+    }
+
+    fn present_lock_file(&self, stem: &str) -> io::Result<File> {
         let (folder, name) = self.place_of(stem);
         let open = |flags| folder.open_or_create(&name, flags);
         // NFS locks only a file that is open for writing, and others lock any that can be read.
@@ -72,17 +97,13 @@ impl LockFolder {
         folder.path.join(name).exists() && matches!(self.try_lock(lock), Ok(None))
     }
 
-    pub(crate) fn try_lock(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
-        let file = self.lock_file(&lock.stem)?;
-        let attempt = match lock.shared {
-            true => file.try_lock_shared(),
-            false => file.try_lock(),
-        };
-        match attempt {
-            Ok(()) => Ok(Some(FileLock(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+    fn try_lock(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
+        lock.try_on(self.lock_file(&lock.stem)?)
+    }
+
+    /// For a holder whose own file was deleted.
+    pub(crate) fn try_lock_again(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
+        lock.try_on(self.present_lock_file(&lock.stem)?)
     }
 
     /// Locks up to `wanted` slots of a key, beginning with the locks that are already `in_hand`.
