@@ -2,12 +2,11 @@
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::time::Duration;
 
 use axsched::PolicyKind;
 use axstd::os::arceos::modules::{axhal, axtask};
 use axstd::{io, print, println, thread};
-use workloads::Level;
+use workloads::{Level, MILLISECOND, System};
 
 use crate::system::{ArceOs, pin};
 use crate::{LENGTH, LEVELS};
@@ -38,7 +37,7 @@ pub(crate) fn exercise() -> io::Result<()> {
         thread::spawn(move || churn(seed));
     }
     while FINISHED.load(Relaxed) < THREADS {
-        thread::sleep(Duration::from_millis(100));
+        ArceOs::sleep_until(ArceOs::now() + 100 * MILLISECOND);
     }
     println!("churn done");
     for (cpu, stats) in (0..).map_while(axsched::stats).enumerate() {

@@ -15,6 +15,15 @@ pub(crate) fn pin(cpu: usize) {
     assert!(axtask::set_current_affinity(AxCpuMask::one_shot(cpu)));
 }
 
+/// ArceOS loses a wake-up that comes after a task has decided to block, and before it has. Here
+/// all wake-ups come from the task's own CPU, so that cannot happen while its interrupts are off.
+fn uninterrupted<R>(block: impl FnOnce() -> R) -> R {
+    axhal::asm::disable_irqs();
+    let result = block();
+    axhal::asm::enable_irqs();
+    result
+}
+
 pub(crate) struct ArceOs;
 
 pub(crate) struct Child {
@@ -31,7 +40,7 @@ impl System for ArceOs {
     }
 
     fn sleep_until(time: u64) {
-        axtask::sleep_until(Duration::from_nanos(time));
+        uninterrupted(|| axtask::sleep_until(Duration::from_nanos(time)));
     }
 
     fn start(worker: Worker, nice: i8) -> io::Result<Child> {
@@ -50,7 +59,7 @@ impl System for ArceOs {
     }
 
     fn wait(child: Child) -> io::Result<u32> {
-        Ok(child.task.join().cast_unsigned())
+        Ok(uninterrupted(|| child.task.join()).cast_unsigned())
     }
 
     fn stop(child: Child) -> io::Result<()> {
