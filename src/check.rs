@@ -80,6 +80,12 @@ fn examine(workspace: &Workspace<'_>) -> Findings {
         .errors
         .extend(graph_affected::check_rules(workspace).err());
     findings.warnings.extend(absent_tools(&checked.targets));
+    for target in &checked.targets {
+        if let graph_kdl::Body::Console(session) = &target.recipe.body {
+            let read = |path: &str| Disk::default().read(path).ok()?;
+            (findings.warnings).extend(graph_console::run_file_warnings(session, read));
+        }
+    }
     match Host::open(&workspace.settings.lab) {
         Ok(host) => findings
             .warnings

@@ -1,14 +1,18 @@
 //! Consoles and their scripts.
 
+mod address;
 mod keys;
 mod lower;
 mod script;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod values;
 
+pub use address::SerialAddress;
+pub use keys::key_bytes;
 pub(crate) use lower::lower;
-pub use script::{Check, Exit, Lane, Match, Stat, Step, Steps};
+pub use script::{JoinMode, LaneSpec, PatternSpec, Stat, StatCheck, Step, Steps, all_steps};
 
 use crate::Text;
 use serde::{Deserialize, Serialize};
@@ -17,18 +21,22 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
     /// At least one. Steps refer to them by index.
-    pub consoles: Vec<Console>,
+    pub consoles: Vec<ConsoleSpec>,
     pub fail_on: Vec<FailOn>,
     pub script: Option<Steps>,
     /// Variables whose values must not reach the files that the session leaves.
     pub secret_env: Vec<String>,
+    /// The target has `needs`, so a board may have just been reset.
+    pub has_resources: bool,
 }
 
 /// One console of a target, and the name that `on=` knows it by.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Console {
+pub struct ConsoleSpec {
     pub name: String,
     pub device: Device,
+    /// Other tools' keys in its run file, which the target accepts to do without.
+    pub ignored_keys: Vec<String>,
 }
 
 /// What is at the other end of a console.
@@ -79,6 +87,10 @@ pub struct Serial {
     pub address: Option<Text>,
     /// A folder that the board can read by TFTP.
     pub tftp: Option<Text>,
+    /// The host's interface on the board's network. Without `tftp`, the image is served there.
+    pub tftp_interface: Option<Text>,
+    /// The key or word that stops U-Boot's countdown.
+    pub stop_autoboot: Option<Text>,
     /// The kernel's architecture, which a flat binary does not tell.
     pub arch: Option<String>,
 }
@@ -86,7 +98,7 @@ pub struct Serial {
 /// Output that fails the session, on one console or on all.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FailOn {
-    pub pattern: Match,
+    pub pattern: PatternSpec,
     pub on: Option<usize>,
 }
 
@@ -110,7 +122,8 @@ impl Session {
                 Device::Serial(serial) => {
                     texts.extend(serial.files());
                     let rest = [&serial.device, &serial.baud, &serial.address, &serial.tftp];
-                    texts.extend(rest.into_iter().flatten());
+                    let loading = [&serial.tftp_interface, &serial.stop_autoboot];
+                    texts.extend(rest.into_iter().chain(loading).flatten());
                 }
             }
         }
@@ -168,19 +181,7 @@ impl Session {
 
     /// All steps, nested ones too.
     pub fn steps(&self) -> Vec<&Step> {
-        let mut steps: Vec<&Step> = self.script.iter().flat_map(|steps| steps.iter()).collect();
-        let mut next = 0;
-        while let Some(&step) = steps.get(next) {
-            match step {
-                Step::Repeat { steps: body, .. } => steps.extend(body.iter()),
-                Step::Parallel { lanes, .. } => {
-                    steps.extend(lanes.iter().flat_map(|lane| lane.steps.iter()));
-                }
-                _ => {}
-            }
-            next += 1;
-        }
-        steps
+        all_steps(self.script.as_deref().unwrap_or_default())
     }
 }
 

@@ -250,7 +250,7 @@ fn an_unplugged_serial_line_is_the_fault_of_the_surroundings() {
     project
         .graph("test")
         .exits(3)
-        .says("cannot open the serial device unplugged");
+        .says("cannot open the serial line unplugged");
 }
 
 #[test]

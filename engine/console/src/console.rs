@@ -1,13 +1,14 @@
-//! One console while it runs: what it said, and what is being typed at it.
+//! One console while it runs: what it said, what is being typed at it, and whether it has ended.
 
 use crate::echo::Echoes;
-use crate::failure::{Failure, Result};
-use crate::keyboard::{Keyboard, Ticket};
-use crate::pattern::Pattern;
-use crate::port::Port;
+use crate::failure::{ConsoleFailure, Result};
+use crate::keyboard::{InputId, Keyboard};
+use crate::pattern::OutputPattern;
+use crate::port::{Port, ProcessPort};
 use crate::program;
-use crate::search::{Found, Purpose, Search};
+use crate::search::{OutputSearch, SearchHit, SearchKind};
 use crate::transcript::Transcript;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -20,60 +21,67 @@ pub(crate) struct Console {
     pub(crate) transcript: Transcript,
     pub(crate) keyboard: Keyboard,
     /// Takes the output in the transcript's place during a file transfer.
-    pub(crate) tap: Option<Vec<u8>>,
+    pub(crate) transfer: Option<Vec<u8>>,
     pub(crate) last_output: Instant,
-    /// A step has waited for the program's exit code.
-    pub(crate) exit_expected: bool,
+    pub(crate) fail_on: Vec<OutputSearch>,
+    /// The least time for which `fail_on` is watched after the script's end.
+    pub(crate) watch_after_end: Duration,
+    /// An `expect-exit` has accepted its end.
+    pub(crate) end_was_expected: bool,
+    /// Looks for the boot loader's banner, which shows that a board has restarted.
+    banner: Option<OutputSearch>,
+    /// Where that banner was seen.
+    restart: Option<Range<usize>>,
     echoes: Echoes,
-    guards: Vec<Search>,
     /// Nothing had arrived for [`QUIET`] at the last read.
     quiet: bool,
 }
 
 impl Console {
-    pub(crate) fn new(name: &str, port: Port, fail_on: Vec<Rc<Pattern>>) -> Self {
-        let guard = |pattern| Search::new(pattern, Purpose::FailOn, 0);
+    pub(crate) fn new(name: &str, port: Port) -> Self {
         Self {
             name: name.to_owned(),
             port,
             transcript: Transcript::default(),
             keyboard: Keyboard::default(),
-            tap: None,
+            transfer: None,
             last_output: Instant::now(),
-            exit_expected: false,
+            fail_on: Vec::new(),
+            watch_after_end: Duration::ZERO,
+            end_was_expected: false,
+            banner: None,
+            restart: None,
             echoes: Echoes::default(),
-            guards: fail_on.into_iter().map(guard).collect(),
             quiet: false,
         }
     }
 
-    pub(crate) fn send(&mut self, text: &str, echo: bool) -> Ticket {
-        self.keyboard.lines(text, echo && !self.port.hides_input())
+    pub(crate) fn send(&mut self, text: &str, echo: bool) -> InputId {
+        let is_hidden = self.port.process().is_some_and(ProcessPort::hides_input);
+        self.keyboard.lines(text, echo && !is_hidden)
     }
 
-    pub(crate) fn has_sent(&self, ticket: Ticket) -> bool {
+    pub(crate) fn has_sent(&self, input: InputId) -> bool {
         if self.transcript.ended {
             // A program may leave at a key, without waiting for Enter.
-            self.keyboard.has_nearly_typed(ticket)
+            self.keyboard.has_nearly_typed(input)
         } else {
-            self.keyboard.has_typed(ticket) && self.port.outbox.is_empty()
+            self.keyboard.has_typed(input) && !self.port.has_unsent()
         }
     }
 
     /// Types what is due, and says when this console next needs attention without any output.
     pub(crate) fn transmit(&mut self) -> Option<Instant> {
-        let (position, waiting) = (self.transcript.end(), self.port.outbox.len());
-        let next_key = self
-            .keyboard
-            .press(position, &mut self.echoes, &mut self.port.outbox);
-        let had_keys = waiting > 0 || !self.port.outbox.is_empty();
-        self.port.flush();
-        let just_sent = (had_keys && self.port.outbox.is_empty()).then(Instant::now);
+        let (mut keys, mut next_key) = (Vec::new(), None);
+        if self.port.accepts_input() {
+            next_key = (self.keyboard).press(&self.transcript, &mut self.echoes, &mut keys);
+        }
+        let had_keys = !keys.is_empty() || self.port.has_unsent();
+        self.port.write(&keys);
+        let just_sent = (had_keys && !self.port.has_unsent()).then(Instant::now);
         let turns_quiet = (!self.quiet).then_some(self.last_output + QUIET);
-        [next_key, just_sent, turns_quiet]
-            .into_iter()
-            .flatten()
-            .min()
+        let wakes = [next_key, just_sent, turns_quiet, self.port.next_read()];
+        wakes.into_iter().flatten().min()
     }
 
     /// Takes in what has arrived, and returns it as it came.
@@ -86,8 +94,8 @@ impl Console {
             self.last_output = Instant::now();
         }
         self.quiet = now >= self.last_output + QUIET;
-        if let Some(tap) = &mut self.tap {
-            tap.extend_from_slice(raw);
+        if let Some(transfer) = &mut self.transfer {
+            transfer.extend_from_slice(raw);
             return &[];
         }
         self.take_in(raw);
@@ -98,60 +106,137 @@ impl Console {
         self.transcript.push(raw);
         self.keyboard.observe(&self.transcript, &mut self.echoes);
         self.echoes.observe(&self.transcript);
+        self.look_for_restart();
     }
 
-    pub(crate) fn look(&self, search: &mut Search) -> Option<Found> {
-        search.look(&self.transcript, &self.echoes, self.quiet)
+    fn look_for_restart(&mut self) {
+        if let Some(banner) = self.banner.as_mut().filter(|_| self.restart.is_none()) {
+            let found = banner.look(&self.transcript, &self.echoes, self.quiet);
+            self.restart = found.map(|found| found.place);
+        }
     }
 
-    pub(crate) fn is_guarded(&self) -> bool {
-        !self.guards.is_empty()
+    /// What a board prints after a restart is not from the kernel under test, and is not found.
+    pub(crate) fn look(&self, search: &mut OutputSearch) -> Option<SearchHit> {
+        let found = search.look(&self.transcript, &self.echoes, self.quiet)?;
+        let is_before = |banner: &Range<usize>| found.place.start < banner.end;
+        self.restart.as_ref().is_none_or(is_before).then_some(found)
     }
 
-    pub(crate) fn disarm(&mut self) {
-        self.guards.clear();
+    /// Expected output has come, so a board is past its reset.
+    pub(crate) fn was_heard(&mut self) {
+        if let Port::Serial(port) = &mut self.port {
+            port.stop_following();
+            self.transcript.ended = port.is_closed();
+            self.end_was_expected = false;
+        }
+    }
+
+    /// From `position` on, these patterns fail the session.
+    pub(crate) fn fail_on_from(&mut self, position: usize, patterns: &[Rc<OutputPattern>]) {
+        let search = |it: &Rc<_>| OutputSearch::new(Rc::clone(it), SearchKind::FailOn, position);
+        self.fail_on.extend(patterns.iter().map(search));
+    }
+
+    /// From `position` on, this banner shows a restart.
+    pub(crate) fn watch_for_restart(&mut self, position: usize, banner: Rc<OutputPattern>) {
+        self.banner = Some(OutputSearch::new(banner, SearchKind::FailOn, position));
+        self.look_for_restart();
     }
 
     /// The first `fail-on` pattern that has matched, and where.
-    pub(crate) fn alarm(&mut self) -> Option<(Rc<Pattern>, usize)> {
-        self.guards.iter_mut().find_map(|guard| {
-            let found = guard.look(&self.transcript, &self.echoes, self.quiet)?;
-            Some((guard.pattern.clone(), found.place.start))
+    pub(crate) fn matched_fail_on(&mut self) -> Option<(Rc<OutputPattern>, usize)> {
+        self.fail_on.iter_mut().find_map(|search| {
+            let found = search.look(&self.transcript, &self.echoes, self.quiet)?;
+            Some((search.pattern.clone(), found.place.start))
         })
     }
 
     /// For a step that waits for more from it.
     pub(crate) fn still_connected(&self) -> Result<()> {
-        match (self.transcript.ended, self.port.mishap()) {
-            (false, _) => Ok(()),
-            (true, Some(_)) => Err(Failure::new(self.ending())),
-            (true, None) => Err(Failure::new(format!("{} too early", self.ending()))),
+        if !self.transcript.ended && self.restart.is_none() {
+            return Ok(());
+        }
+        let mut failure = self.ending();
+        let is_plain_exit = (self.port.process()).is_some_and(|it| it.abnormal_end().is_none());
+        if is_plain_exit && self.transcript.end() > 0 {
+            failure.message += " too early";
+        }
+        Err(failure)
+    }
+
+    /// How it ended, if it has and no `expect-exit` has accepted that.
+    pub(crate) fn unexpected_end(&self) -> Option<ConsoleFailure> {
+        let has_ended = self.transcript.ended
+            || self.restart.is_some()
+            || (self.port.process()).is_some_and(ProcessPort::guest_has_stopped);
+        (has_ended && !self.end_was_expected).then(|| self.ending())
+    }
+
+    /// It has ended in a way that no `expect-exit` accepts.
+    pub(crate) fn has_crashed(&self) -> bool {
+        match &self.port {
+            Port::Process(port) => port.abnormal_end().is_some(),
+            Port::Serial(port) => !port.has_dropped && self.restart.is_none(),
         }
     }
 
-    /// False while its program runs, and a failure if that has ended in another way.
-    pub(crate) fn has_exited_with(&self, code: i32) -> Result<bool> {
-        match self.port.status.map(program::exit_code) {
-            None => Ok(false),
-            Some(actual) if actual == code && self.port.mishap().is_none() => Ok(true),
-            Some(_) => Err(Failure::new(self.ending())),
+    /// `expect-exit`: false while the console lasts, and a failure if it has ended in another way.
+    /// On a serial line, `cursor` moves past the output from before the end.
+    pub(crate) fn accept_end(&mut self, code: i32, cursor: &mut usize) -> Result<bool> {
+        match &mut self.port {
+            Port::Process(port) => match (port.status, port.abnormal_end()) {
+                (None, None) => return Ok(false),
+                (Some(status), None) if program::exit_code(status) == code => {}
+                _ => return Err(self.ending()),
+            },
+            Port::Serial(port) if port.has_dropped || self.restart.is_some() => {
+                if port.is_closed() {
+                    *cursor = self.transcript.end();
+                }
+                port.follow_again();
+                self.transcript.ended = port.is_closed();
+                if let Some((restart, banner)) = self.restart.take().zip(self.banner.take()) {
+                    *cursor = restart.start.max(*cursor);
+                    self.watch_for_restart(restart.end, banner.pattern);
+                }
+            }
+            Port::Serial(_) => return Ok(false),
         }
+        self.end_was_expected = true;
+        Ok(true)
     }
 
-    /// It failed without a word, as QEMU does on a wrong argument. A script that only watches
-    /// for `fail-on` would take that for a quiet guest.
-    pub(crate) fn never_started(&self) -> bool {
-        let failed = self.port.status.is_some_and(|status| !status.success());
-        failed && !self.exit_expected && self.transcript.end() == 0
-    }
-
-    /// How it ended, as in "qemu exited with 0".
-    pub(crate) fn ending(&self) -> String {
-        let how = match (self.port.mishap(), self.port.status) {
-            (Some(mishap), _) => mishap.to_owned(),
-            (None, Some(status)) => program::ending(status),
-            (None, None) => "was disconnected".to_owned(),
+    /// Fails for a console that never worked, which a script that only watches for `fail-on` would
+    /// take for a quiet one: QEMU with a wrong argument, or a port that is not there.
+    pub(crate) fn check_was_working(&self) -> Result<()> {
+        let is_broken = match &self.port {
+            Port::Process(port) => {
+                self.transcript.end() == 0 && port.status.is_some_and(|it| !it.success())
+            }
+            Port::Serial(port) => port.is_unproven(),
         };
-        format!("{} {how}", self.name)
+        match is_broken && !self.end_was_expected {
+            true => Err(self.ending()),
+            false => Ok(()),
+        }
+    }
+
+    /// As in "qemu exited with 0".
+    pub(crate) fn ending(&self) -> ConsoleFailure {
+        let how = match &self.port {
+            Port::Process(port) if self.transcript.end() == 0 && port.abnormal_end().is_none() => {
+                format!("{} before it printed anything", port.ending())
+            }
+            Port::Process(port) => port.ending(),
+            Port::Serial(_) if self.restart.is_some() => {
+                "shows that the board has reset".to_owned()
+            }
+            Port::Serial(port) => match port.open_failure() {
+                Some(failure) => return failure,
+                None => "was disconnected".to_owned(),
+            },
+        };
+        ConsoleFailure::new(format!("{} {how}", self.name))
     }
 }

@@ -1,6 +1,6 @@
 //! Kernel images, as ELF files and as flat binaries.
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{ConsoleFailure, OrCannot, Result};
 use elf::ElfBytes;
 use elf::abi;
 use elf::endian::AnyEndian;
@@ -86,7 +86,7 @@ pub(crate) fn magic(path: &str, role: &str) -> Result<Vec<u8>> {
     let read = File::open(path).and_then(|file| file.take(4).read_to_end(&mut magic));
     match read.or_cannot(format_args!("read the {role} {path}"))? {
         0 if matches!(role, "kernel" | "BIOS") => {
-            Err(Failure::new(format!("the {role} {path} is empty")))
+            Err(ConsoleFailure::new(format!("the {role} {path} is empty")))
         }
         _ => Ok(magic),
     }

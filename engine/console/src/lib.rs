@@ -1,68 +1,55 @@
 //! Scripts over QEMU, a PTY or a serial line.
 //!
-//! A session is one process with one poll loop, in `rig`. Output is cleaned into a `transcript`,
-//! where a `search` looks for a `pattern` and passes over the `echo` of what the `keyboard` typed.
+//! A `session` is one process with one `event_loop`. Each `console` reads a `port` into a
+//! `transcript` of plain text. There a `search` looks for a `pattern`, and passes over the `echo`
+//! of what the `keyboard` typed.
 
-mod clean;
 mod console;
 mod echo;
+mod escapes;
+mod event_loop;
 mod failure;
-mod fill;
 mod image;
+mod interactive;
+mod job;
 mod keyboard;
 mod log;
 mod ostool;
 mod pattern;
+mod placeholders;
 mod port;
+mod port_lock;
 mod program;
 mod qemu;
+mod qemu_args;
+mod qmp;
 mod records;
-mod rig;
 mod script;
 mod search;
 mod session;
-mod terminal;
 mod transcript;
 mod uboot;
 
-pub use ostool::{ConfigNeeds, config_needs};
+pub use job::Job;
+pub use ostool::{ConfigNeeds, config_needs, run_file_warnings};
 
-use failure::{Context, Failure, Result};
-use graph_kdl::Hole;
-use graph_kdl::console::Session;
+use event_loop::EventLoop;
+use failure::{ConsoleFailure, OrCannot, Result};
 use graph_process::Secrets;
-use log::Log;
+use log::ConsoleLog;
 use records::Records;
-use rig::Rig;
-use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 /// How much of a console the action's own log repeats.
 const LAST_LINES: usize = 40;
 
 /// The exit code of [`main`] when a device of the host is at fault.
 pub const HOST_FAILED: u8 = 3;
-
-/// A session, ready to run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
-    /// The consoles and their script.
-    pub session: Session,
-    /// What fills each hole, bar those that the script records.
-    pub values: Vec<(Hole, Vec<String>)>,
-    /// The folder for `console.log` and `results.json`.
-    pub out: String,
-    /// The target's own. A run file may set a shorter one.
-    pub timeout: Option<Duration>,
-    /// A task: its output is shown as it comes, and with no script the console is the user's.
-    pub interactive: bool,
-}
 
 /// `graph internal console JSON`, where `JSON` is a [`Job`].
 pub fn main(args: &[String]) -> ExitCode {
@@ -76,7 +63,11 @@ pub fn main(args: &[String]) -> ExitCode {
         |failure| {
             // The runner follows this with an error of its own.
             eprintln!("{failure}");
-            ExitCode::from(if failure.is_the_hosts { HOST_FAILED } else { 1 })
+            ExitCode::from(if failure.is_infrastructure {
+                HOST_FAILED
+            } else {
+                1
+            })
         },
         |()| ExitCode::SUCCESS,
     )
@@ -95,44 +86,43 @@ fn run(job: &Job, screen: &mut dyn Write, stop: BorrowedFd<'_>) -> Result<()> {
     let out = Path::new(&job.out);
     let secrets = Secrets::named(&job.session.secret_env);
     let log = std::fs::create_dir_all(out)
-        .and_then(|()| Log::create(&out.join("console.log"), secrets.clone()));
+        .and_then(|()| ConsoleLog::create(&out.join("console.log"), secrets.clone()));
     let scratch = tempfile::tempdir().or_cannot("make a temporary folder")?;
-    let mut rig = Rig::new(log.or_cannot("write console.log")?, screen, stop);
+    let mut events = EventLoop::new(log.or_cannot("write console.log")?, screen, stop);
     let mut records = Records::new(secrets);
     let verdict = session::run(
         job,
         &scratch.path().to_string_lossy(),
-        &mut rig,
+        &mut events,
         &mut records,
     );
     let lines = if job.interactive {
         String::new()
     } else {
-        last_lines(&rig, verdict.as_ref().err())
+        last_lines(&events, verdict.as_ref().err())
     };
-    let written = (rig.log.finish(&rig.consoles))
+    let written = (events.log.finish(&events.consoles))
         .and_then(|()| {
             std::fs::write(
                 out.join("results.json"),
                 serde_json::to_string_pretty(&records)? + "\n",
             )
         })
-        .and_then(|()| write!(rig.screen, "{lines}{}", records.table()));
+        .and_then(|()| write!(events.screen, "{lines}{}", records.table()));
     verdict.and(written.or_cannot("write the results"))
 }
 
-/// The console that a failure blames comes last, next to the error.
-fn last_lines(rig: &Rig<'_>, failure: Option<&Failure>) -> String {
-    let mut consoles: Vec<_> = rig.consoles.iter().enumerate().collect();
+/// The console that a failure is about comes last, next to the error.
+fn last_lines(events: &EventLoop<'_>, failure: Option<&ConsoleFailure>) -> String {
+    let mut consoles: Vec<_> = events.consoles.iter().enumerate().collect();
     consoles.sort_by_key(|(index, _)| Some(*index) == failure.and_then(|it| it.console));
     let mut text = String::new();
     for (_, console) in consoles {
-        if let Some(command) = console
+        let command = console
             .port
-            .command_line
-            .as_ref()
-            .filter(|_| failure.is_some())
-        {
+            .process()
+            .and_then(|it| it.command_line.as_ref());
+        if let Some(command) = command.filter(|_| failure.is_some()) {
             text += &format!("$ {command}\n");
         }
         let (name, lines) = (&console.name, console.transcript.last_lines(LAST_LINES));

@@ -1,7 +1,7 @@
 //! `console.log`: the plain text of all consoles, line by line as it came.
 
 use crate::console::Console;
-use crate::transcript::REACH;
+use crate::transcript::LONGEST_MATCH;
 use graph_process::Secrets;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -11,7 +11,7 @@ use std::path::Path;
 const HEAD: usize = 32 << 20;
 const TAIL: usize = 1 << 20;
 
-pub(crate) struct Log {
+pub(crate) struct ConsoleLog {
     file: BufWriter<File>,
     secrets: Secrets,
     written: usize,
@@ -19,7 +19,7 @@ pub(crate) struct Log {
     positions: Vec<usize>,
 }
 
-impl Log {
+impl ConsoleLog {
     pub(crate) fn create(path: &Path, secrets: Secrets) -> io::Result<Self> {
         Ok(Self {
             file: BufWriter::new(File::create(path)?),
@@ -36,7 +36,11 @@ impl Log {
             if self.written < HEAD {
                 let new = console.transcript.since(self.positions[index]);
                 let whole = memchr::memrchr(b'\n', new).map(|end| end + 1);
-                let length = whole.unwrap_or(if new.len() > REACH { new.len() } else { 0 });
+                let length = whole.unwrap_or(if new.len() > LONGEST_MATCH {
+                    new.len()
+                } else {
+                    0
+                });
                 self.positions[index] += length;
                 self.write(&new[..length], console, consoles.len() > 1)?;
             }

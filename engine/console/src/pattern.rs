@@ -1,11 +1,11 @@
 //! A compiled pattern, and whether a match of it could still change.
 
-use crate::clean::Cleaner;
-use crate::failure::{Context, Failure, Result};
+use crate::escapes::EscapeFilter;
+use crate::failure::{ConsoleFailure, OrCannot, Result};
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-pub(crate) struct Pattern {
+pub(crate) struct OutputPattern {
     pub(crate) regex: Regex,
     /// As a script would write it.
     pub(crate) shown: String,
@@ -15,7 +15,7 @@ pub(crate) struct Pattern {
 
 /// What the next character of output could do to a match, from the least to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Outlook {
+pub(crate) enum Stability {
     Final,
     /// Only punctuation could lengthen it.
     Lengthens,
@@ -26,26 +26,26 @@ pub(crate) enum Outlook {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) enum Source {
+pub(crate) enum PatternSource {
     Text(String),
     Regex(String),
 }
 
-impl Pattern {
-    pub(crate) fn new(source: &Source) -> Result<Self> {
+impl OutputPattern {
+    pub(crate) fn new(source: &PatternSource) -> Result<Self> {
         match source {
             // As from a variable that is not set. It would let any guest pass.
-            Source::Text(text) | Source::Regex(text) if text.is_empty() => Err(Failure::new(
-                "the pattern is empty, and would match anything",
-            )),
-            Source::Text(text) => Self::text(text),
-            Source::Regex(regex) => Self::regex(regex),
+            PatternSource::Text(text) | PatternSource::Regex(text) if text.is_empty() => Err(
+                ConsoleFailure::new("the pattern is empty, and would match anything"),
+            ),
+            PatternSource::Text(text) => Self::text(text),
+            PatternSource::Regex(regex) => Self::regex(regex),
         }
     }
 
     pub(crate) fn text(text: &str) -> Result<Self> {
         let mut plain = Vec::new();
-        Cleaner::default().clean(text.as_bytes(), &mut plain);
+        EscapeFilter::default().strip(text.as_bytes(), &mut plain);
         Ok(Self {
             shown: format!("{text:?}"),
             is_text: true,
@@ -81,9 +81,9 @@ impl Pattern {
 
     /// Tries the match at `start` again with each character that might come next.
     /// White space at its end does not count, so `PASSED\s*$` is final after a line end.
-    pub(crate) fn outlook(&self, text: &[u8], start: usize) -> Outlook {
+    pub(crate) fn stability(&self, text: &[u8], start: usize) -> Stability {
         if self.is_text {
-            return Outlook::Final;
+            return Stability::Final;
         }
         // Enough for `^` and `\b` to see the character before.
         let context = start.min(4);
@@ -97,18 +97,18 @@ impl Pattern {
         let last = String::from_utf8_lossy(&text[text.len().saturating_sub(4)..])
             .chars()
             .last();
-        let mut outlook = Outlook::Final;
+        let mut stability = Stability::Final;
         for next in (' '..='~').chain(['\n', 'é', '中']).chain(last) {
             probe.truncate(length);
             probe.extend_from_slice(next.encode_utf8(&mut [0; 4]).as_bytes());
-            outlook = outlook.max(match matched(&probe) {
-                then if then == now => Outlook::Final,
-                None => Outlook::Vanishes,
-                Some(_) if next.is_alphanumeric() => Outlook::Grows,
-                Some(_) => Outlook::Lengthens,
+            stability = stability.max(match matched(&probe) {
+                then if then == now => Stability::Final,
+                None => Stability::Vanishes,
+                Some(_) if next.is_alphanumeric() => Stability::Grows,
+                Some(_) => Stability::Lengthens,
             });
         }
-        outlook
+        stability
     }
 }
 
@@ -150,12 +150,15 @@ mod tests {
     fn a_pattern_may_spell_a_line_end_as_the_wire_does() {
         for source in [r"a\r\nb", "a\r\nb", r"a\r?\nb", r"a\rb", r"[^\r\n]\sb"] {
             assert!(
-                Pattern::regex(source).unwrap().regex.is_match(b"a\nb"),
+                OutputPattern::regex(source)
+                    .unwrap()
+                    .regex
+                    .is_match(b"a\nb"),
                 "{source}"
             );
         }
         assert!(
-            Pattern::text(r"C:\root")
+            OutputPattern::text(r"C:\root")
                 .unwrap()
                 .regex
                 .is_match(br"C:\root")

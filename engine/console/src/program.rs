@@ -1,6 +1,6 @@
 //! A child process that ends with the session.
 
-use crate::failure::{Failure, Result};
+use crate::failure::{ConsoleFailure, Result};
 use graph_process::{ProcessStat, processes};
 use rustix::io::FdFlags;
 use rustix::process::{Pid, PidfdFlags, Signal};
@@ -45,14 +45,14 @@ impl Program {
         let name = command.get_program().display();
         started.map_err(|error| match error.kind() {
             ErrorKind::NotFound if name.to_string().contains('/') && std::path::Path::new(command.get_program()).is_file() => {
-                Failure::new(format!(
+                ConsoleFailure::new(format!(
                     "cannot start {name}: the interpreter that it names is missing; if it is a script with CRLF line ends, save it with LF"
                 ))
             }
-            ErrorKind::NotFound => Failure::new(format!(
+            ErrorKind::NotFound => ConsoleFailure::new(format!(
                 "cannot start {name}: it is not installed, or not among the target's `tools`"
             )),
-            _ => Failure::new(format!("cannot start {name}: {error}")),
+            _ => ConsoleFailure::new(format!("cannot start {name}: {error}")),
         })
     }
 
@@ -69,7 +69,7 @@ impl Program {
     pub(crate) fn has_succeeded(&mut self, name: &str) -> Result<bool> {
         match self.status() {
             Some(status) if !status.success() => {
-                Err(Failure::new(format!("{name} {}", ending(status))))
+                Err(ConsoleFailure::new(format!("{name} {}", ending(status))))
             }
             status => Ok(status.is_some()),
         }
@@ -131,14 +131,14 @@ impl Drop for Program {
 pub(crate) fn command(argv: &[String]) -> Result<Command> {
     let (program, args) = argv
         .split_first()
-        .ok_or_else(|| Failure::new("the command is empty"))?;
+        .ok_or_else(|| ConsoleFailure::new("the command is empty"))?;
     let mut command = Command::new(program);
     command.args(args);
     Ok(command)
 }
 
 /// Leaves a descriptor open in the program, under the number that this returns.
-pub(crate) fn hand_over(command: &mut Command, fd: OwnedFd) -> RawFd {
+pub(crate) fn pass_fd(command: &mut Command, fd: OwnedFd) -> RawFd {
     let number = fd.as_raw_fd();
     // SAFETY: between fork and exec, this makes one system call.
     unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&fd, FdFlags::empty())?)) };

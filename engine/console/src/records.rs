@@ -1,8 +1,8 @@
 //! The values that a script recorded, and the checks on them.
 
-use crate::failure::{Failure, Result};
+use crate::failure::{ConsoleFailure, Result};
 use crate::transcript::WINDOW;
-use graph_kdl::console::{Check, Stat};
+use graph_kdl::console::{Stat, StatCheck};
 use graph_process::Secrets;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,7 +43,7 @@ impl Records {
     pub(crate) fn add(&mut self, lane: &str, name: &str, value: &str) -> Result<()> {
         self.bytes += size_of::<String>() + value.len();
         if self.bytes > BYTES_LIMIT {
-            return Err(Failure::new(format!(
+            return Err(ConsoleFailure::new(format!(
                 "the recorded values have passed {} MB; drop the name from the group `{name}`",
                 BYTES_LIMIT >> 20
             )));
@@ -60,10 +60,10 @@ impl Records {
         self.incomplete.extend(names.map(str::to_owned));
     }
 
-    pub(crate) fn check(&mut self, check: &Check) -> Result<()> {
+    pub(crate) fn check(&mut self, check: &StatCheck) -> Result<()> {
         let name = &check.name;
         if self.incomplete.contains(name) {
-            return Err(Failure::new(format!(
+            return Err(ConsoleFailure::new(format!(
                 "values of `{name}` may be missing, since the lane that records them fell over {} MB behind the output",
                 WINDOW >> 20
             )));
@@ -84,7 +84,7 @@ impl Records {
         ] {
             let value = compute(stat, &sorted);
             if let Some(bound) = bound.filter(|bound| (value - bound) * sign > 0.0) {
-                return Err(Failure::new(format!(
+                return Err(ConsoleFailure::new(format!(
                     "{} of {name} is {value}, {side} the limit of {bound}",
                     label(stat)
                 )));
@@ -108,11 +108,13 @@ impl Records {
                 .ok()
                 .filter(|number: &f64| number.is_finite());
             numbers.push(number.ok_or_else(|| {
-                Failure::new(format!("{value:?}, recorded as `{name}`, is not a number"))
+                ConsoleFailure::new(format!("{value:?}, recorded as `{name}`, is not a number"))
             })?);
         }
         if numbers.is_empty() {
-            return Err(Failure::new(format!("nothing was recorded as `{name}`")));
+            return Err(ConsoleFailure::new(format!(
+                "nothing was recorded as `{name}`"
+            )));
         }
         numbers.sort_by(f64::total_cmp);
         Ok(numbers)

@@ -1,17 +1,17 @@
 //! Looking for a pattern in output that is still arriving.
 
 use crate::echo::Echoes;
-use crate::pattern::{Outlook, Pattern};
-use crate::transcript::{REACH, Transcript};
+use crate::pattern::{OutputPattern, Stability};
+use crate::transcript::{LONGEST_MATCH, Transcript};
 use std::ops::Range;
 use std::rc::Rc;
 
 /// A shorter stretch of echo may be other output that happened to hold the typed characters.
 const SURE_ECHO: usize = 4;
 
-pub(crate) struct Search {
-    pub(crate) pattern: Rc<Pattern>,
-    purpose: Purpose,
+pub(crate) struct OutputSearch {
+    pub(crate) pattern: Rc<OutputPattern>,
+    kind: SearchKind,
     /// No match can begin before this position.
     from: usize,
     /// The pattern was met, but in the echo of what was typed.
@@ -24,21 +24,21 @@ pub(crate) struct Search {
 
 /// Doubt is settled against passing: `expect` shuns any echo, and `fail-on` only pure echo.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
+pub(crate) enum SearchKind {
     Expect,
     FailOn,
 }
 
-pub(crate) struct Found {
+pub(crate) struct SearchHit {
     pub(crate) place: Range<usize>,
     pub(crate) groups: Vec<(String, String)>,
 }
 
-impl Search {
-    pub(crate) fn new(pattern: Rc<Pattern>, purpose: Purpose, from: usize) -> Self {
+impl OutputSearch {
+    pub(crate) fn new(pattern: Rc<OutputPattern>, kind: SearchKind, from: usize) -> Self {
         Self {
             pattern,
-            purpose,
+            kind,
             from,
             met_echo: false,
             undecided: false,
@@ -52,7 +52,7 @@ impl Search {
         transcript: &Transcript,
         echoes: &Echoes,
         quiet: bool,
-    ) -> Option<Found> {
+    ) -> Option<SearchHit> {
         let (text, base) = (transcript.text(), transcript.start());
         self.fell_behind |= self.from < base;
         self.undecided = false;
@@ -66,7 +66,7 @@ impl Search {
                 self.met_echo = true;
                 at = echo_end - base;
             } else if self.stands(&place, transcript, quiet) {
-                return Some(Found {
+                return Some(SearchHit {
                     // An empty match must not be found again.
                     place: place.start..place.end.max(place.start + 1),
                     groups: self.pattern.groups(&captures),
@@ -77,7 +77,7 @@ impl Search {
             }
         }
         self.from = self.from.max(if self.pattern.spans_lines {
-            transcript.end().saturating_sub(REACH)
+            transcript.end().saturating_sub(LONGEST_MATCH)
         } else {
             transcript.line_start()
         });
@@ -96,7 +96,7 @@ impl Search {
         let end = start + matched.trim_ascii().len();
         let disqualifies = |echo: &Range<usize>| {
             (echo.start <= start && end <= echo.end)
-                || (self.purpose == Purpose::Expect && echo.len() >= SURE_ECHO)
+                || (self.kind == SearchKind::Expect && echo.len() >= SURE_ECHO)
         };
         let marks = echoes.within(start..end, transcript);
         marks
@@ -109,7 +109,7 @@ impl Search {
     fn stands(&self, place: &Range<usize>, transcript: &Transcript, quiet: bool) -> bool {
         let end = transcript.end();
         if transcript.ended
-            || end - place.start > REACH
+            || end - place.start > LONGEST_MATCH
             || transcript.since(place.end).contains(&b'\n')
         {
             return true;
@@ -118,12 +118,12 @@ impl Search {
             transcript.follows_prompt(end) || matches!(transcript.text(), [.., b':' | b'?', b' ']);
         match self
             .pattern
-            .outlook(transcript.text(), place.start - transcript.start())
+            .stability(transcript.text(), place.start - transcript.start())
         {
-            Outlook::Final => true,
-            Outlook::Lengthens | Outlook::Grows if self.purpose == Purpose::FailOn => true,
-            Outlook::Lengthens | Outlook::Vanishes => quiet && at_prompt,
-            Outlook::Grows => false,
+            Stability::Final => true,
+            Stability::Lengthens | Stability::Grows if self.kind == SearchKind::FailOn => true,
+            Stability::Lengthens | Stability::Vanishes => quiet && at_prompt,
+            Stability::Grows => false,
         }
     }
 }
@@ -138,8 +138,8 @@ mod tests {
         output: &str,
         mut size: impl FnMut() -> usize,
     ) -> Vec<Vec<(String, String)>> {
-        let pattern = Rc::new(Pattern::regex(source).unwrap());
-        let mut search = Search::new(pattern.clone(), Purpose::Expect, 0);
+        let pattern = Rc::new(OutputPattern::regex(source).unwrap());
+        let mut search = OutputSearch::new(pattern.clone(), SearchKind::Expect, 0);
         let (mut transcript, mut all, mut rest) =
             (Transcript::default(), Vec::new(), output.as_bytes());
         while !transcript.ended {
@@ -147,7 +147,7 @@ mod tests {
             transcript.push(read);
             (transcript.ended, rest) = (read.is_empty(), later);
             while let Some(found) = search.look(&transcript, &Echoes::default(), false) {
-                search = Search::new(pattern.clone(), Purpose::Expect, found.place.end);
+                search = OutputSearch::new(pattern.clone(), SearchKind::Expect, found.place.end);
                 all.push(found.groups);
             }
         }
@@ -198,8 +198,11 @@ mod tests {
         ] {
             let mut transcript = Transcript::default();
             transcript.push(output.as_bytes());
-            let mut search =
-                Search::new(Rc::new(Pattern::regex(source).unwrap()), Purpose::Expect, 0);
+            let mut search = OutputSearch::new(
+                Rc::new(OutputPattern::regex(source).unwrap()),
+                SearchKind::Expect,
+                0,
+            );
             let mut found = |quiet| {
                 search
                     .look(&transcript, &Echoes::default(), quiet)

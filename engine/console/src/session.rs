@@ -1,239 +1,278 @@
 //! One session from start to end: check everything, connect, load, run the script, clean up.
 
-use crate::Job;
 use crate::console::Console;
-use crate::failure::{Context, Failure, Result};
-use crate::fill::{Fill, Values};
-use crate::ostool::Config;
-use crate::pattern::Pattern;
-use crate::port::Port;
-use crate::program;
-use crate::qemu::{Guest, Monitor, Network};
+use crate::event_loop::EventLoop;
+use crate::failure::{ConsoleFailure, OrCannot, Result};
+use crate::job::{self, Job};
+use crate::ostool::RunFile;
+use crate::pattern::OutputPattern;
+use crate::placeholders::{Placeholders, RecordedValues};
+use crate::port::{Port, ProcessPort, SerialPort};
+use crate::qemu::{Guest, Network};
+use crate::qmp::Monitor;
 use crate::records::Records;
-use crate::rig::Rig;
 use crate::script::Script;
-use crate::terminal;
-use crate::uboot::Load;
-use graph_kdl::console::{Device, Qemu, Step};
+use crate::uboot::KernelLoader;
+use crate::{interactive, program};
+use graph_kdl::console::{Device, Qemu, SerialAddress, Step, all_steps};
 use std::fs;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A guest that hangs must not hang the build.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// A run file's `timeout` also bounds the wait for U-Boot, but never to less than this.
+const LEAST_WAIT_FOR_U_BOOT: Duration = Duration::from_secs(60);
+/// ostool watches `fail_regex` for this long after the last step.
+const RUN_FILE_WATCH: Duration = Duration::from_millis(500);
 const DEFAULT_BAUD: u32 = 115_200;
 
 /// A console that is ready to be connected.
-enum Prepared<'a> {
+enum PreparedDevice<'a> {
     Qemu(&'a Qemu, Guest),
     Pty(Vec<String>),
     Serial {
-        device: String,
+        address: SerialAddress,
         baud: u32,
-        load: Option<Load<'a>>,
+        loader: Option<Box<KernelLoader<'a>>>,
     },
 }
 
-struct Session<'a> {
-    job: &'a Job,
-    fill: Fill<'a>,
-    /// One for each console, and empty where it has no run file.
-    configs: Vec<Config>,
-    /// A person, not a script, is at the first console.
-    attended: bool,
+struct PreparedConsole<'a> {
+    name: &'a str,
+    device: PreparedDevice<'a>,
+    /// Empty where it has none.
+    run_file: &'a RunFile,
+    /// The target's own patterns, and the run file's.
+    fail_on: Vec<Rc<OutputPattern>>,
+    fail_regex: Vec<Rc<OutputPattern>>,
 }
 
-/// `scratch` is an empty folder that lasts as long as the rig.
+struct SessionRunner<'a> {
+    job: &'a Job,
+    placeholders: Placeholders<'a>,
+    run_files: Vec<RunFile>,
+    /// A person, not a script, is at the first console.
+    hands_over: bool,
+}
+
+/// `scratch` is an empty folder that lasts as long as `events`.
 pub(crate) fn run(
     job: &Job,
     scratch: &str,
-    rig: &mut Rig<'_>,
+    events: &mut EventLoop<'_>,
     records: &mut Records,
 ) -> Result<()> {
-    let fill = Fill {
+    let placeholders = Placeholders {
         holes: &job.values,
-        recorded: &Values::new(),
+        recorded: &RecordedValues::new(),
     };
-    let configs = job
-        .session
-        .consoles
-        .iter()
-        .map(|console| Config::of(&console.device, fill, scratch));
-    let session = Session {
+    let run_files =
+        (job.session.consoles.iter()).map(|console| RunFile::of(console, placeholders, scratch));
+    let session = SessionRunner {
         job,
-        fill,
-        configs: configs.collect::<Result<_>>()?,
-        attended: job.interactive && job.session.script.is_none(),
+        placeholders,
+        run_files: run_files.collect::<Result<_>>()?,
+        hands_over: job.interactive && job.session.script.is_none(),
     };
-    rig.timeout = session.timeout();
-    rig.mirrored = if session.attended {
-        1
-    } else if job.interactive {
-        usize::MAX
-    } else {
-        0
+    events.set_timeout(job.timeout);
+    events.mirrored = match (session.hands_over, job.interactive) {
+        (true, _) => 1,
+        (false, true) => usize::MAX,
+        (false, false) => 0,
     };
-    let prepared = (0..session.configs.len()).map(|index| session.prepare(index, scratch));
+    let prepared = (0..session.run_files.len()).map(|index| session.prepare(index, scratch));
     let prepared = prepared.collect::<Result<Vec<_>>>()?;
     let mut network = Network::default();
-    let verdict = session.drive(&prepared, &mut network, rig, records);
-    rig.stop_programs();
+    let verdict = session.drive(&prepared, &mut network, events, records);
+    events.stop_programs();
     // Also after a failure or a signal.
-    let powered_off: Vec<_> = session.configs.iter().map(Config::power_off).collect();
-    verdict.and(powered_off.into_iter().collect())
+    let powered_off: Vec<_> = session.run_files.iter().map(RunFile::power_off).collect();
+    (verdict.map_err(|failure| events.with_missing_port(failure)))
+        .and(powered_off.into_iter().collect())
 }
 
-impl Session<'_> {
-    /// The shortest that is set. In a run file, 0 sets none and turns the default off.
-    fn timeout(&self) -> Option<Duration> {
-        let from_files = self.configs.iter().filter_map(|config| config.timeout);
-        let seconds: Vec<u64> = from_files.filter(|_| !self.attended).collect();
-        let unset = self.job.timeout.is_none() && seconds.is_empty() && !self.job.interactive;
-        (seconds
-            .into_iter()
-            .filter(|&seconds| seconds > 0)
-            .map(Duration::from_secs))
-        .chain(self.job.timeout)
-        .chain(unset.then_some(DEFAULT_TIMEOUT))
-        .min()
+impl SessionRunner<'_> {
+    fn default_timeout(&self) -> Option<Duration> {
+        (self.job.timeout.is_none() && !self.job.interactive).then_some(DEFAULT_TIMEOUT)
     }
 
-    fn prepare(&self, index: usize, scratch: &str) -> Result<Prepared<'_>> {
-        let (config, fill) = (&self.configs[index], self.fill);
-        Ok(match &self.job.session.consoles[index].device {
+    /// The shortest that a run file sets. There, 0 sets none and turns the default off.
+    fn script_timeout(&self) -> Option<Duration> {
+        let mut seconds = self.run_files.iter().filter_map(|it| it.timeout).peekable();
+        if self.hands_over || seconds.peek().is_none() {
+            return self.default_timeout();
+        }
+        seconds.filter(|&it| it > 0).min().map(Duration::from_secs)
+    }
+
+    fn prepare(&self, index: usize, scratch: &str) -> Result<PreparedConsole<'_>> {
+        let (run_file, placeholders) = (&self.run_files[index], self.placeholders);
+        let console = &self.job.session.consoles[index];
+        let device = match &console.device {
             Device::Qemu(qemu) => {
                 let scratch = format!("{scratch}/{index}");
                 fs::create_dir(&scratch).or_cannot(format_args!("make {scratch}"))?;
-                Prepared::Qemu(
-                    qemu,
-                    Guest::prepare(qemu, config, fill, &scratch, self.attended)?,
-                )
+                let guest =
+                    Guest::prepare(qemu, run_file, placeholders, &scratch, self.hands_over)?;
+                PreparedDevice::Qemu(qemu, guest)
             }
-            Device::Pty(argv) => Prepared::Pty(fill.words(argv)?),
+            Device::Pty(argv) => PreparedDevice::Pty(placeholders.words(argv)?),
             Device::Serial(serial) => {
-                let device = fill.optional(&serial.device)?.or(config.serial.clone());
-                let baud = fill.optional(&serial.baud)?.or(config.baud_rate.clone());
-                let baud = baud.map(|baud| {
-                    baud.parse()
-                        .or_cannot(format_args!("read the baud rate `{baud}`"))
+                let baud = placeholders
+                    .optional(&serial.baud)?
+                    .or(run_file.baud_rate.clone());
+                let baud = baud.map(|it| {
+                    it.parse()
+                        .or_cannot(format_args!("read the baud rate `{it}`"))
                 });
-                Prepared::Serial {
-                    device: device.ok_or_else(|| {
-                        Failure::new(
-                            "the run file's `serial` is missing or empty; is its variable set?",
-                        )
-                    })?,
+                PreparedDevice::Serial {
+                    address: job::serial_address(serial, run_file, placeholders)?,
                     baud: baud.transpose()?.unwrap_or(DEFAULT_BAUD),
-                    load: Load::prepare(serial, config, fill)?,
+                    loader: KernelLoader::prepare(serial, run_file, placeholders)?.map(Box::new),
                 }
             }
+        };
+        let fail_on = (self.job.session.fail_on.iter())
+            .filter(|fail| !self.hands_over && fail.on.is_none_or(|on| on == index))
+            .map(|fail| OutputPattern::new(&placeholders.pattern(&fail.pattern)?).map(Rc::new));
+        let fail_regex = (run_file.fail_regex.iter().filter(|_| !self.hands_over))
+            .map(|regex| OutputPattern::regex(regex).map(Rc::new));
+        Ok(PreparedConsole {
+            name: &console.name,
+            device,
+            run_file,
+            fail_on: fail_on.collect::<Result<_>>()?,
+            fail_regex: fail_regex.collect::<Result<_>>()?,
         })
     }
 
     fn drive(
         &self,
-        prepared: &[Prepared<'_>],
+        prepared: &[PreparedConsole<'_>],
         network: &mut Network,
-        rig: &mut Rig<'_>,
+        events: &mut EventLoop<'_>,
         records: &mut Records,
     ) -> Result<()> {
         let steps = self.steps()?;
-        let values = self.connect(prepared, &steps, network, rig)?;
-        let mut cursors = vec![0; prepared.len()];
-        for (on, console) in prepared.iter().enumerate() {
-            match (console, self.configs[on].start_reset()?) {
-                (
-                    Prepared::Serial {
-                        load: Some(load), ..
-                    },
-                    reset,
-                ) => cursors[on] = load.boot(rig, on, reset)?,
-                (_, Some(mut reset)) => {
-                    while !reset.has_succeeded("board_reset_cmd")? {
-                        rig.wait(None, &[reset.exit_fd()])?;
-                    }
-                }
-                (_, None) => {}
-            }
-        }
-        if self.attended {
-            return terminal::attend(rig);
-        }
-        Script::new(steps.into(), cursors, values, &self.job.values, records).run(rig)?;
-        rig.finish()
-    }
-
-    /// Gives the values that the script starts with.
-    fn connect(
-        &self,
-        prepared: &[Prepared<'_>],
-        steps: &[Step],
-        network: &mut Network,
-        rig: &mut Rig<'_>,
-    ) -> Result<Values> {
-        let ports = prepared.iter().flat_map(|console| match console {
-            Prepared::Qemu(_, guest) => guest.fixed_ports(),
+        events.begin_stage(self.script_timeout());
+        let ports = prepared.iter().flat_map(|console| match &console.device {
+            PreparedDevice::Qemu(_, guest) => guest.fixed_ports(),
             _ => Vec::new(),
         });
-        network.claim(ports.collect(), rig)?;
-        let mut values = Values::new();
-        for (index, console) in prepared.iter().enumerate() {
-            let fail_on = self.fail_on(index)?;
-            let port = match console {
-                Prepared::Qemu(qemu, guest) => {
-                    let mut command = network.connect(qemu, guest, &mut values)?;
-                    let monitor =
-                        awaits_exit(steps, index).then(|| Monitor::attach(guest, &mut command));
-                    Port::piped(
-                        command,
-                        monitor.transpose().or_cannot("reach QEMU's monitor")?,
-                    )
-                }
-                Prepared::Pty(argv) => Port::pty(
-                    program::command(argv)?,
-                    terminal::window().filter(|_| self.attended),
-                ),
-                Prepared::Serial { device, baud, .. } => Port::serial(device, *baud),
-            };
-            rig.consoles.push(Console::new(
-                &self.job.session.consoles[index].name,
-                port?,
-                fail_on,
-            ));
+        network.claim(ports.collect(), events)?;
+        let mut values = RecordedValues::new();
+        for (on, console) in prepared.iter().enumerate() {
+            let port = self.connect(console, asks_why_it_ends(&steps, on), network, &mut values)?;
+            events.consoles.push(Console::new(console.name, port));
+            if console.run_file.has_fail_patterns() {
+                events.consoles[on].watch_after_end = RUN_FILE_WATCH;
+            }
+            if !matches!(console.device, PreparedDevice::Serial { .. }) {
+                events.consoles[on].fail_on_from(0, &console.fail_on);
+                events.consoles[on].fail_on_from(0, &console.fail_regex);
+            }
         }
-        Ok(values)
+        let mut cursors = vec![0; prepared.len()];
+        for (on, console) in prepared.iter().enumerate() {
+            if let PreparedDevice::Serial { loader, .. } = &console.device {
+                cursors[on] = self.start_board(console, loader.as_deref(), on, events)?;
+                events.begin_stage(self.script_timeout());
+            }
+        }
+        if self.hands_over {
+            return interactive::hand_over(events);
+        }
+        Script::new(steps.into(), cursors, values, &self.job.values, records).run(events)?;
+        events.finish()
     }
 
-    fn fail_on(&self, index: usize) -> Result<Vec<Rc<Pattern>>> {
-        if self.attended {
-            return Ok(Vec::new());
+    /// Adds to `values` the ports that a guest forwards.
+    fn connect(
+        &self,
+        console: &PreparedConsole<'_>,
+        with_monitor: bool,
+        network: &mut Network,
+        values: &mut RecordedValues,
+    ) -> Result<Port> {
+        Ok(match &console.device {
+            PreparedDevice::Qemu(qemu, guest) => {
+                let mut command = network.connect(qemu, guest, values)?;
+                let monitor = with_monitor.then(|| Monitor::attach(&guest.own, &mut command));
+                let monitor = monitor.transpose().or_cannot("reach QEMU's monitor")?;
+                Port::Process(ProcessPort::piped(command, monitor)?)
+            }
+            PreparedDevice::Pty(argv) => {
+                let window = interactive::window().filter(|_| self.hands_over);
+                Port::Process(ProcessPort::pty(program::command(argv)?, window)?)
+            }
+            PreparedDevice::Serial { address, baud, .. } => {
+                let is_reset =
+                    self.job.session.has_resources || console.run_file.board_reset_cmd.is_some();
+                let port = SerialPort::open(address.clone(), *baud, is_reset);
+                match port.open_failure() {
+                    Some(failure) if port.is_closed() => return Err(failure),
+                    _ => Port::Serial(port),
+                }
+            }
+        })
+    }
+
+    /// Resets a board and loads its kernel. Gives the position from which its output counts.
+    fn start_board(
+        &self,
+        console: &PreparedConsole<'_>,
+        loader: Option<&KernelLoader<'_>>,
+        on: usize,
+        events: &mut EventLoop<'_>,
+    ) -> Result<usize> {
+        events.begin_stage(
+            self.script_timeout()
+                .map(|it| it.max(LEAST_WAIT_FOR_U_BOOT)),
+        );
+        while (events.consoles[on].port.serial()).is_some_and(SerialPort::is_starting) {
+            events.wait(None, &[])?;
         }
-        let own = (self.job.session.fail_on.iter())
-            .filter(|fail| fail.on.is_none_or(|on| on == index))
-            .map(|fail| Pattern::new(&self.fill.pattern(&fail.pattern)?));
-        let from_file = self.configs[index]
-            .fail_regex
-            .iter()
-            .map(|regex| Pattern::regex(regex));
-        own.chain(from_file)
-            .map(|pattern| pattern.map(Rc::new))
-            .collect()
+        if events.consoles[on].transcript.end() == 0 {
+            events.consoles[on].still_connected()?;
+        }
+        let reset = console.run_file.start_reset()?;
+        let Some(loader) = loader else {
+            let mut start = 0;
+            if let Some(mut reset) = reset {
+                while !reset.has_succeeded("board_reset_cmd")? {
+                    events.wait(None, &[reset.exit_fd()])?;
+                }
+                // What came before the command's end may still be unread.
+                events.wait(Some(Instant::now()), &[])?;
+                start = events.consoles[on].transcript.end();
+            }
+            events.consoles[on].fail_on_from(start, &console.fail_on);
+            events.consoles[on].fail_on_from(start, &console.fail_regex);
+            return Ok(start);
+        };
+        let shell = loader.reach(events, on, reset)?;
+        shell.events.consoles[on].fail_on_from(shell.reset_ended, &console.fail_on);
+        shell.events.begin_stage(self.default_timeout());
+        loader.boot(shell, self.script_timeout(), &console.fail_regex)
     }
 
     /// The script, and then what the run files ask for. With neither, a program must exit with 0.
     fn steps(&self) -> Result<Vec<Step>> {
-        if self.attended {
+        if self.hands_over {
             return Ok(Vec::new());
         }
         let script = self.job.session.script.as_ref();
         let mut steps = script.map(|steps| steps.to_vec()).unwrap_or_default();
-        for (on, config) in self.configs.iter().enumerate() {
-            steps.extend(config.steps(on));
-            if script.is_some() || !config.success_regex.is_empty() {
+        for (on, run_file) in self.run_files.iter().enumerate() {
+            let console = &self.job.session.consoles[on];
+            run_file.check_ignored_keys(&console.ignored_keys)?;
+            steps.extend(run_file.steps(on));
+            if script.is_some() || run_file.has_verdict() {
                 continue;
             }
-            if matches!(self.job.session.consoles[on].device, Device::Serial(_)) {
-                return Err(Failure::new(
+            if matches!(console.device, Device::Serial(_)) {
+                return Err(ConsoleFailure::new(
                     "nothing says when the board has passed; add a `script`, or a `success_regex` to the run file",
                 ));
             }
@@ -244,11 +283,11 @@ impl Session<'_> {
     }
 }
 
-fn awaits_exit(steps: &[Step], console: usize) -> bool {
-    steps.iter().any(|step| match step {
-        Step::ExpectExit { on, .. } => *on == console,
-        Step::Repeat { steps, .. } => awaits_exit(steps, console),
-        Step::Parallel { lanes, .. } => lanes.iter().any(|lane| awaits_exit(&lane.steps, console)),
+/// Whether a guest's end could go unnoticed or be misread, without QEMU's monitor to report it.
+fn asks_why_it_ends(steps: &[Step], console: usize) -> bool {
+    all_steps(steps).into_iter().any(|step| match *step {
+        Step::ExpectExit { .. } | Step::Sleep(_) | Step::Host(_) => true,
+        Step::Expect { on, .. } | Step::Send { on, .. } | Step::Key { on, .. } => on != console,
         _ => false,
     })
 }

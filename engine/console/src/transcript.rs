@@ -1,19 +1,41 @@
 //! The recent output of one console, as plain text.
 
-use crate::clean::Cleaner;
+use crate::escapes::{EscapeFilter, Motion};
+use std::collections::VecDeque;
 
 /// How much output stays in memory for a lane that has yet to read it.
 pub(crate) const WINDOW: usize = 8 << 20;
 
 /// The most that one match may span.
-pub(crate) const REACH: usize = 64 << 10;
+pub(crate) const LONGEST_MATCH: usize = 64 << 10;
+
+/// Echo is only looked for in the latest output.
+const MOTIONS_KEPT: usize = 4096;
+
+/// Text that was printed in one go: up to a line end, or to where the cursor moved back.
+pub(crate) struct Segment<'a> {
+    pub(crate) start: usize,
+    pub(crate) text: &'a [u8],
+    /// How the cursor got to its start.
+    pub(crate) motion: Motion,
+    /// Where the next one starts, once this one is finished.
+    pub(crate) next: Option<usize>,
+}
+
+impl Segment<'_> {
+    pub(crate) fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+}
 
 /// Positions count from the console's first byte, also after old text has been dropped.
 #[derive(Default)]
 pub(crate) struct Transcript {
-    cleaner: Cleaner,
+    filter: EscapeFilter,
     text: Vec<u8>,
     start: usize,
+    /// By position.
+    motions: VecDeque<(usize, Motion)>,
     /// No more will come.
     pub(crate) ended: bool,
 }
@@ -25,7 +47,10 @@ impl Transcript {
             self.text.drain(..old);
             self.start += old;
         }
-        self.cleaner.clean(raw, &mut self.text);
+        self.filter.strip(raw, &mut self.text);
+        let new = self.filter.motions.drain(..);
+        (self.motions).extend(new.map(|(offset, motion)| (self.start + offset, motion)));
+        (self.motions).drain(..self.motions.len().saturating_sub(MOTIONS_KEPT));
     }
 
     /// The position of [`Self::text`].
@@ -56,10 +81,41 @@ impl Transcript {
         &text[position.saturating_sub(self.start).min(text.len())..]
     }
 
-    /// Where the unfinished line begins, at most [`REACH`] ago.
+    /// Where the unfinished line begins, at most [`LONGEST_MATCH`] ago.
     pub(crate) fn line_start(&self) -> usize {
-        let from = self.end().saturating_sub(REACH);
-        from + memchr::memrchr(b'\n', self.since(from)).map_or(0, |at| at + 1)
+        self.end() - self.line_before(self.end()).len()
+    }
+
+    /// The segment that starts at `position`.
+    pub(crate) fn segment_at(&self, position: usize) -> Segment<'_> {
+        let start = position.max(self.start);
+        let first = self.motions.partition_point(|&(at, _)| at < start);
+        let mut motions = self.motions.range(first..).peekable();
+        let motion = motions.next_if(|&&(at, _)| at == start);
+        let limit = (motions.next().map_or(usize::MAX, |&(at, _)| at - start)).min(LONGEST_MATCH);
+        let rest = self.since(start);
+        let (length, next) = match memchr::memchr(b'\n', &rest[..limit.min(rest.len())]) {
+            Some(length) => (length, Some(start + length + 1)),
+            None if limit <= rest.len() => (limit, Some(start + limit)),
+            None => (rest.len(), None),
+        };
+        Segment {
+            start,
+            text: &rest[..length],
+            motion: motion.map_or(Motion::LineFeed, |&(_, motion)| motion),
+            next,
+        }
+    }
+
+    pub(crate) fn moved_back_since(&self, position: usize) -> bool {
+        self.motions.back().is_some_and(|&(at, _)| at >= position)
+    }
+
+    /// The part of its line that precedes `position`, up to [`LONGEST_MATCH`].
+    pub(crate) fn line_before(&self, position: usize) -> &[u8] {
+        let before = self.before(position);
+        let recent = &before[before.len().saturating_sub(LONGEST_MATCH)..];
+        &recent[memchr::memrchr(b'\n', recent).map_or(0, |at| at + 1)..]
     }
 
     /// Whether the text before `position` looks like a shell's prompt.
@@ -70,7 +126,7 @@ impl Transcript {
         )
     }
 
-    pub(crate) fn before(&self, position: usize) -> &[u8] {
+    fn before(&self, position: usize) -> &[u8] {
         &self.text[..position.saturating_sub(self.start)]
     }
 

@@ -18,7 +18,7 @@ const NAMED: [(&str, &str); 14] = [
 ];
 
 /// What a terminal sends for a named key, for `ctrl-X`, or for one character.
-pub(super) fn bytes(key: &str) -> Option<Vec<u8>> {
+pub fn key_bytes(key: &str) -> Option<Vec<u8>> {
     if key.chars().count() == 1 {
         return Some(key.into());
     }

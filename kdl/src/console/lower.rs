@@ -1,9 +1,9 @@
 //! Reads a target's consoles and its `fail-on`.
 
 use super::steps;
-use super::{Console, Device, FailOn, Match, Qemu, Serial, Session};
+use super::values::{command, console_index};
+use super::{ConsoleSpec, Device, FailOn, PatternSpec, Qemu, Serial, SerialAddress, Session};
 use crate::reader::Reader;
-use crate::value::Value;
 use crate::{Diagnostic, Kind, Span, Text};
 
 pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
@@ -19,7 +19,7 @@ pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
         }
         return None;
     }
-    let mut consoles: Vec<Console> = Vec::new();
+    let mut consoles: Vec<ConsoleSpec> = Vec::new();
     let mut spans: Vec<&Span> = Vec::new();
     for mut node in nodes {
         let name = node.prop("name").and_then(|name| name.string());
@@ -43,7 +43,15 @@ pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
                 Diagnostic::new("nothing says when this serial line has passed", node.span());
             node.error(error.help("add a `script` with an `expect`"));
         }
-        consoles.push(Console { name, device });
+        let ignored_keys = match device {
+            Device::Pty(_) => Vec::new(),
+            _ => ignored_keys(&mut node, device.config().is_some()),
+        };
+        consoles.push(ConsoleSpec {
+            name,
+            device,
+            ignored_keys,
+        });
         spans.push(node.span());
     }
     check_links(target, &consoles, &spans);
@@ -53,7 +61,7 @@ pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
             .rest()
             .into_iter()
             .flat_map(|text| text.words())
-            .map(Match::Text)
+            .map(PatternSpec::Text)
             .collect();
         let patterns = steps::patterns(&mut node, texts).0;
         patterns
@@ -64,25 +72,8 @@ pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
         fail_on: fail_on.collect(),
         script: script.map(|mut node| steps::script(&mut node, &consoles)),
         consoles,
-        secret_env: Vec::new(),
+        ..Session::default()
     })
-}
-
-pub(super) fn console_index(on: &Value<'_>, consoles: &[Console]) -> Option<usize> {
-    let names: Vec<_> = consoles
-        .iter()
-        .map(|console| console.name.as_str())
-        .zip(0..)
-        .collect();
-    on.choice(&names)
-}
-
-/// A program and its arguments, with lists taken apart so that the first is the program alone.
-pub(super) fn command(node: &mut Reader<'_>) -> Vec<Text> {
-    node.args("a program")
-        .iter()
-        .flat_map(Value::words)
-        .collect()
 }
 
 /// An empty value counts as absent, so that a template can pass on a parameter that has none.
@@ -150,8 +141,23 @@ fn serial(node: &mut Reader<'_>) -> Serial {
         kernel: text(node, "kernel"),
         address: text(node, "address"),
         tftp: text(node, "tftp"),
+        tftp_interface: text(node, "tftp-interface"),
+        stop_autoboot: text(node, "stop-autoboot"),
         arch: node.prop("arch").and_then(|arch| arch.string()),
     };
+    if let Some(device) = &serial.device
+        && let Some(Err(message)) = device.plain().map(|it| SerialAddress::parse(&it))
+    {
+        node.error(Diagnostic::new(message, &device.span));
+    }
+    let for_loading = serial
+        .tftp_interface
+        .as_ref()
+        .or(serial.stop_autoboot.as_ref());
+    if let Some(setting) = for_loading.filter(|_| serial.kernel.is_none()) {
+        let error = Diagnostic::new("this is for loading a kernel", &setting.span);
+        node.error(error.help("add `kernel=`"));
+    }
     if serial.device.is_none() && serial.config.is_none() {
         let error = Diagnostic::new("`serial` needs a device", node.span());
         node.error(error.help("name one, as in `serial \"/dev/ttyUSB0\"`, or give `config=`"));
@@ -159,9 +165,22 @@ fn serial(node: &mut Reader<'_>) -> Serial {
     serial
 }
 
+fn ignored_keys(console: &mut Reader<'_>, has_run_file: bool) -> Vec<String> {
+    let mut keys = Vec::new();
+    for mut node in console.children(&["ignore"]) {
+        let names = node.args("a key of the run file");
+        keys.extend(names.iter().flat_map(|it| it.strings()).map(|it| it.value));
+        if !has_run_file {
+            let error = Diagnostic::new("`ignore` is for the keys of a run file", node.span());
+            node.error(error.help("add `config=`"));
+        }
+    }
+    keys
+}
+
 /// A link is a cable, so it has two ends.
-fn check_links(target: &Reader<'_>, consoles: &[Console], spans: &[&Span]) {
-    let link = |console: &Console| match &console.device {
+fn check_links(target: &Reader<'_>, consoles: &[ConsoleSpec], spans: &[&Span]) {
+    let link = |console: &ConsoleSpec| match &console.device {
         Device::Qemu(qemu) => qemu.link.clone(),
         _ => None,
     };

@@ -14,8 +14,13 @@ pub enum Step {
     /// Waits for any one of the patterns.
     Expect {
         on: usize,
-        patterns: Vec<Match>,
+        patterns: Vec<PatternSpec>,
         timeout: Option<Duration>,
+    },
+    /// Replaces the patterns that fail this lane's later `Expect`s. Only a run file has this step.
+    FailOn {
+        on: usize,
+        patterns: Vec<PatternSpec>,
     },
     /// Types a line. `echo` says that the other side is expected to repeat it.
     Send {
@@ -45,23 +50,23 @@ pub enum Step {
         steps: Steps,
     },
     Parallel {
-        exit: Exit,
-        lanes: Vec<Lane>,
+        exit: JoinMode,
+        lanes: Vec<LaneSpec>,
     },
     WaitAll,
-    Check(Check),
+    Check(StatCheck),
 }
 
 /// What is looked for in the output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Match {
+pub enum PatternSpec {
     Text(Text),
     Regex(Text),
 }
 
 /// How many lanes of a `parallel` block must end before the script goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
+pub enum JoinMode {
     All,
     Any,
     None,
@@ -69,14 +74,14 @@ pub enum Exit {
 
 /// `lane "name" { … }`
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lane {
+pub struct LaneSpec {
     pub name: String,
     pub steps: Steps,
 }
 
 /// Bounds on the numbers recorded under a name. Without `stat`, on each of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
+pub struct StatCheck {
     pub name: String,
     pub stat: Option<Stat>,
     pub min: Option<f64>,
@@ -84,7 +89,7 @@ pub struct Check {
 }
 
 // The bounds are finite.
-impl Eq for Check {}
+impl Eq for StatCheck {}
 
 /// What a `check` makes of the recorded numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,7 +117,7 @@ impl Stat {
     ];
 }
 
-impl Match {
+impl PatternSpec {
     /// The text or the pattern.
     pub fn text(&self) -> &Text {
         let (Self::Text(text) | Self::Regex(text)) = self;
@@ -124,10 +129,29 @@ impl Step {
     /// Its own strings, without those of the steps inside it.
     pub(super) fn texts(&self) -> Vec<&Text> {
         match self {
-            Self::Expect { patterns, .. } => patterns.iter().map(Match::text).collect(),
+            Self::Expect { patterns, .. } | Self::FailOn { patterns, .. } => {
+                patterns.iter().map(PatternSpec::text).collect()
+            }
             Self::Send { line: text, .. } | Self::Set { value: text, .. } => vec![text],
             Self::Host(argv) => argv.iter().collect(),
             _ => Vec::new(),
         }
     }
+}
+
+/// These steps and all those inside them.
+pub fn all_steps(outer: &[Step]) -> Vec<&Step> {
+    let mut steps: Vec<&Step> = outer.iter().collect();
+    let mut next = 0;
+    while let Some(&step) = steps.get(next) {
+        match step {
+            Step::Repeat { steps: body, .. } => steps.extend(body.iter()),
+            Step::Parallel { lanes, .. } => {
+                steps.extend(lanes.iter().flat_map(|lane| lane.steps.iter()));
+            }
+            _ => {}
+        }
+        next += 1;
+    }
+    steps
 }

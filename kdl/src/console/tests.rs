@@ -54,6 +54,7 @@ fn each_mistake_is_reported_once_at_its_place() {
             steps.replace("ENDLESS", endless)
         )
     };
+    let serial = |line: &str, steps: &str| format!("serial {line}\nscript {{ {steps} }}");
     for (source, message, place) in [
         (
             script("parallel { ENDLESS; }"),
@@ -104,6 +105,15 @@ fn each_mistake_is_reported_once_at_its_place() {
         (script("send key=ctrl-1"), "unknown key", "ctrl-1"),
         (script("check n stat=p42"), "not one of", "p42"),
         ("script { send x; }".to_owned(), "needs a console", "script"),
+        (
+            serial("\"tcp://lab\"", ""),
+            "is no serial line",
+            "tcp://lab",
+        ),
+        (serial("\"telnet://lab:23\"", ""), "rfc2217://", "telnet"),
+        (serial("x stop-autoboot=tpl", ""), "loading a kernel", "tpl"),
+        (serial("x { ignore k; }", ""), "a run file", "ignore"),
+        (serial("x", "expect-exit 0"), "no exit code", "expect-exit"),
         ("pty sh; pty cat".to_owned(), "two consoles", "pty"),
         ("qemu arch=arm link=lan".to_owned(), "must join two", "qemu"),
         (

@@ -74,6 +74,7 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
     recipe.tools = distinct([&recipe.tools, tools].concat());
     if let Body::Console(session) = &mut recipe.body {
         session.secret_env.clone_from(&recipe.secret_env);
+        session.has_resources = !recipe.needs.is_empty();
     }
     conflicts::check_holes(node, &recipe);
     // A setting that could not be read would look absent.

@@ -1,9 +1,15 @@
 //! A board under real U-Boot. QEMU is the board, and its pseudo-terminal the cable.
 
-use super::images::{U_BOOT, printing};
-use super::session_with;
-use std::io::{BufRead, BufReader};
+use super::cable::TerminalServer;
+use super::images::{U_BOOT, printing, printing_then};
+use super::{Run, session_with};
+use crate::project::{GRAPH, Project, Ran};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
+
+/// Much quicker than the line.
+const BY_TFTP: &str = "\n[net]\ntftp_dir = 'SERVED'";
 
 struct Board {
     qemu: Child,
@@ -45,7 +51,12 @@ impl Board {
         }
     }
 
-    fn boot(&self, settings: &str) -> super::Run {
+    fn boot(&self, settings: &str) -> Run {
+        self.boot_through(&self.cable, "", settings)
+    }
+
+    /// `properties` go on the `serial` line, and `settings` in the run file.
+    fn boot_through(&self, line: &str, properties: &str, settings: &str) -> Run {
         let served = self.served.path().display();
         let toml = format!(
             r#"serial = "${{env:CABLE}}"
@@ -57,8 +68,7 @@ impl Board {
             settings.replace("SERVED", &served.to_string())
         );
         let body = format!(
-            r#"serial config="board.toml" kernel="kernel" arch="riscv64"; env CABLE="{}"; sandbox #false"#,
-            self.cable
+            r#"serial config="board.toml" kernel="kernel" arch="riscv64" {properties}; env CABLE="{line}"; sandbox #false"#
         );
         // Several blocks long, and with every byte that a line might take for a control code.
         let kernel = [
@@ -96,15 +106,142 @@ impl Drop for Board {
 }
 
 #[test]
-fn a_kernel_is_loaded_over_the_line() {
-    let run = Board::new()
-        .boot(r#"kernel_load_addr = "0x80200000""#)
-        .passes();
-    assert!(
-        run.log.contains("loady") && run.log.contains("0x80200000"),
-        "{}",
-        run.log
+fn a_kernel_is_loaded_over_the_line_with_every_byte_intact() {
+    let board = Board::new();
+    let server = TerminalServer::new("rfc2217", board.cable.as_ref());
+    let settings = r#"kernel_load_addr = "0x80200000"
+        bootm_addr = "0x85000000"
+        initramfs = "board.toml"
+        cmdline = "quiet a=$b;c"
+        uboot_cmd = ["setenv bootargs old"]"#;
+    let run = board.boot_through(&server.address, "", settings).passes();
+    for text in [
+        "loady 0x85000000",
+        "Load Address: 0x80200000",
+        "Loading ramdisk",
+        "bootargs 'quiet a=$b;c'",
+    ] {
+        assert!(run.log.contains(text), "{}", run.log);
+    }
+}
+
+#[test]
+fn a_run_files_patterns_and_timeout_start_at_bootm() {
+    let settings = r#"uboot_cmd = ["echo Error: no ethernet", "sleep 3"]
+        timeout = 3
+        fail_regex = ["Error: "]"#;
+    Board::new().boot(&format!("{settings}{BY_TFTP}")).passes();
+    Board::new()
+        .boot(&format!("fail_regex = ['Starting kernel']{BY_TFTP}"))
+        .fails_with(&["matched: Starting kernel"]);
+}
+
+#[test]
+fn the_word_that_stops_autoboot_can_be_set() {
+    let board = Board::new();
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("tcp://{}", relay.local_addr().unwrap());
+    let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+    let cable = std::fs::File::from(
+        rustix::fs::open(&board.cable, flags, rustix::fs::Mode::empty()).unwrap(),
     );
+    // Debian's U-Boot stops at any key, so the relay holds back all keys before the word.
+    std::thread::spawn(move || {
+        let (mut client, _) = relay.accept().unwrap();
+        client.set_nodelay(true).unwrap();
+        let (mut to_client, mut from_board) =
+            (client.try_clone().unwrap(), cable.try_clone().unwrap());
+        std::thread::spawn(move || forward(&mut from_board, &mut to_client));
+        let (mut typed, mut key) = (Vec::new(), [0]);
+        while !typed.ends_with(b"letmein") && client.read_exact(&mut key).is_ok() {
+            typed.push(key[0]);
+        }
+        forward(&mut client, &mut &cable);
+    });
+    board
+        .boot_through(&address, r#"stop-autoboot="letmein""#, BY_TFTP)
+        .passes();
+}
+
+fn forward(from: &mut impl Read, to: &mut impl Write) {
+    let mut buffer = [0; 4096];
+    while let Ok(count @ 1..) = from.read(&mut buffer)
+        && to.write_all(&buffer[..count]).is_ok()
+    {}
+}
+
+#[test]
+fn what_a_board_prints_after_it_has_reset_is_not_the_kernels() {
+    // The kernel prints, and then writes 0x7777 to the reset device at 0x100000.
+    let kernel = printing_then(
+        "riscv64",
+        "up\n",
+        &[0x0010_02b7, 0x0000_7337, 0x7773_0313, 0x0062_a023],
+    );
+    let board = Board::new();
+    let run = |steps: &str| {
+        let (cable, served) = (&board.cable, board.served.path());
+        let line = format!(
+            r#"serial {cable:?} kernel="k" arch="riscv64" tftp={served:?}; sandbox #false"#
+        );
+        session_with(
+            &format!(r#"{line}; script {{ expect "up"; {steps}; }}"#),
+            &[("k", &kernel)],
+        )
+    };
+    run(r#"expect "autoboot""#).fails_with(&["the board has reset"]);
+    run(r#"sleep "1h""#).fails_with(&["the board has reset", "`expect-exit`"]);
+    run(r#"expect-exit; expect "autoboot"; sleep "1ms""#).passes();
+}
+
+/// In a network of its own, where the test may take TFTP's port. The board's packets reach it
+/// through QEMU's NAT.
+#[test]
+fn unconfined_in_a_namespace_graph_serves_the_image_itself() {
+    let project = Project::new(&format!(
+        r#"resource "b" {{
+            reset "sh" "-ec" "qemu-system-riscv64 -daemonize -machine virt -m 256M -display none -serial pty -kernel {U_BOOT} -device virtio-net-device,netdev=n -netdev user,id=n > log; ln -sf $(grep -o '/dev/pts/[0-9]*' log) cable"
+        }}
+        test "own" {{ needs "b"; serial "cable" kernel="k" arch="riscv64" tftp-interface="lo"; script {{ expect "fresh"; }}; timeout "3m"; }}
+        test "file" {{ needs "b"; serial "cable" kernel="small" arch="riscv64" config="b.toml"; timeout "3m"; }}"#
+    ));
+    let kernel = printing("riscv64", "fresh\n");
+    (project
+        .write("small", &kernel)
+        .write("k", [kernel, vec![0x5a; 1 << 20]].concat()))
+    .write(
+        "b.toml",
+        "success_regex = ['fresh']\n[net]\ninterface = 'lo'",
+    );
+    let test = |capability: &str, label: &str| {
+        let mut command = project.program("bwrap");
+        command.args([
+            "--dev-bind",
+            "/",
+            "/",
+            "--unshare-user",
+            "--unshare-net",
+            "--uid",
+            "0",
+            "--cap-drop",
+            "ALL",
+        ]);
+        command
+            .args(capability.split_terminator(' '))
+            .args([GRAPH, "test", label]);
+        Ran::from(command.output().unwrap())
+    };
+    test("--cap-add CAP_NET_BIND_SERVICE", "own").exits(0);
+    assert!(
+        project
+            .read("graph-out/own/console.log")
+            .contains("Bytes transferred = 104")
+    );
+    test("", "own")
+        .exits(3)
+        .says("ip_unprivileged_port_start=69");
+    test("", "file").exits(0);
+    assert!(project.read("graph-out/file/console.log").contains("loady"));
 }
 
 #[test]

@@ -34,6 +34,17 @@ pub(super) fn printing(arch: &str, text: &str) -> Vec<u8> {
     }
 }
 
+/// The same, with these instructions before it spins.
+pub(super) fn printing_then(arch: &str, text: &str, instructions: &[u32]) -> Vec<u8> {
+    let mut code = printing(arch, text);
+    let spin = code.len() - 4;
+    code.splice(
+        spin..spin,
+        instructions.iter().flat_map(|it| it.to_le_bytes()),
+    );
+    code
+}
+
 /// The same as a UEFI application: a PE file with one section, at offset and address 0x1000.
 pub(super) fn uefi_application(arch: &str, text: &str) -> Vec<u8> {
     let machine = match arch {

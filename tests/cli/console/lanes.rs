@@ -32,7 +32,7 @@ fn lanes_run_together_and_each_in_order() {
 fn any_and_none_leave_lanes_running_until_wait_all() {
     let script = r#"parallel exit="any" { lane "quick" { send "1"; }; lane "slow" { expect regex="<(?<n>2)>"; }; }
         parallel exit="none" { lane "slow" { expect regex="<(?<n>3)>"; }; }
-        send "2"; sleep "50ms"; send "3"; wait-all"#;
+        send "2"; expect "<2>"; send "3"; wait-all"#;
     assert_eq!(steps(script).passes().recorded("slow", "n"), ["2", "3"]);
 
     let stuck = r#"parallel exit="none" { lane "stuck" { expect "never"; }; }; send key="ctrl-d"; expect-exit 0"#;

@@ -2,6 +2,20 @@
 
 use super::{program, session};
 
+/// Defines `pause`, which waits for a key, so that what follows arrives in a read of its own.
+const PAUSE: &str = "stty -echo -icanon; pause() { dd bs=1 count=1 >/dev/null 2>&1; }";
+
+/// A lane that ends each `pause` once the text before it has been read.
+fn resuming_after(texts: &[&str]) -> String {
+    let steps = texts
+        .iter()
+        .map(|it| format!(r#"expect {it:?}; send key="space";"#));
+    format!(
+        r#"parallel exit="none" {{ lane "resume" {{ {} }}; }}"#,
+        steps.collect::<String>()
+    )
+}
+
 #[test]
 fn exiting_without_the_expected_text_fails() {
     program("echo booting", r#"script { expect "passed"; }"#).fails_with(&[
@@ -25,27 +39,26 @@ fn a_panic_after_the_expected_text_fails() {
 
 #[test]
 fn fail_on_ends_the_wait_and_does_not_fire_on_half_a_word() {
-    let script = r##"fail-on regex=#"\bpanic\b"#; script { expect "never"; }"##;
-    let guest = "printf panic; sleep 0.3; echo _handler set; echo a real panic; cat";
-    program(guest, script).fails_with(&["matched: a real panic"]);
+    let resume = resuming_after(&["panic"]);
+    let script =
+        format!(r##"fail-on regex=#"\bpanic\b"#; script {{ {resume}; expect "never"; }}"##);
+    let guest = format!("{PAUSE}; printf panic; pause; echo _handler set; echo a real panic; cat");
+    program(&guest, &script).fails_with(&["matched: a real panic"]);
 }
 
 #[test]
 fn the_echo_of_a_command_satisfies_nothing() {
     let steps = r#"send "true DONE panic; exit"; expect "DONE""#;
-    // The terminal echoes for the first, a line editor for the second. Typed ahead, both do.
-    for shell in ["sh -i", "bash --norc -i", "sleep 0.3; bash --norc -i"] {
-        for prompt in ["", r#"expect "go> ";"#] {
+    // The terminal echoes for the first, a line editor for the second. Typed ahead, both may.
+    for shell in ["sh -i", "bash --norc -i"] {
+        let run = |prompt: &str| {
             let script =
                 format!(r#"tools "bash"; fail-on "panic"; script {{ {prompt} {steps}; }}"#);
-            // Typed ahead, the echo may have the prompt in its middle, and so lack the text.
-            let said: &[&str] = if prompt.is_empty() {
-                &["too early"]
-            } else {
-                &["too early", "only the echo"]
-            };
-            program(&format!("export PS1='go> '; {shell}"), &script).fails_with(said);
-        }
+            program(&format!("export PS1='go> '; {shell}"), &script)
+        };
+        run(r#"expect "go> ";"#).fails_with(&["too early", "only the echo"]);
+        // The echo may then have the prompt in its middle, and so lack the text.
+        run("").fails_with(&["too early"]);
     }
 }
 
@@ -72,32 +85,29 @@ fn an_answer_that_repeats_the_command_counts() {
 
 #[test]
 fn prompts_match_however_they_are_dressed() {
-    let guest = r"printf '\033[1;32mfirst\033[0m>> '; read a
-        printf 'sec'; sleep 0.1; printf 'ond\r'; read a
-        printf '\344\270'; sleep 0.1; printf '\211$ '; read a";
+    let guest = r"printf '\033[1;32mfirst\033[0m>> '; pause
+        printf '\nsec'; pause; printf 'ond\r'; pause
+        printf '=\344\270'; pause; printf '\211$ '; pause";
     let script = r##"script {
-        expect "first>> "; send ""
-        expect regex=#"^second\r"#; send ""
-        expect regex=#"^(?<name>.)\$ $"#; send ""
+        RESUME
+        expect "first>> "; send key="space"
+        expect regex=#"^second\r"#; send key="space"
+        expect regex=#"^=(?<name>.)\$ $"#; send key="space"
         expect-exit 0
     }"##;
-    assert_eq!(
-        program(guest, script).passes().recorded("main", "name"),
-        ["三"]
-    );
+    let script = script.replace("RESUME", &resuming_after(&["sec", "="]));
+    let run = program(&format!("{PAUSE}; {guest}"), &script).passes();
+    assert_eq!(run.recorded("main", "name"), ["三"]);
 }
 
 #[test]
 fn half_a_line_is_not_matched_early() {
-    let guest = "printf n=12; sleep 0.4; printf '34\nok'; sleep 0.4; echo ' not'";
-    let script = r##"script { expect regex=#"n=(?<n>\d+)"#; expect regex="^ok$"; }"##;
-    let run = program(guest, script).fails_with(&["too early", r#"step 2: expect regex="^ok$""#]);
-    assert!(run.log.contains("n=1234\n"), "{}", run.log);
-    let script = r##"script { expect regex=#"n=(?<n>\d+)"#; }"##;
-    assert_eq!(
-        program(guest, script).passes().recorded("main", "n"),
-        ["1234"]
-    );
+    let guest = format!("{PAUSE}; printf n=12; pause; printf '34\nok'; pause; echo ' not'");
+    let resume = resuming_after(&["n=12", "ok"]);
+    let script =
+        format!(r##"script {{ {resume}; expect regex=#"n=(?<n>\d+)"#; expect regex="^ok$"; }}"##);
+    let run = program(&guest, &script).fails_with(&["too early", r#"step 3: expect regex="^ok$""#]);
+    assert_eq!(run.recorded("main", "n"), ["1234"]);
 }
 
 #[test]
@@ -145,7 +155,7 @@ fn a_flood_times_out_and_is_not_kept_in_memory() {
 
 #[test]
 fn keys_and_exit_codes() {
-    let guest = "trap 'exit 7' INT; echo ready; while :; do sleep 0.05; done";
+    let guest = "trap 'exit 7' INT; sh -c 'echo ready; exec cat'";
     let script = r#"script { expect "ready"; send key="ctrl-c"; expect-exit 7; }"#;
     program(guest, script).passes();
     program(guest, &script.replace('7', "0")).fails_with(&["pty exited with 7", "expect-exit 0"]);

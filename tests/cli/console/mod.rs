@@ -1,10 +1,15 @@
 //! Consoles: programs on a PTY, guests under QEMU, and a board on a serial line.
 
 mod board;
+mod cable;
+mod echo;
+mod ends;
 mod images;
 mod lanes;
 mod matching;
 mod qemu;
+mod run_files;
+mod serial;
 mod targets;
 
 use crate::project::{Project, Ran};

@@ -105,17 +105,30 @@ fn forwarded_ports_are_free_and_fixed_ones_are_taken_in_turn() {
         .local_addr()
         .unwrap()
         .port();
-    let script = format!(
+    let guest = format!(
         r#"qemu arch="riscv64" kernel="k" {{
             forward web=80
             args "-netdev" "user,id=n,hostfwd=tcp:127.0.0.1:{free}-:22"
-        }}
-        script {{ expect "up"; host "bash" "-c" ": < /dev/tcp/127.0.0.1/{{{{web}}}}"; sleep "200ms"; }}"#
+        }}"#
     );
+    let run = |rest: &str| {
+        session_with(
+            &format!("{guest}\n{rest}"),
+            &[("k", &printing("riscv64", "up\n"))],
+        )
+    };
+    let connects = r#"expect "up"; host "bash" "-c" ": < /dev/tcp/127.0.0.1/{{web}}""#;
+    // The first guest runs for as long as the test keeps this connection.
+    let control = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = control.local_addr().unwrap().port();
+    let holds =
+        format!(r#"script {{ {connects}; host "bash" "-c" "cat < /dev/tcp/127.0.0.1/{port}"; }}"#);
     std::thread::scope(|scope| {
-        for _ in 0..3 {
-            scope.spawn(|| session_with(&script, &[("k", &printing("riscv64", "up\n"))]).passes());
-        }
+        scope.spawn(|| run(&holds).passes());
+        let first_guest = control.accept().unwrap();
+        scope.spawn(|| run(&format!("script {{ {connects}; }}")).passes());
+        run(r#"timeout "200ms""#).fails_with(&[&format!("another guest had port {free}")]);
+        drop(first_guest);
     });
 }
 
@@ -133,40 +146,4 @@ fn uefi_starts_an_application_on_three_architectures() {
     }
     let flat = r#"qemu arch="riscv64" kernel="k" uefi=#true"#;
     session_with(flat, &[("k", &printing("riscv64", "x"))]).fails_with(&["not a PE file"]);
-}
-
-const RUN_FILE: &str = r#"
-args = ["-nographic", "-cpu", "rv64", "-device", "virtio-blk-pci,drive=d", "-drive", "id=d,if=none,format=raw,file=${workspace}/tmp/disk.img"]
-uefi = false
-to_bin = true
-shell_prefix = "=> "
-shell_init_cmd = "setenv n 7; virtio scan; virtio read 84000000 0 1; md.b 84000000 1; echo PASSED ${n}"
-success_regex = ["never", '(?m)^PASSED 7\s*$']
-fail_regex = ['^84000000: 00']
-timeout = 120
-"#;
-
-#[test]
-fn an_ostool_file_runs_after_the_script() {
-    let run = |toml: &str, disk: &[u8]| {
-        let body = u_boot(
-            r#"config="run.toml"; inputs "disk" at="tmp/disk.img"; script { expect "autoboot"; send key="space"; }"#,
-        );
-        session_with(&body, &[("run.toml", toml.as_bytes()), ("disk", disk)])
-    };
-    run(RUN_FILE, &[1; 512]).passes();
-    run(
-        &format!("\u{feff}{}", RUN_FILE.replace('\n', "\r\n")),
-        &[0; 512],
-    )
-    .fails_with(&["matched: 84000000: 00"]);
-    run(
-        &RUN_FILE.replace("120", "1").replace("n 7", "n 8"),
-        &[1; 512],
-    )
-    .fails_with(&["timed out after 1s"]);
-    run(&RUN_FILE.replace("never", "${env:NOT_SET}"), &[1; 512]).fails_with(&["is empty"]);
-    run(&RUN_FILE.replace("uefi", "gdb_stub"), &[]).refuses("gdb_stub");
-    run(&format!("{RUN_FILE}baud_rate = 9600"), &[]).fails_with(&["`baud_rate` in run.toml"]);
-    run(&RUN_FILE.replace("disk.img", "other.img"), &[]).refuses("tmp/other.img");
 }

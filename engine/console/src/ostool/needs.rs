@@ -1,9 +1,14 @@
 //! What a run file adds to a target, as the planner sees it.
 
-use super::Config;
-use crate::qemu;
+use super::parse::parse;
+use super::run_file::RunFile;
+use super::variables::RunFileVariables;
+use crate::qemu_args;
 use graph_kdl::Diagnostic;
-use graph_kdl::console::args_want_kvm;
+use graph_kdl::console::{Session, args_want_kvm};
+
+/// Stands for a value that is known only when the action runs.
+const LATER: &str = "\u{1}";
 
 /// What an action needs in order to follow a run file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,17 +25,9 @@ pub struct ConfigNeeds {
 
 /// Reads the run file at `path`, whose content is `toml`.
 pub fn config_needs(path: &str, toml: &[u8]) -> Result<ConfigNeeds, Diagnostic> {
-    // Stands for what is known only when the action runs.
-    const LATER: &str = "\u{1}";
-    let mut variables = Vec::new();
-    let config = Config::read(path, toml, LATER, &mut |name| {
-        variables.push(name.to_owned());
-        LATER.to_owned()
-    })?;
-    variables.sort();
-    variables.dedup();
-    let mut files = qemu::args::files(&config.args);
-    files.extend(config.dtb_file);
+    let (config, variables) = parse_early(path, toml)?;
+    let mut files = qemu_args::files(&config.args);
+    files.extend(config.dtb_file.into_iter().chain(config.initramfs));
     files.retain(|file| !file.contains(LATER));
     let commands = [config.board_reset_cmd, config.board_power_off_cmd];
     let programs = (commands.iter().flatten())
@@ -42,6 +39,38 @@ pub fn config_needs(path: &str, toml: &[u8]) -> Result<ConfigNeeds, Diagnostic> 
         programs: programs.map(str::to_owned).collect(),
         kvm: args_want_kvm(&config.args),
     })
+}
+
+/// The keys in a session's run files that have no effect. `read` gives a file's content.
+pub fn run_file_warnings(
+    session: &Session,
+    read: impl Fn(&str) -> Option<Vec<u8>>,
+) -> Vec<Diagnostic> {
+    let of_consoles = session.consoles.iter().filter_map(|console| {
+        let path = console.device.config()?.plain()?;
+        // The planner reports a file that cannot be read.
+        let (file, _) = parse_early(&path, &read(&path)?).ok()?;
+        let ignored = file.ignored.into_iter();
+        Some(ignored.filter(|key| !console.ignored_keys.contains(&key.name)))
+    });
+    of_consoles.flatten().map(|key| key.warning()).collect()
+}
+
+/// The file, and the names of the environment variables that it uses.
+fn parse_early(path: &str, toml: &[u8]) -> Result<(RunFile, Vec<String>), Diagnostic> {
+    let mut names = Vec::new();
+    let variables = RunFileVariables {
+        path,
+        temporary: LATER,
+        env: &mut |name| {
+            names.push(name.to_owned());
+            LATER.to_owned()
+        },
+    };
+    let file = parse(toml, variables)?;
+    names.sort();
+    names.dedup();
+    Ok((file, names))
 }
 
 fn from_root(path: &str) -> String {
@@ -61,6 +90,10 @@ mod tests {
             "dtb_file",
             "board_reset_cmd",
             "net",
+            "shell_check_steps",
+            "[[shell_check_steps]]\nshell_cmd",
+            "[[shell_check_steps]]\nsuccess_regex",
+            "other_tool",
         ];
         let pieces = [
             "${", "env:", "package", "}", "$", "-drive", "file=", "', '", ",", "(", " ", "字",

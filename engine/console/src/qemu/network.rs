@@ -1,50 +1,37 @@
 //! Cables between guests and ports on the host, such that sessions never collide.
 
-use super::Guest;
-use crate::failure::{Context, Failure, Result};
-use crate::fill::Values;
-use crate::program;
-use crate::rig::Rig;
+use super::guest::Guest;
+use crate::event_loop::EventLoop;
+use crate::failure::{ConsoleFailure, OrCannot, Result};
+use crate::placeholders::RecordedValues;
+use crate::{port_lock, program};
 use graph_kdl::console::Qemu;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::time::{Duration, Instant};
-
-const CLAIM_CHECK: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(crate) struct Network {
     /// The end of each link that its second guest has yet to take.
-    loose_ends: HashMap<String, UnixStream>,
+    unconnected_ends: HashMap<String, UnixStream>,
     /// Sockets that keep ports for this session.
     claims: Vec<OwnedFd>,
     cards: u8,
 }
 
 impl Network {
-    /// Sessions that name the same port take turns. The claim is an abstract socket's name,
-    /// which needs no file and ends with the process.
-    pub(crate) fn claim(&mut self, ports: BTreeSet<u16>, rig: &mut Rig<'_>) -> Result<()> {
+    /// Sessions that name the same port take turns.
+    pub(crate) fn claim(&mut self, ports: BTreeSet<u16>, events: &mut EventLoop<'_>) -> Result<()> {
         for port in ports {
-            let claim = loop {
-                let name = SocketAddr::from_abstract_name(format!("graph-console-port-{port}"));
-                match name.and_then(|name| UnixDatagram::bind_addr(&name)) {
-                    Err(error) if error.kind() == ErrorKind::AddrInUse => {}
-                    claim => break claim.or_cannot(format_args!("claim port {port}"))?,
-                }
-                let waited = rig.wait(Some(Instant::now() + CLAIM_CHECK), &[]);
-                waited.map_err(|failure| {
-                    let cause = format!("{failure} while another guest had port {port}");
-                    Failure::new(cause + "; `forward` picks a free one")
-                })?;
-            };
-            self.claims.push(claim.into());
+            let claim = port_lock::take(&port.to_string(), events).map_err(|failure| {
+                let cause = format!("{failure} while another guest had port {port}");
+                ConsoleFailure::new(cause + "; `forward` picks a free one")
+            })?;
+            self.claims.push(claim);
         }
         Ok(())
     }
@@ -54,12 +41,12 @@ impl Network {
         &mut self,
         qemu: &Qemu,
         guest: &Guest,
-        values: &mut Values,
+        values: &mut RecordedValues,
     ) -> Result<Command> {
         let mut command = guest.command();
         if let Some(link) = &qemu.link {
             let end = self.end_of(link).or_cannot("link the guests")?;
-            let end = program::hand_over(&mut command, end.into());
+            let end = program::pass_fd(&mut command, end.into());
             self.card(&mut command, &format!("socket,fd={end}"));
         }
         if !qemu.forwards.is_empty() {
@@ -89,11 +76,11 @@ impl Network {
     }
 
     fn end_of(&mut self, link: &str) -> io::Result<UnixStream> {
-        if let Some(end) = self.loose_ends.remove(link) {
+        if let Some(end) = self.unconnected_ends.remove(link) {
             return Ok(end);
         }
         let (end, other) = UnixStream::pair()?;
-        self.loose_ends.insert(link.to_owned(), other);
+        self.unconnected_ends.insert(link.to_owned(), other);
         Ok(end)
     }
 

@@ -1,9 +1,8 @@
 //! UEFI firmware, and a system partition for it to boot from.
 
-use super::Guest;
-use super::args::path_field;
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{ConsoleFailure, OrCannot, Result};
 use crate::image;
+use crate::qemu_args::{self, path_field};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,36 +17,45 @@ const DESCRIPTORS: [&str; 3] = [
 /// U-Boot implements UEFI, and is packaged for RISC-V where EDK II is not.
 const RISCV_U_BOOT: &str = "/usr/lib/u-boot/qemu-riscv64_smode/u-boot.bin";
 
-impl Guest {
-    pub(super) fn uefi_firmware(&mut self, arch: &str) -> Result<()> {
-        if let Some(flash) = flash_drives(arch) {
-            flash.iter().for_each(|drive| self.add(&["-drive", drive]));
-        } else if arch == "riscv64" && Path::new(RISCV_U_BOOT).exists() {
-            self.add(&["-kernel", RISCV_U_BOOT]);
-            // It loads files beyond the 128 MB that QEMU gives by default.
-            self.add_unless(&["m"], &["-m", "256M"]);
-        } else {
-            let package = match arch {
-                "x86_64" => "ovmf".to_owned(),
-                "riscv64" => "qemu-efi-riscv64 or u-boot-qemu".to_owned(),
-                _ => format!("qemu-efi-{arch}"),
-            };
-            return Err(Failure::new(format!(
-                "no UEFI firmware for {arch} is installed; install {package}, or name one with `bios=`"
-            )));
-        }
-        Ok(())
+/// The arguments that load the firmware. `own` are the user's.
+pub(super) fn firmware(arch: &str, own: &[String]) -> Result<Vec<String>> {
+    if let Some(flash) = flash_drives(arch) {
+        return Ok((flash
+            .into_iter()
+            .flat_map(|drive| ["-drive".to_owned(), drive]))
+        .collect());
     }
+    if arch == "riscv64" && Path::new(RISCV_U_BOOT).exists() {
+        let mut args = vec!["-kernel", RISCV_U_BOOT];
+        if !qemu_args::has(own, &["m"]) {
+            // It loads files beyond the 128 MB that QEMU gives by default.
+            args.extend(["-m", "256M"]);
+        }
+        return Ok(args.into_iter().map(str::to_owned).collect());
+    }
+    let package = match arch {
+        "x86_64" => "ovmf".to_owned(),
+        "riscv64" => "qemu-efi-riscv64 or u-boot-qemu".to_owned(),
+        _ => format!("qemu-efi-{arch}"),
+    };
+    Err(ConsoleFailure::new(format!(
+        "no UEFI firmware for {arch} is installed; install {package}, or name one with `bios=`"
+    )))
+}
 
-    /// Puts the kernel where firmware looks on a removable disk.
-    pub(super) fn uefi_application(
-        &mut self,
-        arch: &str,
-        kernel: &str,
-        scratch: &str,
-    ) -> Result<()> {
-        if !image::magic(kernel, "kernel")?.starts_with(b"MZ") {
-            return Err(Failure::new(
+/// A disk with the kernel where firmware looks for one.
+pub(super) struct SystemPartition {
+    pub(super) kernel: String,
+    /// A run file's. They go beside the kernel, under the names that ostool gives them.
+    pub(super) initramfs: Option<String>,
+    pub(super) cmdline: Option<String>,
+}
+
+impl SystemPartition {
+    /// Gives the arguments that attach it.
+    pub(super) fn write(&self, arch: &str, scratch: &str) -> Result<[String; 4]> {
+        if !image::magic(&self.kernel, "kernel")?.starts_with(b"MZ") {
+            return Err(ConsoleFailure::new(
                 "UEFI cannot start this kernel, which is not a PE file; a kernel that makes itself one needs `flat=#true`",
             ));
         }
@@ -58,22 +66,23 @@ impl Guest {
             _ => arch.to_uppercase(),
         };
         let folder = format!("{scratch}/esp/EFI/BOOT");
-        fs::create_dir_all(&folder)
-            .and_then(|()| fs::copy(kernel, format!("{folder}/BOOT{name}.EFI")))
-            .or_cannot("make the UEFI system partition")?;
+        let fill = || -> std::io::Result<()> {
+            fs::create_dir_all(&folder)?;
+            fs::copy(&self.kernel, format!("{folder}/BOOT{name}.EFI"))?;
+            if let Some(initramfs) = &self.initramfs {
+                fs::copy(initramfs, format!("{folder}/initramfs.cpio"))?;
+            }
+            (self.cmdline.iter()).try_for_each(|it| fs::write(format!("{folder}/cmdline.txt"), it))
+        };
+        fill().or_cannot("make the UEFI system partition")?;
         let drive = format!(
             "if=none,id=graph-esp,format=raw,readonly=on,file=fat:{}/esp",
             path_field(scratch)
         );
         // U-Boot tries only its first disk, and counts those without PCI first.
         let bus = if arch == "riscv64" { "device" } else { "pci" };
-        self.add_last(&[
-            "-drive",
-            &drive,
-            "-device",
-            &format!("virtio-blk-{bus},drive=graph-esp,bootindex=0"),
-        ]);
-        Ok(())
+        let device = format!("virtio-blk-{bus},drive=graph-esp,bootindex=0");
+        Ok(["-drive".to_owned(), drive, "-device".to_owned(), device])
     }
 }
 

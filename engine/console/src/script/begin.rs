@@ -1,14 +1,14 @@
 //! The start of each kind of step.
 
 use super::Script;
-use super::lane::{Frame, Lane, MAIN, Wait};
-use crate::failure::{Failure, Result};
-use crate::fill::Fill;
-use crate::pattern::Pattern;
+use super::lane::{Frame, Lane, LaneWait, MAIN};
+use crate::event_loop::{EventLoop, Timer};
+use crate::failure::{ConsoleFailure, Result};
+use crate::pattern::OutputPattern;
+use crate::placeholders::Placeholders;
 use crate::program::{self, Program};
-use crate::rig::Rig;
-use crate::search::{Purpose, Search};
-use graph_kdl::console::{self, Exit, Match, Step};
+use crate::search::{OutputSearch, SearchKind};
+use graph_kdl::console::{self, JoinMode, PatternSpec, Step};
 use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Instant;
@@ -18,7 +18,12 @@ const QUEUE_LIMIT: usize = 100_000;
 
 impl Script<'_> {
     /// Starts a step, and says what it waits for.
-    pub(super) fn begin(&mut self, id: usize, step: &Step, rig: &mut Rig<'_>) -> Result<Wait> {
+    pub(super) fn begin(
+        &mut self,
+        id: usize,
+        step: &Step,
+        events: &mut EventLoop<'_>,
+    ) -> Result<LaneWait> {
         self.lanes[id].step.clear();
         let (mut shown, wait) = match step {
             Step::Expect {
@@ -26,73 +31,83 @@ impl Script<'_> {
                 patterns,
                 timeout,
             } => {
-                let patterns: Result<Vec<_>> = patterns
-                    .iter()
-                    .map(|pattern| self.compile(id, pattern))
-                    .collect();
-                let (patterns, lane) = (patterns?, &mut self.lanes[id]);
-                lane.limit = timeout.map(|timeout| (Instant::now(), timeout));
+                let (patterns, lane) = (self.compile_all(id, patterns)?, &mut self.lanes[id]);
+                lane.timer = timeout.map(Timer::start);
                 let shown: Vec<&str> = patterns
                     .iter()
                     .map(|pattern| pattern.shown.as_str())
                     .collect();
-                let search = |pattern: &Rc<Pattern>| {
-                    Search::new(pattern.clone(), Purpose::Expect, lane.cursors[*on])
+                let search = |pattern: &Rc<OutputPattern>| {
+                    OutputSearch::new(pattern.clone(), SearchKind::Expect, lane.cursors[*on])
                 };
                 let searches = patterns.iter().map(search).collect();
                 (
                     format!("expect {}", shown.join(" or ")),
-                    Wait::Output { on: *on, searches },
+                    LaneWait::Output { on: *on, searches },
                 )
             }
+            Step::FailOn { on, patterns } => {
+                let (patterns, lane) = (self.compile_all(id, patterns)?, &mut self.lanes[id]);
+                let search = |it| {
+                    (
+                        *on,
+                        OutputSearch::new(it, SearchKind::FailOn, lane.cursors[*on]),
+                    )
+                };
+                lane.fail_on.retain(|(of, _)| of != on);
+                lane.fail_on.extend(patterns.into_iter().map(search));
+                (String::new(), LaneWait::Nothing)
+            }
             Step::Send { on, line, echo } => {
-                let line = self.fill(id).string(line)?;
-                let ticket = rig.consoles[*on].send(&line, *echo);
-                (format!("send {line:?}"), Wait::Typing { on: *on, ticket })
+                let line = self.placeholders(id).string(line)?;
+                let input = events.consoles[*on].send(&line, *echo);
+                (
+                    format!("send {line:?}"),
+                    LaneWait::Typing { on: *on, input },
+                )
             }
             Step::Key { on, name, bytes } => {
-                let ticket = rig.consoles[*on].keyboard.key(bytes);
+                let input = events.consoles[*on].keyboard.key(bytes);
                 (
                     format!("send key={name:?}"),
-                    Wait::Typing { on: *on, ticket },
+                    LaneWait::Typing { on: *on, input },
                 )
             }
             &Step::ExpectExit { on, code, timeout } => {
-                self.lanes[id].limit = timeout.map(|timeout| (Instant::now(), timeout));
-                rig.consoles[on].exit_expected = true;
-                (format!("expect-exit {code}"), Wait::Exit { on, code })
+                self.lanes[id].timer = timeout.map(Timer::start);
+                (format!("expect-exit {code}"), LaneWait::Exit { on, code })
             }
             &Step::Sleep(pause) => (
                 format!("sleep \"{}\"", humantime::format_duration(pause)),
-                Wait::Sleep(Instant::now().checked_add(pause)),
+                LaneWait::Sleep(Instant::now().checked_add(pause)),
             ),
             Step::Host(argv) => {
-                let argv = self.fill(id).words(argv)?;
+                let argv = self.placeholders(id).words(argv)?;
                 self.lanes[id].step = format!("host {}", argv.join(" "));
                 let program = Program::start(program::command(&argv)?.stdin(Stdio::null()), false)?;
-                return Ok(Wait::Host(program));
+                return Ok(LaneWait::Host(program));
             }
             Step::Set { name, value } => {
-                let value = self.fill(id).string(value)?;
+                let value = self.placeholders(id).string(value)?;
                 self.lanes[id].remember(name.clone(), value);
-                (format!("set {name}"), Wait::Nothing)
+                (format!("set {name}"), LaneWait::Nothing)
             }
             Step::Repeat { times, steps } => {
                 self.lanes[id]
                     .frames
                     .push(Frame::new(steps.clone(), *times));
-                ("repeat".to_owned(), Wait::Nothing)
+                ("repeat".to_owned(), LaneWait::Nothing)
             }
             Step::Parallel { exit, lanes } => {
                 let lanes: Result<Vec<_>> = lanes.iter().map(|lane| self.spawn(id, lane)).collect();
                 let lanes = Some(lanes?)
-                    .filter(|_| *exit != Exit::None)
+                    .filter(|_| *exit != JoinMode::None)
                     .unwrap_or_default();
                 (
                     "parallel".to_owned(),
-                    Wait::Lanes {
+                    LaneWait::Lanes {
                         lanes,
-                        any: *exit == Exit::Any,
+                        any: *exit == JoinMode::Any,
                     },
                 )
             }
@@ -100,43 +115,51 @@ impl Script<'_> {
                 let lanes = (id + 1..self.lanes.len())
                     .filter(|&lane| self.descends(lane, id))
                     .collect();
-                ("wait-all".to_owned(), Wait::Lanes { lanes, any: false })
+                ("wait-all".to_owned(), LaneWait::Lanes { lanes, any: false })
             }
             Step::Check(check) => (
                 format!("check {:?}", check.name),
-                Wait::Check(check.clone()),
+                LaneWait::Check(check.clone()),
             ),
         };
         let lane = &mut self.lanes[id];
-        if let Some(on) = wait.console().filter(|_| rig.consoles.len() > 1) {
-            shown += &format!(" on={:?}", rig.consoles[on].name);
+        if let Some(on) = wait.console().filter(|_| events.consoles.len() > 1) {
+            shown += &format!(" on={:?}", events.consoles[on].name);
         }
         lane.step = shown;
         Ok(wait)
     }
 
-    fn fill(&self, id: usize) -> Fill<'_> {
-        Fill {
+    fn placeholders(&self, id: usize) -> Placeholders<'_> {
+        Placeholders {
             holes: self.holes,
             recorded: &self.lanes[id].values,
         }
     }
 
-    fn compile(&mut self, id: usize, pattern: &Match) -> Result<Rc<Pattern>> {
-        let source = self.fill(id).pattern(pattern)?;
+    fn compile_all(
+        &mut self,
+        id: usize,
+        patterns: &[PatternSpec],
+    ) -> Result<Vec<Rc<OutputPattern>>> {
+        patterns.iter().map(|it| self.compile(id, it)).collect()
+    }
+
+    fn compile(&mut self, id: usize, pattern: &PatternSpec) -> Result<Rc<OutputPattern>> {
+        let source = self.placeholders(id).pattern(pattern)?;
         if let Some(known) = self.patterns.get(&source) {
             return Ok(known.clone());
         }
         if self.patterns.len() == PATTERNS_KEPT {
             self.patterns.clear();
         }
-        let compiled = Rc::new(Pattern::new(&source)?);
+        let compiled = Rc::new(OutputPattern::new(&source)?);
         self.patterns.insert(source, compiled.clone());
         Ok(compiled)
     }
 
     /// Gives steps to the lane of that name, which takes them up after any that it still has.
-    fn spawn(&mut self, parent: usize, block: &console::Lane) -> Result<usize> {
+    fn spawn(&mut self, parent: usize, block: &console::LaneSpec) -> Result<usize> {
         let name = match parent {
             MAIN => block.name.clone(),
             _ => format!("{}/{}", self.lanes[parent].name, block.name),
@@ -155,13 +178,13 @@ impl Script<'_> {
         let lane = &mut self.lanes[id];
         if lane.has_ended() {
             lane.catch_up(&cursors);
-            lane.wait = Wait::Nothing;
+            lane.wait = LaneWait::Nothing;
         }
         lane.values.extend(values);
-        lane.values.extend(lane.news.clone());
+        lane.values.extend(lane.new_values.clone());
         lane.queued.push_back(block.steps.clone());
         if lane.queued.len() > QUEUE_LIMIT {
-            return Err(Failure::new(format!(
+            return Err(ConsoleFailure::new(format!(
                 "lane {} is started faster than it ends",
                 lane.name
             )));

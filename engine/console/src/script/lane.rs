@@ -1,14 +1,16 @@
 //! One lane: where it is in its steps, and what it is waiting for.
 
-use crate::failure::Failure;
-use crate::fill::Values;
-use crate::keyboard::Ticket;
+use crate::event_loop::{EventLoop, Timer};
+use crate::failure::{ConsoleFailure, Result};
+use crate::keyboard::InputId;
+use crate::placeholders::RecordedValues;
 use crate::program::Program;
-use crate::search::Search;
+use crate::records::Records;
+use crate::search::OutputSearch;
 use crate::transcript::WINDOW;
-use graph_kdl::console::{Check, Steps};
+use graph_kdl::console::{StatCheck, Steps};
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(super) const MAIN: usize = 0;
 
@@ -22,14 +24,16 @@ pub(super) struct Lane {
     pub(super) frames: Vec<Frame>,
     /// For each console, the end of this lane's last match.
     pub(super) cursors: Vec<usize>,
-    pub(super) values: Values,
+    pub(super) values: RecordedValues,
     /// The part of `values` that its parent learns by waiting for it.
-    pub(super) news: Values,
-    pub(super) wait: Wait,
+    pub(super) new_values: RecordedValues,
+    pub(super) wait: LaneWait,
     /// The current step, as a script would write it.
     pub(super) step: String,
-    /// When the current step began, and how long it may take.
-    pub(super) limit: Option<(Instant, Duration)>,
+    /// The current step's `timeout=`.
+    pub(super) timer: Option<Timer>,
+    /// The patterns of its last [`Step::FailOn`](graph_kdl::console::Step::FailOn), each with its console.
+    pub(super) fail_on: Vec<(usize, OutputSearch)>,
 }
 
 pub(super) struct Frame {
@@ -39,15 +43,15 @@ pub(super) struct Frame {
     rounds: Option<u64>,
 }
 
-pub(super) enum Wait {
+pub(super) enum LaneWait {
     Nothing,
     Output {
         on: usize,
-        searches: Vec<Search>,
+        searches: Vec<OutputSearch>,
     },
     Typing {
         on: usize,
-        ticket: Ticket,
+        input: InputId,
     },
     Exit {
         on: usize,
@@ -60,13 +64,13 @@ pub(super) enum Wait {
         any: bool,
     },
     /// For one turn, in which the other lanes record what has already arrived.
-    Check(Check),
-    /// Its console has ended. That is a failure only if the script needs this lane.
-    Starved(Failure),
+    Check(StatCheck),
+    /// A console has ended. That is a failure only if the script needs this lane.
+    Blocked(ConsoleFailure),
     Ended,
 }
 
-impl Wait {
+impl LaneWait {
     /// The console that it is waiting on.
     pub(super) fn console(&self) -> Option<usize> {
         match *self {
@@ -95,16 +99,17 @@ impl Lane {
             queued: VecDeque::new(),
             frames: Vec::new(),
             cursors: vec![0; consoles],
-            values: Values::new(),
-            news: Values::new(),
-            wait: Wait::Ended,
+            values: RecordedValues::new(),
+            new_values: RecordedValues::new(),
+            wait: LaneWait::Ended,
             step: String::new(),
-            limit: None,
+            timer: None,
+            fail_on: Vec::new(),
         }
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        matches!(self.wait, Wait::Ended)
+        matches!(self.wait, LaneWait::Ended)
     }
 
     /// Moves to the next step, and gives its list and its index there.
@@ -128,7 +133,7 @@ impl Lane {
 
     pub(super) fn remember(&mut self, name: String, value: String) {
         self.values.insert(name.clone(), value.clone());
-        self.news.insert(name, value);
+        self.new_values.insert(name, value);
     }
 
     /// Goes on after the matches of another lane.
@@ -138,13 +143,44 @@ impl Lane {
         }
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.limit
-            .and_then(|(began, limit)| began.checked_add(limit))
+    /// Whether the output that it waits for has come. If so, it moves past the match.
+    pub(super) fn has_matched(
+        &mut self,
+        events: &mut EventLoop<'_>,
+        records: &mut Records,
+    ) -> Result<bool> {
+        let LaneWait::Output { on, searches } = &mut self.wait else {
+            return Ok(false);
+        };
+        let (on, console) = (*on, &events.consoles[*on]);
+        let all = searches
+            .iter_mut()
+            .filter_map(|search| console.look(search));
+        let found = all.min_by_key(|found| found.place.end);
+        for search in searches.iter().filter(|search| search.fell_behind) {
+            records.missed(search.pattern.regex.capture_names().flatten());
+        }
+        // What follows the match is for the next step to judge, whether it has arrived or not.
+        let end = found.as_ref().map_or(usize::MAX, |found| found.place.end);
+        for (_, search) in self.fail_on.iter_mut().filter(|(of, _)| *of == on) {
+            if let Some(hit) = console.look(search).filter(|hit| hit.place.start < end) {
+                return Err(events.fail_on_matched(on, &search.pattern, hit.place.start));
+            }
+        }
+        let Some(found) = found else {
+            return Ok(false);
+        };
+        events.consoles[on].was_heard();
+        self.cursors[on] = found.place.end;
+        for (name, value) in found.groups {
+            records.add(&self.name, &name, &value)?;
+            self.remember(name, value);
+        }
+        Ok(true)
     }
 
     /// Adds the current step to a failure, with anything that explains why it has not matched.
-    pub(super) fn blame(&self, failure: Failure) -> Failure {
+    pub(super) fn locate(&self, failure: ConsoleFailure) -> ConsoleFailure {
         let numbers: Vec<String> = self
             .frames
             .iter()
@@ -160,7 +196,7 @@ impl Lane {
         if !self.step.is_empty() {
             message += &format!(": {}", self.step);
         }
-        if let Wait::Output { searches, .. } = &self.wait {
+        if let LaneWait::Output { searches, .. } = &self.wait {
             if searches.iter().any(|search| search.undecided) {
                 message += "\n  help: the last line matches, but it is unfinished and its rest could change the match";
             }
@@ -174,10 +210,10 @@ impl Lane {
                 );
             }
         }
-        Failure {
+        ConsoleFailure {
             message,
             console: failure.console.or(self.wait.console()),
-            is_the_hosts: false,
+            is_infrastructure: failure.is_infrastructure,
         }
     }
 }

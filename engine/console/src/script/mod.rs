@@ -3,14 +3,14 @@
 mod begin;
 mod lane;
 
-use crate::failure::{Failure, Result};
-use crate::fill::Values;
-use crate::pattern::{Pattern, Source};
+use crate::event_loop::EventLoop;
+use crate::failure::{ConsoleFailure, Result};
+use crate::pattern::{OutputPattern, PatternSource};
+use crate::placeholders::RecordedValues;
 use crate::records::Records;
-use crate::rig::{Rig, timed_out};
 use graph_kdl::Hole;
-use graph_kdl::console::Steps;
-use lane::{Lane, MAIN, Wait};
+use graph_kdl::console::{Step, Steps, all_steps};
+use lane::{Lane, LaneWait, MAIN};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Instant;
@@ -23,7 +23,11 @@ pub(crate) struct Script<'a> {
     records: &'a mut Records,
     /// A lane comes after its parent.
     lanes: Vec<Lane>,
-    patterns: HashMap<Source, Rc<Pattern>>,
+    patterns: HashMap<PatternSource, Rc<OutputPattern>>,
+    /// For each console, whether some step is an `expect-exit` on it.
+    has_expect_exit: Vec<bool>,
+    /// For each console, an end that a lane has waited through and no `expect-exit` has met yet.
+    pending_ends: Vec<Option<ConsoleFailure>>,
     /// A lane can go on without any new event.
     ready: bool,
 }
@@ -33,15 +37,22 @@ impl<'a> Script<'a> {
     pub(crate) fn new(
         steps: Steps,
         cursors: Vec<usize>,
-        values: Values,
+        values: RecordedValues,
         holes: &'a [(Hole, Vec<String>)],
         records: &'a mut Records,
     ) -> Self {
+        let mut has_expect_exit = vec![false; cursors.len()];
+        for step in all_steps(&steps) {
+            if let Step::ExpectExit { on, .. } = *step {
+                has_expect_exit[on] = true;
+            }
+        }
+        let pending_ends = vec![None; cursors.len()];
         let main = Lane {
             queued: [steps].into(),
             cursors,
             values,
-            wait: Wait::Nothing,
+            wait: LaneWait::Nothing,
             ..Lane::new("main".to_owned(), None, 0)
         };
         Self {
@@ -49,65 +60,73 @@ impl<'a> Script<'a> {
             records,
             lanes: vec![main],
             patterns: HashMap::new(),
+            has_expect_exit,
+            pending_ends,
             ready: false,
         }
     }
 
-    pub(crate) fn run(mut self, rig: &mut Rig<'_>) -> Result<()> {
+    pub(crate) fn run(mut self, events: &mut EventLoop<'_>) -> Result<()> {
         loop {
             self.ready = false;
             // Inner lanes first, so that they have seen all that their parent acts on.
             for lane in (0..self.lanes.len()).rev() {
-                self.turn(lane, rig)
-                    .map_err(|failure| self.lanes[lane].blame(failure))?;
+                self.turn(lane, events)
+                    .map_err(|failure| self.lanes[lane].locate(failure))?;
             }
             if self.lanes[MAIN].has_ended() {
-                return Ok(());
+                for (on, search) in self.lanes.swap_remove(MAIN).fail_on {
+                    events.consoles[on].fail_on.push(search);
+                }
+                return self
+                    .pending_ends
+                    .into_iter()
+                    .flatten()
+                    .next()
+                    .map_or(Ok(()), Err);
             }
-            if let Some(failure) = self.starvation(MAIN) {
+            if let Some(failure) = self.blocked_by(MAIN) {
                 return Err(failure.clone());
             }
             let wakes = self.lanes.iter().filter_map(|lane| match lane.wait {
-                Wait::Sleep(until) => until,
-                _ => lane.deadline(),
+                LaneWait::Sleep(until) => until,
+                _ => lane.timer?.deadline(),
             });
             let hosts: Vec<_> = (self.lanes.iter())
                 .filter_map(|lane| match &lane.wait {
-                    Wait::Host(program) => Some(program.exit_fd()),
+                    LaneWait::Host(program) => Some(program.exit_fd()),
                     _ => None,
                 })
                 .collect();
-            rig.wait(wakes.chain(self.ready.then(Instant::now)).min(), &hosts)
-                .map_err(|failure| self.blame_all(failure))?;
+            events
+                .wait(wakes.chain(self.ready.then(Instant::now)).min(), &hosts)
+                .map_err(|failure| self.locate_in_all_lanes(failure))?;
         }
     }
 
-    fn blame_all(&self, failure: Failure) -> Failure {
+    fn locate_in_all_lanes(&self, failure: ConsoleFailure) -> ConsoleFailure {
         let is_at_work = |lane: &&Lane| {
-            !matches!(lane.wait, Wait::Ended | Wait::Lanes { .. }) && !lane.frames.is_empty()
+            !matches!(lane.wait, LaneWait::Ended | LaneWait::Lanes { .. })
+                && !lane.frames.is_empty()
         };
-        (self.lanes.iter().filter(is_at_work)).fold(failure, |failure, lane| lane.blame(failure))
+        (self.lanes.iter().filter(is_at_work)).fold(failure, |failure, lane| lane.locate(failure))
     }
 
     /// Takes a lane as far as it can go now.
-    fn turn(&mut self, id: usize, rig: &mut Rig<'_>) -> Result<()> {
+    fn turn(&mut self, id: usize, events: &mut EventLoop<'_>) -> Result<()> {
         for _ in 0..STEPS_PER_TURN {
-            if !self.is_over(id, rig)? {
-                let lane = &self.lanes[id];
-                return match lane.limit {
-                    Some((began, limit)) if began.elapsed() >= limit => Err(timed_out(limit)),
-                    _ => Ok(()),
-                };
+            if !self.is_over(id, events)? {
+                return self.lanes[id].timer.map_or(Ok(()), |timer| timer.check());
             }
             let lane = &mut self.lanes[id];
-            lane.limit = None;
+            lane.timer = None;
             let Some((steps, index)) = lane.advance() else {
-                lane.wait = Wait::Ended;
+                lane.wait = LaneWait::Ended;
                 return Ok(());
             };
-            lane.wait = Wait::Nothing;
-            let wait = self.begin(id, &steps[index], rig)?;
-            let gives_way = matches!(wait, Wait::Lanes { .. } | Wait::Check(_));
+            lane.wait = LaneWait::Nothing;
+            let wait = self.begin(id, &steps[index], events)?;
+            let gives_way = matches!(wait, LaneWait::Lanes { .. } | LaneWait::Check(_));
             self.lanes[id].wait = wait;
             if gives_way {
                 break;
@@ -118,46 +137,58 @@ impl<'a> Script<'a> {
     }
 
     /// Whether a lane's current step is over.
-    fn is_over(&mut self, id: usize, rig: &Rig<'_>) -> Result<bool> {
+    fn is_over(&mut self, id: usize, events: &mut EventLoop<'_>) -> Result<bool> {
         let lane = &mut self.lanes[id];
         let over = match &mut lane.wait {
-            Wait::Nothing => true,
-            Wait::Starved(_) | Wait::Ended => false,
-            Wait::Sleep(until) => until.is_some_and(|until| Instant::now() >= until),
-            Wait::Typing { on, ticket } => rig.consoles[*on].has_sent(*ticket),
-            Wait::Output { on, searches } => {
-                let all = searches
-                    .iter_mut()
-                    .filter_map(|search| rig.consoles[*on].look(search));
-                let found = all.min_by_key(|found| found.place.start);
-                for search in searches.iter().filter(|search| search.fell_behind) {
-                    self.records
-                        .missed(search.pattern.regex.capture_names().flatten());
-                }
-                if let Some(found) = &found {
-                    lane.cursors[*on] = found.place.end;
-                    for (name, value) in &found.groups {
-                        self.records.add(&lane.name, name, value)?;
-                        lane.remember(name.clone(), value.clone());
-                    }
-                }
-                found.is_some()
-            }
-            Wait::Exit { on, code } => rig.consoles[*on].has_exited_with(*code)?,
-            Wait::Host(program) => program.has_succeeded("the command")?,
-            Wait::Check(check) => self.records.check(check).map(|()| true)?,
-            Wait::Lanes { lanes, any } => {
+            LaneWait::Nothing => return Ok(true),
+            LaneWait::Blocked(_) | LaneWait::Ended => return Ok(false),
+            LaneWait::Check(check) => return self.records.check(check).map(|()| true),
+            LaneWait::Lanes { lanes, any } => {
                 let (lanes, any) = (lanes.clone(), *any);
                 return Ok(self.join(id, &lanes, any));
             }
+            LaneWait::Sleep(until) => until.is_some_and(|until| Instant::now() >= until),
+            LaneWait::Host(program) => program.has_succeeded("the command")?,
+            LaneWait::Typing { on, input } => events.consoles[*on].has_sent(*input),
+            LaneWait::Output { .. } => lane.has_matched(events, self.records)?,
+            &mut LaneWait::Exit { on, code } => {
+                let over = events.consoles[on].accept_end(code, &mut lane.cursors[on])?;
+                self.pending_ends[on].take_if(|_| over);
+                over
+            }
         };
-        if let Some(on) = lane.wait.console().filter(|_| !over)
-            && let Err(failure) = rig.consoles[on].still_connected()
-        {
-            lane.wait = Wait::Starved(lane.blame(failure));
-            lane.limit = None;
+        if over && lane.wait.console().is_some() {
+            return Ok(true);
         }
-        Ok(over)
+        let Some(failure) = self.ended_console(id, events) else {
+            return Ok(over);
+        };
+        let lane = &mut self.lanes[id];
+        (lane.wait, lane.timer) = (LaneWait::Blocked(failure), None);
+        Ok(false)
+    }
+
+    /// The failure of a waiting lane whose own console has ended, or any other that should not have.
+    fn ended_console(&mut self, id: usize, events: &EventLoop<'_>) -> Option<ConsoleFailure> {
+        let lane = &self.lanes[id];
+        for (on, console) in events.consoles.iter().enumerate() {
+            if lane.wait.console() == Some(on) {
+                if let Err(failure) = console.still_connected() {
+                    return Some(lane.locate(failure));
+                }
+            } else if let Some(end) = console.unexpected_end() {
+                let mut failure = lane.locate(end.on(on));
+                if !console.has_crashed() {
+                    failure.message +=
+                        "\n  help: if it is meant to end, wait for that with `expect-exit`";
+                }
+                if !self.has_expect_exit[on] || console.has_crashed() {
+                    return Some(failure);
+                }
+                self.pending_ends[on].get_or_insert(failure);
+            }
+        }
+        None
     }
 
     /// Once enough of `lanes` have ended, their parent goes on from where they got to.
@@ -171,12 +202,12 @@ impl<'a> Script<'a> {
             return false;
         }
         for lane in ended {
-            let (cursors, news) = (
+            let (cursors, new_values) = (
                 self.lanes[lane].cursors.clone(),
-                std::mem::take(&mut self.lanes[lane].news),
+                std::mem::take(&mut self.lanes[lane].new_values),
             );
             self.lanes[parent].catch_up(&cursors);
-            for (name, value) in news {
+            for (name, value) in new_values {
                 self.lanes[parent].remember(name, value);
             }
         }
@@ -184,18 +215,18 @@ impl<'a> Script<'a> {
     }
 
     /// Why a lane can never go on, if that is so.
-    fn starvation(&self, id: usize) -> Option<&Failure> {
+    fn blocked_by(&self, id: usize) -> Option<&ConsoleFailure> {
         match &self.lanes[id].wait {
-            Wait::Starved(failure) => Some(failure),
-            Wait::Lanes { lanes, any } => {
-                let starved: Vec<_> = lanes
+            LaneWait::Blocked(failure) => Some(failure),
+            LaneWait::Lanes { lanes, any } => {
+                let blocked: Vec<_> = lanes
                     .iter()
-                    .filter_map(|&lane| self.starvation(lane))
+                    .filter_map(|&lane| self.blocked_by(lane))
                     .collect();
-                starved
+                blocked
                     .first()
                     .copied()
-                    .filter(|_| !any || starved.len() == lanes.len())
+                    .filter(|_| !any || blocked.len() == lanes.len())
             }
             _ => None,
         }

@@ -1,4 +1,4 @@
-//! A Flattened Image Tree: a kernel and its device tree in one file, for `bootm`.
+//! A Flattened Image Tree: a kernel, its device tree and its initramfs in one file, for `bootm`.
 
 use vm_fdt::{FdtWriter, FdtWriterResult};
 
@@ -9,6 +9,7 @@ pub(super) struct Fit<'a> {
     pub(super) address: u64,
     pub(super) device_tree: Option<&'a [u8]>,
     pub(super) device_tree_address: Option<u64>,
+    pub(super) initramfs: Option<&'a [u8]>,
 }
 
 impl Fit<'_> {
@@ -23,6 +24,10 @@ impl Fit<'_> {
         if let Some(device_tree) = self.device_tree {
             self.image(&mut tree, "flat_dt", device_tree, self.device_tree_address)?;
         }
+        if let Some(initramfs) = self.initramfs {
+            // At address 0 it stays where it is. Some vendors' U-Boot wants an address all the same.
+            self.image(&mut tree, "ramdisk", initramfs, Some(0))?;
+        }
         tree.end_node(images)?;
         let configurations = tree.begin_node("configurations")?;
         tree.property_string("default", "boot")?;
@@ -31,6 +36,9 @@ impl Fit<'_> {
         tree.property_string("kernel", "kernel")?;
         if self.device_tree.is_some() {
             tree.property_string("fdt", "flat_dt")?;
+        }
+        if self.initramfs.is_some() {
+            tree.property_string("ramdisk", "ramdisk")?;
         }
         for node in [boot, configurations, root] {
             tree.end_node(node)?;

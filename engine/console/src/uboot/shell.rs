@@ -1,64 +1,104 @@
 //! U-Boot's command line.
 
-use crate::failure::{Context, Failure, Result};
-use crate::pattern::Pattern;
+use crate::event_loop::EventLoop;
+use crate::failure::{ConsoleFailure, OrCannot, Result};
+use crate::pattern::OutputPattern;
 use crate::program::Program;
-use crate::rig::Rig;
-use crate::search::{Found, Purpose, Search};
+use crate::search::{OutputSearch, SearchHit, SearchKind};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// Often enough to catch a boot delay of a fraction of a second.
-const KNOCK: Duration = Duration::from_millis(50);
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(50);
+const CTRL_C: &[u8] = b"\x03";
 
-pub(super) struct Shell<'a, 'b> {
-    pub(super) rig: &'a mut Rig<'b>,
+pub(crate) struct UbootShell<'a, 'b> {
+    pub(crate) events: &'a mut EventLoop<'b>,
     pub(super) on: usize,
     /// The end of the last match.
     pub(super) cursor: usize,
+    /// Output before this position is from before the reset.
+    pub(crate) reset_ended: usize,
+    /// The line with U-Boot's version, which it also prints when it starts.
+    pub(super) banner: Option<String>,
     prompt: String,
 }
 
-impl<'a, 'b> Shell<'a, 'b> {
-    /// Presses Ctrl-C until U-Boot answers, which stops its countdown and shows what its prompt is.
-    /// Only an answer that comes after the `reset` command has ended counts.
+impl<'a, 'b> UbootShell<'a, 'b> {
+    /// Types `stop` and Ctrl-C until U-Boot answers, which stops its countdown. Only an answer that
+    /// comes after the `reset` command has ended counts.
     pub(super) fn reach(
-        rig: &'a mut Rig<'b>,
+        events: &'a mut EventLoop<'b>,
         on: usize,
-        mut reset: Option<Program>,
+        reset: Option<Program>,
+        stop: &[u8],
     ) -> Result<Self> {
-        let answer = Rc::new(Pattern::regex("^(?<prompt>.*)<INTERRUPT>")?);
         let mut shell = Self {
-            rig,
+            events,
             on,
             cursor: 0,
+            reset_ended: 0,
+            banner: None,
             prompt: String::new(),
         };
-        let found = loop {
-            shell.rig.consoles[on].keyboard.key(b"\x03");
-            let until = Instant::now() + KNOCK;
-            let Some(running) = &mut reset else {
-                match shell.find(&answer, Some(until))? {
-                    Some(found) => break found,
-                    None => continue,
-                }
-            };
-            if running.has_succeeded("board_reset_cmd")? {
-                reset = None;
-            }
-            while Instant::now() < until {
-                shell.rig.wait(Some(until), &[])?;
-            }
-            shell.cursor = shell.rig.consoles[on].transcript.end();
+        // After Escape, U-Boot takes the first Ctrl-C for a part of that key.
+        let keys = match stop {
+            [] => CTRL_C.to_vec(),
+            _ => [stop, CTRL_C, CTRL_C].concat(),
         };
-        shell.prompt = found.groups.into_iter().map(|(_, prompt)| prompt).collect();
+        if let Some(mut reset) = reset {
+            let mut has_ended = false;
+            while !has_ended {
+                has_ended = reset.has_succeeded("board_reset_cmd")?;
+                let until = shell.press(&keys);
+                while Instant::now() < until {
+                    shell.events.wait(Some(until), &[])?;
+                }
+            }
+            shell.reset_ended = shell.events.consoles[on].transcript.end();
+            shell.cursor = shell.reset_ended;
+        }
+        shell.interrupt(&keys)?;
+        shell.start("version")?;
+        shell.events.consoles[on].was_heard();
+        let banner = shell.expect(r"^(?<banner>U-Boot .*)$|graph-status=\d")?;
+        shell.banner = Some(banner).filter(|it| !it.is_empty());
+        if shell.banner.is_some() {
+            shell.expect(r"graph-status=\d")?;
+        }
+        // The line is empty by now, so what stands on it is the prompt.
+        shell.prompt = shell.interrupt(CTRL_C)?;
         Ok(shell)
     }
 
-    fn find(&mut self, pattern: &Rc<Pattern>, until: Option<Instant>) -> Result<Option<Found>> {
-        let mut search = Search::new(pattern.clone(), Purpose::Expect, self.cursor);
+    /// Says when to press them again.
+    fn press(&mut self, keys: &[u8]) -> Instant {
+        let console = &mut self.events.consoles[self.on];
+        if console.port.accepts_input() {
+            console.keyboard.key(keys);
+        }
+        Instant::now() + INTERRUPT_INTERVAL
+    }
+
+    /// Presses the keys until U-Boot drops its command line, and gives what stood on that line.
+    fn interrupt(&mut self, keys: &[u8]) -> Result<String> {
+        let answer = Rc::new(OutputPattern::regex("^(?<line>.*)<INTERRUPT>")?);
         loop {
-            let console = &self.rig.consoles[self.on];
+            let until = self.press(keys);
+            if let Some(found) = self.find(&answer, Some(until))? {
+                return Ok(found.groups.into_iter().map(|(_, line)| line).collect());
+            }
+        }
+    }
+
+    fn find(
+        &mut self,
+        pattern: &Rc<OutputPattern>,
+        until: Option<Instant>,
+    ) -> Result<Option<SearchHit>> {
+        let mut search = OutputSearch::new(pattern.clone(), SearchKind::Expect, self.cursor);
+        loop {
+            let console = &self.events.consoles[self.on];
             if let Some(found) = console.look(&mut search) {
                 self.cursor = found.place.end;
                 return Ok(Some(found));
@@ -67,13 +107,13 @@ impl<'a, 'b> Shell<'a, 'b> {
             if until.is_some_and(|until| Instant::now() >= until) {
                 return Ok(None);
             }
-            self.rig.wait(until, &[])?;
+            self.events.wait(until, &[])?;
         }
     }
 
     /// Waits for `regex`, and gives its one named group.
     pub(super) fn expect(&mut self, regex: &str) -> Result<String> {
-        let found = self.find(&Rc::new(Pattern::regex(regex)?), None)?;
+        let found = self.find(&Rc::new(OutputPattern::regex(regex)?), None)?;
         Ok(found
             .into_iter()
             .flat_map(|found| found.groups)
@@ -82,15 +122,15 @@ impl<'a, 'b> Shell<'a, 'b> {
     }
 
     pub(super) fn send(&mut self, line: &str) -> Result<()> {
-        let ticket = self.rig.consoles[self.on].send(line, true);
-        while !self.rig.consoles[self.on].has_sent(ticket) {
-            self.rig.consoles[self.on].still_connected()?;
-            self.rig.wait(None, &[])?;
+        let input = self.events.consoles[self.on].send(line, true);
+        while !self.events.consoles[self.on].has_sent(input) {
+            self.events.consoles[self.on].still_connected()?;
+            self.events.wait(None, &[])?;
         }
         Ok(())
     }
 
-    /// Starts a command whose success [`Self::outcome`] will tell.
+    /// Starts a command whose success [`Self::succeeded`] will tell.
     pub(super) fn start(&mut self, command: &str) -> Result<()> {
         self.send(&format!(
             "{}; echo graph-status=$?",
@@ -99,7 +139,7 @@ impl<'a, 'b> Shell<'a, 'b> {
     }
 
     /// U-Boot throws away what is typed while a command runs, so this waits for the prompt too.
-    pub(super) fn outcome(&mut self) -> Result<bool> {
+    pub(super) fn succeeded(&mut self) -> Result<bool> {
         let status = self.expect(r"graph-status=(?<status>\d+)$")?;
         self.expect(&regex::escape(&self.prompt))?;
         Ok(status == "0")
@@ -107,13 +147,13 @@ impl<'a, 'b> Shell<'a, 'b> {
 
     pub(super) fn attempt(&mut self, command: &str) -> Result<bool> {
         self.start(command)?;
-        self.outcome()
+        self.succeeded()
     }
 
     pub(super) fn run(&mut self, command: &str) -> Result<()> {
         match self.attempt(command)? {
             true => Ok(()),
-            false => Err(Failure::new(format!("U-Boot's `{command}` failed"))),
+            false => Err(ConsoleFailure::new(format!("U-Boot's `{command}` failed"))),
         }
     }
 
@@ -122,7 +162,7 @@ impl<'a, 'b> Shell<'a, 'b> {
         for variable in variables {
             self.start(&format!("echo graph-value=${{{variable}}}"))?;
             let value = self.expect(r"^graph-value=(?:0[xX])?(?<value>\w*)$")?;
-            self.outcome()?;
+            self.succeeded()?;
             if !value.is_empty() {
                 return u64::from_str_radix(&value, 16)
                     .map(Some)

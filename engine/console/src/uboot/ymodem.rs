@@ -1,7 +1,7 @@
 //! Sends one file over the line, to U-Boot's `loady`.
 
-use crate::failure::{Failure, Result};
-use crate::rig::Rig;
+use crate::event_loop::EventLoop;
+use crate::failure::{ConsoleFailure, Result};
 use std::time::{Duration, Instant};
 
 const SMALL_BLOCK: u8 = 0x01;
@@ -17,17 +17,17 @@ const ATTEMPTS: usize = 10;
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 
 /// The receiver must have said that it is ready.
-pub(super) fn send(rig: &mut Rig<'_>, on: usize, file: &[u8]) -> Result<()> {
-    rig.consoles[on].tap = Some(Vec::new());
-    let sent = Sender { rig, on }.file(file);
-    let console = &mut rig.consoles[on];
-    let after = console.tap.take().unwrap_or_default();
+pub(super) fn send(events: &mut EventLoop<'_>, on: usize, file: &[u8]) -> Result<()> {
+    events.consoles[on].transfer = Some(Vec::new());
+    let sent = Sender { events, on }.file(file);
+    let console = &mut events.consoles[on];
+    let after = console.transfer.take().unwrap_or_default();
     console.take_in(&after);
     sent
 }
 
 struct Sender<'a, 'b> {
-    rig: &'a mut Rig<'b>,
+    events: &'a mut EventLoop<'b>,
     on: usize,
 }
 
@@ -36,11 +36,12 @@ impl Sender<'_, '_> {
         self.deliver(&block(0, format!("image\0{}", file.len()).as_bytes()))?;
         self.answer(&[READY])?;
         for (index, data) in file.chunks(1024).enumerate() {
+            self.events.restart_stage();
             let delivered = self.deliver(&block((index + 1) as u8, data));
             delivered.map_err(|failure| {
                 let sent = format!("{index} of {} KB sent", file.len().div_ceil(1024));
-                Failure::new(format!(
-                    "{failure}\n  with {sent} over the line; `tftp=` is faster"
+                ConsoleFailure::new(format!(
+                    "{failure}\n  with {sent} over the line; TFTP is faster"
                 ))
             })?;
         }
@@ -52,8 +53,8 @@ impl Sender<'_, '_> {
 
     fn deliver(&mut self, packet: &[u8]) -> Result<()> {
         for _ in 0..ATTEMPTS {
-            let console = &mut self.rig.consoles[self.on];
-            console.tap = Some(Vec::new());
+            let console = &mut self.events.consoles[self.on];
+            console.transfer = Some(Vec::new());
             console.keyboard.key(packet);
             // Past the header, a receiver that wants checksums refuses a block by asking again.
             let is_data = packet.get(1).is_some_and(|&number| number != 0);
@@ -64,11 +65,13 @@ impl Sender<'_, '_> {
             };
             match self.answer(answers)? {
                 Some(ACCEPTED) => return Ok(()),
-                Some(CANCELLED) => return Err(Failure::new("U-Boot cancelled the transfer")),
+                Some(CANCELLED) => {
+                    return Err(ConsoleFailure::new("U-Boot cancelled the transfer"));
+                }
                 _ => {}
             }
         }
-        Err(Failure::new(format!(
+        Err(ConsoleFailure::new(format!(
             "U-Boot did not take a block in {ATTEMPTS} attempts; check the cable and the baud rate"
         )))
     }
@@ -77,14 +80,14 @@ impl Sender<'_, '_> {
     fn answer(&mut self, wanted: &[u8]) -> Result<Option<u8>> {
         let deadline = Instant::now() + ANSWER_TIME;
         while Instant::now() < deadline {
-            let console = &mut self.rig.consoles[self.on];
-            let heard = console.tap.get_or_insert_default();
+            let console = &mut self.events.consoles[self.on];
+            let heard = console.transfer.get_or_insert_default();
             if let Some(at) = heard.iter().position(|byte| wanted.contains(byte)) {
                 return Ok(heard.drain(..=at).next_back());
             }
             heard.clear();
             console.still_connected()?;
-            self.rig.wait(Some(deadline), &[])?;
+            self.events.wait(Some(deadline), &[])?;
         }
         Ok(None)
     }

@@ -1,7 +1,7 @@
 //! Reads `repeat`, `parallel` and `wait-all`, and refuses a wait that could never end.
 
-use super::Flow;
-use crate::console::{Exit, Lane, Step};
+use super::LaneAnalysis;
+use crate::console::{JoinMode, LaneSpec, Step};
 use crate::reader::Reader;
 use crate::{Diagnostic, Span};
 
@@ -14,7 +14,7 @@ fn waits_forever(node: &Reader<'_>, waiter: &Span, lane: &str, repeat: &Span) {
     node.error(error.related(repeat, "it repeats without end").help(help));
 }
 
-impl Flow<'_> {
+impl LaneAnalysis<'_> {
     pub(super) fn repeat(&mut self, node: &mut Reader<'_>) -> Step {
         let times = node
             .optional_arg()
@@ -44,16 +44,21 @@ impl Flow<'_> {
     }
 
     pub(super) fn parallel(&mut self, node: &mut Reader<'_>) -> Step {
-        let exits = [("all", Exit::All), ("any", Exit::Any), ("none", Exit::None)];
+        let exits = [
+            ("all", JoinMode::All),
+            ("any", JoinMode::Any),
+            ("none", JoinMode::None),
+        ];
         let exit = node
             .prop("exit")
             .and_then(|exit| exit.choice(&exits))
-            .unwrap_or(Exit::All);
+            .unwrap_or(JoinMode::All);
         let lanes = self.lanes(node);
         let endless: Vec<(String, Span)> = (lanes.iter())
             .filter_map(|(name, flow, _)| Some((name.clone(), flow.endless.clone()?)))
             .collect();
-        let blocks = exit == Exit::All || (exit == Exit::Any && endless.len() == lanes.len());
+        let blocks =
+            exit == JoinMode::All || (exit == JoinMode::Any && endless.len() == lanes.len());
         match endless.first() {
             Some((lane, repeat)) if blocks => waits_forever(node, node.span(), lane, repeat),
             _ => self.left_running.extend(endless),
@@ -66,7 +71,7 @@ impl Flow<'_> {
             let inner = flow.left_running.into_iter();
             self.left_running
                 .extend(inner.map(|(inner, repeat)| (format!("{name}/{inner}"), repeat)));
-            Lane {
+            LaneSpec {
                 name,
                 steps: steps.into(),
             }

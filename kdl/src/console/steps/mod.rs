@@ -2,8 +2,8 @@
 
 mod lanes;
 
-use super::lower::{command, console_index};
-use super::{Check, Console, Device, Match, Stat, Step, Steps, keys};
+use super::values::{command, console_index};
+use super::{ConsoleSpec, Device, PatternSpec, Stat, StatCheck, Step, Steps, keys};
 use crate::reader::Reader;
 use crate::value::Value;
 use crate::{Diagnostic, Hole, Span};
@@ -25,8 +25,8 @@ const STEPS: &[&str] = &[
 ];
 
 /// What is known of one lane at some point of the script.
-struct Flow<'a> {
-    consoles: &'a [Console],
+struct LaneAnalysis<'a> {
+    consoles: &'a [ConsoleSpec],
     /// The console of a step that names none.
     on: usize,
     recorded: BTreeSet<String>,
@@ -38,12 +38,12 @@ struct Flow<'a> {
     waited: Option<Span>,
 }
 
-pub(super) fn script(node: &mut Reader<'_>, consoles: &[Console]) -> Steps {
+pub(super) fn script(node: &mut Reader<'_>, consoles: &[ConsoleSpec]) -> Steps {
     let forwards = consoles.iter().flat_map(|console| match &console.device {
         Device::Qemu(qemu) => qemu.forwards.as_slice(),
         _ => &[],
     });
-    let mut flow = Flow::new(
+    let mut flow = LaneAnalysis::new(
         consoles,
         0,
         forwards.map(|(name, _)| name.clone()).collect(),
@@ -60,8 +60,8 @@ pub(super) fn script(node: &mut Reader<'_>, consoles: &[Console]) -> Steps {
 /// Adds a node's `regex=` to its plain patterns, and gives the names of its groups.
 pub(super) fn patterns(
     node: &mut Reader<'_>,
-    mut patterns: Vec<Match>,
-) -> (Vec<Match>, Vec<String>) {
+    mut patterns: Vec<PatternSpec>,
+) -> (Vec<PatternSpec>, Vec<String>) {
     let mut groups = Vec::new();
     let regex = node.prop("regex");
     if let Some((value, text)) = regex.and_then(|value| Some((value, value.text()?))) {
@@ -76,7 +76,7 @@ pub(super) fn patterns(
                 value.refuse::<()>(error.to_string(), "the syntax is that of Rust's `regex`");
             }
         }
-        patterns.push(Match::Regex(text));
+        patterns.push(PatternSpec::Regex(text));
     }
     if patterns.is_empty() && regex.is_none() {
         node.error(Diagnostic::new(
@@ -86,7 +86,7 @@ pub(super) fn patterns(
     }
     for empty in patterns
         .iter()
-        .map(Match::text)
+        .map(PatternSpec::text)
         .filter(|text| text.plain().as_deref() == Some(""))
     {
         node.error(
@@ -111,8 +111,8 @@ fn timeout(node: &mut Reader<'_>) -> Option<Duration> {
     node.prop("timeout")?.duration()
 }
 
-impl<'a> Flow<'a> {
-    fn new(consoles: &'a [Console], on: usize, recorded: BTreeSet<String>) -> Self {
+impl<'a> LaneAnalysis<'a> {
+    fn new(consoles: &'a [ConsoleSpec], on: usize, recorded: BTreeSet<String>) -> Self {
         Self {
             consoles,
             on,
@@ -188,7 +188,7 @@ impl<'a> Flow<'a> {
                 let text = node
                     .optional_arg()
                     .and_then(|text| text.text())
-                    .map(Match::Text);
+                    .map(PatternSpec::Text);
                 let (patterns, groups) = patterns(node, text.into_iter().collect());
                 if patterns.len() > 1 {
                     node.error(Diagnostic::new(
@@ -206,14 +206,14 @@ impl<'a> Flow<'a> {
             "send" => self.send(node)?,
             "expect-exit" => {
                 let (on, timeout) = (self.console(node), timeout(node));
-                if matches!(self.consoles[on].device, Device::Serial(_)) {
+                let code = node.optional_arg();
+                if code.is_some() && matches!(self.consoles[on].device, Device::Serial(_)) {
                     let error = Diagnostic::new("a serial line has no exit code", node.span());
-                    node.error(error.help("`expect` the last thing that the board prints"));
+                    node.error(error.help(
+                        "without a code, this waits for the line to drop or the board to reset",
+                    ));
                 }
-                let code = node
-                    .optional_arg()
-                    .map_or(Some(0), |code| code.integer::<u8>())?
-                    .into();
+                let code = code.map_or(Some(0), |code| code.integer::<u8>())?.into();
                 Step::ExpectExit { on, code, timeout }
             }
             "sleep" => Step::Sleep(node.duration()?),
@@ -224,7 +224,7 @@ impl<'a> Flow<'a> {
                 self.wait_all(node, node.span());
                 Step::WaitAll
             }
-            _ => Step::Check(Check {
+            _ => Step::Check(StatCheck {
                 stat: node.prop("stat").and_then(|stat| stat.choice(&Stat::ALL)),
                 min: node.prop("min").as_ref().and_then(Value::float),
                 max: node.prop("max").as_ref().and_then(Value::float),
@@ -237,7 +237,7 @@ impl<'a> Flow<'a> {
         let on = self.console(node);
         if let Some(key) = node.prop("key") {
             let name = key.string()?;
-            let bytes = keys::bytes(&name)
+            let bytes = keys::key_bytes(&name)
                 .or_else(|| key.refuse(format!("unknown key `{name}`"), keys::help()))?;
             return Some(Step::Key { on, name, bytes });
         }

@@ -1,14 +1,14 @@
 //! What a list of QEMU's arguments says.
 
 /// The values given to any of these options, whose names have no dashes here.
-pub(super) fn values<'a>(args: &'a [String], options: &[&str]) -> Vec<&'a str> {
+pub(crate) fn values<'a>(args: &'a [String], options: &[&str]) -> Vec<&'a str> {
     args.windows(2)
         .filter(|pair| is_one_of(&pair[0], options))
         .map(|pair| pair[1].as_str())
         .collect()
 }
 
-pub(super) fn has(args: &[String], options: &[&str]) -> bool {
+pub(crate) fn has(args: &[String], options: &[&str]) -> bool {
     args.iter().any(|arg| is_one_of(arg, options))
 }
 
@@ -30,7 +30,7 @@ fn field(value: &str, key: &str) -> Option<String> {
 }
 
 /// The name of the machine. `-machine accel=kvm` sets an option and names none.
-pub(super) fn machine(args: &[String]) -> Option<String> {
+pub(crate) fn machine(args: &[String]) -> Option<String> {
     let mut last_first = values(args, &["machine", "M"]).into_iter().rev();
     last_first.find_map(|value| {
         let first = fields(value).swap_remove(0);
@@ -39,7 +39,7 @@ pub(super) fn machine(args: &[String]) -> Option<String> {
 }
 
 /// Whether a character device takes standard input and output, which only one can.
-pub(super) fn uses_stdio(args: &[String]) -> bool {
+pub(crate) fn uses_stdio(args: &[String]) -> bool {
     const DEVICES: &[&str] = &[
         "chardev", "debugcon", "gdb", "monitor", "parallel", "qmp", "serial",
     ];
@@ -47,8 +47,14 @@ pub(super) fn uses_stdio(args: &[String]) -> bool {
     all.any(|field| matches!(&*field, "stdio" | "mon:stdio" | "backend=stdio"))
 }
 
+/// Whether they say what a reset does.
+pub(crate) fn decides_on_resets(args: &[String]) -> bool {
+    let actions = values(args, &["action"]);
+    has(args, &["no-reboot"]) || actions.iter().any(|it| it.contains("reboot="))
+}
+
 /// A `-blockdev` that can change its file, since `-snapshot` covers only `-drive`.
-pub(super) fn writable_blockdev(args: &[String]) -> Option<&str> {
+pub(crate) fn writable_blockdev(args: &[String]) -> Option<&str> {
     values(args, &["blockdev"]).into_iter().find(|block| {
         let is_read_only = match serde_json::from_str::<serde_json::Value>(block) {
             Ok(json) => json["read-only"] == true,
@@ -109,7 +115,7 @@ pub(crate) fn files(args: &[String]) -> Vec<String> {
 }
 
 /// The ports on the host that QEMU will listen on.
-pub(super) fn fixed_ports(args: &[String]) -> Vec<u16> {
+pub(crate) fn fixed_ports(args: &[String]) -> Vec<u16> {
     let forwards = (values(args, &["netdev", "nic", "net"])
         .into_iter()
         .flat_map(fields))
@@ -151,7 +157,7 @@ pub(super) fn fixed_ports(args: &[String]) -> Vec<u16> {
 }
 
 /// A path as the value of a field. `./` keeps a colon in it from naming a protocol.
-pub(super) fn path_field(path: &str) -> String {
+pub(crate) fn path_field(path: &str) -> String {
     let prefix = if path.starts_with('/') { "" } else { "./" };
     format!("{prefix}{}", path.replace(',', ",,"))
 }

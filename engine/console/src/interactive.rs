@@ -1,7 +1,7 @@
 //! Hands a console to the person at the terminal.
 
-use crate::failure::{Context, Failure, Result};
-use crate::rig::Rig;
+use crate::event_loop::EventLoop;
+use crate::failure::{OrCannot, Result};
 use rustix::stdio::stdin;
 use rustix::termios::{self, OptionalActions, Termios, Winsize};
 use std::time::{Duration, Instant};
@@ -17,19 +17,19 @@ pub(crate) fn window() -> Option<Winsize> {
 }
 
 /// Joins standard input to the first console, until that ends or the person leaves.
-pub(crate) fn attend(rig: &mut Rig<'_>) -> Result<()> {
-    let raw = Raw::enter(&rig.consoles[0].name)?;
+pub(crate) fn hand_over(events: &mut EventLoop<'_>) -> Result<()> {
+    let raw = RawMode::enter(&events.consoles[0].name)?;
     let mut keys = [0; 1024];
     let mut has_input = true;
-    while !rig.consoles[0].transcript.ended {
-        let listens = has_input && rig.consoles[0].port.outbox.is_empty();
-        rig.wait(
+    while !events.consoles[0].transcript.ended {
+        let listens = has_input && !events.consoles[0].port.has_unsent();
+        events.wait(
             Some(Instant::now() + RESIZE_CHECK),
             listens.then(stdin).as_slice(),
         )?;
-        let console = &mut rig.consoles[0];
-        if let Some(window) = window() {
-            console.port.resize(window);
+        let console = &mut events.consoles[0];
+        if let Some((port, window)) = console.port.process().zip(window()) {
+            port.resize(window);
         }
         if listens && is_readable() {
             let count = rustix::io::read(stdin(), &mut keys).unwrap_or(0);
@@ -44,9 +44,9 @@ pub(crate) fn attend(rig: &mut Rig<'_>) -> Result<()> {
             });
         }
     }
-    match rig.consoles[0].port.status {
+    match events.consoles[0].port.process().and_then(|it| it.status) {
         Some(status) if status.success() => Ok(()),
-        _ => Err(Failure::new(rig.consoles[0].ending())),
+        _ => Err(events.consoles[0].ending()),
     }
 }
 
@@ -58,9 +58,9 @@ fn is_readable() -> bool {
 }
 
 /// The terminal's settings from before, which come back when this is dropped.
-struct Raw(Termios);
+struct RawMode(Termios);
 
-impl Raw {
+impl RawMode {
     /// Nothing, when standard input is no terminal.
     fn enter(console: &str) -> Result<Option<Self>> {
         let Ok(before) = termios::tcgetattr(stdin()) else {
@@ -77,7 +77,7 @@ impl Raw {
     }
 }
 
-impl Drop for Raw {
+impl Drop for RawMode {
     fn drop(&mut self) {
         // What a guest may have left behind: colours, a hidden cursor, no wrapping, bracketed paste.
         const RESET: &str = "\x1b[0m\x1b[?25h\x1b[?7h\x1b[?2004l\n";

@@ -1,21 +1,21 @@
 //! Filling the holes of a session's strings.
 
-use crate::failure::{Failure, Result};
-use crate::pattern::Source;
-use graph_kdl::console::Match;
+use crate::failure::{ConsoleFailure, Result};
+use crate::pattern::PatternSource;
+use graph_kdl::console::PatternSpec;
 use graph_kdl::{Hole, Part, Text};
 use std::collections::BTreeMap;
 
 /// Recorded values, by name.
-pub(crate) type Values = BTreeMap<String, String>;
+pub(crate) type RecordedValues = BTreeMap<String, String>;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Fill<'a> {
+pub(crate) struct Placeholders<'a> {
     pub(crate) holes: &'a [(Hole, Vec<String>)],
-    pub(crate) recorded: &'a Values,
+    pub(crate) recorded: &'a RecordedValues,
 }
 
-impl Fill<'_> {
+impl Placeholders<'_> {
     fn hole(&self, hole: &Hole) -> Option<Vec<String>> {
         match hole {
             Hole::Recorded(name) => Some(vec![self.recorded.get(name)?.clone()]),
@@ -34,13 +34,16 @@ impl Fill<'_> {
             if let Hole::Recorded(name) = hole
                 && !self.recorded.contains_key(name)
             {
-                return Err(Failure::new(format!(
+                return Err(ConsoleFailure::new(format!(
                     "nothing has been recorded as `{name}` yet; `set {name}=\"…\"` gives it a first value"
                 )));
             }
         }
-        let fill = |hole: &Hole| self.hole(hole).unwrap_or_default();
-        Ok(texts.iter().flat_map(|text| text.words(&fill)).collect())
+        let placeholders = |hole: &Hole| self.hole(hole).unwrap_or_default();
+        Ok(texts
+            .iter()
+            .flat_map(|text| text.words(&placeholders))
+            .collect())
     }
 
     pub(crate) fn string(&self, text: &Text) -> Result<String> {
@@ -51,10 +54,10 @@ impl Fill<'_> {
         text.as_ref().map(|text| self.string(text)).transpose()
     }
 
-    pub(crate) fn pattern(&self, pattern: &Match) -> Result<Source> {
+    pub(crate) fn pattern(&self, pattern: &PatternSpec) -> Result<PatternSource> {
         match pattern {
-            Match::Text(text) => self.string(text).map(Source::Text),
-            Match::Regex(text) => self.regex(text).map(Source::Regex),
+            PatternSpec::Text(text) => self.string(text).map(PatternSource::Text),
+            PatternSpec::Regex(text) => self.regex(text).map(PatternSource::Regex),
         }
     }
 
