@@ -12,15 +12,15 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 /// Dropping it pulls the plug.
-pub(super) struct Cable {
-    pub(super) board: File,
+pub(crate) struct Cable {
+    pub(crate) board: File,
     /// Held so that the board's end never reads as hung up.
-    pub(super) host: OwnedFd,
-    pub(super) device: PathBuf,
+    pub(crate) host: OwnedFd,
+    pub(crate) device: PathBuf,
 }
 
 impl Cable {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let board =
             pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         pty::unlockpt(&board).unwrap();
@@ -38,7 +38,7 @@ impl Cable {
     }
 
     /// As udev names a new port.
-    pub(super) fn plugged_in_at(link: &Path) -> Self {
+    pub(crate) fn plugged_in_at(link: &Path) -> Self {
         let cable = Self::new();
         let new = link.with_extension("new");
         std::os::unix::fs::symlink(&cable.device, &new).unwrap();
@@ -46,12 +46,12 @@ impl Cable {
         cable
     }
 
-    pub(super) fn print(&self, text: &str) {
+    pub(crate) fn print(&self, text: &str) {
         (&self.board).write_all(text.as_bytes()).unwrap();
     }
 
     /// Waits until this has been typed.
-    pub(super) fn hear(&self, text: &str) {
+    pub(crate) fn hear(&self, text: &str) {
         let (mut heard, mut byte) = (Vec::new(), [0]);
         while !heard.ends_with(text.as_bytes()) {
             let mut fds = [rustix::event::PollFd::new(
@@ -71,15 +71,15 @@ impl Cable {
 }
 
 /// ser2net on a loopback port.
-pub(super) struct TerminalServer {
+pub(crate) struct TerminalServer {
     process: Child,
-    pub(super) address: String,
+    pub(crate) address: String,
     _folder: tempfile::TempDir,
 }
 
 impl TerminalServer {
     /// `scheme` is `tcp` or `rfc2217`.
-    pub(super) fn new(scheme: &str, device: &Path) -> Self {
+    pub(crate) fn new(scheme: &str, device: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
         // Other tests ask for free ports too, but at another address.
         let host = "127.0.0.17";

@@ -1,7 +1,7 @@
 //! Consoles: programs on a PTY, guests under QEMU, and a board on a serial line.
 
 mod board;
-mod cable;
+pub(crate) mod cable;
 mod echo;
 mod ends;
 mod images;

@@ -28,22 +28,22 @@ pub(super) struct TypedLine {
     pub(super) entered: usize,
     /// All of it has come back once.
     pub(super) echoed: bool,
-    drawing: Option<Drawing>,
+    drawing: Option<LineDrawing>,
 }
 
 /// One appearance of the line in the output, which may still go on.
 #[derive(Clone)]
-struct Drawing {
+struct LineDrawing {
     /// What stands before the line on its row, without white space.
     prompt: Vec<u8>,
     /// A shell is drawing it, so it will not appear again.
     by_shell: bool,
     /// Absent at first, and after other output came in between.
-    progress: Option<Progress>,
+    progress: Option<EchoProgress>,
 }
 
 #[derive(Clone, Copy)]
-struct Progress {
+struct EchoProgress {
     /// Where this unbroken echo starts in the output.
     start: usize,
     /// How much of the line it has reached.
@@ -61,7 +61,7 @@ impl TypedLine {
             first_echo: None,
             entered: usize::MAX,
             echoed: false,
-            drawing: Some(Drawing {
+            drawing: Some(LineDrawing {
                 prompt: visible(transcript.line_before(began)).collect(),
                 by_shell: false,
                 progress: None,
@@ -102,7 +102,7 @@ impl TypedLine {
         self.follow(segment, transcript).1
     }
 
-    fn is_complete(&self, drawing: &Drawing) -> bool {
+    fn is_complete(&self, drawing: &LineDrawing) -> bool {
         (drawing.progress).is_some_and(|progress| progress.drawn == self.text.len())
     }
 
@@ -112,7 +112,7 @@ impl TypedLine {
 
     /// The drawing, unless it ended before this segment. It ends at the first new row after Enter,
     /// except where that row may hold the rest of the line.
-    fn drawing_at(&self, segment: &Segment<'_>) -> Option<&Drawing> {
+    fn drawing_at(&self, segment: &Segment<'_>) -> Option<&LineDrawing> {
         let is_new_row = match segment.motion {
             Motion::LineFeed | Motion::LineFeedAndBack => true,
             Motion::Return => !segment.text.starts_with(b"<"),
@@ -128,7 +128,7 @@ impl TypedLine {
         &self,
         segment: &Segment<'_>,
         transcript: &Transcript,
-    ) -> (Option<Drawing>, Option<Range<usize>>) {
+    ) -> (Option<LineDrawing>, Option<Range<usize>>) {
         let current = self.drawing_at(segment);
         if segment.text.trim_ascii().is_empty() || segment.end() <= self.began {
             return (current.cloned(), None);
@@ -147,7 +147,7 @@ impl TypedLine {
         let prompt = (segment.motion == Motion::Back && segment.start >= self.began)
             .then(|| length_of(&drawing.prompt, segment.text))
             .flatten();
-        let interrupted = Drawing {
+        let interrupted = LineDrawing {
             progress: None,
             ..drawing.clone()
         };
@@ -156,7 +156,7 @@ impl TypedLine {
     }
 
     /// The segment is the next row of the line, or draws a part of it again.
-    fn continued(&self, drawing: &Drawing, segment: &Segment<'_>) -> Option<Drawing> {
+    fn continued(&self, drawing: &LineDrawing, segment: &Segment<'_>) -> Option<LineDrawing> {
         let drawn = if segment.motion == Motion::LineFeed {
             let drawn = drawing.progress?.drawn;
             drawn + prefix_length(segment.text, &self.text[drawn..])?
@@ -165,14 +165,14 @@ impl TypedLine {
             end_of_part(segment.text, &row)?.saturating_sub(drawing.prompt.len())
         };
         let start = drawing.progress.map_or(segment.start, |it| it.start);
-        Some(Drawing {
-            progress: Some(Progress { start, drawn }),
+        Some(LineDrawing {
+            progress: Some(EchoProgress { start, drawn }),
             ..drawing.clone()
         })
     }
 
     /// The segment ends with the line's beginning, at a place where an echo can start.
-    fn started(&self, segment: &Segment<'_>, transcript: &Transcript) -> Option<Drawing> {
+    fn started(&self, segment: &Segment<'_>, transcript: &Transcript) -> Option<LineDrawing> {
         memchr::memchr_iter(*self.text.first()?, segment.text).find_map(|offset| {
             let before = &segment.text[..offset.checked_sub(self.indent)?];
             let start = Some(segment.start + before.len()).filter(|&it| it >= self.began)?;
@@ -188,23 +188,23 @@ impl TypedLine {
                 && start >= self.entered
                 && segment.next.is_some()
                 && segment.text.len() < NARROWEST_TERMINAL;
-            (!is_answer).then(|| Drawing {
+            (!is_answer).then(|| LineDrawing {
                 prompt: visible(before).collect(),
                 by_shell,
-                progress: Some(Progress { start, drawn }),
+                progress: Some(EchoProgress { start, drawn }),
             })
         })
     }
 
     /// An editor that scrolls sideways shows only the end of a long line that was typed ahead.
-    fn started_scrolled(&self, segment: &Segment<'_>) -> Option<Drawing> {
+    fn started_scrolled(&self, segment: &Segment<'_>) -> Option<LineDrawing> {
         if !matches!(segment.motion, Motion::Return | Motion::Back) || segment.text[0] != b'<' {
             return None;
         }
-        Some(Drawing {
+        Some(LineDrawing {
             prompt: Vec::new(),
             by_shell: true,
-            progress: Some(Progress {
+            progress: Some(EchoProgress {
                 start: segment.start,
                 drawn: end_of_part(segment.text, &self.text)?,
             }),

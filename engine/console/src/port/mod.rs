@@ -1,5 +1,6 @@
 //! The two directions of a console: a child process, or a serial line.
 
+mod connection;
 mod device;
 mod device_users;
 mod process;

@@ -1,14 +1,10 @@
 //! A serial line, on this machine or behind a terminal server. It may come and go while its board resets.
 
-use super::device::{self, DeviceLock, OpenError};
-use super::stream::ByteStream;
-use super::telnet::Telnet;
+use super::connection::SerialConnection;
+use super::device::{self, OpenError};
 use crate::failure::ConsoleFailure;
 use graph_kdl::console::SerialAddress;
 use rustix::event::PollFd;
-use rustix::net::sockopt;
-use std::io;
-use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 /// How long a port may be away after a reset.
@@ -17,18 +13,6 @@ const ABSENCE_LIMIT: Duration = Duration::from_secs(30);
 const DENIAL_LIMIT: Duration = Duration::from_secs(2);
 const DEVICE_RETRY: Duration = Duration::from_millis(10);
 const SERVER_RETRY: Duration = Duration::from_millis(250);
-/// For a server to accept the connection, and again to set up the line.
-const SERVER_LIMIT: Duration = Duration::from_secs(5);
-/// A server that hangs up this soon has refused the port.
-const REFUSAL_TIME: Duration = Duration::from_secs(1);
-/// A server that has been unreachable for this long counts as disconnected.
-const SILENT_SERVER_LIMIT: Duration = Duration::from_secs(15);
-/// Old output that no flush reaches arrives within this time: from a USB adapter's own buffer,
-/// and from a server. ser2net sends some even after it has confirmed a purge.
-const ADAPTER_BACKLOG: Duration = Duration::from_millis(30);
-const SERVER_BACKLOG: Duration = Duration::from_millis(250);
-const GREETING_KEPT: usize = 200;
-
 pub(crate) struct SerialPort {
     address: SerialAddress,
     baud: u32,
@@ -48,22 +32,9 @@ pub(crate) struct SerialPort {
 
 enum PortState {
     Absent { retry: Instant, reason: String },
-    Open(Connection),
+    Open(SerialConnection),
     Unavailable { reason: String },
     Disconnected,
-}
-
-struct Connection {
-    stream: ByteStream,
-    telnet: Option<Telnet>,
-    opened: Instant,
-    /// When the line was set up.
-    set_up: Option<Instant>,
-    /// Output is dropped for this long after that, and up to the next read.
-    backlog: Option<Duration>,
-    /// The first bytes, in which a server says why it hangs up.
-    greeting: Vec<u8>,
-    lock: Option<DeviceLock>,
 }
 
 impl SerialPort {
@@ -143,10 +114,7 @@ impl SerialPort {
     pub(super) fn next_read(&self) -> Option<Instant> {
         match &self.state {
             PortState::Absent { retry, .. } => Some(*retry),
-            PortState::Open(it) if !it.is_ready() => Some(match it.set_up.zip(it.backlog) {
-                Some((set_up, backlog)) => set_up + backlog,
-                None => it.opened + SERVER_LIMIT,
-            }),
+            PortState::Open(connection) => connection.next_read(),
             _ => None,
         }
     }
@@ -175,10 +143,7 @@ impl SerialPort {
 
     pub(super) fn write(&mut self, bytes: &[u8]) {
         if let PortState::Open(connection) = &mut self.state {
-            match connection.telnet {
-                Some(_) => connection.stream.write(&Telnet::escaped(bytes)),
-                None => connection.stream.write(bytes),
-            }
+            connection.write(bytes);
         }
     }
 
@@ -213,10 +178,9 @@ impl SerialPort {
         };
     }
 
-    /// `is_first` is false for a device that has appeared since, and so holds nothing old.
     fn try_to_open(&mut self, is_first: bool) {
         let denied_since = self.denied_since.take();
-        match self.connect(is_first) {
+        match SerialConnection::open(&self.address, self.baud, is_first, self.may_have_backlog) {
             Ok(connection) => self.state = PortState::Open(connection),
             Err(OpenError::Absent(reason)) => self.wait_for_it(reason),
             Err(OpenError::Denied(reason))
@@ -230,88 +194,4 @@ impl SerialPort {
             }
         }
     }
-
-    fn connect(&self, is_first: bool) -> Result<Connection, OpenError> {
-        let began = Instant::now();
-        let absent = |error: io::Error| OpenError::Absent(error.to_string());
-        let (mut stream, lock, backlog) = match &self.address {
-            SerialAddress::Device(path) => {
-                let (stream, lock) = device::open(path, self.baud, is_first)?;
-                let backlog = (is_first && !lock.is_pty).then_some(ADAPTER_BACKLOG);
-                (stream, Some(lock), backlog)
-            }
-            SerialAddress::Tcp(server) | SerialAddress::Rfc2217(server) => {
-                let stream = connect_to(server).map_err(absent)?;
-                (stream, None, Some(SERVER_BACKLOG + began.elapsed()))
-            }
-        };
-        let is_telnet = matches!(self.address, SerialAddress::Rfc2217(_));
-        let opened = Instant::now();
-        Ok(Connection {
-            telnet: is_telnet.then(|| Telnet::new(self.baud, &mut stream.unsent)),
-            stream,
-            opened,
-            set_up: (!is_telnet).then_some(opened),
-            backlog: backlog.filter(|_| self.may_have_backlog),
-            greeting: Vec::new(),
-            lock,
-        })
-    }
-}
-
-impl Connection {
-    fn is_ready(&self) -> bool {
-        self.set_up.is_some() && self.backlog.is_none()
-    }
-
-    /// Leaves the board's new output at the start of `buffer`, and gives its length.
-    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, String> {
-        let now = Instant::now();
-        let mut count = self.stream.read(buffer);
-        let mut stale = 0;
-        if let Some(telnet) = &mut self.telnet {
-            (stale, count) = telnet.decode(&mut buffer[..count], &mut self.stream.unsent)?;
-            self.stream.write(&[]);
-            if telnet.is_ready() {
-                self.set_up.get_or_insert(now);
-            } else if now >= self.opened + SERVER_LIMIT {
-                return Err(telnet.silence());
-            }
-        }
-        if let Some((set_up, backlog)) = self.set_up.zip(self.backlog) {
-            stale = count;
-            self.backlog
-                .take_if(|_| now >= set_up + backlog && count < buffer.len());
-        }
-        let room = GREETING_KEPT - self.greeting.len();
-        self.greeting.extend(&buffer[..count.min(room)]);
-        buffer.copy_within(stale..count, 0);
-        Ok(count - stale)
-    }
-
-    /// What a server said, if it hung up at once.
-    fn refusal(&self) -> Option<String> {
-        let is_early = !self.is_ready() || self.opened.elapsed() < REFUSAL_TIME;
-        let said = String::from_utf8_lossy(self.greeting.trim_ascii());
-        (self.lock.is_none() && is_early).then(|| match said.is_empty() {
-            true => "the server hung up".to_owned(),
-            false => format!("the server hung up after saying {said:?}"),
-        })
-    }
-}
-
-fn connect_to(server: &str) -> io::Result<ByteStream> {
-    let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
-    for address in server.to_socket_addrs()? {
-        result = result.or_else(|_| TcpStream::connect_timeout(&address, SERVER_LIMIT));
-    }
-    let socket: TcpStream = result?;
-    // Typing waits for the echo of each key.
-    socket.set_nodelay(true)?;
-    // Without these, a cut network would look like a quiet board.
-    sockopt::set_socket_keepalive(&socket, true)?;
-    sockopt::set_tcp_keepidle(&socket, SILENT_SERVER_LIMIT / 5)?;
-    sockopt::set_tcp_keepintvl(&socket, SILENT_SERVER_LIMIT / 5)?;
-    sockopt::set_tcp_user_timeout(&socket, SILENT_SERVER_LIMIT.as_millis() as u32)?;
-    ByteStream::both_ways(socket.into())
 }

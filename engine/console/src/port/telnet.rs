@@ -30,13 +30,13 @@ const NO_RFC_2217: &str = "the server does not speak RFC 2217; for a raw port, u
 
 pub(super) struct Telnet {
     baud: u32,
-    decoder: Decoder,
+    state: TelnetState,
     parameters: Vec<u8>,
-    setup: Setup,
+    handshake: Handshake,
 }
 
 #[derive(Clone, Copy)]
-enum Decoder {
+enum TelnetState {
     Data,
     Command,
     Option { verb: u8 },
@@ -46,7 +46,7 @@ enum Decoder {
 
 /// The answer that is awaited.
 #[derive(Clone, Copy, PartialEq)]
-enum Setup {
+enum Handshake {
     Consent,
     BaudRate,
     Purge,
@@ -62,21 +62,21 @@ impl Telnet {
         replies.extend([IAC, WILL, COM_PORT]);
         Self {
             baud,
-            decoder: Decoder::Data,
+            state: TelnetState::Data,
             parameters: Vec::new(),
-            setup: Setup::Consent,
+            handshake: Handshake::Consent,
         }
     }
 
     /// The line is set up, and the server has dropped the output that it held.
     pub(super) fn is_ready(&self) -> bool {
-        self.setup == Setup::Done
+        self.handshake == Handshake::Done
     }
 
     /// The error for a server that has stopped answering before that.
     pub(super) fn silence(&self) -> String {
-        match self.setup {
-            Setup::Consent => NO_RFC_2217.to_owned(),
+        match self.handshake {
+            Handshake::Consent => NO_RFC_2217.to_owned(),
             _ => "the server did not confirm the line's settings".to_owned(),
         }
     }
@@ -96,33 +96,33 @@ impl Telnet {
         let (mut stale, mut length) = (0, 0);
         for index in 0..bytes.len() {
             let byte = bytes[index];
-            self.decoder = match (self.decoder, byte) {
-                (Decoder::Data, IAC) => Decoder::Command,
-                (Decoder::Data, _) | (Decoder::Command, IAC) => {
+            self.state = match (self.state, byte) {
+                (TelnetState::Data, IAC) => TelnetState::Command,
+                (TelnetState::Data, _) | (TelnetState::Command, IAC) => {
                     bytes[length] = byte;
                     length += 1;
                     stale += usize::from(!self.is_ready());
-                    Decoder::Data
+                    TelnetState::Data
                 }
-                (Decoder::Command, WILL..=DONT) => Decoder::Option { verb: byte },
-                (Decoder::Command, BEGIN_PARAMETERS) => {
+                (TelnetState::Command, WILL..=DONT) => TelnetState::Option { verb: byte },
+                (TelnetState::Command, BEGIN_PARAMETERS) => {
                     self.parameters.clear();
-                    Decoder::Parameters
+                    TelnetState::Parameters
                 }
-                (Decoder::Command, _) => Decoder::Data,
-                (Decoder::Option { verb }, option) => {
+                (TelnetState::Command, _) => TelnetState::Data,
+                (TelnetState::Option { verb }, option) => {
                     self.negotiate(verb, option, replies)?;
-                    Decoder::Data
+                    TelnetState::Data
                 }
-                (Decoder::Parameters, IAC) => Decoder::CommandInParameters,
-                (Decoder::CommandInParameters, END_PARAMETERS) => {
+                (TelnetState::Parameters, IAC) => TelnetState::CommandInParameters,
+                (TelnetState::CommandInParameters, END_PARAMETERS) => {
                     self.take_answer(replies)?;
-                    Decoder::Data
+                    TelnetState::Data
                 }
-                (Decoder::Parameters | Decoder::CommandInParameters, _) => {
+                (TelnetState::Parameters | TelnetState::CommandInParameters, _) => {
                     self.parameters.push(byte);
                     self.parameters.truncate(PARAMETERS_KEPT);
-                    Decoder::Parameters
+                    TelnetState::Parameters
                 }
             };
         }
@@ -132,14 +132,14 @@ impl Telnet {
     /// An option that was asked for gets no reply, so that the two sides cannot loop.
     fn negotiate(&mut self, verb: u8, option: u8, replies: &mut Vec<u8>) -> Result<(), String> {
         match (verb, option) {
-            (DO, COM_PORT) if self.setup == Setup::Consent => {
+            (DO, COM_PORT) if self.handshake == Handshake::Consent => {
                 command(SET_BAUD_RATE, &self.baud.to_be_bytes(), replies);
                 // Eight bits. For the other three, 1 is no parity, one stop bit and no flow control.
                 command(SET_DATA_SIZE, &[8], replies);
                 for setting in [SET_PARITY, SET_STOP_SIZE, SET_CONTROL] {
                     command(setting, &[1], replies);
                 }
-                self.setup = Setup::BaudRate;
+                self.handshake = Handshake::BaudRate;
             }
             (DONT, COM_PORT) => return Err(NO_RFC_2217.to_owned()),
             (DO, COM_PORT) => {}
@@ -152,8 +152,8 @@ impl Telnet {
     }
 
     fn take_answer(&mut self, replies: &mut Vec<u8>) -> Result<(), String> {
-        match (self.setup, &self.parameters[..]) {
-            (Setup::BaudRate, &[COM_PORT, BAUD_RATE_SET, a, b, c, d]) => {
+        match (self.handshake, &self.parameters[..]) {
+            (Handshake::BaudRate, &[COM_PORT, BAUD_RATE_SET, a, b, c, d]) => {
                 let (actual, wanted) = (u32::from_be_bytes([a, b, c, d]), self.baud);
                 // A UART tolerates about this much.
                 if actual.abs_diff(wanted) > wanted / 50 {
@@ -161,9 +161,9 @@ impl Telnet {
                 }
                 // 1 is the buffer of what the server has received from the board.
                 command(PURGE_DATA, &[1], replies);
-                self.setup = Setup::Purge;
+                self.handshake = Handshake::Purge;
             }
-            (Setup::Purge, [COM_PORT, DATA_PURGED, ..]) => self.setup = Setup::Done,
+            (Handshake::Purge, [COM_PORT, DATA_PURGED, ..]) => self.handshake = Handshake::Done,
             _ => {}
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The start of each kind of step.
 
 use super::Script;
-use super::lane::{Frame, Lane, LaneWait, MAIN};
+use super::lane::{Frame, LaneWait, MAIN, ScriptLane};
 use crate::event_loop::{EventLoop, Timer};
 use crate::failure::{ConsoleFailure, Result};
 use crate::pattern::OutputPattern;
@@ -172,7 +172,7 @@ impl Script<'_> {
             (self.lanes.iter()).position(|lane| lane.parent == Some(parent) && lane.name == name);
         let id = known.unwrap_or_else(|| {
             self.lanes
-                .push(Lane::new(name, Some(parent), cursors.len()));
+                .push(ScriptLane::new(name, Some(parent), cursors.len()));
             self.lanes.len() - 1
         });
         let lane = &mut self.lanes[id];

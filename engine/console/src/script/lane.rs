@@ -14,7 +14,7 @@ use std::time::Instant;
 
 pub(super) const MAIN: usize = 0;
 
-pub(super) struct Lane {
+pub(super) struct ScriptLane {
     /// `main`, `a`, or `a/b` for a lane inside `a`.
     pub(super) name: String,
     pub(super) parent: Option<usize>,
@@ -91,7 +91,7 @@ impl Frame {
     }
 }
 
-impl Lane {
+impl ScriptLane {
     pub(super) fn new(name: String, parent: Option<usize>, consoles: usize) -> Self {
         Self {
             name,

@@ -10,7 +10,7 @@ use crate::placeholders::RecordedValues;
 use crate::records::Records;
 use graph_kdl::Hole;
 use graph_kdl::console::{Step, Steps, all_steps};
-use lane::{Lane, LaneWait, MAIN};
+use lane::{LaneWait, MAIN, ScriptLane};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Instant;
@@ -22,7 +22,7 @@ pub(crate) struct Script<'a> {
     holes: &'a [(Hole, Vec<String>)],
     records: &'a mut Records,
     /// A lane comes after its parent.
-    lanes: Vec<Lane>,
+    lanes: Vec<ScriptLane>,
     patterns: HashMap<PatternSource, Rc<OutputPattern>>,
     /// For each console, whether some step is an `expect-exit` on it.
     has_expect_exit: Vec<bool>,
@@ -48,12 +48,12 @@ impl<'a> Script<'a> {
             }
         }
         let pending_ends = vec![None; cursors.len()];
-        let main = Lane {
+        let main = ScriptLane {
             queued: [steps].into(),
             cursors,
             values,
             wait: LaneWait::Nothing,
-            ..Lane::new("main".to_owned(), None, 0)
+            ..ScriptLane::new("main".to_owned(), None, 0)
         };
         Self {
             holes,
@@ -105,7 +105,7 @@ impl<'a> Script<'a> {
     }
 
     fn locate_in_all_lanes(&self, failure: ConsoleFailure) -> ConsoleFailure {
-        let is_at_work = |lane: &&Lane| {
+        let is_at_work = |lane: &&ScriptLane| {
             !matches!(lane.wait, LaneWait::Ended | LaneWait::Lanes { .. })
                 && !lane.frames.is_empty()
         };

@@ -3,6 +3,7 @@
 //! `sshd` changes users and roots, which Landlock refuses, so every test here is `unconfined`.
 
 mod network;
+mod unconfined_console;
 mod unconfined_locks;
 mod unconfined_namespace;
 
