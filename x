@@ -9,18 +9,18 @@ cd "$(dirname "$0")"
 own=${XDG_DATA_HOME:-$HOME/.local/share}/graph-dev
 export PATH="$PATH:$own/usr/bin"
 riscv=riscv64gc-unknown-none-elf
-linux=/usr/local/share/graph/linux
+linux=$PWD/target/linux
 
 # What each target needs. A line `need PROGRAM-OR-ABSOLUTE-PATH DEBIAN-PACKAGE` adds a package.
 install_for_targets() {
-    if selects '//kernel:|//board:|//guest:|//ci:.*tests'; then
+    if selects '//kernel:|//board:|//guest:|//release:from|//ci:.*tests'; then
         need qemu-system-riscv64 qemu-system-riscv64
     fi
     if selects 'linux|//ci:.*tests'; then
         need qemu-system-x86_64 qemu-system-x86
         need /usr/share/doc/busybox-static busybox-static
     fi
-    if selects '//board:|//ci:.*tests'; then
+    if selects '//board:|//release:from|//ci:.*tests'; then
         need /usr/lib/u-boot/qemu-riscv64_smode/u-boot.bin u-boot-qemu
     fi
     if selects '//remote:|//ci:.*tests'; then
@@ -64,6 +64,7 @@ have() { case $1 in /*) [ -e "$1" ] ;; *) command -v "$1" >/dev/null ;; esac; }
 selects() { echo "$labels" | grep -Eq "$1"; }
 packages=
 need() { have "$1" || packages="$packages $2"; }
+can_be_root() { [ "$(id -u)" = 0 ] || have sudo; }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 # Moves the calling subshell to an empty folder, $work, which is removed when the subshell ends.
@@ -73,6 +74,8 @@ enter_scratch() {
     cd "$work"
 }
 
+# Without a way to be root, apt's lists have to do as they are.
+apt_update() { if can_be_root; then as_root apt-get update -qq >&2; fi; }
 apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-remove --no-install-recommends "$@" >&2
 }
@@ -83,8 +86,8 @@ apt_can_keep_all() { apt-get install --simulate --no-install-recommends --no-rem
 install_packages() {
     [ -n "$packages" ] || return 0
     have apt-get || die "install the equivalents of these Debian packages:$packages"
-    [ "$(id -u)" = 0 ] || have sudo || die "as root, run: apt-get install --no-remove$packages"
-    as_root apt-get update -qq >&2
+    can_be_root || die "as root, run: apt-get install --no-remove$packages"
+    apt_update
     fitting=$packages clashing=
     if ! apt_can_keep_all $packages; then
         fitting=
@@ -160,7 +163,7 @@ linux_kernel() (
     # On another architecture apt has no x86-64 kernel, and the guest needs linux-image=PATH.
     if have "$linux/vmlinuz" || ! have apt-get || [ "$(uname -m)" != x86_64 ]; then return; fi
     enter_scratch
-    as_root apt-get update -qq >&2
+    apt_update
     # //kernel:versus-linux needs 6.6 or later, and Debian 12's usual kernel is 6.1.
     image=$(apt-cache depends linux-image-6.12-cloud-amd64 linux-image-cloud-amd64 linux-image-virtual |
         grep -om1 'Depends: linux-image-[0-9].*' | cut -d' ' -f2)
@@ -173,8 +176,8 @@ linux_kernel() (
     find files \( -name 'virtio*.ko*' -o -name '*failover.ko*' \) -exec cp {} modules \;
     find modules -name '*.xz' -exec unxz {} + -o -name '*.zst' -exec unzstd -q --rm {} +
     tar -cf modules.tar modules
-    as_root install -D -m 644 modules.tar "$linux/modules.tar"
-    as_root install -m 644 files/boot/vmlinuz-* "$linux/vmlinuz"
+    install -D -m 644 modules.tar "$linux/modules.tar"
+    install -m 644 files/boot/vmlinuz-* "$linux/vmlinuz"
 )
 
 # A Remote Execution API server. Its makers ship it in a wheel.
@@ -230,7 +233,7 @@ build | test | run | watch | shell | //*)
     selects // || labels=$($graph query //...)
     install_for_targets
     ;;
-affected | check) linux_kernel ;; # They look for every target's inputs.
+check) linux_kernel ;; # It looks for every target's inputs.
 esac
 
 if [ "${1-}" = test ] && selects '//ci:namespace-tests|//remote:' && ! refusal=$(bwrap --dev-bind / / true 2>&1); then

@@ -90,13 +90,15 @@ fn a_task_hands_over_the_console_and_restores_the_terminal() {
 
 #[test]
 fn the_preparation_template_fetches_configures_builds_and_boots() {
-    const KERNEL: &str = "/usr/local/share/graph/linux/vmlinuz";
+    // `x` unpacks it.
+    let kernel = std::path::absolute("target/linux/vmlinuz").unwrap();
+    let kernel = kernel.to_str().unwrap();
     let project = Project::empty();
-    let sum = Ran::from(project.program("sha256sum").arg(KERNEL).output().unwrap())
+    let sum = Ran::from(project.program("sha256sum").arg(kernel).output().unwrap())
         .exits(0)
         .stdout;
     let call = format!(
-        r#"guest name="linux" url="file://{KERNEL}" sha256="{}" hostname="demo""#,
+        r#"guest name="linux" url="file://{kernel}" sha256="{}" hostname="demo""#,
         &sum[..64]
     );
     project.write(
