@@ -2,11 +2,11 @@
 
 use crate::failure::Failure;
 use crate::{build, root};
-use graph_affected::github::{self, Entry};
-use graph_affected::{Affected, Reason, axci, passing_planner};
+use graph_affected::github::{self, Selected};
+use graph_affected::{Affected, Reason, axci};
 use graph_cache::Ledger;
-use graph_kdl::{Kind, Overrides};
-use graph_plan::{Purpose, Selection};
+use graph_kdl::Kind;
+use graph_plan::{Planner, Purpose, Selection};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -38,11 +38,11 @@ pub(crate) struct Args {
     why: bool,
     /// [default: labels, or json with --rules]
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<OutputFormat>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum OutputFormat {
     /// One a line
     Labels,
     /// One document
@@ -52,7 +52,7 @@ enum Format {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct AffectedJson<'a> {
     skip_all: bool,
     targets: Vec<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,18 +71,18 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let rules = args
         .rules
         .as_ref()
-        .map(|file| axci::Rules::read(&here.join(file).to_string_lossy()))
+        .map(|file| axci::AxciRules::read(&here.join(file).to_string_lossy()))
         .transpose()?;
-    let affected = Affected::since(&args.since, overrides.clone())?;
+    let (affected, planner) = Affected::with_planner(&args.since, overrides)?;
     let format = args.format.unwrap_or(if rules.is_some() {
-        Format::Json
+        OutputFormat::Json
     } else {
-        Format::Labels
+        OutputFormat::Labels
     });
-    let named = |(name, reason)| Entry {
+    let named = |(name, reason)| Selected {
         name,
         reason,
-        ..Entry::default()
+        ..Selected::default()
     };
     let entries = match &rules {
         Some(rules) => rules.select(&affected)?.into_iter().map(named).collect(),
@@ -99,31 +99,31 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
                 ..Selection::default()
             };
             args.tags.narrow(&mut selection);
-            targets(&affected, &selection, overrides, format)?
+            targets(&affected, &selection, &planner, format)?
         }
     };
     let text = match format {
-        Format::Labels => entries.iter().map(|entry| line(entry, args.why)).collect(),
-        Format::Json => document(&entries, args.why || rules.is_none()),
-        Format::Github => for_github(args, &affected, &entries)?,
+        OutputFormat::Labels => entries.iter().map(|entry| line(entry, args.why)).collect(),
+        OutputFormat::Json => document(&entries, args.why || rules.is_none()),
+        OutputFormat::Github => for_github(args, &affected, &entries)?,
     };
     io::stdout().write_all(text.as_bytes())?;
     // The process is about to end, which frees two plans faster.
-    std::mem::forget(affected);
+    std::mem::forget((affected, planner));
     Ok(ExitCode::SUCCESS)
 }
 
 fn targets(
     affected: &Affected,
     selection: &Selection,
-    overrides: Overrides,
-    format: Format,
-) -> Result<Vec<Entry>, Failure> {
-    let (planner, ledger) = (passing_planner(overrides), Ledger::default());
+    planner: &Planner,
+    format: OutputFormat,
+) -> Result<Vec<Selected>, Failure> {
+    let ledger = Ledger::default();
     let plan = planner.open(&ledger)?.plan(selection)?;
     let mut nodes = affected.among(&plan)?;
     let mut resources = vec![Vec::new(); plan.ids().len()];
-    if format == Format::Github {
+    if format == OutputFormat::Github {
         // As a job, a group would run all its members, affected or not.
         nodes.retain(|&node| plan[node].kind != Kind::Group);
         for node in plan.ids() {
@@ -137,7 +137,7 @@ fn targets(
             resources[node] = Vec::from_iter(all);
         }
     }
-    let entry = |node: usize| Entry {
+    let entry = |node: usize| Selected {
         name: plan[node].label.into(),
         reason: affected.reason(plan[node].label).unwrap_or_default(),
         tags: plan[node].tags.iter().map(|&tag| tag.into()).collect(),
@@ -146,7 +146,7 @@ fn targets(
     Ok(nodes.into_iter().map(entry).collect())
 }
 
-fn line(entry: &Entry, why: bool) -> String {
+fn line(entry: &Selected, why: bool) -> String {
     match why {
         true => format!(
             "{}  {}\n",
@@ -157,8 +157,8 @@ fn line(entry: &Entry, why: bool) -> String {
     }
 }
 
-fn document(entries: &[Entry], with_reasons: bool) -> String {
-    let document = Document {
+fn document(entries: &[Selected], with_reasons: bool) -> String {
+    let document = AffectedJson {
         skip_all: entries.is_empty(),
         targets: entries.iter().map(|entry| entry.name.as_str()).collect(),
         reasons: with_reasons.then(|| {
@@ -172,7 +172,7 @@ fn document(entries: &[Entry], with_reasons: bool) -> String {
 }
 
 /// Writes the files that GitHub names, and returns the outputs for the log.
-fn for_github(args: &Args, affected: &Affected, entries: &[Entry]) -> Result<String, Failure> {
+fn for_github(args: &Args, affected: &Affected, entries: &[Selected]) -> Result<String, Failure> {
     let (key, mode) = match args.rules {
         Some(_) => ("target", "axci targets"),
         None if args.crates => ("crate", "crates"),

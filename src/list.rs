@@ -5,7 +5,7 @@ use crate::{build, render, root};
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use graph_kdl::{Pattern, Spanned};
 use graph_plan::{Head, Plan, Purpose, Selection};
-use graph_query::{Answer, Format};
+use graph_query::{Format, QueryAnswer};
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
@@ -37,7 +37,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         let plan = workspace.plan(&selection)?;
         let mut out = BufWriter::new(io::stdout().lock());
         if args.json {
-            Answer::requested(plan, Format::Json).write(&mut out)?;
+            QueryAnswer::requested(plan, Format::Json).write(&mut out)?;
         } else if plan.requested.is_empty() {
             render::remark("there are no such targets");
         } else {

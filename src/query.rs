@@ -4,7 +4,7 @@ use crate::failure::{Failure, REQUEST_IS_WRONG};
 use crate::{render, root};
 use graph_kdl::Overrides;
 use graph_plan::{Disk, Planner};
-use graph_query::{EXPRESSION, Format, Query, Surroundings};
+use graph_query::{EXPRESSION, Format, Query, QueryContext};
 use graph_run::boards::Host;
 use std::env;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -73,13 +73,13 @@ fn answer(expression: &str, overrides: &Overrides, format: Format) -> Result<(),
     let here = root::enter()?;
     let planner = Planner::new(Arc::new(Disk::default()), overrides.clone());
     root::inspect(planner, |workspace| {
-        let surroundings = Surroundings {
+        let context = QueryContext {
             root: &env::current_dir()?,
             here: &here,
             overrides,
             lab: &|| Ok(Host::open(&workspace.settings.lab)?.lab),
         };
-        let answer = query.answer(workspace, &surroundings, format)?;
+        let answer = query.answer(workspace, &context, format)?;
         if answer.is_empty() && io::stdout().is_terminal() {
             render::remark("the answer is empty");
         }

@@ -3,7 +3,7 @@
 use crate::failure::Failure;
 use crate::render::text::quoted;
 use crate::root;
-use graph_affected::passing_planner;
+use graph_affected::unsaved_planner;
 use graph_cache::Ledger;
 use graph_plan::{Head, Purpose, Selection};
 use std::path::Path;
@@ -28,7 +28,7 @@ pub(crate) fn options(words: &[String], directory: Option<&Path>) -> String {
 
 /// Of every `fetch`, since a variable can be given to a build that does not use it.
 fn secrets(words: &[String]) -> Result<Vec<String>, Failure> {
-    let planner = passing_planner(root::patterns_and_overrides(words)?.1);
+    let planner = unsaved_planner(root::patterns_and_overrides(words)?.1);
     let ledger = Ledger::default();
     let plan = planner.open(&ledger)?.plan(&Selection {
         purpose: Purpose::Inspect,

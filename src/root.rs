@@ -59,7 +59,7 @@ pub(crate) fn enter() -> Result<PathBuf, Failure> {
 fn cargo_workspace(here: &Path) -> Option<&Path> {
     let manifest = |folder: &Path| folder.join("Cargo.toml");
     let nearest = here.ancestors().find(|folder| manifest(folder).is_file())?;
-    let disk = graph_crates::Disk(PathBuf::new());
+    let disk = graph_crates::DiskTree(PathBuf::new());
     let root = graph_crates::workspace_manifest(&disk, &manifest(nearest).to_string_lossy());
     // A broken manifest is reported by the planner, with its place.
     let root = root.unwrap_or_else(|error| error.file);

@@ -2,13 +2,13 @@
 
 use crate::api::content_addressable_storage_client::ContentAddressableStorageClient as Client;
 use crate::batch::Batcher;
-use crate::connection::{Connection, Lane, SHA256};
-use crate::retry::{explain, may_pass, status};
-use crate::{Result, Sha, Unavailable, api, stream};
+use crate::connection::{Connection, SHA256, Traffic};
+use crate::retry::{is_transient, status};
+use crate::{Result, Sha, Source, Unavailable, api, stream};
 use bazel_remote_apis::google::rpc;
 use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
-use std::io::{self, Read};
+use std::io::Read;
 use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore};
 use tonic::{Code, Status};
@@ -18,37 +18,6 @@ const FRAMING: u64 = 128;
 const DIGESTS_A_CALL: f64 = 5000.0;
 /// The most bytes that blobs hold in memory on their way, unless one alone is larger.
 const BUFFERED: usize = 32 << 20;
-
-/// Opens a blob's bytes, as often as an upload needs.
-#[derive(Clone)]
-pub struct Source(Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>);
-
-impl Source {
-    /// `open` starts from the first byte each time.
-    pub fn new(
-        open: impl Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync + 'static,
-    ) -> Self {
-        Self(Arc::new(open))
-    }
-
-    /// A blob in memory, with its digest.
-    pub fn bytes(bytes: impl Into<Arc<[u8]>>) -> (Sha, Self) {
-        let bytes = bytes.into();
-        let sha = Sha::of(&bytes);
-        let open = move || Ok(Box::new(io::Cursor::new(bytes.clone())) as _);
-        (sha, Self::new(open))
-    }
-
-    /// Opens it and runs `read`, off the runtime's thread.
-    pub(crate) async fn read<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(Box<dyn Read + Send>) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let open = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || read(open()?)).await;
-        done.ok().and_then(Result::ok).ok_or(Unavailable::Missing)
-    }
-}
 
 pub(crate) struct Cas {
     connection: Arc<Connection>,
@@ -119,15 +88,15 @@ impl Cas {
     }
 
     /// Stops trusting that the server holds what it held earlier.
-    pub(crate) fn doubt(&self) {
+    pub(crate) fn forget_uploads(&self) {
         self.sent.lock().clear();
     }
 
     async fn write(&self, sha: Sha, source: &Source) -> Result<()> {
         let largest = self.connection.capabilities().await?.largest_blob;
         if sha.size > largest {
-            let trouble = format!("takes no file of over {largest} bytes");
-            return Err(self.connection.health.warn(trouble));
+            let problem = format!("takes no file of over {largest} bytes");
+            return Err(self.connection.health.warn(problem));
         }
         let Some(share) = self.share(sha).await? else {
             return stream::write(&self.connection, sha, source).await;
@@ -152,7 +121,7 @@ async fn find_missing(connection: Arc<Connection>, shas: Vec<Sha>) -> Result<Vec
         });
         Client::new(channel).find_missing_blobs(request).await
     };
-    let answer = connection.call(Lane::Lookup, ask).await?.into_inner();
+    let answer = connection.call(Traffic::Lookup, ask).await?.into_inner();
     let missing = answer.missing_blob_digests.iter().filter_map(Sha::parse);
     let missing: HashSet<_> = missing.collect();
     Ok(shas.iter().map(|sha| Ok(missing.contains(sha))).collect())
@@ -175,7 +144,7 @@ async fn read_batch(connection: Arc<Connection>, shas: Vec<Sha>) -> Result<Vec<R
         }
         Ok(blobs)
     };
-    let blobs = connection.call(Lane::Transfer, ask).await?;
+    let blobs = connection.call(Traffic::Transfer, ask).await?;
     let checked = shas.iter().map(|&sha| match blobs.get(&Some(sha)) {
         Some((status, _)) if status.code() != Code::Ok => Err(connection.refused(status)),
         Some((_, bytes)) if Sha::of(bytes) == sha => Ok(bytes.clone()),
@@ -210,17 +179,9 @@ async fn write_batch(
         }
         Ok(())
     };
-    let answer = connection.try_call(Lane::Transfer, ask).await?;
-    answer.map_err(|status| upload_refused(&connection, &status))?;
+    let answer = connection.try_call(Traffic::Transfer, ask).await?;
+    answer.map_err(|status| connection.upload_refused(&status))?;
     Ok(vec![Ok(()); blobs.len()])
-}
-
-/// A server that will not take uploads may still be read.
-pub(crate) fn upload_refused(connection: &Connection, status: &Status) -> Unavailable {
-    if may_pass(status.code()) && status.code() != Code::ResourceExhausted {
-        return connection.refused(status);
-    }
-    connection.refuse_uploads(&explain(status))
 }
 
 /// One blob's status, or an error if the whole call is worth repeating.
@@ -229,7 +190,7 @@ fn lasting(blob: Option<rpc::Status>) -> Result<Status, Status> {
     match status.code() {
         // A server that finds a stored blob damaged says so in one of these.
         Code::Internal | Code::Unknown => Ok(Status::data_loss(status.message())),
-        code if may_pass(code) => Err(status),
+        code if is_transient(code) => Err(status),
         _ => Ok(status),
     }
 }

@@ -3,7 +3,7 @@
 use crate::api::capabilities_client::CapabilitiesClient;
 use crate::health::Health;
 use crate::link::Link;
-use crate::retry::{Retries, explain, may_pass};
+use crate::retry::{Retries, explain, is_transient};
 use crate::{Result, Server, Unavailable, api};
 use prost::Message;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,7 +19,7 @@ const LARGEST_BATCH: u64 = 1 << 20;
 
 /// Each has a connection of its own, so that no look-up queues behind a transfer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum Traffic {
     Lookup,
     Transfer,
     /// For operations, which last as long as their actions.
@@ -60,8 +60,8 @@ impl Connection {
             MetadataValue::from_bytes(&about.encode_to_vec()),
         );
         Self {
-            health: Health::new(server.patience),
-            links: [256, 32, 256].map(|turns| Link::new(&server, turns)),
+            health: Health::new(server.call_timeout),
+            links: [256, 32, 256].map(|permits| Link::new(&server, permits)),
             capabilities: OnceCell::new(),
             refuses_uploads: AtomicBool::new(false),
             server,
@@ -72,8 +72,8 @@ impl Connection {
         self.server.instance.clone()
     }
 
-    pub(crate) fn link(&self, lane: Lane) -> &Link {
-        &self.links[lane as usize]
+    pub(crate) fn link(&self, traffic: Traffic) -> &Link {
+        &self.links[traffic as usize]
     }
 
     pub(crate) fn request<T>(&self, message: T) -> Request<T> {
@@ -83,37 +83,37 @@ impl Connection {
     /// Makes a call, and gives the server up if it refuses for any reason but lacking the thing.
     pub(crate) async fn call<T, F: Future<Output = Result<T, Status>>>(
         &self,
-        lane: Lane,
+        traffic: Traffic,
         attempt: impl Fn(Channel) -> F,
     ) -> Result<T> {
-        let answer = self.try_call(lane, attempt).await?;
+        let answer = self.try_call(traffic, attempt).await?;
         answer.map_err(|status| self.refused(&status))
     }
 
     /// Makes a call, with retries, and leaves a lasting refusal to the caller.
     pub(crate) async fn try_call<T, F: Future<Output = Result<T, Status>>>(
         &self,
-        lane: Lane,
+        traffic: Traffic,
         attempt: impl Fn(Channel) -> F,
     ) -> Result<Result<T, Status>> {
-        let link = self.link(lane);
+        let link = self.link(traffic);
         let retrying = async {
-            let _turn = link.turns.acquire().await;
-            let (asked, mut retries) = (Instant::now(), Retries::new(self.server.patience));
+            let _permit = link.permits.acquire().await;
+            let (asked, mut retries) = (Instant::now(), Retries::new(self.server.call_timeout));
             loop {
                 match link.unless_stalled(attempt(link.channel.clone())).await? {
-                    Err(status) if may_pass(status.code()) && retries.wait(&status).await => {}
+                    Err(status) if is_transient(status.code()) && retries.wait(&status).await => {}
                     answer => break Some((asked, answer)),
                 }
             }
         };
         let Some((asked, answer)) = self.health.while_up(retrying).await? else {
-            let patience = humantime::format_duration(self.server.patience);
+            let call_timeout = humantime::format_duration(self.server.call_timeout);
             return Err(self.health.give_up(format!(
-                "stalled for {patience} ($GRAPH_REMOTE_TIMEOUT allows it longer)"
+                "stalled for {call_timeout} ($GRAPH_REMOTE_TIMEOUT allows it longer)"
             )));
         };
-        if lane == Lane::Lookup {
+        if traffic == Traffic::Lookup {
             self.health.answered(asked);
         }
         Ok(answer)
@@ -125,6 +125,14 @@ impl Connection {
             Code::DataLoss => self.health.damaged(),
             _ => self.health.give_up(explain(status)),
         }
+    }
+
+    /// A server that will not take uploads may still be read.
+    pub(crate) fn upload_refused(&self, status: &Status) -> Unavailable {
+        if is_transient(status.code()) && status.code() != Code::ResourceExhausted {
+            return self.refused(status);
+        }
+        self.refuse_uploads(&explain(status))
     }
 
     pub(crate) fn refuse_uploads(&self, why: &str) -> Unavailable {
@@ -151,7 +159,7 @@ impl Connection {
                 .get_capabilities(request)
                 .await
         };
-        let answer = self.try_call(Lane::Lookup, ask).await?;
+        let answer = self.try_call(Traffic::Lookup, ask).await?;
         let answer = answer.map_err(|status| self.health.give_up(explain(&status)))?;
         let answer = answer.into_inner();
         let cache = answer.cache_capabilities.unwrap_or_default();

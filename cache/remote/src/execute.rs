@@ -1,8 +1,8 @@
 //! Running a command on a worker.
 
-use crate::connection::{Lane, SHA256};
+use crate::connection::{SHA256, Traffic};
 use crate::follow::Follower;
-use crate::retry::{self, Retries, explain, may_pass};
+use crate::retry::{self, Retries, explain, is_transient};
 use crate::{Job, Remote, Result, Sha, Unavailable, api};
 use bazel_remote_apis::google::longrunning::operation;
 use prost::Message;
@@ -26,12 +26,18 @@ impl Remote {
         if !capabilities.executes {
             return Err(health.warn("does not execute actions, so they ran here"));
         }
-        let _turn = self.connection.link(Lane::Execution).turns.acquire().await;
+        let _permit = self
+            .connection
+            .link(Traffic::Execution)
+            .permits
+            .acquire()
+            .await;
         if self.operations.abandoned.initialized() {
             return Err(Unavailable::Missing);
         }
         let (action, blobs) = job.describe(capabilities.lacks_output_paths);
-        let (mut reuse, mut retries) = (job.reuse, Retries::new(self.connection.server.patience));
+        let (mut reuse, mut retries) =
+            (job.reuse, Retries::new(self.connection.server.call_timeout));
         loop {
             self.cas.ensure_all(&blobs).await?;
             let outcome = tokio::select! {
@@ -47,7 +53,7 @@ impl Remote {
                 Ok((result, reused)) => return self.collect(result, reused).await,
                 // Not every server says so when it is an input that it lacks.
                 Err(status) if is_worth_repeating(&status) && retries.wait(&status).await => {
-                    self.cas.doubt();
+                    self.cas.forget_uploads();
                 }
                 Err(status) => {
                     // If it is the server that failed, and not this one action, this finds out.
@@ -122,6 +128,6 @@ fn is_worth_repeating(status: &Status) -> bool {
     match status.code() {
         Code::FailedPrecondition | Code::NotFound => true,
         Code::DeadlineExceeded => false,
-        code => may_pass(code),
+        code => is_transient(code),
     }
 }

@@ -3,9 +3,9 @@
 use crate::api;
 use crate::api::execution_client::ExecutionClient;
 use crate::api::execution_stage::Value as Stage;
-use crate::connection::{Connection, Lane};
+use crate::connection::{Connection, Traffic};
 use crate::operations::Operations;
-use crate::retry::{Retries, may_pass};
+use crate::retry::{Retries, is_transient};
 use bazel_remote_apis::google::longrunning::{Operation, operation};
 use prost::Message;
 use std::time::Duration;
@@ -31,7 +31,7 @@ impl<'a> Follower<'a> {
         limit: Option<Duration>,
     ) -> Self {
         Self {
-            client: ExecutionClient::new(connection.link(Lane::Execution).channel.clone()),
+            client: ExecutionClient::new(connection.link(Traffic::Execution).channel.clone()),
             connection,
             operations,
             limit,
@@ -61,8 +61,8 @@ impl<'a> Follower<'a> {
                 // Proxies cut a stream that is quiet for long, while the action runs on.
                 Ok(ended) => {
                     let broken = ended.err().unwrap_or_else(ended_early);
-                    let mut retries = Retries::new(self.connection.server.patience);
-                    if !may_pass(broken.code()) || !retries.wait(&broken).await {
+                    let mut retries = Retries::new(self.connection.server.call_timeout);
+                    if !is_transient(broken.code()) || !retries.wait(&broken).await {
                         return Err(broken);
                     }
                     self.rejoin().await?
@@ -99,8 +99,8 @@ impl<'a> Follower<'a> {
         };
         timeout(silence, first).await.unwrap_or_else(|_| {
             let silence = humantime::format_duration(silence);
-            let trouble = format!("said nothing of an action for {silence}, so actions ran here");
-            self.operations.abandon(self.connection, trouble);
+            let problem = format!("said nothing of an action for {silence}, so actions ran here");
+            self.operations.abandon(self.connection, problem);
             Err(Status::deadline_exceeded("it fell silent"))
         })
     }

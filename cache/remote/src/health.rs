@@ -33,12 +33,12 @@ impl Budget {
 }
 
 impl Health {
-    pub(crate) fn new(patience: Duration) -> Self {
+    pub(crate) fn new(call_timeout: Duration) -> Self {
         Self {
             down: SetOnce::new(),
             warning: SetOnce::new(),
             budget: Mutex::new(Budget {
-                left: patience,
+                left: call_timeout,
                 last_answer: Instant::now(),
             }),
         }
@@ -56,8 +56,8 @@ impl Health {
         let _ = self.down.set(None);
     }
 
-    pub(crate) fn warn(&self, trouble: impl Into<String>) -> Unavailable {
-        let _ = self.warning.set(trouble.into());
+    pub(crate) fn warn(&self, problem: impl Into<String>) -> Unavailable {
+        let _ = self.warning.set(problem.into());
         Unavailable::Missing
     }
 
@@ -78,7 +78,7 @@ impl Health {
         }
     }
 
-    pub(crate) fn trouble(&self) -> Option<String> {
+    pub(crate) fn problem(&self) -> Option<String> {
         let gravest = self.down.get().cloned().flatten();
         gravest.or_else(|| self.warning.get().cloned())
     }

@@ -17,15 +17,16 @@ mod results;
 mod retry;
 mod server;
 mod sha;
+mod source;
 mod stream;
 mod tree;
 
-pub use cas::Source;
 pub use execute::Finished;
 pub use job::Job;
 pub use received::{seal, unseal, vetted};
 pub use server::{Declared, Server};
 pub use sha::Sha;
+pub use source::Source;
 pub use tree::Input;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -69,14 +70,14 @@ impl Remote {
         self.connection.health.is_down()
     }
 
-    /// The gravest trouble so far, with no header's value in it.
+    /// The gravest problem so far, with no header's value in it.
     pub fn warning(&self) -> Option<String> {
-        let trouble = self.connection.health.trouble()?;
-        Some(self.connection.server.describe(&trouble))
+        let problem = self.connection.health.problem()?;
+        Some(self.connection.server.describe(&problem))
     }
 
-    /// Records a trouble that does not end the use of the server.
-    pub fn warn(&self, trouble: String) {
-        self.connection.health.warn(trouble);
+    /// Records a problem that does not end the use of the server.
+    pub fn warn(&self, problem: String) {
+        self.connection.health.warn(problem);
     }
 }

@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tonic::transport::{Channel, Uri};
 use tower::{BoxError, ServiceExt};
 
-/// What a connection must move in each period of patience for its calls to go on waiting.
+/// What a connection must move in each call timeout for its calls to go on waiting.
 const PROGRESS: u64 = 1 << 20;
 const WINDOW: u32 = 8 << 20;
 /// Keeps a huge timeout from overflowing the clock.
@@ -26,13 +26,13 @@ const LONGEST_PING: Duration = Duration::from_secs(3600);
 pub(crate) struct Link {
     pub(crate) channel: Channel,
     /// Bounds the calls in flight.
-    pub(crate) turns: Semaphore,
+    pub(crate) permits: Semaphore,
     moved: Arc<AtomicU64>,
-    patience: Duration,
+    call_timeout: Duration,
 }
 
 impl Link {
-    pub(crate) fn new(server: &Server, turns: usize) -> Self {
+    pub(crate) fn new(server: &Server, permits: usize) -> Self {
         let moved = Arc::<AtomicU64>::default();
         let counter = moved.clone();
         let proxy = server.proxy.clone();
@@ -45,16 +45,16 @@ impl Link {
         });
         // Pings find a connection that a load balancer has forgotten. None is sent on an idle one.
         let endpoint = (server.endpoint.clone())
-            .http2_keep_alive_interval(server.patience.saturating_mul(10).min(LONGEST_PING))
-            .keep_alive_timeout(server.patience.saturating_mul(5).min(LONGEST_PING))
+            .http2_keep_alive_interval(server.call_timeout.saturating_mul(10).min(LONGEST_PING))
+            .keep_alive_timeout(server.call_timeout.saturating_mul(5).min(LONGEST_PING))
             .initial_stream_window_size(WINDOW);
         Self {
             channel: endpoint
                 .initial_connection_window_size(4 * WINDOW)
                 .connect_with_connector_lazy(connector),
-            turns: Semaphore::new(turns),
+            permits: Semaphore::new(permits),
             moved,
-            patience: server.patience,
+            call_timeout: server.call_timeout,
         }
     }
 
@@ -63,7 +63,7 @@ impl Link {
         let mut work = std::pin::pin!(work);
         loop {
             let before = self.moved.load(Relaxed);
-            if let Ok(done) = tokio::time::timeout(self.patience, &mut work).await {
+            if let Ok(done) = tokio::time::timeout(self.call_timeout, &mut work).await {
                 return Some(done);
             }
             if self.moved.load(Relaxed) - before < PROGRESS {

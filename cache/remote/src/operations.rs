@@ -1,6 +1,6 @@
 //! The operations in flight, and whether any worker is taking them.
 
-use crate::connection::{Connection, Lane};
+use crate::connection::{Connection, Traffic};
 use bazel_remote_apis::google::longrunning::CancelOperationRequest;
 use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
 use futures_util::future::join_all;
@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use tokio::sync::SetOnce;
 
-/// After this many periods of patience with every action queued, no worker will come.
-const QUEUE_PATIENCE: u32 = 20;
+/// After this many call timeouts with every action queued, no worker will come.
+const QUEUE_TIMEOUTS: u32 = 20;
 
 #[derive(Default)]
 pub(crate) struct Operations {
@@ -36,8 +36,8 @@ impl Operations {
     }
 
     /// Has this action and all later ones run here.
-    pub(crate) fn abandon(&self, connection: &Connection, trouble: String) {
-        connection.health.warn(trouble);
+    pub(crate) fn abandon(&self, connection: &Connection, problem: String) {
+        connection.health.warn(problem);
         _ = self.abandoned.set(());
     }
 
@@ -45,7 +45,8 @@ impl Operations {
     pub(crate) async fn cancel(&self, connection: &Connection) {
         let names = std::mem::take(&mut *self.queued.lock()).into_keys();
         let cancels = names.map(|name| async {
-            let mut client = OperationsClient::new(connection.link(Lane::Lookup).channel.clone());
+            let mut client =
+                OperationsClient::new(connection.link(Traffic::Lookup).channel.clone());
             let request = connection.request(CancelOperationRequest { name });
             client.cancel_operation(request).await
         });
@@ -54,10 +55,10 @@ impl Operations {
 
     /// An action may rightly take hours, so it is the server that has to show signs of life.
     pub(crate) async fn watch<T>(&self, connection: &Connection) -> T {
-        let (started, patience) = (Instant::now(), connection.server.patience);
+        let (started, call_timeout) = (Instant::now(), connection.server.call_timeout);
         loop {
-            tokio::time::sleep(patience).await;
-            if !self.is_check_due(patience) {
+            tokio::time::sleep(call_timeout).await;
+            if !self.is_check_due(call_timeout) {
                 continue;
             }
             if self.queued.lock().values().any(|queued| !queued) {
@@ -65,11 +66,11 @@ impl Operations {
             }
             let last_progress = self.last_progress.lock().unwrap_or(started);
             let idle = last_progress.max(started).elapsed();
-            if idle > patience.saturating_mul(QUEUE_PATIENCE) {
+            if idle > call_timeout.saturating_mul(QUEUE_TIMEOUTS) {
                 let seconds = idle.as_secs();
-                let trouble =
+                let problem =
                     format!("found no worker for this platform in {seconds}s, so actions ran here");
-                self.abandon(connection, trouble);
+                self.abandon(connection, problem);
             }
             let _ = connection.ask_capabilities().await;
         }

@@ -5,8 +5,7 @@
 //! standard output. One round trip then gives the digests that later keys need, with no download.
 
 use crate::api::action_cache_client::ActionCacheClient;
-use crate::cas::upload_refused;
-use crate::connection::{Lane, SHA256};
+use crate::connection::{SHA256, Traffic};
 use crate::{Remote, Result, Sha, Source, Unavailable, api, seal, stream, unseal, vetted};
 use bazel_remote_apis::google::protobuf;
 use futures_util::{StreamExt, TryStreamExt};
@@ -179,7 +178,7 @@ impl Remote {
                 .get_action_result(request)
                 .await
         };
-        let result = connection.call(Lane::Lookup, ask).await?.into_inner();
+        let result = connection.call(Traffic::Lookup, ask).await?.into_inner();
         let extras = result.execution_metadata.unwrap_or_default();
         let mut extras = extras.auxiliary_metadata.into_iter();
         match extras.find(|extra| extra.type_url == RECORD_TYPE) {
@@ -210,8 +209,8 @@ impl Remote {
         files: Vec<api::OutputFile>,
     ) -> Result<()> {
         if record.len() as u64 > LARGEST_RECORD {
-            let trouble = "was not given a result of too many files";
-            return Err(self.connection.health.warn(trouble));
+            let problem = "was not given a result of too many files";
+            return Err(self.connection.health.warn(problem));
         }
         let [command, action] = action(kind, key).map(Source::bytes);
         let (digest, stdout) = (action.0, Source::bytes(&*record));
@@ -247,8 +246,8 @@ impl Remote {
                 .update_action_result(request)
                 .await
         };
-        let answer = connection.try_call(Lane::Lookup, update).await?;
-        answer.map_err(|status| upload_refused(connection, &status))?;
+        let answer = connection.try_call(Traffic::Lookup, update).await?;
+        answer.map_err(|status| connection.upload_refused(&status))?;
         Ok(())
     }
 }

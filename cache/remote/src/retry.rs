@@ -9,7 +9,7 @@ use tonic::{Code, Status};
 const RETRIES: u32 = 3;
 
 /// Whether the same call may succeed a moment later.
-pub(crate) fn may_pass(code: Code) -> bool {
+pub(crate) fn is_transient(code: Code) -> bool {
     use Code::*;
     matches!(
         code,
@@ -26,18 +26,21 @@ pub(crate) fn may_pass(code: Code) -> bool {
 /// The further tries that one request has.
 pub(crate) struct Retries {
     used: u32,
-    patience: Duration,
+    call_timeout: Duration,
 }
 
 impl Retries {
-    pub(crate) fn new(patience: Duration) -> Self {
-        Self { used: 0, patience }
+    pub(crate) fn new(call_timeout: Duration) -> Self {
+        Self {
+            used: 0,
+            call_timeout,
+        }
     }
 
     /// Waits until the next is due. False if none is left, or the server wants too long a rest.
     pub(crate) async fn wait(&mut self, failure: &Status) -> bool {
         let advised = advised_pause(failure).unwrap_or_default();
-        if self.used == RETRIES || advised > self.patience {
+        if self.used == RETRIES || advised > self.call_timeout {
             return false;
         }
         let longest = 50 * 3_u64.pow(self.used);

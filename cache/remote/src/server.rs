@@ -5,9 +5,9 @@ use std::time::Duration;
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Uri};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// A server's own words can be of any length.
-const LONGEST_TROUBLE: usize = 500;
+const LONGEST_PROBLEM: usize = 500;
 /// They would make the names of streamed blobs ambiguous.
 const RESERVED: [&str; 7] = [
     "actionResults",
@@ -35,7 +35,7 @@ pub struct Server {
     pub instance: String,
     pub(crate) headers: MetadataMap,
     pub(crate) proxy: Result<Option<Proxy>, BadProxy>,
-    pub(crate) patience: Duration,
+    pub(crate) call_timeout: Duration,
     /// After this long without news of an operation, the server is asked for some.
     pub longest_quiet: Duration,
     /// After this long without an answer to that, actions run here.
@@ -86,11 +86,11 @@ impl Server {
                 "the API reserves `{word}`, so it cannot be in an instance's name"
             ));
         }
-        let patience = env("GRAPH_REMOTE_TIMEOUT").map(|text| {
+        let call_timeout = env("GRAPH_REMOTE_TIMEOUT").map(|text| {
             humantime::parse_duration(&text)
                 .map_err(|_| format!("$GRAPH_REMOTE_TIMEOUT: write `{text}` as in 10s"))
         });
-        let patience = patience.transpose()?.unwrap_or(PATIENCE);
+        let call_timeout = call_timeout.transpose()?.unwrap_or(CALL_TIMEOUT);
         // A proxy tunnels gRPC as it does TLS, so gRPC's own clients take `https_proxy` for both.
         let proxy = graph_proxy::choose(endpoint.uri(), &["https", scheme], env);
         Ok(Some(Self {
@@ -99,31 +99,31 @@ impl Server {
             endpoint,
             instance,
             headers: headers(&credential("GRAPH_REMOTE_HEADERS").unwrap_or_default())?,
-            patience,
-            longest_quiet: patience.saturating_mul(10),
-            longest_silence: patience.saturating_mul(20),
+            call_timeout,
+            longest_quiet: call_timeout.saturating_mul(10),
+            longest_silence: call_timeout.saturating_mul(20),
             credentials_withheld: own.is_none()
                 && (env("GRAPH_REMOTE_HEADERS").or(env("GRAPH_REMOTE_CERT"))).is_some(),
         }))
     }
 
     /// A warning about this server. Its own words may repeat a header, or hold control characters.
-    pub(crate) fn describe(&self, trouble: &str) -> String {
-        let mut trouble = trouble.replace(char::is_control, " ");
+    pub(crate) fn describe(&self, problem: &str) -> String {
+        let mut problem = problem.replace(char::is_control, " ");
         for value in self.headers.clone().into_headers().values() {
             for word in String::from_utf8_lossy(value.as_bytes()).split_whitespace() {
-                trouble = trouble.replace(word, "***");
+                problem = problem.replace(word, "***");
             }
         }
         // Only now, or the start of a long token would be left.
-        if let Some((end, _)) = trouble.char_indices().nth(LONGEST_TROUBLE) {
-            trouble.replace_range(end.., "…");
+        if let Some((end, _)) = problem.char_indices().nth(LONGEST_PROBLEM) {
+            problem.replace_range(end.., "…");
         }
         if self.credentials_withheld {
-            trouble += " (it got no credentials, because only graph.kdl names it: \
+            problem += " (it got no credentials, because only graph.kdl names it: \
                         name it in $GRAPH_REMOTE to send them)";
         }
-        format!("the remote server {} {trouble}", self.address)
+        format!("the remote server {} {problem}", self.address)
     }
 }
 

@@ -15,14 +15,14 @@ pub struct Sha {
 impl Sha {
     /// Of bytes in memory.
     pub fn of(bytes: &[u8]) -> Self {
-        let mut hasher = Hasher::default();
+        let mut hasher = ShaHasher::default();
         hasher.update(bytes);
         hasher.finish()
     }
 
     /// Of all that is left to read.
     pub fn of_reader(reader: impl Read) -> io::Result<Self> {
-        let mut hasher = Hasher::default();
+        let mut hasher = ShaHasher::default();
         io::copy(
             &mut io::BufReader::with_capacity(64 << 10, reader),
             &mut hasher,
@@ -51,12 +51,12 @@ impl Sha {
     }
 }
 
-pub(crate) struct Hasher {
+pub(crate) struct ShaHasher {
     context: Context,
     pub(crate) size: u64,
 }
 
-impl Default for Hasher {
+impl Default for ShaHasher {
     fn default() -> Self {
         Self {
             context: Context::new(&SHA256),
@@ -65,7 +65,7 @@ impl Default for Hasher {
     }
 }
 
-impl Hasher {
+impl ShaHasher {
     pub(crate) fn update(&mut self, bytes: &[u8]) {
         self.context.update(bytes);
         self.size += bytes.len() as u64;
@@ -80,7 +80,7 @@ impl Hasher {
     }
 }
 
-impl Write for Hasher {
+impl Write for ShaHasher {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.update(bytes);
         Ok(bytes.len())

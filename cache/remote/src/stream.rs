@@ -1,8 +1,7 @@
 //! Large blobs, through the ByteStream API, in flat memory.
 
-use crate::cas::upload_refused;
-use crate::connection::{Connection, Lane, uuid};
-use crate::sha::Hasher;
+use crate::connection::{Connection, Traffic, uuid};
+use crate::sha::ShaHasher;
 use crate::{Result, Sha, Source, Unavailable};
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest, WriteResponse};
@@ -37,7 +36,7 @@ pub(crate) async fn read<W: Write>(
         });
         let mut client = ByteStreamClient::new(channel).max_decoding_message_size(LARGEST_PIECE);
         let mut pieces = client.read(request).await?.into_inner();
-        let mut hasher = Hasher::default();
+        let mut hasher = ShaHasher::default();
         while hasher.size <= sha.size
             && let Some(piece) = pieces.message().await?
         {
@@ -52,7 +51,7 @@ pub(crate) async fn read<W: Write>(
         Ok(Some(sink))
     };
     // Without room for it here the action runs, and reports a full disk in the usual way.
-    let sink = connection.call(Lane::Transfer, attempt).await?;
+    let sink = connection.call(Traffic::Transfer, attempt).await?;
     sink.ok_or(Unavailable::Missing)
 }
 
@@ -82,11 +81,11 @@ pub(crate) async fn write(connection: &Connection, sha: Sha, source: &Source) ->
         let request = connection.request(futures_util::stream::iter(pieces));
         send(channel, request).await
     };
-    match connection.try_call(Lane::Transfer, attempt).await? {
+    match connection.try_call(Traffic::Transfer, attempt).await? {
         Ok(answer) if answer.get_ref().committed_size == sha.size as i64 => Ok(()),
         Err(status) if status.code() == Code::AlreadyExists => Ok(()),
         Err(status) if status.code() != Code::InvalidArgument => {
-            Err(upload_refused(connection, &status))
+            Err(connection.upload_refused(&status))
         }
         // The file changed under the upload, and the server noticed.
         _ => Err(Unavailable::Missing),

@@ -1,10 +1,10 @@
 //! Passes differences on through the target graph, and adds what the rules select.
 
-use crate::comparison::{Comparison, Node};
+use crate::comparison::{ComparedTarget, Comparison};
 use crate::fingerprint::Reason;
-use crate::rules::Rule;
+use crate::rules::SelectionRule;
 use graph_kdl::{Kind, Overrides};
-use graph_plan::{NodeId, Plan, PlanError, test_of};
+use graph_plan::{NodeId, Plan, PlanError, Planner, test_of};
 use rustc_hash::FxHashMap;
 
 /// A longer chain of targets loses its middle, or a deep graph's reasons would fill the memory.
@@ -32,7 +32,12 @@ pub struct Affected {
 impl Affected {
     /// Compares the working tree with the merge base of `since` and `HEAD`.
     pub fn since(since: &str, overrides: Overrides) -> Result<Self, PlanError> {
-        let comparison = Comparison::since(since, overrides)?;
+        Ok(Self::with_planner(since, overrides)?.0)
+    }
+
+    /// As [`Self::since`], with a planner that has already read the working tree's targets.
+    pub fn with_planner(since: &str, overrides: Overrides) -> Result<(Self, Planner), PlanError> {
+        let (comparison, planner) = Comparison::since(since, overrides)?;
         let positions = comparison
             .nodes
             .iter()
@@ -76,7 +81,7 @@ impl Affected {
                 });
             affected.causes.push(cause);
         }
-        Ok(affected)
+        Ok((affected, planner))
     }
 
     /// The merge base's id, unless there is no base.
@@ -160,7 +165,7 @@ impl Affected {
             .collect())
     }
 
-    pub(crate) fn node(&self, label: &str) -> Option<&Node> {
+    pub(crate) fn node(&self, label: &str) -> Option<&ComparedTarget> {
         Some(&self.comparison.nodes[*self.positions.get(label)?])
     }
 
@@ -195,18 +200,18 @@ impl Affected {
     /// The labels that rules select, each with the first rule's reason.
     fn by_rule(&self) -> Result<FxHashMap<String, Reason>, PlanError> {
         let mut selected = FxHashMap::default();
-        let mut select = |rule: &Rule, reason: Reason| {
+        let mut select = |rule: &SelectionRule, reason: Reason| {
             selected.extend(rule.select.iter().map(|it| (it.clone(), reason.clone())));
         };
         for rule in &self.comparison.rules.former {
             select(rule, vec![format!("rule {} changed", rule.name)]);
         }
         for rule in self.comparison.rules.rules.iter().rev() {
-            let stand_in = rule
-                .stand_in
+            let proxy = rule
+                .proxy
                 .as_ref()
                 .and_then(|target| self.node(&target.label.to_string()));
-            let by_crates = stand_in.map(|node| node.difference.clone()).transpose()?;
+            let by_crates = proxy.map(|node| node.difference.clone()).transpose()?;
             let by_paths = rule
                 .paths
                 .as_ref()

@@ -1,6 +1,6 @@
 //! The two trees that are compared.
 
-use crate::diff::{Before, Diff};
+use crate::diff::{BaseEntry, Diff};
 use crate::git::Blobs;
 use graph_cache::{FileKind, Observation};
 use graph_crates::path::{ancestors, name, parent};
@@ -13,15 +13,15 @@ use std::io;
 use std::sync::Arc;
 
 /// A planner for the working tree that takes no stamps, for a plan that will not be saved.
-pub fn passing_planner(overrides: Overrides) -> Planner {
-    Planner::new(Arc::new(Working::default()), overrides)
+pub fn unsaved_planner(overrides: Overrides) -> Planner {
+    Planner::new(Arc::new(WorkingTree::default()), overrides)
 }
 
 /// The working tree, with no stamps taken.
 #[derive(Default)]
-pub(crate) struct Working(pub Arc<Disk>);
+pub(crate) struct WorkingTree(pub Arc<Disk>);
 
-impl Tree for Working {
+impl Tree for WorkingTree {
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
         self.0.read(path)
     }
@@ -42,7 +42,7 @@ impl Tree for Working {
 
 /// The merge base, as the working tree with the diff undone. What git calls unchanged is read from
 /// disk, so line endings, filters and ignored files cannot make a difference.
-pub(crate) struct Base {
+pub(crate) struct BaseTree {
     disk: Arc<Disk>,
     diff: Arc<Diff>,
     /// For each folder above a change, what the base has under the names that lead to one.
@@ -50,22 +50,22 @@ pub(crate) struct Base {
     blobs: Mutex<Option<Blobs>>,
 }
 
-impl Base {
+impl BaseTree {
     pub(crate) fn new(disk: Arc<Disk>, diff: Arc<Diff>) -> Self {
         let mut undone = FxHashMap::<String, BTreeMap<_, _>>::default();
         // In this order, a file that replaced a folder comes before that folder's files.
-        for (place, change) in &diff.changes {
+        for (git_path, change) in &diff.changes {
             let kind = match change.before {
-                Before::Nothing => None,
-                Before::File(_) => Some(EntryKind::File),
-                Before::Symlink(_) => Some(EntryKind::Symlink),
-                Before::Submodule => Some(EntryKind::Folder),
+                BaseEntry::Nothing => None,
+                BaseEntry::File(_) => Some(EntryKind::File),
+                BaseEntry::Symlink(_) => Some(EntryKind::Symlink),
+                BaseEntry::Submodule => Some(EntryKind::Folder),
             };
             undone
-                .entry(parent(place).into())
+                .entry(parent(git_path).into())
                 .or_default()
-                .insert(name(place).into(), kind);
-            for folder in ancestors(parent(place)).filter(|folder| !folder.is_empty()) {
+                .insert(name(git_path).into(), kind);
+            for folder in ancestors(parent(git_path)).filter(|folder| !folder.is_empty()) {
                 let names = undone.entry(parent(folder).into()).or_default();
                 names.extend(kind.map(|_| (name(folder).into(), Some(EntryKind::Folder))));
             }
@@ -81,11 +81,11 @@ impl Base {
     /// Whether any answer about `path` may differ from the working tree's.
     pub(crate) fn differs(&self, path: &str) -> bool {
         let mut is_changed = false;
-        let place = self.diff.resolve(path, |place| {
-            is_changed |= self.diff.changes.contains_key(place);
-            self.diff.links.get(place).cloned()
+        let git_path = self.diff.resolve(path, |git_path| {
+            is_changed |= self.diff.changes.contains_key(git_path);
+            self.diff.links.get(git_path).cloned()
         });
-        is_changed || self.undone.contains_key(&place)
+        is_changed || self.undone.contains_key(&git_path)
     }
 
     fn blob(&self, id: &str) -> io::Result<Vec<u8>> {
@@ -96,21 +96,21 @@ impl Base {
     }
 
     fn resolve(&self, path: &str) -> String {
-        self.diff.resolve(path, |place| {
-            match self.diff.changes.get(place).map(|change| &change.before) {
-                Some(Before::Symlink(id)) => String::from_utf8(self.blob(id).ok()?).ok(),
+        self.diff.resolve(path, |git_path| {
+            match self.diff.changes.get(git_path).map(|change| &change.before) {
+                Some(BaseEntry::Symlink(id)) => String::from_utf8(self.blob(id).ok()?).ok(),
                 Some(_) => None,
-                None => self.diff.links.get(place).cloned(),
+                None => self.diff.links.get(git_path).cloned(),
             }
         })
     }
 
-    /// What the base has in a place, where that is not for the disk to say.
-    fn known_kind(&self, place: &str) -> Option<FileKind> {
+    /// What the base has in a git path, where that is not for the disk to say.
+    fn known_kind(&self, git_path: &str) -> Option<FileKind> {
         if let Some(kind) = self
             .undone
-            .get(parent(place))
-            .and_then(|names| names.get(name(place)))
+            .get(parent(git_path))
+            .and_then(|names| names.get(name(git_path)))
         {
             return Some(match kind {
                 Some(EntryKind::File) => FileKind::File,
@@ -118,12 +118,12 @@ impl Base {
                 _ => FileKind::Absent,
             });
         }
-        let above = ancestors(parent(place)).find_map(|folder| self.diff.changes.get(folder))?;
-        (above.before != Before::Submodule).then_some(FileKind::Absent)
+        let above = ancestors(parent(git_path)).find_map(|folder| self.diff.changes.get(folder))?;
+        (above.before != BaseEntry::Submodule).then_some(FileKind::Absent)
     }
 
-    fn undo(&self, place: &str, entries: &mut Vec<Entry>) {
-        let Some(names) = self.undone.get(place) else {
+    fn undo(&self, git_path: &str, entries: &mut Vec<Entry>) {
+        let Some(names) = self.undone.get(git_path) else {
             return;
         };
         entries.retain(|entry| !names.contains_key(&entry.name));
@@ -137,37 +137,42 @@ impl Base {
     }
 }
 
-impl Tree for Base {
+impl Tree for BaseTree {
     fn commit(&self) -> Option<&str> {
         Some(&self.diff.base)
     }
 
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        let place = self.resolve(path);
-        match self.diff.changes.get(&place).map(|change| &change.before) {
-            Some(Before::File(id)) => self.blob(id).map(Some),
-            _ if self.known_kind(&place).is_some() => Ok(None),
-            _ => self.disk.read(&self.diff.on_disk(&place)),
+        let git_path = self.resolve(path);
+        match self
+            .diff
+            .changes
+            .get(&git_path)
+            .map(|change| &change.before)
+        {
+            Some(BaseEntry::File(id)) => self.blob(id).map(Some),
+            _ if self.known_kind(&git_path).is_some() => Ok(None),
+            _ => self.disk.read(&self.diff.on_disk(&git_path)),
         }
     }
 
     fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        let place = self.resolve(folder);
+        let git_path = self.resolve(folder);
         if self
-            .known_kind(&place)
+            .known_kind(&git_path)
             .is_some_and(|kind| kind != FileKind::Folder)
         {
             return Ok(Vec::new());
         }
-        let mut entries = self.disk.entries(&self.diff.on_disk(&place))?;
-        self.undo(&place, &mut entries);
+        let mut entries = self.disk.entries(&self.diff.on_disk(&git_path))?;
+        self.undo(&git_path, &mut entries);
         Ok(entries)
     }
 
     fn kind(&self, path: &str) -> FileKind {
-        let place = self.resolve(path);
-        self.known_kind(&place)
-            .unwrap_or_else(|| self.disk.kind(&self.diff.on_disk(&place)))
+        let git_path = self.resolve(path);
+        self.known_kind(&git_path)
+            .unwrap_or_else(|| self.disk.kind(&self.diff.on_disk(&git_path)))
     }
 
     fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {

@@ -1,10 +1,10 @@
 //! Plans every target in both trees, and finds those whose own ingredients differ.
 
-use crate::base::{Base, Working};
-use crate::diff::{Before, Change, Diff, is_target_file};
-use crate::fingerprint::{Reason, Side, Version, difference};
-use crate::indirect::{self, Programs};
-use crate::rules::Rules;
+use crate::base::{BaseTree, WorkingTree};
+use crate::diff::{BaseEntry, Change, Diff, is_target_file};
+use crate::fingerprint::{Fingerprinter, Reason, Version, difference};
+use crate::indirect::{self, ChangedPrograms};
+use crate::rules::SelectionRules;
 use crate::snapshot::{PlannedTarget, Snapshot};
 use graph_cache::Ledger;
 use graph_crates::is_documentation;
@@ -18,8 +18,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 
-/// A target of the working tree, or a stand-in for a crate's tests or a rule's crates.
-pub(crate) struct Node {
+/// A target of the working tree, or a proxy for a crate's tests or a rule's crates.
+pub(crate) struct ComparedTarget {
     pub label: String,
     pub deps: Vec<String>,
     pub is_unconfined: bool,
@@ -30,10 +30,10 @@ pub(crate) struct Node {
 
 pub(crate) struct Comparison {
     pub diff: Arc<Diff>,
-    pub rules: Rules,
+    pub rules: SelectionRules,
     pub members: Vec<String>,
     /// Each after its dependencies.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<ComparedTarget>,
     /// The crates that each member's tests reached at the base.
     pub crates_before: BTreeMap<String, Vec<CrateFolder>>,
     /// Changed files that no target reads, and that are not documentation.
@@ -43,14 +43,15 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    pub(crate) fn since(since: &str, overrides: Overrides) -> Result<Self, PlanError> {
+    /// Also returns the planner, back on the working tree.
+    pub(crate) fn since(since: &str, overrides: Overrides) -> Result<(Self, Planner), PlanError> {
         let (disk, ledger) = (Arc::new(Disk::default()), Ledger::default());
-        let mut planner = Planner::new(Arc::new(Working(disk.clone())), overrides);
+        let mut planner = Planner::new(Arc::new(WorkingTree(disk.clone())), overrides);
         let (diff, mut rules, now) = thread::scope(|scope| {
             let diff = scope.spawn(|| Diff::since(since));
             let planned = planner.open(&ledger).and_then(|workspace| {
-                let rules = Rules::read(&workspace)?;
-                let now = Snapshot::take(&workspace, rules.stand_ins())?;
+                let rules = SelectionRules::read(&workspace)?;
+                let now = Snapshot::take(&workspace, rules.proxies())?;
                 Ok((workspace, rules, now))
             });
             let diff = diff.join().expect("asking git does not panic")?;
@@ -59,11 +60,11 @@ impl Comparison {
             Ok::<_, PlanError>((Arc::new(diff), rules, now))
         })?;
 
-        let base = Arc::new(Base::new(disk, diff.clone()));
+        let base = Arc::new(BaseTree::new(disk.clone(), diff.clone()));
         planner.switch(base.clone(), |path| base.differs(path));
         let before = planner.open(&ledger).and_then(|workspace| {
             rules.add_former(&workspace);
-            let mut before = Snapshot::take(&workspace, rules.stand_ins())?;
+            let mut before = Snapshot::take(&workspace, rules.proxies())?;
             before.find_sources(&workspace, &diff.paths());
             Ok(before)
         });
@@ -97,16 +98,17 @@ impl Comparison {
         // As with a target file, what it changes in the targets has been compared.
         let included = planner.included_files();
         comparison.unclaimed.retain(|path| !included.contains(path));
-        Ok(comparison)
+        planner.switch(Arc::new(WorkingTree(disk)), |path| base.differs(path));
+        Ok((comparison, planner))
     }
 
     fn compare(&mut self, now: Snapshot, before: Snapshot) -> Result<(), PlanError> {
         let diff = &*self.diff;
         let mut trees = Trees {
-            new_side: Side::new(diff, "now"),
-            old_side: Side::new(diff, "before"),
+            new_side: Fingerprinter::new(diff, "now"),
+            old_side: Fingerprinter::new(diff, "before"),
             labs: [&now.settings.lab, &before.settings.lab],
-            programs: Programs::new(diff),
+            programs: ChangedPrograms::new(diff),
         };
         trees.new_side.claim_definitions(now.definitions());
         trees.old_side.claim_definitions(before.definitions());
@@ -139,7 +141,7 @@ impl Comparison {
                 self.crates_before.insert(new.label.clone(), sources.crates);
             }
             let recipe = &new.target.recipe;
-            self.nodes.push(Node {
+            self.nodes.push(ComparedTarget {
                 is_unconfined: recipe.unconfined
                     || new.target.kind == Kind::Task
                     || indirect::may_run_a_hook(recipe, &now.settings.lab),
@@ -159,7 +161,7 @@ impl Comparison {
         let is_claimed = |Change { path, before, .. }: &Change| match before {
             // Also where no target builds that crate's tests.
             _ if crates.contain_as_test(path) => true,
-            Before::Nothing => {
+            BaseEntry::Nothing => {
                 new_side.claimed_as_before.contains(&**path)
                     || new_side.claimed.contains(&**path)
                         && (crates.contain(path) || is_given_to_a_crate(path))
@@ -180,10 +182,10 @@ impl Comparison {
 
 /// Compares the two versions of each target.
 struct Trees<'a> {
-    new_side: Side<'a>,
-    old_side: Side<'a>,
+    new_side: Fingerprinter<'a>,
+    old_side: Fingerprinter<'a>,
     labs: [&'a Lab; 2],
-    programs: Programs<'a>,
+    programs: ChangedPrograms<'a>,
 }
 
 impl Trees<'_> {

@@ -46,31 +46,31 @@ struct Touched {
 }
 
 /// Takes the fingerprints of one tree's targets.
-pub(crate) struct Side<'a> {
+pub(crate) struct Fingerprinter<'a> {
     diff: &'a Diff,
     /// The digest of a changed file in this tree.
     mark: Digest,
     /// Targets share their crates' lists, so each is looked through once, and known by its address.
     crates: FxHashMap<*const String, (Arc<[String]>, Touched)>,
-    hollow: Vec<&'a Change>,
+    missing_submodules: Vec<&'a Change>,
     /// The changes that some target has among its inputs.
     pub claimed: BTreeSet<&'a str>,
     /// Those of them that a target claims by a declaration which the base has too.
     pub claimed_as_before: BTreeSet<&'a str>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> Fingerprinter<'a> {
     pub(crate) fn new(diff: &'a Diff, name: &str) -> Self {
-        let hollow = diff
+        let missing_submodules = diff
             .changes
             .values()
-            .filter(|change| change.is_hollow)
+            .filter(|change| change.is_missing_submodule)
             .collect();
         Self {
             diff,
             mark: Digest::of(name),
             crates: FxHashMap::default(),
-            hollow,
+            missing_submodules,
             claimed: BTreeSet::new(),
             claimed_as_before: BTreeSet::new(),
         }
@@ -105,7 +105,7 @@ impl<'a> Side<'a> {
         let is_claimed = |change: &&Change| may_read_beneath(version, &change.path);
         let files = version.sources.files.iter();
         let changes = files.flat_map(|file| self.diff.changes_on_the_way(&file.path));
-        let changes = changes.chain(self.hollow.iter().copied().filter(is_claimed));
+        let changes = changes.chain(self.missing_submodules.iter().copied().filter(is_claimed));
         let paths = Vec::from_iter(changes.map(|change| change.path.as_str()));
         self.claimed_as_before.extend(paths);
     }
@@ -143,7 +143,7 @@ impl<'a> Side<'a> {
             );
         }
         for submodule in self
-            .hollow
+            .missing_submodules
             .iter()
             .filter(|change| may_read_beneath(version, &change.path))
         {

@@ -13,7 +13,7 @@ const LONGEST_CELL: usize = 300;
 
 /// A selected target, crate or key.
 #[derive(Default)]
-pub struct Entry {
+pub struct Selected {
     pub name: String,
     pub reason: Reason,
     pub tags: Vec<String>,
@@ -21,9 +21,9 @@ pub struct Entry {
 }
 
 /// The lines for `$GITHUB_OUTPUT`. `key` is what a job calls its entry's name.
-pub fn outputs(key: &str, entries: &[Entry]) -> String {
-    let job = |entries: &Vec<&Entry>| {
-        let all = |field: fn(&Entry) -> &Vec<String>| {
+pub fn outputs(key: &str, entries: &[Selected]) -> String {
+    let job = |entries: &Vec<&Selected>| {
+        let all = |field: fn(&Selected) -> &Vec<String>| {
             BTreeSet::from_iter(entries.iter().flat_map(|entry| field(entry)).cloned())
         };
         let names: Vec<&str> = entries.iter().map(|entry| entry.name.as_str()).collect();
@@ -38,13 +38,13 @@ pub fn outputs(key: &str, entries: &[Entry]) -> String {
 }
 
 /// One job for each entry while that fits. Past that, entries that want the same runner share jobs.
-fn jobs(entries: &[Entry]) -> Vec<Vec<&Entry>> {
+fn jobs(entries: &[Selected]) -> Vec<Vec<&Selected>> {
     if entries.len() <= MOST_JOBS {
         return entries.iter().map(|entry| vec![entry]).collect();
     }
     let mut sorted = Vec::from_iter(entries);
     sorted.sort_by_key(|entry| (&entry.resources, &entry.tags));
-    let likenesses: [fn(&&Entry, &&Entry) -> bool; 2] = [
+    let likenesses: [fn(&&Selected, &&Selected) -> bool; 2] = [
         |a, b| a.resources == b.resources && a.tags == b.tags,
         |a, b| a.resources == b.resources,
     ];
@@ -70,7 +70,7 @@ fn jobs(entries: &[Entry]) -> Vec<Vec<&Entry>> {
 }
 
 /// The Markdown for `$GITHUB_STEP_SUMMARY`.
-pub fn summary(mode: &str, since: &str, base: Option<&str>, entries: &[Entry]) -> String {
+pub fn summary(mode: &str, since: &str, base: Option<&str>, entries: &[Selected]) -> String {
     let base = base.unwrap_or("no commit");
     let mut page = format!("### Affected {mode} since {} ({base:.12})\n\n", code(since));
     if entries.is_empty() {
@@ -112,10 +112,10 @@ mod tests {
 
     #[test]
     fn a_long_selection_shares_jobs_without_mixing_boards() {
-        let entry = |n: usize| Entry {
+        let entry = |n: usize| Selected {
             name: format!("//:{n}"),
             resources: vec![format!("board-{}", n % 3)],
-            ..Entry::default()
+            ..Selected::default()
         };
         let entries: Vec<_> = (0..1000).map(entry).collect();
         let jobs = jobs(&entries);

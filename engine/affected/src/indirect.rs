@@ -33,7 +33,7 @@ const HELPERS: [&str; 17] = [
 ];
 
 /// Finds the changed files behind programs and hooks.
-pub(crate) struct Programs<'a> {
+pub(crate) struct ChangedPrograms<'a> {
     diff: &'a Diff,
     /// The folders of `PATH`, without symbolic links.
     search: Vec<String>,
@@ -41,7 +41,7 @@ pub(crate) struct Programs<'a> {
     changed_helper: Option<&'a str>,
 }
 
-impl<'a> Programs<'a> {
+impl<'a> ChangedPrograms<'a> {
     pub(crate) fn new(diff: &'a Diff) -> Self {
         let search = env::var_os("PATH").unwrap_or_default();
         // The diff may have removed a folder.

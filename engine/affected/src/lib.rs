@@ -16,6 +16,6 @@ mod rules;
 mod snapshot;
 
 pub use affected::Affected;
-pub use base::passing_planner;
+pub use base::unsaved_planner;
 pub use fingerprint::Reason;
 pub use rules::check_rules;

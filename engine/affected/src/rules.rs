@@ -29,27 +29,27 @@ impl PathFilter {
     }
 }
 
-pub(crate) struct Rule {
+pub(crate) struct SelectionRule {
     pub name: String,
     pub paths: Option<PathFilter>,
     /// A target that has the rule's crates as its inputs, and so is affected exactly when they are.
-    pub stand_in: Option<Target>,
+    pub proxy: Option<Target>,
     /// Labels, with the members of any group.
     pub select: Vec<String>,
 }
 
 /// A change to the block takes nothing back, so each list of paths is kept for both trees.
-pub(crate) struct Rules {
+pub(crate) struct SelectionRules {
     ignore: Vec<PathFilter>,
     all_on: Vec<PathFilter>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<SelectionRule>,
     /// The base's rules that have changed or gone.
-    pub former: Vec<Rule>,
+    pub former: Vec<SelectionRule>,
     /// Without places.
     declared: Vec<graph_kdl::Rule>,
 }
 
-impl Rules {
+impl SelectionRules {
     pub(crate) fn read(workspace: &Workspace<'_>) -> Result<Self, PlanError> {
         let declared = workspace.declared_settings()?.affected;
         let rules = declared
@@ -60,12 +60,12 @@ impl Rules {
                 let select = PlanError::collect(
                     rule.select.iter().map(|pattern| labels(workspace, pattern)),
                 )?;
-                Ok(Rule {
+                Ok(SelectionRule {
                     name: rule.name,
                     paths: (!rule.paths.is_empty())
                         .then(|| PathFilter::new(&rule.paths))
                         .transpose()?,
-                    stand_in: (!rule.crates.is_empty()).then(|| stand_in(position, rule.crates)),
+                    proxy: (!rule.crates.is_empty()).then(|| proxy(position, rule.crates)),
                     select: select.concat(),
                 })
             });
@@ -96,8 +96,8 @@ impl Rules {
         self.all_on.iter().any(|paths| paths.hold(path))
     }
 
-    pub(crate) fn stand_ins(&self) -> impl Iterator<Item = Target> {
-        self.rules.iter().filter_map(|rule| rule.stand_in.clone())
+    pub(crate) fn proxies(&self) -> impl Iterator<Item = Target> {
+        self.rules.iter().filter_map(|rule| rule.proxy.clone())
     }
 }
 
@@ -109,14 +109,14 @@ pub fn check_rules(workspace: &Workspace<'_>) -> Result<(), PlanError> {
     let globs = globs.map(|glob| Ok(PathFilter::new(std::slice::from_ref(glob)).map(drop)?));
     let selected = declared.rules.iter().flat_map(|rule| &rule.select);
     let selected = selected.map(|pattern| labels(workspace, pattern).map(drop));
-    let stand_ins: Vec<Target> = (declared.rules.iter().enumerate())
-        .map(|(position, rule)| stand_in(position, rule.crates.clone()))
+    let proxies: Vec<Target> = (declared.rules.iter().enumerate())
+        .map(|(position, rule)| proxy(position, rule.crates.clone()))
         .collect();
-    let crates = workspace.sources_by_crate(&stand_ins).into_iter();
+    let crates = workspace.sources_by_crate(&proxies).into_iter();
     PlanError::collect(globs.chain(selected).chain(crates.map(|it| it.map(drop)))).map(drop)
 }
 
-fn stand_in(position: usize, crates: Vec<CrateUse>) -> Target {
+fn proxy(position: usize, crates: Vec<CrateUse>) -> Target {
     Target {
         // No target file can have this package.
         label: Label {

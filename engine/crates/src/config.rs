@@ -1,8 +1,8 @@
 //! What governs a whole workspace: its root manifest, Cargo's configuration and the toolchain file.
 
-use crate::document::{Document, Error, digest, entries, get, items, text};
+use crate::document::{ManifestError, TomlFile, digest, entries, get, items, text};
 use crate::manifest::{Dependency, declaration};
-use crate::{Files, Kind, path};
+use crate::{FileTree, PathKind, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 use toml::{Table, Value};
@@ -19,7 +19,7 @@ const PER_CRATE_KEYS: [&str; 6] = [
 
 /// One setting, by meaning.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Setting {
+pub(crate) struct CargoSetting {
     pub(crate) name: String,
     pub(crate) digest: Digest,
     /// It governs only the crates that reach a package of this name.
@@ -27,8 +27,8 @@ pub(crate) struct Setting {
 }
 
 #[derive(Default)]
-pub(crate) struct Config {
-    pub(crate) settings: Vec<Setting>,
+pub(crate) struct CargoConfig {
+    pub(crate) settings: Vec<CargoSetting>,
     /// From `[patch]` and `[replace]`.
     pub(crate) patches: Vec<Dependency>,
     /// From `paths`: folders whose packages stand in for those of the same name.
@@ -43,8 +43,8 @@ pub(crate) struct Config {
     pub(crate) unifies_workspace: bool,
 }
 
-impl Config {
-    pub(crate) fn read(files: &dyn Files, root: &Document) -> Result<Self, Error> {
+impl CargoConfig {
+    pub(crate) fn read(files: &dyn FileTree, root: &TomlFile) -> Result<Self, ManifestError> {
         let mut config = Self::default();
         let workspace = path::parent(&root.path);
         config.add_root_manifest(root);
@@ -60,14 +60,14 @@ impl Config {
     }
 
     fn set(&mut self, name: String, meaning: &impl serde::Serialize, package: Option<&str>) {
-        self.settings.push(Setting {
+        self.settings.push(CargoSetting {
             name,
             digest: digest(meaning),
             package: package.map(Into::into),
         });
     }
 
-    fn add_root_manifest(&mut self, root: &Document) {
+    fn add_root_manifest(&mut self, root: &TomlFile) {
         let (file, table) = (&root.path, &root.table);
         for (key, value) in entries(table.get("workspace")) {
             if !PER_CRATE_KEYS.contains(&key.as_str()) {
@@ -94,7 +94,7 @@ impl Config {
         }
     }
 
-    fn add_patches(&mut self, document: &Document, base: &str) {
+    fn add_patches(&mut self, document: &TomlFile, base: &str) {
         for (source, patches) in entries(document.table.get("patch")) {
             for (key, value) in entries(Some(patches)) {
                 let name = format!("[patch.{source}] of {key} in {}", document.path);
@@ -112,14 +112,14 @@ impl Config {
 
     fn add_configuration(
         &mut self,
-        files: &dyn Files,
+        files: &dyn FileTree,
         file: &str,
         workspace: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<(), ManifestError> {
         if self.paths.contains(file) {
             return Ok(());
         }
-        let Some(document) = Document::read(files, file)? else {
+        let Some(document) = TomlFile::read(files, file)? else {
             return Ok(());
         };
         self.paths.insert(file.into());
@@ -150,7 +150,7 @@ impl Config {
     }
 
     /// Any word that is the relative path of a file, as in `-Clink-arg=-Tlink.ld`.
-    fn add_named_files(&mut self, files: &dyn Files, value: &Value, bases: [&str; 2]) {
+    fn add_named_files(&mut self, files: &dyn FileTree, value: &Value, bases: [&str; 2]) {
         for inner in items(Some(value)).chain(entries(Some(value)).map(|(_, inner)| inner)) {
             self.add_named_files(files, inner, bases);
         }
@@ -158,13 +158,14 @@ impl Config {
         for word in words.map(|word| word.strip_prefix("-T").unwrap_or(word)) {
             let candidates = bases.map(|base| path::join(base, word)).into_iter();
             self.named_files.extend(
-                candidates
-                    .filter(|file| !word.starts_with('/') && files.kind(file) == Some(Kind::File)),
+                candidates.filter(|file| {
+                    !word.starts_with('/') && files.kind(file) == Some(PathKind::File)
+                }),
             );
         }
     }
 
-    fn add_toolchain(&mut self, files: &dyn Files, file: String) {
+    fn add_toolchain(&mut self, files: &dyn FileTree, file: String) {
         let Some(bytes) = files.read(&file) else {
             return;
         };

@@ -1,6 +1,6 @@
 //! Cargo's TOML files, and mistakes in them.
 
-use crate::Files;
+use crate::FileTree;
 use graph_cache::Digest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,22 +11,22 @@ use toml::{Table, Value};
 /// A mistake in one of Cargo's files.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Error {
+pub struct ManifestError {
     pub message: String,
     pub file: String,
     /// The bytes at fault.
     pub span: Range<usize>,
 }
 
-pub(crate) struct Document {
+pub(crate) struct TomlFile {
     pub(crate) path: String,
     pub(crate) table: Table,
     bytes: Arc<[u8]>,
 }
 
-impl Document {
+impl TomlFile {
     /// `None` if there is no such file.
-    pub(crate) fn read(files: &dyn Files, path: &str) -> Result<Option<Self>, Error> {
+    pub(crate) fn read(files: &dyn FileTree, path: &str) -> Result<Option<Self>, ManifestError> {
         let Some(bytes) = files.read(path) else {
             return Ok(None);
         };
@@ -38,7 +38,7 @@ impl Document {
     }
 
     /// A mistake at the first place where the word `culprit` is written.
-    pub(crate) fn error(&self, culprit: &str, message: String) -> Error {
+    pub(crate) fn error(&self, culprit: &str, message: String) -> ManifestError {
         let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
         let span = memchr::memmem::find_iter(&self.bytes, culprit)
             .map(|start| start..start + culprit.len())
@@ -46,7 +46,7 @@ impl Document {
                 !self.bytes[..span.start].last().is_some_and(in_word)
                     && !self.bytes.get(span.end).is_some_and(in_word)
             });
-        Error {
+        ManifestError {
             message,
             file: self.path.clone(),
             span: span.unwrap_or_default(),
@@ -54,8 +54,8 @@ impl Document {
     }
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(path: &str, bytes: &[u8]) -> Result<T, Error> {
-    toml::from_slice(bytes).map_err(|error| Error {
+pub(crate) fn parse<T: DeserializeOwned>(path: &str, bytes: &[u8]) -> Result<T, ManifestError> {
+    toml::from_slice(bytes).map_err(|error| ManifestError {
         message: format!("{path} is broken: {}", error.message()),
         file: path.into(),
         span: error.span().unwrap_or_default(),

@@ -5,9 +5,9 @@
 //! manifest is not at hand. A certain feature is recorded by its name, and an uncertain one by all
 //! the rules that could turn it on. So equal records mean equal features on every platform.
 
-use crate::link::Package;
+use crate::link::ResolvedPackage;
 use crate::manifest::{Dependency, Manifest};
-use crate::members::Local;
+use crate::members::LocalPackage;
 use graph_cache::Digest;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,10 +33,10 @@ struct Feature {
 }
 
 /// A feature that another turns on, and the condition if there is one.
-type Rule = (Feature, Option<String>);
+type Implication = (Feature, Option<String>);
 
 /// By package.
-pub(crate) fn resolve(locals: &[Local], packages: &[Package]) -> Vec<Features> {
+pub(crate) fn resolve(locals: &[LocalPackage], packages: &[ResolvedPackage]) -> Vec<Features> {
     let resolver = Resolver { locals, packages };
     let (roots, mut rules) = (resolver.roots(), BTreeMap::new());
     let mut pending = roots.clone();
@@ -58,7 +58,7 @@ pub(crate) fn resolve(locals: &[Local], packages: &[Package]) -> Vec<Features> {
 
     // A package's index differs from tree to tree, so the records name it.
     let stable = |it: &Feature| {
-        let Package { name, identity, .. } = &packages[it.package];
+        let ResolvedPackage { name, identity, .. } = &packages[it.package];
         Digest::of_value(&(name, identity, it.for_host, &it.name))
     };
     let mut all = Vec::from_iter(packages.iter().map(|_| Features::default()));
@@ -82,8 +82,8 @@ pub(crate) fn resolve(locals: &[Local], packages: &[Package]) -> Vec<Features> {
 }
 
 struct Resolver<'a> {
-    locals: &'a [Local],
-    packages: &'a [Package],
+    locals: &'a [LocalPackage],
+    packages: &'a [ResolvedPackage],
 }
 
 impl Resolver<'_> {
@@ -107,7 +107,7 @@ impl Resolver<'_> {
         Some(&self.locals.get(package)?.manifest)
     }
 
-    fn rules_of(&self, feature: &Feature) -> Vec<Rule> {
+    fn rules_of(&self, feature: &Feature) -> Vec<Implication> {
         let beside = |name: &str| Feature {
             name: name.into(),
             ..*feature
@@ -172,7 +172,7 @@ impl Resolver<'_> {
         user: &Feature,
         wanted: impl Fn(&Dependency) -> bool,
         only: Option<&str>,
-    ) -> Vec<Rule> {
+    ) -> Vec<Implication> {
         let local = &self.locals[user.package];
         let is_tested = local.member && (!user.for_host || local.manifest.is_macro);
         let declared = local.manifest.dependencies.iter();

@@ -1,12 +1,12 @@
 //! All that this crate asks of a file system.
 
-use crate::{Named, scan};
+use crate::{NamedPath, scan};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 /// What is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum PathKind {
     File,
     Folder,
     /// Only in a listing.
@@ -15,47 +15,47 @@ pub enum Kind {
 
 /// One name in a folder.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct DirEntry {
     pub name: String,
-    pub kind: Kind,
+    pub kind: PathKind,
 }
 
 /// A tree of files. Paths are relative to its root, which is the empty string, unless absolute.
-pub trait Files {
+pub trait FileTree {
     /// `None` if there is no such file.
     fn read(&self, path: &str) -> Option<Arc<[u8]>>;
 
     /// What `path` is, behind any symbolic links.
-    fn kind(&self, path: &str) -> Option<Kind>;
+    fn kind(&self, path: &str) -> Option<PathKind>;
 
     /// Less what git ignores, and empty if there is no such folder.
-    fn list(&self, folder: &str) -> Vec<Entry>;
+    fn list(&self, folder: &str) -> Vec<DirEntry>;
 
     /// [`scan`] of a Rust source. Override it to remember the answer.
-    fn named_by(&self, path: &str) -> Arc<[Named]> {
+    fn named_by(&self, path: &str) -> Arc<[NamedPath]> {
         self.read(path)
             .map_or_else(Arc::default, |source| scan(&source).into())
     }
 }
 
 /// A folder on disk, with nothing ignored.
-pub struct Disk(pub PathBuf);
+pub struct DiskTree(pub PathBuf);
 
-impl Files for Disk {
+impl FileTree for DiskTree {
     fn read(&self, path: &str) -> Option<Arc<[u8]>> {
         std::fs::read(self.0.join(path)).ok().map(Arc::from)
     }
 
-    fn kind(&self, path: &str) -> Option<Kind> {
+    fn kind(&self, path: &str) -> Option<PathKind> {
         Some(kind_of(self.0.join(path).metadata().ok()?.file_type()))
     }
 
-    fn list(&self, folder: &str) -> Vec<Entry> {
+    fn list(&self, folder: &str) -> Vec<DirEntry> {
         let entries = self.0.join(folder).read_dir().into_iter().flatten();
         entries
             .filter_map(|entry| {
                 let entry = entry.ok()?;
-                Some(Entry {
+                Some(DirEntry {
                     name: entry.file_name().into_string().ok()?,
                     kind: kind_of(entry.file_type().ok()?),
                 })
@@ -64,12 +64,12 @@ impl Files for Disk {
     }
 }
 
-fn kind_of(file_type: std::fs::FileType) -> Kind {
+fn kind_of(file_type: std::fs::FileType) -> PathKind {
     if file_type.is_dir() {
-        Kind::Folder
+        PathKind::Folder
     } else if file_type.is_symlink() {
-        Kind::Symlink
+        PathKind::Symlink
     } else {
-        Kind::File
+        PathKind::File
     }
 }

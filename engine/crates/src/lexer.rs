@@ -1,7 +1,7 @@
 //! Just enough of Rust's tokens to find paths in sources.
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Token<'a> {
+pub(crate) enum RustToken<'a> {
     Word(&'a [u8]),
     /// A string literal's value.
     Text(String),
@@ -10,12 +10,12 @@ pub(crate) enum Token<'a> {
 
 /// Passes over comments, white space and character literals.
 #[derive(Clone)]
-pub(crate) struct Lexer<'a>(pub(crate) &'a [u8]);
+pub(crate) struct RustLexer<'a>(pub(crate) &'a [u8]);
 
-impl<'a> Iterator for Lexer<'a> {
-    type Item = Token<'a>;
+impl<'a> Iterator for RustLexer<'a> {
+    type Item = RustToken<'a>;
 
-    fn next(&mut self) -> Option<Token<'a>> {
+    fn next(&mut self) -> Option<RustToken<'a>> {
         loop {
             match self.0 {
                 [] => return None,
@@ -37,7 +37,7 @@ impl<'a> Iterator for Lexer<'a> {
                 [first, rest @ ..] => {
                     self.0 = rest;
                     if !first.is_ascii_whitespace() {
-                        return Some(Token::Mark(*first));
+                        return Some(RustToken::Mark(*first));
                     }
                 }
             }
@@ -49,9 +49,9 @@ pub(crate) fn is_word(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
 }
 
-impl<'a> Lexer<'a> {
+impl<'a> RustLexer<'a> {
     /// Moves past the next token if it is `expected`.
-    pub(crate) fn eat(&mut self, expected: Token) -> bool {
+    pub(crate) fn eat(&mut self, expected: RustToken) -> bool {
         let mut ahead = self.clone();
         let found = ahead.next() == Some(expected);
         if found {
@@ -62,8 +62,8 @@ impl<'a> Lexer<'a> {
 
     /// Reads `= "text"`.
     pub(crate) fn assigned_text(&mut self) -> Option<String> {
-        match self.eat(Token::Mark(b'=')).then(|| self.next())? {
-            Some(Token::Text(text)) => Some(text),
+        match self.eat(RustToken::Mark(b'=')).then(|| self.next())? {
+            Some(RustToken::Text(text)) => Some(text),
             _ => None,
         }
     }
@@ -94,7 +94,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn string(&mut self) -> Token<'a> {
+    fn string(&mut self) -> RustToken<'a> {
         let mut value = Vec::new();
         loop {
             self.0 = match self.0 {
@@ -108,7 +108,7 @@ impl<'a> Lexer<'a> {
                 }
                 [b'"', rest @ ..] | rest @ [] => {
                     self.0 = rest;
-                    return Token::Text(String::from_utf8_lossy(&value).into_owned());
+                    return RustToken::Text(String::from_utf8_lossy(&value).into_owned());
                 }
                 [b'\\', byte, rest @ ..] | [byte, rest @ ..] => {
                     value.push(*byte);
@@ -118,7 +118,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn word_or_raw_string(&mut self) -> Token<'a> {
+    fn word_or_raw_string(&mut self) -> RustToken<'a> {
         let length = self.0.iter().take_while(|byte| is_word(byte)).count();
         let word;
         (word, self.0) = self.0.split_at(length);
@@ -127,13 +127,13 @@ impl<'a> Lexer<'a> {
             (b"r" | b"br" | b"cr", Some(b'"')) => {
                 let end = [b"\"", &self.0[..hashes]].concat();
                 self.0 = &self.0[hashes + 1..];
-                Token::Text(String::from_utf8_lossy(self.take_until(&end)).into_owned())
+                RustToken::Text(String::from_utf8_lossy(self.take_until(&end)).into_owned())
             }
             (b"r", Some(first)) if hashes == 1 && is_word(first) => {
                 self.0 = &self.0[1..];
                 self.word_or_raw_string()
             }
-            _ => Token::Word(word),
+            _ => RustToken::Word(word),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The crate graph of a Cargo workspace, and what each crate's results rest on.
 //!
-//! Manifests, `Cargo.lock` and Cargo's configuration are read by meaning through [`Files`], so the
+//! Manifests, `Cargo.lock` and Cargo's configuration are read by meaning through [`FileTree`], so the
 //! same code serves the working tree and a past commit. Cargo is never started: it would need the
 //! workspace's own toolchain, which may mean a download.
 
@@ -15,6 +15,7 @@ mod lock;
 mod manifest;
 mod members;
 mod modules;
+mod named_path;
 pub mod path;
 mod scan;
 mod sources;
@@ -23,11 +24,12 @@ mod test_folders;
 mod tests;
 mod workspace;
 
-pub use document::Error;
+pub use document::ManifestError;
 pub use facts::ManifestPart;
-pub use files::{Disk, Entry, Files, Kind};
+pub use files::{DirEntry, DiskTree, FileTree, PathKind};
 pub use members::workspace_manifest;
-pub use scan::{Named, scan};
-pub use sources::{Sources, files_beneath, is_documentation};
+pub use named_path::NamedPath;
+pub use scan::scan;
+pub use sources::{CrateSources, files_beneath, is_documentation};
 pub use test_folders::is_in_test_folder;
 pub use workspace::{Crate, Purpose, Workspace};

@@ -1,15 +1,15 @@
 //! Joins manifests and the lock file into one graph of packages.
 
-use crate::config::Config;
-use crate::lock::Lock;
+use crate::config::CargoConfig;
+use crate::lock::Lockfile;
 use crate::manifest::Dependency;
-use crate::members::Local;
+use crate::members::LocalPackage;
 use graph_cache::Digest;
 use semver::Version;
 
 /// A package. The local ones come first, in the order of `Workspace::crates`.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Package {
+pub(crate) struct ResolvedPackage {
     pub(crate) name: String,
     pub(crate) version: Version,
     /// Tells it from the other packages of its name.
@@ -20,14 +20,18 @@ pub(crate) struct Package {
     pub(crate) declared: Vec<Vec<usize>>,
 }
 
-pub(crate) fn link(locals: &[Local], lock: &Lock, config: &Config) -> Vec<Package> {
-    let linker = Linker::new(locals, lock, config);
+pub(crate) fn link(
+    locals: &[LocalPackage],
+    lock: &Lockfile,
+    config: &CargoConfig,
+) -> Vec<ResolvedPackage> {
+    let linker = LockResolver::new(locals, lock, config);
     let mut packages: Vec<_> = locals.iter().map(|local| linker.local(local)).collect();
     for (index, locked) in lock.packages.iter().enumerate() {
         if locked.source.is_some() {
             let mut dependencies = linker.locked_dependencies(index);
             dependencies.extend(linker.overrides_of(&locked.name));
-            packages.push(Package {
+            packages.push(ResolvedPackage {
                 name: locked.name.clone(),
                 version: locked.version.clone(),
                 identity: Digest::of_value(&(&locked.version, &locked.source, &locked.checksum)),
@@ -39,7 +43,7 @@ pub(crate) fn link(locals: &[Local], lock: &Lock, config: &Config) -> Vec<Packag
     }
     // Stands for whatever Cargo would resolve where the lock is silent: any patch may be in it.
     let patched = config.patches.iter().filter_map(|p| p.folder.as_ref());
-    packages.push(Package {
+    packages.push(ResolvedPackage {
         name: String::new(),
         version: Version::new(0, 0, 0),
         identity: Digest::default(),
@@ -52,18 +56,18 @@ pub(crate) fn link(locals: &[Local], lock: &Lock, config: &Config) -> Vec<Packag
     packages
 }
 
-struct Linker<'a> {
+struct LockResolver<'a> {
     /// Sorted by folder.
-    locals: &'a [Local],
-    lock: &'a Lock,
-    config: &'a Config,
+    locals: &'a [LocalPackage],
+    lock: &'a Lockfile,
+    config: &'a CargoConfig,
     /// The package of each entry in the lock.
     package_of: Vec<Option<usize>>,
     unresolved: usize,
 }
 
-impl<'a> Linker<'a> {
-    fn new(locals: &'a [Local], lock: &'a Lock, config: &'a Config) -> Self {
+impl<'a> LockResolver<'a> {
+    fn new(locals: &'a [LocalPackage], lock: &'a Lockfile, config: &'a CargoConfig) -> Self {
         let mut next = locals.len();
         let package_of = (lock.packages.iter())
             .map(|locked| {
@@ -102,11 +106,11 @@ impl<'a> Linker<'a> {
         locked.filter_map(|index| self.package_of[index]).collect()
     }
 
-    fn local(&self, local: &Local) -> Package {
+    fn local(&self, local: &LocalPackage) -> ResolvedPackage {
         let manifest = &local.manifest;
         let entry = self.lock.local(&manifest.name, &manifest.version);
         let locked = entry.map_or_else(Vec::new, |entry| self.lock.dependencies(entry));
-        let mut package = Package {
+        let mut package = ResolvedPackage {
             name: manifest.name.clone(),
             version: manifest.version.clone(),
             identity: Digest::of(&manifest.folder),

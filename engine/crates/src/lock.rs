@@ -1,21 +1,21 @@
 //! `Cargo.lock`, in any of its formats.
 
-use crate::Files;
-use crate::document::{Error, parse};
+use crate::FileTree;
+use crate::document::{ManifestError, parse};
 use semver::Version;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
 #[derive(Default, Deserialize)]
-pub(crate) struct Lock {
+pub(crate) struct Lockfile {
     #[serde(default, rename = "package")]
-    pub(crate) packages: Vec<Locked>,
+    pub(crate) packages: Vec<LockedPackage>,
     #[serde(skip)]
     by_name: BTreeMap<String, Vec<usize>>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Locked {
+pub(crate) struct LockedPackage {
     pub(crate) name: String,
     pub(crate) version: Version,
     /// `None` for a package on this file system.
@@ -26,9 +26,9 @@ pub(crate) struct Locked {
     replace: Option<String>,
 }
 
-impl Lock {
+impl Lockfile {
     /// Empty if there is no such file.
-    pub(crate) fn read(files: &dyn Files, path: &str) -> Result<Self, Error> {
+    pub(crate) fn read(files: &dyn FileTree, path: &str) -> Result<Self, ManifestError> {
         let mut lock: Self = match files.read(path) {
             Some(bytes) => parse(path, &bytes)?,
             None => Self::default(),

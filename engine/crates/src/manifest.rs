@@ -1,6 +1,6 @@
 //! One package's manifest, with what it inherits from its workspace filled in.
 
-use crate::document::{Document, Error, digest, entries, get, items, text};
+use crate::document::{ManifestError, TomlFile, digest, entries, get, items, text};
 use crate::path;
 use graph_cache::Digest;
 use semver::{Version, VersionReq};
@@ -103,7 +103,7 @@ pub(crate) fn declaration(value: &Value, folder: &str) -> Table {
 }
 
 impl Manifest {
-    pub(crate) fn new(own: &Document, root: &Document) -> Result<Self, Error> {
+    pub(crate) fn new(own: &TomlFile, root: &TomlFile) -> Result<Self, ManifestError> {
         let inheritance = Inheritance { own, root };
         let folder = path::parent(&own.path);
         let mut table = own.table.clone();
@@ -142,7 +142,10 @@ impl Manifest {
             })?,
             edition: (text(&table, &["package", "edition"]).unwrap_or("2015")).into(),
             folder: folder.into(),
-            dependencies: declared.iter().map(Declared::dependency).collect(),
+            dependencies: declared
+                .iter()
+                .map(DeclaredDependency::dependency)
+                .collect(),
             features: entries(table.get("features"))
                 .map(|(name, values)| {
                     let values = items(Some(values)).filter_map(Value::as_str);
@@ -184,14 +187,14 @@ fn is_inherited(value: &Value) -> bool {
 }
 
 #[derive(serde::Serialize)]
-struct Declared {
+struct DeclaredDependency {
     platform: String,
     kind: &'static str,
     key: String,
     declaration: Table,
 }
 
-impl Declared {
+impl DeclaredDependency {
     fn is_dev(&self) -> bool {
         self.kind.starts_with("dev")
     }
@@ -207,12 +210,12 @@ impl Declared {
 }
 
 struct Inheritance<'a> {
-    own: &'a Document,
-    root: &'a Document,
+    own: &'a TomlFile,
+    root: &'a TomlFile,
 }
 
 impl Inheritance<'_> {
-    fn lookup(&self, keys: &[&str]) -> Result<&Value, Error> {
+    fn lookup(&self, keys: &[&str]) -> Result<&Value, ManifestError> {
         let keys = [&["workspace"], keys].concat();
         get(&self.root.table, &keys).ok_or_else(|| {
             let message = format!(
@@ -229,14 +232,14 @@ impl Inheritance<'_> {
         &self,
         table: &mut Table,
         platform: &str,
-        declared: &mut Vec<Declared>,
-    ) -> Result<(), Error> {
+        declared: &mut Vec<DeclaredDependency>,
+    ) -> Result<(), ManifestError> {
         for kind in DEPENDENCY_TABLES {
             let Some(Value::Table(dependencies)) = table.remove(kind) else {
                 continue;
             };
             for (key, value) in dependencies {
-                declared.push(Declared {
+                declared.push(DeclaredDependency {
                     platform: platform.into(),
                     kind,
                     declaration: self.dependency(&key, &value)?,
@@ -247,7 +250,7 @@ impl Inheritance<'_> {
         Ok(())
     }
 
-    fn dependency(&self, key: &str, value: &Value) -> Result<Table, Error> {
+    fn dependency(&self, key: &str, value: &Value) -> Result<Table, ManifestError> {
         let own = declaration(value, path::parent(&self.own.path));
         if !is_inherited(value) {
             return Ok(own);

@@ -1,34 +1,34 @@
 //! Finds a workspace's root and its local packages, by Cargo's rules.
 
-use crate::document::{Document, Error, get, items, text};
+use crate::document::{ManifestError, TomlFile, get, items, text};
 use crate::manifest::{Dependency, Manifest};
-use crate::{Files, Kind, path};
+use crate::{FileTree, PathKind, path};
 use globset::{Glob, GlobSet};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use toml::Value;
 
 /// The root manifest of the workspace that `manifest` belongs to. It may be `manifest` itself.
-pub fn workspace_manifest(files: &dyn Files, manifest: &str) -> Result<String, Error> {
-    let mut finder = Finder::new(files);
+pub fn workspace_manifest(files: &dyn FileTree, manifest: &str) -> Result<String, ManifestError> {
+    let mut finder = ManifestFinder::new(files);
     let own = finder.require(manifest)?;
     Ok(finder.root_of(&own)?.path.clone())
 }
 
 /// A package on this file system.
-pub(crate) struct Local {
+pub(crate) struct LocalPackage {
     pub(crate) manifest: Manifest,
     pub(crate) member: bool,
 }
 
-pub(crate) struct Finder<'a> {
-    files: &'a dyn Files,
+pub(crate) struct ManifestFinder<'a> {
+    files: &'a dyn FileTree,
     /// Every manifest that was looked for.
-    documents: BTreeMap<String, Option<Rc<Document>>>,
+    documents: BTreeMap<String, Option<Rc<TomlFile>>>,
 }
 
-impl<'a> Finder<'a> {
-    pub(crate) fn new(files: &'a dyn Files) -> Self {
+impl<'a> ManifestFinder<'a> {
+    pub(crate) fn new(files: &'a dyn FileTree) -> Self {
         Self {
             files,
             documents: BTreeMap::new(),
@@ -40,29 +40,29 @@ impl<'a> Finder<'a> {
         self.documents.values().flatten().map(|found| &found.path)
     }
 
-    fn in_folder(&mut self, folder: &str) -> Result<Option<Rc<Document>>, Error> {
+    fn in_folder(&mut self, folder: &str) -> Result<Option<Rc<TomlFile>>, ManifestError> {
         let manifest = path::join(folder, "Cargo.toml");
         if let Some(known) = self.documents.get(&manifest) {
             return Ok(known.clone());
         }
-        let document = Document::read(self.files, &manifest)?.map(Rc::new);
+        let document = TomlFile::read(self.files, &manifest)?.map(Rc::new);
         self.documents.insert(manifest, document.clone());
         Ok(document)
     }
 
-    pub(crate) fn require(&mut self, manifest: &str) -> Result<Rc<Document>, Error> {
+    pub(crate) fn require(&mut self, manifest: &str) -> Result<Rc<TomlFile>, ManifestError> {
         let found = match path::name(manifest) {
             "Cargo.toml" => self.in_folder(path::parent(manifest))?,
             _ => None,
         };
-        found.ok_or_else(|| Error {
+        found.ok_or_else(|| ManifestError {
             message: format!("{manifest} is not the path of a Cargo.toml"),
             file: manifest.into(),
             span: 0..0,
         })
     }
 
-    pub(crate) fn root_of(&mut self, own: &Rc<Document>) -> Result<Rc<Document>, Error> {
+    pub(crate) fn root_of(&mut self, own: &Rc<TomlFile>) -> Result<Rc<TomlFile>, ManifestError> {
         let folder = path::parent(&own.path);
         if let Some(named) = text(&own.table, &["package", "workspace"]) {
             return self
@@ -83,9 +83,9 @@ impl<'a> Finder<'a> {
     /// The members, the packages in `patched` folders, and all that they reach by path, by folder.
     pub(crate) fn locals(
         &mut self,
-        root: &Rc<Document>,
+        root: &Rc<TomlFile>,
         patched: &[&str],
-    ) -> Result<BTreeMap<String, Local>, Error> {
+    ) -> Result<BTreeMap<String, LocalPackage>, ManifestError> {
         let mut pending = Vec::new();
         for folder in patched {
             pending.extend(self.in_folder(folder)?.map(|found| (found, false)));
@@ -108,7 +108,7 @@ impl<'a> Finder<'a> {
             }
         }
 
-        let mut locals = BTreeMap::<String, Local>::new();
+        let mut locals = BTreeMap::<String, LocalPackage>::new();
         while let Some((own, member)) = pending.pop() {
             let known = locals.get(path::parent(&own.path));
             if known.is_some_and(|known| known.member || !member) {
@@ -121,7 +121,7 @@ impl<'a> Finder<'a> {
                     pending.push((found, joins));
                 }
             }
-            locals.insert(manifest.folder.clone(), Local { manifest, member });
+            locals.insert(manifest.folder.clone(), LocalPackage { manifest, member });
         }
         Ok(locals)
     }
@@ -129,10 +129,10 @@ impl<'a> Finder<'a> {
     /// The manifest of a path dependency that Cargo may load.
     fn follow(
         &mut self,
-        user: &Document,
+        user: &TomlFile,
         dependency: &Dependency,
         member: bool,
-    ) -> Result<Option<Rc<Document>>, Error> {
+    ) -> Result<Option<Rc<TomlFile>>, ManifestError> {
         let (Some(folder), true) = (&dependency.folder, member || !dependency.dev) else {
             return Ok(None);
         };
@@ -146,7 +146,11 @@ impl<'a> Finder<'a> {
     }
 
     /// Whether a member's path dependency is a member too.
-    fn joins(&mut self, root: &Rc<Document>, dependency: &Rc<Document>) -> Result<bool, Error> {
+    fn joins(
+        &mut self,
+        root: &Rc<TomlFile>,
+        dependency: &Rc<TomlFile>,
+    ) -> Result<bool, ManifestError> {
         let folder = path::parent(&dependency.path);
         Ok(root.table.contains_key("workspace")
             && !excludes(root, folder)
@@ -155,7 +159,11 @@ impl<'a> Finder<'a> {
     }
 
     /// The folders that one of `members` names.
-    pub(crate) fn expand(&self, root: &Document, pattern: &str) -> Result<Vec<String>, Error> {
+    pub(crate) fn expand(
+        &self,
+        root: &TomlFile,
+        pattern: &str,
+    ) -> Result<Vec<String>, ManifestError> {
         let mut folders = vec![path::parent(&root.path).to_owned()];
         if !is_glob(pattern) {
             return Ok(vec![path::join(&folders[0], pattern)]);
@@ -184,7 +192,7 @@ impl<'a> Finder<'a> {
                 }
             }
         }
-        folders.retain(|folder| self.files.kind(folder) == Some(Kind::Folder));
+        folders.retain(|folder| self.files.kind(folder) == Some(PathKind::Folder));
         Ok(folders)
     }
 
@@ -198,7 +206,7 @@ impl<'a> Finder<'a> {
     fn subfolders(&self, folder: &str) -> Vec<String> {
         let entries = self.files.list(folder).into_iter();
         entries
-            .filter(|entry| entry.kind == Kind::Folder)
+            .filter(|entry| entry.kind == PathKind::Folder)
             .map(|entry| path::join(folder, &entry.name))
             .collect()
     }
@@ -208,11 +216,11 @@ fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
 
-pub(crate) fn workspace_list<'a>(root: &'a Document, key: &str) -> impl Iterator<Item = &'a str> {
+pub(crate) fn workspace_list<'a>(root: &'a TomlFile, key: &str) -> impl Iterator<Item = &'a str> {
     items(get(&root.table, &["workspace", key])).filter_map(Value::as_str)
 }
 
-fn excludes(root: &Document, folder: &str) -> bool {
+fn excludes(root: &TomlFile, folder: &str) -> bool {
     let lists = |key| {
         workspace_list(root, key).any(|listed| {
             path::beneath(&path::join(path::parent(&root.path), listed), folder).is_some()

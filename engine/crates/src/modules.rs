@@ -1,29 +1,29 @@
 //! Finds the files of a Rust source's modules.
 
-use crate::Named;
-use crate::lexer::{Lexer, Token};
+use crate::NamedPath;
+use crate::lexer::{RustLexer, RustToken};
 
 /// No file lies deeper, so modules nested past this name none.
 const LONGEST_PATH: usize = 4096;
 
 /// The files of `#[path] mod name;`, and with `plain` also those of a bare `mod name;`.
-pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<Named> {
+pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<NamedPath> {
     let mut named = Vec::new();
-    let mut tokens = Lexer(source);
+    let mut tokens = RustLexer(source);
     // The folder of the inline modules, and its length outside each open brace.
     let (mut folder, mut braces) = (String::new(), Vec::new());
     let mut attributes: Vec<String> = Vec::new();
     let mut redirected = 0;
     while let Some(token) = tokens.next() {
         match token {
-            Token::Word(b"path") => attributes.extend(tokens.clone().assigned_text()),
-            Token::Word(b"mod") => {
-                let Some(Token::Word(name)) = tokens.next() else {
+            RustToken::Word(b"path") => attributes.extend(tokens.clone().assigned_text()),
+            RustToken::Word(b"mod") => {
+                let Some(RustToken::Word(name)) = tokens.next() else {
                     continue;
                 };
                 let name = String::from_utf8_lossy(name);
                 let mut paths = std::mem::take(&mut attributes);
-                if tokens.eat(Token::Mark(b'{')) {
+                if tokens.eat(RustToken::Mark(b'{')) {
                     if redirected == 0 && !paths.is_empty() {
                         redirected = braces.len() + 1;
                     }
@@ -35,7 +35,7 @@ pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<Named> {
                     paths.extend([format!("{name}.rs"), format!("{name}/mod.rs")]);
                 }
                 paths.retain(|_| folder.len() < LONGEST_PATH);
-                named.extend(paths.into_iter().map(|path| Named {
+                named.extend(paths.into_iter().map(|path| NamedPath {
                     in_module: !folder.is_empty(),
                     path: format!("{folder}{path}"),
                     from_crate: false,
@@ -43,7 +43,7 @@ pub(crate) fn modules(source: &[u8], plain: bool) -> Vec<Named> {
                     is_guess: false,
                 }));
             }
-            Token::Mark(mark @ (b'{' | b'}' | b';')) => {
+            RustToken::Mark(mark @ (b'{' | b'}' | b';')) => {
                 attributes.clear();
                 if mark == b'{' {
                     braces.push(folder.len());

@@ -1,8 +1,8 @@
 //! Finds the files that a Rust source names.
 
-use crate::lexer::{Lexer, Token, is_word};
+use crate::lexer::{RustLexer, RustToken, is_word};
 use crate::modules::modules;
-use crate::test_folders;
+use crate::{NamedPath, test_folders};
 use memchr::memmem;
 
 /// Of `concat!`. Each one is read by itself too, so deeper nesting would cost its square.
@@ -11,33 +11,18 @@ const DEEPEST: usize = 32;
 /// Of one macro call or attribute, in bytes. With no limit, each could cost the whole file.
 const LONGEST: usize = 8192;
 
-/// A path in a source. It may not exist: it may stand in a comment, or under a false `cfg`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Named {
-    /// Relative to the source's folder, unless `from_crate`. Where only the start of the path is
-    /// literal, this is the folder that the start names.
-    pub path: String,
-    /// It starts from `CARGO_MANIFEST_DIR`.
-    pub from_crate: bool,
-    /// The file is Rust, and may name more.
-    pub is_source: bool,
-    /// It is inside `mod name { … }`, where some sources add their own name to the path.
-    pub in_module: bool,
-    /// It is only a string that looks like a path into `tests/`, `benches/` or `examples/`.
-    pub is_guess: bool,
-}
-
 /// The paths in `include!`, `include_str!`, `include_bytes!`, `#[path]`, and any `concat!` that
 /// starts from `CARGO_MANIFEST_DIR`. Macros in comments count, since doc tests are compiled.
-pub fn scan(source: &[u8]) -> Vec<Named> {
+pub fn scan(source: &[u8]) -> Vec<NamedPath> {
     let starts_of = |word: &'static str| {
         memmem::find_iter(source, word)
             .filter(|&start| !source[..start].last().is_some_and(is_word))
     };
-    let tokens_from = |start: usize| Lexer(&source[start..source.len().min(start + LONGEST)]);
+    let tokens_from = |start: usize| RustLexer(&source[start..source.len().min(start + LONGEST)]);
     let words_from = |word| starts_of(word).map(tokens_from);
     let includes = words_from("include").filter_map(|mut tokens| {
-        let Token::Word(name @ (b"include" | b"include_str" | b"include_bytes")) = tokens.next()?
+        let RustToken::Word(name @ (b"include" | b"include_str" | b"include_bytes")) =
+            tokens.next()?
         else {
             return None;
         };
@@ -55,19 +40,20 @@ pub fn scan(source: &[u8]) -> Vec<Named> {
 }
 
 /// A quick look, to spare most sources the walk over all their tokens.
-fn is_path_attribute(before: &[u8], mut tokens: Lexer) -> bool {
+fn is_path_attribute(before: &[u8], mut tokens: RustLexer) -> bool {
     matches!(before.trim_ascii_end().last(), Some(b'[' | b','))
-        && tokens.eat(Token::Word(b"path"))
+        && tokens.eat(RustToken::Word(b"path"))
         && tokens.assigned_text().is_some()
 }
 
-fn opens_macro(tokens: &mut Lexer) -> bool {
-    tokens.eat(Token::Mark(b'!')) && b"([{".iter().any(|&open| tokens.eat(Token::Mark(open)))
+fn opens_macro(tokens: &mut RustLexer) -> bool {
+    tokens.eat(RustToken::Mark(b'!'))
+        && b"([{".iter().any(|&open| tokens.eat(RustToken::Mark(open)))
 }
 
 /// Reads a string, or as much of a `concat!` as is known before compiling.
-fn literal_path(tokens: &mut Lexer, is_source: bool) -> Option<Named> {
-    let mut named = Named {
+fn literal_path(tokens: &mut RustLexer, is_source: bool) -> Option<NamedPath> {
+    let mut named = NamedPath {
         path: String::new(),
         from_crate: false,
         is_source,
@@ -77,15 +63,15 @@ fn literal_path(tokens: &mut Lexer, is_source: bool) -> Option<Named> {
     let mut depth = 0;
     loop {
         match tokens.next()? {
-            Token::Word(b"std" | b"core") | Token::Mark(b':') => continue,
-            Token::Mark(b',') if depth > 0 => {}
-            Token::Mark(b')' | b']' | b'}') if depth > 0 => depth -= 1,
-            Token::Word(b"concat") if depth < DEEPEST && opens_macro(tokens) => depth += 1,
-            Token::Text(text) => named.path += &text,
-            Token::Word(b"env")
+            RustToken::Word(b"std" | b"core") | RustToken::Mark(b':') => continue,
+            RustToken::Mark(b',') if depth > 0 => {}
+            RustToken::Mark(b')' | b']' | b'}') if depth > 0 => depth -= 1,
+            RustToken::Word(b"concat") if depth < DEEPEST && opens_macro(tokens) => depth += 1,
+            RustToken::Text(text) => named.path += &text,
+            RustToken::Word(b"env")
                 if named.path.is_empty()
                     && opens_macro(tokens)
-                    && tokens.eat(Token::Text("CARGO_MANIFEST_DIR".into())) =>
+                    && tokens.eat(RustToken::Text("CARGO_MANIFEST_DIR".into())) =>
             {
                 named.from_crate = true;
                 named.path.push('.');
@@ -107,7 +93,7 @@ mod tests {
     use super::scan;
 
     fn paths(source: &str) -> Vec<String> {
-        let spell = |named: super::Named| match named.from_crate {
+        let spell = |named: super::NamedPath| match named.from_crate {
             true => format!("crate:{}", named.path),
             false => named.path,
         };

@@ -1,8 +1,8 @@
 //! Which files are a crate's.
 
 use crate::modules::modules;
-use crate::test_folders::{is_in_test_folder, mentioned};
-use crate::{Crate, Files, Kind, Named, Workspace, path};
+use crate::test_folders::{self, is_in_test_folder};
+use crate::{Crate, FileTree, NamedPath, PathKind, Workspace, path};
 use std::collections::BTreeSet;
 
 /// Folders where prose, and a nested manifest, are data for the crate around them.
@@ -53,23 +53,23 @@ fn is_in(file: &str, folders: &[&str]) -> bool {
 }
 
 /// `place` if it is a file, or else the files beneath it that git does not ignore.
-pub fn files_beneath(files: &dyn Files, place: &str) -> Vec<String> {
+pub fn files_beneath(files: &dyn FileTree, place: &str) -> Vec<String> {
     match files.kind(place) {
-        Some(Kind::Folder) => walk(files, place, |_| true),
+        Some(PathKind::Folder) => walk(files, place, |_| true),
         Some(_) => vec![place.into()],
         None => Vec::new(),
     }
 }
 
-fn walk(files: &dyn Files, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<String> {
+fn walk(files: &dyn FileTree, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<String> {
     let mut found = Vec::new();
     let mut pending = vec![(folder.to_owned(), 0)];
     while let Some((folder, links)) = pending.pop() {
         for entry in files.list(&folder) {
             let child = path::join(&folder, &entry.name);
-            let is_link = entry.kind == Kind::Symlink;
-            let is_folder = entry.kind == Kind::Folder
-                || is_link && links < MOST_LINKS && files.kind(&child) == Some(Kind::Folder);
+            let is_link = entry.kind == PathKind::Symlink;
+            let is_folder = entry.kind == PathKind::Folder
+                || is_link && links < MOST_LINKS && files.kind(&child) == Some(PathKind::Folder);
             if !is_folder {
                 found.push(child);
             } else if enter(&child) {
@@ -83,7 +83,7 @@ fn walk(files: &dyn Files, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<St
 
 /// A crate's files. Each list is sorted.
 #[derive(Debug, PartialEq)]
-pub struct Sources {
+pub struct CrateSources {
     pub all: Vec<String>,
     /// Those that building its library and programs may read.
     pub without_tests: Vec<String>,
@@ -94,7 +94,7 @@ pub struct Sources {
 impl Workspace {
     /// The files in a crate's folder and those that its sources name. Left out are nested crates,
     /// plain documentation, target files, `.github/` and what [`Self::facts`] covers.
-    pub fn sources(&self, files: &dyn Files, index: usize) -> Sources {
+    pub fn sources(&self, files: &dyn FileTree, index: usize) -> CrateSources {
         let own = &self.crates[index];
         let is_input = |file: &String| {
             let is_target_file = matches!(&**file, "graph.kdl" | "graph.local.kdl")
@@ -106,7 +106,7 @@ impl Workspace {
         let found = walk(files, &own.folder, |folder| self.owns(files, own, folder));
         let (tests, others): (Vec<_>, Vec<_>) = (found.into_iter().filter(is_input))
             .partition(|file| is_in_test_folder(&own.folder, file));
-        let mut search = Search {
+        let mut search = SourceScan {
             files,
             own,
             tests: tests.iter().collect(),
@@ -117,7 +117,7 @@ impl Workspace {
         search.add(&others, &own.entries);
         let without_tests = Vec::from_iter(search.all.iter().cloned());
         search.add(&tests, &own.test_entries);
-        Sources {
+        CrateSources {
             all: search.all.into_iter().collect(),
             without_tests,
             named: search.named.into_iter().collect(),
@@ -125,7 +125,7 @@ impl Workspace {
     }
 
     /// Whether a folder beneath a crate's own is part of that crate.
-    fn owns(&self, files: &dyn Files, own: &Crate, folder: &str) -> bool {
+    fn owns(&self, files: &dyn FileTree, own: &Crate, folder: &str) -> bool {
         let inside = path::beneath(&own.folder, folder).unwrap_or(folder);
         if matches!(inside, "target" | "graph-out" | ".github")
             || self.vendors.iter().any(|vendor| vendor == folder)
@@ -143,8 +143,8 @@ impl Workspace {
 }
 
 /// Follows the paths in a crate's sources.
-struct Search<'a> {
-    files: &'a dyn Files,
+struct SourceScan<'a> {
+    files: &'a dyn FileTree,
     own: &'a Crate,
     /// The files in its test folders.
     tests: BTreeSet<&'a String>,
@@ -153,12 +153,12 @@ struct Search<'a> {
     scanned: BTreeSet<String>,
 }
 
-impl Search<'_> {
+impl SourceScan<'_> {
     /// Adds files of the crate's folder, entry files, and all that those name.
     fn add(&mut self, in_folder: &[String], entries: &[String]) {
         let (files, own) = (self.files, self.own);
         self.all.extend(in_folder.iter().cloned());
-        let is_file = |file: &&String| files.kind(file) == Some(Kind::File);
+        let is_file = |file: &&String| files.kind(file) == Some(PathKind::File);
         let mut named: BTreeSet<String> = entries.iter().filter(is_file).cloned().collect();
         let rust = in_folder.iter().filter(|file| file.ends_with(".rs"));
         let mut pending = Vec::from_iter(rust.chain(&named).cloned());
@@ -181,12 +181,12 @@ impl Search<'_> {
         self.named.extend(named);
     }
 
-    fn paths_in(&self, source: &String) -> Vec<Named> {
+    fn paths_in(&self, source: &String) -> Vec<NamedPath> {
         let mut paths = self.files.named_by(source).to_vec();
         // No folder brings this source's modules along, or one of them may be `mod tests;`.
         if !self.all.contains(source) || path::parent(source) == self.own.folder {
             let bytes = self.files.read(source).unwrap_or_default();
-            paths.extend(modules(&bytes, true).into_iter().map(|module| Named {
+            paths.extend(modules(&bytes, true).into_iter().map(|module| NamedPath {
                 in_module: true,
                 ..module
             }));
@@ -194,7 +194,7 @@ impl Search<'_> {
         paths
     }
 
-    fn add_mention(&mut self, mention: &Named, named: &mut BTreeSet<String>) {
+    fn add_mention(&mut self, mention: &NamedPath, named: &mut BTreeSet<String>) {
         let Some(place) = mentioned(self.files, &self.own.folder, mention) else {
             return;
         };
@@ -209,7 +209,7 @@ impl Search<'_> {
 }
 
 /// The files that a path in `source` may stand for.
-fn resolve(files: &dyn Files, own: &Crate, source: &str, named: &Named) -> Vec<String> {
+fn resolve(files: &dyn FileTree, own: &Crate, source: &str, named: &NamedPath) -> Vec<String> {
     let mut bases = vec![match named.from_crate {
         true => own.folder.as_str(),
         false => path::parent(source),
@@ -219,7 +219,23 @@ fn resolve(files: &dyn Files, own: &Crate, source: &str, named: &Named) -> Vec<S
         .map(|base| path::join(base, &named.path))
         // A path to the crate's folder or one around it is a starting point, and names nothing.
         .filter(|place| !path::ancestors(&own.folder).any(|ancestor| ancestor == place))
-        .filter(|place| path::beneath("", place).is_some() || files.kind(place) == Some(Kind::File))
+        .filter(|place| {
+            path::beneath("", place).is_some() || files.kind(place) == Some(PathKind::File)
+        })
         .flat_map(|place| files_beneath(files, &place))
         .collect()
+}
+
+/// The file or folder that a mention leads to. A pattern or a format string leads to its folder.
+fn mentioned(files: &dyn FileTree, crate_folder: &str, mention: &NamedPath) -> Option<String> {
+    let place = path::join(crate_folder, &mention.path);
+    path::beneath("", &place)?;
+    for candidate in path::ancestors(&place) {
+        if files.kind(candidate).is_some() {
+            return Some(candidate.into());
+        } else if test_folders::FOLDERS.contains(&path::name(candidate)) {
+            break;
+        }
+    }
+    None
 }

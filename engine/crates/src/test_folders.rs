@@ -1,9 +1,9 @@
 //! `tests/`, `benches/` and `examples/`, which Cargo leaves alone when it builds a library.
 
-use crate::{Files, Named, path};
+use crate::{NamedPath, path};
 use memchr::memmem;
 
-const FOLDERS: [&str; 3] = ["tests", "benches", "examples"];
+pub(crate) const FOLDERS: [&str; 3] = ["tests", "benches", "examples"];
 
 /// How far from the folder's name a string's quotes are looked for.
 const LONGEST_STRING: usize = 256;
@@ -16,7 +16,7 @@ pub fn is_in_test_folder(crate_folder: &str, file: &str) -> bool {
 
 /// The strings that look like a path into such a folder, which a build script or a macro may read.
 /// One that starts with `../` is taken whole, and any other from the folder's name on.
-pub(crate) fn mentions(source: &[u8]) -> impl Iterator<Item = Named> {
+pub(crate) fn mentions(source: &[u8]) -> impl Iterator<Item = NamedPath> {
     let mention = |start: usize, folder: &str| {
         let is_end = |byte: &u8| *byte == b'"' || byte.is_ascii_whitespace();
         let (before, rest) = source.split_at(start);
@@ -28,7 +28,7 @@ pub(crate) fn mentions(source: &[u8]) -> impl Iterator<Item = Named> {
         let is_whole_name = (prefix.is_empty() || prefix.ends_with('/'))
             && inside.split('/').next() == Some(folder);
         let upwards = prefix.find("../").map_or("", |at| &prefix[at..]);
-        (is_whole_name && !prefix.contains("://")).then(|| Named {
+        (is_whole_name && !prefix.contains("://")).then(|| NamedPath {
             path: [upwards, inside].concat(),
             from_crate: true,
             is_source: false,
@@ -39,18 +39,4 @@ pub(crate) fn mentions(source: &[u8]) -> impl Iterator<Item = Named> {
     FOLDERS.into_iter().flat_map(move |folder| {
         memmem::find_iter(source, folder).filter_map(move |start| mention(start, folder))
     })
-}
-
-/// The file or folder that a mention leads to. A pattern or a format string leads to its folder.
-pub(crate) fn mentioned(files: &dyn Files, crate_folder: &str, mention: &Named) -> Option<String> {
-    let place = path::join(crate_folder, &mention.path);
-    path::beneath("", &place)?;
-    for candidate in path::ancestors(&place) {
-        if files.kind(candidate).is_some() {
-            return Some(candidate.into());
-        } else if FOLDERS.contains(&path::name(candidate)) {
-            break;
-        }
-    }
-    None
 }

@@ -1,6 +1,6 @@
 //! Workspaces on disk, with Cargo as the oracle where it can answer.
 
-use crate::{Disk, Purpose, Workspace};
+use crate::{DiskTree, Purpose, Workspace};
 use std::collections::BTreeSet;
 use std::process::Command;
 use tempfile::TempDir;
@@ -27,8 +27,8 @@ impl Project {
         self.write(&format!("{folder}/src/lib.rs"), "");
     }
 
-    fn disk(&self) -> Disk {
-        Disk(self.0.path().into())
+    fn disk(&self) -> DiskTree {
+        DiskTree(self.0.path().into())
     }
 
     fn load(&self, name: &str) -> (Workspace, usize) {

@@ -1,12 +1,12 @@
 //! A loaded workspace, and the walk over its graph.
 
-use crate::config::{Config, Setting};
-use crate::document::{Document, Error, get, text};
+use crate::config::{CargoConfig, CargoSetting};
+use crate::document::{ManifestError, TomlFile, get, text};
 use crate::features::{self, Features};
-use crate::link::{Package, link};
-use crate::lock::Lock;
-use crate::members::{Finder, Local, workspace_list};
-use crate::{Files, Kind, path};
+use crate::link::{ResolvedPackage, link};
+use crate::lock::Lockfile;
+use crate::members::{LocalPackage, ManifestFinder, workspace_list};
+use crate::{FileTree, PathKind, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 
@@ -48,10 +48,10 @@ pub struct Workspace {
     /// Files that Cargo's configuration names, such as a linker script. They govern every crate.
     pub configured_files: BTreeSet<String>,
     default_members: Vec<usize>,
-    pub(crate) packages: Vec<Package>,
+    pub(crate) packages: Vec<ResolvedPackage>,
     /// Of each package, when the whole workspace is tested.
     pub(crate) features: Vec<Features>,
-    pub(crate) settings: Vec<Setting>,
+    pub(crate) settings: Vec<CargoSetting>,
     /// Crates whose choice of features reaches into the build of any other.
     pub(crate) unified: Vec<usize>,
     /// Resolver 1: dev-dependencies choose features even when they are not built.
@@ -60,19 +60,19 @@ pub struct Workspace {
 
 impl Workspace {
     /// Loads the workspace that `manifest` belongs to.
-    pub fn load(files: &dyn Files, manifest: &str) -> Result<Self, Error> {
-        let mut finder = Finder::new(files);
+    pub fn load(files: &dyn FileTree, manifest: &str) -> Result<Self, ManifestError> {
+        let mut finder = ManifestFinder::new(files);
         let own = finder.require(manifest)?;
         let root = finder.root_of(&own)?;
         let folder = path::parent(&root.path);
-        let config = Config::read(files, &root)?;
+        let config = CargoConfig::read(files, &root)?;
         let patched = (config.patches.iter())
             .filter_map(|patch| patch.folder.as_deref())
             .chain(config.overrides.iter().map(String::as_str));
         let locals = finder.locals(&root, &Vec::from_iter(patched))?;
-        let locals: Vec<Local> = locals.into_values().collect();
+        let locals: Vec<LocalPackage> = locals.into_values().collect();
         let lock_file = path::join(folder, "Cargo.lock");
-        let packages = link(&locals, &Lock::read(files, &lock_file)?, &config);
+        let packages = link(&locals, &Lockfile::read(files, &lock_file)?, &config);
 
         let members = || (0..locals.len()).filter(|&index| locals[index].member);
         let root_package = members().find(|&index| locals[index].manifest.folder == folder);
@@ -95,7 +95,7 @@ impl Workspace {
 
         let mut cargo_files = config.paths;
         cargo_files.extend(finder.paths().cloned());
-        cargo_files.extend(Some(lock_file).filter(|file| files.kind(file) == Some(Kind::File)));
+        cargo_files.extend(Some(lock_file).filter(|file| files.kind(file) == Some(PathKind::File)));
         Ok(Self {
             manifest: root.path.clone(),
             is_declared: root.table.contains_key("workspace"),
@@ -153,12 +153,12 @@ impl Workspace {
     }
 
     /// The folders and archives in `vendors` that building `roots` reads.
-    pub fn vendored(&self, files: &dyn Files, roots: &[usize], purpose: Purpose) -> Vec<String> {
+    pub fn vendored(&self, files: &dyn FileTree, roots: &[usize], purpose: Purpose) -> Vec<String> {
         let mut found = Vec::new();
         for vendor in &self.vendors {
             let reached = self.walk(roots, purpose).into_iter();
             for index in reached.filter(|&index| index >= self.crates.len()) {
-                let Package { name, version, .. } = &self.packages[index];
+                let ResolvedPackage { name, version, .. } = &self.packages[index];
                 let versioned = format!("{name}-{version}");
                 let spellings = [&format!("{versioned}.crate"), &versioned, name];
                 let place = (spellings.into_iter())
@@ -205,7 +205,7 @@ impl Workspace {
     }
 }
 
-fn uses_first_resolver(root: &Document, package: Option<&Local>) -> bool {
+fn uses_first_resolver(root: &TomlFile, package: Option<&LocalPackage>) -> bool {
     let manifest = package.map(|local| &local.manifest);
     let written = text(&root.table, &["workspace", "resolver"])
         .or_else(|| text(&root.table, &["package", "resolver"]));
@@ -215,8 +215,8 @@ fn uses_first_resolver(root: &Document, package: Option<&Local>) -> bool {
     }
 }
 
-impl From<Local> for Crate {
-    fn from(Local { manifest, member }: Local) -> Self {
+impl From<LocalPackage> for Crate {
+    fn from(LocalPackage { manifest, member }: LocalPackage) -> Self {
         Self {
             name: manifest.name,
             manifest: path::join(&manifest.folder, "Cargo.toml"),

@@ -26,7 +26,7 @@ pub(crate) struct Client {
 }
 
 /// Why a try failed.
-pub(crate) enum Failure {
+pub(crate) enum HttpFailure {
     /// With the wait that the server asks for.
     Status(StatusCode, Option<Duration>),
     Proxy(BadProxy),
@@ -73,19 +73,19 @@ impl Client {
         }
     }
 
-    pub(crate) fn open(&self, mut uri: Uri) -> Result<Body, Failure> {
+    pub(crate) fn open(&self, mut uri: Uri) -> Result<Body, HttpFailure> {
         for _ in 0..=MOST_REDIRECTS {
-            let proxy = self.proxy_for(&uri).map_err(Failure::Proxy)?;
+            let proxy = self.proxy_for(&uri).map_err(HttpFailure::Proxy)?;
             let request = self.agent.get(&uri).config().proxy(proxy).build();
             let (head, body) = request.call()?.into_parts();
             if head.status.is_success() {
                 return Ok(body);
             } else if !head.status.is_redirection() {
-                return Err(Failure::Status(head.status, retry_after(&head.headers)));
+                return Err(HttpFailure::Status(head.status, retry_after(&head.headers)));
             }
             let location = head.headers.get(header::LOCATION);
             let location = location.and_then(|it| str::from_utf8(it.as_bytes()).ok());
-            uri = (location.and_then(|it| redirected(&uri, it))).ok_or(Failure::BadRedirect)?;
+            uri = (location.and_then(|it| redirected(&uri, it))).ok_or(HttpFailure::BadRedirect)?;
         }
         Err(Error::TooManyRedirects.into())
     }
@@ -115,13 +115,13 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     })
 }
 
-impl From<Error> for Failure {
+impl From<Error> for HttpFailure {
     fn from(error: Error) -> Self {
         Self::Transport(error)
     }
 }
 
-impl Failure {
+impl HttpFailure {
     /// Whether another try may succeed.
     pub(crate) fn is_transient(&self) -> bool {
         match self {

@@ -25,11 +25,11 @@ pub(crate) fn name_inside(name: &str) -> Option<&str> {
 /// and all are read.
 pub(crate) fn decompress(mut input: BufReader<File>) -> io::Result<Box<dyn Read>> {
     Ok(match input.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(Streams::<GzDecoder<_>>::new(input)),
+        [0x1f, 0x8b, ..] => Box::new(Concatenated::<GzDecoder<_>>::new(input)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
             Box::new(XzReader::new_mem_limit(input, true, MOST_XZ_MEMORY_KIB))
         }
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(Streams::<BzDecoder<_>>::new(input)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(Concatenated::<BzDecoder<_>>::new(input)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(ZstdFrames {
                 input,
@@ -67,15 +67,15 @@ impl Decoder for BzDecoder<BufReader<File>> {
 }
 
 /// Streams in a row. Tapes and flash images pad them with zeros, which the libraries refuse.
-struct Streams<D>(Option<D>);
+struct Concatenated<D>(Option<D>);
 
-impl<D: Decoder> Streams<D> {
+impl<D: Decoder> Concatenated<D> {
     fn new(input: BufReader<File>) -> Self {
         Self(Some(D::new(input)))
     }
 }
 
-impl<D: Decoder> Read for Streams<D> {
+impl<D: Decoder> Read for Concatenated<D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(mut decoder) = self.0.take() {
             let length = decoder.read(buffer)?;

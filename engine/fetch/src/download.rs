@@ -7,13 +7,13 @@ use std::path::Path;
 use graph_kdl::Checksum;
 use ring::digest::{Context, SHA256};
 
-use crate::source::Source;
+use crate::source::Location;
 use crate::{CHUNK_BYTES, FetchError, MOST_BYTES};
 
 pub(crate) struct Download<'a> {
     file: &'a File,
     declared: Option<&'a Checksum>,
-    hasher: Hasher,
+    hasher: ChecksumHasher,
     received: u64,
     total: Option<u64>,
     progress: &'a mut dyn FnMut(u64, Option<u64>),
@@ -27,7 +27,7 @@ impl<'a> Download<'a> {
         progress: &'a mut dyn FnMut(u64, Option<u64>),
         cancelled: &'a dyn Fn() -> bool,
     ) -> Self {
-        let hasher = Hasher::like(declared);
+        let hasher = ChecksumHasher::like(declared);
         Self {
             file,
             declared,
@@ -46,7 +46,7 @@ impl<'a> Download<'a> {
         }
         self.file.set_len(0)?;
         self.file.rewind()?;
-        (self.hasher, self.received, self.total) = (Hasher::like(self.declared), 0, total);
+        (self.hasher, self.received, self.total) = (ChecksumHasher::like(self.declared), 0, total);
         (self.progress)(0, total);
         Ok(())
     }
@@ -93,7 +93,7 @@ impl<'a> Download<'a> {
         }
     }
 
-    pub(crate) fn verify(self, source: &Source) -> Result<(), FetchError> {
+    pub(crate) fn verify(self, source: &Location) -> Result<(), FetchError> {
         let (url, actual) = (source.to_string(), property(&self.hasher.finish()));
         match self.declared.map(property) {
             None => Err(FetchError::MissingHash { url, actual }),
@@ -115,12 +115,12 @@ fn property(checksum: &Checksum) -> String {
     }
 }
 
-enum Hasher {
+enum ChecksumHasher {
     Sha256(Box<Context>),
     Blake3(Box<blake3::Hasher>),
 }
 
-impl Hasher {
+impl ChecksumHasher {
     /// SHA-256 if none is declared, because that is what publishers list.
     fn like(declared: Option<&Checksum>) -> Self {
         match declared {

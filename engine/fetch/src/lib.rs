@@ -24,8 +24,8 @@ use tempfile::NamedTempFile;
 use crate::client::Client;
 use crate::download::Download;
 pub use crate::error::FetchError;
-use crate::source::Source;
-use crate::tree::Tree;
+use crate::source::Location;
+use crate::tree::UnpackedTree;
 
 /// The most that is downloaded, and the most that is unpacked.
 const MOST_BYTES: u64 = 64 << 30;
@@ -46,7 +46,7 @@ pub fn fetch(
     cancelled: &dyn Fn() -> bool,
 ) -> Result<(), FetchError> {
     let client = &Client::from_environment;
-    Job {
+    FetchJob {
         fetch,
         root,
         out,
@@ -71,7 +71,7 @@ pub fn file_name(fetch: &Fetch) -> String {
     }
 }
 
-struct Job<'a> {
+struct FetchJob<'a> {
     fetch: &'a Fetch,
     root: &'a Path,
     out: &'a Path,
@@ -81,9 +81,9 @@ struct Job<'a> {
     client: &'a dyn Fn() -> Client,
 }
 
-impl Job<'_> {
+impl FetchJob<'_> {
     fn run(self) -> Result<(), FetchError> {
-        let source = Source::parse(&self.fetch.url.value)?;
+        let source = Location::parse(&self.fetch.url.value)?;
         fs::create_dir_all(self.out)?;
         let file = NamedTempFile::new_in(if self.fetch.unpack {
             self.scratch
@@ -93,8 +93,8 @@ impl Job<'_> {
         let checksum = self.fetch.checksum.as_ref();
         let mut download = Download::new(file.as_file(), checksum, self.progress, self.cancelled);
         match &source {
-            Source::File(path) => download.copy(self.root, path)?,
-            Source::Web(uri) => retry::get(&(self.client)(), uri, &mut download)?,
+            Location::File(path) => download.copy(self.root, path)?,
+            Location::Web(uri) => retry::get(&(self.client)(), uri, &mut download)?,
         }
         download.verify(&source)?;
 
@@ -116,7 +116,7 @@ fn unpack_or_leave_nothing(
     out: &Path,
     cancelled: &dyn Fn() -> bool,
 ) -> Result<(), FetchError> {
-    let mut tree = Tree::new(out, MOST_BYTES, MOST_ENTRIES, cancelled);
+    let mut tree = UnpackedTree::new(out, MOST_BYTES, MOST_ENTRIES, cancelled);
     let unpacked = unpack::unpack(archive, name, &mut tree);
     if unpacked.is_err() {
         fs::remove_dir_all(out)?;

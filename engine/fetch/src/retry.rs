@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ureq::Error;
 use ureq::http::Uri;
 
-use crate::client::{Client, Failure};
+use crate::client::{Client, HttpFailure};
 use crate::download::Download;
 use crate::{CHUNK_BYTES, FetchError};
 
@@ -18,10 +18,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// What the thread that talks to the server reports.
-enum Event {
+enum DownloadEvent {
     Began { total: Option<u64> },
     Bytes(Vec<u8>),
-    Ended(Result<(), Failure>),
+    Ended(Result<(), HttpFailure>),
 }
 
 pub(crate) fn get(client: &Client, uri: &Uri, download: &mut Download) -> Result<(), FetchError> {
@@ -46,33 +46,37 @@ fn attempt(
     client: &Client,
     uri: &Uri,
     download: &mut Download,
-) -> Result<Result<(), Failure>, FetchError> {
+) -> Result<Result<(), HttpFailure>, FetchError> {
     // A blocked socket cannot be cancelled, but a thread can be left behind: it ends at its
     // next event or timeout.
     let (sender, events) = sync_channel(8);
     let (client, uri) = (client.clone(), uri.clone());
-    thread::spawn(move || _ = sender.send(Event::Ended(stream(&client, uri, &sender))));
+    thread::spawn(move || _ = sender.send(DownloadEvent::Ended(stream(&client, uri, &sender))));
     loop {
         match events.recv_timeout(CANCEL_CHECK) {
-            Ok(Event::Began { total }) => download.begin(total)?,
-            Ok(Event::Bytes(bytes)) => download.push(&bytes)?,
-            Ok(Event::Ended(result)) => return Ok(result),
+            Ok(DownloadEvent::Began { total }) => download.begin(total)?,
+            Ok(DownloadEvent::Bytes(bytes)) => download.push(&bytes)?,
+            Ok(DownloadEvent::Ended(result)) => return Ok(result),
             Err(RecvTimeoutError::Timeout) => download.check_cancelled()?,
             Err(RecvTimeoutError::Disconnected) => return Ok(Err(Error::ConnectionFailed.into())),
         }
     }
 }
 
-fn stream(client: &Client, uri: Uri, events: &SyncSender<Event>) -> Result<(), Failure> {
+fn stream(
+    client: &Client,
+    uri: Uri,
+    events: &SyncSender<DownloadEvent>,
+) -> Result<(), HttpFailure> {
     let body = client.open(uri)?;
-    let mut event = Event::Began {
+    let mut event = DownloadEvent::Began {
         total: body.content_length(),
     };
     let (mut reader, mut chunk) = (body.into_reader(), vec![0; CHUNK_BYTES]);
     while events.send(event).is_ok() {
         match reader.read(&mut chunk).map_err(Error::from)? {
             0 => break,
-            length => event = Event::Bytes(chunk[..length].to_vec()),
+            length => event = DownloadEvent::Bytes(chunk[..length].to_vec()),
         }
     }
     Ok(())

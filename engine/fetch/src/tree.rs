@@ -17,7 +17,7 @@ static ZEROES: [u8; CHUNK_BYTES] = [0; CHUNK_BYTES];
 ///
 /// An entry goes only into a real folder, and a folder is never replaced. So no write can pass
 /// through a symlink, wherever that points.
-pub(crate) struct Tree<'a> {
+pub(crate) struct UnpackedTree<'a> {
     top: &'a Path,
     /// Known to be a real folder. An archive lists the entries of one folder together.
     last_folder: PathBuf,
@@ -29,7 +29,7 @@ pub(crate) struct Tree<'a> {
     chunk: Vec<u8>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> UnpackedTree<'a> {
     pub(crate) fn new(
         top: &'a Path,
         most_bytes: u64,

@@ -1,4 +1,4 @@
-//! Reads tar and zip archives, and single compressed files, into a [`Tree`].
+//! Reads tar and zip archives, and single compressed files, into a [`UnpackedTree`].
 
 use std::cell::Cell;
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::path::Path;
 use tar::EntryType;
 
 use crate::compression::decompress;
-use crate::tree::{PATH_MAX, Tree, refuse};
+use crate::tree::{PATH_MAX, UnpackedTree, refuse};
 use crate::{CHUNK_BYTES, FetchError};
 
 const TAR_BLOCK: u64 = 512;
@@ -21,7 +21,11 @@ const MEAN_HEADER_BYTES: u64 = 16 << 10;
 const MOST_INDEX_BYTES: u64 = 128 << 20;
 
 /// `lone_name`, unless empty, is for the contents if they turn out to be no archive.
-pub(crate) fn unpack(file: File, lone_name: &str, tree: &mut Tree) -> Result<(), FetchError> {
+pub(crate) fn unpack(
+    file: File,
+    lone_name: &str,
+    tree: &mut UnpackedTree,
+) -> Result<(), FetchError> {
     let mut input = BufReader::with_capacity(CHUNK_BYTES, file);
     if let [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] = input.fill_buf()? {
         return unzip(input, tree);
@@ -44,9 +48,9 @@ pub(crate) fn unpack(file: File, lone_name: &str, tree: &mut Tree) -> Result<(),
     }
 }
 
-fn untar(stream: impl Read, tree: &mut Tree) -> Result<(), FetchError> {
+fn untar(stream: impl Read, tree: &mut UnpackedTree) -> Result<(), FetchError> {
     let allowance = &Cell::new(MOST_HEADER_BYTES);
-    let mut archive = tar::Archive::new(Rationed { stream, allowance });
+    let mut archive = tar::Archive::new(LimitedReader { stream, allowance });
     for entry in archive.entries().map_err(FetchError::damaged)? {
         let left = allowance.replace(u64::MAX);
         let mut entry = entry.map_err(|error| unreadable(error, left, MOST_HEADER_BYTES))?;
@@ -56,7 +60,10 @@ fn untar(stream: impl Read, tree: &mut Tree) -> Result<(), FetchError> {
     Ok(())
 }
 
-fn add_tar_entry(entry: &mut tar::Entry<impl Read>, tree: &mut Tree) -> Result<(), FetchError> {
+fn add_tar_entry(
+    entry: &mut tar::Entry<impl Read>,
+    tree: &mut UnpackedTree,
+) -> Result<(), FetchError> {
     let path = entry.path().map_err(FetchError::damaged)?.into_owned();
     let target = entry
         .link_name()
@@ -95,12 +102,12 @@ fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> io::Result<bool> {
 }
 
 /// A reader whose limit can be changed while another owns it.
-struct Rationed<'a, R> {
+struct LimitedReader<'a, R> {
     stream: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
@@ -110,7 +117,7 @@ impl<R: Read> Read for Rationed<'_, R> {
     }
 }
 
-impl<R: Seek> Seek for Rationed<'_, R> {
+impl<R: Seek> Seek for LimitedReader<'_, R> {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.stream.seek(position)
     }
@@ -131,9 +138,9 @@ fn unreadable(error: impl ToString, left: u64, limit: u64) -> FetchError {
     }
 }
 
-fn unzip(stream: BufReader<File>, tree: &mut Tree) -> Result<(), FetchError> {
+fn unzip(stream: BufReader<File>, tree: &mut UnpackedTree) -> Result<(), FetchError> {
     let allowance = &Cell::new(MOST_INDEX_BYTES);
-    let archive = zip::ZipArchive::new(Rationed { stream, allowance });
+    let archive = zip::ZipArchive::new(LimitedReader { stream, allowance });
     let left = allowance.replace(u64::MAX);
     let mut archive = archive.map_err(|error| unreadable(error, left, MOST_INDEX_BYTES))?;
     let bytes = archive.decompressed_size().unwrap_or(0).try_into();

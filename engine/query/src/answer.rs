@@ -1,32 +1,46 @@
 //! The result of a query.
 
-use crate::Format;
-use crate::edges::Edges;
-use crate::files::Paths;
+use crate::edges::Dependencies;
+use crate::walk::PathSet;
 use graph_plan::{NodeId, Plan};
 
+/// How an answer is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// One label or path a line.
+    Labels,
+    /// One document.
+    Json,
+    /// Dependencies beneath their users.
+    Tree,
+    /// For Graphviz.
+    Dot,
+    /// A flowchart for Markdown.
+    Mermaid,
+}
+
 /// A set of targets, with the edges between them, or a set of files.
-pub struct Answer<'a> {
+pub struct QueryAnswer<'a> {
     pub(crate) plan: Plan<'a>,
-    pub(crate) edges: Edges,
-    pub(crate) members: Members,
+    pub(crate) edges: Dependencies,
+    pub(crate) members: AnswerSet,
     pub(crate) format: Format,
 }
 
-pub(crate) enum Members {
+pub(crate) enum AnswerSet {
     /// In the order in which they are printed.
     Targets(Vec<NodeId>),
-    Files(Paths),
+    Files(PathSet),
 }
 
-impl<'a> Answer<'a> {
+impl<'a> QueryAnswer<'a> {
     /// The targets that a plan was asked for, in the order of their labels.
     pub fn requested(plan: Plan<'a>, format: Format) -> Self {
         let mut nodes = plan.requested.clone();
         nodes.sort_by_key(|&node| plan[node].label);
         Self {
-            edges: Edges::declared(&plan),
-            members: Members::Targets(nodes),
+            edges: Dependencies::declared(&plan),
+            members: AnswerSet::Targets(nodes),
             plan,
             format,
         }
@@ -35,8 +49,8 @@ impl<'a> Answer<'a> {
     /// Whether it holds no target or file.
     pub fn is_empty(&self) -> bool {
         match &self.members {
-            Members::Targets(nodes) => nodes.is_empty(),
-            Members::Files(paths) => paths.is_empty(),
+            AnswerSet::Targets(nodes) => nodes.is_empty(),
+            AnswerSet::Files(paths) => paths.is_empty(),
         }
     }
 }

@@ -5,15 +5,15 @@ use graph_kdl::{Kind, Pattern, Spanned};
 /// A question whose answer is a set of targets or of files.
 #[derive(Debug)]
 pub struct Query {
-    pub(crate) root: Root,
+    pub(crate) root: Expression,
     /// Whether it has `deps`, `rdeps` or `path`.
     pub(crate) follows_edges: bool,
 }
 
 #[derive(Debug)]
-pub(crate) enum Root {
-    Targets(Chain<Targets>),
-    Files(Chain<Files>),
+pub(crate) enum Expression {
+    Targets(Chain<TargetTerm>),
+    Files(Chain<FileTerm>),
 }
 
 /// Terms that are applied from left to right to the empty set. Being flat, it may be of any length.
@@ -33,7 +33,7 @@ pub(crate) enum Direction {
 }
 
 #[derive(Debug)]
-pub(crate) enum Targets {
+pub(crate) enum TargetTerm {
     Pattern(Spanned<Pattern>),
     Nested(Chain<Self>),
     /// With the most edges to follow.
@@ -42,15 +42,15 @@ pub(crate) enum Targets {
     Kind(Kind, Chain<Self>),
     Tag(String, Chain<Self>),
     Needs(String),
-    Owners(Chain<Files>),
+    Owners(Chain<FileTerm>),
     Affected(Spanned<String>),
 }
 
 #[derive(Debug)]
-pub(crate) enum Files {
+pub(crate) enum FileTerm {
     Glob(Spanned<String>),
     Nested(Chain<Self>),
-    Inputs(Chain<Targets>),
+    Inputs(Chain<TargetTerm>),
 }
 
 impl Operator {
@@ -69,8 +69,8 @@ impl Query {
     pub(crate) fn universe(&self) -> Vec<Spanned<Pattern>> {
         let mut patterns = Vec::new();
         let is_bounded = match &self.root {
-            Root::Targets(chain) => bound_targets(chain, &mut patterns),
-            Root::Files(chain) => bound_files(chain, &mut patterns),
+            Expression::Targets(chain) => bound_targets(chain, &mut patterns),
+            Expression::Files(chain) => bound_files(chain, &mut patterns),
         };
         if is_bounded {
             patterns
@@ -87,28 +87,28 @@ pub(crate) fn everything() -> Spanned<Pattern> {
     }
 }
 
-fn bound_targets(chain: &Chain<Targets>, patterns: &mut Vec<Spanned<Pattern>>) -> bool {
+fn bound_targets(chain: &Chain<TargetTerm>, patterns: &mut Vec<Spanned<Pattern>>) -> bool {
     chain.iter().all(|(_, term)| match term {
-        Targets::Pattern(pattern) => {
+        TargetTerm::Pattern(pattern) => {
             patterns.push(pattern.clone());
             true
         }
-        Targets::Nested(inner)
-        | Targets::Reach(Direction::Dependencies, inner, _)
-        | Targets::Kind(_, inner)
-        | Targets::Tag(_, inner) => bound_targets(inner, patterns),
-        Targets::Path(from, to) => bound_targets(from, patterns) && bound_targets(to, patterns),
-        Targets::Reach(Direction::Dependents, ..)
-        | Targets::Needs(_)
-        | Targets::Owners(_)
-        | Targets::Affected(_) => false,
+        TargetTerm::Nested(inner)
+        | TargetTerm::Reach(Direction::Dependencies, inner, _)
+        | TargetTerm::Kind(_, inner)
+        | TargetTerm::Tag(_, inner) => bound_targets(inner, patterns),
+        TargetTerm::Path(from, to) => bound_targets(from, patterns) && bound_targets(to, patterns),
+        TargetTerm::Reach(Direction::Dependents, ..)
+        | TargetTerm::Needs(_)
+        | TargetTerm::Owners(_)
+        | TargetTerm::Affected(_) => false,
     })
 }
 
-fn bound_files(chain: &Chain<Files>, patterns: &mut Vec<Spanned<Pattern>>) -> bool {
+fn bound_files(chain: &Chain<FileTerm>, patterns: &mut Vec<Spanned<Pattern>>) -> bool {
     chain.iter().all(|(_, term)| match term {
-        Files::Glob(_) => true,
-        Files::Nested(inner) => bound_files(inner, patterns),
-        Files::Inputs(targets) => bound_targets(targets, patterns),
+        FileTerm::Glob(_) => true,
+        FileTerm::Nested(inner) => bound_files(inner, patterns),
+        FileTerm::Inputs(targets) => bound_targets(targets, patterns),
     })
 }

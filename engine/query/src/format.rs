@@ -1,9 +1,8 @@
 //! An answer as text.
 
-use crate::Answer;
-use crate::answer::Members;
-use crate::edges::Edges;
-use crate::files::Paths;
+use crate::answer::{AnswerSet, Format, QueryAnswer};
+use crate::edges::Dependencies;
+use crate::walk::PathSet;
 use graph_kdl::Kind;
 use graph_plan::layout::out_folder;
 use graph_plan::{NodeId, Plan};
@@ -13,21 +12,6 @@ use std::io::{self, Write};
 
 /// A deeper branch of a tree starts again at the margin.
 const DEEPEST_BRANCH: usize = 40;
-
-/// How an answer is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// One label or path a line.
-    Labels,
-    /// One document.
-    Json,
-    /// Dependencies beneath their users.
-    Tree,
-    /// For Graphviz.
-    Dot,
-    /// A flowchart for Markdown.
-    Mermaid,
-}
 
 /// What a drawing shows: an edge appears when both of its ends are in the answer.
 struct Drawing<'d> {
@@ -47,12 +31,12 @@ struct Described<'d> {
     out: Option<String>,
 }
 
-impl Answer<'_> {
+impl QueryAnswer<'_> {
     /// Prints it in the format that it was made for.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let drawing = || match &self.members {
-            Members::Targets(nodes) => Drawing::of_targets(&self.plan, &self.edges, nodes),
-            Members::Files(paths) => Drawing::of_files(paths),
+            AnswerSet::Targets(nodes) => Drawing::of_targets(&self.plan, &self.edges, nodes),
+            AnswerSet::Files(paths) => Drawing::of_files(paths),
         };
         match self.format {
             Format::Labels => (drawing().names.iter()).try_for_each(|name| writeln!(out, "{name}")),
@@ -77,11 +61,11 @@ impl Answer<'_> {
             }
         };
         match &self.members {
-            Members::Targets(nodes) => {
+            AnswerSet::Targets(nodes) => {
                 let targets: Vec<_> = nodes.iter().map(describe).collect();
                 serde_json::to_writer(&mut *out, &BTreeMap::from([("targets", targets)]))?;
             }
-            Members::Files(paths) => {
+            AnswerSet::Files(paths) => {
                 serde_json::to_writer(&mut *out, &BTreeMap::from([("files", paths)]))?;
             }
         }
@@ -90,7 +74,7 @@ impl Answer<'_> {
 }
 
 impl<'d> Drawing<'d> {
-    fn of_targets(plan: &Plan<'d>, edges: &Edges, nodes: &[NodeId]) -> Self {
+    fn of_targets(plan: &Plan<'d>, edges: &Dependencies, nodes: &[NodeId]) -> Self {
         let mut positions = vec![None; plan.heads().len()];
         for (position, &node) in nodes.iter().enumerate() {
             positions[node] = Some(position);
@@ -108,7 +92,7 @@ impl<'d> Drawing<'d> {
         }
     }
 
-    fn of_files(paths: &'d Paths) -> Self {
+    fn of_files(paths: &'d PathSet) -> Self {
         Self {
             names: paths.iter().map(String::as_str).collect(),
             kinds: vec![None; paths.len()],

@@ -1,6 +1,6 @@
 //! Reads a rules file, and finds its mistakes.
 
-use super::{Rule, Rules};
+use super::{AxciRule, AxciRules};
 use graph_kdl::{Diagnostic, Span};
 use rustc_hash::FxHashSet;
 use std::fs::File;
@@ -28,7 +28,7 @@ const KEYS: [&str; 8] = [
     "target_order",
 ];
 
-impl Rules {
+impl AxciRules {
     /// Reads a file, or a pipe.
     pub fn read(file: &str) -> Result<Self, Diagnostic> {
         let unreadable = |why: &dyn std::fmt::Display| {
@@ -46,10 +46,10 @@ impl Rules {
                 LARGEST_FILE >> 20
             )));
         }
-        Source { file, text: &text }.rules()
+        RulesFile { file, text: &text }.rules()
     }
 
-    fn all(&self) -> impl Iterator<Item = &Rule> {
+    fn all(&self) -> impl Iterator<Item = &AxciRule> {
         let lists = [
             &self.selection_rules,
             &self.crate_rules,
@@ -59,13 +59,13 @@ impl Rules {
     }
 }
 
-struct Source<'a> {
+struct RulesFile<'a> {
     file: &'a str,
     text: &'a str,
 }
 
-impl Source<'_> {
-    fn rules(&self) -> Result<Rules, Diagnostic> {
+impl RulesFile<'_> {
+    fn rules(&self) -> Result<AxciRules, Diagnostic> {
         let json = self.text.trim_start_matches('\u{feff}');
         let rules = serde_json::from_str(json).map_err(|error| {
             let lines_before = json
@@ -75,12 +75,12 @@ impl Source<'_> {
                 + lines_before.map(str::len).sum::<usize>()
                 + error.column().saturating_sub(1);
             let message = format!("`{}` is not a rules file: {error}", self.file);
-            let place = self.span(self.text.floor_char_boundary(start), 0);
+            let git_path = self.span(self.text.floor_char_boundary(start), 0);
             let cure =
                 "write plain JSON, with no trailing comma; a comment is a key that begins with `_`";
             Diagnostic {
                 help: error.is_syntax().then(|| cure.into()),
-                ..Diagnostic::new(message, &place)
+                ..Diagnostic::new(message, &git_path)
             }
         })?;
         self.check_keys(&rules)?;
@@ -89,7 +89,7 @@ impl Source<'_> {
     }
 
     /// Other tools may keep keys of their own here, but a misspelt one would lose its rules.
-    fn check_keys(&self, rules: &Rules) -> Result<(), Diagnostic> {
+    fn check_keys(&self, rules: &AxciRules) -> Result<(), Diagnostic> {
         let tables = [
             (&rules.others, &KEYS[..]),
             (&rules.non_code.others, &NON_CODE_KEYS),
@@ -108,7 +108,7 @@ impl Source<'_> {
         Ok(())
     }
 
-    fn check_targets(&self, rules: &Rules) -> Result<(), Diagnostic> {
+    fn check_targets(&self, rules: &AxciRules) -> Result<(), Diagnostic> {
         if rules.target_order.is_empty() {
             let message = format!("`{}` lists no targets", self.file);
             let mistake = Diagnostic::new(message, &self.place_of("target_order"));
@@ -150,8 +150,8 @@ mod tests {
         "crate_rules": [{"crates": ["x"], "targets": ["b"], "direct_only": true}],
         "target_order": ["a", "b"]}"#;
 
-    fn rules(text: &str) -> Result<Rules, Diagnostic> {
-        Source {
+    fn rules(text: &str) -> Result<AxciRules, Diagnostic> {
+        RulesFile {
             file: "rules.json",
             text,
         }
@@ -192,7 +192,7 @@ mod tests {
     fn depth_and_size_are_limited() {
         let deep = rules(&format!("{{\"_\": {}", "[".repeat(1_000_000)));
         assert!(deep.err().unwrap().message.contains("recursion limit"));
-        let endless = Rules::read("/dev/zero");
+        let endless = AxciRules::read("/dev/zero");
         assert!(endless.err().unwrap().message.contains("over 16 MiB"));
     }
 }

@@ -13,14 +13,14 @@ type OtherKeys = BTreeMap<String, serde::de::IgnoredAny>;
 /// The content of a rules file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Rules {
+pub struct AxciRules {
     non_code: NonCode,
     run_all_patterns: Vec<String>,
     run_all_exclude_patterns: Vec<String>,
     run_all_crates: Vec<String>,
-    selection_rules: Vec<Rule>,
-    crate_rules: Vec<Rule>,
-    crate_path_rules: Vec<Rule>,
+    selection_rules: Vec<AxciRule>,
+    crate_rules: Vec<AxciRule>,
+    crate_path_rules: Vec<AxciRule>,
     target_order: Vec<String>,
     #[serde(flatten)]
     others: OtherKeys,
@@ -37,7 +37,7 @@ struct NonCode {
 }
 
 #[derive(Deserialize)]
-struct Rule {
+struct AxciRule {
     #[serde(default)]
     id: String,
     #[serde(default, alias = "path_patterns")]
@@ -53,14 +53,14 @@ struct Rule {
 
 /// What one changed file does to the crates.
 #[derive(Default)]
-struct Reach<'a> {
+struct CrateImpact<'a> {
     owners: BTreeSet<&'a str>,
     affected: BTreeSet<&'a str>,
     /// A source names it, so it is code whatever its name.
     is_included: bool,
 }
 
-impl Rules {
+impl AxciRules {
     /// The selected keys, in the file's order.
     pub fn select(&self, affected: &Affected) -> Result<Vec<(String, Reason)>, PlanError> {
         affected.crates()?;
@@ -88,7 +88,7 @@ impl Rules {
     fn decide(
         &self,
         path: &str,
-        reach: &Reach<'_>,
+        reach: &CrateImpact<'_>,
         affected: &Affected,
     ) -> Vec<(String, &[String])> {
         let everything = |why: &str| vec![(why.to_owned(), &self.target_order[..])];
@@ -145,8 +145,8 @@ impl NonCode {
     }
 }
 
-fn reach<'a>(affected: &'a Affected, path: &str) -> Reach<'a> {
-    let mut reach = Reach::default();
+fn reach<'a>(affected: &'a Affected, path: &str) -> CrateImpact<'a> {
+    let mut reach = CrateImpact::default();
     let lists = |files: &[String]| {
         files
             .binary_search_by(|file| file.as_str().cmp(path))

@@ -5,7 +5,7 @@ mod merge_base;
 mod status;
 
 pub(crate) use blobs::Blobs;
-pub(crate) use status::{Mode, Status};
+pub(crate) use status::{GitStatus, Mode};
 
 use graph_crates::path::join;
 use graph_plan::PlanError;
@@ -77,8 +77,8 @@ impl Repository {
         Self::ask(git)
     }
 
-    fn submodule(&self, place: &str) -> Result<Self, PlanError> {
-        let mut git = git_in(&self.on_disk(place));
+    fn submodule(&self, git_path: &str) -> Result<Self, PlanError> {
+        let mut git = git_in(&self.on_disk(git_path));
         for name in LOCATIONS {
             git.env_remove(name);
         }
@@ -110,12 +110,12 @@ impl Repository {
         })
     }
 
-    pub(crate) fn on_disk(&self, place: &str) -> String {
-        join(&self.top, place)
+    pub(crate) fn on_disk(&self, git_path: &str) -> String {
+        join(&self.top, git_path)
     }
 
-    pub(crate) fn has_submodule_files(&self, place: &str) -> bool {
-        std::fs::exists(join(&self.on_disk(place), ".git")).unwrap_or(false)
+    pub(crate) fn has_submodule_files(&self, git_path: &str) -> bool {
+        std::fs::exists(join(&self.on_disk(git_path), ".git")).unwrap_or(false)
     }
 
     fn git(&self, args: &[&str]) -> Command {

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-/// What git has in a place.
+/// What git has in a git path.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     Absent,
@@ -17,8 +17,8 @@ pub(crate) enum Mode {
 }
 
 /// An entry of the index.
-pub(crate) struct Tracked {
-    pub place: String,
+pub(crate) struct IndexEntry {
+    pub git_path: String,
     pub mode: Mode,
     /// A sparse checkout leaves it out.
     pub is_left_out: bool,
@@ -26,17 +26,17 @@ pub(crate) struct Tracked {
     skips_worktree: bool,
 }
 
-pub(crate) struct Changed {
-    pub place: String,
+pub(crate) struct DiffEntry {
+    pub git_path: String,
     /// In the commit, and now.
     pub modes: [Mode; 2],
     /// Its object in the commit.
     pub id: String,
 }
 
-pub(crate) struct Status {
-    pub tracked: Vec<Tracked>,
-    pub changed: Vec<Changed>,
+pub(crate) struct GitStatus {
+    pub tracked: Vec<IndexEntry>,
+    pub changed: Vec<DiffEntry>,
     pub untracked: Vec<String>,
 }
 
@@ -52,7 +52,7 @@ impl Mode {
 }
 
 impl Repository {
-    pub(crate) fn status(&self, commit: &str) -> Result<Status, PlanError> {
+    pub(crate) fn status(&self, commit: &str) -> Result<GitStatus, PlanError> {
         let questions: [&(dyn Fn() -> _ + Sync); 3] = [
             &|| self.raw_diff(commit, &[]),
             &|| self.list(&["--others", "--exclude-standard"]),
@@ -60,14 +60,14 @@ impl Repository {
         ];
         let answers = PlanError::collect(parallel::map(&questions, 1, |ask| ask()))?;
         let tracked = self.tracked(&answers[2]);
-        let mut changed = match tracked.iter().any(Tracked::is_passed_over) {
+        let mut changed = match tracked.iter().any(IndexEntry::is_hidden_from_diff) {
             true => changed(&self.raw_diff(commit, &tracked)?),
             false => changed(&answers[0]),
         };
-        // Git's own record of a place comes last, and stands.
+        // Git's own record of a git path comes last, and stands.
         changed.splice(..0, self.quiet_submodules(&tracked)?);
         let untracked = answers[1].split_terminator('\0');
-        Ok(Status {
+        Ok(GitStatus {
             tracked,
             changed,
             untracked: untracked
@@ -77,18 +77,18 @@ impl Repository {
     }
 
     /// The submodules that have a file marked to be passed over, and a change that it may hide.
-    fn quiet_submodules(&self, tracked: &[Tracked]) -> Result<Vec<Changed>, PlanError> {
+    fn quiet_submodules(&self, tracked: &[IndexEntry]) -> Result<Vec<DiffEntry>, PlanError> {
         let is_there =
-            |it: &&Tracked| it.mode == Mode::Submodule && self.has_submodule_files(&it.place);
+            |it: &&IndexEntry| it.mode == Mode::Submodule && self.has_submodule_files(&it.git_path);
         let submodules = Vec::from_iter(tracked.iter().filter(is_there));
         let found = parallel::map(&submodules, 1, |entry| {
-            let inner = self.submodule(&entry.place)?;
+            let inner = self.submodule(&entry.git_path)?;
             let tracked = inner.tracked(&inner.index_records()?);
-            let hides_a_change = tracked.iter().any(Tracked::is_passed_over)
+            let hides_a_change = tracked.iter().any(IndexEntry::is_hidden_from_diff)
                 && !inner.raw_diff("HEAD", &tracked)?.is_empty()
                 || !inner.quiet_submodules(&tracked)?.is_empty();
-            Ok(hides_a_change.then(|| Changed {
-                place: entry.place.clone(),
+            Ok(hides_a_change.then(|| DiffEntry {
+                git_path: entry.git_path.clone(),
                 modes: [Mode::Submodule; 2],
                 id: String::new(),
             }))
@@ -104,20 +104,20 @@ impl Repository {
         self.list(&["--stage", "-v"])
     }
 
-    /// Each record is `TAG MODE ID STAGE`, a tab and a place.
-    fn tracked(&self, records: &str) -> Vec<Tracked> {
+    /// Each record is `TAG MODE ID STAGE`, a tab and a git path.
+    fn tracked(&self, records: &str) -> Vec<IndexEntry> {
         let is_sparse = std::cell::LazyCell::new(|| {
             let setting = run(&mut self.git(&["config", "--type=bool", "core.sparseCheckout"]));
             setting.is_ok_and(|value| value.trim() == "true")
         });
         let entry = |record: &str| {
-            let (fields, place) = record.split_once('\t')?;
+            let (fields, git_path) = record.split_once('\t')?;
             let mut fields = fields.split(' ');
             let (tag, mode) = (fields.next()?, fields.next()?);
             let skips_worktree = tag.eq_ignore_ascii_case("S");
-            let is_absent = || fs::symlink_metadata(self.on_disk(place)).is_err();
-            Some(Tracked {
-                place: place.into(),
+            let is_absent = || fs::symlink_metadata(self.on_disk(git_path)).is_err();
+            Some(IndexEntry {
+                git_path: git_path.into(),
                 mode: Mode::of(mode),
                 is_left_out: skips_worktree && *is_sparse && is_absent(),
                 assumes_unchanged: matches!(tag, "h" | "s"),
@@ -128,7 +128,7 @@ impl Repository {
     }
 
     /// The records of `git diff --raw -z`, with the marks of these entries taken off.
-    fn raw_diff(&self, commit: &str, tracked: &[Tracked]) -> Result<String, PlanError> {
+    fn raw_diff(&self, commit: &str, tracked: &[IndexEntry]) -> Result<String, PlanError> {
         // Only this form of diff looks past a new mtime, through the repository's filters. It then
         // rewrites the index, so it gets a copy.
         let scratch = tempfile::tempdir().map_err(failed)?;
@@ -140,13 +140,13 @@ impl Repository {
             git.env("GIT_INDEX_FILE", &copy);
             git
         };
-        let unmark = |option, has_mark: fn(&Tracked) -> bool| {
+        let unmark = |option, has_mark: fn(&IndexEntry) -> bool| {
             let marked = tracked
                 .iter()
-                .filter(|it| it.is_passed_over() && has_mark(it));
-            let places: String = marked.flat_map(|it| [&it.place, "\0"]).collect();
-            if !places.is_empty() {
-                let list = as_file(&places).map_err(failed)?;
+                .filter(|it| it.is_hidden_from_diff() && has_mark(it));
+            let git_paths: String = marked.flat_map(|it| [&it.git_path, "\0"]).collect();
+            if !git_paths.is_empty() {
+                let list = as_file(&git_paths).map_err(failed)?;
                 run(git(&["update-index", "-z", option, "--stdin"]).stdin(list)).map_err(failed)?;
             }
             Ok::<_, PlanError>(())
@@ -172,8 +172,8 @@ impl Repository {
     }
 }
 
-impl Tracked {
-    fn is_passed_over(&self) -> bool {
+impl IndexEntry {
+    fn is_hidden_from_diff(&self) -> bool {
         (self.assumes_unchanged || self.skips_worktree) && !self.is_left_out
     }
 }
@@ -185,15 +185,15 @@ fn as_file(text: &str) -> io::Result<File> {
     Ok(file)
 }
 
-/// Each record is `:OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS` and a place.
-fn changed(raw: &str) -> Vec<Changed> {
+/// Each record is `:OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS` and a git path.
+fn changed(raw: &str) -> Vec<DiffEntry> {
     let mut fields = raw.split_terminator('\0');
     let next = || {
         let mut record = fields.next()?.trim_start_matches(':').split(' ');
-        Some(Changed {
+        Some(DiffEntry {
             modes: [record.next()?, record.next()?].map(Mode::of),
             id: record.next()?.into(),
-            place: fields.next()?.into(),
+            git_path: fields.next()?.into(),
         })
     };
     std::iter::from_fn(next).collect()

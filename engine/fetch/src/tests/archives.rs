@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 
 use super::{Workspace, declare};
 use crate::FetchError;
-use crate::tree::Tree;
+use crate::tree::UnpackedTree;
 
 /// A kind, a name, and the contents or the link's target. Names are written unchecked, and a
 /// file is executable if it starts with `#!`.
@@ -231,7 +231,7 @@ fn size_and_entries_are_limited() {
     for (most_bytes, most_entries, fits) in [(10, 4, true), (9, 4, false), (10, 3, false)] {
         let (workspace, out) = (Workspace::new(), tempfile::tempdir().unwrap());
         fs::write(workspace.at("archive"), &archive).unwrap();
-        let mut tree = Tree::new(out.path(), most_bytes, most_entries, &|| false);
+        let mut tree = UnpackedTree::new(out.path(), most_bytes, most_entries, &|| false);
         let result =
             crate::unpack::unpack(File::open(workspace.at("archive")).unwrap(), "", &mut tree);
         assert_eq!(result.is_ok(), fits, "{result:?}");

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use ureq::tls::RootCerts;
 
 use crate::client::Client;
-use crate::{FetchError, Job};
+use crate::{FetchError, FetchJob};
 
 /// A declaration that is right if `url` holds `contents`.
 fn declare(url: &str, contents: &[u8]) -> Fetch {
@@ -29,7 +29,7 @@ fn declare(url: &str, contents: &[u8]) -> Fetch {
 /// A root with `out` in it, and a client that trusts nobody and uses no proxy.
 struct Workspace {
     root: TempDir,
-    patience: Duration,
+    timeout: Duration,
     progress: Vec<(u64, Option<u64>)>,
 }
 
@@ -37,7 +37,7 @@ impl Workspace {
     fn new() -> Self {
         Self {
             root: tempfile::tempdir().unwrap(),
-            patience: Duration::from_secs(60),
+            timeout: Duration::from_secs(60),
             progress: Vec::new(),
         }
     }
@@ -58,10 +58,10 @@ impl Workspace {
         let (root, out) = (self.root.path(), &self.at("out"));
         let client = &|| {
             let nobody = RootCerts::new_with_certs(&[]);
-            Client::new(nobody, |_| None, self.patience, Duration::ZERO)
+            Client::new(nobody, |_| None, self.timeout, Duration::ZERO)
         };
         let progress = &mut |done, total| self.progress.push((done, total));
-        let result = Job {
+        let result = FetchJob {
             fetch,
             root,
             out,

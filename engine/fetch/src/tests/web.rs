@@ -110,7 +110,7 @@ fn failures_name_their_cause_and_no_secret() {
 fn a_silent_server_times_out() {
     let server = Server::answering(&[SILENCE]);
     let mut workspace = Workspace {
-        patience: Duration::from_millis(20),
+        timeout: Duration::from_millis(20),
         ..Workspace::new()
     };
     let error = workspace.fetch(&declare(&server.url(), b"")).unwrap_err();

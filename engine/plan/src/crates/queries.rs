@@ -6,22 +6,22 @@ use crate::packages;
 use crate::search::{Declared, Form, sources};
 use crate::{EntryKind, Glob, GlobList, PlanError};
 use graph_cache::{Digest, FileKind, parallel};
-use graph_crates::{Entry, Files, Kind, Named, Purpose, Workspace};
+use graph_crates::{DirEntry, FileTree, NamedPath, PathKind, Purpose, Workspace};
 use graph_kdl::{CrateSettings, Diagnostic, Input, Span};
 use std::cell::OnceCell;
 use std::sync::Arc;
 
 /// The gateway as the crate graph wants it. It keeps the first failure to read.
-struct View<'a> {
+struct GatewayFiles<'a> {
     db: &'a dyn Db,
     failure: OnceCell<PlanError>,
 }
 
 pub(super) fn with_files<T>(
     db: &dyn Db,
-    read: impl FnOnce(&dyn Files) -> T,
+    read: impl FnOnce(&dyn FileTree) -> T,
 ) -> Result<T, PlanError> {
-    let view = View {
+    let view = GatewayFiles {
         db,
         failure: OnceCell::new(),
     };
@@ -29,7 +29,7 @@ pub(super) fn with_files<T>(
     view.failure.into_inner().map_or(Ok(value), Err)
 }
 
-impl View<'_> {
+impl GatewayFiles<'_> {
     fn or_nothing<T: Default>(&self, answer: Result<T, PlanError>) -> T {
         answer
             .map_err(|error| self.failure.set(error))
@@ -37,28 +37,28 @@ impl View<'_> {
     }
 }
 
-impl Files for View<'_> {
+impl FileTree for GatewayFiles<'_> {
     fn read(&self, path: &str) -> Option<Arc<[u8]>> {
         self.or_nothing(self.db.file(path))
     }
 
-    fn kind(&self, path: &str) -> Option<Kind> {
+    fn kind(&self, path: &str) -> Option<PathKind> {
         match self.db.kind(path) {
-            FileKind::File => Some(Kind::File),
-            FileKind::Folder => Some(Kind::Folder),
+            FileKind::File => Some(PathKind::File),
+            FileKind::Folder => Some(PathKind::Folder),
             FileKind::Absent | FileKind::Other => None,
         }
     }
 
-    fn list(&self, folder: &str) -> Vec<Entry> {
+    fn list(&self, folder: &str) -> Vec<DirEntry> {
         let convert = |entry: &crate::Entry| {
             let kind = match entry.kind {
-                EntryKind::File => Kind::File,
-                EntryKind::Folder => Kind::Folder,
-                EntryKind::Symlink => Kind::Symlink,
+                EntryKind::File => PathKind::File,
+                EntryKind::Folder => PathKind::Folder,
+                EntryKind::Symlink => PathKind::Symlink,
                 EntryKind::Unnameable => return None,
             };
-            Some(Entry {
+            Some(DirEntry {
                 name: entry.name.clone(),
                 kind,
             })
@@ -69,18 +69,18 @@ impl Files for View<'_> {
             .collect()
     }
 
-    fn named_by(&self, path: &str) -> Arc<[Named]> {
+    fn named_by(&self, path: &str) -> Arc<[NamedPath]> {
         self.or_nothing(named_by(self.db, Key::new(self.db, path)).clone())
     }
 }
 
 #[salsa::tracked]
-fn named_by<'db>(db: &'db dyn Db, source: Key<'db>) -> Result<Arc<[Named]>, PlanError> {
+fn named_by<'db>(db: &'db dyn Db, source: Key<'db>) -> Result<Arc<[NamedPath]>, PlanError> {
     let source = db.file(source.text(db))?.unwrap_or_default();
     Ok(graph_crates::scan(&source).into())
 }
 
-fn diagnostic(error: graph_crates::Error) -> PlanError {
+fn diagnostic(error: graph_crates::ManifestError) -> PlanError {
     let span = Span {
         file: Some(error.file.into()),
         start: error.span.start,
@@ -92,8 +92,8 @@ fn diagnostic(error: graph_crates::Error) -> PlanError {
 #[salsa::tracked]
 fn load<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Option<Workspace>, PlanError> {
     let manifest = manifest.text(db);
-    let load = |files: &dyn Files| {
-        (files.kind(manifest) == Some(Kind::File)).then(|| Workspace::load(files, manifest))
+    let load = |files: &dyn FileTree| {
+        (files.kind(manifest) == Some(PathKind::File)).then(|| Workspace::load(files, manifest))
     };
     with_files(db, load)?.transpose().map_err(diagnostic)
 }

@@ -4,7 +4,9 @@
 mod tests;
 
 use crate::EXPRESSION;
-use crate::expression::{Chain, Direction, Files, Operator, Query, Root, Targets, everything};
+use crate::expression::{
+    Chain, Direction, Expression, FileTerm, Operator, Query, TargetTerm, everything,
+};
 use graph_kdl::{Diagnostic, Kind, Pattern, Span, Spanned};
 
 const DEEPEST: usize = 64;
@@ -27,7 +29,7 @@ type Parsed<T> = Result<T, Diagnostic>;
 impl Query {
     /// The places of its mistakes are in `text`, under the name [`EXPRESSION`].
     pub fn parse(text: &str) -> Result<Self, Diagnostic> {
-        let mut parser = Parser {
+        let mut parser = QueryParser {
             text,
             at: 0,
             depth: 0,
@@ -36,8 +38,10 @@ impl Query {
         // The first term decides what the whole is a set of.
         let first = text.trim_start_matches(|c: char| c == '(' || c.is_whitespace());
         let root = match first.strip_prefix("inputs").map(str::trim_start) {
-            Some(rest) if rest.starts_with('(') => Root::Files(parser.chain(Parser::files)?),
-            _ => Root::Targets(parser.chain(Parser::targets)?),
+            Some(rest) if rest.starts_with('(') => {
+                Expression::Files(parser.chain(QueryParser::files)?)
+            }
+            _ => Expression::Targets(parser.chain(QueryParser::targets)?),
         };
         match parser.peek() {
             None => Ok(Self {
@@ -52,14 +56,14 @@ impl Query {
     }
 }
 
-struct Parser<'t> {
+struct QueryParser<'t> {
     text: &'t str,
     at: usize,
     depth: usize,
     follows_edges: bool,
 }
 
-impl Parser<'_> {
+impl QueryParser<'_> {
     fn chain<Term>(&mut self, term: fn(&mut Self) -> Parsed<Term>) -> Parsed<Chain<Term>> {
         if self.depth > DEEPEST {
             return Err(self.error(format!("this is nested more than {DEEPEST} deep")));
@@ -80,13 +84,13 @@ impl Parser<'_> {
         Ok(chain)
     }
 
-    fn targets(&mut self) -> Parsed<Targets> {
+    fn targets(&mut self) -> Parsed<TargetTerm> {
         if self.peek() == Some('(') {
-            return self.bracketed(|parser| parser.chain(Self::targets).map(Targets::Nested));
+            return self.bracketed(|parser| parser.chain(Self::targets).map(TargetTerm::Nested));
         }
         let word = self.word("a target, a pattern or a function", "^")?;
         if self.peek() != Some('(') {
-            return pattern(word).map(Targets::Pattern);
+            return pattern(word).map(TargetTerm::Pattern);
         }
         self.follows_edges |= matches!(&*word.value, "deps" | "rdeps" | "path");
         self.call(&word, |parser| {
@@ -96,31 +100,31 @@ impl Parser<'_> {
                 "path" => {
                     let from = parser.chain(Self::targets)?;
                     parser.expect(',')?;
-                    Targets::Path(from, parser.chain(Self::targets)?)
+                    TargetTerm::Path(from, parser.chain(Self::targets)?)
                 }
-                "kind" => Targets::Kind(kind(&parser.word("a kind", "")?)?, parser.within()?),
-                "tag" => Targets::Tag(parser.word("a tag", "")?.value, parser.within()?),
-                "needs" => Targets::Needs(parser.word("a resource or a pool", "")?.value),
-                "owners" => Targets::Owners(parser.chain(Self::files)?),
-                "affected" => Targets::Affected(parser.word("a branch or a commit", "")?),
+                "kind" => TargetTerm::Kind(kind(&parser.word("a kind", "")?)?, parser.within()?),
+                "tag" => TargetTerm::Tag(parser.word("a tag", "")?.value, parser.within()?),
+                "needs" => TargetTerm::Needs(parser.word("a resource or a pool", "")?.value),
+                "owners" => TargetTerm::Owners(parser.chain(Self::files)?),
+                "affected" => TargetTerm::Affected(parser.word("a branch or a commit", "")?),
                 _ => return Err(wrong_set(&word, "files", "targets", "owners")),
             })
         })
     }
 
-    fn files(&mut self) -> Parsed<Files> {
+    fn files(&mut self) -> Parsed<FileTerm> {
         if self.peek() == Some('(') {
-            return self.bracketed(|parser| parser.chain(Self::files).map(Files::Nested));
+            return self.bracketed(|parser| parser.chain(Self::files).map(FileTerm::Nested));
         }
         let word = self.word("a file, a glob or `inputs(…)`", "^")?;
         if self.peek() != Some('(') {
             return match word.value.starts_with("//") {
                 true => Err(wrong_set(&word, "targets", "files", "inputs")),
-                false => Ok(Files::Glob(word)),
+                false => Ok(FileTerm::Glob(word)),
             };
         }
         self.call(&word, |parser| match &*word.value {
-            "inputs" => parser.chain(Self::targets).map(Files::Inputs),
+            "inputs" => parser.chain(Self::targets).map(FileTerm::Inputs),
             _ => Err(wrong_set(&word, "targets", "files", "inputs")),
         })
     }
@@ -154,24 +158,24 @@ impl Parser<'_> {
         Ok(value)
     }
 
-    fn reach(&mut self, direction: Direction) -> Parsed<Targets> {
+    fn reach(&mut self, direction: Direction) -> Parsed<TargetTerm> {
         let from = self.chain(Self::targets)?;
         if !self.eat(',') {
-            return Ok(Targets::Reach(direction, from, usize::MAX));
+            return Ok(TargetTerm::Reach(direction, from, usize::MAX));
         }
         let Spanned { value, span } = self.word("a depth", "")?;
         let depth = value.parse().map_err(|_| {
             Diagnostic::new(format!("a depth is a whole number, not `{value}`"), &span)
                 .help("to keep to some targets, use `^`, as in `rdeps(//lib:core) ^ //apps/...`")
         })?;
-        Ok(Targets::Reach(direction, from, depth))
+        Ok(TargetTerm::Reach(direction, from, depth))
     }
 
     /// The optional last argument of a filter.
-    fn within(&mut self) -> Parsed<Chain<Targets>> {
+    fn within(&mut self) -> Parsed<Chain<TargetTerm>> {
         match self.eat(',') {
             true => self.chain(Self::targets),
-            false => Ok(vec![(Operator::Union, Targets::Pattern(everything()))]),
+            false => Ok(vec![(Operator::Union, TargetTerm::Pattern(everything()))]),
         }
     }
 

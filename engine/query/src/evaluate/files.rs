@@ -1,8 +1,8 @@
 //! Works out the sets of files in an expression, and goes between files and targets.
 
-use crate::evaluate::Evaluator;
-use crate::expression::{Chain, Files};
-use crate::walk::{self, Set};
+use super::Evaluator;
+use crate::expression::{Chain, FileTerm};
+use crate::walk::{self, PathSet, Set};
 use graph_cache::{FileKind, parallel};
 use graph_kdl::{Diagnostic, Kind, Spanned};
 use graph_plan::layout::{OUT, ancestors, beneath, join, normalize, out_folder, split};
@@ -10,16 +10,14 @@ use graph_plan::{CrateFolder, Glob, Head, NodeId, PlanError, Sources};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-pub(crate) type Paths = BTreeSet<String>;
-
 impl Evaluator<'_, '_> {
-    pub(crate) fn files(&self, chain: &Chain<Files>) -> Result<Paths, PlanError> {
-        let mut paths = Paths::new();
+    pub(crate) fn files(&self, chain: &Chain<FileTerm>) -> Result<PathSet, PlanError> {
+        let mut paths = PathSet::new();
         for (operator, term) in chain {
             let mut right = match term {
-                Files::Glob(glob) => self.matching(glob)?,
-                Files::Nested(inner) => self.files(inner)?,
-                Files::Inputs(targets) => self.inputs(&self.targets(targets)?)?,
+                FileTerm::Glob(glob) => self.matching(glob)?,
+                FileTerm::Nested(inner) => self.files(inner)?,
+                FileTerm::Inputs(targets) => self.inputs(&self.targets(targets)?)?,
             };
             paths.retain(|path| operator.keeps(true, right.remove(path)));
             paths.extend(right.into_iter().filter(|_| operator.keeps(false, true)));
@@ -28,7 +26,7 @@ impl Evaluator<'_, '_> {
     }
 
     /// The targets that read one of these files, or in whose output folder one lies.
-    pub(crate) fn owners(&self, paths: &Paths) -> Result<Set, PlanError> {
+    pub(crate) fn owners(&self, paths: &PathSet) -> Result<Set, PlanError> {
         let folders: BTreeSet<&str> = (paths.iter())
             .flat_map(|path| ancestors(path).chain([&**path]))
             .collect();
@@ -46,7 +44,7 @@ impl Evaluator<'_, '_> {
     }
 
     /// A group stands for its members.
-    fn inputs(&self, targets: &Set) -> Result<Paths, PlanError> {
+    fn inputs(&self, targets: &Set) -> Result<PathSet, PlanError> {
         let is_group = |node| self.plan[node].kind == Kind::Group;
         let members = self.plan.reach(walk::members(targets), is_group);
         let sources = self.sources(walk::members(&members))?;
@@ -60,15 +58,15 @@ impl Evaluator<'_, '_> {
     }
 
     /// A path is taken from the user's folder, and failing that from the root, as answers give it.
-    fn matching(&self, glob: &Spanned<String>) -> Result<Paths, PlanError> {
+    fn matching(&self, glob: &Spanned<String>) -> Result<PathSet, PlanError> {
         let from_root = |path: &Path| {
-            let inside = path.strip_prefix(self.surroundings.root).unwrap_or(path);
+            let inside = path.strip_prefix(self.context.root).unwrap_or(path);
             inside.to_string_lossy().into_owned()
         };
         let written = from_root(Path::new(&glob.value));
         let here = match glob.value.starts_with('/') {
             true => String::new(),
-            false => from_root(self.surroundings.here),
+            false => from_root(self.context.here),
         };
         for folder in [&*here, ""] {
             let path = normalize(&join(folder, &written));

@@ -1,10 +1,12 @@
 //! Works out the sets of targets in an expression.
 
-use crate::answer::Members;
-use crate::edges::{Edges, crate_builds};
-use crate::expression::{Chain, Direction, Root, Targets};
+mod files;
+
+use crate::answer::AnswerSet;
+use crate::edges::{Dependencies, crate_builds};
+use crate::expression::{Chain, Direction, Expression, TargetTerm};
 use crate::walk::{self, Set};
-use crate::{Answer, Format, Query};
+use crate::{Format, Query, QueryAnswer};
 use graph_affected::Affected;
 use graph_kdl::resources::Lab;
 use graph_kdl::{Overrides, Pattern, Spanned};
@@ -14,7 +16,7 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 /// What a query needs to know beside the workspace.
-pub struct Surroundings<'s> {
+pub struct QueryContext<'s> {
     /// The root's absolute path.
     pub root: &'s Path,
     /// The absolute path of the folder that the user is in.
@@ -27,9 +29,9 @@ pub struct Surroundings<'s> {
 
 pub(crate) struct Evaluator<'e, 'a> {
     pub workspace: &'e Workspace<'a>,
-    pub surroundings: &'e Surroundings<'e>,
+    pub context: &'e QueryContext<'e>,
     pub plan: &'e Plan<'a>,
-    edges: &'e Edges,
+    edges: &'e Dependencies,
     /// Whether the plan is of every target.
     is_whole: bool,
     positions: OnceCell<FxHashMap<&'a str, NodeId>>,
@@ -40,9 +42,9 @@ impl Query {
     pub fn answer<'a>(
         &self,
         workspace: &Workspace<'a>,
-        surroundings: &Surroundings<'_>,
+        context: &QueryContext<'_>,
         format: Format,
-    ) -> Result<Answer<'a>, PlanError> {
+    ) -> Result<QueryAnswer<'a>, PlanError> {
         let mut universe = self.universe();
         let is_whole = universe.iter().any(|it| is_everything(&it.value));
         let mut plan = inspect(workspace, &universe)?;
@@ -51,23 +53,23 @@ impl Query {
                 universe.extend_from_slice(builds);
                 plan = inspect(workspace, &universe)?;
             }
-            Edges::with_crates(workspace, &plan)?
+            Dependencies::with_crates(workspace, &plan)?
         } else {
-            Edges::declared(&plan)
+            Dependencies::declared(&plan)
         };
         let evaluator = Evaluator {
             workspace,
-            surroundings,
+            context,
             plan: &plan,
             edges: &edges,
             is_whole,
             positions: OnceCell::new(),
         };
         let members = match &self.root {
-            Root::Files(chain) => Members::Files(evaluator.files(chain)?),
-            Root::Targets(chain) => Members::Targets(evaluator.in_order(chain)?),
+            Expression::Files(chain) => AnswerSet::Files(evaluator.files(chain)?),
+            Expression::Targets(chain) => AnswerSet::Targets(evaluator.in_order(chain)?),
         };
-        Ok(Answer {
+        Ok(QueryAnswer {
             plan,
             edges,
             members,
@@ -103,8 +105,8 @@ fn inspect<'a>(
 
 impl<'a> Evaluator<'_, 'a> {
     /// A path from its start, and anything else by label.
-    fn in_order(&self, chain: &Chain<Targets>) -> Result<Vec<NodeId>, PlanError> {
-        if let [(_, Targets::Path(from, to))] = &chain[..] {
+    fn in_order(&self, chain: &Chain<TargetTerm>) -> Result<Vec<NodeId>, PlanError> {
+        if let [(_, TargetTerm::Path(from, to))] = &chain[..] {
             return self.path(from, to);
         }
         let mut nodes: Vec<NodeId> = walk::members(&self.targets(chain)?).collect();
@@ -112,12 +114,16 @@ impl<'a> Evaluator<'_, 'a> {
         Ok(nodes)
     }
 
-    fn path(&self, from: &Chain<Targets>, to: &Chain<Targets>) -> Result<Vec<NodeId>, PlanError> {
+    fn path(
+        &self,
+        from: &Chain<TargetTerm>,
+        to: &Chain<TargetTerm>,
+    ) -> Result<Vec<NodeId>, PlanError> {
         let (from, to) = (self.targets(from)?, self.targets(to)?);
         Ok(walk::path(self.plan, self.edges, &from, &to))
     }
 
-    pub(crate) fn targets(&self, chain: &Chain<Targets>) -> Result<Set, PlanError> {
+    pub(crate) fn targets(&self, chain: &Chain<TargetTerm>) -> Result<Set, PlanError> {
         let mut set = self.select(|_| false);
         for (operator, term) in chain {
             for (left, right) in set.iter_mut().zip(self.term(term)?) {
@@ -127,25 +133,25 @@ impl<'a> Evaluator<'_, 'a> {
         Ok(set)
     }
 
-    fn term(&self, term: &Targets) -> Result<Set, PlanError> {
+    fn term(&self, term: &TargetTerm) -> Result<Set, PlanError> {
         match term {
-            Targets::Pattern(pattern) => self.pattern(pattern),
-            Targets::Nested(inner) => self.targets(inner),
-            Targets::Reach(Direction::Dependencies, from, depth) => {
+            TargetTerm::Pattern(pattern) => self.pattern(pattern),
+            TargetTerm::Nested(inner) => self.targets(inner),
+            TargetTerm::Reach(Direction::Dependencies, from, depth) => {
                 Ok(walk::reach(self.edges, &self.targets(from)?, *depth))
             }
-            Targets::Reach(Direction::Dependents, from, depth) => Ok(walk::reach(
+            TargetTerm::Reach(Direction::Dependents, from, depth) => Ok(walk::reach(
                 &self.edges.reversed(),
                 &self.targets(from)?,
                 *depth,
             )),
-            Targets::Path(from, to) => Ok(self.set_of(self.path(from, to)?)),
-            Targets::Kind(kind, within) => self.filter(within, |head| head.kind == *kind),
-            Targets::Tag(tag, within) => self.filter(within, |head| head.tags.contains(&&**tag)),
-            Targets::Needs(name) => self.needs(name),
-            Targets::Owners(files) => self.owners(&self.files(files)?),
-            Targets::Affected(since) => {
-                let affected = Affected::since(&since.value, self.surroundings.overrides.clone())
+            TargetTerm::Path(from, to) => Ok(self.set_of(self.path(from, to)?)),
+            TargetTerm::Kind(kind, within) => self.filter(within, |head| head.kind == *kind),
+            TargetTerm::Tag(tag, within) => self.filter(within, |head| head.tags.contains(&&**tag)),
+            TargetTerm::Needs(name) => self.needs(name),
+            TargetTerm::Owners(files) => self.owners(&self.files(files)?),
+            TargetTerm::Affected(since) => {
+                let affected = Affected::since(&since.value, self.context.overrides.clone())
                     .map_err(|error| error.placed(&since.span))?;
                 Ok(self.set_of(affected.among(self.plan)?))
             }
@@ -170,7 +176,7 @@ impl<'a> Evaluator<'_, 'a> {
 
     /// The targets that ask for it by name, or for a pool that it is in.
     fn needs(&self, name: &str) -> Result<Set, PlanError> {
-        let lab = (self.surroundings.lab)()?;
+        let lab = (self.context.lab)()?;
         let pools = lab.resource(name).map_or(&[][..], |board| &board.pools);
         Ok(self.select(|head| {
             let needs = head.target().recipe.needs;
@@ -180,7 +186,7 @@ impl<'a> Evaluator<'_, 'a> {
 
     fn filter(
         &self,
-        within: &Chain<Targets>,
+        within: &Chain<TargetTerm>,
         keeps: impl Fn(&Head<'a>) -> bool,
     ) -> Result<Set, PlanError> {
         let heads = self.targets(within)?.into_iter().zip(self.plan.heads());
