@@ -22,7 +22,6 @@ pub(crate) fn exercise() -> io::Result<()> {
     assert!(!axsched::set_policy(last + 1, PolicyKind::Fifo));
 
     // Round robin ignores nice values, so equal shares show that it has taken over.
-    pin(last);
     assert!(axsched::set_policy(last, PolicyKind::RoundRobin));
     print!("policies");
     for policy in (0..).map_while(axsched::policy) {
@@ -30,7 +29,7 @@ pub(crate) fn exercise() -> io::Result<()> {
     }
     println!();
     let equal = LEVELS.map(|level| Level::new(level.nice, 1));
-    workloads::shares::<ArceOs>(LENGTH / 2, &equal)?;
+    workloads::shares::<ArceOs>(LENGTH / 4, &equal)?;
 
     // They are not joined: while a handle to an ended thread lives, ArceOS spins to free it.
     for seed in 0..THREADS {

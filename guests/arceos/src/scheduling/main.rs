@@ -1,6 +1,7 @@
-//! Measures the scheduler's shares and delays on each CPU, and powers off.
+//! Measures the scheduler's shares and delays on the last CPU, and powers off.
 //!
-//! The CPUs take turns, since an emulator that counts instructions has one clock for them all.
+//! An emulator that counts instructions has one clock for all CPUs, so the others stay idle. Even
+//! their ticks disturb the figures of any CPU but the last.
 
 #![no_std]
 #![no_main]
@@ -9,13 +10,14 @@
 mod eevdf;
 mod system;
 
+use axstd::io;
 use axstd::os::arceos::modules::axhal;
-use axstd::{io, println};
 use workloads::{Level, MILLISECOND};
 
 use system::{ArceOs, pin};
 
-const LENGTH: u64 = 10_000 * MILLISECOND;
+/// Long enough that a tick more or less is under 1% of the smallest share.
+const LENGTH: u64 = 20_000 * MILLISECOND;
 const LEVELS: [Level; 3] = [Level::HIGH, Level::NORMAL, Level::LOW];
 
 #[unsafe(no_mangle)]
@@ -24,13 +26,10 @@ fn main() {
 }
 
 fn measure() -> io::Result<()> {
-    for cpu in 0..axhal::cpu_num() {
-        pin(cpu);
-        println!("cpu{cpu}");
-        workloads::shares::<ArceOs>(LENGTH, &LEVELS)?;
-        workloads::response::<ArceOs, 100>(Level::NORMAL)?;
-        workloads::response::<ArceOs, 100>(Level::LOWEST)?;
-    }
+    pin(axhal::cpu_num() - 1);
+    workloads::shares::<ArceOs>(LENGTH, &LEVELS)?;
+    workloads::response::<ArceOs, 100>(Level::NORMAL)?;
+    workloads::response::<ArceOs, 100>(Level::LOWEST)?;
     #[cfg(feature = "eevdf")]
     eevdf::exercise()?;
     Ok(())
