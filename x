@@ -7,7 +7,8 @@
 set -eu
 cd "$(dirname "$0")"
 own=${XDG_DATA_HOME:-$HOME/.local/share}/graph-dev
-export PATH="$PATH:$own/usr/bin"
+# Debian keeps sbin, where ser2net and sshd are, off an ordinary user's PATH.
+export PATH="$PATH:/usr/sbin:$own/usr/bin:$own/usr/sbin"
 riscv=riscv64gc-unknown-none-elf
 linux=$PWD/target/linux
 
