@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use crate::{build, root};
 use graph_affected::github::{self, Selected};
 use graph_affected::{Affected, Reason, axci};
-use graph_cache::Ledger;
+use graph_cache::BuildDatabase;
 use graph_kdl::Kind;
 use graph_plan::{Planner, Purpose, Selection};
 use serde::Serialize;
@@ -73,7 +73,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         .as_ref()
         .map(|file| axci::AxciRules::read(&here.join(file).to_string_lossy()))
         .transpose()?;
-    let (affected, planner) = Affected::with_planner(&args.since, overrides)?;
+    let (affected, planner) = Affected::with_planner(root::current()?, &args.since, overrides)?;
     let format = args.format.unwrap_or(if rules.is_some() {
         OutputFormat::Json
     } else {
@@ -119,8 +119,8 @@ fn targets(
     planner: &Planner,
     format: OutputFormat,
 ) -> Result<Vec<Selected>, Failure> {
-    let ledger = Ledger::default();
-    let plan = planner.open(&ledger)?.plan(selection)?;
+    let build_db = BuildDatabase::default();
+    let plan = planner.open(&build_db)?.plan(selection)?;
     let mut nodes = affected.among(&plan)?;
     let mut resources = vec![Vec::new(); plan.ids().len()];
     if format == OutputFormat::Github {

@@ -7,9 +7,9 @@ use crate::report::{self, Ending, Recorder};
 use crate::shard::Shard;
 use crate::{repeat, root};
 use graph_affected::Affected;
+use graph_build::{Cancel, Event, Force, Outcome, Request, Status};
 use graph_kdl::{LOCAL_FILE, Pattern};
 use graph_plan::{Changes, Planner, Purpose, Selection};
-use graph_run::{Cancel, Event, Force, Outcome, Request, Status};
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -157,9 +157,9 @@ pub(crate) fn main(args: &Args, purpose: Purpose, rerun: bool) -> Result<ExitCod
     );
     let outcome = built.as_ref().map_or(&none, |(.., outcome)| outcome);
     let written = recorder.map_or(Ok(()), |recorder| {
-        let ledger = graph_run::open_ledger();
+        let database = graph_build::open_database(&root::current()?);
         let plan = built.as_ref().ok().and_then(|(planner, request, _)| {
-            planner.open(&ledger).ok()?.plan(&request.selection).ok()
+            planner.open(&database).ok()?.plan(&request.selection).ok()
         });
         let (error, plan) = (error.as_deref(), &plan.unwrap_or_default());
         let ending = Ending {
@@ -199,7 +199,11 @@ impl Args {
         let mut request = self.options.request(patterns, purpose);
         self.tags.narrow(&mut request.selection);
         if let Some(since) = &self.since {
-            let affected = Affected::since(since, root::patterns_and_overrides(&self.words)?.1)?;
+            let affected = Affected::since(
+                root::current()?,
+                since,
+                root::patterns_and_overrides(&self.words)?.1,
+            )?;
             request
                 .filters
                 .push(Box::new(move |plan| affected.to_run(plan)));
@@ -233,7 +237,7 @@ pub(crate) fn on_screen(
         recorder.inspect(|recorder| recorder.note(event));
         screen.show(event);
     };
-    let outcome = graph_run::build(planner, request, changes, &sink, &Cancel::new());
+    let outcome = graph_build::build(planner, request, changes, &sink, &Cancel::new());
     screen.close();
     Ok(outcome?)
 }
@@ -243,10 +247,10 @@ pub(crate) fn exit_code(outcome: &Outcome) -> ExitCode {
         .targets
         .iter()
         .filter(|target| target.status == Status::Failed);
-    match graph_run::interrupt::received() {
+    match graph_build::interrupt::received() {
         Some(signal) => (128 + signal as u8).into(),
         None if outcome.is_ok() => ExitCode::SUCCESS,
-        None if failed.all(|target| target.tally.surroundings) => SURROUNDINGS_FAILED.into(),
+        None if failed.all(|target| target.tally.infrastructure) => SURROUNDINGS_FAILED.into(),
         None => ACTION_FAILED.into(),
     }
 }

@@ -3,11 +3,11 @@
 use crate::failure::Failure;
 use crate::render::text::count;
 use crate::{render, root};
+use graph_build::boards::Host;
 use graph_kdl::resources::Lab;
 use graph_kdl::{Diagnostic, Target};
 use graph_plan::layout::package_file;
 use graph_plan::{Disk, PlanError, Tree, Workspace, declared_packages, programs};
-use graph_run::boards::Host;
 use std::collections::HashMap;
 use std::env;
 use std::path::Path;
@@ -82,7 +82,7 @@ fn examine(workspace: &Workspace<'_>) -> Findings {
     findings.warnings.extend(absent_tools(&checked.targets));
     for target in &checked.targets {
         if let graph_kdl::Body::Console(session) = &target.recipe.body {
-            let read = |path: &str| Disk::default().read(path).ok()?;
+            let read = |path: &str| Disk::new(root::current().ok()?).read(path).ok()?;
             (findings.warnings).extend(graph_console::run_file_warnings(session, read));
         }
     }
@@ -99,7 +99,7 @@ fn examine(workspace: &Workspace<'_>) -> Findings {
 
 /// The other files mean nothing without the root's variables and templates, but have a syntax.
 fn without_settings(mistakes: Vec<Diagnostic>) -> Result<Findings, Failure> {
-    let (disk, mut errors) = (Disk::default(), vec![mistakes.into()]);
+    let (disk, mut errors) = (Disk::new(root::current()?), vec![mistakes.into()]);
     for file in declared_packages(&disk, "")?
         .iter()
         .map(|it| package_file(it))

@@ -1,9 +1,9 @@
 //! Errors that end a command, and their exit codes.
 
 use crate::render::{self, github};
+use graph_build::BuildError;
 use graph_kdl::{Diagnostic, Span};
 use graph_plan::PlanError;
-use graph_run::RunError;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -74,11 +74,11 @@ impl From<PlanError> for Failure {
     }
 }
 
-impl From<RunError> for Failure {
-    fn from(error: RunError) -> Self {
+impl From<BuildError> for Failure {
+    fn from(error: BuildError) -> Self {
         match error {
-            RunError::Plan(error) => error.into(),
-            RunError::Surroundings(message) => Self::Surroundings(message),
+            BuildError::Plan(error) => error.into(),
+            BuildError::Infrastructure(message) => Self::Surroundings(message),
         }
     }
 }

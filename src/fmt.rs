@@ -28,7 +28,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    let disk = Disk::default();
+    let disk = Disk::new(root::current()?);
     let files = match &args.files[..] {
         [dash] if dash == "-" => return filter(args.check),
         [] => {
@@ -76,7 +76,8 @@ fn target_files(disk: &Disk) -> Result<Vec<String>, Failure> {
         ..Selection::default()
     };
     // A file with a mistake can still be laid out, though not all that it includes is found.
-    _ = (planner.open(&graph_run::open_ledger())).map(|it| it.plan(&everything).is_ok());
+    _ = (planner.open(&graph_build::open_database(&root::current()?)))
+        .map(|it| it.plan(&everything).is_ok());
     let others = planner
         .included_files()
         .into_iter()

@@ -17,7 +17,7 @@ pub(crate) fn main() -> ExitCode {
         Some(("console", args)) => graph_console::main(args),
         Some(("boards" | "guard", args)) => graph_resources::guard_main(args),
         Some(("sweep", args)) => graph_process::sweep_main(args),
-        Some(("worker", _)) => graph_run::worker_main(),
+        Some(("worker", _)) => graph_build::worker_main(),
         _ => {
             crate::render::remark("error: `graph internal` is for graph's own use");
             REQUEST_IS_WRONG.into()

@@ -3,13 +3,13 @@
 use crate::failure::Failure;
 use crate::one_target::OneTarget;
 use crate::render;
-use graph_run::History;
+use graph_build::History;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 pub(crate) fn main(target: &OneTarget) -> Result<ExitCode, Failure> {
     let label = target.inspect(|_, label| Ok(label.to_owned()))?;
-    let history = History::open();
+    let history = History::open(&crate::root::current()?);
     let never = || {
         Failure::usage(
             format!("{label} has no log in this checkout"),

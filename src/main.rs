@@ -77,7 +77,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Cache(args) => cache::main(&args),
         Command::Clean => {
             root::enter()?;
-            graph_run::clean(&|event| render::plain_notice(event))?;
+            graph_build::clean(&root::current()?, &|event| render::plain_notice(event))?;
             Ok(ExitCode::SUCCESS)
         }
     }

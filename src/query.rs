@@ -2,11 +2,11 @@
 
 use crate::failure::{Failure, REQUEST_IS_WRONG};
 use crate::{render, root};
+use graph_build::boards::Host;
 use graph_kdl::Overrides;
 use graph_plan::{Disk, Planner};
 use graph_query::{EXPRESSION, Format, Query, QueryContext};
-use graph_run::boards::Host;
-use std::env;
+
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -71,10 +71,10 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
 fn answer(expression: &str, overrides: &Overrides, format: Format) -> Result<(), Failure> {
     let query = Query::parse(expression)?;
     let here = root::enter()?;
-    let planner = Planner::new(Arc::new(Disk::default()), overrides.clone());
+    let planner = Planner::new(Arc::new(Disk::new(root::current()?)), overrides.clone());
     root::inspect(planner, |workspace| {
         let context = QueryContext {
-            root: &env::current_dir()?,
+            root: &root::current()?,
             here: &here,
             overrides,
             lab: &|| Ok(Host::open(&workspace.settings.lab)?.lab),

@@ -1,6 +1,6 @@
 //! The flags for a Remote Execution API server.
 
-use graph_run::RemoteRequest;
+use graph_build::RemoteRequest;
 
 #[derive(clap::Args, Default)]
 #[group(id = "remote-flags")]

@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use crate::render::text::quoted;
 use crate::root;
 use graph_affected::unsaved_planner;
-use graph_cache::Ledger;
+use graph_cache::BuildDatabase;
 use graph_plan::{Head, Purpose, Selection};
 use std::path::Path;
 
@@ -28,9 +28,9 @@ pub(crate) fn options(words: &[String], directory: Option<&Path>) -> String {
 
 /// Of every `fetch`, since a variable can be given to a build that does not use it.
 fn secrets(words: &[String]) -> Result<Vec<String>, Failure> {
-    let planner = unsaved_planner(root::patterns_and_overrides(words)?.1);
-    let ledger = Ledger::default();
-    let plan = planner.open(&ledger)?.plan(&Selection {
+    let planner = unsaved_planner(root::current()?, root::patterns_and_overrides(words)?.1);
+    let build_db = BuildDatabase::default();
+    let plan = planner.open(&build_db)?.plan(&Selection {
         purpose: Purpose::Inspect,
         ..Selection::default()
     })?;

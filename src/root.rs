@@ -1,14 +1,15 @@
 //! Finding the workspace. Once it is entered, the root is the current folder.
 
 use crate::failure::Failure;
+use graph_cache::Root;
 use graph_cache::store::Store;
 use graph_kdl::{Overrides, Pattern};
 use graph_plan::layout::ROOT_FILE;
 use graph_plan::{Disk, Head, Planner, Purpose, Selection, Workspace};
 use std::collections::BTreeSet;
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{env, io};
 
 /// Follows `-C`, and pins the paths in the environment that are relative to where the user is.
 pub(crate) fn start_in(folder: Option<&Path>) -> Result<(), Failure> {
@@ -56,6 +57,11 @@ pub(crate) fn enter() -> Result<PathBuf, Failure> {
     Ok(here)
 }
 
+/// The root that has been entered.
+pub(crate) fn current() -> io::Result<Root> {
+    Root::open(Path::new("."))
+}
+
 fn cargo_workspace(here: &Path) -> Option<&Path> {
     let manifest = |folder: &Path| folder.join("Cargo.toml");
     let nearest = here.ancestors().find(|folder| manifest(folder).is_file())?;
@@ -71,7 +77,10 @@ fn cargo_workspace(here: &Path) -> Option<&Path> {
 /// Splits `PATTERN… NAME=value…`, and gives a planner for the working tree with those variables.
 pub(crate) fn planner_for(words: &[String]) -> Result<(Planner, Vec<Pattern>), Failure> {
     let (patterns, overrides) = patterns_and_overrides(words)?;
-    Ok((Planner::new(Arc::new(Disk::default()), overrides), patterns))
+    Ok((
+        Planner::new(Arc::new(Disk::new(current()?)), overrides),
+        patterns,
+    ))
 }
 
 /// The two sides of the `=` in `NAME=value` or `NAME+=value`.
@@ -100,9 +109,10 @@ pub(crate) fn inspect<T>(
     planner: Planner,
     read: impl FnOnce(&Workspace<'_>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let ledger = graph_run::open_ledger();
-    let result = read(&planner.open(&ledger)?);
-    graph_run::offer_ledger(&ledger);
+    let root = current()?;
+    let build_db = graph_build::open_database(&root);
+    let result = read(&planner.open(&build_db)?);
+    graph_build::offer_database(&root, &build_db);
     // The process is about to end, which frees a large plan faster.
     std::mem::forget(planner);
     result

@@ -3,10 +3,10 @@
 use crate::build;
 use crate::failure::Failure;
 use crate::one_target::{Entered, OneTarget};
+use graph_build::{History, IN_TASK, InUse};
 use graph_kdl::Kind;
 use graph_plan::layout::{split, split_label};
 use graph_plan::{Changes, Purpose};
-use graph_run::History;
 use std::convert::Infallible;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
@@ -51,7 +51,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let screen = args
         .options
         .screen(&args.target.words, &args.arguments, false);
-    let outcome = build::on_screen(&mut planner, &request, &Changes::Anything, &screen, None)?;
+    let mut outcome = build::on_screen(&mut planner, &request, &Changes::Anything, &screen, None)?;
     let Some(&(ref label, kind)) = found.get() else {
         return Ok(build::exit_code(&outcome));
     };
@@ -66,6 +66,11 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         screen.conclude(&outcome, &request);
     } else if !matches!(kind, Kind::Task | Kind::Group) {
         let program = program_of(label)?;
+        outcome
+            .in_use
+            .take()
+            .map(InUse::keep_across_exec)
+            .transpose()?;
         let Err(error) = start(&std::path::absolute(&program)?, &args.arguments, &here);
         let why = match error.raw_os_error() {
             Some(libc::ENOEXEC) => {
@@ -85,6 +90,9 @@ fn start(program: &Path, arguments: &[String], folder: &Path) -> io::Result<Infa
     let words =
         iter::once(program.as_os_str().as_bytes()).chain(arguments.iter().map(String::as_bytes));
     let words: Vec<CString> = words.map(CString::new).collect::<Result<_, _>>()?;
+    // A `graph` that it starts must not wait for it.
+    // SAFETY: the build's threads have ended, and the clock reads no variable.
+    unsafe { std::env::set_var(IN_TASK, std::env::current_dir()?) };
     let execute = move || {
         let argv: Vec<_> = words
             .iter()
@@ -106,11 +114,13 @@ fn start(program: &Path, arguments: &[String], folder: &Path) -> io::Result<Infa
 
 /// The target's only program, or else the one of its own name.
 fn program_of(label: &str) -> Result<String, Failure> {
-    let history = History::open();
+    let history = History::open(&crate::root::current()?);
     let actions = history.of(label).unwrap_or_default();
     let programs: Vec<&str> = actions
         .iter()
-        .flat_map(|action| action.executables())
+        .flat_map(|action| action.outputs())
+        .filter(|output| output.content.is_program())
+        .map(|output| &*output.path)
         .collect();
     let namesake = programs
         .iter()

@@ -13,6 +13,15 @@ impl Digest {
         blake3::hash(bytes.as_ref()).into()
     }
 
+    /// Stands for this digest together with a few more bits. Two digests that differ only in those
+    /// are as hard to find as a collision.
+    #[must_use]
+    pub fn tagged(mut self, tag: u16) -> Self {
+        let [low, high] = tag.to_le_bytes();
+        (self.0[0], self.0[1]) = (self.0[0] ^ low, self.0[1] ^ high);
+        self
+    }
+
     /// The digest of a value's serialised form.
     pub fn of_value(value: &(impl Serialize + ?Sized)) -> Self {
         Self::of(crate::encode(value))

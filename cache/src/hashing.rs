@@ -1,12 +1,10 @@
 //! Reading files into digests.
 
-use crate::{Digest, FileKind, Hasher, Stamp, parallel};
+use crate::{Digest, parallel};
 use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 
 /// Large enough for BLAKE3's widest instructions, small enough to stay in the processor's cache.
 const LARGEST_READ: u64 = 256 << 10;
@@ -56,6 +54,26 @@ pub(crate) fn read_file(
     Ok(hazmat::merge_subtrees_root(&left, &right, Mode::Hash).into())
 }
 
+/// Is shown the parts of a content, in no order. Any text of up to 4 KiB lies whole in some part.
+pub(crate) type Search<'a> = &'a (dyn Fn(&[u8]) + Sync);
+
+/// Shows `search` one part of a file, and the seam between that and the part before.
+pub(crate) fn search_part(
+    file: &File,
+    offset: u64,
+    part: &[u8],
+    search: Search<'_>,
+) -> io::Result<()> {
+    const LONGEST_SOUGHT: u64 = 4096;
+    search(part);
+    if let Some(start) = offset.checked_sub(LONGEST_SOUGHT) {
+        let mut seam = [0; 2 * LONGEST_SOUGHT as usize];
+        let length = file.read_at(&mut seam, start)?;
+        search(&seam[..length]);
+    }
+    Ok(())
+}
+
 /// The two children of the node above several pieces.
 fn halves(pieces: &[ChainingValue]) -> (ChainingValue, ChainingValue) {
     let merged = |pieces: &[ChainingValue]| match pieces {
@@ -67,39 +85,6 @@ fn halves(pieces: &[ChainingValue]) -> (ChainingValue, ChainingValue) {
     };
     let (left, right) = pieces.split_at(pieces.len().next_power_of_two() / 2);
     (merged(left), merged(right))
-}
-
-/// What a key holds of the source that was just stamped `stamp`: where it points, if it is a
-/// symlink, and the content and executable bit of the file that it is or leads to.
-pub fn hash_source(path: impl AsRef<Path>, stamp: Stamp) -> io::Result<Digest> {
-    let link = stamp.is_symlink().then(|| fs::read_link(&path));
-    let mut hasher = Hasher::default();
-    hasher.field(link.transpose()?.unwrap_or_default().as_os_str().as_bytes());
-    match stamp.kind() {
-        FileKind::Absent => return Err(io::ErrorKind::NotFound.into()),
-        // No content stands for a folder, and another link on the way may lead to another.
-        FileKind::Folder if stamp.is_symlink() => _ = hasher.digest(&way_from(path.as_ref())?),
-        FileKind::Folder | FileKind::Other => {}
-        FileKind::File => {
-            let file = File::open(&path)?;
-            let metadata = file.metadata()?;
-            let content = read_file(&file, metadata.len(), |_, _| Ok(()))?;
-            let is_executable = metadata.permissions().mode() & 0o100 != 0;
-            hasher.digest(&content).field([u8::from(is_executable)]);
-        }
-    }
-    Ok(hasher.finish())
-}
-
-/// Where a symlink ends, in terms that are the same in another checkout.
-fn way_from(link: &Path) -> io::Result<Digest> {
-    let end = fs::canonicalize(link)?;
-    let start = fs::canonicalize(Path::new(".").join(link.parent().unwrap_or(link)))?;
-    let below_top = start.ancestors().filter(|folder| folder.parent().is_some());
-    let mut ways = below_top.zip(1_u32..);
-    let way = ways.find_map(|(folder, steps)| Some((steps, end.strip_prefix(folder).ok()?)));
-    let (steps, rest) = way.unwrap_or((0, &end));
-    Ok(Digest::of_value(&(steps, rest.as_os_str().as_bytes())))
 }
 
 #[cfg(test)]

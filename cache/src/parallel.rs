@@ -40,7 +40,8 @@ pub fn map_with<'a, T: Sync, S, R: Send>(
         }
     };
     thread::scope(|scope| {
-        (1..chunks.min(*CORES)).for_each(|_| _ = scope.spawn(work));
+        // At a limit on processes, this thread does the work of those that could not start.
+        (1..chunks.min(*CORES)).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
         work();
     });
     // SAFETY: every chunk has been written, or else a panic has left this function.

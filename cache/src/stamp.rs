@@ -1,9 +1,10 @@
 //! File stamps, which save reading a file that has not changed.
 
-use rustix::fs::{FileType, Stat};
+use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
 use rustix::path::Arg;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use std::os::fd::BorrowedFd;
 use std::thread;
 use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
@@ -43,14 +44,21 @@ impl Stamp {
     /// Holds for no file.
     pub const UNKNOWN: Self = Self(u64::MAX);
 
-    /// A symlink's stamp covers both the link and what it leads to.
+    /// Holds for any folder, whatever is in it.
+    pub const ANY_FOLDER: Self = Self(FileKind::Folder as u64);
+
+    /// Of an absolute path. A symlink's stamp covers both the link and what it leads to.
     pub fn of(path: impl Arg) -> Self {
+        Self::at(CWD, path)
+    }
+
+    pub(crate) fn at(folder: BorrowedFd<'_>, path: impl Arg) -> Self {
         let stamp = path.into_with_c_str(|path| {
-            let own = Self::from_stat(&rustix::fs::lstat(path)?);
+            let own = Self::from_stat(&statat(folder, path, AtFlags::SYMLINK_NOFOLLOW)?);
             if !own.is_symlink() {
                 return Ok(own);
             }
-            let target = rustix::fs::stat(path);
+            let target = statat(folder, path, AtFlags::empty());
             Ok(target.map_or(own, |target| own.leading_to(Self::from_stat(&target))))
         });
         stamp.unwrap_or(Self::ABSENT)
@@ -67,7 +75,7 @@ impl Stamp {
         clippy::unnecessary_cast,
         reason = "the fields' types differ between architectures"
     )]
-    pub(crate) fn from_stat(stat: &Stat) -> Self {
+    pub fn from_stat(stat: &Stat) -> Self {
         let fields = [
             stat.st_size as u64,
             stat.st_mtime as u64,
@@ -119,7 +127,12 @@ impl Stamp {
 
     /// Whether the stamps are alike. If this one is young, the content may differ all the same.
     pub fn agrees(self, now: Self) -> bool {
-        (self.0 ^ now.0) & !YOUNG == 0
+        let compared = if self == Self::ANY_FOLDER {
+            KIND | SYMLINK
+        } else {
+            !YOUNG
+        };
+        (self.0 ^ now.0) & compared == 0
     }
 
     /// Whether the file had changed within the clock's tick in which this was taken.

@@ -1,6 +1,6 @@
 //! Paths with their stamps, packed so that checking them allocates nothing.
 
-use crate::Stamp;
+use crate::{Root, Stamp};
 use serde::{Deserialize, Serialize, Serializer};
 use std::ffi::CStr;
 
@@ -29,8 +29,8 @@ impl<'a> Iterator for StampList<'a> {
 
 impl StampList<'_> {
     /// Whether every stamp still holds.
-    pub fn holds(mut self) -> bool {
-        self.all(|(path, stamp)| stamp.holds(Stamp::of(path)))
+    pub fn holds(mut self, root: &Root) -> bool {
+        self.all(|(path, stamp)| stamp.holds(root.stamp(path)))
     }
 
     pub fn size_in_bytes(&self) -> usize {
@@ -47,6 +47,20 @@ impl Stamps {
         self.0.extend(stamp.0.to_le_bytes());
         self.0.extend(path.as_ref());
         self.0.push(0);
+    }
+
+    /// Each path and stamp of these lists, once.
+    pub fn union<'l>(lists: impl IntoIterator<Item = StampList<'l>>) -> Self {
+        let all = lists
+            .into_iter()
+            .flatten()
+            .map(|(path, stamp)| (path.to_bytes(), stamp.0));
+        let all = rustc_hash::FxHashSet::from_iter(all);
+        let mut all = Vec::from_iter(all);
+        all.sort_unstable();
+        all.into_iter()
+            .map(|(path, stamp)| (path, Stamp(stamp)))
+            .collect()
     }
 
     pub fn list(&self) -> StampList<'_> {

@@ -6,8 +6,8 @@ use crate::failure::Failure;
 use crate::{render, root};
 use graph_plan::layout::split;
 use graph_plan::{Purpose, Selection};
-use graph_run::Foreseen;
 use serde::Serialize;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -51,23 +51,28 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         purpose: Purpose::Inspect,
         ..Selection::default()
     };
-    let foreseen = root::inspect(planner, |workspace| {
-        Ok(graph_run::foresee(
+    let planned = root::inspect(planner, |workspace| {
+        Ok(graph_build::planned_commands(
+            &root::current()?,
             workspace,
             &workspace.plan(&selection)?,
-            &root,
         )?)
     })?;
-    let commands: Vec<Vec<String>> = (foreseen.into_iter())
-        .flat_map(|command| match command {
-            Foreseen::Run(arguments) => vec![arguments],
-            Foreseen::Sh(text) => script::simple_commands(&text),
-        })
-        .collect();
-    let entries: Vec<_> = commands.iter().flat_map(|it| entries(it, &root)).collect();
+    let scripts = planned
+        .scripts
+        .iter()
+        .flat_map(|text| script::simple_commands(text));
+    let commands = Vec::from_iter(planned.runs.into_iter().chain(scripts));
+    let declared = commands.iter().flat_map(|it| entries(it, &root));
+    let seen = planned
+        .compiles
+        .iter()
+        .flat_map(|it| entries(&it.args, Path::new(&it.folder)));
+    let (mut entries, mut listed) = (Vec::from_iter(declared.chain(seen)), HashSet::new());
+    entries.retain(|it| listed.insert((it.directory, it.file, it.output)));
     if entries.is_empty() {
         render::remark(
-            "warning: no `run` or `sh` line starts a C or C++ compiler on a source file",
+            "warning: no command starts a C or C++ compiler on a source file; what make or CMake compiles is listed once it has been built",
         );
     }
     let json = serde_json::to_string_pretty(&entries).map_err(io::Error::from)? + "\n";

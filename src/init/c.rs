@@ -13,7 +13,7 @@ const HEADERS: [&str; 6] = ["h", "hh", "hpp", "hxx", "inc", "def"];
 
 /// `None` if there are no sources.
 pub(super) fn start() -> Result<Option<String>, Failure> {
-    let disk = Arc::new(Disk::default());
+    let disk = Arc::new(Disk::new(crate::root::current()?));
     let planner = Planner::new(disk.clone(), Default::default());
     let wanted = format!("**/*.{{{},{}}}", SOURCES.join(","), HEADERS.join(","));
     let files = planner.matching(&wanted)?;

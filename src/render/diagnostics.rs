@@ -93,11 +93,8 @@ fn group<'d>(
 
 /// Empty for a pipe, which has been read already and might never end.
 fn content_of(file: &str) -> Vec<u8> {
-    Disk::default()
-        .read(file)
-        .ok()
-        .flatten()
-        .unwrap_or_default()
+    let content = crate::root::current().and_then(|root| Disk::new(root).read(file));
+    content.ok().flatten().unwrap_or_default()
 }
 
 /// The number of the line that a place begins on.

@@ -1,7 +1,7 @@
 //! `--json`.
 
+use graph_build::{Outcome, Status};
 use graph_plan::layout::out_folder;
-use graph_run::{Outcome, Status};
 use serde::Serialize;
 use std::io::{self, BufWriter, Write};
 
@@ -9,10 +9,17 @@ use std::io::{self, BufWriter, Write};
 struct Document<'a> {
     ok: bool,
     executed: u32,
+    calls: Calls,
     targets: Vec<Target<'a>>,
     /// What stopped the build.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Calls {
+    executed: u32,
+    cached: u32,
 }
 
 #[derive(Serialize)]
@@ -31,6 +38,7 @@ pub(crate) fn json(outcome: &Outcome, error: Option<&str>) -> io::Result<()> {
         out: target.has_outputs.then(|| out_folder(&target.label)),
         flaky: target.tally.flaky > 0,
     });
+    let [executed, cached] = outcome.calls();
     let mut out = BufWriter::new(io::stdout().lock());
     serde_json::to_writer(
         &mut out,
@@ -38,6 +46,7 @@ pub(crate) fn json(outcome: &Outcome, error: Option<&str>) -> io::Result<()> {
             ok: outcome.is_ok() && error.is_none(),
             error,
             executed: outcome.executed(),
+            calls: Calls { executed, cached },
             targets: targets.collect(),
         },
     )?;

@@ -1,11 +1,11 @@
-//! All that is known of a build, by target: its outcome, its recording and its receipts.
+//! All that is known of a build, by target: its outcome, its recording and its target states.
 
 use super::recorder::{Recording, Span};
 use crate::render::text::{LOG_WINDOW, clean, excerpt};
+use graph_build::{History, Outcome, PastAction, TargetOutcome, Verdict};
 use graph_kdl::Body;
 use graph_kdl::console::{Stat, Step};
 use graph_plan::Plan;
-use graph_run::{History, Outcome, PastAction, TargetOutcome, Verdict};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::time::Duration;
@@ -154,7 +154,7 @@ impl<'a> Account<'a> {
 
 impl<'a> Target<'a> {
     fn new(outcome: &'a TargetOutcome, history: &'a History) -> Self {
-        // The receipt of a target that this build did not get to is an earlier build's.
+        // The target state of a target that this build did not get to is an earlier build's.
         let is_current = outcome.tally.executed + outcome.tally.passed > 0;
         let past = is_current.then(|| history.of(&outcome.label)).flatten();
         let action = |past: PastAction<'a>| Action {

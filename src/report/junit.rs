@@ -1,8 +1,8 @@
 //! `--junit`: a suite for each test and each failed build, and a case for each verdict.
 
 use super::account::{Account, Action, Target, excerpt_of};
+use graph_build::{Status, Verdict};
 use graph_kdl::Kind;
-use graph_run::{Status, Verdict};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 use std::io::{self, Write};
 
@@ -115,7 +115,7 @@ fn whole(target: &Target<'_>, action: &Action<'_>, log: &[u8]) -> TestCase {
         Verdict::Cancelled | Verdict::Skipped => status = skipped("the build stopped first"),
         Verdict::Failed => {
             let is_to_blame =
-                target.outcome.kind == Kind::Test && !target.outcome.tally.surroundings;
+                target.outcome.kind == Kind::Test && !target.outcome.tally.infrastructure;
             status = TestCaseStatus::non_success(match is_to_blame {
                 true => NonSuccessKind::Failure,
                 false => NonSuccessKind::Error,

@@ -11,7 +11,7 @@ pub(crate) use recorder::Recorder;
 
 use crate::failure::Failure;
 use account::Account;
-use graph_run::History;
+use graph_build::History;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -51,7 +51,7 @@ impl Files {
         recorder: Recorder,
         ending: Ending<'_>,
     ) -> Result<(), Failure> {
-        let (history, recording) = (History::open(), recorder.finish());
+        let (history, recording) = (History::open(&crate::root::current()?), recorder.finish());
         let account = Account::new(ending, &recording, &history);
         let write = |path: &Path, writer: Writer| {
             path.parent().map(fs::create_dir_all).transpose()?;

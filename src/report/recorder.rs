@@ -1,6 +1,6 @@
 //! When each action waited and ran.
 
-use graph_run::{ActionName, Event, Verdict};
+use graph_build::{ActionName, CallReport, Event, Verdict};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::thread::{self, ThreadId};
@@ -26,8 +26,18 @@ pub(super) struct Span {
     thread: ThreadId,
 }
 
+/// A call inside an action.
+pub(super) struct Call {
+    pub action: String,
+    pub report: CallReport,
+    pub end: Duration,
+}
+
 #[derive(Default)]
 pub(super) struct Recording {
+    /// In the order of their ends.
+    pub calls: Vec<Call>,
+
     /// In the order of their starts.
     pub spans: Vec<Span>,
     /// The failures of actions that never started, and of whole targets.
@@ -56,6 +66,14 @@ impl Recorder {
             Event::Started {
                 action, reasons, ..
             } => self.begin(action, None, reasons),
+            Event::Called { action, call } => {
+                let (action, report) = (action.to_string(), call.clone());
+                self.recording.lock().calls.push(Call {
+                    action,
+                    report,
+                    end: self.began.elapsed(),
+                });
+            }
             Event::Finished {
                 action,
                 verdict,
@@ -101,16 +119,30 @@ impl Recorder {
     pub(super) fn finish(self) -> Recording {
         let mut recording = self.recording.into_inner();
         recording.duration = self.began.elapsed();
-        let mut free_from: [Vec<Duration>; 2] = Default::default();
+        let mut lanes: [Lanes; 2] = Default::default();
         for span in &mut recording.spans {
             span.end = span.end.min(recording.duration);
-            let lanes = &mut free_from[usize::from(span.wait.is_some())];
-            let free = lanes.iter().position(|&from| from <= span.start);
-            span.lane = free.unwrap_or(lanes.len());
-            lanes.resize(lanes.len().max(span.lane + 1), Duration::ZERO);
-            lanes[span.lane] = span.end;
+            span.lane = lanes[usize::from(span.wait.is_some())].place(span.start, span.end);
         }
         recording
+    }
+}
+
+/// From when each lane is free.
+#[derive(Default)]
+pub(super) struct Lanes(Vec<Duration>);
+
+impl Lanes {
+    /// The first lane that has room.
+    pub(super) fn place(&mut self, start: Duration, end: Duration) -> usize {
+        let lane = self
+            .0
+            .iter()
+            .position(|&from| from <= start)
+            .unwrap_or(self.0.len());
+        self.0.resize(self.0.len().max(lane + 1), Duration::ZERO);
+        self.0[lane] = end;
+        lane
     }
 }
 

@@ -1,11 +1,14 @@
 //! `--profile`: Chrome's trace event format.
 
 use super::account::Account;
+use super::recorder::{Call, Lanes};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// Waits are shown as a second process.
 const PROCESSES: [(&str, &str); 2] = [("Actions", "Job"), ("Waits", "Wait")];
+
+const CALLS: usize = 3;
 
 pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()> {
     let mut separator = "";
@@ -43,6 +46,26 @@ pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()>
         put(json!({
             "ph": "X", "name": span.title(), "cat": category, "args": args,
             "pid": pid, "tid": span.lane + 1, "ts": start, "dur": end - start,
+        }))?;
+    }
+    let (mut lanes, calls) = (Lanes::default(), &account.recording.calls);
+    if !calls.is_empty() {
+        put(name("process_name", CALLS, 0, "Calls"))?;
+    }
+    for Call {
+        action,
+        report,
+        end,
+    } in calls
+    {
+        let start = end.saturating_sub(report.duration);
+        let lane = lanes.place(start, *end);
+        let [start, end] = [start, *end].map(|time| time.as_micros() as u64);
+        let args =
+            json!({"action": action, "cached": report.reason.is_none(), "why": report.reason});
+        put(json!({
+            "ph": "X", "name": report.name, "cat": "call", "args": args,
+            "pid": CALLS, "tid": lane + 1, "ts": start, "dur": end - start,
         }))?;
     }
     writeln!(to, "\n]}}")

@@ -2,9 +2,9 @@
 
 use crate::failure::Failure;
 use crate::one_target::OneTarget;
+use graph_build::boards::{Host, needs_of};
 use graph_plan::Workspace;
 use graph_resources::{BoardStatus, History, Selection, User, read_lab, statuses};
-use graph_run::boards::{Host, needs_of};
 use std::io::{self, Write};
 use std::process::ExitCode;
 

@@ -2,10 +2,10 @@
 
 use crate::failure::Failure;
 use crate::render::remark;
+use graph_build::boards::{Host, Loan, hold};
 use graph_kdl::resources::Need;
 use graph_process::Exit;
 use graph_resources::Notice;
-use graph_run::boards::{Host, Loan, hold};
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -57,12 +57,12 @@ pub(super) fn main(host: &Host, folder: PathBuf, args: &Args) -> Result<ExitCode
         (false, Some(limit)) => format!(" for at most {limit}"),
         (false, None) => String::new(),
     };
-    let granted = |boards: &[String]| remark(&format!("holding {}{until}", boards.join(" and ")));
+    let granted = |boards: &[&str]| remark(&format!("holding {}{until}", boards.join(" and ")));
     let exit = hold(host, &loan, &mut notify, granted);
-    let code = match graph_run::interrupt::received().map_or(exit, |it| Ok(Exit::Signal(it)))? {
+    let code = match graph_build::interrupt::received().map_or(exit, |it| Ok(Exit::Signal(it)))? {
         Exit::Code(code) => code,
         Exit::Signal(signal) => 128 + signal,
-        Exit::NotStarted(error) => {
+        Exit::NotStarted(error) | Exit::NotRedirected(_, error) => {
             let message = format!("cannot start `{}`: {error}", loan.command[0]);
             return Err(Failure::usage(message, "check the command after `--`"));
         }

@@ -7,10 +7,10 @@ mod status;
 use crate::failure::Failure;
 use crate::render::remark;
 use crate::root;
+use graph_build::boards::Host;
 use graph_kdl::resources::{Lab, Resource};
 use graph_kdl::{Diagnostic, Span};
 use graph_resources::{Error, User, read_lab, set_disabled};
-use graph_run::boards::Host;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -78,7 +78,7 @@ fn host() -> Result<Host, Failure> {
     if root::enter().is_ok() {
         let (planner, _) = root::planner_for(&[])?;
         lab = planner
-            .open(&graph_run::open_ledger())?
+            .open(&graph_build::open_database(&root::current()?))?
             .settings
             .lab
             .clone();

@@ -2,9 +2,9 @@
 
 use crate::failure::Failure;
 use crate::render::remark;
+use graph_build::boards::Host;
 use graph_kdl::resources::Resource;
 use graph_resources::{Asker, BoardStatus, History, Holder, Score, now, statuses, time_since};
-use graph_run::boards::Host;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};

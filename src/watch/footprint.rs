@@ -1,12 +1,12 @@
 //! The paths that a request's result rests on, each in a watched folder. They are those that the
-//! receipts and the planner name, so it does not matter whether git ignores them or where they lie.
+//! target states and the planner name, so it does not matter whether git ignores them or where they lie.
 
 use super::inotify::Inotify;
+use graph_build::History;
 use graph_cache::{FileKind, Stamp, StampList};
 use graph_kdl::Kind;
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS, beneath, join, on_disk, split};
 use graph_plan::{Changes, PlanError, Planner, Selection};
-use graph_run::History;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::inotify::WatchFlags;
 use std::{fs, io, mem};
@@ -107,8 +107,9 @@ impl Footprint {
         selection: &Selection,
         changes: &Changes,
     ) -> Result<(), PlanError> {
-        let (ledger, history) = (graph_run::open_ledger(), History::open());
-        let workspace = planner.open(&ledger)?;
+        let root = planner.root().expect("only files on disk are watched");
+        let (build_db, history) = (graph_build::open_database(root), History::open(root));
+        let workspace = planner.open(&build_db)?;
         let plan = workspace.plan(selection)?;
         let holds = |mut seen: StampList<'_>| {
             seen.all(|(path, then)| {
@@ -124,9 +125,9 @@ impl Footprint {
                 None => unplanned.push(head),
             }
         }
-        for planned in workspace.sources(&unplanned)? {
+        for planned in workspace.templates(&unplanned)? {
             self.add_all(planned.seen.list(), Role::Consulted);
-            for source in &planned.sources.files {
+            for source in &planned.template.sources.files {
                 self.add(&source.path, Role::Source, None);
             }
         }

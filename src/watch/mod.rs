@@ -10,9 +10,9 @@ mod watcher;
 use crate::failure::Failure;
 use crate::render::text::count;
 use crate::{build, root};
+use graph_build::{Outcome, interrupt};
 use graph_kdl::Kind;
 use graph_plan::Purpose;
-use graph_run::{Outcome, interrupt};
 use std::process::ExitCode;
 use watcher::Watcher;
 

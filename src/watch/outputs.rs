@@ -2,8 +2,8 @@
 //! after each build, so that a build's own writes can neither wake the next nor crowd out a save.
 
 use super::inotify::{Inotify, Notice};
+use graph_build::Outcome;
 use graph_plan::layout::{OUT, join, out_folder};
-use graph_run::Outcome;
 use rustix::fs::inotify::WatchFlags;
 use std::collections::VecDeque;
 use std::{fs, io};

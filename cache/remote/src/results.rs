@@ -17,7 +17,7 @@ use std::io;
 use std::sync::Arc;
 
 /// These are the versions of the two formats.
-const RESULT: &str = "graph-result-v1";
+const RESULT: &str = "graph-result-v2";
 const NOTE: &str = "graph-note-v1";
 /// A well-known type, so that a server which shows results as JSON can show this too.
 const RECORD_TYPE: &str = "type.googleapis.com/google.protobuf.BytesValue";

@@ -2,12 +2,12 @@
 
 use super::disk::Shelf;
 use super::{Blob, Entry, RestoreError, Store};
-use crate::hashing::read_file;
+use crate::hashing::{Search, read_file, search_part};
 use crate::{Digest, hash_file};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use tempfile::NamedTempFile;
 
@@ -28,14 +28,23 @@ fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Reflinks or copies into the empty file `to`, and returns the digest of what arrived.
-pub(super) fn copy(from: &File, to: &File) -> io::Result<Digest> {
-    if rustix::fs::ioctl_ficlone(to, from).is_ok() {
-        return hash_file(to);
-    }
+pub(super) fn copy(from: &File, to: &File, search: Option<Search<'_>>) -> io::Result<Digest> {
     let size = from.metadata()?.len();
-    to.set_len(size)?;
-    read_file(from, size, |offset, bytes| {
-        write_sparsely(to, offset, bytes)
+    let is_cloned = rustix::fs::ioctl_ficlone(to, from).is_ok();
+    let read = if is_cloned {
+        to
+    } else {
+        to.set_len(size).map(|()| from)?
+    };
+    read_file(read, size, |offset, bytes| {
+        search
+            .map(|search| search_part(read, offset, bytes, search))
+            .transpose()?;
+        if is_cloned {
+            Ok(())
+        } else {
+            write_sparsely(to, offset, bytes)
+        }
     })
 }
 
@@ -101,6 +110,28 @@ impl Store {
                 .is_ok_and(|file| file.len() == blob.size)
     }
 
+    /// Keeps a file's content for `entry`, hashing and copying it in one reading.
+    pub fn keep_file(
+        &self,
+        entry: &mut Entry,
+        mut file: &File,
+        search: Search<'_>,
+    ) -> io::Result<Blob> {
+        let size = file.metadata()?.len();
+        if entry.inline.has_room(size) {
+            let mut bytes = Vec::with_capacity(size as usize);
+            file.read_to_end(&mut bytes)?;
+            search(&bytes);
+            return self.keep(entry, &bytes);
+        }
+        let stored = self.disk.begin(&self.disk.shelf(Shelf::Blobs))?;
+        let digest = copy(file, stored.as_file(), Some(search))?;
+        // Renaming over a file makes ext4 write the new one out at once.
+        _ = fs::remove_file(self.disk.path(Shelf::Blobs, &digest));
+        self.shelve(stored, &digest)?;
+        Ok(Blob { digest, size })
+    }
+
     /// Returns false if the file no longer holds `blob`.
     pub(super) fn put_file(&self, path: &Path, blob: Blob) -> io::Result<bool> {
         if self.read_blob(&blob.digest, hash_file).is_ok() {
@@ -111,7 +142,7 @@ impl Store {
             return Ok(false);
         };
         let file = self.disk.begin(&self.disk.shelf(Shelf::Blobs))?;
-        let unchanged = copy(&from, file.as_file())? == blob.digest;
+        let unchanged = copy(&from, file.as_file(), None)? == blob.digest;
         if unchanged {
             self.shelve(file, &blob.digest)?;
         }
@@ -150,15 +181,15 @@ impl Store {
 }
 
 /// Makes `to` a private, writable copy of `from`: a reflink if possible, and else a sparse copy.
-pub fn copy_file(from: &Path, to: &Path) -> io::Result<File> {
+pub fn copy_file(from: &Path, to: &Path, mode: u32) -> io::Result<(File, Digest)> {
     let from = File::open(from)?;
-    let mode = from.metadata()?.permissions().mode() & 0o100;
+
     let to = File::options()
         .read(true)
         .write(true)
         .create_new(true)
-        .mode(if mode == 0 { 0o644 } else { 0o755 })
         .open(to)?;
-    copy(&from, &to)?;
-    Ok(to)
+    let digest = copy(&from, &to, None)?;
+    to.set_permissions(fs::Permissions::from_mode(mode))?;
+    Ok((to, digest))
 }

@@ -3,14 +3,13 @@
 use super::entry::Inline;
 use super::{Blob, Content, Output};
 use crate::Stamp;
-use crate::hashing::read_file;
+use crate::hashing::{read_file, search_part};
 use rustix::fs::{Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The outputs in a folder, with the contents of the small ones.
 #[derive(Debug, Default)]
@@ -19,16 +18,13 @@ pub struct Captured {
     pub outputs: Vec<Output>,
     /// One for each output, taken before it was read.
     pub stamps: Vec<Stamp>,
-    /// The [`Search`] held for some part.
-    pub has_match: bool,
     pub(super) inline: Inline,
 }
 
-/// Is shown an output's name and a part of its content, or of its target if it is a symlink. Any
-/// text of up to 4 KiB lies whole in some part.
-pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) -> bool + Sync);
+/// Is shown an output's name and each part of its content, or its target if it is a symlink.
+pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) + Sync);
 
-const LONGEST_SOUGHT: u64 = 4096;
+const MODE_BITS: u32 = 0o7777;
 
 /// Each names an output by its path in the folder.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +43,7 @@ pub enum CaptureError {
 
 /// Reads everything beneath `folder`, or only the named files and folders. Follows no symlink.
 pub fn capture(folder: &Path, only: Option<&[String]>) -> Result<Captured, CaptureError> {
-    capture_and_search(folder, only, &|_, _| false)
+    capture_and_search(folder, only, &|_, _| {})
 }
 
 /// As [`capture`], and searches the outputs in the same reading.
@@ -59,7 +55,7 @@ pub fn capture_and_search(
     let mut walk = Walk {
         folder,
         search,
-        has_match: AtomicBool::new(false),
+
         pending: Vec::new(),
         found: Vec::new(),
         inline: Inline::default(),
@@ -81,7 +77,7 @@ pub fn capture_and_search(
     Ok(Captured {
         outputs,
         stamps,
-        has_match: walk.has_match.into_inner(),
+
         inline: walk.inline,
     })
 }
@@ -115,7 +111,7 @@ fn unreadable<E: Into<io::Error>>(path: &str) -> impl Fn(E) -> CaptureError {
 struct Walk<'a> {
     folder: &'a Path,
     search: Search<'a>,
-    has_match: AtomicBool,
+
     pending: Vec<String>,
     found: Vec<(Output, Stamp)>,
     inline: Inline,
@@ -147,12 +143,8 @@ impl Walk<'_> {
                 let stamp = Stamp::aged(size, || Stamp::from_stat(&stat));
                 let Blob { digest, size } =
                     self.read(&path, &file, size).map_err(unreadable(&path))?;
-                let executable = Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR);
-                let content = Content::File {
-                    digest,
-                    size,
-                    executable,
-                };
+                let mode = stat.st_mode & MODE_BITS;
+                let content = Content::File { digest, size, mode };
                 self.add(path, content, stamp);
                 Ok(())
             }
@@ -164,28 +156,17 @@ impl Walk<'_> {
         self.found.push((Output { path, content }, stamp));
     }
 
-    fn search(&self, path: &str, part: &[u8]) {
-        if !self.has_match.load(Relaxed) && (self.search)(path, part) {
-            self.has_match.store(true, Relaxed);
-        }
-    }
-
     fn read(&mut self, path: &str, mut file: &File, size: u64) -> io::Result<Blob> {
         if !self.inline.has_room(size) {
+            let search = |part: &[u8]| (self.search)(path, part);
             let digest = read_file(file, size, |offset, part| {
-                self.search(path, part);
-                if let Some(start) = offset.checked_sub(LONGEST_SOUGHT) {
-                    let mut seam = [0; 2 * LONGEST_SOUGHT as usize];
-                    let length = file.read_at(&mut seam, start)?;
-                    self.search(path, &seam[..length]);
-                }
-                Ok(())
+                search_part(file, offset, part, &search)
             })?;
             return Ok(Blob { digest, size });
         }
         let mut bytes = vec![0; size as usize];
         file.read_exact(&mut bytes)?;
-        self.search(path, &bytes);
+        (self.search)(path, &bytes);
         Ok(self.inline.add(bytes))
     }
 
@@ -195,7 +176,7 @@ impl Walk<'_> {
         let Ok(target) = target.into_os_string().into_string() else {
             return Err(CaptureError::NotUtf8(path));
         };
-        self.search(&path, target.as_bytes());
+        (self.search)(&path, target.as_bytes());
         self.add(path, Content::Symlink { target }, Stamp::from_stat(&stat));
         Ok(())
     }
@@ -213,8 +194,11 @@ impl Walk<'_> {
                 }
             }
         }
-        if self.pending.len() == before && !path.is_empty() {
-            self.add(path, Content::Folder, Stamp::from_stat(stat));
+        // A folder inherits the set-group-id bit from the one that it is made in.
+        let above = rustix::fs::stat(self.folder).map_or(0, |it| it.st_mode);
+        let mode = stat.st_mode & MODE_BITS & !(above & Mode::SGID.bits());
+        if !path.is_empty() && (self.pending.len() == before || mode != Content::EXECUTABLE) {
+            self.add(path, Content::Folder { mode }, Stamp::from_stat(stat));
         }
         Ok(())
     }

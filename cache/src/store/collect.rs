@@ -1,7 +1,7 @@
 //! Measuring, checking and shrinking the store.
 
-use super::disk::{PARTIAL, Shelf};
-use super::{Entry, Store, seal};
+use super::disk::{Disk, PARTIAL, Shelf};
+use super::{Store, seal};
 use crate::{Digest, hash_file, parallel};
 use bytesize::ByteSize;
 use serde::Serialize;
@@ -77,8 +77,9 @@ impl Store {
 
     pub(super) fn keep_under(&self, limit: u64) -> io::Result<()> {
         self.disk.unless_read_only(|| {
+            let incremental = self.trim_incremental(limit)?;
             let size = match self.disk.account()? {
-                Some(size) => size,
+                Some(size) => size + incremental,
                 None => self.gc(u64::MAX)?.bytes,
             };
             if size > limit {
@@ -90,7 +91,10 @@ impl Store {
     }
 
     pub fn stats(&self) -> io::Result<Stats> {
-        let mut stats = Stats::default();
+        let mut stats = Stats {
+            bytes: self.trim_incremental(u64::MAX)?,
+            ..Stats::default()
+        };
         for item in self.items()? {
             stats.bytes += item.bytes;
             match (item.shelf, item.name) {
@@ -105,9 +109,12 @@ impl Store {
     /// Removes what killed builds left, then the least recently used files down to `limit` bytes.
     pub fn gc(&self, limit: u64) -> io::Result<Collected> {
         let mut collected = Collected::default();
-        if !Shelf::ALL.iter().any(|&s| self.disk.shelf(s).exists()) {
+        if !self.disk.exists() && !self.disk.earlier().exists() {
             return Ok(collected);
         }
+        fs::create_dir_all(self.disk.root())?;
+        let incremental = self.trim_incremental(limit)?;
+        let limit = limit - incremental;
         self.disk.update_size(|_| {
             let abandoned = |item: &Item| {
                 item.name.is_none() && item.used.elapsed().is_ok_and(|age| age > ABANDONED)
@@ -126,6 +133,7 @@ impl Store {
             }
             Ok(Some(collected.bytes))
         })?;
+        collected.bytes += incremental;
         Ok(collected)
     }
 
@@ -136,8 +144,9 @@ impl Store {
             let Some(name) = item.name else { continue };
             let record = || fs::read(&item.path);
             let sound = match item.shelf {
-                Shelf::Results => record().map(|bytes| Entry::decode(&name, &bytes).is_some()),
-                Shelf::Notes => record().map(|bytes| seal::unseal(&name, &bytes).is_some()),
+                Shelf::Results | Shelf::Notes => {
+                    record().map(|bytes| seal::unseal(&name, &bytes).is_some())
+                }
                 Shelf::Blobs => fs::File::open(&item.path)
                     .and_then(|file| hash_file(&file))
                     .map(|digest| digest == name),
@@ -152,27 +161,31 @@ impl Store {
     }
 
     fn items(&self) -> io::Result<Vec<Item>> {
-        let mut folders = Vec::new();
-        for shelf in Shelf::ALL {
-            let top = self.disk.shelf(shelf);
-            folders.extend((0..16).map(|digit| (shelf, top.join(format!("{digit:x}")))));
-            folders.push((shelf, top));
+        let (earlier, mut folders) = (self.disk.earlier(), Vec::new());
+        for disk in [&self.disk, &earlier] {
+            for shelf in Shelf::ALL {
+                let top = disk.shelf(shelf);
+                folders.extend((0..16).map(|digit| (disk, shelf, top.join(format!("{digit:x}")))));
+                folders.push((disk, shelf, top));
+            }
         }
         let mut items = Vec::new();
-        for listed in parallel::map(&folders, 1, |(shelf, folder)| self.list(*shelf, folder)) {
+        for listed in parallel::map(&folders, 1, |(disk, shelf, it)| {
+            Self::list(disk, *shelf, it)
+        }) {
             items.append(&mut listed?);
         }
         Ok(items)
     }
 
     /// Passes over every name that the store would not have given.
-    fn list(&self, shelf: Shelf, folder: &Path) -> io::Result<Vec<Item>> {
+    fn list(disk: &Disk, shelf: Shelf, folder: &Path) -> io::Result<Vec<Item>> {
         let mut items = Vec::new();
         for file in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {
             let file = file?;
             let (path, text) = (file.path(), file.file_name());
             let name = blake3::Hash::from_hex(text.as_encoded_bytes()).map(Digest::from);
-            let name = name.ok().filter(|name| self.disk.path(shelf, name) == path);
+            let name = name.ok().filter(|name| disk.path(shelf, name) == path);
             if (name.is_some() || text.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
                 && let Some(metadata) = unless_gone(file.metadata())?
                 && metadata.is_file()
@@ -191,7 +204,7 @@ impl Store {
 }
 
 /// Other processes remove files at any moment.
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

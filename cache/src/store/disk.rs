@@ -10,7 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use tempfile::NamedTempFile;
 
 /// Everything lies beneath this folder, whose name is the version of every format in it.
-const LAYOUT: &str = "store-v1";
+const LAYOUT: &str = "store-v2";
+/// Its keys did not hold what actions really used, so none of its results is served. It has the
+/// same folders and checksums, and so is still measured, verified and collected.
+const EARLIER_LAYOUT: &str = "store-v1";
 pub(super) const PARTIAL: &str = ".graph-partial-";
 const BLOCK: u64 = 4096;
 /// The most that a killed build can write without adding it to the recorded size.
@@ -76,6 +79,22 @@ impl Disk {
         self.root.parent().expect("the layout's name was joined on")
     }
 
+    /// The earlier version's part of the same cache.
+    pub(super) fn earlier(&self) -> Self {
+        Self {
+            root: self.dir().join(EARLIER_LAYOUT),
+            ..Self::new(PathBuf::new())
+        }
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.root.exists()
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub(super) fn shelf(&self, shelf: Shelf) -> PathBuf {
         self.root.join(shelf.name())
     }
@@ -92,7 +111,7 @@ impl Disk {
         match partial_file(folder, 0o666) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 fs::create_dir_all(self.dir())?;
-                if fs::create_dir(&self.root).is_ok() {
+                if fs::create_dir(&self.root).is_ok() && !self.earlier().exists() {
                     self.update_size(|size| Ok(size.or(Some(0))))?;
                 }
                 fs::create_dir_all(folder)?;

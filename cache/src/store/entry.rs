@@ -13,32 +13,47 @@ pub enum Content {
     File {
         digest: Digest,
         size: u64,
-        executable: bool,
+        mode: u32,
     },
     Symlink {
         target: String,
     },
-    /// An empty one. Other folders are implied by what they hold.
-    Folder,
+    /// One that is empty, or has an unusual mode. Other folders are implied by what they hold.
+    Folder {
+        mode: u32,
+    },
 }
 
 impl Content {
-    /// One digest of the kind, the executable bit and the content.
+    /// The mode of a new program or folder.
+    pub const EXECUTABLE: u32 = 0o755;
+    /// The mode of any other new file.
+    pub const PLAIN: u32 = 0o644;
+
+    /// One of those two modes. The other bits of a source differ from checkout to checkout.
+    pub fn usual_mode(mode: u32) -> u32 {
+        match mode & 0o100 {
+            0 => Self::PLAIN,
+            _ => Self::EXECUTABLE,
+        }
+    }
+
+    pub fn is_program(&self) -> bool {
+        matches!(self, Self::File { mode, .. } if mode & 0o100 != 0)
+    }
+
+    /// One digest of the kind, the mode and the content.
     pub fn digest(&self) -> Digest {
-        let (kind, mut digest) = match self {
-            Self::File {
-                digest, executable, ..
-            } => (u8::from(*executable), *digest),
-            Self::Symlink { target } => (2, Digest::of(target)),
-            Self::Folder => (3, Digest::default()),
+        let (kind, mode, digest) = match self {
+            Self::File { digest, mode, .. } => (1, *mode, *digest),
+            Self::Symlink { target } => (2, 0, Digest::of(target)),
+            Self::Folder { mode } => (3, *mode, Digest::default()),
         };
-        // Two digests that differ only in these bits are as hard to find as a collision.
-        digest.0[0] ^= kind;
-        digest
+        digest.tagged(kind << 12 | mode as u16)
     }
 }
 
-/// A file, a symlink or an empty folder that an action made.
+/// A file, a symlink or a folder that an action made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
     /// Relative to the action's output folder.
@@ -154,18 +169,18 @@ impl Entry {
         (entry.key == *key && entry.stays_inside()).then_some(entry)
     }
 
-    /// Whether every path is plain, listed once and in order, and leads through no other output.
+    /// Whether every path is plain, listed once and in order, and leads through no file or symlink.
     pub fn stays_inside(&self) -> bool {
-        let listed = |path: &str| {
+        let is_leaf = |path: &str| {
             self.outputs
                 .binary_search_by(|output| output.path.as_str().cmp(path))
-                .is_ok()
+                .is_ok_and(|at| !matches!(self.outputs[at].content, Content::Folder { .. }))
         };
         self.outputs.is_sorted_by(|a, b| a.path < b.path)
             && self.outputs.iter().all(|Output { path, .. }| {
                 !path.contains('\0')
                     && path.split('/').all(|name| !matches!(name, "" | "." | ".."))
-                    && !path.match_indices('/').any(|(at, _)| listed(&path[..at]))
+                    && !path.match_indices('/').any(|(at, _)| is_leaf(&path[..at]))
             })
     }
 }

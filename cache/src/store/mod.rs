@@ -9,6 +9,7 @@ mod capture;
 mod collect;
 mod disk;
 mod entry;
+mod incremental;
 mod log;
 mod restore;
 mod seal;
@@ -19,8 +20,9 @@ pub use blob::{BlobWriter, copy_file};
 pub use capture::{CaptureError, Captured, Search, capture, capture_and_search};
 pub use collect::{Collected, Stats, Verified};
 pub use entry::{Blob, Content, Entry, Output};
+pub use incremental::Incremental;
 pub use log::Log;
-pub use restore::RestoreError;
+pub use restore::{RestoreError, make_folders};
 
 use crate::Digest;
 use disk::{Disk, Shelf};

@@ -1,10 +1,10 @@
 //! Putting stored outputs back on disk.
 
 use super::disk::partial_file;
-use super::{Content, Entry, Output, Store, blob};
-use std::fs::{self, File};
+use super::{Content, Entry, Store, blob};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 /// Why a stored content could not be had.
@@ -30,12 +30,12 @@ impl Store {
         let mut made = "";
         for (done, output) in entry.outputs.iter().enumerate() {
             let parent = match output.content {
-                Content::Folder => &output.path,
+                Content::Folder { .. } => &output.path,
                 _ => output.path.rsplit_once('/').map_or("", |split| split.0),
             };
             let restored = make_folders(folder, if parent == made { "" } else { parent })
                 .map_err(RestoreError::Io)
-                .and_then(|()| self.create(entry, output, &folder.join(&output.path)));
+                .and_then(|()| self.create(entry, &output.content, &folder.join(&output.path)));
             made = parent;
             if let Err(error) = restored {
                 for output in &entry.outputs[..done] {
@@ -44,32 +44,50 @@ impl Store {
                 return Err(error);
             }
         }
+        // Last, and from the deepest up, since a mode may forbid writing.
+        for output in entry.outputs.iter().rev() {
+            if let Content::Folder { mode } = output.content {
+                fs::set_permissions(folder.join(&output.path), Permissions::from_mode(mode))?;
+            }
+        }
         Ok(())
     }
 
-    fn create(&self, entry: &Entry, output: &Output, path: &Path) -> Result<(), RestoreError> {
-        let (digest, mode) = match &output.content {
-            Content::Folder => return Ok(()),
+    /// Creates a file or a symlink of `entry` at `path`, where nothing may be.
+    pub fn create(
+        &self,
+        entry: &Entry,
+        content: &Content,
+        path: &Path,
+    ) -> Result<(), RestoreError> {
+        let (digest, mode) = match content {
+            Content::Folder { .. } => return Ok(()),
             Content::Symlink { target } => return Ok(symlink(target, path)?),
-            Content::File {
-                digest, executable, ..
-            } => (digest, if *executable { 0o777 } else { 0o666 }),
+            Content::File { digest, mode, .. } => (digest, *mode),
         };
+        // After writing, which clears the set-user-id bit, and whatever the umask.
+        let set_mode = |file: &File| file.set_permissions(Permissions::from_mode(mode));
         if let Some(bytes) = entry.inline.get(digest) {
             let mut options = File::options();
-            let mut file = options.write(true).create_new(true).mode(mode).open(path)?;
-            let written = file.write_all(bytes);
+            let mut file = options
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(path)?;
+            let written = file.write_all(bytes).and_then(|()| set_mode(&file));
             return Ok(written.inspect_err(|_| drop(fs::remove_file(path)))?);
         }
-        let file = partial_file(path.parent().expect("it lies in the folder"), mode)?;
-        self.read_blob(digest, |stored| blob::copy(stored, file.as_file()))?;
+        let file = partial_file(path.parent().expect("it lies in the folder"), 0o600)?;
+        self.read_blob(digest, |stored| blob::copy(stored, file.as_file(), None))?;
+        set_mode(file.as_file())?;
         file.persist(path).map_err(io::Error::from)?;
         Ok(())
     }
 }
 
-/// Makes the folders of `path` beneath `base`, and refuses to pass through a symlink.
-fn make_folders(base: &Path, path: &str) -> io::Result<()> {
+/// Makes the folders of `path` beneath `base` as an action would, whatever the umask. Refuses to
+/// pass through a symlink.
+pub fn make_folders(base: &Path, path: &str) -> io::Result<()> {
     let mut folder = base.to_owned();
     for name in path.split_terminator('/') {
         folder.push(name);
@@ -80,7 +98,9 @@ fn make_folders(base: &Path, path: &str) -> io::Result<()> {
                     return Err(io::Error::new(ErrorKind::NotADirectory, message));
                 }
             }
-            other => other?,
+            made => made.and_then(|()| {
+                fs::set_permissions(&folder, Permissions::from_mode(Content::EXECUTABLE))
+            })?,
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 use crate::comparison::{ComparedTarget, Comparison};
 use crate::fingerprint::Reason;
 use crate::rules::SelectionRule;
+use graph_cache::Root;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::{NodeId, Plan, PlanError, Planner, test_of};
 use rustc_hash::FxHashMap;
@@ -31,13 +32,17 @@ pub struct Affected {
 
 impl Affected {
     /// Compares the working tree with the merge base of `since` and `HEAD`.
-    pub fn since(since: &str, overrides: Overrides) -> Result<Self, PlanError> {
-        Ok(Self::with_planner(since, overrides)?.0)
+    pub fn since(root: Root, since: &str, overrides: Overrides) -> Result<Self, PlanError> {
+        Ok(Self::with_planner(root, since, overrides)?.0)
     }
 
     /// As [`Self::since`], with a planner that has already read the working tree's targets.
-    pub fn with_planner(since: &str, overrides: Overrides) -> Result<(Self, Planner), PlanError> {
-        let (comparison, planner) = Comparison::since(since, overrides)?;
+    pub fn with_planner(
+        root: Root,
+        since: &str,
+        overrides: Overrides,
+    ) -> Result<(Self, Planner), PlanError> {
+        let (comparison, planner) = Comparison::since(root, since, overrides)?;
         let positions = comparison
             .nodes
             .iter()

@@ -2,7 +2,7 @@
 
 use crate::diff::{BaseEntry, Diff};
 use crate::git::Blobs;
-use graph_cache::{FileKind, Observation};
+use graph_cache::{FileKind, Observation, Root};
 use graph_crates::path::{ancestors, name, parent};
 use graph_kdl::Overrides;
 use graph_plan::{Disk, Entry, EntryKind, Planner, Tree};
@@ -13,12 +13,11 @@ use std::io;
 use std::sync::Arc;
 
 /// A planner for the working tree that takes no stamps, for a plan that will not be saved.
-pub fn unsaved_planner(overrides: Overrides) -> Planner {
-    Planner::new(Arc::new(WorkingTree::default()), overrides)
+pub fn unsaved_planner(root: Root, overrides: Overrides) -> Planner {
+    Planner::new(Arc::new(WorkingTree(Arc::new(Disk::new(root)))), overrides)
 }
 
 /// The working tree, with no stamps taken.
-#[derive(Default)]
 pub(crate) struct WorkingTree(pub Arc<Disk>);
 
 impl Tree for WorkingTree {

@@ -1,4 +1,4 @@
-//! Plans every target in both trees, and finds those whose own ingredients differ.
+//! Plans every target in both trees, and finds those whose own key inputs differ.
 
 use crate::base::{BaseTree, WorkingTree};
 use crate::diff::{BaseEntry, Change, Diff, is_target_file};
@@ -6,7 +6,7 @@ use crate::fingerprint::{Fingerprinter, Reason, Version, difference};
 use crate::indirect::{self, ChangedPrograms};
 use crate::rules::SelectionRules;
 use crate::snapshot::{PlannedTarget, Snapshot};
-use graph_cache::Ledger;
+use graph_cache::{BuildDatabase, Root};
 use graph_crates::is_documentation;
 use graph_crates::path::beneath;
 use graph_kdl::resources::Lab;
@@ -24,7 +24,7 @@ pub(crate) struct ComparedTarget {
     pub deps: Vec<String>,
     pub is_unconfined: bool,
     pub crates: Vec<CrateFolder>,
-    /// How its own ingredients differ, or why they cannot be known.
+    /// How its own key inputs differ, or why they cannot be known.
     pub difference: Result<Option<Reason>, PlanError>,
 }
 
@@ -44,12 +44,16 @@ pub(crate) struct Comparison {
 
 impl Comparison {
     /// Also returns the planner, back on the working tree.
-    pub(crate) fn since(since: &str, overrides: Overrides) -> Result<(Self, Planner), PlanError> {
-        let (disk, ledger) = (Arc::new(Disk::default()), Ledger::default());
+    pub(crate) fn since(
+        root: Root,
+        since: &str,
+        overrides: Overrides,
+    ) -> Result<(Self, Planner), PlanError> {
+        let (disk, build_db) = (Arc::new(Disk::new(root)), BuildDatabase::default());
         let mut planner = Planner::new(Arc::new(WorkingTree(disk.clone())), overrides);
         let (diff, mut rules, now) = thread::scope(|scope| {
             let diff = scope.spawn(|| Diff::since(since));
-            let planned = planner.open(&ledger).and_then(|workspace| {
+            let planned = planner.open(&build_db).and_then(|workspace| {
                 let rules = SelectionRules::read(&workspace)?;
                 let now = Snapshot::take(&workspace, rules.proxies())?;
                 Ok((workspace, rules, now))
@@ -62,7 +66,7 @@ impl Comparison {
 
         let base = Arc::new(BaseTree::new(disk.clone(), diff.clone()));
         planner.switch(base.clone(), |path| base.differs(path));
-        let before = planner.open(&ledger).and_then(|workspace| {
+        let before = planner.open(&build_db).and_then(|workspace| {
             rules.add_former(&workspace);
             let mut before = Snapshot::take(&workspace, rules.proxies())?;
             before.find_sources(&workspace, &diff.paths());

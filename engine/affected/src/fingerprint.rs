@@ -1,4 +1,4 @@
-//! A target in one tree, as the ingredients of its key.
+//! A target in one tree, as the key inputs of its key.
 //!
 //! Git already knows which files differ, so none is hashed: a file's digest only says which side
 //! of a change it is on. Dependencies count by label, and their own differences are passed on later.
@@ -10,7 +10,7 @@ use graph_cache::Digest;
 use graph_crates::path::{beneath, join};
 use graph_kdl::resources::Lab;
 use graph_kdl::{Files, Hole, Target};
-use graph_plan::{CrateFolder, Glob, GlobList, IngredientKind, Ingredients, Sources};
+use graph_plan::{CrateFolder, Glob, GlobList, KeyInputKind, KeyInputs, Sources};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -110,16 +110,16 @@ impl<'a> Fingerprinter<'a> {
         self.claimed_as_before.extend(paths);
     }
 
-    pub(crate) fn fingerprint(&mut self, version: &Version<'_>) -> Ingredients<'static> {
+    pub(crate) fn fingerprint(&mut self, version: &Version<'_>) -> KeyInputs<'static> {
         let &Version {
             target,
             deps,
             sources,
             lab,
         } = version;
-        let mut all = Ingredients::declared(target, sources);
+        let mut all = KeyInputs::declared(target, sources);
         for (name, digest) in indirect::declarations(&target.recipe, lab) {
-            all.add(IngredientKind::Setting, name, digest);
+            all.add(KeyInputKind::Setting, name, digest);
         }
         for file in &sources.files {
             let digest = if self.claim(&file.path) {
@@ -127,7 +127,7 @@ impl<'a> Fingerprinter<'a> {
             } else {
                 Digest::default()
             };
-            all.add(IngredientKind::File, file.path.clone(), digest);
+            all.add(KeyInputKind::File, file.path.clone(), digest);
         }
         let mark = self.mark;
         for own in &sources.crates {
@@ -135,9 +135,9 @@ impl<'a> Fingerprinter<'a> {
             touched
                 .changed
                 .iter()
-                .for_each(|file| all.add(IngredientKind::File, file.clone(), mark));
+                .for_each(|file| all.add(KeyInputKind::File, file.clone(), mark));
             all.add(
-                IngredientKind::Dependency,
+                KeyInputKind::Dependency,
                 ["the crate ", &own.name].concat(),
                 touched.unchanged,
             );
@@ -148,11 +148,11 @@ impl<'a> Fingerprinter<'a> {
             .filter(|change| may_read_beneath(version, &change.path))
         {
             self.claimed.insert(&submodule.path);
-            all.add(IngredientKind::File, submodule.path.clone(), mark);
+            all.add(KeyInputKind::File, submodule.path.clone(), mark);
         }
         for dep in deps {
             all.add(
-                IngredientKind::Dependency,
+                KeyInputKind::Dependency,
                 format!("the dependency {dep}"),
                 Digest::default(),
             );
@@ -214,8 +214,8 @@ fn may_read_beneath(
 
 /// The first difference, and the chain of crates from it to the target.
 pub(crate) fn difference(
-    now: &Ingredients<'_>,
-    before: &Ingredients<'_>,
+    now: &KeyInputs<'_>,
+    before: &KeyInputs<'_>,
     crates: [&[CrateFolder]; 2],
 ) -> Option<Reason> {
     if now == before {

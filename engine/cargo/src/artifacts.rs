@@ -1,7 +1,6 @@
 //! Copies what Cargo made into a target's own folder, before another variant can replace it.
 
-use crate::layout::names;
-use crate::units::is_profile;
+use crate::layout::{is_profile, names};
 use cargo_metadata::{Artifact, Message};
 use graph_process::remove_tree;
 use std::collections::BTreeMap;

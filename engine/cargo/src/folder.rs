@@ -1,28 +1,29 @@
-//! The lasting target folder, and making it ready for an action.
+//! The folder that Cargo works in, and making it ready for an action.
 
-use crate::action::Action;
-use crate::fetch::FetchError;
-use crate::layout::{FOLDER_VARIABLE, Layout, entries, text};
-use crate::record::Record;
-use crate::view::{View, changed_at};
-use crate::{retention, wrapper};
-use graph_cache::Digest;
-use graph_crates::path::parent;
+use crate::fetch::{FetchError, Fetched};
+use crate::layout::{FOLDER_VARIABLE, text};
+use graph_cache::{Digest, Root, encode};
+use graph_crates::path::{name, parent};
 use graph_process::remove_tree;
-use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-/// One checkout's lasting folder for one Cargo workspace. One action uses it at a time.
+/// One checkout's folder for one Cargo workspace. One action uses it at a time.
 #[derive(Clone, Debug)]
-pub struct Folder {
-    state: PathBuf,
-    layout: Layout,
-    user: String,
-    open_ended: bool,
+pub struct Folder(pub PathBuf);
+
+/// What an action is going to do with Cargo. Paths start at the root.
+pub struct Usage<'a> {
+    /// The manifests of the workspaces that its steps name.
+    pub workspaces: &'a [String],
+    /// Its own programs start Cargo, and so may build anything.
+    pub is_open_ended: bool,
+    /// All that it may read.
+    pub inputs: Vec<&'a str>,
+    /// The environment that it would have without Cargo's folder.
+    pub env: &'a BTreeMap<String, String>,
 }
 
 /// What an action needs in order to use a [`Folder`].
@@ -30,10 +31,8 @@ pub struct Folder {
 pub struct Prepared {
     /// Replaces what the action has under these names. Not for the key.
     pub env: Vec<(String, String)>,
-    /// What the sandbox has to let it read and execute.
-    pub read: Vec<PathBuf>,
-    /// What the sandbox has to let it change.
-    pub write: Vec<PathBuf>,
+    /// The lock files of its workspaces, which may have been made just now.
+    pub lock_files: Vec<String>,
     /// For the start of the action's log.
     pub warnings: String,
 }
@@ -41,147 +40,127 @@ pub struct Prepared {
 /// Why a [`Folder`] could not be made ready.
 #[derive(Debug, thiserror::Error)]
 pub enum PrepareError {
-    #[error("`{}` is out of date: run `cargo update --workspace` beside it", .0.display())]
-    OutdatedLock(PathBuf),
+    #[error("`{0}` is out of date: run `cargo update --workspace` beside it")]
+    OutdatedLock(String),
     #[error("cannot prepare Cargo's folder: {0}")]
     Io(#[from] io::Error),
 }
 
-impl Prepared {
-    fn warn(&mut self, text: String) {
-        self.warnings.extend(["warning: ", &text]);
-    }
-}
-
 impl Folder {
-    /// The folder under the absolute `state` for the action `user`. Actions share one if they have
-    /// the same `setting`, which has to hold their variables: no one can see those being read.
-    /// It is `open_ended` if its actions' own programs start Cargo, and so may build anything.
-    pub fn new(
-        state: &Path,
-        setting: &impl Serialize,
-        user: &impl Serialize,
-        open_ended: bool,
-    ) -> Self {
-        let short = |digest: Digest| digest.to_string()[..12].to_owned();
-        let name = short(Digest::of_value(&(setting, open_ended)));
-        Self {
-            state: state.to_owned(),
-            layout: Layout(state.join("cargo").join(name)),
-            user: short(Digest::of_value(user)),
-            open_ended,
-        }
+    /// Cargo's target folder.
+    pub fn target(&self) -> PathBuf {
+        self.0.join("target")
+    }
+
+    /// The last action's target folder, from which files can be taken that the cache vouches for.
+    pub fn previous(&self) -> PathBuf {
+        self.0.join("previous")
     }
 
     /// The file to hold locked from before [`Self::prepare`] until the action has ended.
     pub fn lock_file(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.layout.0)?;
-        File::create(self.layout.lock())
+        fs::create_dir_all(&self.0)?;
+        File::create(self.0.join("lock"))
     }
 
-    /// Fetches what is missing, and removes what Cargo would wrongly take for fresh.
-    /// The action will run in `place`: the root, or its private copy. `graph` is this program.
-    pub fn prepare(
-        &self,
-        [root, place]: [&Path; 2],
-        graph: &Path,
-        action: &Action<'_>,
-    ) -> Result<Prepared, PrepareError> {
-        let layout = &self.layout;
-        retention::claim(layout, &self.user)?;
-        let mut record = self.open(place, action)?;
-        if !fs::read_link(layout.graph()).is_ok_and(|linked| linked == graph) {
-            remove_tree(&layout.graph())?;
-            symlink(graph, layout.graph())?;
+    /// Fetches what is missing, and empties the target folder.
+    pub fn prepare(&self, root: &Root, usage: &Usage<'_>) -> Result<Prepared, PrepareError> {
+        remove_tree(&self.previous())?;
+        if self.target().exists() {
+            fs::rename(self.target(), self.previous())?;
         }
+        fs::create_dir(self.target())?;
         let mut prepared = Prepared {
-            env: self.env(action),
-            read: vec![layout.wrapper(), graph.to_owned()],
-            write: vec![layout.target(), layout.traces()],
-            warnings: String::new(),
+            env: self.env(usage),
+            ..Prepared::default()
         };
-        prepared.write.iter().try_for_each(fs::create_dir_all)?;
-        self.fetch(root, action, &mut record, &mut prepared)?;
-
-        let view = View::of([root, place, &self.state], action, self.open_ended);
-        record.advance(layout, action, view)?;
-        record.save(layout)?;
-        entries(&layout.traces()).try_for_each(fs::remove_file)?;
+        self.fetch(root, usage, &mut prepared)?;
         Ok(prepared)
-    }
-
-    /// Empties the folder if its record cannot serve.
-    fn open(&self, place: &Path, action: &Action<'_>) -> io::Result<Record> {
-        let layout = &self.layout;
-        let wrapper = wrapper::around_rustc(layout, place, action)?;
-        if let Some(record) = Record::load(layout, &wrapper, action) {
-            return Ok(record);
-        }
-        layout.clear()?;
-        wrapper::install(&layout.wrapper(), &wrapper)?;
-        Ok(Record::new(wrapper))
     }
 
     fn fetch(
         &self,
-        root: &Path,
-        action: &Action<'_>,
-        record: &mut Record,
+        root: &Root,
+        usage: &Usage<'_>,
         prepared: &mut Prepared,
     ) -> Result<(), PrepareError> {
-        let home = action.cargo_home();
-        let manifests = BTreeSet::from_iter(action.folders_with("Cargo.toml")).into_iter();
-        let manifests = manifests.flat_map(|it| root.join(it).join("Cargo.toml").metadata());
-        let manifests = Digest::of_value(&Vec::from_iter(manifests.map(|it| changed_at(&it))));
-        for folder in self.workspace_folders(action) {
-            let lock = Path::new(folder).join("Cargo.lock");
-            let fetched = record.fetched.entry(folder.to_owned()).or_default();
-            match fetched.update(&root.join(folder), home, manifests) {
-                Ok(()) => {}
-                Err(FetchError::Incomplete(why)) => prepared.warn(format!(
+        let record = self.0.join("fetched");
+        let before = fs::read(&record).unwrap_or_default();
+        let mut fetched: BTreeMap<String, Fetched> =
+            postcard::from_bytes(&before).unwrap_or_default();
+        let home = Path::new(
+            usage
+                .env
+                .get("CARGO_HOME")
+                .map_or("~/.cargo", String::as_str),
+        );
+        let manifests = usage.named("Cargo.toml").map(|it| root.stamp(it));
+        let manifests = Digest::of_value(&Vec::from_iter(manifests));
+        for folder in usage.workspace_folders() {
+            let lock = graph_crates::path::join(folder, "Cargo.lock");
+            let last = fetched.entry(folder.to_owned()).or_default();
+            let warning = match last.update(&root.join(folder), home, manifests) {
+                Ok(()) => None,
+                Err(FetchError::Incomplete(why)) => Some(format!(
                     "`cargo fetch` failed, so Cargo has only what it downloaded before:\n{why}"
                 )),
                 // A program may never go near that workspace.
-                Err(FetchError::OutdatedLock) if self.open_ended => {
-                    prepared.warn(format!("{}\n", PrepareError::OutdatedLock(lock.clone())))
+                Err(FetchError::OutdatedLock) if usage.is_open_ended => {
+                    Some(format!("{}\n", PrepareError::OutdatedLock(lock.clone())))
                 }
                 Err(FetchError::OutdatedLock) => return Err(PrepareError::OutdatedLock(lock)),
-            }
-            prepared.read.push(root.join(lock));
+            };
+            prepared
+                .warnings
+                .extend(warning.map(|it| format!("warning: {it}")));
+            prepared.lock_files.push(lock);
         }
-        // The tool brings these too, but they may not have existed until now.
-        let downloads = ["registry", "git"].map(|part| home.join(part));
-        prepared.read.extend(downloads);
+        let after = encode(&fetched);
+        if after != before {
+            fs::write(record, after)?;
+        }
         Ok(())
     }
 
-    fn workspace_folders<'a>(&self, action: &'a Action<'_>) -> BTreeSet<&'a str> {
-        let mut folders: BTreeSet<_> = action.workspaces.iter().map(|it| parent(it)).collect();
-        if self.open_ended {
-            folders.extend(action.folders_with("Cargo.lock"));
-            folders.extend(action.folders_with("Cargo.toml").filter(|it| it.is_empty()));
-        }
-        folders
-    }
-
-    fn env(&self, action: &Action<'_>) -> Vec<(String, String)> {
-        let mut env = vec![(FOLDER_VARIABLE, text(&self.layout.0))];
+    fn env(&self, usage: &Usage<'_>) -> Vec<(String, String)> {
+        let mut env = vec![(FOLDER_VARIABLE, text(&self.target()))];
         // Unless `PATH` names it, Cargo looks in its home first, and finds rustup's proxies.
-        if let (Some(path), Some(home)) = (action.env.get("PATH"), action.env.get("CARGO_HOME")) {
+        if let (Some(path), Some(home)) = (usage.env.get("PATH"), usage.env.get("CARGO_HOME")) {
             env.push(("PATH", format!("{path}:{home}/bin")));
         }
         // A step passes the same as options, so that its tests do not inherit them.
-        if self.open_ended {
-            let target = text(&self.layout.target());
-            env.push(("CARGO_TARGET_DIR", target.clone()));
-            env.push(("CARGO_BUILD_BUILD_DIR", target));
+        if usage.is_open_ended {
+            env.push(("CARGO_TARGET_DIR", text(&self.target())));
             env.push(("CARGO_NET_OFFLINE", "true".into()));
         }
-        if self.open_ended || action.env.contains_key("RUSTC_WRAPPER") {
-            env.push(("RUSTC_WRAPPER", text(&self.layout.wrapper())));
+        // A configured wrapper, such as sccache, would compile where nothing can see it.
+        if !usage.env.contains_key("RUSTC_WRAPPER") {
+            env.push(("RUSTC_WRAPPER", String::new()));
         }
         env.into_iter()
             .map(|(name, value)| (name.to_owned(), value))
             .collect()
+    }
+}
+
+impl Usage<'_> {
+    fn named(&self, file: &'static str) -> impl Iterator<Item = &str> {
+        self.inputs
+            .iter()
+            .copied()
+            .filter(move |it| name(it) == file)
+    }
+
+    fn workspace_folders(&self) -> BTreeSet<&str> {
+        let mut folders: BTreeSet<_> = self.workspaces.iter().map(|it| parent(it)).collect();
+        if self.is_open_ended {
+            folders.extend(self.named("Cargo.lock").map(parent));
+            folders.extend(
+                self.named("Cargo.toml")
+                    .map(parent)
+                    .filter(|it| it.is_empty()),
+            );
+        }
+        folders
     }
 }

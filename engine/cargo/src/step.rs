@@ -1,11 +1,11 @@
 //! A `cargo` step, as a process of its own.
 
 use crate::artifacts::{copy_artifacts, copy_documentation, remove_documentation};
-use crate::layout::{FOLDER_VARIABLE, Layout};
+use crate::layout::FOLDER_VARIABLE;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 /// The subcommands that build just what they are asked to, and take Cargo's common options.
@@ -44,16 +44,16 @@ impl Step {
     }
 
     pub(crate) fn run(&self) -> io::Result<ExitStatus> {
-        let folder = std::env::var_os(FOLDER_VARIABLE).map(|it| Layout(it.into()));
+        let folder = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from);
         let mut cargo = Command::new("cargo");
         cargo.env_remove(FOLDER_VARIABLE);
         let out = Path::new(&self.out);
         match (self.subcommand.as_str(), &folder) {
             ("doc" | "rustdoc", Some(folder)) => {
                 // Cargo adds to whatever other packages' pages it finds there.
-                remove_documentation(&folder.target())?;
+                remove_documentation(folder)?;
                 let status = cargo.args(self.arguments(Some(folder))).status()?;
-                copy_documentation(&folder.target(), out)?;
+                copy_documentation(folder, out)?;
                 Ok(status)
             }
             _ if self.makes_artifacts() => {
@@ -82,7 +82,7 @@ impl Step {
         own.any(|arg| arg.split('=').next() == Some(option))
     }
 
-    fn arguments(&self, folder: Option<&Layout>) -> Vec<String> {
+    fn arguments(&self, folder: Option<&PathBuf>) -> Vec<String> {
         let (own, passed_on) = self.split_args();
         let compiles = COMPILING.contains(&self.subcommand.as_str());
         let mut line = vec![self.subcommand.clone()];
@@ -132,7 +132,7 @@ impl Step {
 
     /// Values for `--config`, weakest first. Cargo runs at the root, where the step's paths
     /// start, so it would not see the files between there and the manifest.
-    fn configuration(&self, folder: Option<&Layout>) -> impl Iterator<Item = String> {
+    fn configuration(&self, folder: Option<&PathBuf>) -> impl Iterator<Item = String> {
         let above = Path::new(self.manifest.as_deref().unwrap_or(""))
             .ancestors()
             .skip(1);
@@ -144,13 +144,9 @@ impl Step {
             });
         let mut files: Vec<_> = files.map(|file| file.display().to_string()).collect();
         files.reverse();
-        let settings = folder.into_iter().flat_map(|folder| {
-            [
-                ("target-dir", folder.target()),
-                ("build-dir", folder.target()),
-                ("rustc-wrapper", folder.wrapper()),
-            ]
-        });
+        let settings = folder
+            .into_iter()
+            .flat_map(|folder| [("target-dir", folder), ("build-dir", folder)]);
         files.into_iter().chain(settings.map(|(name, path)| {
             format!(
                 "build.{name}={}",

@@ -68,6 +68,16 @@ pub fn programs(recipe: &Recipe) -> Vec<(String, &Span)> {
         .collect()
 }
 
+/// Whether a `run` line may start this program, which is one of [`programs`].
+pub fn starts(recipe: &Recipe, program: &str) -> bool {
+    let is_it = |first: &Text| {
+        first
+            .plain()
+            .is_none_or(|it| it.split(' ').next() == Some(program))
+    };
+    runs(recipe).filter_map(|(argv, _)| argv.first()).any(is_it)
+}
+
 /// The files that the body itself opens: standard input, images and run files.
 pub(crate) fn files_read(recipe: &Recipe) -> Vec<&Text> {
     match &recipe.body {

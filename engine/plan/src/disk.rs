@@ -1,9 +1,9 @@
-//! The working tree. Its root is the process's current folder.
+//! The working tree.
 
 use crate::ignored::Ignored;
 use crate::layout::on_disk;
 use crate::{Entry, EntryKind, Tree};
-use graph_cache::{FileKind, Observation, Stamp};
+use graph_cache::{FileKind, Observation, Root};
 use parking_lot::Mutex;
 use std::fs;
 use std::io::{self, ErrorKind, Read};
@@ -14,9 +14,18 @@ use std::sync::Arc;
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// The files of the working tree.
-#[derive(Default)]
 pub struct Disk {
+    root: Root,
     ignored: Mutex<Option<Arc<Ignored>>>,
+}
+
+impl Disk {
+    pub fn new(root: Root) -> Self {
+        Self {
+            root,
+            ignored: Mutex::default(),
+        }
+    }
 }
 
 fn too_large() -> io::Error {
@@ -44,6 +53,7 @@ fn is_missing(error: &io::Error) -> bool {
 
 impl Tree for Disk {
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
+        let path = &self.root.join(path);
         match fs::metadata(path) {
             Ok(file) if !file.is_file() => Ok(None),
             Ok(file) if file.len() > LARGEST_FILE => Err(too_large()),
@@ -54,7 +64,7 @@ impl Tree for Disk {
     }
 
     fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        let listing = match fs::read_dir(on_disk(folder)) {
+        let listing = match fs::read_dir(self.root.join(folder)) {
             Err(error) if is_missing(&error) => return Ok(Vec::new()),
             listing => listing?,
         };
@@ -80,18 +90,18 @@ impl Tree for Disk {
     }
 
     fn kind(&self, path: &str) -> FileKind {
-        Stamp::of(on_disk(path)).kind()
+        self.root.stamp(on_disk(path)).kind()
     }
 
-    fn is_disk(&self) -> bool {
-        true
+    fn root(&self) -> Option<&Root> {
+        Some(&self.root)
     }
 
     fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
         let ignored = self
             .ignored
             .lock()
-            .get_or_insert_with(|| Arc::new(Ignored::discover()))
+            .get_or_insert_with(|| Arc::new(Ignored::discover(&self.root)))
             .clone();
         ignored.drop_from(folder, entries)
     }

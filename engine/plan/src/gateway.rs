@@ -5,7 +5,7 @@ use crate::external::{External, Used, Value};
 use crate::ignored::IGNORE_FILE;
 use crate::layout::{OUT, on_disk, split};
 use crate::{Entry, PlanError, Tree};
-use graph_cache::{Digest, FileKind, Observation, Stamp};
+use graph_cache::{Digest, FileKind, Observation};
 use graph_kdl::Overrides;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -37,6 +37,8 @@ impl Changes {
 pub(crate) enum Question {
     Content,
     Entries,
+    /// With those that git ignores.
+    AllEntries,
     Kind,
 }
 
@@ -77,6 +79,8 @@ struct Known {
 #[salsa::db]
 pub(crate) trait Db: salsa::Database {
     fn overrides(&self) -> &Overrides;
+    /// How many folders lie above the root.
+    fn depth(&self) -> usize;
     fn ask(&self, question: Question, path: &str) -> Result<Answer, PlanError>;
     fn external(&self, external: &External) -> Value;
 }
@@ -98,6 +102,14 @@ impl dyn Db + '_ {
         Ok(entries)
     }
 
+    /// As [`Self::folder`], with what git ignores.
+    pub(crate) fn whole_folder(&self, path: &str) -> Result<Arc<[Entry]>, PlanError> {
+        let Answer::Entries(entries) = self.ask(Question::AllEntries, path)? else {
+            unreachable!()
+        };
+        Ok(entries)
+    }
+
     pub(crate) fn kind(&self, path: &str) -> FileKind {
         let Ok(Answer::Kind(kind)) = self.ask(Question::Kind, path) else {
             unreachable!()
@@ -112,6 +124,7 @@ pub(crate) struct Database {
     storage: salsa::Storage<Self>,
     pub tree: Arc<dyn Tree>,
     overrides: Arc<Overrides>,
+    depth: usize,
     known: Arc<RwLock<FxHashMap<Asked, Known>>>,
     externals: Arc<Mutex<FxHashMap<External, ExternalInput>>>,
 }
@@ -123,6 +136,10 @@ impl salsa::Database for Database {}
 impl Db for Database {
     fn overrides(&self) -> &Overrides {
         &self.overrides
+    }
+
+    fn depth(&self) -> usize {
+        self.depth
     }
 
     fn ask(&self, question: Question, path: &str) -> Result<Answer, PlanError> {
@@ -153,7 +170,10 @@ impl Db for Database {
 impl Database {
     pub(crate) fn new(tree: Arc<dyn Tree>, overrides: Arc<Overrides>) -> Self {
         Self {
-            storage: salsa::Storage::default(),
+            storage: salsa::Storage::new(
+                cfg_select! { test => Some(Box::new(crate::tests::note_event)), _ => None },
+            ),
+            depth: tree.root().map_or(0, |root| root.path().iter().count() - 1),
             tree,
             overrides,
             known: Arc::default(),
@@ -170,11 +190,13 @@ impl Database {
 
     /// Reads again what may have changed.
     pub(crate) fn refresh(&mut self, changes: &Changes) {
-        let is_disk = self.tree.is_disk();
-        let holds = |seen: &Observation<'_>| {
-            !changes.may_include(&seen.path) || seen.stamp.holds(Stamp::of(&*seen.path))
+        let Some(root) = self.tree.root().cloned() else {
+            return self.look_again(|_, _| true);
         };
-        self.look_again(|_, observations| !is_disk || !observations.iter().all(holds));
+        let holds = |seen: &Observation<'_>| {
+            !changes.may_include(&seen.path) || seen.stamp.holds(root.stamp(&*seen.path))
+        };
+        self.look_again(|_, observations| !observations.iter().all(holds));
     }
 
     pub(crate) fn look_again(&mut self, is_stale: impl Fn(&str, &[Observation<'_>]) -> bool) {
@@ -198,9 +220,11 @@ impl Database {
     }
 
     pub(crate) fn observe(&self, mut visit: impl FnMut(&Observation<'_>)) {
-        if (self.externals.lock().keys()).any(|it| matches!(it, External::Git(_))) {
+        if let Some(root) = self.tree.root()
+            && (self.externals.lock().keys()).any(|it| matches!(it, External::Git(_)))
+        {
             let files = crate::git::state_files().into_iter();
-            files.for_each(|path| visit(&Observation::of(path)));
+            files.for_each(|path| visit(&Observation::of(root, path)));
         }
         let known = self.known.read();
         known
@@ -224,7 +248,7 @@ impl Database {
             .map(|(_, path)| &**path)
             .collect();
         let covered_by_listing = |seen: &Observation<'_>| {
-            seen.stamp == Stamp::ABSENT
+            seen.stamp.kind() == FileKind::Absent
                 && matches!(split(&seen.path), (folder, IGNORE_FILE) if listed.contains(folder))
         };
         let mut observations: Vec<_> = asked
@@ -244,7 +268,8 @@ fn look(
     tree: &dyn Tree,
     (question, path): &Asked,
 ) -> (Result<Answer, PlanError>, Vec<Observation<'static>>) {
-    let mut observations = Vec::from_iter(tree.is_disk().then(|| Observation::of(on_disk(path))));
+    let mut observations =
+        Vec::from_iter(tree.root().map(|root| Observation::of(root, on_disk(path))));
     let answer = match question {
         Question::Content => tree.read(path).map(|bytes| {
             if let Some(own) = observations.first_mut() {
@@ -252,9 +277,11 @@ fn look(
             }
             Answer::Content(bytes.map(Arc::from))
         }),
-        Question::Entries => tree.entries(path).map(|mut entries| {
+        Question::Entries | Question::AllEntries => tree.entries(path).map(|mut entries| {
             entries.retain(|entry| entry.name != ".git" && entry.name != OUT);
-            observations.extend(tree.drop_ignored(path, &mut entries));
+            if *question == Question::Entries {
+                observations.extend(tree.drop_ignored(path, &mut entries));
+            }
             Answer::Entries(entries.into())
         }),
         Question::Kind => Ok(Answer::Kind(

@@ -2,7 +2,7 @@
 
 use crate::layout::{ancestors, beneath, join};
 use crate::{Entry, EntryKind};
-use graph_cache::Observation;
+use graph_cache::{Observation, Root};
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,11 +20,11 @@ struct Rules {
 }
 
 impl Rules {
-    fn read(path: impl AsRef<Path>) -> Self {
-        let observation = Observation::of(path.as_ref().to_string_lossy());
+    fn read(root: &Root, path: impl AsRef<Path>) -> Self {
+        let observation = Observation::of(root, path.as_ref().to_string_lossy());
         let mut builder = GitignoreBuilder::new("");
         // As with git, a file or a line that cannot be read ignores nothing.
-        builder.add(path);
+        builder.add(root.join(path));
         Self {
             observation,
             patterns: builder.build().unwrap_or_else(|_| Gitignore::empty()),
@@ -38,6 +38,7 @@ impl Rules {
 }
 
 pub(crate) struct Ignored {
+    root: Root,
     /// Rules from outside the root, strongest first, each with the root's path as they see it.
     outer: Vec<(String, Rules)>,
     /// What would bring other such rules: git's settings, a repository here, or an end to ignoring
@@ -50,14 +51,14 @@ pub(crate) struct Ignored {
 }
 
 impl Ignored {
-    pub(crate) fn discover() -> Self {
-        let root = env::current_dir().unwrap_or_default();
+    pub(crate) fn discover(disk: &Root) -> Self {
+        let root = disk.path();
         let (mut outer, mut grounds) = (Vec::new(), Vec::new());
-        let mut git_folder = PathBuf::from(".git");
+        let mut git_folder = root.join(".git");
         if let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) {
             let seen_from = |folder| {
                 root.strip_prefix(folder)
-                    .unwrap_or(&root)
+                    .unwrap_or(root)
                     .to_string_lossy()
                     .into_owned()
             };
@@ -66,17 +67,21 @@ impl Ignored {
                 .skip(1)
                 .take_while(|folder| folder.starts_with(top))
             {
-                outer.push((seen_from(folder), Rules::read(folder.join(IGNORE_FILE))));
+                outer.push((
+                    seen_from(folder),
+                    Rules::read(disk, folder.join(IGNORE_FILE)),
+                ));
             }
             git_folder = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
             let common = follow(&git_folder, "commondir", "").unwrap_or_else(|| git_folder.clone());
-            grounds.extend(users_settings().map(|file| Observation::of(file.to_string_lossy())));
+            grounds
+                .extend(users_settings().map(|file| Observation::of(disk, file.to_string_lossy())));
             let excludes = [Some(common.join("info/exclude")), gitconfig_excludes_path()];
             outer.extend(
                 excludes
                     .into_iter()
                     .flatten()
-                    .map(|file| (seen_from(top), Rules::read(file))),
+                    .map(|file| (seen_from(top), Rules::read(disk, file))),
             );
         }
         // A workspace in an ignored folder is no part of the repository around it.
@@ -92,9 +97,10 @@ impl Ignored {
             outer.clear();
         }
         if outer.is_empty() {
-            grounds.push(Observation::of(".git"));
+            grounds.push(Observation::of(disk, ".git"));
         }
         Self {
+            root: disk.clone(),
             outer,
             grounds,
             inner: Mutex::default(),
@@ -163,13 +169,13 @@ impl Ignored {
         let mut inner = self.inner.lock();
         inner
             .entry(folder.to_owned())
-            .or_insert_with(|| Arc::new(Rules::read(join(folder, IGNORE_FILE))))
+            .or_insert_with(|| Arc::new(Rules::read(&self.root, join(folder, IGNORE_FILE))))
             .clone()
     }
 
     fn tracked(&self) -> &(Observation<'static>, FxHashSet<String>) {
         self.tracked.get_or_init(|| {
-            let index = Observation::of(self.index.to_string_lossy());
+            let index = Observation::of(&self.root, self.index.to_string_lossy());
             let mut git = Command::new("git");
             git.args([
                 "ls-files",
@@ -178,6 +184,7 @@ impl Ignored {
                 "--ignored",
                 "--exclude-standard",
             ])
+            .current_dir(self.root.path())
             .stderr(Stdio::null());
             let listed = self
                 .index

@@ -1,7 +1,7 @@
 //! The planner: declarations to targets and their sources.
 //!
 //! Queries are pure and see files only through the gateway. What they conclude is saved in the
-//! ledger with the stamps that it rests on, so a run that finds those unchanged never starts salsa.
+//! build database with the stamps that it rests on, so a run that finds those unchanged never starts salsa.
 
 mod body;
 mod crates;
@@ -12,7 +12,7 @@ mod gateway;
 mod git;
 mod glob;
 mod ignored;
-mod ingredients;
+mod key_inputs;
 pub mod layout;
 mod link;
 mod matcher;
@@ -24,17 +24,20 @@ mod roots;
 mod search;
 mod selection;
 mod sources;
+mod template;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod walk;
 mod workspace;
 
-pub use body::{has_hole, mentions, per_file_inputs, programs};
+pub use body::{has_hole, mentions, per_file_inputs, programs, starts};
 pub use crates::{CrateFolder, Members, SHARED_FEATURES, test_of};
 pub use disk::{Disk, read_whole};
 pub use error::PlanError;
 pub use gateway::Changes;
 pub use glob::{Glob, GlobList};
-pub use ingredients::{Ingredient, IngredientKind, Ingredients};
+pub use key_inputs::{KeyInput, KeyInputKind, KeyInputs};
 pub use link::Checked;
 pub use outputs::{named_outputs, output_names, refuse_clashes, shares_folder};
 pub use packages::Head;
@@ -43,5 +46,6 @@ pub use planner::Planner;
 pub use roots::Paths;
 pub use selection::{Purpose, Selection};
 pub use sources::{Source, Sources, Uses};
+pub use template::{CargoUse, Requirements, Template, ToolName};
 pub use tree::{Entry, EntryKind, Tree};
 pub use workspace::{Planned, Workspace, declared_packages};

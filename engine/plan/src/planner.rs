@@ -2,7 +2,7 @@
 
 use crate::gateway::Database;
 use crate::{Changes, PlanError, Tree, Workspace};
-use graph_cache::{Ledger, Observation};
+use graph_cache::{BuildDatabase, Observation};
 use graph_kdl::{LOCAL_FILE, Overrides};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
@@ -26,9 +26,14 @@ impl Planner {
         }
     }
 
-    /// Reads the workspace's settings. Plans borrow from the ledger, and add to it.
-    pub fn open<'a>(&'a self, ledger: &'a Ledger) -> Result<Workspace<'a>, PlanError> {
-        Workspace::open(self, ledger)
+    /// Reads the workspace's settings. Plans borrow from the build database, and add to it.
+    pub fn open<'a>(&'a self, build_db: &'a BuildDatabase) -> Result<Workspace<'a>, PlanError> {
+        Workspace::open(self, build_db)
+    }
+
+    /// Where its files are, if they are on disk.
+    pub fn root(&self) -> Option<&graph_cache::Root> {
+        self.tree.root()
     }
 
     /// Takes note of changes to the tree.
@@ -52,7 +57,8 @@ impl Planner {
     pub fn observe(&self, mut visit: impl FnMut(&Observation<'_>)) {
         // A saved package spares the queries, and so their look at these.
         for path in self.included_files().into_iter().chain([LOCAL_FILE.into()]) {
-            visit(&Observation::of(path));
+            self.root()
+                .inspect(|root| visit(&Observation::of(root, path)));
         }
         if let Some(database) = &*self.database.lock() {
             database.observe(visit);

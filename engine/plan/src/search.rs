@@ -3,7 +3,7 @@
 use crate::body::{files_read, per_file_inputs, programs, source_inputs};
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, beneath, join, normalize, split};
-use crate::sources::{EACH, IMPLIED, LISTED, NO_USE, SHARED};
+use crate::sources::{EACH, LISTED, NO_USE, SHARED};
 use crate::{
     EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, roots,
     walk,
@@ -27,6 +27,15 @@ pub(crate) enum Form {
     Placed(Arc<Target>),
 }
 
+impl Form {
+    pub(crate) fn unpack(&self) -> Arc<Target> {
+        match self {
+            Self::Packed(bytes) => Arc::new(graph_cache::decode(bytes)),
+            Self::Placed(target) => target.clone(),
+        }
+    }
+}
+
 impl Hash for Form {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
@@ -38,10 +47,7 @@ impl Hash for Form {
 
 #[salsa::tracked]
 pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<Sources, PlanError> {
-    let target = match declared.target(db) {
-        Form::Packed(bytes) => Arc::new(graph_cache::decode(bytes)),
-        Form::Placed(target) => target.clone(),
-    };
+    let target = declared.target(db).unpack();
     let recipe = &target.recipe;
     if let Some(missing) = &recipe.missing_value {
         let help = "outside a repository, put it in a `let`, and set that on the command line";
@@ -62,7 +68,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
     search.check_late_globs();
     let reached = crates::inputs(db, recipe, &search.excludes, search.files.keys())?;
     for path in reached.files {
-        search.add(path, IMPLIED);
+        search.add(path, SHARED);
     }
     let mut sources = Sources {
         readable: reached.readable,
@@ -175,12 +181,12 @@ impl Search<'_> {
     fn implied(&mut self, sources: &mut Sources) -> Result<(), PlanError> {
         for (program, span) in programs(self.recipe) {
             if program.contains('/') && !program.starts_with('/') {
-                self.literal(&program, span, IMPLIED);
+                self.literal(&program, span, SHARED);
             }
         }
         for text in files_read(self.recipe) {
             text.plain()
-                .inspect(|path| self.literal(path, &text.span, IMPLIED));
+                .inspect(|path| self.literal(path, &text.span, SHARED));
         }
         let Body::Console(session) = &self.recipe.body else {
             return Ok(());
@@ -194,7 +200,7 @@ impl Search<'_> {
             needs
                 .files
                 .iter()
-                .for_each(|file| self.literal(file, &config.span, IMPLIED));
+                .for_each(|file| self.literal(file, &config.span, SHARED));
             sources.tools.extend(needs.programs);
             sources.variables.extend(needs.variables);
             sources.kvm |= needs.kvm;
@@ -214,27 +220,32 @@ impl Search<'_> {
     fn literal(&mut self, path: &str, span: &Span, uses: Uses) {
         let path = normalize(path);
         let mut places = self.recipe.inputs.iter().flat_map(|input| &input.at);
-        if uses == IMPLIED && places.any(|at| path == *at || beneath(at, &path).is_some()) {
+        if uses == SHARED && places.any(|at| path == *at || beneath(at, &path).is_some()) {
             return;
         }
         if is_output(&path) {
             return self.mistakes.push(not_a_source(&path, span));
         }
         match self.db.kind(&path) {
-            FileKind::File => self.add(
-                path,
-                Uses {
-                    named: true,
-                    ..uses
-                },
-            ),
+            FileKind::File => self.add(path, uses),
             FileKind::Folder => {
                 self.walk(&join(&Glob::escape(&path), "**"), span, uses);
-                // An archive or an image of the folder holds these too.
-                if uses.listed {
-                    for folder in walk::empty_folders(self.db, Key::new(self.db, &*path)) {
-                        self.add(folder.clone(), SHARED);
+                match walk::unmatched(self.db, Key::new(self.db, &*path)) {
+                    // An archive or an image of the folder holds these too.
+                    Ok(more) if uses.listed => {
+                        let ignored = Uses {
+                            ignored: true,
+                            ..uses
+                        };
+                        more.ignored_files
+                            .iter()
+                            .for_each(|it| self.add(it.clone(), ignored));
+                        more.empty_folders
+                            .iter()
+                            .for_each(|it| self.add(it.clone(), SHARED));
                     }
+                    Ok(_) => {}
+                    Err(error) => self.mistakes.push(error.clone()),
                 }
             }
             // Such as `/dev/null`, whose content no key can hold.
@@ -259,7 +270,7 @@ impl Search<'_> {
             Body::Console(session) if session.configs().into_iter().any(names_it) => format!(
                 "this run file names it; if a target makes it, add `inputs \"{{{{:TARGET/{name}}}}}\" at=\"{path}\"`"
             ),
-            _ if uses == IMPLIED || uses == EACH => "paths are relative to the workspace's root".into(),
+            _ if !uses.listed => "paths are relative to the workspace's root".into(),
             _ => "paths are relative to the workspace's root; if it may be absent, add `optional=#true`".into(),
         };
         Diagnostic::new(format!("there is no file `{path}`"), span)
@@ -289,7 +300,7 @@ impl Search<'_> {
             let uses = self.files.entry(path).or_default();
             uses.shared |= new.shared;
             uses.listed |= new.listed;
-            uses.named |= new.named;
+            uses.ignored |= new.ignored;
             uses.each |= new.each;
         }
     }

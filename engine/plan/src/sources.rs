@@ -34,8 +34,8 @@ pub struct Uses {
     pub shared: bool,
     /// It is part of `{{inputs}}`.
     pub listed: bool,
-    /// Something other than a wildcard asks for it.
-    pub named: bool,
+    /// git ignores it, and it is a source only because it lies in a literal folder.
+    pub ignored: bool,
     /// It has an action of its own.
     pub each: bool,
 }
@@ -44,7 +44,7 @@ pub struct Uses {
 pub(crate) const NO_USE: Uses = Uses {
     shared: false,
     listed: false,
-    named: false,
+    ignored: false,
     each: false,
 };
 pub(crate) const EACH: Uses = Uses {
@@ -60,12 +60,6 @@ pub(crate) const LISTED: Uses = Uses {
     listed: true,
     ..SHARED
 };
-/// The body or a crate needs it.
-pub(crate) const IMPLIED: Uses = Uses {
-    named: true,
-    ..SHARED
-};
-
 impl Sources {
     /// A path's position in `files`.
     pub fn find(&self, path: &str) -> Option<usize> {
@@ -81,16 +75,14 @@ impl Sources {
         }
         for own in &mut self.crates {
             let paths = std::mem::take(&mut own.files).to_vec().into_iter();
-            self.files.extend(paths.map(|path| Source {
-                path,
-                uses: IMPLIED,
-            }));
+            self.files
+                .extend(paths.map(|path| Source { path, uses: SHARED }));
         }
         self.files.sort_by(|a, b| a.path.cmp(&b.path));
         self.files.dedup_by(|repeat, kept| {
             let is_same = repeat.path == kept.path;
             kept.uses.shared |= is_same;
-            kept.uses.named |= is_same;
+
             is_same
         });
     }

@@ -1,6 +1,6 @@
 //! The files that a plan is made from: the working tree, or a commit.
 
-use graph_cache::{FileKind, Observation};
+use graph_cache::{FileKind, Observation, Root};
 use std::io;
 
 /// One name in a folder.
@@ -31,9 +31,9 @@ pub trait Tree: Send + Sync {
     /// Follows symlinks.
     fn kind(&self, path: &str) -> FileKind;
 
-    /// Whether these are the files on disk, so that their stamps speak for them.
-    fn is_disk(&self) -> bool {
-        false
+    /// Where these files are, if they are on disk, so that their stamps speak for them.
+    fn root(&self) -> Option<&Root> {
+        None
     }
 
     /// The commit that these files are of, unless they are the working tree.

@@ -42,20 +42,41 @@ pub(crate) fn matching<'db>(db: &'db dyn Db, pattern: Key<'db>) -> Result<Vec<St
     Ok(found)
 }
 
-/// The folders from this one down in which a wildcard sees nothing.
+/// What a literal folder stands for, beyond the files that a wildcard sees in it.
+#[derive(Default, PartialEq)]
+pub(crate) struct Unmatched {
+    pub ignored_files: Vec<String>,
+    pub empty_folders: Vec<String>,
+}
+
 #[salsa::tracked]
-pub(crate) fn empty_folders<'db>(db: &'db dyn Db, top: Key<'db>) -> Vec<String> {
-    let (mut empty, mut open) = (Vec::new(), vec![top.text(db).to_owned()]);
-    while let Some(folder) = open.pop() {
-        // `matching` reports what cannot be read.
-        let Ok(entries) = db.folder(&folder) else {
-            continue;
+pub(crate) fn unmatched<'db>(db: &'db dyn Db, top: Key<'db>) -> Result<Unmatched, PlanError> {
+    let (mut found, mut open) = (Unmatched::default(), vec![(top.text(db).to_owned(), false)]);
+    while let Some((folder, is_ignored)) = open.pop() {
+        let entries = db.whole_folder(&folder)?;
+        let matched = if is_ignored {
+            [].into()
+        } else {
+            db.folder(&folder)?
         };
-        let folders = entries.iter().filter(|it| it.kind == EntryKind::Folder);
-        open.extend(folders.map(|entry| join(&folder, &entry.name)));
-        empty.extend(entries.is_empty().then_some(folder));
+        for entry in entries.iter() {
+            let (path, is_ignored) = (
+                join(&folder, &entry.name),
+                matched.binary_search(entry).is_err(),
+            );
+            match entry.kind {
+                EntryKind::Folder => open.push((path, is_ignored)),
+                EntryKind::File | EntryKind::Symlink if is_ignored => {
+                    found.ignored_files.push(path)
+                }
+                _ => {}
+            }
+        }
+        found
+            .empty_folders
+            .extend(entries.is_empty().then_some(folder));
     }
-    empty
+    Ok(found)
 }
 
 impl Planner {

@@ -1,41 +1,46 @@
-//! Answers about a workspace: from the ledger where its stamps hold, and else from salsa.
+//! Answers about a workspace: from the build database where its stamps hold, and else from salsa.
 
 use crate::external::{Dependencies, Used};
-use crate::gateway::{Database, Key, Seen};
-use crate::layout::{ROOT_FILE, TARGETS, join, split_label};
+use crate::gateway::{Database, Db, Key, Seen};
+use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, split, split_label};
 use crate::link::Linker;
 use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
-use crate::{EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Tree};
-use graph_cache::{Digest, FileKind, Ledger, Name, Observation, Packed, Stamps, parallel};
+use crate::{
+    EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Template, Tree, template,
+};
+use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{LOCAL_FILE, Root, Settings, Target};
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 use std::sync::Arc;
 
-/// A planner joined with a ledger, from which its plans borrow.
+/// A planner joined with a build database, from which its plans borrow.
 pub struct Workspace<'a> {
     pub(crate) planner: &'a Planner,
-    pub(crate) ledger: &'a Ledger,
+    pub(crate) build_db: &'a BuildDatabase,
     /// Without places. [`Self::declared_settings`] has them.
     pub settings: Settings,
     /// The digest of all that `graph.kdl` gives to other packages.
     shared: Digest,
 }
 
-/// A target's sources, and the stamps that vouch for that list together with the files' own kinds.
+/// A target's template, and the stamps that vouch for it together with its sources' own kinds.
 pub struct Planned {
-    pub sources: Sources,
+    pub template: Template,
     pub seen: Stamps,
 }
 
 pub(crate) type LoadedPackage<'a> = Option<SavedPackage<'a, Head<'a>>>;
 
 impl<'a> Workspace<'a> {
-    pub(crate) fn open(planner: &'a Planner, ledger: &'a Ledger) -> Result<Self, PlanError> {
+    pub(crate) fn open(
+        planner: &'a Planner,
+        build_db: &'a BuildDatabase,
+    ) -> Result<Self, PlanError> {
         let mut workspace = Self {
             planner,
-            ledger,
+            build_db,
             settings: Settings::default(),
             shared: Digest::default(),
         };
@@ -66,13 +71,13 @@ impl<'a> Workspace<'a> {
         selection.plan(Linker::new(self))
     }
 
-    /// The files that each of these targets may read.
-    pub fn sources(&self, heads: &[&Head<'_>]) -> Result<Vec<Planned>, PlanError> {
+    /// The template of each of these targets.
+    pub fn templates(&self, heads: &[&Head<'_>]) -> Result<Vec<Planned>, PlanError> {
         self.check_folders_are_free(heads)?;
         let plan = |db: &mut Database, head: &&Head<'_>| {
             // Saved targets have no places, so a mistake is found again in the declared one.
-            let again = |_| self.sources_of(db, Form::Placed(self.declared(head.label)?));
-            self.sources_of(db, Form::Packed(head.packed.0.into()))
+            let again = |_| self.template_of(db, Form::Placed(self.declared(head.label)?));
+            self.template_of(db, Form::Packed(head.packed.0.into()))
                 .or_else(again)
         };
         PlanError::collect(parallel::map_with(
@@ -83,7 +88,7 @@ impl<'a> Workspace<'a> {
         ))
     }
 
-    fn sources_of(&self, db: &Database, target: Form) -> Result<Planned, PlanError> {
+    fn template_of(&self, db: &Database, target: Form) -> Result<Planned, PlanError> {
         let target = Declared::new(db, target);
         let mut sources = search::sources(db, target).clone()?;
         sources.merge_crates();
@@ -91,11 +96,14 @@ impl<'a> Workspace<'a> {
         let seen = db.observations(seen, |path| sources.find(path).is_some());
         Ok(Planned {
             seen: seen.iter().map(|seen| (&*seen.path, seen.stamp)).collect(),
-            sources,
+            template: Template {
+                sources,
+                requirements: template::requirements(db, target).clone()?,
+            },
         })
     }
 
-    /// As [`Self::sources`], with no stamps, and with each crate's files left in a list of its
+    /// As [`Self::templates`], with no stamps, and with each crate's files left in a list of its
     /// own, which the targets that reach it share.
     pub fn sources_by_crate<T>(&self, targets: &[T]) -> Vec<Result<Sources, PlanError>>
     where
@@ -162,6 +170,17 @@ impl<'a> Workspace<'a> {
         declared_packages(self.tree(), prefix)
     }
 
+    /// Whether git ignores this file or folder.
+    pub fn is_ignored(&self, path: &str) -> bool {
+        let db = self.planner.database();
+        let is_seen = |path: &str| {
+            let (folder, name) = split(path);
+            let entries = (&db as &dyn Db).folder(folder).unwrap_or_default();
+            entries.iter().any(|entry| entry.name == name)
+        };
+        !ancestors(path).chain([path]).all(is_seen)
+    }
+
     /// The files that a glob matches, less those that git ignores.
     pub fn matching(&self, glob: &str) -> Result<Vec<String>, PlanError> {
         self.planner.matching(glob)
@@ -198,7 +217,7 @@ impl<'a> Workspace<'a> {
         });
         let mut heads = saved.iter().flat_map(|package| &package.heads);
         if heads.any(|head| !head.unpack::<Head<'_>>().secrets().is_empty()) {
-            return Ok(self.ledger.lend(&saved));
+            return Ok(self.build_db.lend(&saved));
         }
         let mut seen = db.observations(
             packages::package::accumulated::<Seen>(db, Key::new(db, name)),
@@ -245,9 +264,7 @@ impl<'a> Workspace<'a> {
         name: Name<'_>,
         context: Digest,
     ) -> Option<T> {
-        self.tree()
-            .is_disk()
-            .then(|| self.ledger.recall(name, context))?
+        self.build_db.recall(self.tree().root()?, name, context)
     }
 
     pub(crate) fn remember<T: Deserialize<'a>>(
@@ -257,10 +274,10 @@ impl<'a> Workspace<'a> {
         seen: Vec<Observation<'_>>,
         value: &impl Serialize,
     ) -> T {
-        if self.tree().is_disk() {
-            self.ledger.remember(name, context, seen, value)
+        if self.tree().root().is_some() {
+            self.build_db.remember(name, context, seen, value)
         } else {
-            self.ledger.lend(value)
+            self.build_db.lend(value)
         }
     }
 }

@@ -1,6 +1,5 @@
 //! What to run, within which limits, and how it ended.
 
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -18,10 +17,10 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     /// The current folder, if not the caller's.
     pub cwd: Option<PathBuf>,
-    /// Standard input, if not `/dev/null`.
-    pub stdin: Option<File>,
-    /// Standard output, if not the log.
-    pub stdout: Option<File>,
+    /// The file for standard input, from `cwd`, if not `/dev/null`.
+    pub stdin: Option<PathBuf>,
+    /// The file for standard output, if not the log.
+    pub stdout: Option<PathBuf>,
 }
 
 /// What bounds a run.
@@ -29,7 +28,7 @@ pub struct Command {
 pub struct Limits<'a> {
     pub deadline: Option<Instant>,
     pub cancel: &'a Cancel,
-    /// Lets the process inherit the jobserver's descriptors. The caller puts [`JobSlots::env`]
+    /// Lets the process inherit the jobserver's descriptors. The caller puts [`JobSlots::variable`]
     /// in its environment.
     pub jobs: Option<&'a JobSlots>,
 }
@@ -43,4 +42,32 @@ pub enum Exit {
     Cancelled,
     /// The program is missing or may not be executed, or its arguments cannot be passed.
     NotStarted(io::Error),
+    /// The file for one of its streams cannot be opened.
+    NotRedirected(Stream, io::Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Input,
+    Output,
+}
+
+impl Exit {
+    pub(crate) fn of_status(status: i32) -> Self {
+        match libc::WIFEXITED(status) {
+            true => Self::Code(libc::WEXITSTATUS(status)),
+            false => Self::Signal(libc::WTERMSIG(status)),
+        }
+    }
+}
+
+impl Limits<'_> {
+    /// Why a command has to be stopped, if it has.
+    pub(crate) fn interruption(self) -> Option<Exit> {
+        if self.cancel.is_cancelled() {
+            return Some(Exit::Cancelled);
+        }
+        let is_late = self.deadline.is_some_and(|it| Instant::now() >= it);
+        is_late.then_some(Exit::TimedOut)
+    }
 }

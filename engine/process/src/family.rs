@@ -88,6 +88,12 @@ pub(crate) fn kill_and_reap(victims: impl IntoIterator<Item = Pid>) -> bool {
     !killed.is_empty()
 }
 
+/// Kills and reaps a traced child that has yet to run, whose stop may be reported before its end.
+pub(crate) fn kill_stopped(child: Pid) {
+    let _ = kill_process(child, Signal::KILL);
+    while retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())).is_ok() {}
+}
+
 /// Kills and reaps every descendant of this process, until none is left.
 ///
 /// The caller must have been a child subreaper since before it started them, so that a process

@@ -1,20 +1,19 @@
 //! One limit on parallel jobs, shared with any make above and any make or Cargo below.
 
 use std::collections::VecDeque;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::Duration;
-use std::{env, io, process};
+use std::{env, io};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::jobserver::Jobserver;
 use crate::makeflags::{jobserver_address, stated_jobs};
-use crate::slot::readable;
+use crate::readable;
 use crate::{Cancel, make_room_for_jobs};
 
 /// In the order in which Cargo heeds them.
@@ -37,6 +36,7 @@ struct Shared {
     limit: usize,
     state: Mutex<State>,
     line_moved: Condvar,
+    gathering: Mutex<()>,
     /// Wakes the first in line, which waits on the pipe, when the implicit token comes free.
     became_idle: OwnedFd,
 }
@@ -69,6 +69,7 @@ impl JobSlots {
             limit,
             state: Mutex::default(),
             line_moved: Condvar::new(),
+            gathering: Mutex::default(),
             became_idle: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
         })))
     }
@@ -105,27 +106,29 @@ impl JobSlots {
         token
     }
 
-    /// The variables that lead make, ninja and Cargo here. They differ between builds, so they belong
-    /// in no key.
-    pub fn env(&self) -> Vec<(String, String)> {
-        let Shared { server, limit, .. } = &*self.0;
-        let flags = [server.flags(*limit), server.flags_with_path(*limit)];
-        VARIABLES
-            .map(str::to_owned)
-            .into_iter()
-            .zip(flags)
+    /// Waits for `count` slots, or for all that there are. `None` if cancelled.
+    pub fn acquire_several(&self, count: usize, cancel: &Cancel) -> Option<Vec<Token>> {
+        // Two that each had a part of their slots would wait for each other.
+        let _turn = (count > 1).then(|| self.0.gathering.lock());
+        (0..count.clamp(1, self.limit()))
+            .map(|_| self.acquire(cancel))
             .collect()
     }
 
-    /// Lets a command that is started without a [`Slot`](crate::Slot) share these slots.
-    pub fn configure(&self, command: &mut process::Command) {
-        let slots = self.clone();
-        let inherit = move || {
-            let mut ends = slots.descriptors().iter();
-            Ok(ends.try_for_each(|end| fcntl_setfd(end, FdFlags::empty()))?)
-        };
-        // SAFETY: `inherit` only makes system calls.
-        unsafe { command.envs(self.env()).pre_exec(inherit) };
+    /// The variable that leads Cargo here, and a `graph` below. It differs between builds, so it
+    /// belongs in no key.
+    pub fn variable(&self) -> (String, String) {
+        (VARIABLES[0].to_owned(), self.0.server.flags(self.0.limit))
+    }
+
+    /// The `MAKEFLAGS` that lead make and ninja here. They also make any make parallel.
+    pub fn make_flags(&self) -> String {
+        self.0.server.flags_with_path(self.0.limit)
+    }
+
+    /// The numbers under which a command inherits the jobserver.
+    pub fn descriptor_numbers(&self) -> [i32; 2] {
+        self.0.server.ends.each_ref().map(AsRawFd::as_raw_fd)
     }
 
     pub(crate) fn descriptors(&self) -> &[OwnedFd] {

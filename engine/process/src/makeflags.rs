@@ -15,7 +15,7 @@ fn pretends(flags: &str) -> bool {
 }
 
 /// `READ,WRITE` or `fifo:PATH`. The last one counts.
-pub(crate) fn jobserver_address(flags: &str) -> Option<String> {
+pub fn jobserver_address(flags: &str) -> Option<String> {
     options(flags).iter().rev().find_map(|option| {
         let address = option.strip_prefix("--jobserver-auth=");
         Some(

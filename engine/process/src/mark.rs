@@ -4,13 +4,14 @@
 //! or a variable, that survives `setsid`, `env -i` and a rewritten process title, and it can be
 //! read with one system call, from a zombie too.
 
-use std::fmt;
+use parking_lot::Mutex;
 use std::hash::{BuildHasher, RandomState};
 use std::num::ParseIntError;
 use std::ptr;
 use std::str::FromStr;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::{fmt, io};
 
 use rustix::process::{Pid, Resource, Rlimit, getpid, setrlimit};
 
@@ -19,6 +20,9 @@ const SIGNATURE: u64 = 0x67;
 const SIGNATURE_SHIFT: u32 = 56;
 const SLOT_BITS: u32 = 16;
 const SLOT_MASK: u64 = (1 << SLOT_BITS) - 1;
+
+/// The other owners whose marks this process has given.
+static BORROWED: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
 
 /// From the top: the signature, the process that owns the slot, and the slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +46,18 @@ impl Mark {
     pub(crate) fn for_new_slot() -> Self {
         static SLOTS: AtomicU64 = AtomicU64::new(0);
         Self(Owner::this_process().0 | SLOTS.fetch_add(1, Ordering::Relaxed) & SLOT_MASK)
+    }
+
+    /// For a slot whose processes are swept with another process's.
+    pub(crate) fn on_trail(trail: &str) -> io::Result<Self> {
+        let owner: Owner = trail.parse().map_err(io::Error::other)?;
+        BORROWED.lock().push(owner);
+        Ok(Self(owner.0 | Self::for_new_slot().0 & SLOT_MASK))
+    }
+
+    /// Whether a slot of this process gave it.
+    pub(crate) fn is_given_here(self) -> bool {
+        self.owner() == Owner::this_process() || BORROWED.lock().contains(&self.owner())
     }
 
     pub(crate) fn of(pid: Pid) -> Option<Self> {

@@ -54,7 +54,7 @@ impl Orphans {
 
     fn owns(&self, pid: Pid, leader: Pid) -> bool {
         match Mark::of(pid) {
-            Some(mark) if mark.owner() == self.mark.owner() => mark == self.mark,
+            Some(mark) if mark.is_given_here() => mark == self.mark,
             // It was started by a build inside an action, and that build has died.
             mark @ Some(_) if mark != self.inherited => true,
             _ => getsid(Some(pid)) == Ok(leader),

@@ -1,229 +1,145 @@
-//! What an action may read, write and execute.
+//! What an action may read and write, as one layer of Landlock rules.
 //!
-//! Two Landlock layers say it. The one for executing has a rule for each of some 150 utilities,
-//! so it is built once for a set of tools. The one for reading and writing is small, and is built
-//! for each action. The kernel must read a file to execute it, so the first layer can allow
-//! everything outside the system's folders and leave the choice to the second.
+//! The kernel must read a file to execute it, so what may be read may be started.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use rustix::fs::{CWD, Mode, OFlags, openat};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
+use rustix::process::geteuid;
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_no_new_privs};
 
-use crate::landlock::{ABI, EXECUTE, READ_FILE, REFER, Ruleset, change_file, change_tree};
-use crate::system::{DEVICES, System};
+use crate::landlock::{ABI, READ_FILE, Ruleset, change_file, change_tree};
+use crate::system::{DEVICES, SystemFolders};
+
+/// `V9FS_MAGIC`, as on WSL2's Windows drives.
+const NINE_P: u64 = 0x0102_1997;
 
 /// Whether this kernel can confine actions. Before ABI 2, no file could move between folders.
 pub fn landlock_is_enforced() -> bool {
     *ABI >= 2
 }
 
-/// What one action may use, beside the system's folders and its programs.
+/// What one action may use, beside the system's folders.
 ///
-/// Paths name files or folders, and are relative to the root unless absolute. Symlinks are
-/// followed, and what is missing is skipped.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Access {
+/// Paths are absolute, and name files or folders. Symlinks are followed, and what is missing is
+/// skipped.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
     /// May be read and executed.
     pub read: Vec<PathBuf>,
-    /// May be read, executed and changed.
+    /// May be changed too.
     pub write: Vec<PathBuf>,
-    /// May be read, written and controlled, such as `/dev/kvm` or a serial line.
+    /// May be read, written and controlled, such as `/dev/kvm` or a serial line, but not removed.
     pub devices: Vec<PathBuf>,
     /// Whether TCP may be used. Kernels before Linux 6.7 cannot deny it.
     pub network: bool,
+    /// Whether `/dev/shm` may be used, where anyone can leave a file.
+    pub shared_memory: bool,
 }
 
 /// The rules that all actions of one workspace share.
 pub struct Sandbox {
-    root: PathBuf,
-    root_fd: OwnedFd,
-    system: System,
     readable: Vec<OwnedFd>,
     devices: Vec<OwnedFd>,
     shared_memory: Option<OwnedFd>,
-}
-
-/// A set of tools, made ready for any number of actions.
-#[derive(Default)]
-pub struct Programs {
-    paths: Vec<PathBuf>,
-    /// Those that the system's folders do not make readable already.
-    elsewhere: Vec<PathBuf>,
-    has_python: bool,
-    execute: Option<Arc<Ruleset>>,
+    /// On 9p, a rule holds only while its file stays open.
+    keeps_files_open: bool,
 }
 
 /// The rules for one action, ready to bind each of its processes.
 pub struct Confinement {
-    layers: Option<(Ruleset, Option<Arc<Ruleset>>)>,
+    /// `None` where the kernel has no Landlock.
+    layer: Option<Ruleset>,
+    _open: Vec<OwnedFd>,
 }
 
 impl Sandbox {
-    pub fn new(root: &Path) -> io::Result<Self> {
-        let root = root.canonicalize()?;
-        let system = System::around(&root);
+    pub fn new(root: &Path, system: &SystemFolders) -> io::Result<Self> {
         Ok(Self {
-            root_fd: rustix::fs::open(&root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?,
             readable: locate_all(system.readable())?,
             devices: locate_all(DEVICES)?,
             shared_memory: locate_all(system.shared_memory())?.pop(),
-            system,
-            root,
+            keeps_files_open: rustix::fs::statfs(root)?.f_type as u64 == NINE_P,
         })
     }
 
-    /// If not, confinements bind nothing.
-    pub fn is_enforced(&self) -> bool {
-        landlock_is_enforced()
-    }
-
-    /// Prepares files and folders that may be read and executed.
-    pub fn programs(&self, paths: &[PathBuf]) -> io::Result<Programs> {
-        let paths: Vec<PathBuf> = paths
-            .iter()
-            .flat_map(|path| self.system.real_path(self.root.join(path)))
-            .collect();
-        let mut names = paths.iter().filter_map(|path| path.file_name());
-        Ok(Programs {
-            has_python: names.any(|name| name.as_bytes().starts_with(b"python")),
-            elsewhere: paths
-                .iter()
-                .filter(|path| !self.system.contains(path))
-                .cloned()
-                .collect(),
-            execute: self
-                .is_enforced()
-                .then(|| self.execute_layer(&paths))
-                .transpose()?,
-            paths,
-        })
-    }
-
-    pub fn confine(&self, programs: &Programs, access: &Access) -> io::Result<Confinement> {
-        let Some(execute) = &programs.execute else {
-            return Ok(Confinement { layers: None });
-        };
-        let mut declared = access.read.iter().chain(&access.write);
-        let execute = if declared.any(|path| self.may_be_system_program(path)) {
-            self.execute_layer(
-                programs
-                    .paths
-                    .iter()
-                    .chain(&access.read)
-                    .chain(&access.write),
-            )?
-        } else {
-            Arc::clone(execute)
-        };
-        let layers = Some((self.contents_layer(programs, access)?, Some(execute)));
-        Ok(Confinement { layers })
-    }
-
-    /// For a program of the system's that starts no other: the larger layer is left out.
-    pub fn confine_files(&self, access: &Access) -> io::Result<Confinement> {
-        let contents = self
-            .is_enforced()
-            .then(|| self.contents_layer(&Programs::default(), access));
-        Ok(Confinement {
-            layers: contents.transpose()?.map(|contents| (contents, None)),
-        })
-    }
-
-    fn may_be_system_program(&self, path: &Path) -> bool {
-        self.system.contains(path) && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-    }
-
-    fn execute_layer<'a>(
-        &self,
-        programs: impl IntoIterator<Item = &'a PathBuf>,
-    ) -> io::Result<Arc<Ruleset>> {
-        let layer = Ruleset::new(EXECUTE | REFER, false)?;
-        self.allow(&layer, ["/"], REFER)?;
-        self.allow(&layer, self.system.executable(), EXECUTE)?;
-        self.allow(&layer, programs, EXECUTE)?;
-        Ok(Arc::new(layer))
-    }
-
-    fn contents_layer(&self, programs: &Programs, access: &Access) -> io::Result<Ruleset> {
-        let layer = Ruleset::new(change_tree(), !access.network)?;
+    pub fn confine(&self, rules: &Rules) -> io::Result<Confinement> {
+        let mut open = Vec::new();
+        if !landlock_is_enforced() {
+            return Ok(Confinement {
+                layer: None,
+                _open: open,
+            });
+        }
+        let layer = Ruleset::new(change_tree(), !rules.network)?;
         for folder in &self.readable {
             layer.allow(folder, READ_FILE)?;
         }
         for device in &self.devices {
             layer.allow(device, change_file())?;
         }
-        // Anyone can leave a file in /dev/shm, so it is open only to what can reach the world
-        // anyway, and to Python, whose `multiprocessing` cannot start without it.
-        if let Some(folder) = &self.shared_memory
-            && (access.network || programs.has_python)
-        {
+        for folder in self.shared_memory.iter().filter(|_| rules.shared_memory) {
             layer.allow(folder, change_tree())?;
         }
-        if access.network {
-            // Often a symlink into /run.
-            self.allow(&layer, ["/etc/resolv.conf"], READ_FILE)?;
-        }
-        self.allow(
-            &layer,
-            programs.elsewhere.iter().chain(&access.read),
-            READ_FILE,
-        )?;
-        self.allow(&layer, &access.write, change_tree())?;
-        self.allow(&layer, &access.devices, change_file())?;
-        Ok(layer)
-    }
-
-    fn allow(
-        &self,
-        layer: &Ruleset,
-        paths: impl IntoIterator<Item: AsRef<Path>>,
-        rights: u64,
-    ) -> io::Result<()> {
-        for path in paths {
-            let Some(place) = locate(&self.root_fd, path.as_ref())? else {
-                continue;
-            };
+        // Often a symlink into /run.
+        let resolver = rules.network.then_some(Path::new("/etc/resolv.conf"));
+        let read = rules.read.iter().map(PathBuf::as_path).chain(resolver);
+        let write = rules.write.iter().map(|path| (&**path, change_tree()));
+        let devices = rules.devices.iter().map(|path| (&**path, change_file()));
+        for (path, rights) in read
+            .map(|path| (path, READ_FILE))
+            .chain(write)
+            .chain(devices)
+        {
+            let Some(place) = locate(path)? else { continue };
             // Trying a folder's rights first saves asking what kind of file it is.
             match layer.allow(&place, rights) {
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                    layer.allow(&place, rights & change_file())?
+                    layer.allow(&place, rights & change_file())?;
                 }
                 result => result?,
             }
+            open.extend(self.keeps_files_open.then_some(place));
         }
-        Ok(())
+        Ok(Confinement {
+            layer: Some(layer),
+            _open: open,
+        })
     }
 }
 
 impl Confinement {
     pub(crate) fn allow_changes(&self, folder: impl AsFd) -> io::Result<()> {
-        match &self.layers {
-            Some((contents, _)) => contents.allow(folder, change_tree()),
-            None => Ok(()),
-        }
+        (self.layer.iter()).try_for_each(|layer| layer.allow(&folder, change_tree()))
     }
 
     /// Binds the calling thread. Does not allocate.
     pub(crate) fn enforce(&self) -> io::Result<()> {
-        let Some((contents, execute)) = &self.layers else {
+        let Some(layer) = &self.layer else {
             return Ok(());
         };
-        rustix::thread::set_no_new_privs(true)?;
-        // Each layer copies the rules before it, so the large one comes last.
-        contents.enforce()?;
-        execute.as_deref().map_or(Ok(()), Ruleset::enforce)
+        set_no_new_privs(true)?;
+        // Landlock keeps a process out of the memory and variables of those outside its sandbox,
+        // where other targets' secrets are. Each of these would let root past that.
+        if geteuid().is_root() {
+            let mut own = capabilities(None)?;
+            let prying =
+                CapabilitySet::SYS_ADMIN | CapabilitySet::PERFMON | CapabilitySet::SYS_PTRACE;
+            for set in [&mut own.effective, &mut own.permitted, &mut own.inheritable] {
+                set.remove(prying);
+            }
+            set_capabilities(None, own)?;
+        }
+        layer.enforce()
     }
 }
 
 /// A descriptor that only names `path`, or `None` if there is nothing to reach there.
-fn locate(base: impl AsFd, path: &Path) -> io::Result<Option<OwnedFd>> {
-    match openat(base, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+fn locate(path: &Path) -> io::Result<Option<OwnedFd>> {
+    match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
         Ok(place) => Ok(Some(place)),
         Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => Ok(None),
         Err(errno) => Err(io::Error::new(
@@ -234,8 +150,7 @@ fn locate(base: impl AsFd, path: &Path) -> io::Result<Option<OwnedFd>> {
 }
 
 fn locate_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> io::Result<Vec<OwnedFd>> {
-    paths
-        .into_iter()
-        .filter_map(|path| locate(CWD, path.as_ref()).transpose())
+    (paths.into_iter())
+        .filter_map(|path| locate(path.as_ref()).transpose())
         .collect()
 }

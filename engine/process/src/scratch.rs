@@ -1,6 +1,7 @@
 //! Temporary folders: one for the build, and one in it for each slot.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use crate::remove_tree;
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Seek};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -27,7 +28,7 @@ impl Scratch {
             .prefix(PREFIX)
             .permissions(Permissions::from_mode(PRIVATE));
         Ok(Self {
-            path: builder.tempdir()?.keep(),
+            path: builder.tempdir()?.keep().canonicalize()?,
             slots: AtomicUsize::new(0),
         })
     }
@@ -92,41 +93,4 @@ impl AsFd for SlotFolder {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.handle.as_fd()
     }
-}
-
-/// Removes a file, a symlink or a whole folder, if it is there, with any read-only folders in it.
-/// Follows no symlink.
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    let removed = fs::remove_file(path).or_else(|error| match error.kind() {
-        io::ErrorKind::IsADirectory => remove_folder(path),
-        _ => Err(error),
-    });
-    match removed {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
-}
-
-fn remove_folder(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            unlock_folders(path)?;
-            fs::remove_dir_all(path)
-        }
-        removed => removed,
-    }
-}
-
-fn unlock_folders(top: &Path) -> io::Result<()> {
-    let mut pending = vec![top.to_owned()];
-    while let Some(folder) = pending.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(PRIVATE))?;
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                pending.push(entry.path());
-            }
-        }
-    }
-    Ok(())
 }

@@ -1,29 +1,23 @@
 //! Runs one command at a time, from its start until the last of its processes is gone.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::{panic, thread};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, ioctl_fionread};
-use rustix::process::{Signal, kill_process_group};
+use graph_trace::{Ending, Observer, Tracer, Untraceable};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::mark::Mark;
+use crate::monitor::Monitor;
 use crate::orphans::Orphans;
 use crate::scratch::SlotFolder;
-use crate::spawn::{Child, Failure, Invocation, Setup, Spawner};
+use crate::spawn::{Child, Failure, Invocation, Launch, Setup, keep_children, patiently, spawn};
 use crate::{Command, Confinement, Exit, JobSlots, Limits, Scratch};
 
-/// How long a command has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
-/// How long an orphan can stay a zombie while its command runs.
-const REAP_INTERVAL: Duration = Duration::from_millis(50);
 /// The size of a pipe.
 const BUFFER_BYTES: usize = 64 << 10;
-const TOO_DEEP: &str = "sandboxes are nested too deeply: Landlock has 16 layers, and each `graph` \
-    inside an action takes two";
 
 /// What one worker thread keeps from action to action.
 ///
@@ -33,19 +27,50 @@ pub struct Slot {
     folder: SlotFolder,
     mark: Mark,
     orphans: Orphans,
-    spawner: Spawner,
+    /// Made when it is first needed.
+    tracer: Option<Tracer>,
     null: File,
     buffer: Box<[u8]>,
 }
 
+/// Whether this host lets commands be traced. An error says only that it is short of resources.
+pub fn can_trace() -> io::Result<bool> {
+    match new_tracer() {
+        Ok(_) => Ok(true),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory
+            ) =>
+        {
+            Err(error)
+        }
+        Err(_) => Ok(false),
+    }
+}
+
+fn new_tracer() -> io::Result<Tracer> {
+    keep_children();
+    patiently(|| Tracer::new().map_err(Failure::System)).map_err(Failure::into_error)
+}
+
 impl Slot {
     pub fn new(scratch: &Scratch) -> io::Result<Self> {
-        let mark = Mark::for_new_slot();
+        Self::marked(scratch, Mark::for_new_slot())
+    }
+
+    /// A slot whose processes a sweep of another process's [trail](crate::Sweeper::trail) finds.
+    pub fn on_trail(scratch: &Scratch, trail: &str) -> io::Result<Self> {
+        Self::marked(scratch, Mark::on_trail(trail)?)
+    }
+
+    fn marked(scratch: &Scratch, mark: Mark) -> io::Result<Self> {
+        keep_children();
         Ok(Self {
             folder: SlotFolder::new(scratch)?,
             mark,
             orphans: Orphans::adopt(mark)?,
-            spawner: Spawner::new(),
+            tracer: None,
             null: File::open("/dev/null")?,
             buffer: vec![0; BUFFER_BYTES].into(),
         })
@@ -70,168 +95,139 @@ impl Slot {
         command: &Command,
         confinement: Option<&Confinement>,
         limits: Limits,
-        log: &mut dyn FnMut(&[u8]),
+        log: &mut (dyn FnMut(&[u8]) + Send),
     ) -> io::Result<Exit> {
-        if let Some(exit) = interruption(limits) {
+        if let Some(exit) = limits.interruption() {
             return Ok(exit);
         }
-        let (output, writer) = io::pipe()?;
-        let child = match self.start(command, confinement, limits.jobs, writer.as_fd()) {
-            Ok(child) => child,
-            Err(Failure::Program(error)) => return Ok(Exit::NotStarted(error)),
-            // Before the program starts, only Landlock gives this error.
-            Err(Failure::System(error)) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
-                return Err(io::Error::other(TOO_DEEP));
-            }
-            Err(Failure::System(error)) => return Err(error),
+        let mut run = || {
+            let (invocation, (output, writer)) = self.prepare(command, confinement)?;
+            let setup = setup(
+                confinement,
+                limits,
+                self.mark,
+                [self.null.as_fd(), writer.as_fd()],
+            );
+            let child = spawn(&invocation, &setup)?;
+            let mut monitor = Monitor {
+                child: &child,
+                output,
+                buffer: &mut self.buffer,
+                log,
+            };
+            let interrupted =
+                monitor.follow(limits, writer, &|| self.orphans.reap_exited(child.pid));
+            self.orphans.end_all(child.pid);
+            let exit = child.wait()?;
+            monitor.drain()?;
+            Ok(interrupted?.unwrap_or(exit))
         };
-        let mut run = Run {
-            child,
-            output,
-            orphans: &self.orphans,
-            buffer: &mut self.buffer,
-            log,
-        };
-        let interrupted = run.follow(limits, writer);
-        if !matches!(interrupted, Ok(None)) {
-            run.kill()?;
-        }
-        let exit = run.finish()?;
-        Ok(interrupted?.unwrap_or(exit))
+        run().or_else(Failure::into_exit)
     }
 
-    fn start(
+    /// As [`Self::run`], and tells `observer` what the command's processes do.
+    pub fn trace(
         &mut self,
         command: &Command,
         confinement: Option<&Confinement>,
-        jobs: Option<&JobSlots>,
-        log: BorrowedFd,
-    ) -> Result<Child, Failure> {
-        if let Some(confinement) = confinement {
-            confinement
-                .allow_changes(&self.folder)
-                .map_err(Failure::System)?;
+        limits: Limits,
+        log: &mut (dyn FnMut(&[u8]) + Send),
+        observer: &mut impl Observer,
+    ) -> io::Result<Result<Exit, Untraceable>> {
+        if let Some(exit) = limits.interruption() {
+            return Ok(Ok(exit));
         }
-        let env = command.env.iter().map(|(name, value)| (name, value));
-        let invocation =
-            Invocation::new(&command.program, &command.args, env, command.cwd.as_deref());
-        let setup = Setup {
-            stdin: command.stdin.as_ref().unwrap_or(&self.null).as_fd(),
-            stdout: command.stdout.as_ref().map_or(log, AsFd::as_fd),
-            stderr: log,
-            inherit: jobs.map_or(&[], JobSlots::descriptors),
-            mark: Some(self.mark),
+        let traced = patiently(|| self.trace_once(command, confinement, limits, log, observer));
+        traced.or_else(|failure| failure.into_exit().map(Ok))
+    }
+
+    fn trace_once(
+        &mut self,
+        command: &Command,
+        confinement: Option<&Confinement>,
+        limits: Limits,
+        log: &mut (dyn FnMut(&[u8]) + Send),
+        observer: &mut impl Observer,
+    ) -> Result<Result<Exit, Untraceable>, Failure> {
+        let (invocation, (output, writer)) = self.prepare(command, confinement)?;
+        let mut tracer = self.tracer.take().map_or_else(new_tracer, Ok)?;
+        let setup = setup(
             confinement,
+            limits,
+            self.mark,
+            [self.null.as_fd(), writer.as_fd()],
+        );
+        let mut launch = Launch::new(&invocation, &setup);
+        // SAFETY: the tracer calls it in a new process with no signal handlers.
+        let mut main = || unsafe { launch.become_program() };
+        // SAFETY: `main` makes only system calls. The child stays stopped until it is followed, and
+        // is killed if it never is. It has its own copies of the descriptors in `setup`.
+        let tid = unsafe { tracer.start(&mut main) }?;
+        let pid = Pid::from_raw(tid).expect("a child's number is positive");
+        let follow = || {
+            let child = Child {
+                pid,
+                exited: pidfd_open(pid, PidfdFlags::empty())?,
+            };
+            let mut monitor = Monitor {
+                child: &child,
+                output,
+                buffer: &mut self.buffer,
+                log,
+            };
+            // This thread has to wait for the stops, so another sees to the output and the limits.
+            let (ending, interrupted) = thread::scope(|scope| {
+                let watch = || monitor.follow(limits, &writer, &|| {});
+                let watching = thread::Builder::new().spawn_scoped(scope, watch)?;
+                let ending = tracer.follow(tid, observer);
+                io::Result::Ok((
+                    ending,
+                    watching
+                        .join()
+                        .unwrap_or_else(|it| panic::resume_unwind(it)),
+                ))
+            })?;
+            self.orphans.end_all(pid);
+            monitor.drain()?;
+            io::Result::Ok((ending, interrupted))
         };
-        self.spawner
-            .spawn(&invocation.map_err(Failure::Program)?, &setup)
-    }
-}
-
-fn interruption(limits: Limits) -> Option<Exit> {
-    if limits.cancel.is_cancelled() {
-        return Some(Exit::Cancelled);
-    }
-    let is_late = limits
-        .deadline
-        .is_some_and(|deadline| Instant::now() >= deadline);
-    is_late.then_some(Exit::TimedOut)
-}
-
-/// A command that has been started.
-struct Run<'a> {
-    child: Child,
-    output: PipeReader,
-    orphans: &'a Orphans,
-    buffer: &'a mut [u8],
-    log: &'a mut dyn FnMut(&[u8]),
-}
-
-impl Run<'_> {
-    /// Logs output until the leader exits, or else stops it and says why.
-    ///
-    /// Holding `writer` keeps the pipe from closing just before the exit, which would wake this
-    /// thread twice.
-    fn follow(&mut self, limits: Limits, writer: PipeWriter) -> io::Result<Option<Exit>> {
-        let mut next_reaping = Instant::now() + REAP_INTERVAL;
-        loop {
-            let until = limits
-                .deadline
-                .map_or(next_reaping, |deadline| deadline.min(next_reaping));
-            let events = [
-                self.child.exited.as_fd(),
-                self.output.as_fd(),
-                limits.cancel.as_fd(),
-            ];
-            let [has_exited, has_output, _] = readable(events, Some(until))?;
-            if has_exited {
-                return Ok(None);
-            }
-            if has_output {
-                self.log_some()?;
-            }
-            if let Some(exit) = interruption(limits) {
-                drop(writer);
-                self.ask_to_stop()?;
-                return Ok(Some(exit));
-            }
-            if Instant::now() >= next_reaping {
-                self.orphans.reap_exited(self.child.pid);
-                next_reaping = Instant::now() + REAP_INTERVAL;
-            }
+        let (ending, interrupted) = follow().inspect_err(|_| crate::family::kill_stopped(pid))?;
+        self.tracer = Some(tracer);
+        match (launch.failure, interrupted?, ending) {
+            (Some(failure), ..) => Err(failure),
+            (_, Some(exit), _) => Ok(Ok(exit)),
+            (.., Ending::Exited(status)) => Ok(Ok(Exit::of_status(status))),
+            (.., Ending::Untraceable(why)) => Ok(Err(why)),
         }
     }
 
-    /// Sends SIGTERM, and waits a little for the last words and the exit.
-    fn ask_to_stop(&mut self) -> io::Result<()> {
-        let _ = kill_process_group(self.child.pid, Signal::TERM);
-        let until = Instant::now() + GRACE;
-        while Instant::now() < until {
-            if readable([self.output.as_fd()], Some(until))? == [true] && self.log_some()? == 0 {
-                readable([self.child.exited.as_fd()], Some(until))?;
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn kill(&self) -> io::Result<()> {
-        let _ = kill_process_group(self.child.pid, Signal::KILL);
-        while readable([self.child.exited.as_fd()], None)? == [false] {}
-        Ok(())
-    }
-
-    /// Ends what the leader, which has exited, left behind.
-    fn finish(mut self) -> io::Result<Exit> {
-        self.orphans.end_all(self.child.pid);
-        let exit = self.child.wait()?;
-        // Not until the pipe closes: a process that is out of reach may hold it for ever.
-        let mut left = ioctl_fionread(&self.output)?;
-        while left > 0 {
-            left = left.saturating_sub(self.log_some()? as u64);
-        }
-        Ok(exit)
-    }
-
-    fn log_some(&mut self) -> io::Result<usize> {
-        let length = self.output.read(self.buffer)?;
-        if length > 0 {
-            (self.log)(&self.buffer[..length]);
-        }
-        Ok(length)
+    fn prepare(
+        &self,
+        command: &Command,
+        confinement: Option<&Confinement>,
+    ) -> Result<(Invocation, (io::PipeReader, PipeWriter)), Failure> {
+        confinement
+            .map(|it| it.allow_changes(&self.folder))
+            .transpose()?;
+        let env = command.env.iter().map(|(name, value)| (name, value));
+        let invocation = Invocation::new(command, env);
+        Ok((invocation.map_err(Failure::Program)?, io::pipe()?))
     }
 }
 
-/// Waits for any of `fds` to be readable or closed, and says which are. May return early.
-pub fn readable<const N: usize>(
-    fds: [BorrowedFd; N],
-    until: Option<Instant>,
-) -> io::Result<[bool; N]> {
-    let left = until.map(|until| until.saturating_duration_since(Instant::now()));
-    let timeout = left.and_then(|left| Timespec::try_from(left).ok());
-    let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-    match poll(&mut fds, timeout.as_ref()) {
-        Ok(_) | Err(Errno::INTR) => Ok(fds.map(|fd| !fd.revents().is_empty())),
-        Err(errno) => Err(errno.into()),
+fn setup<'a>(
+    confinement: Option<&'a Confinement>,
+    limits: Limits<'a>,
+    mark: Mark,
+    [null, log]: [BorrowedFd<'a>; 2],
+) -> Setup<'a> {
+    Setup {
+        stdin: null,
+        stdout: log,
+        stderr: log,
+        inherit: limits.jobs.map_or(&[], JobSlots::descriptors),
+        mark: Some(mark),
+        confinement,
+        in_foreground: false,
     }
 }

@@ -15,7 +15,7 @@ use rustix::process::{Signal, kill_process};
 use crate::family::{add_descendants, kill_descendants_except, processes};
 use crate::mark::{Mark, Owner};
 use crate::scratch::PREFIX;
-use crate::spawn::{Child, Failure, Invocation, Setup, Spawner};
+use crate::spawn::{Child, Invocation, Setup, keep_children, spawn};
 use crate::{Scratch, remove_tree};
 
 /// Killed processes are not the sweeper's children, so it has to look again.
@@ -52,9 +52,15 @@ impl Sweeper {
         command
             .arg(Owner::this_process().to_string())
             .arg(scratch.path());
-        let program = command.get_program();
-        let args = [program].into_iter().chain(command.get_args());
-        let invocation = Invocation::new(program.as_ref(), args, env::vars_os(), None)?;
+        let args = [command.get_program()]
+            .into_iter()
+            .chain(command.get_args());
+        let command = crate::Command {
+            program: command.get_program().into(),
+            args: args.map(|arg| arg.to_string_lossy().into_owned()).collect(),
+            ..crate::Command::default()
+        };
+        let invocation = Invocation::new(&command, env::vars_os())?;
         let (lifeline_end, lifeline) = io::pipe()?;
         let null = File::options().write(true).open("/dev/null")?;
         let setup = Setup {
@@ -64,13 +70,15 @@ impl Sweeper {
             inherit: &locks.collect::<io::Result<Vec<_>>>()?,
             mark: None,
             confinement: None,
+            in_foreground: false,
         };
-        match Spawner::new().spawn(&invocation, &setup) {
+        keep_children();
+        match spawn(&invocation, &setup) {
             Ok(child) => Ok(Self {
                 child,
                 _lifeline: lifeline,
             }),
-            Err(Failure::Program(error) | Failure::System(error)) => Err(error),
+            Err(failure) => Err(failure.into_error()),
         }
     }
 
@@ -103,7 +111,7 @@ impl Sweeper {
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        self.child.kill();
+        self.child.signal(Signal::KILL);
         // The lock is not free until it is gone.
         let _ = self.child.wait();
     }
@@ -129,7 +137,7 @@ fn parse(args: &[String]) -> Option<(Owner, &Path)> {
     is_scratch.then_some((owner.parse().ok()?, scratch))
 }
 
-fn kill_all_of(owner: Owner) {
+pub(crate) fn kill_all_of(owner: Owner) {
     // A build inside an action gives its own actions other marks, which only descent reveals.
     let mut owners = HashSet::from([owner]);
     // One that forks and exits between the listing and the look hides its child from one pass.

@@ -2,26 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
-/// Readable, and nothing in them may be executed unless it is declared or under [`LIBRARIES`].
+/// Any action may read and execute what is in them.
 const FOLDERS: &[&str] = &[
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/proc", "/sys",
-];
-
-/// Where the dynamic loader lives, and the helpers that tools start, such as `cc1`.
-const LIBRARIES: &[&str] = &[
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/usr/lib",
-    "/usr/lib32",
-    "/usr/lib64",
-    "/usr/libx32",
-    "/usr/libexec",
-    "/usr/local/lib",
-    "/usr/local/libexec",
 ];
 
 pub(crate) const DEVICES: &[&str] = &[
@@ -36,24 +21,17 @@ pub(crate) const DEVICES: &[&str] = &[
 ];
 
 /// The system's folders, as seen from one workspace. All paths are canonical.
-pub(crate) struct System {
+pub struct SystemFolders {
     folders: BTreeSet<PathBuf>,
-    libraries: BTreeSet<PathBuf>,
     /// The root, the user's home and the temporary folder: never the system's, wherever they lie.
     private: Vec<PathBuf>,
 }
 
-impl System {
-    pub(crate) fn around(root: &Path) -> Self {
+impl SystemFolders {
+    pub fn around(root: &Path) -> Self {
         let folders = existing(FOLDERS);
         // Service accounts have homes such as `/` and `/usr/sbin`, which no action can do without.
-        let libraries = existing(LIBRARIES);
-        let is_essential = |path: &PathBuf| {
-            folders
-                .iter()
-                .chain(&libraries)
-                .any(|folder| folder.starts_with(path))
-        };
+        let is_essential = |path: &PathBuf| folders.iter().any(|folder| folder.starts_with(path));
         let private = existing(
             [root.to_owned(), env::temp_dir()]
                 .into_iter()
@@ -62,11 +40,7 @@ impl System {
         .into_iter()
         .filter(|path| !is_essential(path))
         .collect();
-        Self {
-            folders,
-            libraries,
-            private,
-        }
+        Self { folders, private }
     }
 
     /// What any action may read.
@@ -78,24 +52,8 @@ impl System {
         cover(outermost.cloned(), &self.private)
     }
 
-    /// What any action may execute, provided that it may read it.
-    pub(crate) fn executable(&self) -> Vec<PathBuf> {
-        let mut places = cover([PathBuf::from("/")], &Vec::from_iter(self.folders.clone()));
-        places.extend(self.libraries.iter().cloned());
-        places.extend_from_slice(&self.private);
-        places
-    }
-
-    /// The same as `canonicalize`, in one call for most of the 150 utilities.
-    pub(crate) fn real_path(&self, path: PathBuf) -> io::Result<PathBuf> {
-        let is_in_a_real_folder = path.parent().is_some_and(|it| self.folders.contains(it));
-        match is_in_a_real_folder && path.symlink_metadata()?.is_file() {
-            true => Ok(path),
-            false => path.canonicalize(),
-        }
-    }
-
-    pub(crate) fn contains(&self, path: &Path) -> bool {
+    /// Whether any action may read this canonical path.
+    pub fn contains(&self, path: &Path) -> bool {
         self.folders.iter().any(|folder| path.starts_with(folder)) && !self.is_private(path)
     }
 

@@ -118,7 +118,8 @@ fn recipe() {
     println!("{} slots", tokens.len());
     drop(tokens);
     let mut task = process::Command::new("make");
-    slots.configure(task.args(["-s", "--no-print-directory", "inner"]));
+    task.args(["-s", "--no-print-directory", "inner"])
+        .env("MAKEFLAGS", slots.make_flags());
     assert!(task.status().unwrap().success());
 }
 

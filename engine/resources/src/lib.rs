@@ -22,7 +22,7 @@ pub use choose::{Choice, Chooser, Score, Selection, Series, rank};
 pub use error::Error;
 pub use guard::client::Guardian;
 pub use guard::guard_main;
-pub use guard::protocol::{Confined, Process};
+pub use guard::protocol::Grant;
 pub use history::{History, Record, Verdict, now};
 pub use lab_file::{lab_path, read_lab};
 pub use locks::folder::LockFolder;

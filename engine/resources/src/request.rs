@@ -22,7 +22,7 @@ pub struct Request {
     pub boards: Vec<Vec<String>>,
     /// Boards to try last, because a run that is about to ask can use no other.
     pub spare: Vec<String>,
-    /// What runs shares the caller's terminal, and is not confined.
+    /// What runs has the caller's terminal, and may leave processes behind.
     pub on_terminal: bool,
     /// For a repair: takes a board that is out of use too, and runs no `reset`.
     pub as_is: bool,

@@ -2,7 +2,7 @@
 
 use crate::ToolError;
 use crate::finder::{Finder, folder_of, is_executable, is_system};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const DRIVERS: [&str; 8] = [
     "cc", "c++", "cpp", "gcc", "g++", "gfortran", "clang", "clang++",
@@ -15,16 +15,15 @@ const SIBLINGS: [&str; 10] = [
     "as", "ld", "ar", "ranlib", "nm", "objcopy", "objdump", "strip", "readelf", "size",
 ];
 
-/// Whether a program's name is a driver's, also with a target before the name or a version after it: `riscv64-linux-gnu-gcc-12`.
+/// Whether a program's name is a driver's.
 pub fn is_c_compiler(name: &str) -> bool {
-    target_prefix(name).is_some()
+    DRIVERS.contains(&without_target_and_version(name).1)
 }
 
-/// What stands before the driver's own name, such as `riscv64-linux-gnu-`.
-fn target_prefix(name: &str) -> Option<&str> {
+/// Splits `riscv64-linux-gnu-gcc-12` into `riscv64-linux-gnu-` and `gcc`.
+pub fn without_target_and_version(name: &str) -> (&str, &str) {
     let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
-    let (prefix, driver) = unversioned.split_at(unversioned.rfind('-').map_or(0, |dash| dash + 1));
-    DRIVERS.contains(&driver).then_some(prefix)
+    unversioned.split_at(unversioned.rfind('-').map_or(0, |dash| dash + 1))
 }
 
 impl Finder<'_> {
@@ -34,23 +33,7 @@ impl Finder<'_> {
         path: &Path,
         real: &Path,
     ) -> Result<(), ToolError> {
-        // Another vendor's compiler, or another program altogether, may go by such a name.
-        let Ok(machine) = self.ask(path, &["-dumpmachine"]) else {
-            return Ok(());
-        };
-        // The system's own stages may run anyway, and its fingerprint covers them.
-        let stages = if is_system(real) { &[][..] } else { &STAGES };
-        for stage in stages.iter().chain(&BINUTILS) {
-            let place = self.ask(path, &[&format!("-print-prog-name={stage}")])?;
-            if Path::new(&place).is_absolute() && Path::new(&place).is_file() {
-                let program = self.follow(Path::new(&place));
-                self.key(&format!("{name}'s {stage}"), &program);
-                self.private_libraries(&program);
-            } else if BINUTILS.contains(stage) {
-                self.bring_if_present(stage)?;
-            }
-        }
-        for sibling in SIBLINGS.map(|it| [target_prefix(name).unwrap_or_default(), it].concat()) {
+        for sibling in SIBLINGS.map(|it| [without_target_and_version(name).0, it].concat()) {
             let beside = path.with_file_name(&sibling);
             self.watch(folder_of(path));
             if is_executable(&beside) {
@@ -58,6 +41,22 @@ impl Finder<'_> {
                 self.private_libraries(&program);
             } else {
                 self.bring_if_present(&sibling)?;
+            }
+        }
+        BINUTILS
+            .iter()
+            .try_for_each(|name| self.bring_if_present(name))?;
+        // Another vendor's compiler, or another program altogether, may go by such a name.
+        let machine = (!is_system(real)).then(|| self.ask(path, &["-dumpmachine"]));
+        let Some(Ok(machine)) = machine else {
+            return Ok(());
+        };
+        for stage in STAGES.iter().chain(&BINUTILS) {
+            let place = PathBuf::from(self.ask(path, &[&format!("-print-prog-name={stage}")])?);
+            if place.is_absolute() && place.is_file() {
+                let program = self.follow(&place);
+                self.add_file(&program);
+                self.private_libraries(&program);
             }
         }
         if let Some(prefix) = self.prefix_of(real) {

@@ -1,7 +1,7 @@
 //! Cargo: its toolchain, its home, its configuration and the variables that steer it.
 
 use crate::ToolError;
-use crate::finder::{Finder, file_name, folder_of};
+use crate::finder::{Finder, folder_of};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -32,13 +32,12 @@ impl Finder<'_> {
         for name in VARIABLES {
             if let Some(value) = self.variable(name) {
                 self.set(name, &value);
-                self.fact(name, value);
             }
         }
         // Not the whole home, which holds the credentials. Cargo.lock pins what these hold.
         let home = self.home_of("CARGO_HOME", ".cargo");
         let downloads = ["registry", "git"].map(|part| home.join(part));
-        self.tool.runnable.extend(downloads);
+        self.tool.readable.extend(downloads);
         self.set("CARGO_HOME", &home);
 
         let above = self.root.ancestors().map(|folder| folder.join(".cargo"));
@@ -64,7 +63,7 @@ impl Finder<'_> {
         if read.contains(&real) {
             return Ok(());
         }
-        self.key(&format!("Cargo's configuration {}", read.len()), file);
+        self.add_file(&real);
         read.push(real);
         // Cargo itself reports a file that does not parse, with the place.
         let config: toml::Table = text.parse().unwrap_or_default();
@@ -98,7 +97,7 @@ impl Finder<'_> {
             tables("source").flat_map(|it| [it.get("directory"), it.get("local-registry")]);
         for folder in of_sources.flatten().filter_map(toml::Value::as_str) {
             let folder = base.join(folder);
-            self.package_folder(&format!("the sources in {}", file_name(&folder)), &folder);
+
             self.open_folder(&folder);
         }
         Ok(())

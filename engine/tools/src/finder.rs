@@ -1,14 +1,12 @@
 //! The search of `PATH`, and the collecting of one answer.
 
-use crate::{Tool, ToolError, listing, shim};
+use crate::{Tool, ToolError, shim};
+use graph_cache::walk::walk;
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-
-/// The kernel's own limit on a chain of symlinks.
-const MOST_SYMLINKS: usize = 40;
 
 pub(crate) struct Finder<'a> {
     pub(crate) root: &'a Path,
@@ -31,16 +29,21 @@ impl<'a> Finder<'a> {
     pub(crate) fn find(mut self, name: &str) -> Result<Tool, ToolError> {
         self.bring(name)?;
         let mut tool = self.tool;
-        for paths in [&mut tool.runnable, &mut tool.watched] {
+        for path in tool.readable.iter_mut().chain(&mut tool.files) {
+            if let Some(text) = path.to_str() {
+                *path = walk(text, true, &mut |link: &str| tool.watched.push(link.into()))
+                    .path
+                    .into();
+            }
+        }
+        for paths in [&mut tool.readable, &mut tool.watched, &mut tool.files] {
             paths.sort();
             paths.dedup();
         }
-        tool.watched
-            .retain(|path| tool.keyed.iter().all(|(_, keyed)| keyed != path));
         tool.variables.sort();
         tool.variables.dedup();
-        let named = tool.links.iter().chain(&tool.keyed).map(|(_, path)| path);
-        let mut paths = named.chain(&tool.runnable).chain(&tool.watched);
+        let named = tool.links.iter().map(|(_, path)| path);
+        let mut paths = named.chain(&tool.readable).chain(&tool.watched);
         match paths.find(|path| path.to_str().is_none()) {
             Some(path) => Err(ToolError::NotText(path.clone())),
             None => Ok(tool),
@@ -63,10 +66,10 @@ impl<'a> Finder<'a> {
             self.link(short, &path)
         } else {
             let real = self.follow(&path);
-            self.key(&format!("{short}, by its path"), &real);
+            self.add_file(&real);
             real
         };
-        match self.companions(short, &path, &real) {
+        match self.runtime_dependencies(short, &path, &real) {
             Err(cause @ (ToolError::NotFound(_) | ToolError::NotExecutable(_))) => {
                 let (name, cause) = (short.to_owned(), Box::new(cause));
                 Err(ToolError::Needs { name, cause })
@@ -93,10 +96,9 @@ impl<'a> Finder<'a> {
             return Ok(path);
         }
         let search = self.variable("PATH").unwrap_or_default();
-        for folder in search.split(':').filter(|folder| folder.starts_with('/')) {
+        for candidate in candidates(name, &search).filter(|it| it.is_absolute()) {
             // One stamp of the folder stands for every name that is absent from it.
-            self.watch(folder);
-            let candidate = Path::new(folder).join(name);
+            self.watch(folder_of(&candidate));
             if candidate.symlink_metadata().is_ok() {
                 let real = self.follow(&candidate);
                 // These stand in for a compiler to cache its results, which graph does itself.
@@ -109,45 +111,28 @@ impl<'a> Finder<'a> {
         Err(ToolError::NotFound(name.to_owned()))
     }
 
-    /// Puts a file on the action's `PATH` and in its key, and returns its real path.
+    /// Puts a file on the action's `PATH`, and returns its real path.
     pub(crate) fn link(&mut self, name: &str, path: &Path) -> PathBuf {
         let real = self.follow(path);
-        self.key(name, &real);
+        self.add_file(&real);
         insert(&mut self.tool.links, name, path.to_owned());
         real
     }
 
     /// Watches each symlink on the way to a file, and returns its real path.
     pub(crate) fn follow(&mut self, path: &Path) -> PathBuf {
-        let mut hop = path.to_owned();
-        for _ in 0..MOST_SYMLINKS {
-            let Ok(next) = fs::read_link(&hop) else { break };
-            self.watch(&hop);
-            hop = folder_of(&hop).join(next);
-        }
-        let real = fs::canonicalize(path).unwrap_or(hop);
+        let Some(text) = path.to_str() else {
+            return path.to_owned();
+        };
+        let real = PathBuf::from(walk(text, true, &mut |link: &str| self.watch(link)).path);
         self.watch(&real);
         real
     }
 
-    /// Makes a file readable and puts its content in the key.
-    pub(crate) fn key(&mut self, name: &str, file: &Path) {
-        self.tool.runnable.push(file.to_owned());
-        insert(&mut self.tool.keyed, name, file.to_owned());
-    }
-
-    /// Makes a folder readable and puts all that is in it in the key.
-    pub(crate) fn data_folder(&mut self, name: &str, folder: &Path) {
-        let tree = listing::Tree::of(folder, [(folder.to_owned(), usize::MAX)]);
-        self.fact(name, tree.digest().to_string());
-        self.tool.watched.extend(tree.watched());
-        self.tool.runnable.push(folder.to_owned());
-    }
-
-    /// Puts the names in a folder of installed packages, which hold their versions, in the key.
-    pub(crate) fn package_folder(&mut self, name: &str, folder: &Path) {
-        self.fact(name, listing::digest_of_names(folder).to_string());
-        self.watch(folder);
+    /// Makes a file readable, as a part of the tool.
+    pub(crate) fn add_file(&mut self, file: &Path) {
+        self.tool.readable.push(file.to_owned());
+        self.tool.files.push(file.to_owned());
     }
 
     pub(crate) fn watch(&mut self, path: impl AsRef<Path>) {
@@ -157,10 +142,6 @@ impl<'a> Finder<'a> {
     pub(crate) fn watch_upwards(&mut self, name: &str) {
         let candidates = self.root.ancestors().map(|folder| folder.join(name));
         self.tool.watched.extend(candidates);
-    }
-
-    pub(crate) fn fact(&mut self, name: &str, value: String) {
-        insert(&mut self.tool.facts, name, value);
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl AsRef<Path>) {
@@ -194,6 +175,16 @@ impl<'a> Finder<'a> {
     }
 }
 
+fn candidates(name: &str, path: &str) -> impl Iterator<Item = PathBuf> {
+    path.split(':')
+        .map(move |folder| Path::new(folder).join(name))
+}
+
+/// The program that a shell would start for this name, with `path` as its `PATH`.
+pub fn search(name: &str, path: &str) -> Option<PathBuf> {
+    candidates(name, path).find(|candidate| is_executable(candidate))
+}
+
 pub(crate) fn answer(command: &mut Command) -> Result<String, ToolError> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     let message = match command.stdin(Stdio::null()).output() {
@@ -217,7 +208,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-/// Whether the system's packages, and so its fingerprint, account for this real path.
+/// Whether the system's packages account for this real path.
 pub(crate) fn is_system(path: &Path) -> bool {
     let folders = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"];
     folders.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/local")

@@ -1,10 +1,10 @@
-//! Finds programs, and what each cannot work without.
+//! Finds programs, and the files that each cannot work without.
 //!
-//! This crate only looks. Its caller hashes, stamps and remembers the answers.
+//! This crate only looks. What an action then really uses of them is traced, and enters its key.
 
 mod c_compiler;
 mod cargo;
-mod companions;
+mod dependencies;
 mod finder;
 mod listing;
 mod prefix;
@@ -16,9 +16,10 @@ mod system;
 #[cfg(test)]
 mod tests;
 
-pub use c_compiler::is_c_compiler;
+pub use c_compiler::{is_c_compiler, without_target_and_version};
+pub use finder::search;
 pub use script::interpreter_of;
-pub use system::system;
+pub use system::{Packages, installed_packages};
 
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -28,17 +29,16 @@ use std::path::{Path, PathBuf};
 pub struct Tool {
     /// Names for the action's `PATH`. The first is the program that was asked for.
     pub links: Vec<(String, PathBuf)>,
-    /// Files and folders that the action may read and execute. Some may not exist yet.
-    pub runnable: Vec<PathBuf>,
-    /// Files whose content enters the key, under names that are the same on other machines.
-    pub keyed: Vec<(String, PathBuf)>,
-    /// Other things that enter the key.
-    pub facts: Vec<(String, String)>,
+    /// Files and folders that the action may read and execute, by their real paths. Some may not
+    /// exist yet.
+    pub readable: Vec<PathBuf>,
+    /// The programs, libraries and settings that stand for it where an action is not traced.
+    pub files: Vec<PathBuf>,
     /// Paths, present or absent, whose change may alter this answer.
     pub watched: Vec<PathBuf>,
     /// The caller's variables that this answer rests on.
     pub variables: Vec<String>,
-    /// Set for the action. Not in the key by itself.
+    /// Set for the action.
     pub env: Vec<(String, String)>,
 }
 

@@ -1,70 +1,37 @@
 //! What is installed around a program that the system's packages do not account for.
 
 use crate::finder::{Finder, answer, file_name, folder_of, is_system};
-use crate::listing::{Tree, entries};
-use crate::python::is_python;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 impl Finder<'_> {
     /// Brings the libraries and data beside the `bin` folder of a program's real path.
-    pub(crate) fn prefix(&mut self, name: &str, real: &Path, is_script: bool) {
+    pub(crate) fn prefix(&mut self, name: &str, real: &Path) {
         if is_system(real) {
             return;
         }
         let outermost = |folder: &&Path| file_name(folder) == "node_modules";
         if let Some(modules) = real.ancestors().filter(outermost).last() {
-            self.package_folder(&format!("{name}'s node_modules"), modules);
-            let lock = modules.join(".package-lock.json");
-            self.key_if_present(&format!("{name}'s package lock"), &lock);
-            return self.tool.runnable.push(modules.to_owned());
+            return self.tool.readable.push(modules.to_owned());
         }
         let Some(prefix) = self.prefix_of(real) else {
             return;
         };
-        let data = prefix.join("share").join(name);
-        if data.is_dir() {
-            self.data_folder(&format!("share/{name}"), &data);
-        }
+        self.open_folder(&prefix.join("share").join(name));
         let mut parts = vec!["lib", "lib64", "libexec", "include"];
         // In the home folder and in ~/.local, `share` holds every application's private data.
         let home = self.home();
         if prefix != home && prefix != home.join(".local") {
             parts.push("share");
         }
-        let conda = prefix.join("conda-meta");
-        if conda.is_dir() {
-            self.package_folder(&format!("{name}'s conda packages"), &conda);
+        if prefix.join("conda-meta").is_dir() {
             parts.extend(["etc", "ssl"]);
-        } else if is_script {
-            self.launched_by(name, &prefix);
         }
         for part in parts {
             self.open_folder(&prefix.join(part));
         }
-    }
-
-    /// Keys what a script may be a mere launcher for, since an upgrade leaves a launcher as it was.
-    fn launched_by(&mut self, name: &str, prefix: &Path) {
-        let mut roots = Vec::new();
-        for folder in ["lib", "libexec"].map(|part| prefix.join(part)) {
-            if self.root.starts_with(&folder) {
-                continue;
-            }
-            self.watch(&folder);
-            for path in entries(&folder) {
-                // Other programs' trees can be large, and each file costs every build a `stat`.
-                match file_name(&path) {
-                    other if is_python(other) => {}
-                    own if own == name => roots.push((path, usize::MAX)),
-                    _ => roots.push((path, 1)),
-                }
-            }
-        }
-        let tree = Tree::of(prefix, roots);
-        self.fact(&format!("what {name} launches"), tree.digest().to_string());
-        self.tool.watched.extend(tree.watched());
     }
 
     /// The folder that a program was installed into, unless that is the project's own.
@@ -78,23 +45,24 @@ impl Finder<'_> {
 
     /// Makes a folder readable, unless that would open the workspace or the home folder.
     pub(crate) fn open_folder(&mut self, folder: &Path) {
+        self.watch(folder);
         if let Ok(real) = fs::canonicalize(folder)
             && !is_system(&real)
             && !self.root.starts_with(&real)
             && !self.home().starts_with(&real)
         {
-            self.tool.runnable.push(real);
+            self.tool.readable.push(real);
         }
     }
 
-    pub(crate) fn key_if_present(&mut self, name: &str, file: &Path) {
+    pub(crate) fn add_file_if_present(&mut self, file: &Path) {
         self.watch(file);
         if file.is_file() {
-            self.key(name, file);
+            self.add_file(file);
         }
     }
 
-    /// Keys the shared libraries that a program loads from outside the system's folders.
+    /// Adds the shared libraries that a program loads from outside the system's folders.
     pub(crate) fn private_libraries(&mut self, real: &Path) {
         if is_system(real) {
             return;
@@ -113,11 +81,7 @@ impl Finder<'_> {
                 && !is_system(&library)
             {
                 self.follow(Path::new(path));
-                let folders = Path::new(path).ancestors().skip(1);
-                for link in folders.filter(|folder| folder.is_symlink()) {
-                    self.watch(link);
-                }
-                self.key(file_name(&library), &library);
+                self.add_file(&library);
             }
         }
     }

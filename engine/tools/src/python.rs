@@ -2,7 +2,7 @@
 
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of, is_system};
-use crate::listing::entries;
+
 use std::path::Path;
 
 const DESCRIBE: &str = "import sys
@@ -14,7 +14,7 @@ pub(crate) fn is_python(name: &str) -> bool {
 }
 
 impl Finder<'_> {
-    pub(crate) fn python(&mut self, name: &str, path: &Path) -> Result<(), ToolError> {
+    pub(crate) fn python(&mut self, path: &Path) -> Result<(), ToolError> {
         // Python 2 has no virtual environments to describe, and its prefix is brought anyway.
         let Ok(description) = self.ask(path, &["-I", "-c", DESCRIBE]) else {
             return Ok(());
@@ -29,14 +29,13 @@ impl Finder<'_> {
         for folder in folders.filter(|folder| !is_system(folder)) {
             self.open_folder(folder);
             if file_name(folder).ends_with("-packages") {
-                self.package_folder(&format!("{name}'s packages {}", sites.len()), folder);
                 sites.push(folder.display().to_string());
             }
         }
         if prefix != base {
             let settings = Path::new(prefix).join("pyvenv.cfg");
             self.watch(&settings);
-            self.tool.runnable.push(settings);
+            self.tool.readable.push(settings);
             // Python looks for its environment beside the path it was started by, which in an
             // action is a link somewhere else.
             match *takes_executable {
@@ -52,12 +51,6 @@ impl Finder<'_> {
         let base = self.home().join(".local");
         if folder_of(script) != base.join("bin") {
             return;
-        }
-        for version in entries(&base.join("lib")) {
-            if is_python(file_name(&version)) {
-                let name = format!("the user's packages for {}", file_name(&version));
-                self.package_folder(&name, &version.join("site-packages"));
-            }
         }
         self.set("PYTHONUSERBASE", base);
     }

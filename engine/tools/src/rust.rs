@@ -40,8 +40,7 @@ impl Finder<'_> {
     /// rustup itself, asked for by name, reads its settings and toolchains.
     pub(crate) fn rustup_home(&mut self) {
         let home = self.home_of("RUSTUP_HOME", ".rustup");
-        self.key_if_present("rustup's settings", &home.join("settings.toml"));
-        self.package_folder("rustup's toolchains", &home.join("toolchains"));
+        self.add_file_if_present(&home.join("settings.toml"));
         self.open_folder(&home);
         self.set("RUSTUP_HOME", home);
     }
@@ -52,7 +51,7 @@ impl Finder<'_> {
             return self.bring("rustc").map(drop);
         }
         let sysroot = PathBuf::from(self.ask(program, &["--print", "sysroot"])?);
-        self.fact("rustc -vV", self.ask(program, &["-vV"])?);
+
         self.watch(sysroot.join("bin"));
         for name in PROGRAMS {
             let path = sysroot.join("bin").join(name);
@@ -62,7 +61,7 @@ impl Finder<'_> {
         }
         if !is_system(&sysroot) {
             // `rustc` on PATH may be a script around this one.
-            self.key_if_present("the sysroot's rustc", &sysroot.join("bin/rustc"));
+            self.add_file_if_present(&sysroot.join("bin/rustc"));
             self.open_folder(&sysroot.join("lib"));
             self.open_folder(&sysroot.join("libexec"));
             self.rust_libraries(&sysroot);
@@ -70,28 +69,19 @@ impl Finder<'_> {
         self.bring_if_present("cc")
     }
 
-    /// A release's manifests name its files by their hashes, which spares hashing half a
-    /// gigabyte. What was put there by other means is keyed file by file.
+    /// A toolchain that is no release may load its libraries from anywhere, and a target that was
+    /// added by hand may be a symlink.
     fn rust_libraries(&mut self, sysroot: &Path) {
         let rustlib = sysroot.join("lib/rustlib");
         self.watch(&rustlib);
-        let release = rustlib.join("multirust-channel-manifest.toml");
-        self.key_if_present("the Rust release", &release);
-        if !release.is_file() {
+        if !rustlib.join("multirust-channel-manifest.toml").is_file() {
             self.private_libraries(&sysroot.join("bin/rustc"));
         }
-        for target in entries(&rustlib) {
-            let (name, libraries) = (file_name(&target), target.join("lib"));
-            if !libraries.is_dir() {
-                continue;
-            }
-            self.package_folder(&format!("Rust's libraries for {name}"), &libraries);
-            self.open_folder(&libraries);
-            if !rustlib.join(format!("manifest-rust-std-{name}")).is_file() {
-                for library in entries(&libraries).iter().filter(|path| path.is_file()) {
-                    self.key(&format!("{name}/{}", file_name(library)), library);
-                }
-            }
+        for target in entries(&rustlib)
+            .iter()
+            .filter(|it| it.is_symlink() || it.join("lib").is_symlink())
+        {
+            self.open_folder(&target.join("lib"));
         }
     }
 }

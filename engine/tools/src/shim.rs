@@ -17,17 +17,10 @@ const MANAGERS: [(&str, &[&str]); 6] = [
     ("mise", &[TOOL_VERSIONS, "mise.toml", ".mise.toml"]),
 ];
 
-/// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action. It is
-/// a symlink, or for a compiler a script that ends in `exec PROGRAM "$@"`.
+/// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action.
 pub(crate) fn behind_own_link(path: &Path) -> Option<PathBuf> {
-    if !folder_of(folder_of(path)).ends_with(".graph/bin") {
-        return None;
-    }
-    fs::read_link(path).ok().or_else(|| {
-        let script = fs::read_to_string(path).ok()?;
-        let words = shlex::split(script.split_once("exec ")?.1)?;
-        words.first().map(PathBuf::from)
-    })
+    let is_own = folder_of(folder_of(path)).ends_with(".graph/bin");
+    is_own.then(|| fs::read_link(path).ok())?
 }
 
 impl Finder<'_> {

@@ -1,45 +1,23 @@
-//! What every action has: the standard utilities, and the system's folders to read.
+//! A fingerprint of what is installed, for the actions that cannot be traced.
 
-use crate::Tool;
-use crate::finder::{answer, file_name, is_executable};
+use crate::finder::{answer, file_name};
 use crate::listing::{Tree, digest_of_listing, digest_of_names, entries};
 use graph_cache::Digest;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const UTILITIES: &str = "[ awk base64 basename bash bc cat chgrp chmod chown cksum cmp comm cp
-    csplit cut date dd df diff dirname du echo egrep env expand expr false fgrep file find fmt
-    fold getconf grep gunzip gzip head hostname iconv id install join kill ldd ln ls md5sum
-    mkdir mkfifo mktemp mv nice nl nohup nproc od paste patch pr printenv printf ps pwd readlink
-    realpath rm rmdir sed seq sh sha1sum sha256sum sha512sum sleep sort split stat stty sync tac
-    tail tar tee test timeout touch tr true truncate tsort tty uname unexpand uniq unlink wc
-    which whoami xargs yes zcat";
-
-/// The standard utilities, with a fingerprint of what is installed.
-pub fn system() -> Tool {
-    system_at(Path::new("/"))
+/// The system's packages, and what `make install` has added.
+pub struct Packages {
+    pub digest: Digest,
+    /// Paths, present or absent, whose change may alter the digest.
+    pub watched: Vec<PathBuf>,
 }
 
-pub(crate) fn system_at(root: &Path) -> Tool {
-    let mut tool = Tool::default();
-    let folders = ["usr/bin", "bin"].map(|folder| root.join(folder));
-    let mut implementations = Vec::new();
-    for name in UTILITIES.split_whitespace() {
-        let mut candidates = folders.iter().map(|folder| folder.join(name));
-        if let Some(path) = candidates.find(|path| is_executable(path))
-            && let Ok(real) = fs::canonicalize(&path)
-        {
-            implementations.push((name, file_name(&real).to_owned()));
-            tool.links.push((name.to_owned(), path));
-            tool.runnable.push(real);
-        }
-    }
-    tool.runnable.sort();
-    tool.runnable.dedup();
-    tool.watched.push(root.join("etc/alternatives"));
-
-    let packages = packages(root, &mut tool.watched);
+/// Of the system whose top folder is `root`.
+pub fn installed_packages(root: &Path) -> Packages {
+    let mut watched = Vec::new();
+    let packages = packages(root, &mut watched);
     let (local, loader) = (
         local_installs(&root.join("usr/local")),
         loader_settings(root),
@@ -48,18 +26,10 @@ pub(crate) fn system_at(root: &Path) -> Tool {
     // /bin is usually a link to /usr/bin.
     searched.retain(|folder| !folder.is_symlink());
     let listings = Vec::from_iter(searched.iter().map(|it| digest_of_listing(it)));
-    let facts = [
-        ("architecture", std::env::consts::ARCH.to_owned()),
-        ("utilities", Digest::of_value(&implementations).to_string()),
-        ("installed packages", packages.to_string()),
-        ("/usr", Digest::of_value(&listings).to_string()),
-        ("/usr/local", local.digest().to_string()),
-        ("the loader", loader.digest().to_string()),
-    ];
-    tool.facts = facts.map(|(name, fact)| (name.to_owned(), fact)).into();
-    tool.watched.extend(searched);
-    tool.watched.extend(local.watched().chain(loader.watched()));
-    tool
+    let digest = Digest::of_value(&(packages, listings, local.digest(), loader.digest()));
+    watched.extend(searched);
+    watched.extend(local.watched().chain(loader.watched()));
+    Packages { digest, watched }
 }
 
 /// Names and versions alone, so that two machines with the same packages agree.
@@ -125,7 +95,8 @@ fn library_folders(prefix: &Path) -> Vec<PathBuf> {
 /// but `install` replaces a file, which changes its folder's.
 fn searched_folders(root: &Path) -> Vec<PathBuf> {
     let mut folders = library_folders(&root.join("usr"));
-    folders.extend(["bin", "usr/bin", "usr/include"].map(|name| root.join(name)));
+    folders
+        .extend(["bin", "usr/bin", "usr/include", "etc/alternatives"].map(|name| root.join(name)));
     folders
 }
 

@@ -1,6 +1,5 @@
 use crate::finder::Finder;
-use crate::system::system_at;
-use crate::{Tool, ToolError, interpreter_of};
+use crate::{Tool, ToolError, installed_packages, interpreter_of};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -66,11 +65,11 @@ fn run(command: &mut Command) {
 }
 
 fn keys(tool: &Tool, file: &Path) -> bool {
-    tool.keyed.iter().any(|(_, keyed)| keyed == file)
+    tool.files.iter().any(|it| it == file)
 }
 
 fn opens(tool: &Tool, file: &Path) -> bool {
-    tool.runnable.iter().any(|path| file.starts_with(path))
+    tool.readable.iter().any(|path| file.starts_with(path))
 }
 
 fn links(tool: &Tool) -> Vec<&str> {
@@ -117,7 +116,7 @@ fn keys_what_is_behind_a_symlink_and_watches_the_way_there() {
     symlink("../opt/gen-2", machine.at("second/gen")).unwrap();
     let tool = machine.find("gen", &["absent", "first", "second"]).unwrap();
     assert_eq!(tool.links, [("gen".to_owned(), machine.at("second/gen"))]);
-    assert_eq!(tool.keyed[0], ("gen".to_owned(), real));
+    assert_eq!(tool.files[0], real);
     for path in ["absent", "first/gen", "second/gen"] {
         assert!(tool.watched.contains(&machine.at(path)), "{path}");
     }
@@ -194,11 +193,6 @@ fn a_program_brings_its_own_libraries_and_data_but_not_the_users() {
     let tool = machine.find("gen", &["home/.local/bin"]).unwrap();
     assert!(keys(&tool, &machine.at("home/.local/lib/libown.so")));
     assert!(opens(&tool, &data) && !opens(&tool, &private));
-    fs::write(data, "2").unwrap();
-    assert_ne!(
-        machine.find("gen", &["home/.local/bin"]).unwrap().facts,
-        tool.facts
-    );
 }
 
 #[test]
@@ -223,16 +217,16 @@ fn cargo_brings_its_toolchain_and_configuration_but_no_credentials() {
     for name in ["cargo", "rustc", "rustdoc", "cc", "as", "ld", "my-ld"] {
         assert!(links(&tool).contains(&name), "{name}");
     }
-    assert!(tool.keyed.iter().all(|(_, file)| !file.ends_with("rustup")));
+    assert!(tool.files.iter().all(|file| !file.ends_with("rustup")));
     assert!(keys(&tool, &config) && keys(&tool, &own_config) && keys(&tool, &included));
     assert!(opens(&tool, &machine.at("home/.cargo/registry/src")));
     assert!(!opens(&tool, &credentials));
     let flags = ("RUSTFLAGS".to_owned(), "-Dwarnings".to_owned());
-    assert!(tool.facts.contains(&flags) && tool.env.contains(&flags));
+    assert!(tool.env.contains(&flags));
 }
 
 #[test]
-fn the_fingerprint_follows_versions_and_local_installs_alone() {
+fn the_fingerprint_follows_installed_versions_alone() {
     let package = |name: &str, version: &str, status: &str| {
         format!("Package: {name}\nStatus: {status}\nVersion: {version}\n\n")
     };
@@ -240,52 +234,16 @@ fn the_fingerprint_follows_versions_and_local_installs_alone() {
         package("a", "1", "ok installed"),
         package("b", "1", "ok installed"),
     );
-    let facts = |status: &str, header: &str| {
+    let digest = |status: &str| {
         let machine = Machine::new();
-        machine.write("var/lib/dpkg/status", status);
-        for number in 0..200 {
-            machine.write(&format!("usr/local/include/{number}.h"), "");
-        }
-        let header = machine.write("usr/local/include/lib/api.h", header);
-        let system = system_at(&machine.at(""));
-        assert!(system.watched.contains(&header));
-        system.facts
+        let list = machine.write("var/lib/dpkg/status", status);
+        let packages = installed_packages(&machine.at(""));
+        assert!(packages.watched.contains(&list));
+        packages.digest
     };
-    let first = facts(&format!("{a}{b}"), "1");
+    let first = digest(&format!("{a}{b}"));
     let removed = package("c", "1", "deinstall ok config-files");
-    assert_eq!(first, facts(&format!("{b}{removed}{a}"), "1"));
-    assert_ne!(first, facts(&format!("{a}{b}"), "2"));
+    assert_eq!(first, digest(&format!("{b}{removed}{a}")));
     let upgraded = package("b", "2", "ok installed");
-    assert_ne!(first, facts(&format!("{a}{upgraded}"), "1"));
-}
-
-#[test]
-fn the_fingerprint_follows_what_is_installed_by_hand() {
-    let machine = Machine::new();
-    machine.write("var/lib/dpkg/status", "");
-    machine.write("usr/local/stow/lib/include/lib/api.h", "");
-    fs::create_dir(machine.at("usr/local/include")).unwrap();
-    let link = machine.at("usr/local/include/lib");
-    symlink("../stow/lib/include/lib", &link).unwrap();
-    symlink("..", link.join("loop")).unwrap();
-    let places = "usr/local/include/lib/api.h usr/local/lib/x-linux-gnu/liba.so \
-        usr/local/lib/cmake/a/a.cmake usr/local/share/pkgconfig/a.pc usr/lib/x-linux-gnu/liba.so \
-        usr/include/a.h usr/bin/a etc/ld.so.conf etc/ld.so.conf.d/a.conf etc/ld.so.cache";
-    for (place, content) in places.split(' ').flat_map(|it| [(it, "1"), (it, "22")]) {
-        let before = system_at(&machine.at(""));
-        let states = || {
-            let stamps = before.watched.iter().map(fs::metadata);
-            Vec::from_iter(stamps.map(|it| it.and_then(|it| it.modified()).ok()))
-        };
-        for path in before.watched.iter().flat_map(fs::File::open) {
-            path.set_modified(std::time::SystemTime::UNIX_EPOCH)
-                .unwrap();
-        }
-        let old = states();
-        // As `install` does it.
-        _ = fs::remove_file(machine.at(place));
-        machine.write(place, content);
-        assert_ne!(old, states(), "{place} is not watched");
-        assert_ne!(before.facts, system_at(&machine.at("")).facts, "{place}");
-    }
+    assert_ne!(first, digest(&format!("{a}{upgraded}")));
 }

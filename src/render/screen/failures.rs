@@ -5,9 +5,9 @@ use super::{Manner, news};
 use crate::render::github;
 use crate::render::text::{clean, count, excerpt, quoted};
 use console::{colors_enabled_stderr, style};
+use graph_build::ActionName;
 use graph_cache::store::Log;
 use graph_kdl::Kind;
-use graph_run::ActionName;
 
 /// The others have had their line, and `graph log` has their output.
 const MOST_SHOWN: usize = 50;

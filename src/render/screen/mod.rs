@@ -13,10 +13,10 @@ use super::github;
 use super::text::{LOG_WINDOW, clean, excerpt, time};
 use console::{StyledObject, Term, colors_enabled_stderr, style};
 use failures::Failures;
+use graph_build::{ActionName, Commands, Event, Outcome, Request, Verdict};
 use graph_cache::store::Log;
 use graph_kdl::Kind;
 use graph_plan::Purpose;
-use graph_run::{ActionName, Commands, Event, Outcome, Request, Verdict};
 use outlet::Outlet;
 use parking_lot::Mutex;
 use progress::Progress;
@@ -157,6 +157,15 @@ impl State {
             } => self.start(action, commands),
             Event::Output { action, bytes } if self.manner.verbose => {
                 self.outlet.say(&self.streams.push(action, bytes));
+            }
+            Event::Called { action, call } if self.manner.verbose && call.counts => {
+                let text = format!(
+                    "{}: {}",
+                    call.name,
+                    call.reason.as_deref().unwrap_or("cached")
+                );
+                self.outlet
+                    .say(&stream::marked(action, '~', text.as_bytes()));
             }
             Event::Finished {
                 action,

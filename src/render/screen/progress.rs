@@ -2,9 +2,9 @@
 
 use crate::render::text::{clean, time};
 use console::{StyledObject, style, truncate_str};
+use graph_build::{ActionName, Event, Verdict};
 use graph_kdl::Kind;
 use graph_plan::NodeId;
-use graph_run::{ActionName, Event, Verdict};
 use indicatif::DecimalBytes;
 use rustc_hash::FxHashMap;
 use std::time::{Duration, Instant};

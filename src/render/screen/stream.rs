@@ -2,7 +2,7 @@
 
 use crate::render::text::clean;
 use console::{colors_enabled_stderr, style};
-use graph_run::ActionName;
+use graph_build::ActionName;
 use rustc_hash::FxHashMap;
 use std::thread::{self, ThreadId};
 

@@ -2,8 +2,8 @@
 
 use crate::render::text::count;
 use console::style;
+use graph_build::{Outcome, Status, TargetOutcome};
 use graph_kdl::Kind;
-use graph_run::{Outcome, Status, TargetOutcome};
 use std::time::Duration;
 
 fn sum(outcome: &Outcome, of: impl Fn(&TargetOutcome) -> u32) -> usize {
@@ -34,6 +34,10 @@ pub(super) fn line(outcome: &Outcome, passes: usize, elapsed: Duration) -> Strin
     }
     let left = sum(outcome, |target| was_left(target).into());
     counts.extend((left > 0).then(|| format!(", {} not done", count(left, "target"))));
+    let [ran, cached] = outcome.calls();
+    if cached > 0 {
+        counts += &format!(" ({} ran, {cached} cached)", count(ran as usize, "call"));
+    }
     super::line(word, elapsed, &counts) + "\n"
 }
 

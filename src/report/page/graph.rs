@@ -2,7 +2,7 @@
 
 use super::{fitted, link, name};
 use crate::report::account::Account;
-use graph_run::Status;
+use graph_build::Status;
 use maud::{Markup, html};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};

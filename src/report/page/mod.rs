@@ -8,7 +8,7 @@ mod values;
 
 use super::account::{Account, Target};
 use crate::render::text::{clean, count, time};
-use graph_run::Status;
+use graph_build::Status;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::io::{self, Write};
 

@@ -3,8 +3,8 @@
 use super::{link, name, statuses};
 use crate::render::text::{count, time};
 use crate::report::account::{Account, Action, Target, excerpt_of};
+use graph_build::{Status, Verdict};
 use graph_plan::layout::split_label;
-use graph_run::{Status, Verdict};
 use maud::{Markup, html};
 use std::collections::BTreeMap;
 

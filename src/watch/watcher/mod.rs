@@ -4,10 +4,10 @@ mod notices;
 
 use super::footprint::{Footprint, Found, Role};
 use super::outputs::Outputs;
+use graph_build::Outcome;
 use graph_cache::Digest;
 use graph_plan::layout::{on_disk, split};
 use graph_plan::{Changes, Planner, Selection};
-use graph_run::Outcome;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::time::{ClockId, clock_gettime};
@@ -28,7 +28,7 @@ pub(super) struct Watcher {
     selection: Selection,
     footprint: Footprint,
     outputs: Outputs,
-    /// All since the last build that got to its end, for only that left every receipt current.
+    /// All since the last build that got to its end, for only that left every target state current.
     changes: Changes,
     /// By the clock that dates files.
     build_began: (i64, i64),

@@ -70,7 +70,7 @@ impl Watcher {
         } else if !what.contains(ReadFlags::ATTRIB) {
             self.unfinished.insert(path.clone());
         }
-        // A file that planning reads may bring in targets whose receipts nobody has watched over.
+        // A file that planning reads may bring in targets whose target states nobody has watched over.
         let is_planned_from = [".kdl", ".toml", "Cargo.lock"]
             .iter()
             .any(|end| name.ends_with(end));

@@ -79,7 +79,7 @@ async fn any_record_is_refused_or_can_be_restored() {
         let outputs = (0..random.usize(..3)).map(|_| {
             let [path, target] = [(); 2].map(|()| random.choice(paths).unwrap().to_owned());
             let content = random
-                .choice([Content::Folder, Content::Symlink { target }])
+                .choice([Content::Folder { mode: 0o755 }, Content::Symlink { target }])
                 .unwrap();
             Output { path, content }
         });

@@ -199,8 +199,7 @@ impl CrateInputs {
             return;
         }
         // For a lone package, Cargo opens every manifest above it, in search of a workspace.
-        let depth = std::env::current_dir().map_or(0, |root| root.ancestors().count());
-        let above = (1..depth).map(|steps| "../".repeat(steps) + ROOT_MANIFEST);
+        let above = (1..=db.depth()).map(|steps| "../".repeat(steps) + ROOT_MANIFEST);
         self.files
             .extend(above.filter(|manifest| db.kind(manifest) == FileKind::File));
     }

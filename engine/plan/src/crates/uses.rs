@@ -60,7 +60,7 @@ pub(crate) fn is_used_by(recipe: &Recipe) -> bool {
 }
 
 /// Nothing tells which packages an alias or an installed subcommand takes.
-pub(super) fn takes_any_package(step: &Cargo) -> bool {
+pub(crate) fn takes_any_package(step: &Cargo) -> bool {
     let command = step.subcommand.as_str();
     !LIBRARY_COMMANDS.contains(&command) && !TEST_COMMANDS.contains(&command)
 }

@@ -3,21 +3,22 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use graph_process::{Access, Confinement, Exit, Sandbox};
+use graph_process::{Confinement, Exit, Rules, Sandbox, SystemFolders, landlock_is_enforced};
 
-use crate::{Bench, tool};
+use crate::Bench;
 
 impl Bench {
-    pub(crate) fn confine(&self, tools: &[&str], access: &Access) -> Confinement {
-        let sandbox = Sandbox::new(self.root.path()).unwrap();
+    /// The paths in `rules` start at the bench's root.
+    pub(crate) fn confine(&self, mut rules: Rules) -> Confinement {
         assert!(
-            sandbox.is_enforced(),
+            landlock_is_enforced(),
             "these tests need a kernel with Landlock"
         );
-        let mut paths: Vec<PathBuf> = tools.iter().copied().map(tool).collect();
-        paths.push("/bin/sh".into());
-        sandbox
-            .confine(&sandbox.programs(&paths).unwrap(), access)
+        let root = self.root.path();
+        (rules.read.iter_mut().chain(&mut rules.write)).for_each(|path| *path = root.join(&*path));
+        Sandbox::new(root, &SystemFolders::around(root))
+            .unwrap()
+            .confine(&rules)
             .unwrap()
     }
 
@@ -31,12 +32,12 @@ impl Bench {
     }
 }
 
-pub(crate) fn access(read: &[&str], write: &[&str]) -> Access {
+pub(crate) fn access(read: &[&str], write: &[&str]) -> Rules {
     let paths = |names: &[&str]| names.iter().map(PathBuf::from).collect();
-    Access {
+    Rules {
         read: paths(read),
         write: paths(write),
-        ..Access::default()
+        ..Rules::default()
     }
 }
 
@@ -47,10 +48,7 @@ fn only_what_is_declared_can_be_read() {
         bench.write(name, "x");
     }
     symlink("target", bench.root.path().join("link")).unwrap();
-    let rules = bench.confine(
-        &["cat", "ls"],
-        &access(&["file", "folder", "link", "missing"], &[]),
-    );
+    let rules = bench.confine(access(&["file", "folder", "link", "missing"], &[]));
 
     assert_eq!(
         bench.output("cat file folder/deep/file link", Some(&rules)),
@@ -71,10 +69,7 @@ fn only_outputs_and_the_temporary_folder_can_be_changed() {
     let input = bench.write("input", "x");
     bench.write("out/old", "");
     bench.write("single", "");
-    let rules = bench.confine(
-        &["ln", "mkdir", "rm"],
-        &access(&["input"], &["out", "single"]),
-    );
+    let rules = bench.confine(access(&["input"], &["out", "single"]));
 
     let allowed = "echo >single; rm out/old; mkdir out/a; echo >$TMPDIR/t; ln $TMPDIR/t out/a/t";
     bench.output(allowed, Some(&rules));
@@ -90,20 +85,13 @@ fn only_outputs_and_the_temporary_folder_can_be_changed() {
 }
 
 #[test]
-fn only_declared_programs_start() {
+fn a_program_starts_only_if_it_may_be_read() {
     let mut bench = Bench::new();
-    let uname = tool("uname");
-    let uname = uname.to_str().unwrap();
-    bench.write("out/keep", "");
-    let rules = bench.confine(&["cp"], &access(&[], &["out"]));
-    bench.assert_denied(uname, &rules);
-    assert_eq!(
-        bench.output(&format!("cp {uname} out/uname; out/uname"), Some(&rules)),
-        "Linux\n"
-    );
-
-    let as_input = bench.confine(&[], &access(&[uname], &[]));
-    assert_eq!(bench.output(uname, Some(&as_input)), "Linux\n");
+    bench.output("cp /bin/uname uname", None);
+    let rules = bench.confine(Rules::default());
+    bench.assert_denied("./uname", &rules);
+    let as_input = bench.confine(access(&["uname"], &[]));
+    assert_eq!(bench.output("./uname", Some(&as_input)), "Linux\n");
 }
 
 #[test]
@@ -113,7 +101,7 @@ fn a_compiler_can_start_its_helpers() {
         "out/main.c",
         "#include <stdio.h>\nint main(void) { puts(\"hi\"); }",
     );
-    let rules = bench.confine(&["cc", "as", "ld"], &access(&[], &["out"]));
+    let rules = bench.confine(access(&[], &["out"]));
     assert_eq!(
         bench.output("cc out/main.c -o out/main; out/main", Some(&rules)),
         "hi\n"
@@ -123,7 +111,7 @@ fn a_compiler_can_start_its_helpers() {
 #[test]
 fn harmless_devices_work() {
     let mut bench = Bench::new();
-    let rules = bench.confine(&["head"], &Access::default());
+    let rules = bench.confine(Rules::default());
     let script =
         "echo a >/dev/stdout; echo b >/dev/stderr; head -c1 /dev/urandom >/dev/null; : <>/dev/ptmx";
     assert_eq!(bench.output(script, Some(&rules)), "a\nb\n");
@@ -137,14 +125,11 @@ fn tcp_needs_the_network() {
         "bash -c ': </dev/tcp/127.0.0.1/{}'",
         listener.local_addr().unwrap().port()
     );
-    let offline = bench.confine(&["bash"], &Access::default());
+    let offline = bench.confine(Rules::default());
     bench.assert_denied(&script, &offline);
-    let online = bench.confine(
-        &["bash"],
-        &Access {
-            network: true,
-            ..Access::default()
-        },
-    );
+    let online = bench.confine(Rules {
+        network: true,
+        ..Rules::default()
+    });
     bench.output(&script, Some(&online));
 }

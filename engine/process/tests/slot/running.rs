@@ -29,8 +29,8 @@ fn streams_can_be_files() {
     let mut bench = Bench::new();
     let output = bench.write("output", "");
     let command = Command {
-        stdin: File::open(bench.write("input", "text")).ok(),
-        stdout: File::create(&output).ok(),
+        stdin: Some(bench.write("input", "text")),
+        stdout: Some(output.clone()),
         ..bench.shell("cat; echo note >&2")
     };
     assert_eq!(bench.run(&command, None).1, "note\n");

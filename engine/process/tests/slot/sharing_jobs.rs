@@ -15,9 +15,11 @@ fn run(script: &str, makefile: &str, jobs: usize, others: usize) -> String {
     let slots = JobSlots::new(Some(jobs)).unwrap();
     let _tokens: Vec<_> = (0..=others).map(|_| slots.acquire(&cancel)).collect();
     bench.write("Makefile", makefile);
-    let rules = bench.confine(&["make", "mkfifo", "sleep", "head"], &access(&[], &["."]));
+    let rules = bench.confine(access(&[], &["."]));
     let mut command = bench.shell(script);
-    command.env.extend(slots.env());
+    command
+        .env
+        .extend([("MAKEFLAGS".to_owned(), slots.make_flags())]);
     let deadline = Some(Instant::now() + Duration::from_secs(60));
     let limits = Limits {
         jobs: Some(&slots),

@@ -60,7 +60,7 @@ impl Evaluator<'_, '_> {
     /// A path is taken from the user's folder, and failing that from the root, as answers give it.
     fn matching(&self, glob: &Spanned<String>) -> Result<PathSet, PlanError> {
         let from_root = |path: &Path| {
-            let inside = path.strip_prefix(self.context.root).unwrap_or(path);
+            let inside = path.strip_prefix(self.context.root.path()).unwrap_or(path);
             inside.to_string_lossy().into_owned()
         };
         let written = from_root(Path::new(&glob.value));

@@ -17,8 +17,7 @@ use std::path::Path;
 
 /// What a query needs to know beside the workspace.
 pub struct QueryContext<'s> {
-    /// The root's absolute path.
-    pub root: &'s Path,
+    pub root: &'s graph_cache::Root,
     /// The absolute path of the folder that the user is in.
     pub here: &'s Path,
     /// The variables that the workspace was opened with.
@@ -151,8 +150,12 @@ impl<'a> Evaluator<'_, 'a> {
             TargetTerm::Needs(name) => self.needs(name),
             TargetTerm::Owners(files) => self.owners(&self.files(files)?),
             TargetTerm::Affected(since) => {
-                let affected = Affected::since(&since.value, self.context.overrides.clone())
-                    .map_err(|error| error.placed(&since.span))?;
+                let affected = Affected::since(
+                    self.context.root.clone(),
+                    &since.value,
+                    self.context.overrides.clone(),
+                )
+                .map_err(|error| error.placed(&since.span))?;
                 Ok(self.set_of(affected.among(self.plan)?))
             }
         }

@@ -1,20 +1,21 @@
 //! `graph`'s side of a guardian.
 
-use super::protocol::{Order, Process, Report};
+use super::protocol::{Grant, Report};
 use crate::error::Error;
 use crate::frames::{receive, send};
 use crate::history::Verdict;
 use crate::request::{Notice, Request};
-use graph_kdl::resources::Resource;
-use graph_process::{Cancel, Exit, readable};
+
+use graph_process::{Cancel, readable};
 use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::thread;
 
 /// Boards, held by a process of their own until all that ran on them is dead.
 ///
@@ -23,9 +24,7 @@ pub struct Guardian {
     child: Child,
     stream: UnixStream,
     cancel: Cancel,
-    boards: Vec<String>,
-    resources: Vec<Resource>,
-    temp: PathBuf,
+    grant: Grant,
 }
 
 impl Guardian {
@@ -47,17 +46,11 @@ impl Guardian {
         let passed = passed.map(|fd| fd.try_clone_to_owned());
         let passed = passed.collect::<io::Result<Vec<_>>>()?;
         command.args(passed.iter().map(|fd| fd.as_raw_fd().to_string()));
-        let on_terminal = request.on_terminal;
-        if !on_terminal {
-            command.stdin(Stdio::null());
-            command.stdout(Stdio::null()).stderr(Stdio::null());
-        }
-        // It must outlive a signal to this process's group. A terminal belongs to one session.
+        command.stdin(Stdio::null());
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        // It must outlive a signal to this process's group.
         let detach = move || {
-            match on_terminal {
-                true => rustix::process::setpgid(None, None)?,
-                false => drop(rustix::process::setsid()?),
-            }
+            rustix::process::setsid()?;
             Ok((passed.iter()).try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
         };
         // SAFETY: it makes only system calls, and does not allocate.
@@ -68,18 +61,15 @@ impl Guardian {
                 .map_err(|it| io::Error::other(format!("cannot start a guardian: {it}")))?,
             stream,
             cancel: cancel.clone(),
-            boards: Vec::new(),
-            resources: Vec::new(),
-            temp: PathBuf::new(),
+            grant: Grant::default(),
         };
-        let group = rustix::process::getpgrp().as_raw_pid();
-        send(&guardian.stream, &(request, group)).map_err(|_| guardian.lost())?;
+
+        send(&guardian.stream, request).map_err(|_| guardian.lost())?;
         loop {
             match guardian.next(give_up)? {
                 Report::Notice(notice) => notify(notice),
-                Report::Granted { boards, temp } => {
-                    guardian.boards = boards.iter().map(|it| it.name.clone()).collect();
-                    (guardian.resources, guardian.temp) = (boards, temp);
+                Report::Granted(grant) => {
+                    guardian.grant = grant;
                     return Ok(guardian);
                 }
                 _ => {}
@@ -87,49 +77,52 @@ impl Guardian {
         }
     }
 
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
     /// The board that each need got.
-    pub fn boards(&self) -> &[String] {
-        &self.boards
+    pub fn boards(&self) -> Vec<&str> {
+        self.grant.boards.iter().map(|it| &*it.name).collect()
     }
 
-    /// Those boards as the holder must use them. The `attrs` and `paths` of one on another machine
-    /// lead to it from here, so they are not the declared ones.
-    pub fn resources(&self) -> &[Resource] {
-        &self.resources
-    }
-
-    /// A private folder that every process run here may change.
-    pub fn temp_dir(&self) -> &Path {
-        &self.temp
-    }
-
-    /// Runs a process, and hands `log` its output as it comes.
-    pub fn run(&mut self, process: Process, log: &mut dyn FnMut(&[u8])) -> Result<Exit, Error> {
-        // If the hold has ended, the reason is there to read.
-        let _ = send(&self.stream, &Order::Run(Box::new(process)));
-        loop {
-            match self.next(&self.cancel)? {
-                Report::Output(bytes) => log(&bytes),
-                Report::Ended(ending) => return Ok(ending.into()),
-                _ => {}
+    /// Gives `work` a signal that is raised if the hold is cancelled or lost.
+    pub fn watch<T>(&self, work: impl FnOnce(&Cancel) -> T) -> io::Result<T> {
+        let exited = pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())?;
+        let (stop, is_done) = (Cancel::new(), Cancel::new());
+        let events = [
+            is_done.as_fd(),
+            self.stream.as_fd(),
+            exited.as_fd(),
+            self.cancel.as_fd(),
+        ];
+        let watch = || loop {
+            match readable(events, None) {
+                Ok([false, false, false, false]) => {}
+                Ok([true, ..]) => return,
+                _ => return stop.cancel(),
             }
-        }
+        };
+        thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, watch)?;
+            let result = work(&stop);
+            is_done.cancel();
+            Ok(result)
+        })
     }
 
     /// Runs `release`, records the verdict, and waits until the boards are free.
-    pub fn finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) {
-        let _ = self.try_finish(verdict, notify);
-    }
-
-    /// [`Self::finish`], which fails if the hold did not last until now. No result counts then.
-    pub fn try_finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) -> Result<(), Error> {
-        let _ = send(&self.stream, &Order::Finish(verdict));
-        let mut outcome = Ok(());
+    ///
+    /// It fails if the hold did not last until now. No result counts then.
+    pub fn finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) -> Result<(), Error> {
+        let _ = send(&self.stream, &verdict);
+        let mut outcome = Err(self.lost());
         while let Some(report) = receive(&self.stream) {
             match report {
                 Report::Notice(notice) => notify(notice),
                 Report::Failed(error) => outcome = Err(error),
-                _ => {}
+                Report::Freed => outcome = Ok(()),
+                Report::Granted(_) => {}
             }
         }
         outcome

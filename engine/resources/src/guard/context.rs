@@ -15,8 +15,7 @@ pub(super) struct Context<'a> {
     pub scratch: &'a Scratch,
     pub cancel: &'a Cancel,
     pub on_loss: OnLoss,
-    /// The process group of `graph`, which has the terminal.
-    pub group: i32,
+
     /// Stay open until the boards are free, whatever happens to the supervisor.
     pub kept_open: Vec<BorrowedFd<'a>>,
     /// The arguments that start this program as a supervisor.

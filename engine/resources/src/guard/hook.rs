@@ -3,7 +3,7 @@
 //! An error says what became of the command, and completes "its `reset` …".
 
 use super::children::Children;
-use super::lasting::{self, Attachment};
+use super::lasting;
 use graph_kdl::resources::Hook;
 use graph_process::{Cancel, Command, Exit, Limits, Scratch, Slot};
 use std::fs::File;
@@ -33,7 +33,7 @@ impl Call<'_> {
         let mut output = Vec::new();
         let mut run = || {
             let path = scratch.path().join(format!("{}.reset", self.board));
-            let log = Attachment::Log(File::create(&path)?);
+            let log = File::create(&path)?;
             let exit = lasting::run(self.command(), log, children, self.limits(cancel))?;
             let log = File::open(path)?;
             let length = log.metadata()?.len();
@@ -89,7 +89,9 @@ impl Call<'_> {
             Ok(Exit::Signal(signal)) => format!("was ended by signal {signal}"),
             Ok(Exit::TimedOut) => format!("took over {timeout}"),
             Ok(Exit::Cancelled) => "was cancelled".into(),
-            Ok(Exit::NotStarted(error)) | Err(error) => format!("could not start: {error}"),
+            Ok(Exit::NotStarted(error) | Exit::NotRedirected(_, error)) | Err(error) => {
+                format!("could not start: {error}")
+            }
         };
         for line in String::from_utf8_lossy(output).lines() {
             problem += &format!("\n  {line}");

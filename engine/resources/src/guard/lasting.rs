@@ -15,18 +15,12 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long an orphan can stay a zombie while its command runs.
 const REAP_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Where a command reads and writes.
-pub(super) enum Attachment {
-    /// Joins this process group, so it can read the terminal and gets its Ctrl-C.
-    Terminal(i32),
-    /// A file, which unlike a pipe needs no reader for as long as those processes last.
-    Log(File),
-}
-
 /// If the command has to be stopped, so is everything else that the guardian started.
+///
+/// `log` is a file, which unlike a pipe needs no reader for as long as those processes last.
 pub(super) fn run(
     command: Command,
-    attachment: Attachment,
+    log: File,
     children: &Children,
     limits: Limits,
 ) -> io::Result<Exit> {
@@ -34,17 +28,10 @@ pub(super) fn run(
     if let [name, args @ ..] = &command.args[..] {
         process.arg0(name).args(args);
     }
-    match attachment {
-        Attachment::Terminal(group) => process.process_group(group),
-        Attachment::Log(file) => {
-            process.stdin(Stdio::null()).stdout(file.try_clone()?);
-            process.stderr(file).process_group(0)
-        }
-    };
+    process.stdin(Stdio::null()).stdout(log.try_clone()?);
+    process.stderr(log).process_group(0);
     process.envs(command.env);
     command.cwd.map(|cwd| process.current_dir(cwd));
-    command.stdin.map(|file| process.stdin(file));
-    command.stdout.map(|file| process.stdout(file));
     children.cover(&mut process);
     let pid = match process.spawn() {
         Ok(child) => Pid::from_child(&child),

@@ -4,8 +4,8 @@ use super::children::Children;
 use super::context::Context;
 use super::hook::Call;
 use super::keeper::LockKeeper;
-use super::lasting::{self, Attachment};
-use super::protocol::Process;
+
+use super::protocol::Grant;
 use super::watchdog;
 use crate::history::{Record, Verdict, now};
 use crate::locks::held::HeldSlots;
@@ -13,11 +13,10 @@ use crate::locks::inherited::{self, HELD};
 use crate::locks::slot::resource_of;
 use crate::remote::hold::RemoteHold;
 use graph_kdl::resources::Resource;
-use graph_process::{Command, Exit, Limits, Sandbox, Slot, Sweeper};
-use std::fs::File;
+use graph_process::{Slot, Sweeper};
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+
 use std::time::Instant;
 
 /// A board whose `reset` fails this many times in a row is set aside.
@@ -110,8 +109,13 @@ impl<'a> Lease<'a> {
         self.confirm();
     }
 
-    pub(super) fn temp_dir(&self) -> &Path {
-        self.slot.temp_dir()
+    pub(super) fn grant(&self) -> Grant {
+        let held = self.context.inherited.for_child(&self.held_entries());
+        Grant {
+            boards: self.boards(),
+            trail: Sweeper::trail(),
+            variable: (HELD.into(), held),
+        }
     }
 
     /// Fails with the first board that is not ready. One that keeps failing is set aside.
@@ -146,48 +150,6 @@ impl<'a> Lease<'a> {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn run(&mut self, process: Process, log: &mut dyn FnMut(&[u8])) -> io::Result<Exit> {
-        let Context { request, .. } = self.context;
-        let limits = Limits {
-            deadline: process.timeout.map(|timeout| Instant::now() + timeout),
-            cancel: self.context.cancel,
-            jobs: None,
-        };
-        let mut env = process.env;
-        env.retain(|(name, _)| name != HELD);
-        env.push((
-            HELD.into(),
-            self.context.inherited.for_child(&self.held_entries()),
-        ));
-        let named = |path: &Path, file: io::Result<File>| {
-            file.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
-        };
-        let command = Command {
-            program: process.program,
-            args: process.args,
-            env,
-            cwd: process.cwd,
-            stdin: (process.stdin.map(|it| named(&it, File::open(&it)))).transpose()?,
-            stdout: (process.stdout.map(|it| named(&it, File::create(&it)))).transpose()?,
-        };
-        if request.on_terminal {
-            let terminal = Attachment::Terminal(self.context.group);
-            return lasting::run(command, terminal, &self.children, limits);
-        }
-        let confinement = process.confined.map(|mut confined| {
-            let paths = self.boards().into_iter().flat_map(|board| board.paths);
-            for path in paths.map(|path| request.root.join(path)) {
-                match path.is_dir() || path.is_file() {
-                    true => confined.access.write.push(path),
-                    false => confined.access.devices.push(path),
-                }
-            }
-            let sandbox = Sandbox::new(&request.root)?;
-            sandbox.confine(&sandbox.programs(&confined.programs)?, &confined.access)
-        });
-        (self.slot).run(&command, confinement.transpose()?.as_ref(), limits, log)
     }
 
     /// Ends every process, runs `release`, records the use if there was one, and frees the boards.

@@ -1,8 +1,8 @@
-//! The guardian: a process that waits for boards, holds them, and starts all that runs on them.
+//! The guardian: a process that waits for boards, resets them and holds them.
 //!
-//! It is a subreaper, so nothing that it starts can leave its care, and it alone decides when the
-//! locks are freed: after the last of those processes is dead and `release` has run. That holds
-//! when `graph` is killed too, because it then finds its stream closed.
+//! It alone decides when the locks are freed: after the last process that used the boards is dead
+//! and `release` has run. That holds when `graph` is killed too, because it then finds its stream
+//! closed.
 
 mod children;
 pub(crate) mod client;
@@ -25,19 +25,22 @@ use crate::remote::acquire::Acquisition;
 use crate::remote::wire::SERVE;
 use crate::request::{OnLoss, Request};
 use context::Context;
-use graph_process::{Cancel, Scratch};
+use graph_process::{Cancel, Scratch, Sweeper};
 use lease::Lease;
-use protocol::{Order, Report};
+use protocol::Report;
 use rustix::io::{FdFlags, fcntl_setfd};
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, io, thread};
 use wait::LocalWait;
+
+/// How long `graph` has to stop its commands after it has heard that a hold is lost.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// A guardian's `main`, given the arguments that [`Guardian::acquire`](crate::Guardian) added.
 pub fn guard_main(args: &[String]) -> ExitCode {
@@ -61,13 +64,13 @@ fn guard(own_args: &[OsString], args: &[String]) -> io::Result<ExitCode> {
     let kept_open = inherited.collect::<io::Result<Vec<_>>>()?;
     let stream = kept_open.first().ok_or(io::ErrorKind::InvalidInput)?;
     let stream = UnixStream::from(stream.try_clone_to_owned()?);
-    let Some((request, group)) = receive::<(Request, i32)>(&stream) else {
+    let Some(request) = receive::<Request>(&stream) else {
         return Ok(ExitCode::FAILURE);
     };
     // When nobody listens any more, the guardian's work goes on.
     let report = |report: Report| drop(send(&stream, &report));
     let serve = || {
-        let (cancel, (sender, orders)) = (Cancel::new(), channel());
+        let (cancel, (sender, verdicts)) = (Cancel::new(), channel());
         let loss = Arc::new(OnceLock::new());
         let context = Context {
             request: &request,
@@ -76,7 +79,6 @@ fn guard(own_args: &[OsString], args: &[String]) -> io::Result<ExitCode> {
             scratch: &Scratch::new()?,
             cancel: &cancel,
             on_loss: stop_on_loss(loss.clone(), cancel.clone(), sender.clone()),
-            group,
             kept_open,
             own_args,
             notify: &|notice| report(Report::Notice(notice)),
@@ -87,15 +89,30 @@ fn guard(own_args: &[OsString], args: &[String]) -> io::Result<ExitCode> {
         if let Some(limit) = request.needs.iter().filter_map(|need| need.limit).min() {
             end_after(limit, context.on_loss.clone());
         }
-        let mut verdict = obey(&mut lease, &orders, &report, &|| loss.get().is_some());
-        if !cancel.is_cancelled() {
+        report(Report::Granted(lease.grant()));
+        let verdict = verdicts.recv().ok().flatten();
+        if verdict.is_some() {
             lease.confirm_end();
         }
-        if let Some(reason) = loss.get() {
-            report(Report::Failed(as_error(reason)));
-            verdict = Verdict::Unknown;
+        let loss = loss.get().map(as_error);
+        if let Some(error) = &loss {
+            report(Report::Failed(error.clone()));
+            if verdict.is_none() {
+                let _ = verdicts.recv_timeout(GRACE);
+            }
         }
-        lease.end(Some(verdict));
+        // Otherwise `graph` has ended them all, and a sweep would only delay the next holder.
+        if verdict.is_none() || request.on_terminal {
+            Sweeper::sweep_trail(&Sweeper::trail());
+        }
+        lease.end(
+            verdict
+                .filter(|_| loss.is_none())
+                .or(Some(Verdict::Unknown)),
+        );
+        if loss.is_none() {
+            report(Report::Freed);
+        }
         Ok(())
     };
     Ok(serve().map_or_else(
@@ -117,21 +134,27 @@ fn inherit(number: &str) -> io::Result<BorrowedFd<'static>> {
     Ok(fd)
 }
 
-fn listen(stream: UnixStream, cancel: Cancel, orders: Sender<Order>) -> io::Result<()> {
+/// Passes on the verdict, and `None` at the end of the stream.
+fn listen(stream: UnixStream, cancel: Cancel, verdicts: Sender<Option<Verdict>>) -> io::Result<()> {
     let forward = move || {
-        while receive(&stream).is_some_and(|order| orders.send(order).is_ok()) {}
+        while receive(&stream).is_some_and(|verdict| verdicts.send(Some(verdict)).is_ok()) {}
         cancel.cancel();
-        let _ = orders.send(Order::Finish(Verdict::Unknown));
+        let _ = verdicts.send(None);
     };
     thread::Builder::new().spawn(forward).map(drop)
 }
 
-/// Keeps the first reason, and ends the hold without waiting for `graph`.
-fn stop_on_loss(loss: Arc<OnceLock<String>>, cancel: Cancel, orders: Sender<Order>) -> OnLoss {
+/// Keeps the first reason, and ends the hold without waiting for a verdict.
+fn stop_on_loss(
+    loss: Arc<OnceLock<String>>,
+    cancel: Cancel,
+    verdicts: Sender<Option<Verdict>>,
+) -> OnLoss {
     Arc::new(move |reason| {
-        let _ = loss.set(reason);
-        cancel.cancel();
-        let _ = orders.send(Order::Finish(Verdict::Unknown));
+        if loss.set(reason).is_ok() {
+            cancel.cancel();
+            let _ = verdicts.send(None);
+        }
     })
 }
 
@@ -161,30 +184,4 @@ fn acquire<'a>(context: &'a Context) -> Result<Lease<'a>, Error> {
         wait.avoid(broken);
         lease.end(None);
     }
-}
-
-fn obey(
-    lease: &mut Lease,
-    orders: &Receiver<Order>,
-    report: &dyn Fn(Report),
-    is_lost: &dyn Fn() -> bool,
-) -> Verdict {
-    report(Report::Granted {
-        boards: lease.boards(),
-        temp: lease.temp_dir().to_owned(),
-    });
-    for order in orders {
-        let process = match order {
-            Order::Run(process) => *process,
-            Order::Finish(verdict) => return verdict,
-        };
-        let exit = lease.run(process, &mut |bytes| report(Report::Output(bytes.to_vec())));
-        lease.confirm();
-        match exit {
-            _ if is_lost() => break,
-            Ok(exit) => report(Report::Ended(exit.into())),
-            Err(error) => report(Report::Failed(error.into())),
-        }
-    }
-    Verdict::Unknown
 }

@@ -179,7 +179,7 @@ impl BoardServer {
             scratch,
             cancel,
             on_loss: client.on_loss(),
-            group: 0,
+
             kept_open: Vec::new(),
             own_args,
             notify: &|notice| answer(AskReply::Notice(notice)),

@@ -1,0 +1,239 @@
+//! From a target's body to an action's commands, with every placeholder filled in.
+
+use crate::dependencies::Mention;
+use crate::{
+    ActionError, ActionSpec, Command, Helper, Inputs, Program, Resolver, RunOptions, quoted,
+};
+use graph_kdl::console::Session;
+use graph_kdl::{Body, Cargo, Hole, Kind, Step, Text};
+use graph_plan::layout::{file_part, join, normalize};
+use graph_plan::output_names;
+use serde::Serialize;
+use std::cell::Cell;
+use std::time::Duration;
+
+/// A console keeps its own time, and gets this much longer to say where it was.
+const CONSOLE_GRACE: Duration = Duration::from_secs(10);
+
+/// The one place where placeholders get their values.
+struct Expander<'e> {
+    resolver: &'e Resolver<'e>,
+    inputs: &'e Inputs,
+    out: &'e str,
+    file: Option<&'e str>,
+    options: RunOptions<'e>,
+    mistake: Cell<Option<ActionError>>,
+}
+
+impl Resolver<'_> {
+    pub(crate) fn add_commands(
+        &self,
+        spec: &mut ActionSpec,
+        file: Option<&str>,
+        options: RunOptions<'_>,
+    ) -> Result<(), ActionError> {
+        let (recipe, arguments) = (&self.target.recipe, options.arguments);
+        let (inputs, out) = (&spec.inputs, &*spec.outputs.folder);
+        let expander = Expander {
+            resolver: self,
+            inputs,
+            out,
+            file,
+            options,
+            mistake: Cell::new(None),
+        };
+        let value = |text: &Text| text.string(&|hole| expander.fill(hole));
+        spec.env = recipe
+            .env
+            .iter()
+            .map(|(name, text)| (name.clone(), value(text)))
+            .collect();
+        match &recipe.body {
+            Body::Steps(steps) => {
+                for (position, step) in steps.iter().enumerate() {
+                    // Every script has them as "$@", and the last program gets them.
+                    let takes = matches!(step, Step::Sh(_)) || position + 1 == steps.len();
+                    spec.commands
+                        .push(expander.step(step, if takes { arguments } else { &[] })?);
+                }
+            }
+            Body::Console(_) if !arguments.is_empty() => {
+                let message = "a console takes no arguments: use a variable, as in `NAME=value`";
+                return Err(ActionError::Failed(message.to_owned()));
+            }
+            Body::Console(session) => {
+                spec.commands.push(expander.console(session).into());
+                spec.policy.timeout = recipe.timeout.map(|timeout| timeout + CONSOLE_GRACE);
+            }
+            Body::Fetch(fetch) => spec.commands.push(Program::Fetch(fetch.clone()).into()),
+            Body::Nothing => {}
+        }
+        expander.mistake.take().map_or(Ok(()), Err)
+    }
+}
+
+impl Expander<'_> {
+    fn fill(&self, hole: &Hole) -> Vec<String> {
+        let dependencies = &self.resolver.dependencies;
+        let part = || self.file.and_then(|file| file_part(hole, file));
+        let words = match hole {
+            Hole::Out => Ok(vec![self.out.to_owned()]),
+            Hole::Root => Ok(vec![dependencies.location.root.clone()]),
+            Hole::Stem | Hole::Matches { .. } => Ok(Vec::from_iter(part().map(str::to_owned))),
+            Hole::File | Hole::Dir => Ok(Vec::from_iter(part().map(as_operand))),
+            Hole::Inputs => Ok(self.listed()),
+            Hole::Output { label, glob: None } => Ok(dependencies
+                .members(label)
+                .iter()
+                .map(|it| it.folder.clone())
+                .collect()),
+            Hole::Output { label, glob } => {
+                let mention = Mention {
+                    label,
+                    glob: glob.as_ref(),
+                    listed: false,
+                };
+                dependencies
+                    .choose(&mention, self.file)
+                    .map(|chosen| chosen.words)
+            }
+            Hole::Board { alias, attribute } => match self.options.board {
+                None => Ok(vec![hole.to_string()]),
+                Some(board) => board(alias, attribute)
+                    .map(|value| vec![value])
+                    .ok_or_else(|| {
+                        ActionError::Failed(format!(
+                            "the board held as `{alias}` has no attribute `{attribute}`"
+                        ))
+                    }),
+            },
+            Hole::Recorded(_) => Ok(Vec::new()),
+        };
+        words
+            .map_err(|mistake| self.mistake.set(Some(mistake)))
+            .unwrap_or_default()
+    }
+
+    /// `{{inputs}}`
+    fn listed(&self) -> Vec<String> {
+        let listed = self.inputs.iter().filter(|it| it.listed);
+        let mut paths: Vec<&str> = listed.map(|it| &*it.path).collect();
+        paths.sort_unstable();
+        paths.dedup();
+        paths.into_iter().map(as_operand).collect()
+    }
+
+    fn words(&self, texts: &[Text]) -> Vec<String> {
+        texts
+            .iter()
+            .flat_map(|text| text.words(&|hole| self.fill(hole)))
+            .collect()
+    }
+
+    fn step(&self, step: &Step, arguments: &[String]) -> Result<Command, ActionError> {
+        match step {
+            Step::Sh(script) => Ok(self.script(script, arguments).into()),
+            Step::Cargo(step) => Ok(self.cargo(step, arguments).into()),
+            Step::Run {
+                argv,
+                stdout,
+                stdin,
+            } => {
+                let mut words = self.words(argv);
+                if words.is_empty() {
+                    let message = "`run` has no program: its first word is an empty list";
+                    return Err(ActionError::Failed(message.to_owned()));
+                }
+                words.extend_from_slice(arguments);
+                let stdout = stdout
+                    .as_ref()
+                    .map(|name| output_names(name, self.file))
+                    .transpose()?;
+                Ok(Command {
+                    program: Program::Run(words),
+                    stdin: stdin
+                        .as_ref()
+                        .map(|path| normalize(&path.string(&|hole| self.fill(hole)))),
+                    stdout: stdout.map(|name| join(self.out, &name.concat())),
+                })
+            }
+        }
+    }
+
+    fn script(&self, script: &Text, arguments: &[String]) -> Program {
+        // dash has no `pipefail`, and bash is slow to start.
+        let shell: &[&str] = match script.has_pipe() {
+            true => &[
+                "bash",
+                "-O",
+                "xpg_echo",
+                "-O",
+                "inherit_errexit",
+                "-o",
+                "pipefail",
+                "-ec",
+            ],
+            false => &["sh", "-ec"],
+        };
+        Program::Script {
+            shell: shell.iter().map(|&word| word.to_owned()).collect(),
+            text: script.script(&|hole| self.fill(hole)),
+            arguments: arguments.to_vec(),
+        }
+    }
+
+    /// `arguments` are for the program or the tests that Cargo runs.
+    fn cargo(&self, step: &Cargo, arguments: &[String]) -> Program {
+        let mut args = self.words(&step.args);
+        let needs_dashes = !arguments.is_empty()
+            && !args.iter().any(|arg| arg == "--")
+            && !graph_cargo::Step::is_open_ended(&step.subcommand);
+        args.extend(needs_dashes.then(|| "--".to_owned()));
+        args.extend_from_slice(arguments);
+        let step = graph_cargo::Step {
+            subcommand: step.subcommand.clone(),
+            args,
+            package: step.package.as_ref().map(|it| it.value.clone()),
+            manifest: step.manifest.as_ref().map(|it| normalize(&it.value)),
+            target: step.target.clone(),
+            profile: step.profile.clone(),
+            features: step.features.clone(),
+            out: self.out.to_owned(),
+        };
+        let shown = Vec::from_iter(step.shown().iter().map(|word| quoted(word))).join(" ");
+        helper(Helper::Cargo, &step, shown)
+    }
+
+    /// The helper is given the value of each placeholder that is known now.
+    fn console(&self, session: &Session) -> Program {
+        let target = &self.resolver.target;
+        let holes = session.texts().into_iter().flat_map(Text::holes);
+        let known = holes.filter(|hole| !matches!(hole, Hole::Recorded(_)));
+        let job = graph_console::Job {
+            session: session.clone(),
+            values: known.map(|hole| (hole.clone(), self.fill(hole))).collect(),
+            out: self.out.to_owned(),
+            timeout: target.recipe.timeout,
+            interactive: target.kind == Kind::Task,
+        };
+        let names = Vec::from_iter(session.consoles.iter().map(|it| &*it.name)).join(", ");
+        helper(
+            Helper::Console,
+            &job,
+            format!("(a console script over {names})"),
+        )
+    }
+}
+
+fn helper(helper: Helper, job: &impl Serialize, shown: String) -> Program {
+    let job = serde_json::to_string(job).expect("plain data serialises");
+    Program::Helper { helper, job, shown }
+}
+
+/// A path that no program can take for an option.
+fn as_operand(path: &str) -> String {
+    match path.starts_with('-') {
+        true => format!("./{path}"),
+        false => path.to_owned(),
+    }
+}

@@ -1,0 +1,118 @@
+//! The files that an action may read: sources, and other targets' outputs.
+
+use graph_cache::store::Content;
+use graph_plan::NodeId;
+use graph_plan::layout::beneath;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// From the root, or absolute.
+    pub path: String,
+    pub content: Content,
+    pub origin: Origin,
+    /// It is part of `{{inputs}}`.
+    pub listed: bool,
+    /// Where it really is, if `at=` puts it at `path`.
+    pub placed_from: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    Source,
+    /// A source that git ignores, and so is likely to be an old product.
+    Ignored,
+    /// One of Cargo's own files. The key holds what it means for the target, and not its content.
+    Manifest,
+    Output(NodeId),
+}
+
+impl Input {
+    pub fn new(path: String, content: Content, origin: Origin) -> Self {
+        Self {
+            path,
+            content,
+            origin,
+            listed: false,
+            placed_from: None,
+        }
+    }
+
+    /// Where it is on disk.
+    pub fn real_path(&self) -> &str {
+        self.placed_from.as_ref().unwrap_or(&self.path)
+    }
+
+    /// Sorts inputs by path. Of those with one path, the first stands for all.
+    pub fn settle(inputs: &mut Vec<Self>) {
+        inputs.sort_by(|a, b| a.path.cmp(&b.path));
+        inputs.dedup_by(|again, first| {
+            let is_same = again.path == first.path;
+            first.listed |= is_same && again.listed;
+            is_same
+        });
+    }
+}
+
+/// An action's inputs. Both lists are sorted by path.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inputs {
+    /// Those of all its target's actions.
+    pub shared: Arc<[Input]>,
+    /// These come first where both have a path.
+    pub own: Vec<Input>,
+}
+
+/// The items of a list sorted by path whose paths begin with `start`.
+pub(crate) fn starting_with<'s, T>(
+    sorted: &'s [T],
+    path: impl Fn(&T) -> &str,
+    start: &str,
+) -> &'s [T] {
+    let rest = &sorted[sorted.partition_point(|item| path(item) < start)..];
+    &rest[..rest.partition_point(|item| path(item).starts_with(start))]
+}
+
+impl Inputs {
+    pub fn iter(&self) -> impl Iterator<Item = &Input> + Clone {
+        self.own.iter().chain(&*self.shared)
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Input> {
+        [&self.own, &*self.shared].into_iter().find_map(|sorted| {
+            let at = sorted.binary_search_by(|input| input.path.as_str().cmp(path));
+            Some(&sorted[at.ok()?])
+        })
+    }
+
+    /// Those whose paths begin with this text.
+    pub fn starting_with(&self, start: &str) -> impl Iterator<Item = &Input> + use<'_> {
+        let lists = [&self.own, &*self.shared];
+        lists
+            .map(|sorted| starting_with(sorted, |it| &it.path, start))
+            .into_iter()
+            .flatten()
+    }
+
+    /// Those beneath a folder, each with the rest of its path.
+    pub fn beneath<'s>(&'s self, folder: &'s str) -> impl Iterator<Item = (&'s str, &'s Input)> {
+        let start = if folder.is_empty() {
+            String::new()
+        } else {
+            [folder, "/"].concat()
+        };
+        let near = self.starting_with(&start);
+        near.filter_map(move |input| Some((beneath(folder, &input.path)?, input)))
+    }
+
+    /// The names in a folder that are inputs or lead to one, each with whether it is a folder.
+    pub fn names_in<'s>(&'s self, folder: &'s str) -> BTreeSet<(&'s str, bool)> {
+        let name = |(rest, input): (&'s str, &Input)| match rest.split_once('/') {
+            Some((name, _)) => (name, true),
+            None => (rest, matches!(input.content, Content::Folder { .. })),
+        };
+        self.beneath(folder).map(name).collect()
+    }
+}

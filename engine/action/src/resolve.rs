@@ -1,0 +1,290 @@
+//! From a target to its actions' inputs, outputs and policy.
+
+use crate::dependencies::{Dependencies, Mention};
+use crate::inputs::starting_with;
+use crate::{ActionError, ActionSpec, Dependency, Input, Inputs, Location, Outputs, Policy};
+use graph_kdl::resources::Need;
+use graph_kdl::{Body, Files, Hole, Kind, Target};
+use graph_plan::layout::{OUT, beneath, join};
+use graph_plan::{Glob, Template, has_hole, named_outputs, output_names, per_file_inputs};
+use graph_plan::{refuse_clashes, shares_folder};
+use std::sync::Arc;
+
+/// What a target is resolved from.
+pub struct Given<'a> {
+    pub target: Target,
+    pub template: Template,
+    /// Its output folder. Empty for a task that has none.
+    pub folder: String,
+    /// One for each of the template's sources, in their order.
+    pub sources: Vec<Input>,
+    /// What else every action may read: Cargo's own files, and where symlinks among the sources lead.
+    pub implied: Vec<Input>,
+    pub dependencies: Vec<Dependency<'a>>,
+    /// The dependencies have not been built, so their outputs are only a guess.
+    pub outputs_are_guessed: bool,
+    pub location: &'a Location,
+}
+
+/// All that the actions of one target share.
+pub struct Resolver<'a> {
+    pub target: Target,
+    pub template: Template,
+    pub folder: String,
+    pub shared: Arc<[Input]>,
+    sources: Vec<Input>,
+    pub(crate) dependencies: Dependencies<'a>,
+}
+
+/// One of a target's actions.
+#[derive(Clone)]
+pub struct Action {
+    /// Its file, in a target with `each`.
+    pub file: Option<String>,
+    pub spec: ActionSpec,
+}
+
+/// What is known of an action only when it is about to run.
+#[derive(Clone, Copy, Default)]
+pub struct RunOptions<'a> {
+    /// The value of `{{alias.attribute}}`. Without it, such a placeholder stays as it is written.
+    pub board: Option<&'a dyn Fn(&str, &str) -> Option<String>>,
+    /// The folder in `{{out}}` for one of the runs on several boards.
+    pub folder: Option<&'a str>,
+    /// From the command line, for a task.
+    pub arguments: &'a [String],
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(given: Given<'a>) -> Result<Self, ActionError> {
+        let Given {
+            target,
+            template,
+            folder,
+            sources,
+            implied,
+            ..
+        } = given;
+        let dependencies = Dependencies {
+            all: given.dependencies,
+            location: given.location,
+            are_guessed: given.outputs_are_guessed,
+        };
+        let mut shared = dependencies.of_deps(&target.recipe);
+        for mention in Mention::all(&target.recipe)
+            .iter()
+            .filter(|it| !it.is_per_file())
+        {
+            shared.extend(dependencies.choose(mention, None)?.inputs);
+        }
+        let with_uses = sources.iter().zip(&template.sources.files);
+        shared.extend(
+            with_uses
+                .filter(|(_, it)| it.uses.shared)
+                .map(|(input, _)| input.clone()),
+        );
+        shared.extend(implied);
+        Input::settle(&mut shared);
+        Ok(Self {
+            target,
+            template,
+            folder,
+            shared: shared.into(),
+            sources,
+            dependencies,
+        })
+    }
+
+    /// In the order of their files.
+    pub fn actions(&self, options: RunOptions<'_>) -> Result<Vec<Action>, ActionError> {
+        let recipe = &self.target.recipe;
+        let Some(each) = &recipe.each else {
+            return Ok(vec![self.action(None, Vec::new(), options)?]);
+        };
+        let of_outputs = Mention::in_files(each);
+        let mut files: Vec<Input> = match &of_outputs {
+            Some(mention) => {
+                let mut files = self.dependencies.choose(mention, None)?.inputs;
+                files.retain(|file| file.listed);
+                // The planner has checked the files that are sources.
+                refuse_clashes(recipe, &Vec::from_iter(files.iter().map(|it| &it.path)))?;
+                files
+            }
+            None => {
+                let with_uses = self.sources.iter().zip(&self.template.sources.files);
+                with_uses
+                    .filter(|(_, it)| it.uses.each)
+                    .map(|(input, _)| input.clone())
+                    .collect()
+            }
+        };
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        let mentions = Vec::from_iter(
+            Mention::all(recipe)
+                .into_iter()
+                .filter(Mention::is_per_file),
+        );
+        let globs = per_file_inputs(recipe);
+        let action = |file: Input| {
+            let mut own = Vec::new();
+            for mention in &mentions {
+                own.extend(self.dependencies.choose(mention, Some(&file.path))?.inputs);
+            }
+            for text in &globs {
+                let glob = Glob::new(&Glob::for_file(text, &file.path), &text.span)?;
+                let near = starting_with(&self.sources, |it| &it.path, &glob.start()).iter();
+                let matching = near.filter(|it| glob.matches(&it.path));
+                own.extend(matching.map(|it| Input {
+                    listed: true,
+                    ..it.clone()
+                }));
+            }
+            own.extend(
+                of_outputs
+                    .iter()
+                    .flat_map(|it| self.dependencies.linked(it.label, &file)),
+            );
+            own.push(Input {
+                listed: false,
+                ..file.clone()
+            });
+            Input::settle(&mut own);
+            self.action(Some(file.path), own, options)
+        };
+        files.into_iter().map(action).collect()
+    }
+
+    fn action(
+        &self,
+        file: Option<String>,
+        own: Vec<Input>,
+        options: RunOptions<'_>,
+    ) -> Result<Action, ActionError> {
+        let mut inputs = Inputs {
+            shared: self.shared.clone(),
+            own,
+        };
+        let placed = self.placed(&inputs, file.as_deref())?;
+        if !placed.is_empty() {
+            inputs.own.splice(..0, placed.into_iter().rev());
+            Input::settle(&mut inputs.own);
+        }
+        let spec = self.spec(file.as_deref(), inputs, options)?;
+        Ok(Action { file, spec })
+    }
+
+    /// The same action, for one of its runs.
+    pub fn for_run(
+        &self,
+        action: &Action,
+        options: RunOptions<'_>,
+    ) -> Result<ActionSpec, ActionError> {
+        self.spec(action.file.as_deref(), action.spec.inputs.clone(), options)
+    }
+
+    fn spec(
+        &self,
+        file: Option<&str>,
+        inputs: Inputs,
+        options: RunOptions<'_>,
+    ) -> Result<ActionSpec, ActionError> {
+        let outputs = self.outputs(file, options.folder)?;
+        let mut spec = ActionSpec {
+            inputs,
+            outputs,
+            policy: self.policy(),
+            ..ActionSpec::default()
+        };
+        self.add_commands(&mut spec, file, options)?;
+        Ok(spec)
+    }
+
+    fn policy(&self) -> Policy {
+        let (recipe, is_task) = (&self.target.recipe, self.target.kind == Kind::Task);
+        let console_wants_kvm =
+            matches!(&recipe.body, Body::Console(session) if session.wants_kvm());
+        Policy {
+            on_terminal: is_task,
+            confined: !is_task && !recipe.unconfined,
+            writable_inputs: recipe.writable_inputs,
+            network: recipe.network || self.target.kind == Kind::Test,
+            kvm: self.template.sources.kvm || console_wants_kvm,
+            timeout: recipe.timeout,
+            jobs: 1,
+            cargo: self
+                .template
+                .requirements
+                .cargo
+                .clone()
+                .filter(|_| !is_task),
+        }
+    }
+
+    fn outputs(&self, file: Option<&str>, run: Option<&str>) -> Result<Outputs, ActionError> {
+        let recipe = &self.target.recipe;
+        let is_shared = file.is_some() && shares_folder(recipe);
+        let mut folder = self.folder.clone();
+        if let Some(file) = file.filter(|_| !is_shared && !folder.is_empty()) {
+            let inside = beneath(OUT, file).unwrap_or(file).trim_start_matches('/');
+            folder = join(&folder, &inside.replace("../", "__/"));
+        }
+        let mut required = Vec::new();
+        // On several boards, they must appear in each run's folder instead.
+        if run.is_some() || !recipe.needs.iter().any(Need::fans_out) {
+            for text in named_outputs(recipe).chain(&recipe.depfile) {
+                required.extend(output_names(text, file)?);
+            }
+        }
+        required.sort_unstable();
+        required.dedup();
+        let depfile = recipe.depfile.as_ref().map(|text| output_names(text, file));
+        Ok(Outputs {
+            folder: run
+                .filter(|_| !folder.is_empty())
+                .map_or(folder.clone(), |run| join(&folder, run)),
+            may_be_read: match self.target.kind {
+                // What `graph` leaves of any other test is for people.
+                Kind::Test => !required.is_empty() || has_hole(recipe, &Hole::Out),
+                kind => kind == Kind::Build,
+            },
+            required,
+            optional: Vec::new(),
+            depfile: depfile.transpose()?.map(|names| names.concat()),
+            is_shared,
+        })
+    }
+
+    /// A copy of each input that has an `at=`, at its place.
+    fn placed(&self, inputs: &Inputs, file: Option<&str>) -> Result<Vec<Input>, ActionError> {
+        let (mut placed, file) = (Vec::new(), file.unwrap_or_default());
+        for declared in &self.target.recipe.inputs {
+            let Some(at) = &declared.at else { continue };
+            let patterns = match &declared.files {
+                Files::Sources(text) => vec![Glob::for_file(text, file)],
+                Files::Outputs { label, glob } => {
+                    let within = glob
+                        .as_ref()
+                        .map(|it| Glob::for_file(it, file))
+                        .unwrap_or_default();
+                    let members = self.dependencies.members(&label.value).iter();
+                    members
+                        .map(|it| join(&Glob::escape(&it.folder), &within))
+                        .collect()
+                }
+            };
+            for pattern in patterns {
+                let glob = Glob::new(&pattern, &graph_kdl::Span::default())?;
+                let matching = inputs
+                    .starting_with(glob.base())
+                    .filter(|it| glob.matches(&it.path));
+                placed.extend(matching.map(|input| Input {
+                    path: join(at, beneath(glob.base(), &input.path).unwrap_or_default()),
+                    placed_from: Some(input.path.clone()),
+                    listed: false,
+                    ..input.clone()
+                }));
+            }
+        }
+        Ok(placed)
+    }
+}

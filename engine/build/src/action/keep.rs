@@ -1,0 +1,352 @@
+//! What is kept of an action that has run.
+
+use super::run::Run;
+use super::{Pending, hints};
+use crate::checkout::log_path;
+use crate::history::save_compiles;
+use crate::schedule::Report;
+use crate::state::{LogPlace, OutputFile, Record};
+use crate::target::Finding;
+use crate::{Event, Verdict};
+use graph_action::{ActionError, Context as _};
+use graph_cache::parallel;
+use graph_cache::store::{Entry, Output};
+use graph_exec::{Access, ActionResult, Base, Denial, Hit, HostView, Trace, Use, Used, outputs};
+use graph_kdl::Kind;
+use graph_plan::layout::join;
+use std::fs::{self, File};
+use std::io;
+use std::sync::atomic::Ordering;
+
+/// `graph why` names this many of the calls that ran.
+const MOST_CALLS: usize = 20;
+
+impl<'a> Run<'_, 'a> {
+    /// Records how it ended, which is `None` if it was not tried, and tells the renderers.
+    pub(super) fn conclude(self, result: Option<ActionResult>) -> Report<Pending<'a>> {
+        let (context, action) = (self.context, self.action);
+        let blank = Record {
+            reasons: action.reasons.clone(),
+            ran_in: Some(context.began),
+            ..self.target.blank_record(action)
+        };
+        let mut finding = Finding {
+            record: blank,
+            host: Some(Default::default()),
+        };
+        let (mut executed, mut error) = (false, None);
+        if let Some(ActionResult {
+            outcome,
+            duration,
+            mut used,
+            remote,
+        }) = result
+        {
+            let denied = std::mem::take(&mut used.denied);
+            (executed, finding.record.duration) =
+                (duration.is_some(), duration.unwrap_or_default());
+            if used.own.contains(&Access::Untraceable) {
+                finding.record.accesses = vec![(Access::Untraceable, Default::default())];
+            }
+            let kept = match (outcome, remote) {
+                (Ok(()), None) => self.keep(used, &mut finding),
+                (Ok(()), Some(entry)) => self.keep_remote(used, entry, &mut finding),
+                // What a failed test leaves shows why it failed.
+                (Err(error), entry) => {
+                    entry
+                        .into_iter()
+                        .for_each(|mut entry| _ = self.bring_home(&mut entry));
+                    Err(error)
+                }
+            };
+            error = kept.err().map(|error| hints::blame(&self, error));
+            self.count_calls(&mut finding.record);
+            self.report(&mut finding.record, executed, error.as_ref(), &denied);
+        }
+        let results = &self.pending.results;
+        drop(self);
+        results.add(context, action.position, finding, executed, error.as_ref())
+    }
+
+    fn trace(&self, mut used: Used, ties: impl IntoIterator<Item = Base>) -> Trace {
+        let spec = &self.action.spec;
+        if used.may_have_read_any_input || !spec.policy.confined {
+            used.own.extend(
+                spec.inputs
+                    .iter()
+                    .map(|it| Access::Path(Base::Work, it.path.clone(), Use::Read)),
+            );
+            used.own.push(Access::InputNames);
+        }
+        used.own.extend(ties.into_iter().map(Access::Location));
+        used.own.sort_unstable();
+        used.own.dedup();
+        let own = used
+            .own
+            .into_iter()
+            .map(|access| (self.target.state_of(self.context, spec, &access), access));
+        Trace {
+            own: own.map(|(state, access)| (access, state)).collect(),
+            host: used.host,
+        }
+    }
+
+    /// Takes the outputs, and stores them if they can be trusted to follow from the key.
+    fn keep(&self, mut used: Used, finding: &mut Finding) -> Result<(), ActionError> {
+        let (context, target, action) = (self.context, self.target, self.action);
+        let (folder, record) = (&action.spec.outputs.folder, &mut finding.record);
+        let capture =
+            (!folder.is_empty()).then(|| outputs::capture(context.host, &action.spec.outputs));
+        let (captured, ties) = capture.transpose()?.unwrap_or_default();
+        let changed = used.changed.take();
+        let trace = self.trace(used, ties);
+        let file = |(it, &stamp): (&Output, _)| OutputFile {
+            output: Output {
+                path: join(folder, &it.path),
+                content: it.content.clone(),
+            },
+            stamp,
+        };
+        record.outputs = captured
+            .outputs
+            .iter()
+            .zip(&captured.stamps)
+            .map(file)
+            .collect();
+        (record.key, record.host) = (trace.key(&action.command), trace.host.state);
+        record.verdict = if self.retries > 0 {
+            Verdict::Flaky
+        } else {
+            Verdict::Passed
+        };
+        if self.retries == 0 && target.is_cacheable() {
+            if let Some(path) = changed.or_else(|| self.edited_input(&trace)) {
+                context.warn(&format!(
+                    "{} is not cached: `{path}` changed while it ran",
+                    target.name(action)
+                ));
+            } else {
+                let cache = context.caches.of(target.is_private);
+                let (store, log) = (cache.store, &self.heard.log);
+                let put = store.put(
+                    &record.key,
+                    &captured,
+                    &context.host.root.join(folder),
+                    log,
+                    record.duration,
+                );
+                let put = put.and_then(|()| cache.add(&action.command, &trace));
+                put.cannot(format_args!(
+                    "write to the cache `{}`",
+                    store.dir().display()
+                ))?;
+                save_compiles(
+                    store,
+                    &record.key,
+                    &context.host.location.root,
+                    &action.spec,
+                    &self.heard.calls,
+                );
+                target
+                    .is_shared()
+                    .then(|| cache.share(&action.command, &trace, true));
+                record.reusable = true;
+                record.log = if log.is_empty() || store.read_only() {
+                    LogPlace::Nowhere
+                } else {
+                    LogPlace::Store
+                };
+            }
+        }
+        (record.accesses, finding.host) = (trace.own, Some(trace.host));
+        Ok(())
+    }
+
+    /// An input that it used, and that is no longer what entered its key.
+    fn edited_input(&self, trace: &Trace) -> Option<String> {
+        let (inputs, mut used) = (&self.action.spec.inputs, Vec::new());
+        for (access, _) in &trace.own {
+            if let Access::Path(_, path, how) = access {
+                used.extend(inputs.get(path));
+                used.extend(
+                    inputs
+                        .beneath(path)
+                        .map(|it| it.1)
+                        .take(if *how == Use::Tree { usize::MAX } else { 0 }),
+                );
+            }
+        }
+        let is_edited = |input: &&graph_action::Input| {
+            !self
+                .target
+                .is_unchanged(self.context.host, &self.held, input)
+        };
+        let edited = parallel::map(&used, 2048, |input| {
+            is_edited(input).then(|| input.real_path().to_owned())
+        });
+        edited.into_iter().flatten().next()
+    }
+
+    /// As [`Self::keep`]. Outputs stay on the server unless they are wanted, or cannot be stored.
+    fn keep_remote(
+        &self,
+        mut used: Used,
+        mut entry: Entry,
+        finding: &mut Finding,
+    ) -> Result<(), ActionError> {
+        let (context, target, action) = (self.context, self.target, self.action);
+        let view = HostView {
+            host: context.host,
+            toolchain: target.toolchain(context)?,
+            spec: &action.spec,
+        };
+        let here = view.evaluate(used.host.accesses.iter().map(|it| it.0.clone()).collect());
+        // Where the worker's files differ from this machine's, the result stands for the workers alone.
+        let agrees = here.state == used.host.state && !used.own.contains(&Access::Workers);
+        used.host = if agrees {
+            here.into()
+        } else {
+            Default::default()
+        };
+        used.own.extend((!agrees).then_some(Access::Workers));
+        let (trace, cache) = (self.trace(used, []), context.caches.of(false));
+        entry.key = trace.key(&action.command);
+        let reusable = self.retries == 0 && target.is_cacheable();
+        let store = |entry: &Entry| {
+            reusable && cache.store.record(entry).is_ok() && !cache.store.read_only()
+        };
+        let mut is_stored = store(&entry) && cache.add(&action.command, &trace).is_ok();
+        let is_home = context.wanted[target.id] || !is_stored;
+        if is_home {
+            self.bring_home(&mut entry).ok_or(ActionError::LostInput)?;
+            is_stored = is_stored && store(&entry);
+        }
+        if is_stored && target.is_shared() && target.tools.workers.is_some_and(|it| it.is_confined)
+        {
+            cache.share(&action.command, &trace, true);
+        }
+        let Finding { mut record, host } = target.finding(action, Hit { trace, entry });
+        record
+            .outputs
+            .iter_mut()
+            .filter(|_| is_home)
+            .for_each(|it| it.stamp = context.host.root.stamp(&*it.output.path));
+        record.verdict = if self.retries > 0 {
+            Verdict::Flaky
+        } else {
+            Verdict::Passed
+        };
+        (record.reusable, record.log) = (
+            reusable,
+            if is_stored {
+                record.log
+            } else {
+                LogPlace::Nowhere
+            },
+        );
+        (record.reasons, record.ran_in) = (action.reasons.clone(), Some(context.began));
+        *finding = Finding { record, host };
+        Ok(())
+    }
+
+    /// Downloads the outputs, and puts them on disk.
+    fn bring_home(&self, entry: &mut Entry) -> Option<()> {
+        let (client, root, outputs) = (
+            self.context.remote?,
+            &self.context.host.root,
+            &self.action.spec.outputs,
+        );
+        client.wait(client.remote().download_all(entry)).ok()?;
+        outputs::prepare(root, outputs).ok()?;
+        self.context
+            .caches
+            .of(false)
+            .store
+            .restore(entry, &root.join(&outputs.folder))
+            .ok()
+    }
+
+    fn count_calls(&self, record: &mut Record) {
+        let counted = self.heard.calls.iter().filter(|it| it.counts);
+        let ran = counted.clone().filter(|it| it.reason.is_some()).count();
+        record.call_counts = [ran as u32, (counted.count() - ran) as u32];
+        let ran = self
+            .heard
+            .calls
+            .iter()
+            .filter(|it| it.reason.is_some())
+            .take(MOST_CALLS);
+        record.calls = ran
+            .map(|it| crate::CallReport {
+                compile: None,
+                ..it.clone()
+            })
+            .collect();
+    }
+
+    fn report(
+        &self,
+        record: &mut Record,
+        executed: bool,
+        error: Option<&ActionError>,
+        denied: &[Denial],
+    ) {
+        let (context, target, action) = (self.context, self.target, self.action);
+        let (kind, log, mut hints) = (target.head.kind, &self.heard.log, Vec::new());
+        if let Some(error) = error {
+            (record.verdict, record.reusable) = (Verdict::of(error), false);
+            if !executed && record.verdict != Verdict::Failed {
+                return;
+            }
+            record.outputs.clear();
+            record.message = Some(error.message().to_owned());
+            if kind != Kind::Task && (kind != Kind::Test || *error == ActionError::Cancelled) {
+                _ = outputs::clear(&context.host.root, &action.spec.outputs);
+            }
+            if record.verdict == Verdict::Failed || kind == Kind::Task {
+                context.note_failure(kind);
+                hints = hints::for_failure(context, denied);
+            }
+        } else if let Some(hint) = hints::for_pass(context, denied)
+            && !self
+                .pending
+                .results
+                .has_warned
+                .swap(true, Ordering::Relaxed)
+        {
+            context.warn(&format!(
+                "{} did without a file that it tried to read. {hint}",
+                target.name(action)
+            ));
+        }
+        if matches!(record.verdict, Verdict::Failed | Verdict::Flaky)
+            && kind == Kind::Test
+            && executed
+        {
+            // It had passed with this key, if it was made to run again.
+            let cache = context.caches.of(target.is_private);
+            target.with_states(context, &action.spec, |states| {
+                cache.forget(&action.command, states)
+            });
+        }
+        if record.log == LogPlace::Nowhere && !log.is_empty() && self.save_log(record).is_ok() {
+            record.log = LogPlace::Checkout;
+        }
+        let (verdict, duration, message) =
+            (record.verdict, record.duration, record.message.as_deref());
+        (context.sink)(&Event::Finished {
+            action: target.name(action),
+            verdict,
+            duration,
+            log,
+            message,
+            hints: &hints,
+        });
+    }
+
+    fn save_log(&self, record: &Record) -> io::Result<()> {
+        let path = log_path(&self.context.host.root, &record.key);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        self.heard.log.write_to(&mut File::create(path)?)
+    }
+}

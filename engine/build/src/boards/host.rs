@@ -1,0 +1,80 @@
+//! The resources of this host and workspace, and requests for them.
+
+use graph_kdl::Diagnostic;
+use graph_kdl::resources::{Lab, Need, Resource};
+use graph_resources::{
+    Asker, Chooser, Error, History, LockFolder, Request, Series, User, now, read_lab,
+};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{self, Command};
+
+/// The resources of this host and workspace, and the user who asks for them.
+pub struct Host {
+    pub lab: Lab,
+    pub user: User,
+}
+
+impl Host {
+    /// Reads the host's lab file, whose declarations go before the workspace's.
+    pub fn open(workspace: &Lab) -> Result<Self, Vec<Diagnostic>> {
+        Ok(Self {
+            lab: read_lab(workspace)?,
+            user: User::current(),
+        })
+    }
+
+    pub fn chooser<'a>(&'a self, history: &'a History) -> Chooser<'a> {
+        Chooser {
+            lab: &self.lab,
+            user: &self.user,
+            history,
+            now: now(),
+        }
+    }
+
+    pub(super) fn series(&self, needs: &[Need], as_is: bool) -> Result<Vec<Series>, Error> {
+        let history = match as_is {
+            true => History::default(),
+            false => LockFolder::open(&LockFolder::default_path())?.history_for_caller(&self.lab),
+        };
+        self.chooser(&history).series(needs)
+    }
+
+    pub(super) fn request(
+        &self,
+        purpose: String,
+        root: &Path,
+        needs: &[Need],
+        boards: Vec<Vec<String>>,
+    ) -> Request {
+        let suits =
+            |resource: &&Resource| boards.iter().flatten().any(|name| *name == resource.name);
+        Request {
+            lock_folder: LockFolder::default_path(),
+            root: root.to_owned(),
+            lab: Lab {
+                resources: self.lab.resources.iter().filter(suits).cloned().collect(),
+                pools: self.lab.pools.clone(),
+            },
+            asker: Asker {
+                purpose,
+                user: self.user.name.clone(),
+                pid: process::id(),
+            },
+            user: self.user.clone(),
+            needs: needs.to_vec(),
+            boards,
+            spare: Vec::new(),
+            on_terminal: false,
+            as_is: false,
+        }
+    }
+}
+
+/// Starts a guardian. It works even after `graph` has been replaced on disk.
+pub(super) fn guardian() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("graph").args(["internal", "guard"]);
+    command
+}

@@ -1,0 +1,60 @@
+//! Boards for a person: `graph resources hold`.
+
+use super::host::{Host, guardian};
+use graph_kdl::resources::Need;
+use graph_process::{Cancel, Command, Exit, Limits, interrupt, run_in_foreground};
+use graph_resources::{Error, Guardian, Notice, Verdict};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::{env, io};
+
+pub struct Loan {
+    pub needs: Vec<Need>,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Where it runs.
+    pub folder: PathBuf,
+    /// Takes a board that is out of use too, and runs no `reset`.
+    pub as_is: bool,
+}
+
+/// Runs a person's command while holding boards. `granted` hears which they are.
+pub fn hold(
+    host: &Host,
+    loan: &Loan,
+    notify: &mut dyn FnMut(Notice),
+    granted: impl FnOnce(&[&str]),
+) -> Result<Exit, Error> {
+    let boards = host.series(&loan.needs, loan.as_is)?.remove(0).boards;
+    let purpose = "`graph resources hold`".to_owned();
+    let mut request = host.request(purpose, &env::current_dir()?, &loan.needs, boards);
+    (request.on_terminal, request.as_is) = (true, loan.as_is);
+    let cancel = Cancel::new();
+    let _interrupts = interrupt::Guard::new(&cancel);
+    let guardian = Guardian::acquire(guardian(), &request, None, &cancel, &cancel, notify)?;
+    granted(&guardian.boards());
+    let (grant, name) = (guardian.grant(), &loan.command[0]);
+    let found = graph_tools::search(name, &env::var("PATH").unwrap_or_default());
+    let command = Command {
+        program: found
+            .filter(|_| !name.contains('/'))
+            .unwrap_or_else(|| name.into()),
+        args: loan.command.clone(),
+        env: vec![
+            ("GRAPH_RESOURCE".to_owned(), guardian.boards().join(" ")),
+            grant.variable.clone(),
+        ],
+        cwd: Some(loan.folder.clone()),
+        ..Command::default()
+    };
+    let exit = guardian.watch(|cancel| {
+        let limits = Limits {
+            deadline: None,
+            cancel,
+            jobs: None,
+        };
+        run_in_foreground(&command, io::stdout().as_fd(), limits, Some(&grant.trail))
+    });
+    guardian.finish(Verdict::Unknown, notify)?;
+    Ok(exit??)
+}

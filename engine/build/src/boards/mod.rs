@@ -1,0 +1,99 @@
+//! Getting boards for a target or a person: the host's lab, the choice, and the guardian.
+
+mod gate;
+mod held;
+mod host;
+mod loan;
+mod requests;
+
+pub(crate) use held::Held;
+pub use host::Host;
+pub use loan::{Loan, hold};
+pub(crate) use requests::Requests;
+
+use crate::context::Context;
+use gate::Gate;
+use graph_action::ActionError;
+use graph_kdl::resources::{Filter, Need};
+use graph_kdl::{Hole, Recipe, Text};
+use graph_plan::NodeId;
+use graph_resources::{Error, History, lab_path};
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+
+/// What the actions of one pass share. Nothing is read until one of them needs a resource.
+#[derive(Default)]
+pub(crate) struct Boards {
+    host: OnceLock<Result<Host, ActionError>>,
+    /// The targets that only one board suits, with that board.
+    only_choices: OnceLock<Vec<(NodeId, String)>>,
+    gate: Gate,
+}
+
+impl Boards {
+    fn host(&self, context: &Context<'_>) -> Result<&Host, ActionError> {
+        let open = || {
+            Host::open(&context.workspace.settings.lab).map_err(|mistakes| {
+                let (path, first) = (lab_path(), &mistakes[0]);
+                ActionError::Infrastructure(format!(
+                    "the lab file `{}` is wrong: {first}; `graph resources` shows the place",
+                    path.display()
+                ))
+            })
+        };
+        self.host.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+
+    /// The boards that unfinished targets of this build cannot do without. They may not have
+    /// reached the host's queue yet.
+    fn spare(
+        &self,
+        context: &Context<'_>,
+        host: &Host,
+        is_unsettled: &dyn Fn(NodeId) -> bool,
+    ) -> Vec<String> {
+        let only_choices = self.only_choices.get_or_init(|| {
+            let (blank, mut found) = (History::default(), Vec::new());
+            for node in context.plan.ids().filter(|&node| is_unsettled(node)) {
+                let series = host
+                    .chooser(&blank)
+                    .series(&needs_of(&context.plan[node].target().recipe));
+                let wants = series
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|series| series.boards);
+                let only = wants.filter(|boards| boards.len() == 1).flatten();
+                found.extend(only.map(|board| (node, board)));
+            }
+            found
+        });
+        let unfinished = only_choices.iter().filter(|(node, _)| is_unsettled(*node));
+        Vec::from_iter(BTreeSet::from_iter(
+            unfinished.map(|(_, board)| board.clone()),
+        ))
+    }
+}
+
+/// A target's needs, narrowed to the boards that have every attribute that it uses.
+pub fn needs_of(recipe: &Recipe) -> Vec<Need> {
+    let mut needs = recipe.needs.clone();
+    for hole in recipe.texts().into_iter().flat_map(Text::holes) {
+        if let Hole::Board { alias, attribute } = hole
+            && let Some(need) = needs.iter_mut().find(|need| need.alias() == alias)
+            && !need.filters.contains(&Filter::has(attribute))
+        {
+            need.filters.insert(0, Filter::has(attribute));
+        }
+    }
+    needs
+}
+
+/// Which boards there are is a fact of the host, so no error here is the action's fault.
+fn action_error(error: Error) -> ActionError {
+    match error {
+        Error::Cancelled => ActionError::Cancelled,
+        Error::Request(message) | Error::Surroundings(message) => {
+            ActionError::Infrastructure(message)
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What one pass over a plan is given. Nothing here says how far the pass has come: only the
+//! scheduler knows that.
+
+use crate::boards::Boards;
+use crate::cache::Caches;
+use crate::outputs::Finished;
+use crate::remote::RemoteClient;
+use crate::tools::ToolCache;
+use crate::{Cancel, Event, Request, Sink};
+use graph_cache::BuildDatabase;
+use graph_exec::Host;
+use graph_kdl::Kind;
+use graph_plan::{Plan, Workspace};
+use std::time::SystemTime;
+
+pub(crate) struct Context<'a> {
+    pub request: &'a Request,
+    pub workspace: &'a Workspace<'a>,
+    pub plan: &'a Plan<'a>,
+    pub database: &'a BuildDatabase,
+    pub host: &'a Host,
+    pub tools: &'a ToolCache<'a>,
+    pub caches: &'a Caches<'a>,
+    pub remote: Option<&'a RemoteClient>,
+    pub finished: Finished<'a>,
+    pub boards: Boards,
+    /// The targets whose outputs must be on disk.
+    pub wanted: Vec<bool>,
+    pub began: SystemTime,
+    pub sink: Sink<'a>,
+    pub cancel: &'a Cancel,
+    /// A failure has ended the build, so nothing more starts or waits.
+    pub stopped: &'a Cancel,
+}
+
+impl Context<'_> {
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.is_cancelled() || self.cancel.is_cancelled()
+    }
+
+    /// A failed test stops only what depends on it.
+    pub(crate) fn note_failure(&self, kind: Kind) {
+        if !self.request.keep_going && kind != Kind::Test {
+            self.stopped.cancel();
+        }
+    }
+
+    pub(crate) fn warn(&self, text: &str) {
+        (self.sink)(&Event::Warning(text));
+    }
+}

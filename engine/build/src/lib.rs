@@ -1,0 +1,44 @@
+//! Decides what has to run, and runs it.
+//!
+//! [`build`] is the one entry point. It checks the saved state of each target, resolves those that
+//! are dirty, and looks up or runs each of their actions.
+
+mod action;
+pub mod boards;
+mod build;
+mod cache;
+mod checkout;
+mod commands;
+mod context;
+mod dirty;
+mod error;
+mod event;
+mod history;
+mod locks;
+mod once;
+mod outcome;
+mod outputs;
+mod pass;
+mod prefetch;
+mod remote;
+mod request;
+mod schedule;
+mod state;
+mod target;
+#[cfg(test)]
+mod tests;
+mod tools;
+
+pub use build::build;
+pub use checkout::{clean, offer_database, open_database};
+pub use commands::{Commands as PlannedCommands, planned_commands};
+pub use error::BuildError;
+pub use event::{ActionName, Commands, Event, Sink};
+pub use graph_exec::{CallReport, Compile};
+pub use graph_process::{Cancel, interrupt};
+pub use history::{History, PastAction};
+pub use locks::{IN_TASK, InUse};
+pub use outcome::{Outcome, Status, Tally, TargetOutcome};
+pub use remote::{RemoteRequest, worker_main};
+pub use request::{Filter, Force, Request};
+pub use state::Verdict;

@@ -1,0 +1,155 @@
+//! Removing from an output folder all that is not a right output.
+
+use crate::state::{OutputFile, Record};
+use graph_cache::store::{Content, Output};
+use graph_cache::{FileKind, Hashed, Root, Stamp, Stamps};
+use graph_plan::layout::{ancestors, join};
+use graph_process::{refuse_mount_point, remove_output};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{fs, io};
+
+const MODE_BITS: u32 = 0o7777;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Check {
+    /// Keep each known output unchecked, unless it has never been on disk.
+    Names,
+    Contents,
+}
+
+#[derive(Default)]
+pub(crate) struct Tidied {
+    /// The stamps of the folders, if they needed no change.
+    pub folders: Option<Stamps>,
+    pub removed: Vec<String>,
+}
+
+/// Removes whatever is no output of these records, and marks the outputs that are not there.
+pub(crate) fn tidy<'r>(
+    root: &Root,
+    folder: &str,
+    records: impl Iterator<Item = &'r mut Record>,
+    check: Check,
+) -> io::Result<Tidied> {
+    compare(root, folder, records, check, &|path| remove_output(path))
+}
+
+/// Whether a folder holds just the outputs of these records. Changes nothing there.
+pub(crate) fn is_right<'r>(
+    root: &Root,
+    folder: &str,
+    records: impl Iterator<Item = &'r mut Record>,
+) -> bool {
+    let mut records = Vec::from_iter(records);
+    let refuse = |_: &Path| Err(io::ErrorKind::InvalidData.into());
+    compare(
+        root,
+        folder,
+        records.iter_mut().map(|it| &mut **it),
+        Check::Contents,
+        &refuse,
+    )
+    .is_ok()
+        && root.join(folder).is_dir()
+        && records
+            .iter()
+            .all(|record| record.key_if_absent().is_none())
+}
+
+fn compare<'r>(
+    root: &Root,
+    folder: &str,
+    records: impl Iterator<Item = &'r mut Record>,
+    check: Check,
+    remove: &dyn Fn(&Path) -> io::Result<()>,
+) -> io::Result<Tidied> {
+    let mut files: Vec<&mut OutputFile> = records.flat_map(|record| &mut record.outputs).collect();
+    let (own, mut tidied) = (root.stamp(folder), Tidied::default());
+    let mut stamps = vec![Stamp::ABSENT; files.len()];
+    if !own.is_symlink() && own.kind() == FileKind::Folder {
+        tidied.folders = Some(Stamps::default());
+        let positions: FxHashMap<&str, usize> =
+            files.iter().map(|it| &*it.output.path).zip(0..).collect();
+        let above = positions
+            .keys()
+            .flat_map(|path| ancestors(path).take_while(|it| it.len() > folder.len()));
+        let (parents, mut open) = (FxHashSet::from_iter(above), vec![folder.to_owned()]);
+        while let Some(parent) = open.pop() {
+            refuse_mount_point(&root.join(&parent))?;
+            tidied
+                .folders
+                .iter_mut()
+                .for_each(|it| it.push(&parent, root.stamp(&*parent)));
+            for entry in fs::read_dir(root.join(&parent))? {
+                let entry = entry?;
+                let (path, is_folder) = (
+                    join(&parent, &entry.file_name().to_string_lossy()),
+                    entry.file_type()?.is_dir(),
+                );
+                let stamp = positions
+                    .get(&*path)
+                    .and_then(|&at| Some(stamps[at] = verified(root, files[at], check)?));
+                // A folder that is no output of its own has the usual mode.
+                let is_implied = || {
+                    parents.contains(&*path)
+                        && !positions.contains_key(&*path)
+                        && has_mode(&entry.path(), Content::EXECUTABLE)
+                };
+                if is_folder && (stamp.is_some() || is_implied()) {
+                    open.push(path);
+                } else if stamp.is_none() {
+                    remove(&entry.path())?;
+                    tidied.folders = None;
+                    tidied.removed.push(path);
+                }
+            }
+        }
+    } else if own != Stamp::ABSENT {
+        remove(&root.join(folder))?;
+    }
+    files
+        .iter_mut()
+        .zip(stamps)
+        .for_each(|(file, stamp)| file.stamp = stamp);
+    Ok(tidied)
+}
+
+/// A folder inherits the set-group-id bit from the one that it is made in.
+fn has_mode(folder: &Path, mode: u32) -> bool {
+    fs::symlink_metadata(folder).is_ok_and(|it| {
+        it.is_dir() && [mode, mode | libc::S_ISGID].contains(&(it.mode() & MODE_BITS))
+    })
+}
+
+/// The stamp of an output that is right.
+fn verified(root: &Root, file: &OutputFile, check: Check) -> Option<Stamp> {
+    if check == Check::Names && file.stamp != Stamp::ABSENT {
+        return Some(file.stamp);
+    }
+    let now = root.stamp(&*file.output.path);
+    (file.stamp.holds(now) || has_content(root, &file.output)).then_some(now)
+}
+
+/// Whether an output that was stamped so has not been touched since.
+pub(super) fn is_same(root: &Root, output: &Output, stamp: Stamp) -> bool {
+    match output.content {
+        Content::File { .. } => stamp != Stamp::ABSENT && stamp.agrees(root.stamp(&*output.path)),
+        _ => has_content(root, output),
+    }
+}
+
+/// Reads an output, to tell whether it is right whatever its stamp.
+pub(crate) fn has_content(root: &Root, output: &Output) -> bool {
+    let path = root.join(&output.path);
+    match &output.content {
+        Content::Symlink { target } => fs::read_link(path).is_ok_and(|it| it == Path::new(target)),
+        Content::Folder { mode } => has_mode(&path, *mode),
+        Content::File { digest, size, mode } => {
+            fs::symlink_metadata(&path)
+                .is_ok_and(|it| it.is_file() && (it.len(), it.mode() & MODE_BITS) == (*size, *mode))
+                && Hashed::read(&path).is_ok_and(|it| it.digest == *digest)
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! `graph internal worker`: carrying out an order on a server's worker.
+
+use super::Workers;
+use super::protocol::{ORDER, Order, Ran, Report, Work, contents_folder};
+use crate::Cancel;
+use crate::target::can_trace;
+use graph_action::{ActionError, Context, Input};
+use graph_cache::store::{Blob, Entry, Log};
+use graph_cache::{Digest, Digests, Hashed, Root, decode, encode};
+use graph_exec::{
+    Access, Executor, Host, Job, Listener, Machine, Toolchain, Tracing, Worker, outputs,
+};
+use graph_plan::layout::STATE;
+use graph_process::JobSlots;
+use graph_remote::{Sha, seal};
+use parking_lot::Mutex;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Prints a [`Report`]. Only what the server may remember ends with 0.
+pub fn worker_main() -> ExitCode {
+    let report =
+        obey().unwrap_or_else(|error| Report::Unfit(format!("failed ({})", error.message())));
+    let passed = matches!(&report, Report::Tools(_))
+        || matches!(&report, Report::Ran(ran) if ran.failure.is_none());
+    let mut stdout = io::stdout();
+    match stdout
+        .write_all(&seal(encode(&report)))
+        .and_then(|()| stdout.flush())
+    {
+        Ok(()) if passed => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn obey() -> Result<Report, ActionError> {
+    let root = Root::open(Path::new(".")).cannot("find the current folder")?;
+    let order: Order = decode(&fs::read(root.join("..").join(ORDER)).cannot("read its order")?);
+    let tools = order
+        .tools
+        .iter()
+        .map(|it| graph_tools::find(&it.name, root.path()));
+    let tools = tools.collect::<Result<Vec<_>, _>>().cannot("find a tool")?;
+    let files = tools
+        .iter()
+        .flat_map(|it| &it.files)
+        .map(|it| Hashed::read(it).ok().map(|it| it.digest));
+    let packages = order
+        .system_name
+        .is_none()
+        .then(|| graph_tools::installed_packages(Path::new("/")).digest);
+    let digest = Digest::of_value(&(Vec::from_iter(files), packages, std::env::consts::ARCH));
+    let Some(work) = order.work else {
+        return Ok(Report::Tools(Workers {
+            digest,
+            is_confined: graph_process::landlock_is_enforced(),
+        }));
+    };
+    if digest != work.tools {
+        let why =
+            "has other tools than the one that was asked first: choose one kind with `platform`";
+        return Ok(Report::Unfit(why.to_owned()));
+    }
+    let host = Host::new(
+        root.clone(),
+        crate::checkout::location(&root),
+        Digests::default(),
+        order.system_name.is_some(),
+    );
+    let scripts = Vec::from_iter(work.scripts.iter().map(String::as_str));
+    let toolchain = Toolchain::new(&host.location, &tools, &scripts, work.variables.clone());
+    fs::create_dir_all(root.join(contents_folder()))
+        .and_then(|()| toolchain.install())
+        .cannot("prepare its folders")?;
+    run(&host, &toolchain, &work).map(|ran| Report::Ran(ran.into()))
+}
+
+struct Logger<'r>(&'r Root, Mutex<Log>);
+
+impl Listener for Logger<'_> {
+    fn started(&self) {
+        *self.1.lock() = Log::new(self.0.join(STATE));
+    }
+
+    fn printed(&self, bytes: &[u8]) {
+        self.1.lock().push(bytes);
+    }
+
+    fn is_unchanged(&self, _: &Input) -> bool {
+        true
+    }
+}
+
+fn run(host: &Host, toolchain: &Toolchain, work: &Work) -> Result<Ran, ActionError> {
+    let machine = Machine::new(
+        host,
+        JobSlots::new(None).cannot("set up the job slots")?,
+        None,
+        false,
+    );
+    let (logger, is_traced) = (Logger(&host.root, Mutex::default()), can_trace()?);
+    let job = Job {
+        spec: &work.spec,
+        toolchain,
+        secrets: &[],
+        is_private: false,
+        is_cacheable: true,
+        tracing: if is_traced {
+            Tracing::IfPossible
+        } else {
+            Tracing::Off
+        },
+        calls: None,
+        board: None,
+        cancel: &Cancel::new(),
+        listener: &logger,
+    };
+    let mut result = machine.execute(&mut Worker::default(), &job);
+    if !is_traced || !graph_process::landlock_is_enforced() || result.used.changed.is_some() {
+        result.used.own.push(Access::Workers);
+    }
+    let mut entry = Entry::new(
+        Digest::default(),
+        Vec::new(),
+        result.duration.unwrap_or_default(),
+    );
+    if result.outcome.is_ok() || work.keeps_outputs_of_failure {
+        match outputs::capture(host, &work.spec.outputs) {
+            Ok((captured, _)) => entry.outputs = captured.outputs,
+            Err(error) => result.outcome = result.outcome.and(Err(error)),
+        }
+    }
+    let failure = match result.outcome {
+        Ok(()) => None,
+        Err(ActionError::Failed(message)) => Some(message),
+        Err(error) => return Err(error),
+    };
+    hand_over(
+        &host.root,
+        &mut entry,
+        &work.spec.outputs.folder,
+        &logger.1.lock(),
+    )
+    .cannot("hand the outputs over")?;
+    Ok(Ran {
+        failure,
+        entry,
+        used: result.used,
+    })
+}
+
+/// Moves the files and the log to where the server takes them from, and notes its names for them.
+fn hand_over(root: &Root, entry: &mut Entry, out: &str, log: &Log) -> io::Result<()> {
+    let place = |blob: Blob| root.join(contents_folder()).join(blob.digest.to_string());
+    for (path, blob) in entry.files() {
+        let path = root.join(out).join(path);
+        fs::hard_link(&path, place(blob)).or_else(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => Ok(()),
+            _ => fs::copy(&path, place(blob)).map(drop),
+        })?;
+    }
+    if !log.is_empty() {
+        let path = root.join(STATE).join("log");
+        log.write_to(&mut File::create(&path)?)?;
+        let Hashed { digest, size, .. } = Hashed::read(&path)?;
+        fs::rename(path, place(*entry.log.insert(Blob { digest, size })))?;
+    }
+    let name = |blob: Blob| Ok((blob.digest, Sha::of_reader(File::open(place(blob))?)?.hash));
+    entry.remote = entry.blobs().map(name).collect::<io::Result<_>>()?;
+    Ok(())
+}

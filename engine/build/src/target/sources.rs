@@ -1,0 +1,213 @@
+//! Reads a target's sources, and follows the symlinks among them.
+
+use graph_action::{ActionError, Context, Input, Origin};
+use graph_cache::store::Content;
+use graph_cache::walk::{Found, walk};
+use graph_cache::{FileKind, Hashed, Stamp, Stamps, parallel};
+use graph_exec::Host;
+use graph_plan::Sources;
+use graph_plan::layout::{join, split};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::io;
+
+/// A path as it was when it became an input.
+#[derive(Clone, Copy)]
+pub(super) struct Seen {
+    pub stamp: Stamp,
+    /// Of the regular file that it is or leads to.
+    pub hashed: Option<Hashed>,
+}
+
+#[derive(Default)]
+pub(super) struct ReadSources {
+    /// One for each of the template's files.
+    pub declared: Vec<Input>,
+    pub implied: Vec<Input>,
+    pub files: SourceFiles,
+}
+
+/// The stamps that vouch for a target's sources, sorted by path.
+#[derive(Default)]
+pub(super) struct SourceFiles(Vec<(String, Seen)>);
+
+struct Reader<'r> {
+    host: &'r Host,
+    /// The files whose stamps still hold.
+    unchanged: &'r FxHashMap<&'r str, Seen>,
+    /// In a private copy, a symlink to a file becomes that file.
+    copies: bool,
+}
+
+pub(super) fn read(
+    host: &Host,
+    sources: &Sources,
+    unchanged: &FxHashMap<&str, Seen>,
+    copies: bool,
+) -> Result<ReadSources, ActionError> {
+    let (reader, mut read) = (
+        Reader {
+            host,
+            unchanged,
+            copies,
+        },
+        ReadSources::default(),
+    );
+    let origin = |is_ignored| {
+        if is_ignored {
+            Origin::Ignored
+        } else {
+            Origin::Source
+        }
+    };
+    let looked = parallel::map(&sources.files, 256, |it| {
+        reader.look(&it.path, origin(it.uses.ignored))
+    });
+    let (mut linked, mut is_real) = (BTreeSet::new(), FxHashMap::default());
+    for (source, looked) in sources.files.iter().zip(looked) {
+        let (input, seen) = looked?;
+        let folder = split(&source.path).0;
+        let is_in_real_folder = *is_real
+            .entry(folder)
+            .or_insert_with(|| reader.way_to(folder, false).is_empty());
+        if seen.stamp.is_symlink() || !is_in_real_folder {
+            linked.extend(reader.way_to(&source.path, true));
+        }
+        read.declared.push(Input {
+            listed: source.uses.listed,
+            ..input
+        });
+        read.files.0.push((source.path.clone(), seen));
+    }
+    // A copy has its files at the declared paths.
+    for path in linked
+        .into_iter()
+        .filter(|it| sources.find(it).is_none() && (!copies || it.starts_with('/')))
+    {
+        let (input, seen) = reader.look(&path, Origin::Source)?;
+        read.implied.push(input);
+        read.files.0.push((path, seen));
+    }
+    for path in sources
+        .readable
+        .iter()
+        .filter(|it| sources.find(it).is_none())
+    {
+        read.implied
+            .extend(reader.manifests(path, &mut read.files.0));
+    }
+    read.files.0.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(read)
+}
+
+impl Reader<'_> {
+    fn look(&self, path: &str, origin: Origin) -> Result<(Input, Seen), ActionError> {
+        let (root, digests) = (&self.host.root, &self.host.digests);
+        let hash = || {
+            let stamp = root.stamp(path);
+            let hashed = match stamp.kind() {
+                FileKind::Absent => Err(io::ErrorKind::NotFound.into()),
+                FileKind::File => digests.of(&root.join(path), stamp).map(Some),
+                FileKind::Folder | FileKind::Other => Ok(None),
+            };
+            hashed.map(|hashed| Seen { stamp, hashed })
+        };
+        let seen = self
+            .unchanged
+            .get(path)
+            .copied()
+            .map_or_else(hash, Ok)
+            .cannot(format_args!("read `{path}`"))?;
+        let content = match seen.hashed {
+            Some(Hashed { digest, size, mode })
+                if self.copies && !path.starts_with('/') || !seen.stamp.is_symlink() =>
+            {
+                Content::File {
+                    digest,
+                    size,
+                    mode: Content::usual_mode(mode),
+                }
+            }
+            _ if seen.stamp.is_symlink() => {
+                let target = root
+                    .join(path)
+                    .read_link()
+                    .cannot(format_args!("read `{path}`"))?;
+                Content::Symlink {
+                    target: target.to_string_lossy().into_owned(),
+                }
+            }
+            _ => Content::Folder {
+                mode: Content::EXECUTABLE,
+            },
+        };
+        Ok((Input::new(path.to_owned(), content, origin), seen))
+    }
+
+    /// The symlinks on the way to a path, and `with_end` the file that it is, by their real names.
+    fn way_to(&self, path: &str, with_end: bool) -> Vec<String> {
+        let (location, mut way) = (&self.host.location, Vec::new());
+        let start = if path.starts_with('/') {
+            path.to_owned()
+        } else {
+            join(&location.root, path)
+        };
+        let end = walk(&start, true, &mut |link: &str| way.push(link.to_owned()));
+        let is_also_inside = path.starts_with('/') && location.inside(&end.path).is_some();
+        if with_end && end.found == Found::Other || is_also_inside && !with_end {
+            way.push(end.path);
+        }
+        way.into_iter()
+            .map(|real| location.inside(&real).unwrap_or(real))
+            .collect()
+    }
+
+    /// One of Cargo's own files or folders, which may be absent, with the way to it.
+    fn manifests(&self, path: &str, files: &mut Vec<(String, Seen)>) -> Vec<Input> {
+        let mut paths = BTreeSet::from([path.to_owned()]);
+        paths.extend(
+            self.way_to(path, true)
+                .into_iter()
+                .filter(|it| !self.copies || it.starts_with('/')),
+        );
+        let looked = paths
+            .into_iter()
+            .filter_map(|path| self.look(&path, Origin::Manifest).ok());
+        let add = |(input, seen): (Input, Seen)| {
+            files.extend(seen.hashed.map(|_| (input.path.clone(), seen)));
+            input
+        };
+        looked.map(add).collect()
+    }
+}
+
+impl SourceFiles {
+    pub(super) fn stamps(&self) -> Stamps {
+        self.0
+            .iter()
+            .map(|(path, seen)| (path, seen.stamp))
+            .collect()
+    }
+
+    pub(super) fn contents(&self) -> Vec<Option<Hashed>> {
+        self.0.iter().map(|(_, seen)| seen.hashed).collect()
+    }
+
+    /// Whether a source has stayed as it was read.
+    pub(super) fn is_unchanged(&self, host: &Host, path: &str) -> bool {
+        let Ok(at) = self.0.binary_search_by(|it| it.0.as_str().cmp(path)) else {
+            return true;
+        };
+        let (Seen { stamp, hashed }, now) = (self.0[at].1, host.root.stamp(path));
+        match hashed {
+            Some(then) if stamp.is_young() => {
+                stamp.agrees(now) && Hashed::read(&host.root.join(path)).is_ok_and(|it| it == then)
+            }
+            // What is in a folder is not a part of it.
+            None if stamp.kind() == FileKind::Folder && !stamp.is_symlink() => {
+                now.kind() == FileKind::Folder
+            }
+            _ => stamp.agrees(now),
+        }
+    }
+}

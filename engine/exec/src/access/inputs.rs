@@ -1,0 +1,53 @@
+//! The workspace as a confined action finds it: its inputs, and nothing else.
+
+use super::Use;
+use super::state::{Shape, listing};
+use graph_action::layout::{OUT, ancestors};
+use graph_action::{Inputs, Origin};
+use graph_cache::store::Content;
+use graph_cache::{Digest, Hasher};
+
+/// The state of a path of the workspace before the action starts.
+pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
+    let input = inputs.get(path);
+    let shape = match input.map(|it| &it.content) {
+        Some(&Content::File { mode, size, .. }) => Shape::File {
+            mode,
+            is_empty: size == 0,
+        },
+        Some(Content::Symlink { target }) => Shape::Link(target.as_bytes().into()),
+        Some(&Content::Folder { mode }) => Shape::Folder { mode },
+        None if path.is_empty() || inputs.beneath(path).next().is_some() => Shape::Folder {
+            mode: Content::EXECUTABLE,
+        },
+        // What is in the way may be a symlink, behind which anything could be.
+        None if ancestors(path).any(|it| {
+            inputs
+                .get(it)
+                .is_some_and(|it| !matches!(it.content, Content::Folder { .. }))
+        }) =>
+        {
+            Shape::Special
+        }
+        None => Shape::Absent,
+    };
+    shape.state(how, || match input.map(|it| (&it.content, it.origin)) {
+        Some((Content::File { .. }, Origin::Manifest)) => Digest::of("keyed by its meaning"),
+        // Its copy is older than the others.
+        Some((Content::File { digest, .. }, Origin::Ignored)) => Digest::of(digest.0),
+        Some((Content::File { digest, .. }, _)) => *digest,
+        _ if how == Use::Tree => {
+            let mut hasher = Hasher::default();
+            for (name, input) in inputs.beneath(path) {
+                hasher.field(name).digest(&input.content.digest());
+            }
+            hasher.finish()
+        }
+        _ => listing(
+            inputs
+                .names_in(path)
+                .into_iter()
+                .filter(|(name, _)| (path, *name) != ("", OUT)),
+        ),
+    })
+}

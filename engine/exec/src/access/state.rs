@@ -1,0 +1,152 @@
+//! The state of a path, which is the same whether a file is on disk or only declared.
+
+use super::{Relocation, Use};
+use graph_cache::store::Content;
+use graph_cache::walk::Found;
+use graph_cache::{Digest, Hasher, Stamp};
+use rustix::fs::{FileType, Stat};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fs;
+
+/// What can be told of a path without reading it.
+pub(super) enum Shape<'a> {
+    Absent,
+    Link(Cow<'a, [u8]>),
+    Folder { mode: u32 },
+    File { mode: u32, is_empty: bool },
+    Special,
+}
+
+impl Shape<'_> {
+    /// `content` is asked only for what `how` has used: a file's digest, or a folder's.
+    pub(super) fn state(self, how: Use, content: impl FnOnce() -> Digest) -> Digest {
+        let (kind, detail, digest) = match (self, how) {
+            (Self::Absent, _) => return Digest::default(),
+            (Self::Link(target), _) => (1, 0, Digest::of(target)),
+            (Self::Folder { mode }, Use::List | Use::Tree) => (2, mode, content()),
+            (Self::Folder { mode }, _) => (2, mode, Digest::default()),
+            (Self::File { mode, .. }, Use::Read | Use::Tree) => (3, mode, content()),
+            (
+                Self::File {
+                    mode,
+                    is_empty: true,
+                },
+                Use::Size,
+            ) => (4, Content::usual_mode(mode), Digest::default()),
+            (Self::File { mode, .. }, _) => (3, Content::usual_mode(mode), Digest::default()),
+            (Self::Special, _) => (5, 0, Digest::default()),
+        };
+        digest.tagged(kind << 12 | detail as u16)
+    }
+}
+
+/// The digest of a folder's names, each with whether it is a folder.
+pub(crate) fn listing(names: impl IntoIterator<Item = (impl AsRef<[u8]>, bool)>) -> Digest {
+    let mut hasher = Hasher::default();
+    for (name, is_folder) in names {
+        hasher.field(name).field([u8::from(is_folder)]);
+    }
+    hasher.finish()
+}
+
+pub(crate) fn names_on_disk(folder: &str) -> BTreeSet<(String, bool)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let named = |entry: fs::DirEntry| {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        (entry.file_name().to_string_lossy().into_owned(), is_folder)
+    };
+    entries.map(named).collect()
+}
+
+/// Names a file's content for as long as nothing writes to it. Unlike a stamp, it outlasts a rename.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub inode: (u64, u64),
+    pub size: u64,
+    pub modified: (i64, i64),
+}
+
+/// What is at a path on disk, without following a symlink.
+#[derive(Clone, Debug)]
+pub(crate) struct FileInfo {
+    pub found: Found,
+    pub stamp: Stamp,
+    pub mode: u32,
+    pub identity: Identity,
+}
+
+impl FileInfo {
+    pub(crate) fn of(path: &str) -> Self {
+        let Ok(stat) = rustix::fs::lstat(path) else {
+            return Self::made_up(Found::Absent);
+        };
+        let mut info = Self::from_stat(&stat);
+        if info.stamp.is_symlink() {
+            (info.stamp, info.found) = (Stamp::of(path), Found::on_disk(path));
+        }
+        info
+    }
+
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between architectures"
+    )]
+    pub(crate) fn from_stat(stat: &Stat) -> Self {
+        let is_folder = FileType::from_raw_mode(stat.st_mode) == FileType::Directory;
+        Self {
+            found: if is_folder {
+                Found::Folder
+            } else {
+                Found::Other
+            },
+            stamp: Stamp::from_stat(stat),
+            mode: stat.st_mode,
+            identity: Identity {
+                inode: (stat.st_dev as u64, stat.st_ino as u64),
+                size: stat.st_size as u64,
+                modified: (stat.st_mtime as i64, stat.st_mtime_nsec as i64),
+            },
+        }
+    }
+
+    pub(crate) fn made_up(found: Found) -> Self {
+        Self {
+            found,
+            stamp: Stamp::ABSENT,
+            mode: 0,
+            identity: Identity::default(),
+        }
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        FileType::from_raw_mode(self.mode) == FileType::RegularFile
+    }
+
+    pub(crate) fn state(
+        &self,
+        how: Use,
+        paths: &Relocation,
+        content: impl FnOnce() -> Digest,
+    ) -> Digest {
+        let shape = match &self.found {
+            Found::Absent => Shape::Absent,
+            Found::Link(target) => Shape::Link(paths.normalize(target.as_bytes())),
+            Found::Folder => Shape::Folder {
+                mode: Content::EXECUTABLE,
+            },
+            Found::Other if self.is_file() => Shape::File {
+                mode: Content::usual_mode(self.mode),
+                is_empty: self.identity.size == 0,
+            },
+            Found::Other => Shape::Special,
+        };
+        shape.state(how, content)
+    }
+
+    /// Stands for the content of a file that may not be read. Its size can still be seen.
+    pub(crate) fn unreadable(&self) -> Digest {
+        Digest::of_value(&("unreadable", self.identity.size))
+    }
+}

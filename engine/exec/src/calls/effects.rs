@@ -1,0 +1,33 @@
+//! What is kept of a call besides its files. It takes the place of an action's log.
+
+use crate::Base;
+use serde::{Deserialize, Serialize};
+
+/// A path, as its base and the rest.
+pub(super) type Place = (Base, String);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Effects {
+    /// Each with its descriptor, and with the folders taken out if it `is_relocated`.
+    pub printed: Vec<(i32, Vec<u8>)>,
+    pub is_relocated: bool,
+    /// The deepest first.
+    pub removed: Vec<Place>,
+    /// In the order in which they are put back, which make can tell by their times.
+    pub outputs: Vec<(Place, Kept)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Kept {
+    /// The position of its content among the entry's outputs.
+    File(usize),
+    /// With the folders taken out.
+    Text {
+        text: Vec<u8>,
+        mode: u32,
+    },
+    Symlink(Vec<u8>),
+    Folder {
+        mode: u32,
+    },
+}

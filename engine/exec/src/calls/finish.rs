@@ -1,0 +1,344 @@
+//! The end of a call: its accesses and outputs, and whether they can be kept.
+
+use super::effects::{Effects, Kept};
+use super::files::Touched;
+use super::tools::variables_in_dep_info;
+use super::{Call, CallCache, CallId, Tool};
+use crate::access::{FileInfo, Relocation, names_on_disk};
+use crate::record::{Area, Recorder};
+use crate::{Access, Base, Trace, Use};
+use graph_action::layout::{ancestors, join};
+use graph_cache::Digest;
+use graph_cache::store::{Content, Entry, Output};
+use graph_cache::walk::Found;
+use graph_trace::Tid;
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io;
+
+/// rustc's exit code when it has crashed.
+const PANIC: i32 = 101;
+const MODE_BITS: u32 = 0o7777;
+
+/// A result while it is put together.
+struct Draft {
+    entry: Entry,
+    effects: Effects,
+    accesses: BTreeMap<Access, Digest>,
+    /// The folders whose real paths it holds.
+    ties: BTreeSet<Base>,
+    /// The variables that its source reads, if it has said.
+    variables: Option<BTreeSet<String>>,
+}
+
+impl Recorder<'_> {
+    /// Ends the call if `process` leads it. `others` are the calls of all other processes.
+    pub(crate) fn finish_call(
+        &mut self,
+        id: Option<CallId>,
+        process: Tid,
+        code: Option<i32>,
+        mut others: impl Iterator<Item = Option<CallId>>,
+    ) {
+        let Some(id) = id.filter(|id| {
+            self.calls
+                .running
+                .get(id)
+                .is_some_and(|it| it.leader == process)
+        }) else {
+            return;
+        };
+        let has_company = others.any(|other| self.calls.chain(other).any(|(it, _)| it == id));
+        let call = self.calls.running.remove(&id).expect("it was just found");
+        let duration = call.began.elapsed();
+        if has_company {
+            // What is left of it can no longer be told from the rest of the action.
+            self.calls.spoil(call.parent, "it left a process running");
+        }
+        if matches!(code, None | Some(PANIC)) {
+            // The state may be what it crashed on.
+            _ = call
+                .invocation
+                .incremental_folder(self.areas.folders)
+                .map(|it| graph_process::remove_tree(it.as_ref()));
+        }
+        let mut reason = call.reason.clone();
+        if let (Some(0), Some(cache)) = (code, self.job.calls) {
+            let spoilt = call
+                .spoilt
+                .or(has_company.then_some("it left a process running"));
+            let kept =
+                spoilt.map_or_else(|| self.keep(cache, &call), |why| Err(io::Error::other(why)));
+            reason = kept.map_or_else(|why| format!("it cannot be cached: {why}"), |()| reason);
+        }
+        self.report(&call.invocation, Some(reason), duration);
+    }
+
+    fn keep(&mut self, cache: &dyn CallCache, call: &Call) -> io::Result<()> {
+        let changed = |path: &str| io::Error::other(format!("`{path}` changed while it ran"));
+        let mut draft = Draft {
+            entry: Entry::new(Digest::default(), Vec::new(), call.began.elapsed()),
+            effects: Effects::default(),
+            accesses: BTreeMap::new(),
+            ties: BTreeSet::new(),
+            variables: None,
+        };
+        let mut written = BTreeMap::new();
+        for (path, touched) in &call.files {
+            if touched.is_written {
+                self.add_written(call, path, touched, &mut draft, &mut written)?;
+            } else if !self.is_unchanged(path, touched) {
+                return Err(changed(path));
+            } else if !call.has_made_a_folder_of(path) {
+                self.add_accesses(path, touched, &mut draft);
+            }
+        }
+        let host = self.host_trace(&call.host).map_err(|path| changed(&path))?;
+        let mut outputs = Vec::from_iter(written);
+        outputs.sort_by_key(|(_, info)| {
+            (info.found != Found::Folder).then_some(info.identity.modified)
+        });
+        for (path, info) in &outputs {
+            self.add_output(cache, call, path, info, &mut draft)?;
+        }
+        self.add_printed(call, &mut draft);
+        self.add_surroundings(call, &mut draft);
+        let Draft {
+            mut entry,
+            mut effects,
+            accesses,
+            ..
+        } = draft;
+        effects.removed.sort_unstable_by(|a, b| b.cmp(a));
+        entry.log = Some(
+            cache
+                .store()
+                .keep(&mut entry, &graph_cache::encode(&effects))?,
+        );
+        cache.put(
+            &call.command,
+            &Trace {
+                own: accesses.into_iter().collect(),
+                host,
+            },
+            entry,
+        )
+    }
+
+    fn add_accesses(&self, path: &str, touched: &Touched, draft: &mut Draft) {
+        let (base, name) = self.areas.name(path, self.areas.of(path));
+        let states = touched
+            .states
+            .iter()
+            .filter(|(how, _)| touched.uses.iter().any(|it| it == *how));
+        draft
+            .accesses
+            .extend(states.map(|&(how, state)| (Access::Path(base, name.clone(), how), state)));
+    }
+
+    /// A write by another process of the action has been seen already, but one from outside not.
+    fn is_unchanged(&self, path: &str, touched: &Touched) -> bool {
+        let Some((_, state)) = touched.states.iter().find(|(how, _)| *how == Use::Read) else {
+            return true;
+        };
+        let (area, inputs) = (self.areas.of(path), &self.job.spec.inputs);
+        match &touched.before {
+            None => inputs
+                .get(&self.areas.name(path, area).1)
+                .is_none_or(|it| self.job.listener.is_unchanged(it)),
+            Some(before) if before.is_file() => {
+                let now = FileInfo::of(path);
+                before.stamp.holds(now.stamp)
+                    || before.identity == now.identity
+                        && self.present_state(path, Use::Read).1 == *state
+            }
+            Some(_) => true,
+        }
+    }
+
+    /// Sorts a path that the call meant to write: an output, a removal, or neither.
+    fn add_written(
+        &self,
+        call: &Call,
+        path: &str,
+        touched: &Touched,
+        draft: &mut Draft,
+        outputs: &mut BTreeMap<String, FileInfo>,
+    ) -> io::Result<()> {
+        let (now, area) = (FileInfo::of(path), self.areas.of(path));
+        let before = touched
+            .before
+            .as_ref()
+            .filter(|it| it.found != Found::Absent);
+        // A compiler gives its temporary files new names each time, and uses no others.
+        let is_temporary =
+            before.is_none() && now.found == Found::Absent && call.invocation.tool.is_compiler();
+        if !is_temporary && !call.has_made_a_folder_of(path) {
+            self.add_accesses(path, touched, draft);
+        }
+        match before {
+            Some(_) if now.found == Found::Absent => {
+                draft.effects.removed.push(self.areas.name(path, area))
+            }
+            None if now.found == Found::Absent => {}
+            // The write failed, so whatever it read afterwards was there before.
+            Some(before)
+                if before.stamp.agrees(now.stamp)
+                    && !touched.uses.has(Use::Read)
+                    && now.is_file() =>
+            {
+                return Err(io::Error::other(format!(
+                    "it may have failed to write `{path}`"
+                )));
+            }
+            Some(before) if before.found == Found::Folder && now.found == Found::Folder => {
+                _ = outputs.insert(path.to_owned(), now)
+            }
+            _ => add_tree(path.to_owned(), now, call, outputs),
+        }
+        Ok(())
+    }
+
+    fn add_output(
+        &mut self,
+        cache: &dyn CallCache,
+        call: &Call,
+        path: &str,
+        info: &FileInfo,
+        draft: &mut Draft,
+    ) -> io::Result<()> {
+        let (area, paths) = (self.areas.of(path), &self.areas.paths);
+        let (place, mode) = (self.areas.name(path, area), info.mode & MODE_BITS);
+        let mut relocated = |text: &[u8]| {
+            let normal = paths.normalize(text).into_owned();
+            draft.ties.extend(paths.found_in(&normal));
+            normal
+        };
+        let list = call
+            .invocation
+            .lists_dependencies(path)
+            .then(|| fs::read(path).ok())
+            .flatten();
+        let kept = match (&info.found, list.filter(|it| Relocation::takes(it))) {
+            (Found::Folder, _) => Kept::Folder { mode },
+            (Found::Link(target), _) => Kept::Symlink(relocated(target.as_bytes())),
+            _ if !info.is_file() => {
+                return Err(io::Error::other(format!("`{path}` is no plain file")));
+            }
+            (_, Some(text)) => {
+                let named = variables_in_dep_info(str::from_utf8(&text).unwrap_or_default());
+                draft
+                    .variables
+                    .get_or_insert_default()
+                    .extend(named.map(str::to_owned));
+                Kept::Text {
+                    text: relocated(&text),
+                    mode,
+                }
+            }
+            (_, None) => {
+                let ties = Mutex::new(&mut draft.ties);
+                let search = |part: &[u8]| {
+                    let found = paths.found_in(part);
+                    ties.lock().extend(found);
+                };
+                let blob =
+                    cache
+                        .store()
+                        .keep_file(&mut draft.entry, &File::open(path)?, &search)?;
+                let in_cargo = (area == Area::Writable(Base::Cargo)).then_some(&*place.1);
+                self.calls.known.add(info.identity, blob.digest, in_cargo);
+                let (content, outputs) = (
+                    Content::File {
+                        digest: blob.digest,
+                        size: blob.size,
+                        mode,
+                    },
+                    &mut draft.entry.outputs,
+                );
+                outputs.push(Output {
+                    path: format!("{:08}", outputs.len()),
+                    content,
+                });
+                Kept::File(outputs.len() - 1)
+            }
+        };
+        draft.effects.outputs.push((place, kept));
+        Ok(())
+    }
+
+    fn add_printed(&self, call: &Call, draft: &mut Draft) {
+        let (printed, paths) = (&call.streams.printed, &self.areas.paths);
+        draft.effects.is_relocated = printed.iter().all(|(_, bytes)| Relocation::takes(bytes));
+        for (descriptor, bytes) in printed {
+            let kept = if draft.effects.is_relocated {
+                paths.normalize(bytes).into_owned()
+            } else {
+                bytes.clone()
+            };
+            draft.ties.extend(paths.found_in(&kept));
+            draft.effects.printed.push((*descriptor, kept));
+        }
+    }
+
+    /// The variables and the folders' paths that the result rests on.
+    fn add_surroundings(&self, call: &Call, draft: &mut Draft) {
+        let (invocation, paths) = (&call.invocation, &self.areas.paths);
+        let named = draft.variables.take();
+        // `OUT_DIR` is nearly always a way to a file, and a search finds it where it is not.
+        let embedded = named
+            .iter()
+            .flatten()
+            .filter(|it| *it != "OUT_DIR")
+            .filter_map(|it| invocation.env.get(it));
+        draft
+            .ties
+            .extend(embedded.flat_map(|value| paths.found_in(value.as_bytes())));
+        let hidden = |base: &Base| {
+            paths
+                .spellings(*base)
+                .iter()
+                .any(|it| invocation.may_hide(it))
+        };
+        draft.ties.extend(paths.bases().filter(hidden));
+        let is_unknown =
+            invocation.tool == Tool::Rustc && named.is_none() && !invocation.is_probe();
+        let all = (call.ran_own_code || is_unknown) && invocation.tool.is_compiler();
+        let variables = named
+            .into_iter()
+            .flatten()
+            .map(Access::Variable)
+            .chain(all.then_some(Access::Environment));
+        for access in variables.chain(draft.ties.iter().copied().map(Access::Location)) {
+            draft
+                .accesses
+                .insert(access.clone(), self.call_state(invocation, &access));
+        }
+    }
+}
+
+impl Call {
+    /// Then the path was absent before, whatever the call found there.
+    fn has_made_a_folder_of(&self, path: &str) -> bool {
+        let is_made = |it: &Touched| {
+            it.is_written
+                && it
+                    .before
+                    .as_ref()
+                    .is_some_and(|it| it.found == Found::Absent)
+        };
+        ancestors(path).any(|folder| self.files.get(folder).is_some_and(is_made))
+    }
+}
+
+/// A folder may have been filled under another name, so all that is in it is an output.
+fn add_tree(path: String, info: FileInfo, call: &Call, outputs: &mut BTreeMap<String, FileInfo>) {
+    if info.found == Found::Folder && call.has_moved_a_folder {
+        for (name, _) in names_on_disk(&path) {
+            let inner = join(&path, &name);
+            add_tree(inner.clone(), FileInfo::of(&inner), call, outputs);
+        }
+    }
+    outputs.insert(path, info);
+}

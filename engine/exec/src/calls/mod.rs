@@ -1,0 +1,158 @@
+//! Calls: the compilers, linkers, archivers, build scripts and configure steps inside an action.
+//!
+//! A call is a small action. Its command line gives the known lists of accesses, and their states
+//! give its key. Its outputs are the files that it wrote, and what it printed. On a hit those are
+//! put back, and the program exits before any of its code has run.
+
+mod effects;
+mod files;
+mod finish;
+mod replay;
+mod start;
+mod streams;
+mod tools;
+
+pub(crate) use files::KnownFiles;
+pub(crate) use tools::{Tool, is_name_service};
+
+use crate::record::{Context, HostAccesses};
+use crate::{Access, HostView, Trace};
+use files::Touched;
+use graph_cache::Digest;
+use graph_cache::store::{Entry, Store};
+use graph_trace::Tid;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::time::{Duration, Instant};
+use streams::Streams;
+use tools::Invocation;
+
+/// Where the results of calls are kept.
+pub trait CallCache: Sync {
+    /// For the contents of new results.
+    fn store(&self) -> &Store;
+
+    /// The result for this command and the present states, with the store of its contents, or else why there is none.
+    fn find(&self, command: &Digest, states: &mut States<'_>) -> Result<(Hit, &Store), String>;
+
+    /// Keeps a result, whose key is that of `trace`. Its contents are in the store.
+    fn put(&self, command: &Digest, trace: &Trace, entry: Entry) -> io::Result<()>;
+
+    /// Stands for all else that every key holds.
+    fn salt(&self) -> Digest;
+}
+
+/// How things are now, for one action or call.
+pub struct States<'s> {
+    pub host: HostView<'s>,
+    /// The state of an access that is not the host's.
+    pub own: &'s mut dyn FnMut(&Access) -> Digest,
+}
+
+pub struct Hit {
+    pub trace: Trace,
+    pub entry: Entry,
+}
+
+/// What people are told of a call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallReport {
+    /// Such as `rustc serde` or `cc src/main.c`.
+    pub name: String,
+    /// Why it ran. `None` if the cache answered it.
+    pub reason: Option<String>,
+    pub duration: Duration,
+    /// It is no version probe and no configure step.
+    pub counts: bool,
+    pub compile: Option<Compile>,
+}
+
+/// A C compiler's command line. Its paths lead to the real sources.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Compile {
+    pub folder: String,
+    pub args: Vec<String>,
+}
+
+pub(crate) type CallId = u32;
+
+/// A call that is running.
+pub(crate) struct Call {
+    parent: Option<CallId>,
+    leader: Tid,
+    invocation: Invocation,
+    command: Digest,
+    began: Instant,
+    /// Why the cache did not answer it.
+    reason: String,
+    /// What it used of the workspace and of the action's folders, by the real paths.
+    files: FxHashMap<String, Touched>,
+    pub host: HostAccesses,
+    streams: Streams,
+    /// It ran a script, or a program or library of the workspace's, which may read any variable.
+    ran_own_code: bool,
+    has_moved_a_folder: bool,
+    /// Why its result cannot be kept.
+    spoilt: Option<&'static str>,
+}
+
+/// The calls of one action.
+#[derive(Default)]
+pub(crate) struct Calls {
+    running: FxHashMap<CallId, Call>,
+    started: CallId,
+    pub known: KnownFiles,
+}
+
+impl Calls {
+    pub(crate) fn new(known: KnownFiles) -> Self {
+        Self {
+            known,
+            ..Self::default()
+        }
+    }
+
+    /// A call that is still running, and those around it, innermost first.
+    fn chain(&self, call: Option<CallId>) -> impl Iterator<Item = (CallId, &Call)> {
+        let find = |id: Option<CallId>| Some((id?, self.running.get(&id?)?));
+        std::iter::successors(find(call), move |(_, call)| find(call.parent))
+    }
+
+    pub(crate) fn for_each_around(
+        &mut self,
+        mut call: Option<CallId>,
+        mut visit: impl FnMut(&mut Call),
+    ) {
+        while let Some(found) = call.and_then(|id| self.running.get_mut(&id)) {
+            visit(found);
+            call = found.parent;
+        }
+    }
+
+    pub(crate) fn spoil(&mut self, call: Option<CallId>, why: &'static str) {
+        self.for_each_around(call, |call| _ = call.spoilt.get_or_insert(why));
+    }
+
+    pub(crate) fn note_own_code(&mut self, call: Option<CallId>) {
+        self.for_each_around(call, |call| call.ran_own_code = true);
+    }
+
+    /// A descriptor that is opened again by its number may be one that came from outside the call.
+    pub(crate) fn note_kernel_file(&mut self, call: Option<CallId>, path: &str) {
+        let number = path
+            .strip_prefix("/proc/")
+            .and_then(|it| it.split_once("/fd/"));
+        if number.is_some_and(|(_, number)| matches!(number, "0" | "1" | "2")) {
+            self.spoil(call, "it opened one of its own streams");
+        }
+    }
+
+    /// Whether the names in a folder make no difference to the tool that is looking at them.
+    pub(crate) fn passes_over(&self, context: &Context, folder: &str) -> bool {
+        let mut calls = self
+            .chain(context.call)
+            .take(usize::from(context.tool == Tool::Rustc));
+        calls.any(|(_, call)| call.invocation.searches_by_hash(folder))
+    }
+}

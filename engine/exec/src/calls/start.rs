@@ -1,0 +1,231 @@
+//! The start of a program: whether it is a call, and whether the cache can answer it.
+
+use super::tools::{Invocation, sharing_jobs};
+use super::{Call, CallCache, CallReport, States, Streams, Tool};
+use crate::record::{Context, HostAccesses, Recorder};
+use crate::{Access, Base, Use};
+use graph_cache::{Digest, Hasher};
+use graph_trace::{CommandLine, Start, Tid};
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::{Duration, Instant};
+
+/// Raised when an equal command no longer means an equal result, or when what is kept changes.
+const VERSION: &str = "graph call 1";
+
+impl Recorder<'_> {
+    /// `program` is the path that it was started by, and its real one.
+    pub(crate) fn start(
+        &mut self,
+        context: &mut Context,
+        process: Tid,
+        program: &[String; 2],
+    ) -> Start {
+        let around = self
+            .calls
+            .chain(context.call)
+            .next()
+            .map(|(_, call)| (call.invocation.tool, call.leader));
+        context.tool = Tool::of(program);
+        match around {
+            // All that a configure step starts is a part of it.
+            Some((Tool::Configure, _)) if !context.tool.is_compiler() => {
+                context.tool = Tool::Configure
+            }
+            Some((tool, leader)) if tool != Tool::BuildScript || leader == process => {}
+            _ if matches!(context.tool, Tool::Make | Tool::Ninja) => {
+                return self.share_jobs(context.tool, process).unwrap_or_default();
+            }
+            _ if matches!(
+                context.tool,
+                Tool::Cargo | Tool::ProbesIoUring | Tool::Other
+            ) => {}
+            _ => {
+                return self
+                    .start_call(context, process, &program[1])
+                    .unwrap_or_default();
+            }
+        }
+        Start::Run
+    }
+
+    fn share_jobs(&self, tool: Tool, process: Tid) -> Option<Start> {
+        let is_open =
+            |number: &i32| fs::exists(format!("/proc/{process}/fd/{number}")).unwrap_or(false);
+        let line = CommandLine::of(process)
+            .ok()
+            .filter(|_| self.slots.descriptor_numbers().iter().all(is_open))?;
+        sharing_jobs(tool, line, &self.slots.make_flags()).map(Start::Change)
+    }
+
+    fn start_call(&mut self, context: &mut Context, process: Tid, program: &str) -> Option<Start> {
+        let (began, mut line) = (Instant::now(), CommandLine::of(process).ok()?);
+        let cwd = fs::read_link(format!("/proc/{process}/cwd"))
+            .ok()?
+            .into_os_string()
+            .into_string()
+            .ok()?;
+        let invocation = Invocation::new(context.tool, program, &line, cwd)?;
+        context.tool = invocation.tool;
+        let args =
+            invocation.portable_args(self.areas.folders, &self.areas.view.host.location.root);
+        line.args = args.into_iter().map(String::into_bytes).collect();
+        let Some(cache) = self.job.calls else {
+            return Some(Start::Change(line));
+        };
+        let streams = match Streams::of(
+            process,
+            invocation.may_read_stdin(),
+            &self.jobservers(&invocation),
+        ) {
+            Ok(streams) => streams,
+            Err(why) => {
+                self.report(&invocation, Some(why.to_owned()), Duration::ZERO);
+                return Some(Start::Change(line));
+            }
+        };
+        let command = self.command_digest(cache, &invocation, &streams, process);
+        let own = &mut |access: &Access| self.call_state(&invocation, access);
+        let found = cache.find(
+            &command,
+            &mut States {
+                host: self.areas.view,
+                own,
+            },
+        );
+        let reason = match found.and_then(|(hit, store)| self.replay(store, context.call, &hit)) {
+            Ok(printed) => {
+                self.report(&invocation, None, began.elapsed());
+                return Some(Start::Replay(printed));
+            }
+            Err(reason) => reason,
+        };
+        let any_descriptor = !invocation.tool.is_compiler();
+        let call = Call {
+            parent: context.call,
+            leader: process,
+            ran_own_code: invocation.loads_plug_ins(),
+            invocation,
+            command,
+            began,
+            reason,
+            files: Default::default(),
+            host: HostAccesses::default(),
+            streams,
+            has_moved_a_folder: false,
+            spoilt: None,
+        };
+        self.calls.started += 1;
+        self.calls.running.insert(self.calls.started, call);
+        context.call = Some(self.calls.started);
+        self.note(context.call, program, Use::Read, false);
+        self.note_interpreters(context, process, program);
+        Some(Start::Watch {
+            line,
+            any_descriptor,
+        })
+    }
+
+    /// The descriptors of the build's jobserver, and of one that a make has started for itself.
+    fn jobservers(&self, invocation: &Invocation) -> Vec<i32> {
+        let flags = ["MAKEFLAGS", "CARGO_MAKEFLAGS"]
+            .iter()
+            .filter_map(|name| invocation.env.get(*name));
+        let addresses = Vec::from_iter(flags.filter_map(|it| graph_process::jobserver_address(it)));
+        let numbers = addresses
+            .iter()
+            .flat_map(|it| it.split(','))
+            .filter_map(|it| it.parse().ok());
+        numbers.chain(self.slots.descriptor_numbers()).collect()
+    }
+
+    fn command_digest(
+        &self,
+        cache: &dyn CallCache,
+        invocation: &Invocation,
+        streams: &Streams,
+        process: Tid,
+    ) -> Digest {
+        let (paths, mut hasher) = (&self.areas.paths, Hasher::default());
+        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        let umask = status
+            .lines()
+            .find(|line| line.starts_with("Umask:"))
+            .unwrap_or_default();
+        hasher
+            .field(VERSION)
+            .digest(&cache.salt())
+            .field(umask)
+            .field(streams.arrangement().map(u8::from));
+        let variables = invocation
+            .usual_variables()
+            .map(|(name, value)| format!("{name}={value}"));
+        let words = [&invocation.program, &invocation.cwd]
+            .into_iter()
+            .chain(&invocation.args)
+            .cloned();
+        let mut fixed = BTreeSet::from_iter(paths.fixed());
+        hasher.field(invocation.args.len().to_le_bytes());
+        for word in words.chain(variables) {
+            let normal = paths.normalize(word.as_bytes());
+            fixed.extend(paths.found_in(&normal));
+            hasher.field(normal);
+        }
+        fixed
+            .into_iter()
+            .for_each(|base| _ = hasher.digest(&self.location_state(base)));
+        hasher.finish()
+    }
+
+    fn location_state(&self, base: Base) -> Digest {
+        Digest::of_value(&self.areas.paths.spellings(base))
+    }
+
+    /// The present state of an access that is not the host's.
+    pub(super) fn call_state(&self, invocation: &Invocation, access: &Access) -> Digest {
+        let normal = |value: &str| self.areas.paths.normalize(value.as_bytes()).into_owned();
+        match access {
+            Access::Path(base, name, how) => {
+                let is_own = |path: &String| {
+                    matches!(
+                        self.areas.of(path),
+                        crate::record::Area::Workspace | crate::record::Area::Writable(_)
+                    )
+                };
+                let real = self.areas.real(*base, name).filter(is_own);
+                real.map_or(Digest::of("elsewhere"), |path| {
+                    self.present_state(&path, *how).1
+                })
+            }
+            Access::Variable(name) => {
+                Digest::of_value(&invocation.env.get(name).map(|it| normal(it)))
+            }
+            Access::Environment => Digest::of_value(&Vec::from_iter(
+                invocation.variables().map(|(name, it)| (name, normal(&it))),
+            )),
+            Access::Location(base) => self.location_state(*base),
+            _ => Digest::default(),
+        }
+    }
+
+    pub(super) fn report(
+        &self,
+        invocation: &Invocation,
+        reason: Option<String>,
+        duration: Duration,
+    ) {
+        let (work, root) = (
+            &self.areas.folders.work,
+            &self.areas.view.host.location.root,
+        );
+        if !invocation.is_probe() {
+            self.job.listener.called(CallReport {
+                name: invocation.name(work),
+                reason,
+                duration,
+                counts: invocation.tool != Tool::Configure,
+                compile: invocation.compile(work, root),
+            });
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! From an action's command to the process that carries it out.
+
+use crate::OWN_PROGRAM;
+use graph_action::{ActionError, Command, Context, Program, quoted};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Linux refuses a longer argument.
+const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
+
+/// `find` gives the program for a name. A script that is too long for an argument goes in `temp`.
+pub(crate) fn process(
+    command: &Command,
+    cwd: &str,
+    temp: &Path,
+    find: &dyn Fn(&str) -> Option<PathBuf>,
+) -> Result<graph_process::Command, ActionError> {
+    let args = match &command.program {
+        Program::Run(words) => words.clone(),
+        Program::Script {
+            shell,
+            text,
+            arguments,
+        } => {
+            let mut script = text.clone();
+            if script.len() > LONGEST_ARGUMENT {
+                let path = temp.join(".script");
+                fs::write(&path, text).cannot("write a temporary file")?;
+                script = format!(". {}", quoted(&path.to_string_lossy()));
+            }
+            shell
+                .iter()
+                .cloned()
+                .chain([script, "sh".to_owned()])
+                .chain(arguments.iter().cloned())
+                .collect()
+        }
+        Program::Helper { helper, job, .. } => {
+            let mut args = Vec::from(["graph", "internal", helper.name()].map(str::to_owned));
+            let mut rest = job.as_str();
+            while !rest.is_empty() {
+                let piece;
+                (piece, rest) = rest.split_at(rest.floor_char_boundary(LONGEST_ARGUMENT));
+                args.push(piece.to_owned());
+            }
+            args
+        }
+        Program::Fetch(_) => unreachable!("a download starts no process"),
+    };
+    let program = match &command.program {
+        Program::Helper { .. } => OWN_PROGRAM.clone(),
+        _ if args[0].contains('/') => PathBuf::from(&args[0]),
+        _ => find(&args[0]).ok_or_else(|| {
+            ActionError::Failed(format!("cannot start `{}`: it is not on PATH", args[0]))
+        })?,
+    };
+    Ok(graph_process::Command {
+        program,
+        args,
+        env: Vec::new(),
+        cwd: Some(cwd.into()),
+        stdin: command.stdin.as_ref().map(PathBuf::from),
+        stdout: command.stdout.as_ref().map(PathBuf::from),
+    })
+}

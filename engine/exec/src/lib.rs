@@ -1,0 +1,27 @@
+//! Runs one action, and finds out what it used.
+//!
+//! [`Executor::execute`] is the one way to run an action. A [`Machine`] does it here: in the
+//! sandbox, on a board or on the terminal. It traces the action, and the result names its
+//! [`Access`]es. A compiler, linker, archiver, build script or configure step inside the action is
+//! a *call*, which a [`CallCache`] may answer.
+
+mod access;
+mod calls;
+mod cargo;
+mod commands;
+mod depfile;
+mod executor;
+mod exit;
+mod machine;
+pub mod outputs;
+mod private_copy;
+mod record;
+mod surroundings;
+mod toolchain;
+
+pub use access::{Access, Base, Host, HostTrace, HostView, Trace, Use, input_state};
+pub use calls::{CallCache, CallReport, Compile, Hit, States};
+pub use executor::{ActionResult, Board, Denial, Executor, Job, Listener, Tracing, Used, Worker};
+pub use machine::{Machine, OWN_PROGRAM};
+pub use surroundings::{BUILDING, SYSTEM_PATH};
+pub use toolchain::Toolchain;

@@ -1,0 +1,306 @@
+//! Runs a `build` or a `test`: traced if it can be, and else again without.
+
+use super::Machine;
+use crate::calls::{Calls, KnownFiles};
+use crate::cargo::{self, Turn};
+use crate::private_copy::PrivateCopy;
+use crate::record::{Areas, Folders, Recorder};
+use crate::surroundings::{environment, rules};
+use crate::{Access, ActionResult, HostTrace, HostView, Job, Tracing, Used};
+use crate::{commands, depfile, exit, outputs};
+use graph_action::layout::join;
+use graph_action::{ActionError, Command, Context};
+use graph_cache::walk::walk;
+use graph_process::{Limits, Sandbox, Slot};
+use graph_trace::Untraceable;
+use std::path::PathBuf;
+use std::time::Instant;
+
+/// What the attempts of one action share.
+struct Attempts<'a> {
+    machine: &'a Machine<'a>,
+    job: &'a Job<'a>,
+    view: HostView<'a>,
+    sandbox: &'a Sandbox,
+    turn: Option<Turn<'a>>,
+    env: Vec<(String, String)>,
+    /// The lock files that Cargo has just been given, and so are no inputs yet.
+    new_lock_files: Vec<String>,
+    /// Real paths that no key holds, and those among them that only a rule of its own makes readable.
+    unkeyed: Vec<String>,
+    readable: Vec<String>,
+    /// For the start of its log.
+    warnings: String,
+}
+
+/// How one attempt ended.
+enum Ended {
+    Done(Result<(), ActionError>),
+    Untraceable(&'static str),
+}
+
+impl Machine<'_> {
+    pub(super) fn run(
+        &self,
+        job: &Job<'_>,
+        sandbox: &Sandbox,
+        slot: &mut Slot,
+    ) -> Result<ActionResult, ActionError> {
+        let (host, mut known) = (self.host, KnownFiles::default());
+        let turn = Turn::wait(&host.location, job)?;
+        let _tokens = (self
+            .slots
+            .acquire_several(job.spec.policy.jobs as usize, job.cancel))
+        .ok_or(ActionError::Cancelled)?;
+        let mut env = environment(
+            job,
+            &host.location.root,
+            &slot.temp_dir().to_string_lossy(),
+            &self.slots,
+        );
+        let prepared = turn
+            .as_ref()
+            .map(|it| it.prepare(&host.root, job, &env, &mut known))
+            .transpose()?
+            .unwrap_or_default();
+        let (mut unkeyed, pinned) = turn
+            .as_ref()
+            .map(|_| cargo::unkeyed(&env))
+            .unwrap_or_default();
+        env.extend(prepared.env);
+        let mut new_lock_files = prepared.lock_files;
+        new_lock_files.retain(|it| job.spec.inputs.get(it).is_none());
+        let locks = new_lock_files.iter().map(|it| host.location.absolute(it));
+        let readable = Vec::from_iter(unkeyed[..pinned].iter().cloned().chain(locks.clone()));
+        let of_boards = job
+            .board
+            .iter()
+            .flat_map(|it| &it.paths)
+            .filter_map(|it| it.to_str());
+        unkeyed.extend(locks.chain(of_boards.map(|it| walk(it, false, &mut |_: &str| {}).path)));
+        let attempts = Attempts {
+            machine: self,
+            job,
+            view: HostView {
+                host,
+                toolchain: job.toolchain,
+                spec: job.spec,
+            },
+            sandbox,
+            turn,
+            env: env.into_iter().collect(),
+            new_lock_files,
+            unkeyed,
+            readable,
+            warnings: prepared.warnings,
+        };
+        attempts.make(slot, known)
+    }
+}
+
+impl Attempts<'_> {
+    fn make(&self, slot: &mut Slot, known: KnownFiles) -> Result<ActionResult, ActionError> {
+        let (job, root) = (self.job, &self.view.host.root);
+        let began = Instant::now();
+        let (ended, mut used) = self.attempt(slot, job.tracing != Tracing::Off, known)?;
+        let (began, outcome) = match ended {
+            Ended::Done(outcome) => (began, outcome),
+            Ended::Untraceable(why) if job.tracing == Tracing::Required => {
+                used.own.push(Access::Untraceable);
+                let message = format!(
+                    "it {why}, and what holds a board is never started twice: the next run is not traced"
+                );
+                (began, Err(ActionError::Infrastructure(message)))
+            }
+            Ended::Untraceable(_) => {
+                outputs::clear(root, &job.spec.outputs)
+                    .and_then(|()| outputs::prepare(root, &job.spec.outputs))?;
+                slot.reset()
+                    .and_then(|()| self.turn.iter().try_for_each(Turn::restart))
+                    .cannot("start it again")?;
+                let began = Instant::now();
+                let (ended, mut again) = self.attempt(slot, false, KnownFiles::default())?;
+                // What was compiled before still counts.
+                match HostTrace::merged(&[used.host, again.host.clone()]) {
+                    Ok(host) => again.host = host,
+                    Err(access) => again.changed = Some(access.to_string()),
+                }
+                again.own.push(Access::Untraceable);
+                used = Used {
+                    changed: used.changed.or(again.changed),
+                    ..again
+                };
+                let Ended::Done(outcome) = ended else {
+                    unreachable!("nothing traced it")
+                };
+                (began, outcome)
+            }
+        };
+        Ok(ActionResult {
+            outcome,
+            duration: Some(began.elapsed()),
+            used,
+            remote: None,
+        })
+    }
+
+    fn attempt(
+        &self,
+        slot: &mut Slot,
+        is_traced: bool,
+        mut known: KnownFiles,
+    ) -> Result<(Ended, Used), ActionError> {
+        let (job, location) = (self.job, &self.view.host.location);
+        let copy = job
+            .spec
+            .policy
+            .writable_inputs
+            .then(|| PrivateCopy::make(location, job.spec, &self.new_lock_files, &mut known));
+        let copy = copy
+            .transpose()
+            .cannot("make a private copy of the inputs")?;
+        let incremental = self.turn.as_ref().and_then(|it| it.incremental.as_ref());
+        let folders = Folders {
+            work: copy.as_ref().map_or(&location.root, |it| &it.work).clone(),
+            copy: copy.as_ref().map(|it| it.top.clone()),
+            out: location.absolute(&job.spec.outputs.folder),
+            temp: slot.temp_dir().to_string_lossy().into_owned(),
+            cargo: self.turn.as_ref().map(Turn::target),
+            incremental: incremental
+                .and_then(|it| it.folder.to_str())
+                .map(str::to_owned),
+            unkeyed: self.unkeyed.clone(),
+        };
+        let mut recorder = Recorder::new(
+            job,
+            Areas::new(self.view, &folders),
+            &self.machine.slots,
+            Calls::new(known),
+        );
+        let cwd = join(&folders.work, &job.spec.cwd);
+        let ended = self.run_commands(slot, &folders, &cwd, is_traced.then_some(&mut recorder))?;
+        let ended = match ended {
+            Ended::Done(Err(ActionError::Failed(_))) if recorder.refused_io_uring => {
+                Ended::Untraceable("needs io_uring")
+            }
+            Ended::Done(Ok(())) => Ended::Done(self.add_depfile(&mut recorder, &cwd)),
+            other => other,
+        };
+        if let Some(turn) = self
+            .turn
+            .as_ref()
+            .filter(|_| !matches!(ended, Ended::Untraceable(_)))
+        {
+            turn.finish(&recorder.calls.known)
+                .cannot("tidy Cargo's folder")?;
+        }
+        let mut used = recorder.used();
+        used.may_have_read_any_input |= job.board.is_some() || !is_traced;
+        if !is_traced && job.is_cacheable {
+            let mut accesses = Vec::from_iter(
+                job.toolchain
+                    .files
+                    .iter()
+                    .map(|it| self.view.reading(it))
+                    .chain([Access::Packages]),
+            );
+            accesses.extend(
+                job.toolchain
+                    .links
+                    .keys()
+                    .map(|name| self.view.looking_for(name)),
+            );
+            accesses.extend(used.host.accesses.iter().map(|(access, _)| access.clone()));
+            accesses.sort_unstable();
+            accesses.dedup();
+            used.host = self.view.evaluate(accesses).into();
+        }
+        Ok((ended, used))
+    }
+
+    fn add_depfile(&self, recorder: &mut Recorder<'_>, cwd: &str) -> Result<(), ActionError> {
+        let (root, outputs) = (&self.view.host.root, &self.job.spec.outputs);
+        let Some(name) = outputs.depfile.as_ref().map(|it| join(&outputs.folder, it)) else {
+            return Ok(());
+        };
+        outputs::check(root, outputs)?;
+        depfile::read(&root.join(&name), &name)?
+            .iter()
+            .for_each(|path| recorder.add_listed(cwd, path));
+        Ok(())
+    }
+
+    fn run_commands(
+        &self,
+        slot: &mut Slot,
+        folders: &Folders,
+        cwd: &str,
+        mut recorder: Option<&mut Recorder<'_>>,
+    ) -> Result<Ended, ActionError> {
+        let (job, spec) = (self.job, self.job.spec);
+        let confine = || {
+            self.sandbox.confine(&rules(
+                self.view,
+                job,
+                folders,
+                &self.readable,
+                recorder.is_some(),
+            ))
+        };
+        let confinement = spec
+            .policy
+            .confined
+            .then(confine)
+            .transpose()
+            .cannot("set up the sandbox")?;
+        job.listener.started();
+        job.listener.printed(self.warnings.as_bytes());
+        let deadline = spec.policy.timeout.map(|timeout| Instant::now() + timeout);
+        let limits = Limits {
+            deadline,
+            cancel: job.cancel,
+            jobs: Some(&self.machine.slots),
+        };
+        let mut log = |bytes: &[u8]| job.listener.printed(bytes);
+        for command in &spec.commands {
+            let mut process = match self.process(command, cwd, slot) {
+                Ok(process) => process,
+                Err(error) => return Ok(Ended::Done(Err(error))),
+            };
+            process.env.clone_from(&self.env);
+            let ended = match &mut recorder {
+                Some(recorder) => {
+                    slot.trace(&process, confinement.as_ref(), limits, &mut log, *recorder)
+                }
+                None => slot
+                    .run(&process, confinement.as_ref(), limits, &mut log)
+                    .map(Ok),
+            };
+            let outcome = match ended.cannot("run a process")? {
+                Ok(exit) => exit::judge(spec, command, cwd, exit),
+                Err(Untraceable::UsesPtrace) => return Ok(Ended::Untraceable("uses ptrace")),
+                Err(Untraceable::HidesPaths) => {
+                    return Ok(Ended::Untraceable("names paths that cannot be followed"));
+                }
+                Err(Untraceable::NeedsPrivileges) => {
+                    return Ok(Ended::Untraceable("starts a privileged program"));
+                }
+            };
+            if outcome.is_err() {
+                return Ok(Ended::Done(outcome));
+            }
+        }
+        Ok(Ended::Done(Ok(())))
+    }
+
+    fn process(
+        &self,
+        command: &Command,
+        cwd: &str,
+        slot: &Slot,
+    ) -> Result<graph_process::Command, ActionError> {
+        commands::process(command, cwd, slot.temp_dir(), &|name| {
+            self.job.toolchain.program(name).map(PathBuf::from)
+        })
+    }
+}

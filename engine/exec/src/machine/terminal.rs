@@ -1,0 +1,60 @@
+//! Tasks: unconfined, with the caller's environment and terminal.
+
+use super::Machine;
+use crate::{ActionResult, Job, Used, commands, exit};
+use graph_action::layout::join;
+use graph_action::{ActionError, Command, Context};
+use graph_process::{Limits, Scratch, run_in_foreground};
+use rustix::stdio::{stderr, stdout};
+use std::env;
+use std::time::Instant;
+
+impl Machine<'_> {
+    pub(super) fn run_on_terminal(&self, job: &Job<'_>) -> Result<ActionResult, ActionError> {
+        let (spec, temp) = (job.spec, Scratch::new().cannot("make a temporary folder")?);
+        let cwd = join(&self.host.location.root, &spec.cwd);
+        let mut env = vec![self.slots.variable()];
+        env.extend(
+            job.secrets
+                .iter()
+                .chain(&spec.env)
+                .chain(job.board.iter().flat_map(|it| &it.env))
+                .cloned(),
+        );
+        let declared = env
+            .iter()
+            .rev()
+            .find(|(name, _)| name == "PATH")
+            .map(|(_, path)| path.clone());
+        let search = declared
+            .or_else(|| env::var("PATH").ok())
+            .unwrap_or_default();
+        job.listener.started();
+        let began = Instant::now();
+        let limits = Limits {
+            deadline: spec.policy.timeout.map(|it| began + it),
+            cancel: job.cancel,
+            jobs: Some(&self.slots),
+        };
+        let run = |command: &Command| {
+            let mut process = commands::process(command, &cwd, temp.path(), &|name| {
+                graph_tools::search(name, &search)
+            })?;
+            process.env.clone_from(&env);
+            let output = if self.stdout_is_taken {
+                stderr()
+            } else {
+                stdout()
+            };
+            let ended = run_in_foreground(&process, output, limits, job.board.map(|it| &*it.trail));
+            exit::judge(spec, command, &cwd, ended.cannot("wait for the task")?)
+        };
+        let outcome = spec.commands.iter().try_for_each(run);
+        Ok(ActionResult {
+            outcome,
+            duration: Some(began.elapsed()),
+            used: Used::default(),
+            remote: None,
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! One action's part of an output folder: made ready, captured or cleared.
+
+use crate::access::Relocation;
+use crate::private_copy::COPIES;
+use crate::{Base, Host};
+use graph_action::layout::{OUT, join, split};
+use graph_action::{ActionError, Context, Outputs};
+use graph_cache::Root;
+use graph_cache::store::{CaptureError, Captured, capture_and_search, make_folders};
+use graph_process::{clear_way, remove_output};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::fs;
+
+/// Makes the folders that its outputs go in.
+pub fn prepare(root: &Root, outputs: &Outputs) -> Result<(), ActionError> {
+    let Some(folder) = outputs.folder.strip_prefix(OUT) else {
+        return Ok(());
+    };
+    let nested = outputs
+        .declared()
+        .map(|name| split(name).0)
+        .filter(|it| !it.is_empty());
+    let make = || {
+        let out = root.join(&outputs.folder);
+        let (package, name) = split(folder);
+        if make_folders(out.parent().unwrap_or(&out), name).is_err() {
+            fs::create_dir_all(root.join(OUT))?;
+            make_folders(
+                &root.join(OUT),
+                &join(package.trim_start_matches('/'), name),
+            )?;
+        }
+        nested.into_iter().try_for_each(|it| make_folders(&out, it))
+    };
+    make().cannot(format_args!("create `{}`", outputs.folder))
+}
+
+/// Removes what it wrote.
+pub fn clear(root: &Root, outputs: &Outputs) -> Result<(), ActionError> {
+    let folder = root.join(&outputs.folder);
+    let clear = |name: &String| {
+        clear_way(&folder, split(name).0).and_then(|()| remove_output(&folder.join(name)))
+    };
+    let cleared = match outputs.is_shared {
+        _ if outputs.folder.is_empty() => Ok(()),
+        true => outputs.declared().try_for_each(clear),
+        false => remove_output(&folder),
+    };
+    cleared.cannot(format_args!("clear `{}`", outputs.folder))
+}
+
+/// Fails if an output that must appear has not.
+pub fn check(root: &Root, outputs: &Outputs) -> Result<(), ActionError> {
+    let is_absent =
+        |name: &&String| fs::symlink_metadata(root.join(&outputs.folder).join(name)).is_err();
+    outputs
+        .required
+        .iter()
+        .find(is_absent)
+        .map_or(Ok(()), |name| Err(missing(outputs, name)))
+}
+
+pub fn missing(outputs: &Outputs, name: &str) -> ActionError {
+    let path = join(&outputs.folder, name);
+    ActionError::Failed(format!(
+        "it ended well, but did not make its output `{path}`"
+    ))
+}
+
+/// Reads the outputs. Also returns the folders whose real paths they hold, which would lead another
+/// checkout or another user back here.
+pub fn capture(host: &Host, outputs: &Outputs) -> Result<(Captured, BTreeSet<Base>), ActionError> {
+    let (location, folder) = (&host.location, host.root.join(&outputs.folder));
+    // A private copy is gone before anything could follow its path.
+    let copies = location.absolute(COPIES);
+    let folders = [
+        (Base::Work, &*location.root),
+        (Base::Home, &host.home),
+        (Base::Temp, &copies),
+    ];
+    let paths = Relocation::new(
+        folders
+            .into_iter()
+            .chain(location.linked_out.as_deref().map(|it| (Base::Work, it))),
+    );
+    let ties = Mutex::new(BTreeSet::new());
+    let search = |name: &str, part: &[u8]| {
+        if outputs.may_be_read && outputs.depfile.as_deref() != Some(name) {
+            let found = paths.found_in(part);
+            ties.lock()
+                .extend(found.into_iter().filter(|base| *base != Base::Temp));
+        }
+    };
+    let present = outputs
+        .optional
+        .iter()
+        .filter(|name| fs::symlink_metadata(folder.join(name)).is_ok());
+    let own = outputs
+        .is_shared
+        .then(|| Vec::from_iter(outputs.required.iter().chain(present).cloned()));
+    let captured =
+        capture_and_search(&folder, own.as_deref(), &search).map_err(|error| match error {
+            CaptureError::Missing(name) => missing(outputs, &name),
+            CaptureError::Io { .. } => ActionError::Infrastructure(error.to_string()),
+            _ => ActionError::Failed(error.to_string()),
+        })?;
+    Ok((captured, ties.into_inner()))
+}

@@ -1,0 +1,144 @@
+//! `writable-inputs`: a private copy of an action's inputs, for it to run in.
+
+use crate::access::FileInfo;
+use crate::calls::KnownFiles;
+use graph_action::layout::{join, split};
+use graph_action::{ActionSpec, Input, Location, Origin};
+use graph_cache::Digest;
+use graph_cache::store::{Content, copy_file};
+use graph_process::{clear_way, remove_output};
+use rustc_hash::FxHashSet;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+use std::{fs, io, iter};
+
+/// Holds the copies.
+pub(crate) const COPIES: &str = "graph-out/.graph/work";
+/// Names the folders that set a copy deep enough for its inputs that start with `..`.
+const BELOW: &str = ".graph-below";
+/// Every copy has this age, so that a make inside sees the same on every machine: 2020-01-01.
+const AGE: Duration = Duration::from_secs(1_577_836_800);
+/// What git ignores is this much older, so that a make takes no old product for up to date.
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Removed when dropped.
+pub(crate) struct PrivateCopy {
+    pub top: String,
+    /// What stands for the root.
+    pub work: String,
+}
+
+impl Drop for PrivateCopy {
+    fn drop(&mut self) {
+        _ = remove_output(self.top.as_ref());
+    }
+}
+
+impl PrivateCopy {
+    /// `also` are further files to copy, if they are there.
+    pub(crate) fn make(
+        location: &Location,
+        spec: &ActionSpec,
+        also: &[String],
+        known: &mut KnownFiles,
+    ) -> io::Result<Self> {
+        let name = Digest::of_value(&(&spec.outputs.folder, &spec.outputs.required)).to_string();
+        let top = location.absolute(&join(COPIES, &name[..16]));
+        // What has an absolute path is read where it is.
+        let inputs = Vec::from_iter(spec.inputs.iter().filter(|it| !it.path.starts_with('/')));
+        let levels_up = |input: &&Input| {
+            input
+                .path
+                .split('/')
+                .take_while(|name| *name == "..")
+                .count()
+        };
+        let depth = inputs.iter().map(levels_up).max().unwrap_or(0);
+        let work = iter::repeat_n(BELOW, depth).fold(top.clone(), |path, name| join(&path, name));
+        remove_output(top.as_ref())?;
+        let copy = Self { top, work };
+        fs::create_dir_all(&copy.work)?;
+        copy.fill(location, spec, inputs, known)?;
+        for path in also.iter().filter(|it| spec.inputs.get(it).is_none()) {
+            _ = fs::copy(location.absolute(path), Path::new(&copy.work).join(path));
+        }
+        Ok(copy)
+    }
+
+    fn fill(
+        &self,
+        location: &Location,
+        spec: &ActionSpec,
+        inputs: Vec<&Input>,
+        known: &mut KnownFiles,
+    ) -> io::Result<()> {
+        let work = Path::new(&self.work);
+        // A copied symlink may lead anywhere, so nothing is put behind one.
+        let make_folder = |folder: &str| {
+            clear_way(work, folder).and_then(|()| fs::create_dir_all(work.join(folder)))
+        };
+        // A placed file is copied only to its place, since it is often a large image.
+        let placed: FxHashSet<&str> = inputs
+            .iter()
+            .filter_map(|it| it.placed_from.as_deref())
+            .collect();
+        let is_file = |input: &Input| matches!(input.content, Content::File { .. });
+        let (linked, mut copied): (Vec<_>, Vec<_>) = inputs
+            .into_iter()
+            .partition(|it| is_file(it) && placed.contains(&*it.path));
+        // An action's own inputs come first, and win.
+        copied.sort_by_key(|it| &it.path);
+        copied.dedup_by_key(|it| &it.path);
+        for neighbours in copied.chunk_by(|a, b| split(&a.path).0 == split(&b.path).0) {
+            make_folder(split(&neighbours[0].path).0)?;
+            for input in neighbours {
+                place(
+                    input,
+                    &location.absolute(input.real_path()),
+                    &work.join(&input.path),
+                    known,
+                )?;
+            }
+        }
+        for path in linked
+            .iter()
+            .map(|it| &it.path)
+            .chain([&spec.outputs.folder])
+        {
+            let link = work.join(path);
+            make_folder(split(path).0)?;
+            if link.symlink_metadata().is_err() {
+                symlink(location.absolute(path), link)?;
+            }
+        }
+        for input in copied.iter().rev() {
+            if let Content::Folder { mode } = input.content {
+                fs::set_permissions(work.join(&input.path), fs::Permissions::from_mode(mode))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn place(input: &Input, from: &str, to: &Path, known: &mut KnownFiles) -> io::Result<()> {
+    match &input.content {
+        Content::Folder { .. } => fs::create_dir_all(to),
+        Content::Symlink { target } => symlink(target, to),
+        Content::File { mode, .. } => {
+            let (file, digest) = copy_file(from.as_ref(), to, *mode)?;
+            let age = if input.origin == Origin::Ignored {
+                AGE - YEAR
+            } else {
+                AGE
+            };
+            file.set_modified(SystemTime::UNIX_EPOCH + age)?;
+            known.add(
+                FileInfo::from_stat(&rustix::fs::fstat(&file)?).identity,
+                digest,
+                None,
+            );
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The parts of the file system, as one run of an action has them.
+
+use crate::access::{Relocation, within};
+use crate::toolchain::all_links;
+use crate::{Base, HostView, OWN_PROGRAM};
+use graph_action::layout::{join, normalize};
+use graph_cache::walk::walk;
+
+/// Where programs keep their files whatever `TMPDIR` says.
+const SHARED_TEMP: &str = "/tmp";
+const SHARED_MEMORY: &str = "/dev/shm";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Area {
+    /// `/proc`, `/sys` and `/dev`.
+    Kernel,
+    /// It may be used, and no key holds it.
+    Unkeyed,
+    Writable(Base),
+    /// The checkout, where only the action's inputs show.
+    Workspace,
+    Host,
+}
+
+/// The real paths of a run's folders.
+#[derive(Default)]
+pub(crate) struct Folders {
+    /// Where it has its inputs.
+    pub work: String,
+    /// The top of its private copy, which lies above `work` if inputs start with `..`.
+    pub copy: Option<String>,
+    pub out: String,
+    pub temp: String,
+    pub cargo: Option<String>,
+    /// Where rustc keeps its incremental state.
+    pub incremental: Option<String>,
+    /// What it may use unkeyed: Cargo's downloads, and what comes with a board.
+    pub unkeyed: Vec<String>,
+}
+
+pub(crate) struct Areas<'a> {
+    pub view: HostView<'a>,
+    pub folders: &'a Folders,
+    /// The longest first.
+    table: Vec<(String, Area)>,
+    /// The names in `/tmp` that lead to something that it is given.
+    given_in_temp: Vec<String>,
+    pub paths: Relocation,
+}
+
+impl<'a> Areas<'a> {
+    pub(crate) fn new(view: HostView<'a>, folders: &'a Folders) -> Self {
+        let (
+            location,
+            Folders {
+                work,
+                copy,
+                out,
+                temp,
+                cargo,
+                ..
+            },
+        ) = (&view.host.location, folders);
+        let root_base = if copy.is_some() {
+            Base::Root
+        } else {
+            Base::Work
+        };
+        let checkout = if view.spec.policy.confined {
+            Area::Workspace
+        } else {
+            Area::Writable(root_base)
+        };
+        let mut table = vec![
+            (out.clone(), Area::Writable(Base::Out)),
+            (temp.clone(), Area::Writable(Base::Temp)),
+        ];
+        table.extend(
+            copy.iter()
+                .map(|it| (it.clone(), Area::Writable(Base::Work))),
+        );
+        table.extend(
+            cargo
+                .iter()
+                .map(|it| (it.clone(), Area::Writable(Base::Cargo))),
+        );
+        let unkeyed = folders.unkeyed.iter().chain(&folders.incremental).cloned();
+        table.extend(
+            unkeyed
+                .chain(OWN_PROGRAM.to_str().map(str::to_owned))
+                .map(|it| (it, Area::Unkeyed)),
+        );
+        table.extend(["/proc", "/sys", "/dev"].map(|it| (it.to_owned(), Area::Kernel)));
+        let readable = Vec::from_iter(
+            view.toolchain
+                .readable
+                .iter()
+                .cloned()
+                .chain(view.readable_inputs()),
+        );
+        let in_checkout = readable
+            .iter()
+            .filter(|it| location.inside(it).is_some())
+            .cloned();
+        table.extend(
+            in_checkout
+                .chain([all_links(location)])
+                .map(|it| (it, Area::Host)),
+        );
+        table.extend(
+            location
+                .linked_out
+                .iter()
+                .chain([&location.root])
+                .map(|it| (it.clone(), checkout)),
+        );
+        table.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
+
+        // A path may also get there by a symlink that lies in `/tmp`.
+        let named = view
+            .toolchain
+            .links
+            .values()
+            .chain(view.toolchain.env.values())
+            .chain([&view.toolchain.folder]);
+        let declared = view.spec.inputs.starting_with("/").map(|it| &it.path);
+        let given = table
+            .iter()
+            .map(|it| &it.0)
+            .chain(&readable)
+            .chain(named)
+            .chain(declared);
+        let given_in_temp = given
+            .filter_map(|it| Some(within(SHARED_TEMP, it)?.split('/').next()?.to_owned()))
+            .collect();
+
+        let mut bases = vec![
+            (Base::Work, &**work),
+            (Base::Out, out),
+            (Base::Out, &view.spec.outputs.folder),
+        ];
+        bases.extend([
+            (Base::Temp, &**temp),
+            (Base::Tools, &view.toolchain.folder),
+            (Base::Home, &view.host.home),
+        ]);
+        bases.extend(copy.as_ref().map(|_| (Base::Root, &*location.root)));
+        bases.extend(location.linked_out.as_deref().map(|it| (Base::Beside, it)));
+        bases.extend(cargo.as_deref().map(|it| (Base::Cargo, it)));
+        Self {
+            view,
+            folders,
+            paths: Relocation::new(bases),
+            table,
+            given_in_temp,
+        }
+    }
+
+    pub(crate) fn of(&self, path: &str) -> Area {
+        let found = self
+            .table
+            .iter()
+            .find(|(folder, _)| within(folder, path).is_some());
+        found.map_or(Area::Host, |(_, area)| *area)
+    }
+
+    /// Whether a folder of the checkout lies on the way to another area.
+    pub(crate) fn leads_somewhere(&self, folder: &str) -> bool {
+        self.table
+            .iter()
+            .any(|(path, _)| within(folder, path).is_some())
+    }
+
+    /// The name of a path that is writable or in the workspace.
+    pub(crate) fn name(&self, path: &str, area: Area) -> (Base, String) {
+        let folders = self.folders;
+        let rest = |folder: &str| within(folder, path).map(str::to_owned);
+        let from_root = || self.view.host.location.inside(path);
+        let (base, name) = match area {
+            Area::Writable(base @ Base::Out) => (base, rest(&folders.out)),
+            Area::Writable(base @ Base::Temp) => (base, rest(&folders.temp)),
+            Area::Writable(base @ Base::Cargo) => (base, folders.cargo.as_deref().and_then(rest)),
+            Area::Writable(Base::Work) if folders.copy.is_some() => {
+                let mut above = graph_action::layout::ancestors(&folders.work).zip(1..);
+                let climb = |(folder, steps): (&str, usize)| {
+                    Some(join(&vec![".."; steps].join("/"), &rest(folder)?))
+                };
+                (
+                    Base::Work,
+                    rest(&folders.work).or_else(|| above.find_map(climb)),
+                )
+            }
+            _ if folders.copy.is_some() => (Base::Root, from_root()),
+            _ => (Base::Work, from_root()),
+        };
+        (base, name.expect("the path lies in its area"))
+    }
+
+    /// The inverse of [`Self::name`]. `None` if this run has no such folder.
+    pub(crate) fn real(&self, base: Base, name: &str) -> Option<String> {
+        let folders = self.folders;
+        Some(match (base, &folders.copy) {
+            (Base::Work, Some(_)) => normalize(&join(&folders.work, name)),
+            (Base::Work, None) | (Base::Root, Some(_)) => self.view.host.location.absolute(name),
+            (Base::Out, _) => join(&folders.out, name),
+            (Base::Temp, _) => join(&folders.temp, name),
+            (Base::Cargo, _) => join(folders.cargo.as_ref()?, name),
+            _ => return None,
+        })
+    }
+
+    /// Whether `graph` may write a call's output here, which it does outside the sandbox.
+    pub(crate) fn may_write(&self, path: &str) -> bool {
+        matches!(self.of(path), Area::Writable(_))
+            && walk(path, false, &mut |_: &str| {}).path == path
+    }
+
+    /// What a confined action names in `/tmp`, or in `/dev/shm`, lies in its own temporary folder.
+    /// `/tmp` itself stays, since it may lead to the checkout.
+    pub(crate) fn redirected(&self, path: &str, makes_unnamed: bool) -> Option<String> {
+        let policy = &self.view.spec.policy;
+        // What can reach the network may as well share memory with a server.
+        let in_memory = within(SHARED_MEMORY, path)
+            .filter(|_| !policy.network && self.of(path) == Area::Kernel);
+        let rest = within(SHARED_TEMP, path)
+            .or(in_memory)
+            .filter(|_| policy.confined)?;
+        let is_given = match rest.split('/').find(|name| !matches!(*name, "" | ".")) {
+            None => !makes_unnamed,
+            Some(name) => name == ".." || self.given_in_temp.iter().any(|it| it == name),
+        };
+        (!is_given).then(|| format!("{}/{rest}", self.folders.temp))
+    }
+
+    /// Whether it is `/tmp`, whose listing holds other people's names.
+    pub(crate) fn is_shared_temp(&self, folder: &str) -> bool {
+        folder == SHARED_TEMP && self.view.spec.policy.confined
+    }
+}

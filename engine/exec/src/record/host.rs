@@ -1,0 +1,113 @@
+//! What an action or a call uses outside its inputs.
+
+use super::Recorder;
+use crate::access::{HostFile, Uses, within};
+use crate::calls::CallId;
+use crate::{Access, HostTrace, Use};
+use graph_action::layout::split;
+use graph_cache::Digest;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub(crate) struct HostAccesses {
+    /// By their real paths, each with whether it was reached by climbing out of the root.
+    pub(super) paths: FxHashMap<String, (Uses, bool)>,
+    pub(super) libraries: FxHashSet<String>,
+    /// Those of the calls inside it that the cache answered, by their states.
+    pub inherited: FxHashMap<Digest, Arc<HostTrace>>,
+}
+
+impl HostAccesses {
+    /// Returns whether that is new.
+    fn add(&mut self, path: &str, how: Use, by_climbing: bool) -> bool {
+        let (uses, climbed) = match self.paths.get_mut(path) {
+            Some(known) => known,
+            None => self.paths.entry(path.to_owned()).or_default(),
+        };
+        *climbed |= by_climbing;
+        uses.add(how)
+    }
+}
+
+impl Recorder<'_> {
+    pub(super) fn host_file(&mut self, path: &str) -> Arc<HostFile> {
+        self.host_files.get(path).cloned().unwrap_or_else(|| {
+            let file = self.areas.view.file(path);
+            self.host_files.insert(path.to_owned(), file.clone());
+            file
+        })
+    }
+
+    pub(super) fn note_host(
+        &mut self,
+        call: Option<CallId>,
+        path: &str,
+        how: Use,
+        by_climbing: bool,
+    ) {
+        // The way to the checkout and to the action's own folders is there in every run.
+        if how != Use::List
+            && (path == "/" || self.areas.leads_somewhere(path))
+            && self.host_file(path).info.found == graph_cache::walk::Found::Folder
+        {
+            return;
+        }
+        self.calls
+            .for_each_around(call, |call| _ = call.host.add(path, how, by_climbing));
+        if self.host.add(path, how, by_climbing) {
+            // The content is read now, before the process can have seen it change.
+            let file = self.host_file(path);
+            self.areas.view.state(path, &file, how);
+        }
+    }
+
+    /// The loader is about to open a file of this name, which its cache may have led it to.
+    pub(super) fn note_library(&mut self, call: Option<CallId>, name: &str) {
+        self.calls
+            .for_each_around(call, |call| _ = call.host.libraries.insert(name.to_owned()));
+        if self.host.libraries.insert(name.to_owned()) {
+            self.host_file(crate::access::LIBRARY_CACHE);
+        }
+    }
+
+    /// The error names what changed while it was in use.
+    pub(crate) fn host_trace(&self, used: &HostAccesses) -> Result<Arc<HostTrace>, String> {
+        let view = self.areas.view;
+        let above = split(&view.host.location.root).0;
+        let mut accesses = Vec::from_iter(used.libraries.iter().cloned().map(Access::Library));
+        for (path, &(uses, by_climbing)) in &used.paths {
+            let was_read = uses.has(Use::Read) || uses.has(Use::List);
+            let is_unchanged = |file: &Arc<HostFile>| file.is_unchanged(path, was_read);
+            if within(&view.toolchain.folder, path).is_none()
+                && !self.host_files.get(path).is_some_and(is_unchanged)
+            {
+                view.host.forget();
+                return Err(path.clone());
+            }
+            let (base, name) = view.name(path, by_climbing);
+            accesses.extend(uses.iter().map(|how| Access::Path(base, name.clone(), how)));
+            // A search that goes up from the root has other folders to try in another checkout.
+            let beside = if above == "/" {
+                path.get(1..)
+            } else {
+                within(above, path)
+            };
+            let is_search = |rest: &&str| {
+                rest.matches('/').count() < 2
+                    && !rest.is_empty()
+                    && base != crate::Base::Beside
+                    && !view.may_read(path)
+            };
+            accesses.extend(
+                beside
+                    .filter(is_search)
+                    .map(|rest| Access::Upwards(rest.to_owned())),
+            );
+        }
+        accesses.sort_unstable();
+        let own = Arc::new(view.evaluate_with(accesses, &self.host_files));
+        let all = Vec::from_iter(used.inherited.values().cloned().chain([own]));
+        HostTrace::merged(&all).map_err(|access| access.to_string())
+    }
+}

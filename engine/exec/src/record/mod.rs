@@ -1,0 +1,116 @@
+//! Turns what the tracer tells into accesses, and shows an action only its inputs.
+
+mod areas;
+mod host;
+mod observer;
+mod report;
+mod workspace;
+
+pub(crate) use areas::{Area, Areas, Folders};
+pub(crate) use host::HostAccesses;
+
+use crate::access::{HostFiles, Uses};
+use crate::calls::{CallId, Calls, Tool};
+use crate::{Base, Denial, Job, Use};
+use graph_process::JobSlots;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+/// The record of one run of an action.
+pub(crate) struct Recorder<'a> {
+    pub job: &'a Job<'a>,
+    pub areas: Areas<'a>,
+    pub slots: &'a JobSlots,
+    pub calls: Calls,
+    /// What it used of its inputs, by their paths.
+    inputs: FxHashMap<String, Uses>,
+    pub host: HostAccesses,
+    /// The host's files as they were when it first used them.
+    pub host_files: HostFiles,
+    /// What it has made in a folder that it shares with other actions.
+    made: FxHashSet<String>,
+    /// It may not be there anyway, which is found out at the end.
+    wanted: BTreeSet<Denial>,
+    connected: bool,
+    pub refused_io_uring: bool,
+}
+
+/// What is kept for each thread.
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    /// The innermost call that it is a part of.
+    pub call: Option<CallId>,
+    pub tool: Tool,
+    /// The program that it last asked to run: as it was named, and its real path.
+    pub starting: Option<Rc<[String; 2]>>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(crate) fn new(
+        job: &'a Job<'a>,
+        areas: Areas<'a>,
+        slots: &'a JobSlots,
+        calls: Calls,
+    ) -> Self {
+        Self {
+            job,
+            areas,
+            slots,
+            calls,
+            inputs: FxHashMap::default(),
+            host: HostAccesses::default(),
+            host_files: HostFiles::default(),
+            made: FxHashSet::default(),
+            wanted: BTreeSet::new(),
+            connected: false,
+            refused_io_uring: false,
+        }
+    }
+
+    /// Adds an access to the action, and to `call` and those around it. `path` is real.
+    pub(crate) fn note(&mut self, call: Option<CallId>, path: &str, how: Use, by_climbing: bool) {
+        match self.areas.of(path) {
+            Area::Kernel | Area::Unkeyed => {}
+            Area::Host => self.note_host(call, path, how, by_climbing),
+            area @ (Area::Workspace | Area::Writable(_)) => {
+                // The action's other folders start empty.
+                let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
+                if has_inputs && how != Use::Write {
+                    self.inputs
+                        .entry(self.areas.name(path, area).1)
+                        .or_default()
+                        .add(how);
+                }
+                self.note_for_calls(call, path, how);
+            }
+        }
+    }
+
+    /// The path is about to be changed, made or removed.
+    pub(crate) fn note_write(&mut self, call: Option<CallId>, path: &str) {
+        match self.areas.of(path) {
+            Area::Kernel | Area::Unkeyed => {}
+            Area::Writable(base) => {
+                if base == Base::Out && self.job.spec.outputs.is_shared {
+                    self.made.insert(path.to_owned());
+                }
+                self.note_write_for_calls(call, path);
+            }
+            Area::Host if !self.job.spec.policy.confined => {
+                self.calls.spoil(call, "it wrote outside the workspace");
+                self.areas.view.host.forget();
+                self.host_files.clear();
+            }
+            area => {
+                self.note(call, path, Use::Write, false);
+                if area == Area::Workspace
+                    && self.find_input(path) != graph_cache::walk::Found::Folder
+                {
+                    self.wanted
+                        .insert(Denial::Write(self.areas.name(path, area).1));
+                }
+            }
+        }
+    }
+}

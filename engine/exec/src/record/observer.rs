@@ -1,0 +1,276 @@
+//! The recorder's answers to the tracer.
+
+use super::{Area, Context, Recorder};
+use crate::access::{FileInfo, LIBRARY_CACHE, interpreter_of};
+use crate::calls::{self, Tool};
+use crate::{Base, Denial, Use};
+use graph_action::layout::{join, split};
+use graph_cache::walk::{End, Found};
+use graph_trace::{Address, Observer, Operation, Request, Start, Tid, Untraceable, Verdict};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// The kernel's own limit on a chain of interpreters, and the loader at its end.
+const MOST_INTERPRETERS: usize = 6;
+
+impl Recorder<'_> {
+    fn judge(&mut self, context: &mut Context, request: &Request<'_>, path: &str) -> Verdict {
+        let operation = request.operation;
+        let (end, climbed) = self.resolve(context, request.thread, path, request.follows);
+        let area = self.areas.of(&end.path);
+        if area == Area::Kernel && operation != Operation::Look && operation != Operation::Stat {
+            self.calls.note_kernel_file(context.call, &end.path);
+        }
+        if request.by_loader && area == Area::Host && path.contains(".so") {
+            if path == LIBRARY_CACHE {
+                return Verdict::Allow;
+            }
+            self.note_library(context.call, split(path).1);
+        }
+        let is_hidden = self.is_hidden(
+            &end.path[..end.reached],
+            self.areas.of(&end.path[..end.reached]),
+        );
+        if is_hidden
+            && end.found != Found::Absent
+            && matches!(operation, Operation::Look | Operation::Stat)
+        {
+            return Verdict::Allow;
+        }
+        let how = match operation {
+            Operation::Stat if context.tool.stats_only_to_look() => Use::Size,
+            Operation::Move if end.found == Found::Folder => Use::Tree,
+            Operation::Remove if end.found == Found::Folder => Use::List,
+            Operation::Stat
+            | Operation::Read
+            | Operation::Run
+            | Operation::Change
+            | Operation::Move => Use::Read,
+            Operation::Look
+            | Operation::MakeUnnamed
+            | Operation::Make
+            | Operation::Replace
+            | Operation::Remove => Use::Look,
+        };
+        let is_probe = matches!(operation, Operation::Look | Operation::Stat);
+        if !(is_probe && self.calls.passes_over(context, split(&end.path).0)) {
+            self.note(context.call, &end.path, how, climbed);
+        }
+        let writes = match operation {
+            Operation::MakeUnnamed => false,
+            Operation::Make => end.found == Found::Absent,
+            Operation::Remove | Operation::Move => end.found != Found::Absent,
+            _ => operation.writes(),
+        };
+        let has_folder = end.reached == end.path.len();
+        if writes && has_folder {
+            self.note_write(context.call, &end.path);
+        }
+        if matches!(operation, Operation::Read | Operation::Run) && end.found == Found::Other {
+            self.note_opening(context, request, &end.path, area);
+        }
+        if operation == Operation::Run && end.found == Found::Other {
+            if self.needs_privileges(&end.path) {
+                return Verdict::GiveUp(Untraceable::NeedsPrivileges);
+            }
+            context.starting = Some([path.to_owned(), end.path.clone()].into());
+            self.note_interpreters(context, request.thread, &end.path);
+        }
+        match area {
+            _ if !is_hidden => Verdict::Allow,
+            Area::Writable(_) if writes && has_folder => Verdict::Allow,
+            _ if writes && has_folder => Verdict::Fail(libc::EACCES),
+            _ => self.withhold(context, &end, area, is_probe),
+        }
+    }
+
+    fn withhold(&mut self, context: &Context, end: &End, area: Area, is_probe: bool) -> Verdict {
+        // Cargo tries many files that it can do without.
+        if area == Area::Workspace && context.tool != Tool::Cargo {
+            let name = self.areas.name(&end.path, area).1;
+            self.wanted.insert(if is_probe {
+                Denial::Look(name)
+            } else {
+                Denial::Read(name)
+            });
+        }
+        Verdict::Fail(libc::ENOENT)
+    }
+
+    fn note_opening(&mut self, context: &Context, request: &Request<'_>, path: &str, area: Area) {
+        if area == Area::Host && !self.areas.view.may_read(path) && context.tool != Tool::Cargo {
+            let is_program = request.operation == Operation::Run;
+            self.wanted.insert(Denial::Outside {
+                path: path.to_owned(),
+                is_program,
+            });
+        }
+        if area != Area::Host && (request.by_loader || request.operation == Operation::Run) {
+            self.calls.note_own_code(context.call);
+        }
+    }
+
+    fn needs_privileges(&self, program: &str) -> bool {
+        !self.job.spec.policy.confined
+            && !rustix::process::geteuid().is_root()
+            && FileInfo::of(program).mode & (libc::S_ISUID | libc::S_ISGID) != 0
+    }
+
+    /// The kernel opens these unseen.
+    pub(crate) fn note_interpreters(&mut self, context: &Context, thread: Tid, program: &str) {
+        let mut program = program.to_owned();
+        for depth in 0..MOST_INTERPRETERS {
+            let interpreter = match self.areas.of(&program) {
+                Area::Host => self.host_file(&program).interpreter(&program),
+                _ => interpreter_of(&program),
+            };
+            let Some(mut interpreter) = interpreter else {
+                return;
+            };
+            if depth > 0 {
+                self.calls.note_own_code(context.call);
+            }
+            if !interpreter.starts_with('/') {
+                interpreter = format!("/proc/self/cwd/{interpreter}");
+            }
+            let (end, climbed) = self.resolve(context, thread, &interpreter, true);
+            self.note(context.call, &end.path, Use::Read, climbed);
+            if self.areas.of(&end.path) == Area::Host
+                && !self.areas.view.may_read(&end.path)
+                && end.found == Found::Other
+            {
+                self.wanted.insert(Denial::Outside {
+                    path: interpreter,
+                    is_program: true,
+                });
+            }
+            program = end.path;
+        }
+    }
+
+    /// No input has such a name, so it can only be one that the action makes itself.
+    fn judge_unnameable(&mut self, context: &Context, request: &Request<'_>) -> Verdict {
+        let bytes = request.path.as_os_str().as_bytes();
+        let text = bytes.utf8_chunks().next().map_or("", |it| it.valid());
+        let (end, _) = self.resolve(context, request.thread, split(text).0, true);
+        match self.areas.of(&end.path) {
+            Area::Workspace => Verdict::Fail(libc::ENOENT),
+            Area::Writable(_) if !bytes[text.len()..].windows(3).any(|it| it == b"/..") => {
+                self.calls
+                    .spoil(context.call, "it used a name that is not UTF-8");
+                Verdict::Allow
+            }
+            _ => Verdict::GiveUp(Untraceable::HidesPaths),
+        }
+    }
+}
+
+impl Observer for Recorder<'_> {
+    type Context = Context;
+
+    fn access(&mut self, context: &mut Context, request: &Request<'_>) -> Verdict {
+        let Some(path) = request.path.to_str() else {
+            return self.judge_unnameable(context, request);
+        };
+        let Some(private) = self
+            .areas
+            .redirected(path, request.operation == Operation::MakeUnnamed)
+        else {
+            return self.judge(context, request, path);
+        };
+        match self.judge(context, request, &private) {
+            Verdict::Allow => Verdict::Redirect(private.into()),
+            verdict => verdict,
+        }
+    }
+
+    fn list(&mut self, context: &Context, folder: &Path) -> bool {
+        let Some(folder) = folder.to_str().filter(|it| it.starts_with('/')) else {
+            return false;
+        };
+        let area = self.areas.of(folder);
+        let is_unkeyed =
+            self.areas.is_shared_temp(folder) || self.calls.passes_over(context, folder);
+        if !is_unkeyed && !self.is_hidden(folder, area) {
+            self.note(context.call, folder, Use::List, false);
+        }
+        area == Area::Workspace
+            || area == Area::Writable(Base::Out) && self.job.spec.outputs.is_shared
+            || self.areas.is_shared_temp(folder)
+    }
+
+    fn shows(&self, context: &Context, folder: &Path, name: &OsStr) -> bool {
+        match folder.to_str().zip(name.to_str()) {
+            Some((folder, name)) if self.areas.is_shared_temp(folder) => {
+                self.areas.leads_somewhere(&join(folder, name))
+            }
+            Some((folder, name)) => self.is_listed(context, folder, name),
+            None => false,
+        }
+    }
+
+    fn connect(&mut self, context: &Context, address: Address) {
+        match address {
+            Address::Internet if self.job.spec.policy.confined && !self.job.spec.policy.network => {
+                self.wanted.insert(Denial::Network);
+            }
+            Address::Path(path) => {
+                let is_own = path
+                    .to_str()
+                    .is_some_and(|it| matches!(self.areas.of(it), Area::Writable(_)));
+                if calls::is_name_service(&path)
+                    || !path.exists()
+                    || is_own && context.call.is_none()
+                {
+                    return;
+                }
+            }
+            Address::Internet | Address::Other => {}
+        }
+        self.connected = true;
+        self.calls.spoil(context.call, "it connected to a socket");
+    }
+
+    fn refused_io_uring(&mut self, context: &Context) {
+        self.refused_io_uring |= context.tool != Tool::ProbesIoUring;
+    }
+
+    fn started(&mut self, context: &mut Context, process: Tid) -> Start {
+        let Some(program) = context.starting.take() else {
+            return Start::Run;
+        };
+        // The kernel may have chosen an emulator for it.
+        if let Ok(running) = fs::read_link(format!("/proc/{process}/exe"))
+            && let Some(running) = running
+                .to_str()
+                .filter(|it| *it != program[1] && Path::new(it).exists())
+        {
+            self.note(context.call, running, Use::Read, false);
+        }
+        self.start(context, process, &program)
+    }
+
+    fn is_listening(&self, context: &Context, thread: Tid, descriptor: i32) -> bool {
+        self.calls.is_listening(context.call, thread, descriptor)
+    }
+
+    fn printed(&mut self, context: &Context, thread: Tid, descriptor: i32, bytes: Option<&[u8]>) {
+        self.calls.printed(context.call, thread, descriptor, bytes);
+    }
+
+    fn exiting<'c>(
+        &mut self,
+        context: &Context,
+        process: Tid,
+        code: i32,
+        others: impl Iterator<Item = &'c Context>,
+    ) {
+        self.finish_call(context.call, process, Some(code), others.map(|it| it.call));
+    }
+
+    fn ended(&mut self, context: &Context, process: Tid) {
+        self.finish_call(context.call, process, None, std::iter::empty());
+    }
+}

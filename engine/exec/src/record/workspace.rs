@@ -1,0 +1,168 @@
+//! What a process finds at a path, and the walk that gets it there.
+
+use super::{Area, Context, Recorder};
+use crate::access::within;
+use crate::calls::Tool;
+use crate::{Base, Use};
+use graph_action::layout::{OUT, STATE, join, split};
+use graph_cache::store::Content;
+use graph_cache::walk::{End, Found, Visitor, walk};
+use graph_trace::Tid;
+
+/// How the kernel marks the link to an open file that has no name left.
+const DELETED: &str = " (deleted)";
+
+struct Walker<'w, 'a> {
+    recorder: &'w mut Recorder<'a>,
+    context: &'w Context,
+    thread: Tid,
+    /// It has left the root through `..`.
+    has_climbed: bool,
+}
+
+impl Recorder<'_> {
+    /// Where a path leads for a thread, and whether it climbs out of the root. Notes each symlink.
+    pub(super) fn resolve(
+        &mut self,
+        context: &Context,
+        thread: Tid,
+        path: &str,
+        follows: bool,
+    ) -> (End, bool) {
+        let mut walker = Walker {
+            recorder: self,
+            context,
+            thread,
+            has_climbed: false,
+        };
+        (walk(path, follows, &mut walker), walker.has_climbed)
+    }
+
+    /// For a path of the [workspace](Area::Workspace).
+    pub(crate) fn find_input(&self, path: &str) -> Found {
+        let (location, inputs) = (&self.areas.view.host.location, &self.job.spec.inputs);
+        if let Some(out) = &location.linked_out
+            && within(&location.root, path) == Some(OUT)
+        {
+            return Found::Link(out.clone());
+        }
+        let name = location.inside(path).unwrap_or_default();
+        match inputs.get(&name).map(|input| &input.content) {
+            Some(Content::File { .. }) => Found::Other,
+            Some(Content::Symlink { target }) => Found::Link(target.clone()),
+            Some(Content::Folder { .. }) => Found::Folder,
+            None if inputs.beneath(&name).next().is_some() || self.areas.leads_somewhere(path) => {
+                Found::Folder
+            }
+            None => Found::Absent,
+        }
+    }
+
+    /// Whether the action is told that nothing is at this path, whatever is on disk.
+    pub(crate) fn is_hidden(&self, path: &str, area: Area) -> bool {
+        match area {
+            Area::Workspace => self.find_input(path) == Found::Absent,
+            Area::Writable(Base::Out) => self.is_anothers_output(path),
+            _ => false,
+        }
+    }
+
+    fn is_anothers_output(&self, path: &str) -> bool {
+        let outputs = &self.job.spec.outputs;
+        let name = within(&self.areas.folders.out, path).unwrap_or_default();
+        let is_related = |own: &String| within(own, name).or(within(name, own)).is_some();
+        // A folder that it has made may have had its files before it got that name.
+        let is_made = |path: &str| self.made.contains(path);
+        outputs.is_shared
+            && !name.is_empty()
+            && !outputs.declared().any(is_related)
+            && !is_made(path)
+            && !graph_action::layout::ancestors(path)
+                .any(|it| is_made(it) && !self.holds_declared(it))
+    }
+
+    fn holds_declared(&self, folder: &str) -> bool {
+        let name = within(&self.areas.folders.out, folder).unwrap_or_default();
+        name.is_empty()
+            || self
+                .job
+                .spec
+                .outputs
+                .declared()
+                .any(|own| within(name, own).is_some())
+    }
+
+    /// Cargo cannot load a workspace without seeing which targets each member has. The crate graph
+    /// stands for that in the key.
+    pub(super) fn cargo_may_see(&self, context: &Context, path: &str) -> Option<Found> {
+        let name = self
+            .areas
+            .view
+            .host
+            .location
+            .inside(path)
+            .filter(|_| context.tool == Tool::Cargo)?;
+        let is_graphs = within(OUT, &name).is_some() || name.split('/').any(|it| it == ".git");
+        let found = Found::on_disk(path);
+        (!is_graphs && (found != Found::Other || name.ends_with(".rs")) && found != Found::Absent)
+            .then_some(found)
+    }
+
+    pub(crate) fn is_listed(&self, context: &Context, folder: &str, name: &str) -> bool {
+        let path = join(folder, name);
+        let (area, from_root) = (
+            self.areas.of(&path),
+            self.areas.view.host.location.inside(&path),
+        );
+        // Which of these there are depends on what else has been built.
+        if from_root.is_some_and(|it| it == OUT || it == STATE) {
+            return false;
+        }
+        !self.is_hidden(&path, area)
+            || area == Area::Workspace && self.cargo_may_see(context, &path).is_some()
+    }
+}
+
+impl Visitor for Walker<'_, '_> {
+    fn find(&mut self, path: &str) -> Found {
+        let recorder = &mut *self.recorder;
+        match recorder.areas.of(path) {
+            Area::Host => recorder.host_file(path).info.found.clone(),
+            Area::Workspace => match recorder.find_input(path) {
+                Found::Absent => recorder
+                    .cargo_may_see(self.context, path)
+                    .unwrap_or(Found::Absent),
+                found => found,
+            },
+            Area::Kernel => match path {
+                "/proc" | "/dev" | "/sys" => Found::Folder,
+                "/proc/self" | "/proc/thread-self" => Found::Link(self.thread.to_string()),
+                // Nothing in it leads out.
+                _ if path.starts_with("/sys/") => Found::Other,
+                _ => match Found::on_disk(path) {
+                    Found::Link(target)
+                        if target.ends_with(DELETED) || split(&target).1.contains(":[") =>
+                    {
+                        Found::Other
+                    }
+                    found => found,
+                },
+            },
+            area if recorder.is_hidden(path, area) => Found::Absent,
+            Area::Writable(_) | Area::Unkeyed => Found::on_disk(path),
+        }
+    }
+
+    fn follow(&mut self, link: &str) {
+        self.recorder
+            .note(self.context.call, link, Use::Look, self.has_climbed);
+    }
+
+    fn leave(&mut self, folder: &str) {
+        if !folder.is_empty() {
+            self.recorder
+                .note(self.context.call, folder, Use::Look, self.has_climbed);
+        }
+        self.has_climbed |= folder == self.recorder.areas.view.host.location.root;
+    }
+}

@@ -1,0 +1,50 @@
+//! The tracer, for the architectures whose system calls and registers it knows.
+
+mod command_line;
+mod filter;
+mod follow;
+mod inject;
+mod launcher;
+mod listing;
+mod registers;
+mod stops;
+mod syscalls;
+mod tracee;
+
+use crate::{Ending, Observer, Tid};
+use launcher::Launcher;
+use std::io;
+use std::marker::PhantomData;
+
+/// Starts and follows one command at a time. ptrace binds it to the thread that made it.
+pub struct Tracer {
+    launcher: Launcher,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Tracer {
+    /// Fails where the host refuses ptrace or seccomp, as under a debugger.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            launcher: Launcher::new()?,
+            _stays_on_its_thread: PhantomData,
+        })
+    }
+
+    /// Makes a child of this thread that will call `main` once it is followed. It has every signal
+    /// blocked and at its default, and exits with 127 if `main` returns.
+    ///
+    /// # Safety
+    ///
+    /// `main` runs in this process's memory, with this thread's thread-local storage. It may only
+    /// make system calls, and must stay valid until [`Self::follow`] has returned.
+    pub unsafe fn start(&mut self, main: &mut dyn FnMut()) -> io::Result<Tid> {
+        // SAFETY: the caller has promised the same.
+        unsafe { self.launcher.start(main) }
+    }
+
+    /// Lets a child run until it exits, and then kills all that it has started.
+    pub fn follow<O: Observer>(&mut self, child: Tid, observer: &mut O) -> Ending {
+        follow::follow(child, observer)
+    }
+}

@@ -1,0 +1,23 @@
+//! Stands in for the tracer on an architecture whose system calls and registers it does not know.
+
+use crate::{Ending, Observer, Tid};
+use std::io;
+
+pub enum Tracer {}
+
+impl Tracer {
+    pub fn new() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// # Safety
+    ///
+    /// There is no value to call it on.
+    pub unsafe fn start(&mut self, _: &mut dyn FnMut()) -> io::Result<Tid> {
+        match *self {}
+    }
+
+    pub fn follow<O: Observer>(&mut self, _: Tid, _: &mut O) -> Ending {
+        match *self {}
+    }
+}
