@@ -1,7 +1,7 @@
 //! From an action's command to the process that carries it out.
 
 use crate::OWN_PROGRAM;
-use graph_action::{ActionError, Command, Context, Program, quoted};
+use graph_action::{ActionError, Command, Context, Helper, Program, quoted};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +36,12 @@ pub(crate) fn process(
                 .collect()
         }
         Program::Helper { helper, job, .. } => {
-            let mut args = Vec::from(["graph", "internal", helper.name()].map(str::to_owned));
+            if *helper == Helper::Console {
+// Inside the sandbox, other programs' open files cannot be seen.
+let session: graph_console::Job = serde_json::from_str(job).expect("it was written by this program");
+session.check_serial_devices().map_err(ActionError::Infrastructure)?;
+}
+let mut args = Vec::from(["graph", "internal", helper.name()].map(str::to_owned));
             let mut rest = job.as_str();
             while !rest.is_empty() {
                 let piece;
