@@ -28,15 +28,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
-    let disk = Disk::new(root::current()?);
     let files = match &args.files[..] {
         [dash] if dash == "-" => return filter(args.check),
         [] => {
             root::enter()?;
-            target_files(&disk)?
+            target_files(&Disk::new(root::current()?))?
         }
         given => given.to_vec(),
     };
+    let disk = Disk::new(root::current()?);
     let (mut changed, mut mistakes) = (String::new(), Vec::new());
     for file in &files {
         let cannot = |error| Failure::Surroundings(format!("cannot format `{file}`: {error}"));

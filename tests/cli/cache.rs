@@ -54,7 +54,7 @@ fn damage_to_every_file_is_a_miss_with_one_warning() {
         let right = project.read("graph-out/numbers/list");
         project.graph("clean").exits(0);
         for shelf in shelves {
-            for path in files(&project.cache().join("store-v1").join(shelf)) {
+            for path in files(&project.cache().join("store-v2").join(shelf)) {
                 let mut bytes = fs::read(&path).unwrap();
                 bytes[40] ^= 1;
                 fs::write(path, bytes).unwrap();
@@ -96,7 +96,7 @@ fn the_commands_count_check_and_empty_it() {
     project.build("count");
     assert_eq!([stat(&project, "results"), stat(&project, "blobs")], [2, 1]);
 
-    let blob = files(&project.cache().join("store-v1/blobs")).remove(0);
+    let blob = files(&project.cache().join("store-v2/blobs")).remove(0);
     fs::write(&blob, "other").unwrap();
     project
         .graph("cache verify")

@@ -56,12 +56,12 @@ fn an_output_that_is_neither_on_disk_nor_stored_is_made_again() {
 fn damage_that_only_a_dependent_meets_is_a_miss_with_one_warning() {
     let project = chain();
     assert_eq!(project.build("second"), 0);
-    let path = project.path("graph-out/.graph/build_db");
-    let mut build_db = fs::read(&path).unwrap();
+    let path = project.path("graph-out/.graph/database");
+    let mut database = fs::read(&path).unwrap();
     let reason = b"it has not run in this checkout";
-    let first = build_db.windows(reason.len()).position(|it| it == reason);
-    build_db[first.unwrap()] ^= 1;
-    fs::write(&path, build_db).unwrap();
+    let first = database.windows(reason.len()).position(|it| it == reason);
+    database[first.unwrap()] ^= 1;
+    fs::write(&path, database).unwrap();
     let ran = project
         .write("extra", "b")
         .graph("build --json second")
@@ -110,7 +110,7 @@ fn damaged_state_is_a_miss_with_one_warning() {
     let damage = |path: &std::path::Path| {
         fs::write(path, vec![7; fs::metadata(path).unwrap().len() as usize]).unwrap()
     };
-    damage(&project.path("graph-out/.graph/build_db"));
+    damage(&project.path("graph-out/.graph/database"));
     let ran = project.graph("build --json second").exits(0);
     assert_eq!(
         (ran.executed(), ran.stderr.matches("warning").count()),

@@ -142,6 +142,11 @@ impl Ran {
     }
 
     #[track_caller]
+    /// How many calls ran, and how many were cached.
+    pub(crate) fn calls(&self) -> [u64; 2] {
+        ["executed", "cached"].map(|it| self.json()["calls"][it].as_u64().unwrap())
+    }
+
     pub(crate) fn executed(&self) -> u64 {
         self.json()["executed"].as_u64().unwrap()
     }

@@ -115,7 +115,7 @@ impl World {
                     "?",
                 )
             }
-            3 => _ = fs::remove_file(self.project.path("graph-out/.graph/build_db")),
+            3 => _ = fs::remove_file(self.project.path("graph-out/.graph/database")),
             _ => self.edit_source(),
         }
     }

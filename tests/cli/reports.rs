@@ -160,7 +160,7 @@ fn the_trace_has_lanes_without_overlap_and_the_critical_path() {
         r#"
         build "other" { sh "true"; }
         build "next" { sh "touch {{out}}/done"; deps ":other"; }
-        build "slow" { sh "until [ -e graph-out/next/done ]; do sleep 0.01; done"; }
+        build "slow" { sandbox #false; sh "until [ -e graph-out/next/done ]; do sleep 0.01; done"; }
         group "middle" { deps ":slow"; }
         build "last" { deps ":middle" ":other"; sh "true"; }
         build "top" { deps ":last" ":next"; sh "true"; }

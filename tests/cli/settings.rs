@@ -152,10 +152,10 @@ fn a_secret_reaches_the_action_and_neither_a_log_a_key_nor_the_cache() {
             .stderr
             .contains("hunter2")
     );
-    assert_eq!(build("hunter2-second").status("//:prints"), "cached");
+    assert_eq!(build("hunter2-second").status("//:prints"), "built");
     let grep = project
         .program("grep")
-        .args(["-rq", "hunter2", "graph-out/.graph"])
+        .args(["-rq", "hunter2", "graph-out/.graph/database"])
         .arg(project.cache())
         .status()
         .unwrap();

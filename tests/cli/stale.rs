@@ -274,7 +274,7 @@ fn the_checkouts_path_is_in_a_result_only_through_root() {
 }
 
 #[test]
-fn a_folder_that_is_granted_whole_hides_no_undeclared_file() {
+fn a_wildcard_finds_no_undeclared_file() {
     let project =
         Project::new(r#"build "all" { inputs "src/**/*.txt"; sh "cat src/*/* > {{out}}/all"; }"#);
     (0..40).for_each(|number| _ = project.write(format!("src/{}/{number}.txt", number % 2), "x"));
@@ -282,10 +282,11 @@ fn a_folder_that_is_granted_whole_hides_no_undeclared_file() {
     project
         .write("src/1/other.dat", "y")
         .write("src/0/0.txt", "z");
-    project
-        .graph("build")
-        .exits(1)
-        .says(r#"add `inputs "src/1/other.dat"`"#);
+    assert_eq!(project.build(""), 1);
+    assert_eq!(
+        project.read("graph-out/all/all"),
+        format!("z{}", "x".repeat(39))
+    );
 }
 
 #[test]

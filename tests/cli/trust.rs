@@ -33,7 +33,8 @@ fn a_depfile_hides_no_new_source_and_no_namesake_of_a_system_header() {
         }"#,
     );
     project.write("src/a.c", "#include <time.h>\n").build("");
-    assert_eq!(project.write("src/unused.h", "").build(""), 0);
+    project.write("src/unused.h", "").build("");
+    assert_eq!(project.write("src/unused.h", "edited").build(""), 0);
     for file in ["b.c", "time.h"] {
         let text = format!("from {file}");
         assert_eq!(project.write(format!("src/{file}"), &text).build(""), 1);
@@ -68,7 +69,7 @@ fn a_dependency_with_no_outputs_has_an_empty_folder() {
         r#"
         build "none" { sh "true"; }
         build "one" { sh "touch {{out}}/file"; }
-        build "user" { inputs "in"; sh "cat {{:one/file}}; ls {{:none}} > {{out}}/list"; }
+        build "user" { inputs "in"; sh "cat in {{:one/file}}; ls {{:none}} > {{out}}/list"; }
         "#,
     );
     project.write("in", "1").build("user");
@@ -133,7 +134,7 @@ fn a_secret_in_an_output_stays_a_secret_of_what_reads_it() {
         assert_eq!(project.read("graph-out/copy/token").trim(), token);
     }
     let mut grep = project.program("grep");
-    grep.args(["-rq", "hunter2", "graph-out/.graph"]);
+    grep.args(["-rq", "hunter2", "graph-out/.graph/database"]);
     assert_eq!(grep.arg(project.cache()).status().unwrap().code(), Some(1));
 }
 

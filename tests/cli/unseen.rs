@@ -144,12 +144,16 @@ fn a_workspace_that_joins_a_repository_heeds_its_rules() {
 
 #[test]
 fn a_tests_output_that_names_its_checkout_is_tied_to_it() {
+    let mut witness = std::process::Command::new("sleep")
+        .arg("600")
+        .spawn()
+        .unwrap();
     let kdl = r#"
-        test "where" { sh "pwd > {{out}}/path; test ! -e broken"; }
+        test "where" { sh "pwd > {{out}}/path; test -e /proc/WITNESS"; }
         test "plain" { sh "echo plain > {{out}}/plain"; }
         build "a" { deps ":plain"; sh "cp {{:where/path}} {{out}}/o"; }
     "#;
-    let project = Project::new(kdl);
+    let project = Project::new(&kdl.replace("WITNESS", &witness.id().to_string()));
     assert_eq!(project.build("a"), 3);
     let moved = project.path("").with_file_name("moved");
     fs::rename(project.path(""), &moved).unwrap();
@@ -158,7 +162,7 @@ fn a_tests_output_that_names_its_checkout_is_tied_to_it() {
     assert!(project.read(moved.join(OUTPUT)).ends_with("/moved\n"));
 
     // A failure takes back the pass that was stored under the tied key.
-    project.write(moved.join("broken"), "");
+    witness.kill().and_then(|()| witness.wait()).unwrap();
     project.graph("test -C ../moved --rerun where").exits(1);
     project.graph("test -C ../moved where").exits(1);
 }

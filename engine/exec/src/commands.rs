@@ -37,11 +37,14 @@ pub(crate) fn process(
         }
         Program::Helper { helper, job, .. } => {
             if *helper == Helper::Console {
-// Inside the sandbox, other programs' open files cannot be seen.
-let session: graph_console::Job = serde_json::from_str(job).expect("it was written by this program");
-session.check_serial_devices().map_err(ActionError::Infrastructure)?;
-}
-let mut args = Vec::from(["graph", "internal", helper.name()].map(str::to_owned));
+                // Inside the sandbox, other programs' open files cannot be seen.
+                let session: graph_console::Job =
+                    serde_json::from_str(job).expect("it was written by this program");
+                session
+                    .check_serial_devices()
+                    .map_err(ActionError::Infrastructure)?;
+            }
+            let mut args = Vec::from(["graph", "internal", helper.name()].map(str::to_owned));
             let mut rest = job.as_str();
             while !rest.is_empty() {
                 let piece;

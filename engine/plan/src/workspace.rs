@@ -173,12 +173,7 @@ impl<'a> Workspace<'a> {
     /// Whether git ignores this file or folder.
     pub fn is_ignored(&self, path: &str) -> bool {
         let db = self.planner.database();
-        let is_seen = |path: &str| {
-            let (folder, name) = split(path);
-            let entries = (&db as &dyn Db).folder(folder).unwrap_or_default();
-            entries.iter().any(|entry| entry.name == name)
-        };
-        !ancestors(path).chain([path]).all(is_seen)
+        *is_ignored(&db, Key::new(&db, path))
     }
 
     /// The files that a glob matches, less those that git ignores.
@@ -301,4 +296,15 @@ pub fn declared_packages(tree: &dyn Tree, prefix: &str) -> Result<Vec<String>, P
     }
     packages.sort_unstable();
     Ok(packages)
+}
+
+#[salsa::tracked]
+fn is_ignored<'db>(db: &'db dyn Db, path: Key<'db>) -> bool {
+    let is_seen = |path: &str| {
+        let (folder, name) = split(path);
+        let entries = db.folder(folder).unwrap_or_default();
+        entries.iter().any(|entry| entry.name == name)
+    };
+    let path = path.text(db);
+    !ancestors(path).chain([path]).all(is_seen)
 }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use rustix::process::{Pid, WaitOptions, getpid, getsid, set_child_subreaper, waitpid};
+use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, waitpid};
 
 use crate::family::{kill_and_reap, parse_pid, processes};
 use crate::mark::Mark;
@@ -57,7 +57,8 @@ impl Orphans {
             Some(mark) if mark.is_given_here() => mark == self.mark,
             // It was started by a build inside an action, and that build has died.
             mark @ Some(_) if mark != self.inherited => true,
-            _ => getsid(Some(pid)) == Ok(leader),
+            // SAFETY: it only asks. rustix cannot tell of a leader outside this namespace.
+            _ => leader.as_raw_pid() == unsafe { libc::getsid(pid.as_raw_pid()) },
         }
     }
 

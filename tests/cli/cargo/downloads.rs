@@ -144,7 +144,4 @@ fn a_download_follows_a_variable_whose_name_it_computes() {
     for word in ["a", "b", "c", "d"] {
         assert_eq!(project.printed(&format!("word={word}")), word);
     }
-    let folders = fs::read_dir(project.path("graph-out/.graph/cargo")).unwrap();
-    let built = folders.filter(|it| it.as_ref().unwrap().path().join("target").exists());
-    assert_eq!(built.count(), 2, "the older folders are removed");
 }

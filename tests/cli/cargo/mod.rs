@@ -113,14 +113,12 @@ impl Crates {
         self.output_of("graph-out/app/app")
     }
 
-    /// The packages that Cargo compiled when a target last ran.
+    /// The crates that really were compiled when a target last ran.
     fn compiled(&self, label: &str) -> Vec<String> {
-        let log = self.graph(&format!("log {label}")).exits(0).stdout;
-        let lines = log
-            .lines()
-            .filter_map(|line| line.trim().strip_prefix("Compiling "));
-        lines
-            .map(|line| line.split(' ').next().unwrap().to_owned())
+        let why = self.graph(&format!("why {label}")).exits(0).stdout;
+        let calls = why.lines().filter_map(|line| line.strip_prefix("  rustc "));
+        calls
+            .map(|call| call.split(':').next().unwrap().to_owned())
             .collect()
     }
 

@@ -120,7 +120,7 @@ fn what_was_built_with_no_sandbox_hides_no_undeclared_file() {
     project
         .with(&[], "build app")
         .exits(1)
-        .says("Permission denied");
+        .says(r#"add `inputs "text"`"#);
 }
 
 #[test]

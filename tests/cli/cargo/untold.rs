@@ -96,8 +96,13 @@ fn a_build_script_follows_each_link_on_the_way_to_a_file() {
 
 #[test]
 fn a_build_script_keeps_no_program_that_is_no_longer_declared() {
-    let project = Crates::new(&APP.replace("cargo", r#"tools "make"; cargo"#));
-    let starts = r#"process::Command::new("make").arg("-v").output().is_ok()"#;
+    let project = Crates::new(APP);
+    let tool = project.outside.path().join("tools/mine");
+    let declared = APP.replace("cargo", &format!("tools {tool:?}; cargo"));
+    project
+        .write_program(&tool, "#!/bin/sh\n")
+        .write("graph.kdl", declared);
+    let starts = r#"process::Command::new("mine").output().is_ok()"#;
     project.app("", PRINTS_VALUE).script("crates/app", starts);
     assert_eq!(project.printed(""), "true");
     project.write("graph.kdl", APP);
@@ -217,21 +222,7 @@ fn with_no_sandbox_a_build_script_follows_undeclared_files_too() {
     assert_eq!(project.printed(""), "b 1");
     project.write("list/second", "");
     assert_eq!(project.printed(""), "b 2");
-    project.printed("");
-    assert_eq!(project.compiled("app"), [""; 0]);
-}
-
-#[test]
-fn turning_the_sandbox_off_compiles_nothing() {
-    let project = Crates::new(APP);
-    let looks = r#"assert!(process::Command::new("cc").arg("-v").output().is_ok());
-        assert!(fs::exists("src").unwrap());
-        fs::read_dir("src").unwrap().count()"#;
-    project.app("", PRINTS_VALUE).script("crates/app", looks);
-    assert_eq!(project.printed(""), "1");
-    project.write("graph.kdl", APP.replace("cargo", "sandbox #false; cargo"));
-    assert_eq!(project.printed(""), "1");
-    assert_eq!(project.compiled("app"), [""; 0]);
+    assert_eq!(project.with(&[], "build --json app").exits(0).calls()[0], 0);
 }
 
 /// A target whose script does `first`, and then has Cargo build the app.

@@ -59,8 +59,8 @@ fn a_command_that_only_reads_keeps_its_plans_where_a_build_has_been() {
     project.write("targets/other.kdl", "build \"elsewhere\" { run \"true\"; }");
     project.build("");
     let is_saved = || {
-        let build_db = fs::read(project.path("graph-out/.graph/build_db")).unwrap();
-        String::from_utf8_lossy(&build_db).contains("elsewhere")
+        let database = fs::read(project.path("graph-out/.graph/database")).unwrap();
+        String::from_utf8_lossy(&database).contains("elsewhere")
     };
     assert!(!is_saved());
     project.graph("list").exits(0);

@@ -29,7 +29,21 @@ fn running(project: &Project, label: &str) -> (Running, Pid) {
     listen.args(["-c", "mkfifo yard/guardian; echo made; cat yard/guardian"]);
     let mut listener = Running::new(listen).until("made");
     let build = project.start(&format!("build {label}"));
-    (build, pid(&listener.after("")))
+    let graph = pid(&listener.after(""));
+    (build, child_of(graph, "guard"))
+}
+
+fn child_of(parent: Pid, argument: &str) -> Pid {
+    let is_it = |process: &String| {
+        let read = |name| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
+        read("stat").split(' ').nth(3) == Some(&parent.to_string())
+            && read("cmdline").contains(&format!("\0{argument}\0"))
+    };
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    pid(&processes
+        .flat_map(|it| it.file_name().into_string())
+        .find(is_it)
+        .unwrap())
 }
 
 /// The next holder, already in the queue. It fails if a process of the last one is alive.
@@ -81,16 +95,7 @@ fn after_kill_9_of_guardian_and_sweeper_the_next_holder_clears_up() {
     let project = lab(LAB, TARGETS);
     let (_build, guardian) = running(&project, "stays");
     let next = next_holder(&project);
-    let is_sweeper = |process: &String| {
-        let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-        let arguments = fs::read_to_string(format!("/proc/{process}/cmdline")).unwrap_or_default();
-        stat.split(' ').nth(3) == Some(&guardian.to_string()) && arguments.contains("\0sweep\0")
-    };
-    let processes = fs::read_dir("/proc").unwrap().flatten();
-    let sweeper = processes
-        .flat_map(|it| it.file_name().into_string())
-        .find(is_sweeper);
-    for process in [pid(&sweeper.unwrap()), guardian] {
+    for process in [child_of(guardian, "sweep"), guardian] {
         kill_process(process, Signal::KILL).unwrap();
     }
     next.exits(0);

@@ -100,8 +100,13 @@ impl DeviceLock {
             return Err(OpenError::Unusable(EXCLUSIVE.to_owned()));
         }
         let is_pty = device_users::pty_index(&stat).is_some();
-        // Anyone else would be locked out of a pseudo-terminal for good by one `kill -9`.
-        if !is_pty || rustix::process::geteuid().is_root() {
+        // Without this right, it would be locked out of a pseudo-terminal for good by one `kill -9`.
+        let own = rustix::thread::capabilities(None).map_err(failed)?;
+        if !is_pty
+            || own
+                .effective
+                .contains(rustix::thread::CapabilitySet::SYS_ADMIN)
+        {
             set_pixel_width(&device, TAKEN_BY_GRAPH).map_err(failed)?;
             termios::ioctl_tiocexcl(&device).map_err(failed)?;
         }
