@@ -27,9 +27,10 @@ fn main() {
 
 fn measure() -> io::Result<()> {
     pin(axhal::cpu_num() - 1);
-    workloads::shares::<ArceOs>(LENGTH, &LEVELS)?;
     workloads::response::<ArceOs, 100>(Level::NORMAL)?;
     workloads::response::<ArceOs, 100>(Level::LOWEST)?;
+    // Last, because tasks that start just after boot can carry lag from other CPUs' start-up.
+    workloads::shares::<ArceOs>(LENGTH, &LEVELS)?;
     #[cfg(feature = "eevdf")]
     eevdf::exercise()?;
     Ok(())
