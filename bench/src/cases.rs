@@ -1,6 +1,7 @@
 //! What is timed, and what happens before.
 
-use crate::checkout::{Checkout, Sample, Tool};
+use crate::checkout::{Checkout, Tool};
+use crate::timing::Sample;
 use crate::work::{Shape, Work};
 use std::fs::File;
 use std::io;

@@ -1,13 +1,12 @@
 //! One tool's own copy of the work, and one timed run of it.
 
 use crate::manifests;
+use crate::timing::{self, Sample};
 use crate::work::Work;
 use std::fs::{self, File};
 use std::io;
-use std::mem::MaybeUninit;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Tool {
@@ -23,12 +22,6 @@ pub(crate) struct Checkout {
     /// Holds the root, the cache, and what has been discarded.
     home: PathBuf,
     discarded: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Sample {
-    pub time: Duration,
-    pub peak_kilobytes: u64,
 }
 
 impl Checkout {
@@ -180,10 +173,7 @@ impl Checkout {
     }
 
     fn time(&self, command: &mut Command) -> io::Result<Sample> {
-        let log = self.home.join("log");
-        let file = File::create(&log)?;
-        let sample = timed(command.stdout(file.try_clone()?).stderr(file))?;
-        sample.ok_or_else(|| io::Error::other(format!("{command:?} failed:\n{}", tail(&log))))
+        timing::run(command, &self.home)
     }
 
     /// What the final outputs hold, without the paths that a checksum names.
@@ -207,35 +197,4 @@ impl Checkout {
         };
         manifests::goals(work).iter().map(result).collect()
     }
-}
-
-fn tail(log: &Path) -> String {
-    let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
-    let lines: Vec<&str> = text.lines().collect();
-    lines[lines.len().saturating_sub(20)..].join("\n")
-}
-
-/// Reaps through `wait4`, which gives the peak memory. `None` if the command fails.
-fn timed(command: &mut Command) -> io::Result<Option<Sample>> {
-    // A child's peak starts at its parent's, so that is lowered to what this process holds now.
-    // SAFETY: it only returns free memory to the system.
-    unsafe { libc::malloc_trim(0) };
-    fs::write("/proc/self/clear_refs", "5")?;
-    let start = Instant::now();
-    let child = command.spawn().map_err(|error| {
-        io::Error::other(format!("cannot start {:?}: {error}", command.get_program()))
-    })?;
-    let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
-    // SAFETY: both pointers are valid for writes, and a zeroed `rusage` is a valid one.
-    let (reaped, usage) = unsafe {
-        (
-            libc::wait4(child.id() as i32, &mut status, 0, usage.as_mut_ptr()),
-            usage.assume_init(),
-        )
-    };
-    let sample = Sample {
-        time: start.elapsed(),
-        peak_kilobytes: usage.ru_maxrss as u64,
-    };
-    Ok((reaped > 0 && status == 0).then_some(sample))
 }

@@ -1,16 +1,19 @@
-//! Times `graph` beside other build tools on the same generated work, and prints a table.
+//! Times `graph` beside other build tools on generated work or a real project, and prints a table.
 //!
-//! The tools take turns, so a machine that slows down slows all of them. After each case, their
-//! final outputs must agree.
+//! The tools take turns, so a machine that slows down slows all of them. After each case of
+//! generated work, their final outputs must agree.
 
 mod cases;
 mod checkout;
 mod manifests;
+mod project;
+mod table;
+mod timing;
 mod work;
 
 use cases::Case;
-use checkout::{Checkout, Sample, Tool};
-use clap::{Parser, ValueEnum};
+use checkout::{Checkout, Tool};
+use clap::{Parser, Subcommand, ValueEnum};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, io, thread};
@@ -19,9 +22,12 @@ use work::{Shape, Work};
 #[derive(Parser)]
 #[command(
     about,
+    args_conflicts_with_subcommands = true,
     after_help = "Example:\n  cargo run --release -p graph-bench -- --sizes 1000,10000 --with ninja,make"
 )]
 struct Args {
+    #[command(subcommand)]
+    mode: Option<Mode>,
     /// Numbers of actions
     #[arg(long, value_delimiter = ',', default_value = "1000,10000,100000")]
     sizes: Vec<usize>,
@@ -49,6 +55,12 @@ struct Args {
     generate: Option<PathBuf>,
 }
 
+#[derive(Subcommand)]
+enum Mode {
+    /// Times a real project beside its own build and compiler caches
+    Project(project::Args),
+}
+
 fn main() -> ExitCode {
     match run(&Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -66,15 +78,20 @@ fn name(value: impl ValueEnum) -> String {
         .unwrap_or_default()
 }
 
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
 fn run(args: &Args) -> io::Result<()> {
+    if let Some(Mode::Project(args)) = &args.mode {
+        return project::run(args);
+    }
     if let Some(folder) = &args.generate {
         return checkouts(args, folder, &Work::new(args.shapes[0], args.sizes[0])).map(drop);
     }
-    let others: String = args
-        .with
-        .iter()
-        .map(|&tool| format!(" {0} | {0} / graph |", name(tool)))
-        .collect();
+    let others = table::headings(args.with.iter().copied().map(name));
     println!(
         "| Shape | Size | Case | graph |{others} Peak MB, graph | Peak MB, {} |",
         name(args.with[0])
@@ -102,16 +119,11 @@ fn run(args: &Args) -> io::Result<()> {
 }
 
 fn checkouts(args: &Args, folder: &Path, work: &Work) -> io::Result<Vec<Checkout>> {
-    let on_path = |tool| {
-        env::split_paths(&env::var_os("PATH")?)
-            .map(|folder| folder.join(name(tool)))
-            .find(|path| path.is_file())
-    };
     let create = |tool| {
         let program = if tool == Tool::Graph {
             std::path::absolute(&args.graph)?
         } else {
-            on_path(tool).unwrap_or_else(|| name(tool).into())
+            on_path(&name(tool)).unwrap_or_else(|| name(tool).into())
         };
         Checkout::create(tool, program, folder.join(name(tool)), work)
     };
@@ -143,10 +155,7 @@ fn measure_all(
         let mut samples = vec![Vec::new(); checkouts.len()];
         for round in 0..runs {
             case.change(work, round);
-            for turn in (0..checkouts.len())
-                .map(|turn| (turn + round) % samples.len())
-                .collect::<Vec<_>>()
-            {
+            for turn in timing::turns(checkouts.len(), round) {
                 let checkout = &mut checkouts[turn];
                 case.prepare(checkout, work, round)?;
                 if case.is_slow() {
@@ -167,38 +176,10 @@ fn measure_all(
             }
         }
         if is_wanted {
-            println!("{row} {} |{}", case.title(), cells(samples));
+            let medians = table::medians(samples);
+            let (times, peaks) = (table::times(&medians), table::peaks(&medians[..2]));
+            println!("{row} {} |{times}{peaks}", case.title());
         }
     }
     Ok(())
-}
-
-fn cells(samples: Vec<Vec<Sample>>) -> String {
-    let median = |mut samples: Vec<Sample>| {
-        samples.sort_by_key(|sample| sample.time);
-        samples.get(samples.len() / 2).copied()
-    };
-    let medians: Vec<Option<Sample>> = samples.into_iter().map(median).collect();
-    let seconds = |sample: Sample| sample.time.as_secs_f64();
-    let time = |sample| match seconds(sample) {
-        short if short < 0.1 => format!("{:.1} ms", short * 1e3),
-        medium if medium < 1.0 => format!("{:.0} ms", medium * 1e3),
-        long => format!("{long:.2} s"),
-    };
-    let mut cells = Vec::from_iter(medians[0].map(time));
-    for other in &medians[1..] {
-        cells.push(other.map(time).unwrap_or_default());
-        cells.push(
-            other
-                .zip(medians[0])
-                .map(|(other, own)| format!("{:.2}", seconds(other) / seconds(own)))
-                .unwrap_or_default(),
-        );
-    }
-    cells.extend(medians[..2].iter().map(|sample| {
-        sample
-            .map(|sample| (sample.peak_kilobytes >> 10).to_string())
-            .unwrap_or_default()
-    }));
-    cells.iter().map(|cell| format!(" {cell} |")).collect()
 }
