@@ -35,6 +35,8 @@ install_for_targets() {
         need git git
         need cmake cmake
         need ninja ninja-build
+        need meson meson
+        need aclocal automake
         need gdb gdb
         need strace strace
         need /usr/sbin/ip iproute2

@@ -57,7 +57,7 @@ pub(crate) enum Command {
     /// Ask about the graph of targets
     #[command(after_help = crate::query::HELP)]
     Query(crate::query::Args),
-    /// Start a project: write a graph.kdl for the Cargo or C sources here
+    /// Start a project: write a graph.kdl for the sources or the build system here
     #[command(after_help = "Example:\n  graph init && graph")]
     Init,
     /// Report every mistake in the target files, and run nothing

@@ -39,7 +39,7 @@ pub use root::{Package, Root, parse_lab};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
 pub use syntax::{format, parse};
 pub use target::{
-    Body, Cargo, Checksum, CrateUse, Fetch, Files, Input, Kind, Recipe, Step, Target,
+    Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, Input, Kind, Recipe, Step, Target,
 };
 pub use text::Text;
 pub use tree::Document;

@@ -55,6 +55,7 @@ impl CrateSettings {
         recipe.pass_env.extend_from_slice(&own.pass_env);
         recipe.secret_env.extend_from_slice(&own.secret_env);
         recipe.timeout = own.timeout.or(recipe.timeout);
+        recipe.jobs = own.jobs.or(recipe.jobs);
         recipe.cache = own.cache.or(recipe.cache);
         for (name, switch, value) in [
             (
@@ -73,7 +74,10 @@ impl CrateSettings {
             recipe.retries = own.retries;
         }
         match target.label.name.as_str() {
-            "build" => recipe.outputs.extend_from_slice(&own.outputs),
+            "build" => {
+                recipe.outputs.extend_from_slice(&own.outputs);
+                (recipe.optional_outputs).extend_from_slice(&own.optional_outputs);
+            }
             // A lint or a build would hold a board for nothing.
             "test" => {
                 recipe

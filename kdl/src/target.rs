@@ -80,7 +80,13 @@ pub struct Recipe {
     pub pass_env: Vec<String>,
     pub secret_env: Vec<String>,
     pub outputs: Vec<Text>,
-    pub each: Option<Files>,
+    /// Those with `optional=#true`, which are not among the `outputs`.
+    pub optional_outputs: Vec<Text>,
+    pub each: Option<Each>,
+    /// The folder that its commands start in. It has no hole that gives a list or a board's value.
+    pub cwd: Option<Text>,
+    /// How many job slots each of its actions takes, if not one.
+    pub jobs: Option<u32>,
     pub depfile: Option<Text>,
     pub writable_inputs: bool,
     pub network: bool,
@@ -102,6 +108,17 @@ impl Recipe {
             Body::Steps(steps) => steps,
             _ => &[],
         }
+    }
+
+    /// What its `each` includes.
+    pub fn each_files(&self) -> &[Files] {
+        self.each.as_ref().map_or(&[], |each| &each.files)
+    }
+
+    /// What its `inputs` and its `each` include.
+    pub fn files(&self) -> impl Iterator<Item = &Files> {
+        let inputs = self.inputs.iter().map(|input| &input.files);
+        inputs.chain(self.each_files())
     }
 
     /// Whether `env`, `pass-env` or `secret-env` names this variable.
@@ -131,17 +148,13 @@ impl Recipe {
                 }
             }
         }
-        let files = self
-            .inputs
-            .iter()
-            .map(|input| &input.files)
-            .chain(&self.each);
-        texts.extend(files.filter_map(|files| match files {
+        texts.extend(self.files().filter_map(|files| match files {
             Files::Sources(glob) => Some(glob),
             Files::Outputs { glob, .. } => glob.as_ref(),
         }));
         texts.extend(self.env.iter().map(|(_, value)| value));
-        texts.extend(self.outputs.iter().chain(&self.depfile));
+        texts.extend(self.outputs.iter().chain(&self.optional_outputs));
+        texts.extend(self.depfile.iter().chain(&self.cwd));
         texts
     }
 }
@@ -220,8 +233,15 @@ pub struct Input {
     pub optional: bool,
 }
 
-/// Files named by a glob. In `each`, the sources are a list of globs, where a leading `!` excludes.
-/// In `inputs`, the glob may hold `{{file}}`, `{{dir}}` and `{{stem}}`.
+/// The files that each have an action.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Each {
+    pub files: Vec<Files>,
+    /// The arguments that begin with `!`, without it. They may still be inputs.
+    pub excludes: Vec<Spanned<String>>,
+}
+
+/// Files named by a glob. In `inputs`, the glob may hold `{{file}}`, `{{dir}}` and `{{stem}}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Files {
     Sources(Text),

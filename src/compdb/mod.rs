@@ -8,10 +8,10 @@ use graph_plan::layout::split;
 use graph_plan::{Purpose, Selection};
 use serde::Serialize;
 use std::collections::HashSet;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs};
 
 const COMPILERS: [&str; 9] = [
     "cc", "c++", "gcc", "g++", "clang", "clang++", "icx", "icpx", "nvcc",
@@ -44,7 +44,6 @@ struct Entry<'e> {
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let here = root::enter()?;
-    let root = env::current_dir()?;
     let (planner, patterns) = root::planner_for(&args.words)?;
     let selection = Selection {
         patterns,
@@ -58,12 +57,14 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
             &workspace.plan(&selection)?,
         )?)
     })?;
-    let scripts = planned
-        .scripts
-        .iter()
-        .flat_map(|text| script::simple_commands(text));
+    let scripts = planned.scripts.iter().flat_map(|(folder, text)| {
+        let commands = script::simple_commands(text).into_iter();
+        commands.map(|words| (folder.clone(), words))
+    });
     let commands = Vec::from_iter(planned.runs.into_iter().chain(scripts));
-    let declared = commands.iter().flat_map(|it| entries(it, &root));
+    let declared = commands
+        .iter()
+        .flat_map(|(folder, it)| entries(it, Path::new(folder)));
     let seen = planned
         .compiles
         .iter()

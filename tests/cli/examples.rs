@@ -1,6 +1,6 @@
 //! What the manual shows is real.
 
-use crate::project::Project;
+use crate::project::{Project, Ran};
 use graph_kdl::{Overrides, Root};
 use std::collections::BTreeMap;
 use std::fs;
@@ -70,6 +70,55 @@ fn the_python_step_runs_for_the_file_that_changed() {
         project.read("graph-out/report/report.md"),
         "- cellar: from 11 to 13.5\n- roof: from -2 to 4\n"
     );
+}
+
+#[test]
+fn the_cmake_project_keeps_only_what_it_installs() {
+    let project = example("cmake");
+    project.graph("test").exits(0);
+    assert_eq!(files_beneath(&project.path("graph-out/square")).len(), 1);
+    assert_eq!(project.build(""), 0);
+}
+
+#[test]
+fn the_venv_is_not_made_again_for_an_edited_test() {
+    const WHEEL: &str = r#"
+import zipfile
+with zipfile.ZipFile("wheels/answer-1-py3-none-any.whl", "w") as wheel:
+    wheel.writestr("answer.py", "VALUE = 42")
+    wheel.writestr("answer-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: answer\nVersion: 1")
+    wheel.writestr("answer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+    wheel.writestr("answer-1.dist-info/RECORD", "")
+"#;
+    let project = example("venv");
+    project.write(
+        "requirements.txt",
+        "--no-index\n--find-links wheels\nanswer",
+    );
+    fs::create_dir(project.path("wheels")).unwrap();
+    let packed = project.program("python3").args(["-c", WHEEL]).output();
+    Ran::from(packed.unwrap()).exits(0);
+    for (value, code, executed) in [(42, 0, 2), (43, 1, 1)] {
+        let test = format!(
+            "import answer, unittest\nclass T(unittest.TestCase):\n def test(self): assert answer.VALUE == {value}"
+        );
+        project.write("tests/test_settings.py", test);
+        let ran = project.graph("test --json").exits(code);
+        assert_eq!(ran.executed(), executed);
+    }
+}
+
+#[test]
+fn the_coverage_report_marks_the_line_that_no_test_runs() {
+    let project = example("coverage");
+    project.build("");
+    let report = project.read("graph-out/report/coverage.txt");
+    let unrun = Vec::from_iter(report.lines().filter(|line| line.contains("#####")));
+    assert!(
+        matches!(unrun[..], [line] if line.contains("return -1")),
+        "{report}"
+    );
+    project.graph("test cflags=-O2").exits(0);
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {

@@ -21,6 +21,7 @@ mod reports;
 mod resources;
 mod screen;
 mod screen_live;
+mod scripts;
 mod selection;
 mod settings;
 mod spine;

@@ -6,7 +6,7 @@ use crate::{
 };
 use graph_kdl::console::Session;
 use graph_kdl::{Body, Cargo, Hole, Kind, Step, Text};
-use graph_plan::layout::{file_part, join, normalize};
+use graph_plan::layout::{OUT, beneath, file_part, join, normalize};
 use graph_plan::output_names;
 use serde::Serialize;
 use std::cell::Cell;
@@ -15,11 +15,26 @@ use std::time::Duration;
 /// A console keeps its own time, and gets this much longer to say where it was.
 const CONSOLE_GRACE: Duration = Duration::from_secs(10);
 
+/// Every script has the same shell, so that none changes its meaning with an edit elsewhere in it.
+/// Many a `sh` has no `pipefail`. The two `-O` options make bash behave as POSIX says.
+const SHELL: [&str; 8] = [
+    "bash",
+    "-O",
+    "xpg_echo",
+    "-O",
+    "inherit_errexit",
+    "-o",
+    "pipefail",
+    "-ec",
+];
+
 /// The one place where placeholders get their values.
 struct Expander<'e> {
     resolver: &'e Resolver<'e>,
     inputs: &'e Inputs,
     out: &'e str,
+    /// Where the commands start, and so where their paths lead from.
+    cwd: String,
     file: Option<&'e str>,
     options: RunOptions<'e>,
     mistake: Cell<Option<ActionError>>,
@@ -34,14 +49,19 @@ impl Resolver<'_> {
     ) -> Result<(), ActionError> {
         let (recipe, arguments) = (&self.target.recipe, options.arguments);
         let (inputs, out) = (&spec.inputs, &*spec.outputs.folder);
-        let expander = Expander {
+        let mut expander = Expander {
             resolver: self,
             inputs,
             out,
+            cwd: String::new(),
             file,
             options,
             mistake: Cell::new(None),
         };
+        if let Some(cwd) = &recipe.cwd {
+            expander.cwd = expander.folder(cwd)?;
+            spec.cwd.clone_from(&expander.cwd);
+        }
         let value = |text: &Text| text.string(&|hole| expander.fill(hole));
         spec.env = recipe
             .env
@@ -73,7 +93,55 @@ impl Resolver<'_> {
 }
 
 impl Expander<'_> {
+    fn folder(&self, cwd: &Text) -> Result<String, ActionError> {
+        let is_one = |hole: &&Hole| self.fill(hole).len() == 1;
+        let folder = normalize(&cwd.string(&|hole| self.fill(hole)));
+        if cwd.holes().iter().all(is_one) && beneath("", &folder).is_some() {
+            return Ok(folder);
+        }
+        let message = format!("`cwd` must name one folder of the workspace, and not `{folder}`");
+        Err(ActionError::Failed(message))
+    }
+
+    /// A path from the root, as seen from where the commands start.
+    fn reach(&self, path: String) -> String {
+        if self.cwd.is_empty() || path.starts_with('/') {
+            return path;
+        }
+        let (location, path) = (self.resolver.dependencies.location, normalize(&path));
+        // From behind a symlink, `..` does not lead back to the root.
+        let is_linked =
+            location.linked_out.is_some() && !self.resolver.target.recipe.writable_inputs;
+        if is_linked && beneath(OUT, &self.cwd).is_some() && beneath(OUT, &path).is_none() {
+            return location.absolute(&path);
+        }
+        let names = || path.split('/').filter(|name| !name.is_empty());
+        let common = self
+            .cwd
+            .split('/')
+            .zip(names())
+            .take_while(|(a, b)| a == b)
+            .count();
+        let up = self.cwd.split('/').skip(common).map(|_| "..");
+        // With a slash in it, it is neither an option nor a program to look for.
+        let steps = Vec::from_iter(up.chain(names().skip(common)));
+        match steps.first() {
+            Some(&"..") => steps.join("/"),
+            _ => [&["."], &steps[..]].concat().join("/"),
+        }
+    }
+
     fn fill(&self, hole: &Hole) -> Vec<String> {
+        let words = self.fill_from_root(hole);
+        match hole {
+            Hole::Out | Hole::File | Hole::Dir | Hole::Inputs | Hole::Output { .. } => {
+                words.into_iter().map(|path| self.reach(path)).collect()
+            }
+            _ => words,
+        }
+    }
+
+    fn fill_from_root(&self, hole: &Hole) -> Vec<String> {
         let dependencies = &self.resolver.dependencies;
         let part = || self.file.and_then(|file| file_part(hole, file));
         let words = match hole {
@@ -92,6 +160,7 @@ impl Expander<'_> {
                     label,
                     glob: glob.as_ref(),
                     listed: false,
+                    optional: false,
                 };
                 dependencies
                     .choose(&mention, self.file)
@@ -151,32 +220,18 @@ impl Expander<'_> {
                     .transpose()?;
                 Ok(Command {
                     program: Program::Run(words),
-                    stdin: stdin
-                        .as_ref()
-                        .map(|path| normalize(&path.string(&|hole| self.fill(hole)))),
-                    stdout: stdout.map(|name| join(self.out, &name.concat())),
+                    stdin: stdin.as_ref().map(|path| {
+                        self.reach(normalize(&path.string(&|it| self.fill_from_root(it))))
+                    }),
+                    stdout: stdout.map(|name| self.reach(join(self.out, &name.concat()))),
                 })
             }
         }
     }
 
     fn script(&self, script: &Text, arguments: &[String]) -> Program {
-        // dash has no `pipefail`, and bash is slow to start.
-        let shell: &[&str] = match script.has_pipe() {
-            true => &[
-                "bash",
-                "-O",
-                "xpg_echo",
-                "-O",
-                "inherit_errexit",
-                "-o",
-                "pipefail",
-                "-ec",
-            ],
-            false => &["sh", "-ec"],
-        };
         Program::Script {
-            shell: shell.iter().map(|&word| word.to_owned()).collect(),
+            shell: SHELL.map(str::to_owned).into(),
             text: script.script(&|hole| self.fill(hole)),
             arguments: arguments.to_vec(),
         }

@@ -29,6 +29,8 @@ pub(crate) struct Mention<'r> {
     pub glob: Option<&'r Text>,
     /// It stands in `inputs`, and not in a command.
     pub listed: bool,
+    /// It may name nothing.
+    pub optional: bool,
 }
 
 /// Some outputs of the dependencies.
@@ -50,16 +52,19 @@ pub(crate) struct Dependencies<'a> {
 impl<'r> Mention<'r> {
     /// Those in `inputs` and in placeholders.
     pub(crate) fn all(recipe: &'r Recipe) -> Vec<Self> {
-        let listed = recipe
-            .inputs
-            .iter()
-            .filter_map(|input| Self::in_files(&input.files));
+        let listed = recipe.inputs.iter().filter_map(|input| {
+            Some(Self {
+                optional: input.optional,
+                ..Self::in_files(&input.files)?
+            })
+        });
         let holes = recipe.texts().into_iter().flat_map(Text::holes);
         let in_commands = holes.filter_map(|hole| match hole {
             Hole::Output { label, glob } => Some(Self {
                 label,
                 glob: glob.as_ref(),
                 listed: false,
+                optional: false,
             }),
             _ => None,
         });
@@ -72,6 +77,7 @@ impl<'r> Mention<'r> {
                 label: &label.value,
                 glob: glob.as_ref(),
                 listed: true,
+                optional: false,
             }),
             Files::Sources(_) => None,
         }
@@ -129,7 +135,7 @@ impl Dependencies<'_> {
         members
             .iter()
             .for_each(|member| self.add_matching(&mut chosen, member, &glob, mention.listed));
-        if chosen.inputs.is_empty() && !self.are_guessed {
+        if chosen.inputs.is_empty() && !self.are_guessed && !mention.optional {
             let made = members.iter().flat_map(|member| {
                 let first = member.outputs.iter().take(5);
                 first.filter_map(|it| Some(format!("`{}`", beneath(&member.folder, &it.path)?)))

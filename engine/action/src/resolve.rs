@@ -1,13 +1,12 @@
 //! From a target to its actions' inputs, outputs and policy.
 
 use crate::dependencies::{Dependencies, Mention};
-use crate::inputs::starting_with;
 use crate::{ActionError, ActionSpec, Dependency, Input, Inputs, Location, Outputs, Policy};
 use graph_kdl::resources::Need;
-use graph_kdl::{Body, Files, Hole, Kind, Target};
-use graph_plan::layout::{OUT, beneath, join};
+use graph_kdl::{Body, Each, Files, Hole, Kind, Target};
+use graph_plan::layout::{OUT, beneath, join, split};
 use graph_plan::{Glob, Template, has_hole, named_outputs, output_names, per_file_inputs};
-use graph_plan::{refuse_clashes, shares_folder};
+use graph_plan::{GlobList, matches_per_file, refuse_clashes, shares_folder};
 use std::sync::Arc;
 
 /// What a target is resolved from.
@@ -101,44 +100,28 @@ impl<'a> Resolver<'a> {
         let Some(each) = &recipe.each else {
             return Ok(vec![self.action(None, Vec::new(), options)?]);
         };
-        let of_outputs = Mention::in_files(each);
-        let mut files: Vec<Input> = match &of_outputs {
-            Some(mention) => {
-                let mut files = self.dependencies.choose(mention, None)?.inputs;
-                files.retain(|file| file.listed);
-                // The planner has checked the files that are sources.
-                refuse_clashes(recipe, &Vec::from_iter(files.iter().map(|it| &it.path)))?;
-                files
-            }
-            None => {
-                let with_uses = self.sources.iter().zip(&self.template.sources.files);
-                with_uses
-                    .filter(|(_, it)| it.uses.each)
-                    .map(|(input, _)| input.clone())
-                    .collect()
-            }
-        };
-        files.sort_by(|a, b| a.path.cmp(&b.path));
+        let of_outputs = Vec::from_iter(each.files.iter().filter_map(Mention::in_files));
+        let files = self.files_of(each, &of_outputs)?;
         let mentions = Vec::from_iter(
             Mention::all(recipe)
                 .into_iter()
                 .filter(Mention::is_per_file),
         );
-        let globs = per_file_inputs(recipe);
-        let action = |file: Input| {
+        let names = Vec::from_iter(files.iter().map(|it| &*it.path));
+        let sources = Vec::from_iter(self.sources.iter().map(|it| &*it.path));
+        let globs = per_file_inputs(recipe).into_iter();
+        let matches = globs.map(|text| matches_per_file(text, &names, &sources));
+        let matches: Vec<_> = matches.collect::<Result<_, _>>()?;
+        let action = |(position, file): (usize, Input)| {
             let mut own = Vec::new();
             for mention in &mentions {
                 own.extend(self.dependencies.choose(mention, Some(&file.path))?.inputs);
             }
-            for text in &globs {
-                let glob = Glob::new(&Glob::for_file(text, &file.path), &text.span)?;
-                let near = starting_with(&self.sources, |it| &it.path, &glob.start()).iter();
-                let matching = near.filter(|it| glob.matches(&it.path));
-                own.extend(matching.map(|it| Input {
-                    listed: true,
-                    ..it.clone()
-                }));
-            }
+            let matching = matches.iter().flat_map(|it| &it[position]);
+            own.extend(matching.map(|&at| Input {
+                listed: true,
+                ..self.sources[at].clone()
+            }));
             own.extend(
                 of_outputs
                     .iter()
@@ -151,7 +134,30 @@ impl<'a> Resolver<'a> {
             Input::settle(&mut own);
             self.action(Some(file.path), own, options)
         };
-        files.into_iter().map(action).collect()
+        files.into_iter().enumerate().map(action).collect()
+    }
+
+    /// The files of its `each`, sorted.
+    fn files_of(&self, each: &Each, of_outputs: &[Mention<'_>]) -> Result<Vec<Input>, ActionError> {
+        let with_uses = self.sources.iter().zip(&self.template.sources.files);
+        let sources = with_uses.filter(|(_, it)| it.uses.each);
+        let mut files = Vec::from_iter(sources.map(|(input, _)| input.clone()));
+        // The planner has dealt with the files that are sources.
+        if !of_outputs.is_empty() {
+            let excluded = GlobList::new(&each.excludes)?;
+            for mention in of_outputs {
+                let made = self.dependencies.choose(mention, None)?.inputs.into_iter();
+                files.extend(made.filter(|it| it.listed && !excluded.covers(&it.path)));
+            }
+            Input::settle(&mut files);
+            let paths = Vec::from_iter(files.iter().map(|it| &it.path));
+            refuse_clashes(&self.target.recipe, &paths)?;
+        }
+        if files.is_empty() && self.target.kind == Kind::Test && !self.dependencies.are_guessed {
+            let message = "its `each` matches no file, so it would test nothing";
+            return Err(ActionError::Failed(message.to_owned()));
+        }
+        Ok(files)
     }
 
     fn action(
@@ -210,7 +216,13 @@ impl<'a> Resolver<'a> {
             network: recipe.network || self.target.kind == Kind::Test,
             kvm: self.template.sources.kvm || console_wants_kvm,
             timeout: recipe.timeout,
-            jobs: 1,
+            jobs: recipe.jobs.unwrap_or(1),
+            tool_folders: (recipe
+                .tools
+                .iter()
+                .filter(|it| is_task && it.value.contains('/')))
+            .map(|it| split(&it.value).0.to_owned())
+            .collect(),
             cargo: self
                 .template
                 .requirements
@@ -228,15 +240,21 @@ impl<'a> Resolver<'a> {
             let inside = beneath(OUT, file).unwrap_or(file).trim_start_matches('/');
             folder = join(&folder, &inside.replace("../", "__/"));
         }
-        let mut required = Vec::new();
+        let (mut required, mut optional) = (Vec::new(), Vec::new());
         // On several boards, they must appear in each run's folder instead.
         if run.is_some() || !recipe.needs.iter().any(Need::fans_out) {
             for text in named_outputs(recipe).chain(&recipe.depfile) {
                 required.extend(output_names(text, file)?);
             }
+            for text in &recipe.optional_outputs {
+                optional.extend(output_names(text, file)?);
+            }
         }
         required.sort_unstable();
         required.dedup();
+        optional.sort_unstable();
+        optional.dedup();
+        optional.retain(|name| required.binary_search(name).is_err());
         let depfile = recipe.depfile.as_ref().map(|text| output_names(text, file));
         Ok(Outputs {
             folder: run
@@ -244,11 +262,11 @@ impl<'a> Resolver<'a> {
                 .map_or(folder.clone(), |run| join(&folder, run)),
             may_be_read: match self.target.kind {
                 // What `graph` leaves of any other test is for people.
-                Kind::Test => !required.is_empty() || has_hole(recipe, &Hole::Out),
+                Kind::Test => required.len() + optional.len() > 0 || has_hole(recipe, &Hole::Out),
                 kind => kind == Kind::Build,
             },
             required,
-            optional: Vec::new(),
+            optional,
             depfile: depfile.transpose()?.map(|names| names.concat()),
             is_shared,
         })

@@ -80,6 +80,8 @@ pub struct Policy {
     pub timeout: Option<Duration>,
     /// How many job slots it takes.
     pub jobs: u32,
+    /// On the terminal, these go before the caller's `PATH`. A relative one is from the root.
+    pub tool_folders: Vec<String>,
     pub cargo: Option<CargoUse>,
 }
 

@@ -193,15 +193,10 @@ fn may_read_beneath(
                 || goes_deep && beneath(glob.base(), folder).is_some()
         })
     };
-    let mut patterns = recipe
-        .inputs
-        .iter()
-        .map(|input| &input.files)
-        .chain(&recipe.each)
-        .flat_map(|files| match files {
-            Files::Sources(text) => text.words(&|_: &Hole| vec!["**".into()]),
-            Files::Outputs { .. } => Vec::new(),
-        });
+    let mut patterns = recipe.files().flat_map(|files| match files {
+        Files::Sources(text) => text.words(&|_: &Hole| vec!["**".into()]),
+        Files::Outputs { .. } => Vec::new(),
+    });
     let is_excluded = GlobList::new(&recipe.excludes)
         .is_ok_and(|excludes| excludes.covers(&join(folder, "any/file")));
     !is_excluded

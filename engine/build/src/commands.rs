@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Commands {
-    /// The program and the arguments of each `run` line.
-    pub runs: Vec<Vec<String>>,
-    pub scripts: Vec<String>,
+    /// The program and the arguments of each `run` line, after the folder that it starts in.
+    pub runs: Vec<(String, Vec<String>)>,
+    pub scripts: Vec<(String, String)>,
     /// What the other programs, such as make, compiled in their last builds.
     pub compiles: Vec<Compile>,
 }
@@ -67,9 +67,10 @@ pub fn planned_commands(
                     .map(|it| join(&spec.outputs.folder, it)),
             );
             for command in spec.commands {
+                let folder = join(&location.root, &spec.cwd);
                 match command.program {
-                    Program::Run(words) => commands.runs.push(words),
-                    Program::Script { text, .. } => commands.scripts.push(text),
+                    Program::Run(words) => commands.runs.push((folder, words)),
+                    Program::Script { text, .. } => commands.scripts.push((folder, text)),
                     Program::Helper { .. } | Program::Fetch(_) => {}
                 }
             }

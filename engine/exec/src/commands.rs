@@ -1,12 +1,31 @@
 //! From an action's command to the process that carries it out.
 
 use crate::OWN_PROGRAM;
+use graph_action::layout::{OUT, ancestors, join};
 use graph_action::{ActionError, Command, Context, Helper, Program, quoted};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Linux refuses a longer argument.
 const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
+
+/// The absolute path of the folder `cwd`, where `root` stands for the root.
+pub(crate) fn working_folder(root: &str, cwd: &str) -> Result<String, ActionError> {
+    let folder = join(root, cwd);
+    let is_link = |path: &str| path != OUT && Path::new(root).join(path).is_symlink();
+    let problem = if cwd.is_empty() {
+        return Ok(folder);
+    } else if !Path::new(&folder).is_dir() {
+        "which is no folder, or holds none of its inputs"
+    } else if ancestors(cwd).chain([cwd]).any(is_link) {
+        "which lies behind a symlink, from where `..` would lead astray: name the real folder"
+    } else {
+        return Ok(folder);
+    };
+    Err(ActionError::Failed(format!(
+        "`cwd` names `{cwd}`, {problem}"
+    )))
+}
 
 /// `find` gives the program for a name. A script that is too long for an argument goes in `temp`.
 pub(crate) fn process(

@@ -6,6 +6,9 @@ use rustix::io::Errno;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+/// How a shell reports a command that SIGPIPE ended.
+const BROKEN_PIPE: i32 = 128 + 13;
+
 /// Whether the action goes on. `cwd` is where the command ran.
 pub(crate) fn judge(
     spec: &ActionSpec,
@@ -35,6 +38,9 @@ pub(crate) fn judge(
                 "its console could not be opened".to_owned(),
             ));
         }
+        Exit::Code(BROKEN_PIPE) if matches!(command.program, Program::Script { .. }) => format!(
+            "it exited with {BROKEN_PIPE}: a command got SIGPIPE, because the next in its pipeline stopped reading; if that is meant, write `{{ COMMAND || true; }} | …`"
+        ),
         Exit::Code(code) => format!("{subject} exited with {code}"),
         Exit::Signal(signal) => format!("{subject} was killed by signal {signal}"),
         Exit::TimedOut => format!(

@@ -1,5 +1,6 @@
 //! What a declaration names: other targets, programs and files.
 
+use crate::layout::join;
 use graph_kdl::{Body, Files, Hole, Kind, Pattern, Recipe, Span, Step, Target, Text};
 
 /// Every mention of another target, with its place.
@@ -10,12 +11,7 @@ pub fn mentions(target: &Target) -> Vec<(Pattern, &Span)> {
         .iter()
         .map(|dep| (dep.value.clone(), &dep.span))
         .collect();
-    for files in recipe
-        .inputs
-        .iter()
-        .map(|input| &input.files)
-        .chain(&recipe.each)
-    {
+    for files in recipe.files() {
         if let Files::Outputs { label, .. } = files {
             found.push((Pattern::Exact(label.value.clone()), &label.span));
         }
@@ -39,6 +35,7 @@ fn runs(recipe: &Recipe) -> impl Iterator<Item = (&[Text], Option<&Text>)> {
 }
 
 /// Its `tools`, and the programs that it starts by a name or a path that is known beforehand.
+/// Each path is from the root.
 pub fn programs(recipe: &Recipe) -> Vec<(String, &Span)> {
     const LATER: &str = "\0";
     let texts = match &recipe.body {
@@ -55,6 +52,12 @@ pub fn programs(recipe: &Recipe) -> Vec<(String, &Span)> {
                 false => vec![LATER.to_owned()],
             };
             let program = text.words(&fill).into_iter().next()?;
+            let program = match &recipe.cwd {
+                Some(cwd) if program.contains('/') && !program.starts_with('/') => {
+                    join(&cwd.string(&fill), &program)
+                }
+                _ => program,
+            };
             (!program.contains(LATER)).then_some((program, &text.span))
         })
     });
@@ -129,7 +132,7 @@ pub(crate) fn has_outputs(target: &Target) -> bool {
         (_, Kind::Group) => false,
         (Body::Steps(steps), Kind::Task) => {
             steps.iter().any(writes)
-                || !target.recipe.outputs.is_empty()
+                || target.recipe.outputs.len() + target.recipe.optional_outputs.len() > 0
                 || has_hole(&target.recipe, &Hole::Out)
         }
         _ => true,

@@ -11,6 +11,9 @@ use std::fmt;
 /// Raised when equal key inputs no longer mean an equal result.
 const KEY_VERSION: &str = "graph key 4";
 
+const COMMAND: &str = "command";
+const EACH: &str = "`each`";
+
 /// In the order in which a difference best explains a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum KeyInputKind {
@@ -71,7 +74,10 @@ impl<'a> KeyInputs<'a> {
             pass_env,
             secret_env,
             outputs,
+            optional_outputs,
             each,
+            cwd,
+            jobs: _,
             depfile,
             writable_inputs,
             network,
@@ -83,30 +89,26 @@ impl<'a> KeyInputs<'a> {
             missing_value: _,
         } = &target.recipe;
         let mut all = Self::default();
+        let identity = (KEY_VERSION, &target.label, target.kind);
+        let read = (inputs, excludes, deps, crates, tools, pass_env, secret_env);
+        let policy = (
+            writable_inputs,
+            network,
+            unconfined,
+            timeout,
+            cache,
+            retries,
+            needs,
+        );
         let settings = [
+            (COMMAND, Digest::of_value(&(body, cwd))),
+            (EACH, Digest::of_value(each)),
+            ("declared inputs", Digest::of_value(&read)),
             (
-                "command",
-                Digest::of_value(&(KEY_VERSION, &target.label, target.kind, body)),
+                "declared outputs",
+                Digest::of_value(&(outputs, optional_outputs, depfile)),
             ),
-            (
-                "declared inputs",
-                Digest::of_value(&(
-                    inputs, excludes, deps, crates, tools, each, pass_env, secret_env,
-                )),
-            ),
-            ("declared outputs", Digest::of_value(&(outputs, depfile))),
-            (
-                "settings",
-                Digest::of_value(&(
-                    writable_inputs,
-                    network,
-                    unconfined,
-                    timeout,
-                    cache,
-                    retries,
-                    needs,
-                )),
-            ),
+            ("settings", Digest::of_value(&(identity, policy))),
         ];
         for (name, digest) in settings {
             all.add(KeyInputKind::Setting, name, digest);
@@ -134,6 +136,23 @@ impl<'a> KeyInputs<'a> {
             all.add(KeyInputKind::Crate, name.clone(), *digest);
         }
         all
+    }
+
+    /// Those that count for every action of the target. The others count through each action's own
+    /// file, commands and environment, so a change that reaches only some files runs only those.
+    #[must_use]
+    pub fn common_to_actions(&self, recipe: &Recipe) -> Self {
+        let is_declared = |it: &KeyInput<'_>| {
+            let mut env = recipe.env.iter();
+            env.any(|(name, value)| *name == it.name && Digest::of_value(value) == it.digest)
+        };
+        let is_common = |it: &&KeyInput<'a>| match it.kind {
+            KeyInputKind::Variable => false,
+            KeyInputKind::Setting => ![COMMAND, EACH].contains(&&*it.name),
+            KeyInputKind::Environment => !is_declared(it),
+            _ => true,
+        };
+        Self(self.0.iter().filter(is_common).cloned().collect())
     }
 
     pub fn add(&mut self, kind: KeyInputKind, name: impl Into<Cow<'a, str>>, digest: Digest) {

@@ -5,7 +5,7 @@ use graph_kdl::resources::Need;
 use graph_kdl::{Body, Diagnostic, Recipe, Step, Text};
 use rustc_hash::FxHashMap;
 
-/// Its `outputs` and each `stdout=`.
+/// Its required `outputs` and each `stdout=`.
 pub fn named_outputs(recipe: &Recipe) -> impl Iterator<Item = &Text> {
     let steps = match &recipe.body {
         Body::Steps(steps) => &steps[..],
@@ -20,7 +20,8 @@ pub fn named_outputs(recipe: &Recipe) -> impl Iterator<Item = &Text> {
 
 /// Whether the actions of its `each` write to one folder, and not each to its own.
 pub fn shares_folder(recipe: &Recipe) -> bool {
-    named_outputs(recipe).next().is_some() && !recipe.needs.iter().any(Need::fans_out)
+    let mut declared = named_outputs(recipe).chain(&recipe.optional_outputs);
+    declared.next().is_some() && !recipe.needs.iter().any(Need::fans_out)
 }
 
 /// The names under `{{out}}` that a setting gives for this file.
@@ -44,7 +45,10 @@ pub fn refuse_clashes(recipe: &Recipe, files: &[impl AsRef<str>]) -> Result<(), 
         return Ok(());
     }
     let mut written = Vec::with_capacity(files.len());
-    for text in named_outputs(recipe).chain(&recipe.depfile) {
+    for text in named_outputs(recipe)
+        .chain(&recipe.optional_outputs)
+        .chain(&recipe.depfile)
+    {
         for file in files.iter().map(AsRef::as_ref) {
             let names = output_names(text, Some(file))?;
             written.extend(names.into_iter().map(|name| (name, file, text)));

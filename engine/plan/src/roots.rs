@@ -57,18 +57,19 @@ fn roots(recipe: &Recipe) -> Option<Vec<String>> {
             .filter(|_| stays_inside(pattern))
     };
     let (mut roots, mut each_folders) = (Vec::new(), Vec::new());
-    if let Some(Files::Sources(text)) = &recipe.each {
-        let patterns = text.words(&|_| Vec::new());
-        for pattern in patterns.iter().filter(|it| !it.starts_with('!')) {
-            let each = glob(pattern, text)?;
-            each_folders.push(Glob::escape(match each.is_literal() {
-                true => split(each.base()).0,
-                false => each.base(),
-            }));
-            roots.push(each.base().to_owned());
-        }
+    for files in recipe.each_files() {
+        let Files::Sources(text) = files else {
+            // An output may have any path.
+            each_folders.push(String::new());
+            continue;
+        };
+        let each = glob(&text.string(&|_| Vec::new()), text)?;
+        each_folders.push(Glob::escape(match each.is_literal() {
+            true => split(each.base()).0,
+            false => each.base(),
+        }));
+        roots.push(each.base().to_owned());
     }
-    // The files of an `each` over outputs may have any path.
     each_folders.extend(each_folders.is_empty().then(String::new));
     let inputs = source_inputs(recipe).map(|(text, _)| text);
     for text in inputs.chain(files_read(recipe)) {

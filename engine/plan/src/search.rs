@@ -3,6 +3,7 @@
 use crate::body::{files_read, per_file_inputs, programs, source_inputs};
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, beneath, join, normalize, split};
+use crate::per_file::{has_wildcard_before_stem, matches_per_file, with_any_stem};
 use crate::sources::{EACH, LISTED, NO_USE, SHARED};
 use crate::{
     EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, roots,
@@ -10,7 +11,7 @@ use crate::{
 };
 use graph_cache::FileKind;
 use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target, Text};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -104,14 +105,9 @@ struct Search<'a> {
 impl Search<'_> {
     /// `each` and `inputs`.
     fn declared(&mut self) {
-        let mut each = None;
-        if let Some(Files::Sources(text)) = &self.recipe.each {
-            self.each(text);
-            let files: Vec<String> = self.files.keys().cloned().collect();
-            let clash = refuse_clashes(self.recipe, &files).err();
-            self.mistakes.extend(clash.map(PlanError::from));
-            each = Some(files);
-        }
+        let each = self.each();
+        let has_outputs =
+            (self.recipe.each_files().iter()).any(|it| matches!(it, Files::Outputs { .. }));
         let mut optional = Vec::new();
         for (text, is_optional) in source_inputs(self.recipe) {
             if !text.holes().is_empty() {
@@ -125,12 +121,9 @@ impl Search<'_> {
         }
         for text in per_file_inputs(self.recipe) {
             self.optional = optional.iter().any(|it| std::ptr::eq(*it, text));
-            if let Some(each) = &each {
-                for file in each {
-                    self.glob(&Glob::for_file(text, file), &text.span, NO_USE);
-                }
-            } else {
-                // The files of this `each` are outputs, so any name may turn up.
+            self.per_file(text, &each);
+            if has_outputs {
+                // Some files of this `each` are outputs, so any name may turn up.
                 let anything =
                     |hole: &Hole| vec![if *hole == Hole::Stem { "*" } else { "**" }.to_owned()];
                 self.glob(&text.string(&anything), &text.span, NO_USE);
@@ -139,31 +132,58 @@ impl Search<'_> {
         self.optional = false;
     }
 
-    /// What it excludes may still be among the `inputs`, which come later.
-    fn each(&mut self, globs: &Text) {
-        for pattern in globs.words(&|_| Vec::new()) {
-            match pattern
-                .strip_prefix('!')
-                .map(|it| Glob::new(it, &globs.span))
-            {
-                None => self.glob(&pattern, &globs.span, EACH),
-                Some(Ok(excluded)) => self.files.retain(|path, _| !excluded.covers(path)),
-                Some(Err(mistake)) => self.mistakes.push(mistake.into()),
+    /// What an input such as `{{stem}}.h` names for these files.
+    fn per_file(&mut self, text: &Text, files: &[String]) {
+        if !has_wildcard_before_stem(text) {
+            for file in files {
+                self.glob(&Glob::for_file(text, file), &text.span, NO_USE);
+            }
+            return;
+        }
+        // One walk serves all the stems, where each would go through the same folders.
+        let declared = std::mem::take(&mut self.files);
+        for pattern in BTreeSet::from_iter(files.iter().map(|file| with_any_stem(text, file))) {
+            self.glob(&pattern, &text.span, NO_USE);
+        }
+        let candidates = std::mem::replace(&mut self.files, declared);
+        let paths = Vec::from_iter(candidates.keys().map(String::as_str));
+        let files = Vec::from_iter(files.iter().map(String::as_str));
+        match matches_per_file(text, &files, &paths) {
+            Ok(found) => {
+                (found.into_iter().flatten()).for_each(|at| self.add(paths[at].into(), NO_USE))
+            }
+            Err(mistake) => self.mistakes.push(mistake.into()),
+        }
+    }
+
+    /// The sources of the `each`. What it excludes may still be among the `inputs`, which come later.
+    fn each(&mut self) -> Vec<String> {
+        let Some(each) = &self.recipe.each else {
+            return Vec::new();
+        };
+        for files in &each.files {
+            if let Files::Sources(text) = files {
+                self.glob(&text.string(&|_| Vec::new()), &text.span, EACH);
             }
         }
+        match GlobList::new(&each.excludes) {
+            Ok(excluded) => self.files.retain(|path, _| !excluded.covers(path)),
+            Err(mistake) => self.mistakes.push(mistake.into()),
+        }
+        let files = Vec::from_iter(self.files.keys().cloned());
+        let clash = refuse_clashes(self.recipe, &files).err();
+        self.mistakes.extend(clash.map(PlanError::from));
+        files
     }
 
     /// Those over outputs and in `for=` are matched only when an action is due, which
     /// is too late to find that one is wrong.
     fn check_late_globs(&mut self) {
         let pattern = |glob| Glob::for_file(glob, "file");
-        let listed = self.recipe.inputs.iter().map(|input| &input.files);
-        let listed = listed
-            .chain(&self.recipe.each)
-            .filter_map(|files| match files {
-                Files::Outputs { label, glob } => Some((pattern(glob.as_ref()?), &label.span)),
-                Files::Sources(_) => None,
-            });
+        let listed = self.recipe.files().filter_map(|files| match files {
+            Files::Outputs { label, glob } => Some((pattern(glob.as_ref()?), &label.span)),
+            Files::Sources(_) => None,
+        });
         let in_holes = self.recipe.texts().into_iter().flat_map(|text| {
             text.holes().into_iter().filter_map(|hole| match hole {
                 Hole::Output { glob, .. } => Some((pattern(glob.as_ref()?), &text.span)),

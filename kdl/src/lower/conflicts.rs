@@ -102,7 +102,10 @@ pub(super) fn check_kind(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
     let has_stdout = (recipe.steps().iter())
         .any(|step| matches!(step, Step::Run { stdout, .. } if stdout.is_some()));
     refuse_if(
-        kind == Kind::Build && recipe.outputs.is_empty() && !has_stdout,
+        kind == Kind::Build
+            && recipe.outputs.is_empty()
+            && recipe.optional_outputs.is_empty()
+            && !has_stdout,
         "each",
         "a `build` with `each` needs `outputs`",
         "say whose file is whose, as in `outputs \"{{stem}}.o\"`",
@@ -112,6 +115,12 @@ pub(super) fn check_kind(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
     }
     let (cached, confined) = (recipe.cache == Some(true), !recipe.unconfined);
     refuse_if(cached, "cache", "a task is never cached", NOT_A_TASK);
+    refuse_if(
+        true,
+        "jobs",
+        "a task runs alone, and takes no job slots",
+        "remove this",
+    );
     refuse_if(confined, "sandbox", "a task is never confined", NOT_A_TASK);
     refuse_if(
         true,
@@ -148,6 +157,25 @@ pub(super) fn check_settings(node: &Reader<'_>, recipe: &Recipe) {
         "timeout",
         "nothing can run in no time",
         "give a longer time",
+    );
+    refuse_if(
+        (recipe.steps().iter()).any(|step| matches!(step, Step::Cargo(_))),
+        "cwd",
+        "a `cargo` line takes no `cwd`",
+        "give it `manifest=`, or move it to a target of its own",
+    );
+    refuse_if(
+        matches!(recipe.body, Body::Console(_)),
+        "cwd",
+        "a console takes no `cwd`",
+        "give its paths from the root",
+    );
+    let starts_in_out = |cwd: &Text| cwd.holes().contains(&&Hole::Out);
+    refuse_if(
+        recipe.writable_inputs && recipe.cwd.as_ref().is_some_and(starts_in_out),
+        "cwd",
+        "`{{out}}` lies outside the private copy of the inputs",
+        "start in a folder of the inputs, or remove `writable-inputs` and each `at=`",
     );
     let is_shared = |name: &Text| name.holes().is_empty();
     refuse_if(

@@ -3,7 +3,7 @@
 use super::compact;
 use crate::reader::Reader;
 use crate::value::Value;
-use crate::{Diagnostic, Files, Hole, Input, Part, Span, Spanned, Text, path};
+use crate::{Diagnostic, Each, Files, Hole, Input, Part, Span, Spanned, Text, path};
 use rustc_hash::FxHashMap;
 
 /// The inputs, and the globs that exclude.
@@ -116,61 +116,61 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
     Ok(Files::Sources(glob))
 }
 
-pub(super) fn each(mut line: Reader<'_>) -> Option<Files> {
-    let given = line.args("a glob");
-    let (mut globs, mut outputs, mut excludes) = (Vec::new(), Vec::new(), Vec::new());
+pub(super) fn each(mut line: Reader<'_>) -> Option<Each> {
+    let (given, mut each) = (line.args("a glob"), Each::default());
     for word in given.iter().flat_map(Value::words).map(Text::flatten) {
         if let Some(hole) = word.holes().into_iter().find(|hole| hole.is_per_file()) {
             let message = format!("`each` cannot use `{hole}`, which it defines");
-            return line.ok(Err(
-                Diagnostic::new(message, &word.span).help("use a wildcard")
-            ));
+            let error = Diagnostic::new(message, &word.span).help("use a wildcard");
+            return line.ok(Err(error));
         }
         match exclusion(&word) {
-            Some(glob) => excludes.push(line.ok(exclude(glob))?),
-            None => match line.ok(files(word))? {
-                Files::Sources(glob) => globs.push(glob),
-                made => outputs.push(made),
-            },
+            Some(glob) => each.excludes.push(line.ok(exclude(glob))?),
+            None => each.files.push(line.ok(files(word))?),
         }
     }
-    let last = given.last()?;
-    if !outputs.is_empty() {
-        if outputs.len() + globs.len() + excludes.len() > 1 {
-            let help = "join several with braces, as in \"{{:name/*.{c,S}}}\"";
-            return last.refuse("`each` takes one glob over another target's outputs", help);
-        }
-        return outputs.pop();
+    // A list may be empty in one configuration.
+    if each.files.is_empty() && !given.iter().any(Value::has_braces) {
+        return (given.last()?).refuse("`each` needs files to include", "add a glob without `!`");
     }
-    if globs.is_empty() && !excludes.is_empty() && !given.iter().any(Value::has_braces) {
-        return last.refuse("`each` needs files to include", "add a glob without `!`");
-    }
-    globs.extend(excludes.into_iter().map(|glob| Text {
-        span: glob.span,
-        ..Text::literal(format!("!{}", glob.value))
-    }));
-    Some(Files::Sources(match globs.len() {
-        1 => globs.pop()?,
-        _ => Text {
-            parts: vec![Part::Variable {
-                name: "each".into(),
-                words: globs,
-            }],
-            span: given[0].span().clone(),
-        },
-    }))
+    Some(each)
 }
 
-pub(super) fn outputs(node: &mut Reader<'_>) -> Vec<Text> {
-    let mut outputs = Vec::new();
+/// Those that must appear, and those that may.
+pub(super) fn outputs(node: &mut Reader<'_>) -> (Vec<Text>, Vec<Text>) {
+    let (mut required, mut optional) = (Vec::new(), Vec::new());
     for mut line in node.children(&["outputs"]) {
+        let outputs = match line.is_on("optional") {
+            true => &mut optional,
+            false => &mut required,
+        };
         let words = line
             .args("a file's name")
             .into_iter()
-            .flat_map(|value| value.words());
+            .flat_map(|it| it.words());
         outputs.extend(words.filter_map(|word| line.ok(under_out(word))));
     }
-    compact(outputs)
+    (compact(required), compact(optional))
+}
+
+/// A folder of the workspace, or one among the outputs of this or another target.
+pub(super) fn cwd(mut line: Reader<'_>) -> Option<Text> {
+    let value = line.arg("a folder")?;
+    let folder = value.word()?.flatten();
+    let is_allowed = |(position, part): (usize, &Part)| match part {
+        Part::Hole(Hole::Out | Hole::Output { .. }) => position == 0,
+        Part::Hole(hole) => hole.is_per_file(),
+        _ => part.literal().is_some(),
+    };
+    let masked = folder.masked();
+    let leads_out = masked.starts_with('/') || masked.split('/').any(|name| name == "..");
+    if leads_out || !folder.parts.iter().enumerate().all(is_allowed) {
+        return value.refuse(
+            format!("`{folder}` is not a folder of the workspace"),
+            "write a relative path with no `..` in it; it may begin with {{out}} or {{:name}}",
+        );
+    }
+    Some(folder)
 }
 
 /// One name under `{{out}}`.

@@ -46,7 +46,7 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
         .arg("a crate's name, or a glob")
         .and_then(|glob| glob.spanned());
     let recipe = common_settings(&mut node);
-    for line in node.children(&["each", "depfile", "matrix"]) {
+    for line in node.children(&["each", "depfile", "cwd", "matrix"]) {
         let message = format!("`{}` has no meaning for a crate's targets", line.name());
         let help = "declare a target with a `cargo` body";
         line.error(Diagnostic::new(message, line.span()).help(help));

@@ -66,6 +66,7 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
     let mut recipe = Recipe {
         body: body::body(node, kind),
         each: node.child("each").and_then(files::each),
+        cwd: node.child("cwd").and_then(files::cwd),
         depfile: node
             .child("depfile")
             .and_then(|mut line| files::output(line.arg("a file's name")?)),
@@ -88,6 +89,7 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
 /// The settings that a `crate` block shares with a target.
 pub(super) fn common_settings(node: &mut Reader<'_>) -> Recipe {
     let (inputs, excludes) = files::inputs(node);
+    let (outputs, optional_outputs) = files::outputs(node);
     let mut switch = |name| node.child(name).and_then(|mut line| line.switch());
     let [writable, network, sandbox, cache] =
         ["writable-inputs", "network", "sandbox", "cache"].map(&mut switch);
@@ -104,7 +106,9 @@ pub(super) fn common_settings(node: &mut Reader<'_>) -> Recipe {
         deps: patterns(node, "deps"),
         crates: crates(node),
         tools: words(node, "tools", "a program's name"),
-        outputs: files::outputs(node),
+        outputs,
+        optional_outputs,
+        jobs: node.child("jobs").and_then(jobs),
         network: network == Some(true),
         unconfined: sandbox == Some(false),
         timeout: node.child("timeout").and_then(|mut line| line.duration()),
@@ -118,6 +122,14 @@ pub(super) fn common_settings(node: &mut Reader<'_>) -> Recipe {
     };
     environment(node, &mut recipe);
     recipe
+}
+
+fn jobs(mut line: Reader<'_>) -> Option<u32> {
+    let value = line.arg("a number of job slots")?;
+    match value.integer()? {
+        0 => value.refuse("an action takes at least one job slot", "give 1 or more"),
+        count => Some(count),
+    }
 }
 
 fn environment(node: &mut Reader<'_>, recipe: &mut Recipe) {

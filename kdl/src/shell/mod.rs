@@ -38,11 +38,4 @@ impl Text {
         let body = lexer::Lexer::new(&items, &mut values, 0).script();
         values.assignments() + &body
     }
-
-    /// Whether the script may hold a pipeline. It errs towards yes.
-    pub fn has_pipe(&self) -> bool {
-        self.parts.iter().any(|part| {
-            matches!(part, Part::Literal(text) if text.contains("\\|") || text.replace("||", "").contains('|'))
-        })
-    }
 }

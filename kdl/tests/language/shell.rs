@@ -161,16 +161,3 @@ fn plain_paths_stay_readable() {
     let source = text(r#"cp @ "@/b" > @/c"#).script(&|_| vec!["graph-out/a".into()]);
     assert_eq!(source, r#"cp graph-out/a "graph-out/a/b" > graph-out/a/c"#);
 }
-
-#[test]
-fn pipes() {
-    for (script, has_pipe) in [
-        ("a | b", true),
-        ("a || b", false),
-        ("a|@|b", true),
-        (r"a \|| b", true),
-        ("a @", false),
-    ] {
-        assert_eq!(text(script).has_pipe(), has_pipe, "{script}");
-    }
-}

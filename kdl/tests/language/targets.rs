@@ -247,7 +247,7 @@ fn paths_have_one_spelling() {
             "//:image root.img"
         ]
     );
-    assert_eq!(show(recipe.each.as_ref().unwrap()), "//:gen *.c");
+    assert_eq!(show(&recipe.each_files()[0]), "//:gen *.c");
     assert_eq!(recipe.excludes[0].value, "d/**");
     assert_eq!(recipe.inputs[5].at.as_deref(), Some("tmp/root.img"));
     assert!(recipe.writable_inputs);

@@ -184,7 +184,9 @@ impl<'a> ResolvedTarget<'a> {
             shared_outputs: OnceLock::new(),
         };
         resolved.key_inputs = resolved.gather_key_inputs(context)?;
-        resolved.base = resolved.key_inputs.digest(context.caches.salt);
+        resolved.key_inputs.settle();
+        let mut common = resolved.key_inputs.common_to_actions(resolved.recipe());
+        resolved.base = common.digest(context.caches.salt);
         Ok(resolved)
     }
 

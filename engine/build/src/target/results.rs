@@ -179,11 +179,10 @@ impl<'a> PendingResults<'a> {
         let (folder, label) = (&self.target.resolver.folder, self.target.head.label);
         let tidied = tidy(&context.host.root, folder, records.iter_mut(), Check::Names)
             .cannot(format_args!("check `{folder}`"))?;
-        if let Some(stray) = tidied
-            .removed
-            .first()
-            .filter(|_| !self.target.recipe().outputs.is_empty())
-        {
+        if let Some(stray) = tidied.removed.first().filter(|_| {
+            let recipe = self.target.recipe();
+            !recipe.outputs.is_empty() || !recipe.optional_outputs.is_empty()
+        }) {
             context.warn(&format!(
                 "removed `{stray}`: {label} wrote it, but its `outputs` do not name it"
             ));

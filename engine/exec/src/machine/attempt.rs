@@ -177,7 +177,7 @@ impl Attempts<'_> {
             &self.machine.slots,
             Calls::new(known),
         );
-        let cwd = join(&folders.work, &job.spec.cwd);
+        let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
         let ended = self.run_commands(slot, &folders, &cwd, is_traced.then_some(&mut recorder))?;
         let ended = match ended {
             Ended::Done(Err(ActionError::Failed(_))) if recorder.refused_io_uring => {

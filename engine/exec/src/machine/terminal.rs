@@ -2,17 +2,18 @@
 
 use super::Machine;
 use crate::{ActionResult, Job, Used, commands, exit};
-use graph_action::layout::join;
 use graph_action::{ActionError, Command, Context};
 use graph_process::{Limits, Scratch, run_in_foreground};
 use rustix::stdio::{stderr, stdout};
 use std::env;
+use std::path::Path;
 use std::time::Instant;
 
 impl Machine<'_> {
     pub(super) fn run_on_terminal(&self, job: &Job<'_>) -> Result<ActionResult, ActionError> {
         let (spec, temp) = (job.spec, Scratch::new().cannot("make a temporary folder")?);
-        let cwd = join(&self.host.location.root, &spec.cwd);
+        let root = &self.host.location.root;
+        let cwd = commands::working_folder(root, &spec.cwd)?;
         let mut env = vec![self.slots.variable()];
         env.extend(
             job.secrets
@@ -26,9 +27,13 @@ impl Machine<'_> {
             .rev()
             .find(|(name, _)| name == "PATH")
             .map(|(_, path)| path.clone());
-        let search = declared
+        let mut search = declared
             .or_else(|| env::var("PATH").ok())
             .unwrap_or_default();
+        for folder in spec.policy.tool_folders.iter().rev() {
+            search = format!("{}:{search}", Path::new(root).join(folder).display());
+            env.push(("PATH".to_owned(), search.clone()));
+        }
         job.listener.started();
         let began = Instant::now();
         let limits = Limits {

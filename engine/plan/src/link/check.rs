@@ -81,7 +81,7 @@ impl Workspace<'_> {
 /// The `let … for=` that hold for no source of the `each`.
 fn unmatched_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
     let mut unmatched = Vec::new();
-    if !matches!(recipe.each, Some(Files::Sources(_))) {
+    if (recipe.each_files().iter()).any(|it| matches!(it, Files::Outputs { .. })) {
         return unmatched;
     }
     for text in recipe.texts() {
@@ -102,7 +102,7 @@ fn unmatched_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
 
 /// The globs over sources that give no file.
 fn unmatched_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = Diagnostic> {
-    let each = recipe.each.iter().filter_map(|each| match each {
+    let each = recipe.each_files().iter().filter_map(|each| match each {
         Files::Sources(text) => Some(text),
         Files::Outputs { .. } => None,
     });
@@ -112,8 +112,7 @@ fn unmatched_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = D
         .filter(|text| text.holes().is_empty());
     let patterns = plain.flat_map(|text: &Text| {
         let words = text.words(&|_: &Hole| Vec::new());
-        let included = words.into_iter().filter(|word| !word.starts_with('!'));
-        included.map(move |word| (word, &text.span))
+        words.into_iter().map(move |word| (word, &text.span))
     });
     patterns.filter_map(|(pattern, span)| {
         let glob = Glob::new(&pattern, span)
