@@ -3,11 +3,11 @@
 use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
 use crate::render::text::clean;
 use crate::render::{self, Manner, Screen};
-use crate::report::{self, Ending, Recorder};
+use crate::report::{self, Ending};
 use crate::shard::Shard;
 use crate::{repeat, root};
 use graph_affected::Affected;
-use graph_build::{Cancel, Event, Force, Outcome, Request, Status};
+use graph_build::{Cancel, Event, Force, Outcome, Request, Sink, Status};
 use graph_kdl::{LOCAL_FILE, Pattern};
 use graph_plan::{Changes, Planner, Purpose, Selection};
 use std::io::ErrorKind;
@@ -69,7 +69,7 @@ pub(crate) struct Options {
     /// Run every action, cached or not
     #[arg(short = 'B', long)]
     always_make: bool,
-    /// Show commands, and their output as it comes
+    /// Show commands, their environment, and their output as it comes
     #[arg(short, long)]
     pub verbose: bool,
     #[arg(from_global)]
@@ -147,7 +147,8 @@ pub(crate) fn main(args: &Args, purpose: Purpose, rerun: bool) -> Result<ExitCod
             &request,
             &Changes::Anything,
             &screen,
-            recorder.as_ref(),
+            &|event| recorder.iter().for_each(|it| it.note(event)),
+            &Cancel::new(),
         )?;
         Ok((planner, request, outcome))
     });
@@ -226,7 +227,8 @@ pub(crate) fn on_screen(
     request: &Request,
     changes: &Changes,
     screen: &Screen,
-    recorder: Option<&Recorder>,
+    also: Sink<'_>,
+    cancel: &Cancel,
 ) -> Result<Outcome, Failure> {
     let local = planner.local_variables();
     if !local.is_empty() {
@@ -234,10 +236,10 @@ pub(crate) fn on_screen(
         screen.remark("Using", &format!("{LOCAL_FILE}: {}", shown.trim_end()));
     }
     let sink = |event: &Event<'_>| {
-        recorder.inspect(|recorder| recorder.note(event));
+        also(event);
         screen.show(event);
     };
-    let outcome = graph_build::build(planner, request, changes, &sink, &Cancel::new());
+    let outcome = graph_build::build(planner, request, changes, &sink, cancel);
     screen.close();
     Ok(outcome?)
 }

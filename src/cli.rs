@@ -30,6 +30,9 @@ pub(crate) enum Command {
     /// Run a task, or the program that a target builds
     #[command(after_help = "Example:\n  graph run //:app -- --version")]
     Run(run::Args),
+    /// Start a shell where a target's commands run
+    #[command(after_help = "Example:\n  graph shell //:app -- env")]
+    Shell(crate::shell::Args),
     /// Build again whenever an input changes
     #[command(after_help = "Example:\n  graph watch //kernel/... --test")]
     Watch(crate::watch::Args),

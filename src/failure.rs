@@ -29,7 +29,7 @@ impl Failure {
     pub(crate) fn message(&self) -> String {
         match self {
             Self::Invalid(mistakes) => PlanError::Invalid(mistakes.clone()).to_string(),
-            Self::Surroundings(message) => message.clone(),
+            Self::Surroundings(message) => graph_process::masked(message).into_owned(),
             Self::ClosedPipe => "standard output was closed".to_owned(),
         }
     }
@@ -51,7 +51,10 @@ impl Failure {
                 REQUEST_IS_WRONG.into()
             }
             Self::Surroundings(message) => {
-                render::diagnostics(&[Diagnostic::new(message, &Span::default())]);
+                render::diagnostics(&[Diagnostic::new(
+                    graph_process::masked(&message),
+                    &Span::default(),
+                )]);
                 SURROUNDINGS_FAILED.into()
             }
             Self::ClosedPipe => ExitCode::SUCCESS,

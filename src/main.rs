@@ -24,6 +24,7 @@ mod resources;
 mod root;
 mod run;
 mod shard;
+mod shell;
 mod watch;
 mod why;
 
@@ -62,6 +63,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Build(args) => build::main(&args, Purpose::Build, false),
         Command::Test(args) => build::main(&args.build, Purpose::Test, args.rerun),
         Command::Run(args) => run::main(&args),
+        Command::Shell(args) => shell::main(&args),
         Command::Affected(args) => affected::main(&args),
         Command::Watch(args) => watch::main(&args),
         Command::Why(args) => why::main(&args),

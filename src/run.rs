@@ -3,7 +3,7 @@
 use crate::build;
 use crate::failure::Failure;
 use crate::one_target::{Entered, OneTarget};
-use graph_build::{History, IN_TASK, InUse};
+use graph_build::{Cancel, History, IN_TASK, InUse, Visit};
 use graph_kdl::Kind;
 use graph_plan::layout::{split, split_label};
 use graph_plan::{Changes, Purpose};
@@ -22,12 +22,18 @@ pub(crate) struct Args {
     target: OneTarget,
     #[command(flatten)]
     options: build::Options,
+    /// Boot a `qemu` target halted, and print the gdb command that attaches to it
+    #[arg(long, conflicts_with = "arguments")]
+    gdb: bool,
     /// For the program; a task's script has them as "$@"
     #[arg(last = true, value_name = "ARG")]
     arguments: Vec<String>,
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+    if args.gdb {
+        return crate::shell::visit(&args.target, &args.options, Visit::Gdb);
+    }
     let Entered {
         here,
         mut planner,
@@ -51,7 +57,14 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let screen = args
         .options
         .screen(&args.target.words, &args.arguments, false);
-    let mut outcome = build::on_screen(&mut planner, &request, &Changes::Anything, &screen, None)?;
+    let mut outcome = build::on_screen(
+        &mut planner,
+        &request,
+        &Changes::Anything,
+        &screen,
+        &|_| {},
+        &Cancel::new(),
+    )?;
     let Some(&(ref label, kind)) = found.get() else {
         return Ok(build::exit_code(&outcome));
     };
@@ -91,7 +104,7 @@ fn start(program: &Path, arguments: &[String], folder: &Path) -> io::Result<Infa
         iter::once(program.as_os_str().as_bytes()).chain(arguments.iter().map(String::as_bytes));
     let words: Vec<CString> = words.map(CString::new).collect::<Result<_, _>>()?;
     // A `graph` that it starts must not wait for it.
-    // SAFETY: the build's threads have ended, and the clock reads no variable.
+    // SAFETY: the build's threads have ended, and the others read variables only through `std`.
     unsafe { std::env::set_var(IN_TASK, std::env::current_dir()?) };
     let execute = move || {
         let argv: Vec<_> = words

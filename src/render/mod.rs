@@ -13,5 +13,5 @@ pub(crate) use screen::{Manner, Screen, plain_notice};
 /// A line on standard error. Unlike `eprintln!`, it does not panic when nobody reads.
 pub(crate) fn remark(line: &str) {
     use std::io::Write;
-    _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    _ = std::io::stderr().write_all(format!("{}\n", graph_process::masked(line)).as_bytes());
 }

@@ -1,5 +1,6 @@
 //! What actions print, made fit to show, and the words for counts and times.
 
+use graph_process::masked;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ const FIRST_LINES: usize = 60;
 const LAST_LINES: usize = 140;
 const LONGEST_LINE: usize = 2000;
 
-/// Text with no control but tabs and line ends and, if asked for, colours that end with their line.
+/// Text with no secret, and no control but tabs and line ends and, if asked for, colours that end with their line.
 pub(crate) fn clean(bytes: &[u8], colours: bool) -> String {
     let mut cleaner = Cleaner {
         colours,
@@ -25,7 +26,7 @@ pub(crate) fn clean(bytes: &[u8], colours: bool) -> String {
         cleaner.text.extend(line.ends_with('\n').then_some('\n'));
         (cleaner.line_start, cleaner.has_returned) = (cleaner.text.len(), false);
     }
-    cleaner.text
+    masked(&cleaner.text).into_owned()
 }
 
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! When each action waited and ran.
 
 use graph_build::{ActionName, CallReport, Event, Verdict};
+use graph_process::masked;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::thread::{self, ThreadId};
@@ -86,7 +87,7 @@ impl Recorder {
                 {
                     recording
                         .refusals
-                        .push((name, message.unwrap_or_default().to_owned()));
+                        .push((name, masked(message.unwrap_or_default()).into_owned()));
                 }
             }
             _ => {}
@@ -107,8 +108,8 @@ impl Recorder {
             name: action.to_string(),
             start: now,
             end: Duration::MAX,
-            wait: wait.map(str::to_owned),
-            reasons: reasons.to_vec(),
+            wait: wait.map(|it| masked(it).into_owned()),
+            reasons: reasons.iter().map(|it| masked(it).into_owned()).collect(),
             verdict: Verdict::Cancelled,
             lane: 0,
             thread,
@@ -188,5 +189,8 @@ impl Span {
 }
 
 fn name_of(action: ActionName<'_>) -> Name {
-    (action.label.to_owned(), action.file.map(str::to_owned))
+    (
+        action.label.to_owned(),
+        action.file.map(|it| masked(it).into_owned()),
+    )
 }

@@ -2,11 +2,12 @@
 //! target states and the planner name, so it does not matter whether git ignores them or where they lie.
 
 use super::inotify::Inotify;
+use super::users::Users;
 use graph_build::History;
 use graph_cache::{FileKind, Stamp, StampList};
 use graph_kdl::Kind;
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS, beneath, join, on_disk, split};
-use graph_plan::{Changes, PlanError, Planner, Selection};
+use graph_plan::{Changes, NodeId, PlanError, Planner, Selection};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::inotify::WatchFlags;
 use std::{fs, io, mem};
@@ -29,6 +30,7 @@ pub(super) enum Role {
 
 pub(super) struct Footprint {
     pub inotify: Inotify,
+    pub users: Users,
     roles: FxHashMap<String, Role>,
     found: Found,
 }
@@ -50,6 +52,7 @@ impl Footprint {
         let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         Ok(Self {
             inotify: Inotify::new(contents | entries | WatchFlags::EXCL_UNLINK)?,
+            users: Users::default(),
             roles: FxHashMap::default(),
             found: Found::default(),
         })
@@ -117,21 +120,30 @@ impl Footprint {
             })
         };
         let mut unplanned = Vec::new();
-        for head in plan.heads().iter().filter(|head| head.kind != Kind::Group) {
-            let stamps = history.stamps(head);
-            stamps.inspect(|&(files, _)| self.add_all(files, Role::Source));
+        self.users = Users::new(&plan);
+        for id in plan.ids().filter(|&id| plan[id].kind != Kind::Group) {
+            let stamps = history.stamps(&plan[id]);
+            for (path, stamp) in stamps.into_iter().flat_map(|(files, _)| files) {
+                self.add_source(id, &path.to_string_lossy(), Some(stamp));
+            }
             match stamps.filter(|&(_, seen)| holds(seen)) {
                 Some((_, seen)) => self.add_all(seen, Role::Consulted),
-                None => unplanned.push(head),
+                None => unplanned.push(id),
             }
         }
-        for planned in workspace.templates(&unplanned)? {
+        let heads = Vec::from_iter(unplanned.iter().map(|&id| &plan[id]));
+        for (id, planned) in unplanned.into_iter().zip(workspace.templates(&heads)?) {
             self.add_all(planned.seen.list(), Role::Consulted);
             for source in &planned.template.sources.files {
-                self.add(&source.path, Role::Source, None);
+                self.add_source(id, &source.path, None);
             }
         }
         Ok(())
+    }
+
+    fn add_source(&mut self, user: NodeId, path: &str, stamp: Option<Stamp>) {
+        self.users.add(user, path);
+        self.add(path, Role::Source, stamp);
     }
 
     fn add_all(&mut self, stamps: StampList<'_>, role: Role) {

@@ -14,6 +14,7 @@ pub(super) struct Inotify {
     names: FxHashMap<i32, Vec<String>>,
 }
 
+#[derive(PartialEq)]
 pub(super) enum Notice {
     /// The queue has overflowed.
     Lost,

@@ -1,18 +1,22 @@
 //! `graph watch`: one planner, kept alive, and a build whenever something that it read changes.
 //!
-//! A build is never cut short. What changes meanwhile waits in the kernel's queue for the next.
+//! A build is cut short when an edit outdates an action that is running. Other changes wait for the
+//! next.
 
 mod footprint;
 mod inotify;
 mod outputs;
+mod running;
+mod users;
 mod watcher;
 
 use crate::failure::Failure;
 use crate::render::text::count;
 use crate::{build, root};
-use graph_build::{Outcome, interrupt};
+use graph_build::{Event, Outcome, interrupt};
 use graph_kdl::Kind;
 use graph_plan::Purpose;
+use running::Running;
 use std::process::ExitCode;
 use watcher::Watcher;
 
@@ -42,11 +46,16 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     args.tags.narrow(&mut request.selection);
     let new_screen = || args.options.screen(&args.words, &[], false);
     let mut watcher = Watcher::new(planner, request.selection.clone())?;
-    let mut screen = new_screen();
+    let (mut screen, running) = (new_screen(), Running::default());
+    let new_planner = || Some(root::planner_for(&args.words).ok()?.0);
     loop {
-        let built = watcher
-            .build(|planner, changes| build::on_screen(planner, &request, changes, &screen, None));
+        let (built, is_cut_short) =
+            watcher.build(&running, &new_planner, |planner, changes, cancel| {
+                let note = |event: &Event<'_>| running.note(event);
+                build::on_screen(planner, &request, changes, &screen, &note, cancel)
+            })?;
         let outcome = match built {
+            built if is_cut_short => built.ok(),
             Ok(outcome) => Some(outcome).inspect(|outcome| screen.conclude(outcome, &request)),
             Err(failure) => {
                 failure.report();
@@ -60,11 +69,11 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         let ran_task = targets.any(|it| it.kind == Kind::Task && it.tally.executed > 0);
         let is_complete = outcome.as_ref().is_some_and(Outcome::is_ok) && !request.dry_run;
         watcher.settle(outcome.as_ref(), is_complete)?;
-        screen.remark(
-            "Watching",
-            &format!("{}; Ctrl-C stops", count(watcher.sources(), "source")),
-        );
-        let changed = watcher.wait(ran_task)?;
+        if !is_cut_short {
+            let sources = count(watcher.sources(), "source");
+            screen.remark("Watching", &format!("{sources}; Ctrl-C stops"));
+        }
+        let changed = watcher.wait(ran_task || is_cut_short)?;
         screen = new_screen();
         screen.remark("Changed", &listed(&changed));
     }

@@ -318,3 +318,23 @@ fn unconfined_namespace_an_interrupt_stops_the_worker_too() {
     );
     until(false);
 }
+
+#[test]
+fn a_failure_under_rerun_leaves_no_pass_to_be_served() {
+    // With `cache #true` the key holds no secret's value, so this decides the verdict unseen.
+    let flaky = r#"test "a" { secret-env "VERDICT"; cache #true; sh "$VERDICT"; }"#;
+    let casd = Casd::start(false);
+    let [writer, reader, newcomer] = [(); 3].map(|()| Project::new(flaky));
+    let test = |project: &Project, verdict: &str, options: &str| {
+        let mut graph = command(project, &casd.url(), &format!("test {options}"));
+        Ran::from(graph.env("VERDICT", verdict).output().unwrap())
+    };
+    test(&writer, "true", "--remote-write").exits(0);
+    assert_eq!(test(&reader, "false", "").exits(0).executed(), 0);
+    // One that may not write cannot take the server's pass away, but must not trust it again.
+    test(&reader, "false", "--rerun").exits(1);
+    test(&reader, "false", "").exits(1);
+    test(&writer, "false", "--rerun --remote-write").exits(1);
+    test(&writer, "false", "").exits(1);
+    test(&newcomer, "false", "").exits(1);
+}

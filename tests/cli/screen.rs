@@ -50,7 +50,7 @@ fn failures_come_last_with_the_command_that_repeats_them() {
 
     ──── output of //:bad
     before
-    cat: notes.txt: Permission denied
+    cat: notes.txt: No such file or directory
     error: //:bad: it exited with 1
     help: `notes.txt` is not among its inputs: add `inputs "notes.txt"`
     repeat: graph test //:bad flags='-b -c' -C .
@@ -138,6 +138,7 @@ fn verbose_shows_commands_and_never_mixes_lines() {
         r#"
         build "{{own}}" {
             matrix { own "a" "b"; }
+            sandbox #false
             sh "printf {{own}}1; touch {{out}}/half; until [ -e graph-out/a/half -a -e graph-out/b/half ]; do sleep 0.01; done; printf '{{own}}2\\nrest'"
         }
         "#,

@@ -1,6 +1,7 @@
 //! `graph watch`, against real saves.
 
 use crate::project::Project;
+use crate::waiting::{GATE, open_gate, reaches_gate};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
@@ -235,7 +236,7 @@ fn what_it_was_not_told_of_is_put_right_with_the_next_save() {
 #[test]
 fn an_edit_during_a_build_gets_a_build_of_its_own() {
     let project = Project::new(
-        r#"build "all" { inputs "in"; sh "cp in {{out}}/all; echo copied; until [ -e gate ]; do sleep 0.01; done"; }"#,
+        r#"build "all" { inputs "in"; sandbox #false; sh "cp in {{out}}/all; echo copied; until [ -e gate ]; do sleep 0.01; done"; }"#,
     );
     project.write("in", "old");
     let watch = Watch::start(&project, "-v");
@@ -334,4 +335,44 @@ fn included_files_and_the_local_file_are_watched_behind_a_saved_plan() {
     watch.arrives_at("2\n");
     watch.save("graph.local.kdl", "let a 3");
     watch.arrives_at("3\n");
+}
+
+#[test]
+fn an_endless_task_is_signalled_and_started_again_for_an_edit_or_a_new_source() {
+    let project = joined();
+    let serve = "echo same > made; trap 'echo cleaned >&2; exit' TERM; echo serving $(cat {{:all/all}}). >&2; sleep 600 & wait";
+    project.write("made", "").write(
+        "graph.kdl",
+        format!(r#"{JOINED}; task "serve" {{ inputs "made"; sh "{serve}"; }}"#),
+    );
+    let mut watch = Watch::start(&project, "serve");
+    watch.until("Changed made");
+    watch.until("serving a.");
+    watch.save("src/a.txt", "b");
+    assert!(watch.until("serving b.").contains("cleaned"));
+    watch.save("src/c.txt", "c");
+    watch.until("serving bc.");
+    watch.signal(Signal::TERM);
+    assert_eq!(watch.graph.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+fn an_edit_cuts_short_only_a_build_that_it_has_outdated() {
+    let project = joined();
+    project.write("in", "old").write(
+        "graph.kdl",
+        format!(r#"{JOINED}; build "slow" {{ inputs "in"; sh "cp in {{{{out}}}}; {GATE}"; }}"#),
+    );
+    let watch = Watch::start(&project, "-j2");
+    reaches_gate(&project, "slow");
+    watch.save("in", "new");
+    assert!(watch.until("Changed in").contains("Cancelled"));
+    reaches_gate(&project, "slow");
+    watch.save("src/a.txt", "b");
+    // Longer than it would take to cut the build short.
+    thread::sleep(Duration::from_millis(400));
+    open_gate(&project, "slow");
+    assert!(!watch.round().contains("Cancelled"));
+    watch.arrives_at("b");
+    assert_eq!(project.read("graph-out/slow/in"), "new");
 }

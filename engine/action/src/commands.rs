@@ -270,6 +270,7 @@ impl Expander<'_> {
             out: self.out.to_owned(),
             timeout: target.recipe.timeout,
             interactive: target.kind == Kind::Task,
+            gdb: false,
         };
         let names = Vec::from_iter(session.consoles.iter().map(|it| &*it.name)).join(", ");
         helper(

@@ -8,9 +8,9 @@ use crate::remote::RemoteClient;
 use crate::tools::ToolCache;
 use crate::{Cancel, Event, Request, Sink};
 use graph_cache::BuildDatabase;
-use graph_exec::Host;
+use graph_exec::{Host, Visit};
 use graph_kdl::Kind;
-use graph_plan::{Plan, Workspace};
+use graph_plan::{NodeId, Plan, Workspace};
 use std::time::SystemTime;
 
 pub(crate) struct Context<'a> {
@@ -36,6 +36,17 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.is_cancelled() || self.cancel.is_cancelled()
+    }
+
+    /// What a person runs in this target's place.
+    pub(crate) fn visit_to(&self, id: NodeId) -> Option<&Visit> {
+        let visit = self.request.visit.as_ref();
+        visit.filter(|_| !self.request.dry_run && self.plan.requested.contains(&id))
+    }
+
+    /// It runs alone, after the pass's other work.
+    pub(crate) fn takes_terminal(&self, id: NodeId) -> bool {
+        self.plan[id].kind == Kind::Task && !self.request.dry_run || self.visit_to(id).is_some()
     }
 
     /// A failed test stops only what depends on it.

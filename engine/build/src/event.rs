@@ -4,7 +4,9 @@ use crate::{CallReport, Status, Verdict};
 use graph_cache::store::Log;
 use graph_kdl::Kind;
 use graph_plan::{Head, NodeId, Plan};
+use graph_process::masked;
 use std::fmt;
+use std::thread::ThreadId;
 use std::time::Duration;
 
 /// Called on the thread where the event happened.
@@ -34,7 +36,7 @@ impl fmt::Display for ActionName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.label)?;
         self.file
-            .map_or(Ok(()), |file| write!(f, " {}", file.escape_debug()))
+            .map_or(Ok(()), |file| write!(f, " {}", masked(file).escape_debug()))
     }
 }
 
@@ -65,9 +67,26 @@ pub enum Event<'a> {
         reasons: &'a [String],
         commands: &'a dyn Commands,
     },
+    /// A person takes its place, and has the terminal from now on.
+    Visited {
+        action: ActionName<'a>,
+        commands: &'a dyn Commands,
+    },
+    /// The variables that it gets, secrets too. A task has the caller's as well.
+    Environment {
+        action: ActionName<'a>,
+        variables: &'a [(String, String)],
+    },
+    /// What its console has last printed, with secrets masked.
+    LastLine {
+        action: ActionName<'a>,
+        line: &'a [u8],
+    },
     /// What it printed, with secrets masked.
     Output {
         action: ActionName<'a>,
+        /// The thread that runs it, since an action may run on several boards at once.
+        run: ThreadId,
         bytes: &'a [u8],
     },
     /// A call in it has ended, or the cache has answered one.

@@ -34,7 +34,7 @@ pub use checkout::{clean, offer_database, open_database};
 pub use commands::{Commands as PlannedCommands, planned_commands};
 pub use error::BuildError;
 pub use event::{ActionName, Commands, Event, Sink};
-pub use graph_exec::{CallReport, Compile};
+pub use graph_exec::{CallReport, Compile, Visit};
 pub use graph_process::{Cancel, interrupt};
 pub use history::{History, PastAction};
 pub use locks::{IN_TASK, InUse};

@@ -5,6 +5,7 @@
 //! `graph clean` takes for itself. A second file says which outputs a task or a program is using.
 
 use crate::checkout::{create_state, state};
+use crate::outputs::Aside;
 use crate::{Cancel, Event, Sink};
 use graph_action::{ActionError, Context};
 use graph_cache::Root;
@@ -197,14 +198,28 @@ impl<'a> Locks<'a> {
             .then_some(guard))
     }
 
-    pub(crate) fn share(&'a self, label: &str) -> Result<Guard<'a>, ActionError> {
-        let mut guard = None;
-        let attempt = || {
-            self.try_take(label, Mode::Shared)
-                .map(|it| it.map(|it| guard = Some(it)).is_some())
-        };
-        self.wait(&format!("another graph that is building {label}"), attempt)?;
-        Ok(guard.expect("the wait has ended"))
+    /// All or none: whoever builds one of them may need to change another first.
+    pub(crate) fn share_all(
+        &'a self,
+        labels: &[&str],
+        aside: Aside<'_>,
+    ) -> Result<Vec<Guard<'a>>, ActionError> {
+        let share = |label| self.try_take(label, Mode::Shared);
+        loop {
+            let mut guards = Vec::new();
+            while let Some(label) = labels.get(guards.len())
+                && let Some(guard) = share(label).cannot("lock the checkout")?
+            {
+                guards.push(guard);
+            }
+            let Some(busy) = labels.get(guards.len()) else {
+                return Ok(guards);
+            };
+            drop(guards);
+            let (what, mut waited) = (format!("another graph that is building {busy}"), Ok(()));
+            aside(&mut || waited = self.wait(&what, || Ok(share(busy)?.is_some())));
+            waited?;
+        }
     }
 
     pub(crate) fn begin_use(&self) -> io::Result<InUse> {

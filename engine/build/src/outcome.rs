@@ -68,6 +68,8 @@ pub struct Outcome {
     pub cancelled: bool,
     /// The outputs of a program that is about to run.
     pub in_use: Option<InUse>,
+    /// The exit code of the request's visit.
+    pub visit: Option<u8>,
 }
 
 impl Outcome {

@@ -1,9 +1,10 @@
 //! One pass over a plan: what is done already, the jobs for the rest, and then a task.
 
-use crate::action::{Pending, Runner};
+use crate::action::{self, Pending, Runner};
 use crate::context::Context;
 use crate::dirty::{Checked, Dirtiness};
 use crate::schedule::{Ending, Job, Lane, Pool, Progress, Ready, Report, Scheduler};
+use crate::target::ResolvedTarget;
 use crate::{Event, Outcome, Status, TargetOutcome, interrupt, target};
 use graph_action::{ActionError, Context as _};
 use graph_exec::{Executor, Machine, Worker};
@@ -21,6 +22,7 @@ pub(crate) struct Pass<'c, 'a> {
     scheduler: Scheduler<'a, Pending<'a>>,
     /// It looks only at the paths that it was told of, and leaves the rest to another pass.
     is_partial: bool,
+    visit_code: Option<u8>,
 }
 
 impl<'c, 'a> Pass<'c, 'a> {
@@ -41,6 +43,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             let is_wanted = context.wanted[id] && !is_partial && plan[id].kind != Kind::Group;
             if !(is_wanted && (!checked[id].on_disk || links_out))
                 && scheduler.can_start(id)
+                && context.visit_to(id).is_none()
                 && let Some(ending) =
                     target::up_to_date(context, &checked[id], &scheduler.ready(id))
             {
@@ -53,6 +56,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             templates: Mutex::new(templates),
             scheduler,
             is_partial,
+            visit_code: None,
         }
     }
 
@@ -112,11 +116,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             let report = match (job, lane) {
                 (Job::Resolve(_), _) if context.is_stopped() => Report::Nothing,
                 // It runs after this, with all that it depends on in place.
-                (Job::Resolve(ready), _)
-                    if context.plan[ready.id].kind == Kind::Task && !context.request.dry_run =>
-                {
-                    Report::Nothing
-                }
+                (Job::Resolve(ready), _) if context.takes_terminal(ready.id) => Report::Nothing,
                 (Job::Resolve(ready), _) => resolve(&runner, checked, templates, &ready),
                 (Job::Run(action), Lane::Local) => runner.run(worker, action),
                 (Job::Run(action), Lane::Remote) => runner.ask_server(action),
@@ -134,12 +134,23 @@ impl<'c, 'a> Pass<'c, 'a> {
     ) -> Result<bool, ActionError> {
         let (context, plan) = (self.context, self.context.plan);
         let outputs_are_sure = !self.is_partial && !self.scheduler.has_lost_input();
-        let is_ready = |&id: &NodeId| plan[id].kind == Kind::Task && self.scheduler.can_start(id);
+        let is_ready = |&id: &NodeId| context.takes_terminal(id) && self.scheduler.can_start(id);
         let may_run = outputs_are_sure && !context.is_stopped() && !context.request.dry_run;
         let Some(id) = plan.ids().filter(|_| may_run).find(is_ready) else {
             return Ok(false);
         };
         let (_interrupts, (machine, _)) = (interrupt::Guard::new(context.cancel), self.machine()?);
+        if let Some(visit) = context.visit_to(id) {
+            let (ready, planned) = (self.scheduler.ready(id), self.templates.lock().remove(&id));
+            let visited = (context.finished.keep_for_use(plan.deps(id))).and_then(|_in_use| {
+                let target = ResolvedTarget::new(context, &self.checked[id], planned, &ready)?;
+                action::visit(context, &machine, visit, target, &ready)
+            });
+            self.visit_code = visited.as_ref().ok().copied();
+            let error = visited.err().unwrap_or(ActionError::Cancelled);
+            self.scheduler.report(target::abandon(context, id, &error));
+            return Ok(true);
+        }
         let runner = Runner {
             context,
             executor: executor.unwrap_or(&machine),
@@ -223,6 +234,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             targets: plan.ids().map(outcome).collect(),
             cancelled,
             in_use,
+            visit: self.visit_code,
         })
     }
 }

@@ -22,6 +22,8 @@ pub struct Request {
     pub stdout_is_taken: bool,
     /// For the requested task.
     pub arguments: Vec<String>,
+    /// Runs in place of the requested target, of which nothing is recorded.
+    pub visit: Option<graph_exec::Visit>,
 }
 
 /// Picks from a plan's requested targets.

@@ -2,9 +2,11 @@
 
 use crate::console::Console;
 use crate::failure::{ConsoleFailure, OrCannot, Result};
+use crate::last_line::LastLine;
 use crate::log::ConsoleLog;
 use crate::pattern::OutputPattern;
 use crate::port::{Port, READ_SIZE};
+use graph_process::pause;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use std::io::Write;
@@ -26,17 +28,17 @@ pub(crate) struct Timer {
 
 impl Timer {
     pub(crate) fn start(limit: Duration) -> Self {
-        let started = Instant::now();
+        let started = pause::now();
         Self { started, limit }
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.started.checked_add(self.limit)
+        pause::real(self.started).checked_add(self.limit)
     }
 
     /// Fails once the time is up.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.started.elapsed() < self.limit {
+        if pause::now() - self.started < self.limit {
             return Ok(());
         }
         let limit = humantime::format_duration(self.limit);
@@ -51,6 +53,8 @@ pub(crate) struct EventLoop<'a> {
     pub(crate) screen: &'a mut dyn Write,
     /// How many of the first consoles are shown as they speak.
     pub(crate) mirrored: usize,
+    /// Where they are not, the build is told how far they have come.
+    pub(crate) last_line: Option<LastLine>,
     /// The target's own timeout, and that of the present stage: a board's reset, its upload, or the script.
     timers: [Option<Timer>; 2],
     /// Readable when the session must stop.
@@ -65,6 +69,7 @@ impl<'a> EventLoop<'a> {
             log,
             screen,
             mirrored: 0,
+            last_line: None,
             timers: [None; 2],
             stop,
             buffer: vec![0; READ_SIZE],
@@ -88,11 +93,14 @@ impl<'a> EventLoop<'a> {
     /// Fails on `fail-on`, at a timeout and when told to stop.
     pub(crate) fn wait(&mut self, wake: Option<Instant>, others: &[BorrowedFd<'_>]) -> Result<()> {
         self.timers.iter().flatten().try_for_each(Timer::check)?;
+        let next_report =
+            (self.last_line.as_mut()).map(|it| it.report(&self.consoles, self.screen));
         let running = (self.consoles.iter_mut()).filter(|console| !console.transcript.ended);
         let deadlines = self.timers.iter().flatten().filter_map(Timer::deadline);
         let wake = (running
             .filter_map(Console::transmit)
             .chain(wake)
+            .chain(next_report)
             .chain(deadlines))
         .min();
         let pause = wake.and_then(|wake| {

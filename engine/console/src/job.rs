@@ -22,6 +22,8 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// A task: its output is shown as it comes, and with no script the console is the user's.
     pub interactive: bool,
+    /// Its guests start halted, and wait for a debugger.
+    pub gdb: bool,
 }
 
 impl Job {

@@ -13,6 +13,7 @@ mod image;
 mod interactive;
 mod job;
 mod keyboard;
+mod last_line;
 mod log;
 mod ostool;
 mod pattern;
@@ -31,11 +32,12 @@ mod transcript;
 mod uboot;
 
 pub use job::Job;
+pub use last_line::split_output;
 pub use ostool::{ConfigNeeds, config_needs, run_file_warnings};
 
 use event_loop::EventLoop;
 use failure::{ConsoleFailure, OrCannot, Result};
-use graph_process::Secrets;
+use graph_process::{Secrets, pause};
 use log::ConsoleLog;
 use records::Records;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -83,8 +85,13 @@ fn stop_signals() -> io::Result<UnixStream> {
 
 /// Writes the last lines and the table of checks to `screen`.
 fn run(job: &Job, screen: &mut dyn Write, stop: BorrowedFd<'_>) -> Result<()> {
+    match job.interactive {
+        true => pause::on_ctrl_z(),
+        false => pause::with_the_build(),
+    }
     let out = Path::new(&job.out);
-    let secrets = Secrets::named(&job.session.secret_env);
+    Secrets::remember(&job.session.secret_env);
+    let secrets = Secrets::remembered();
     let log = std::fs::create_dir_all(out)
         .and_then(|()| ConsoleLog::create(&out.join("console.log"), secrets.clone()));
     let scratch = tempfile::tempdir().or_cannot("make a temporary folder")?;

@@ -4,11 +4,12 @@ use crate::console::Console;
 use crate::event_loop::EventLoop;
 use crate::failure::{ConsoleFailure, OrCannot, Result};
 use crate::job::{self, Job};
+use crate::last_line::LastLine;
 use crate::ostool::RunFile;
 use crate::pattern::OutputPattern;
 use crate::placeholders::{Placeholders, RecordedValues};
 use crate::port::{Port, ProcessPort, SerialPort};
-use crate::qemu::{Guest, Network};
+use crate::qemu::{Guest, Network, halt_for_gdb};
 use crate::qmp::Monitor;
 use crate::records::Records;
 use crate::script::Script;
@@ -52,6 +53,7 @@ struct SessionRunner<'a> {
     job: &'a Job,
     placeholders: Placeholders<'a>,
     run_files: Vec<RunFile>,
+    scratch: &'a str,
     /// A person, not a script, is at the first console.
     hands_over: bool,
 }
@@ -73,6 +75,7 @@ pub(crate) fn run(
         job,
         placeholders,
         run_files: run_files.collect::<Result<_>>()?,
+        scratch,
         hands_over: job.interactive && job.session.script.is_none(),
     };
     events.set_timeout(job.timeout);
@@ -81,6 +84,7 @@ pub(crate) fn run(
         (false, true) => usize::MAX,
         (false, false) => 0,
     };
+    events.last_line = (!job.interactive).then(LastLine::new);
     let prepared = (0..session.run_files.len()).map(|index| session.prepare(index, scratch));
     let prepared = prepared.collect::<Result<Vec<_>>>()?;
     let mut network = Network::default();
@@ -198,6 +202,12 @@ impl SessionRunner<'_> {
         Ok(match &console.device {
             PreparedDevice::Qemu(qemu, guest) => {
                 let mut command = network.connect(qemu, guest, values)?;
+                if self.job.gdb {
+                    let (name, kernel) = (console.name, self.placeholders.optional(&qemu.kernel)?);
+                    let socket = format!("{}/{name}.gdb", self.scratch);
+                    let gdb = halt_for_gdb(&mut command, &qemu.arch, kernel.as_deref(), &socket)?;
+                    eprintln!("{name} is halted. In another terminal, run:\n  {gdb}");
+                }
                 let monitor = with_monitor.then(|| Monitor::attach(&guest.own, &mut command));
                 let monitor = monitor.transpose().or_cannot("reach QEMU's monitor")?;
                 Port::Process(ProcessPort::piped(command, monitor)?)

@@ -152,8 +152,10 @@ impl Transcript {
 
 fn shortened(line: &[u8]) -> String {
     const WIDTH: usize = 1000;
+    // Before the cut, which might go through a secret.
+    let line = graph_process::Secrets::remembered().mask(line, true);
     match line.len().checked_sub(WIDTH) {
         Some(cut @ 1..) => format!("…{}", String::from_utf8_lossy(&line[cut..])),
-        _ => String::from_utf8_lossy(line).into_owned(),
+        _ => String::from_utf8_lossy(&line).into_owned(),
     }
 }

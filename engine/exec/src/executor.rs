@@ -64,6 +64,12 @@ pub trait Listener: Sync {
 
     fn printed(&self, bytes: &[u8]);
 
+    /// The variables that it is about to get.
+    fn environment(&self, _variables: &[(String, String)]) {}
+
+    /// What its console has last printed.
+    fn last_line(&self, _line: &[u8]) {}
+
     /// How far a download has come.
     fn progressed(&self, _bytes: u64, _total: Option<u64>) {}
 

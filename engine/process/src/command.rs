@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use crate::{Cancel, JobSlots};
+use crate::{Cancel, JobSlots, pause};
 
 /// One process to start.
 #[derive(Debug, Default)]
@@ -26,6 +26,7 @@ pub struct Command {
 /// What bounds a run.
 #[derive(Clone, Copy)]
 pub struct Limits<'a> {
+    /// By the clock of [`pause::now`].
     pub deadline: Option<Instant>,
     pub cancel: &'a Cancel,
     /// Lets the process inherit the jobserver's descriptors. The caller puts [`JobSlots::variable`]
@@ -67,7 +68,7 @@ impl Limits<'_> {
         if self.cancel.is_cancelled() {
             return Some(Exit::Cancelled);
         }
-        let is_late = self.deadline.is_some_and(|it| Instant::now() >= it);
+        let is_late = self.deadline.is_some_and(|it| pause::now() >= it);
         is_late.then_some(Exit::TimedOut)
     }
 }

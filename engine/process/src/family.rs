@@ -6,12 +6,15 @@ use std::fs;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
+use crate::mark::Mark;
+
 /// One line of the machine's process table.
 pub struct ProcessStat {
     pub pid: Pid,
     /// The first 15 bytes of the program's name.
     pub name: String,
     pub parent: Option<Pid>,
+    pub group: Option<Pid>,
     pub session: Option<Pid>,
     /// It is running, or waits only for a processor or a disk.
     pub is_busy: bool,
@@ -28,7 +31,7 @@ impl ProcessStat {
         // The name comes first, in parentheses, and may hold anything.
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
         let fields: Vec<&str> = rest.split_whitespace().collect();
-        let [state, parent, _group, session, ..] = fields[..] else {
+        let [state, parent, group, session, ..] = fields[..] else {
             return None;
         };
         // A main thread that has exited shows as a zombie while the other threads work on.
@@ -37,6 +40,7 @@ impl ProcessStat {
             pid,
             name: name.to_owned(),
             parent: parse_pid(parent),
+            group: parse_pid(group),
             session: parse_pid(session),
             is_busy: matches!(state, "R" | "D"),
             is_zombie,
@@ -55,6 +59,17 @@ pub fn processes() -> Vec<ProcessStat> {
     entries
         .filter_map(|entry| ProcessStat::read(parse_pid(entry.file_name().to_str()?)?))
         .collect()
+}
+
+/// The children of this process that wear one of these marks, and all that descend from them.
+pub(crate) fn family_of(marks: &[Mark]) -> Vec<ProcessStat> {
+    let (mut table, me) = (processes(), Some(getpid()));
+    let children = table.iter().filter(|it| it.parent == me).map(|it| it.pid);
+    let is_marked = |&pid: &Pid| Mark::of(pid).is_some_and(|mark| marks.contains(&mark));
+    let mut family = children.filter(is_marked).collect();
+    add_descendants(&mut family, &table);
+    table.retain(|process| family.contains(&process.pid));
+    table
 }
 
 /// Adds to `family` all that descend from its members, or are in a session that one leads.

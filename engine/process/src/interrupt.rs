@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 const SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
+static HEARD: AtomicUsize = AtomicUsize::new(0);
 static GUARDS: AtomicUsize = AtomicUsize::new(0);
 /// A task has the terminal, and decides for itself what Ctrl-C means.
 static LENT: AtomicBool = AtomicBool::new(false);
@@ -18,6 +19,11 @@ static LENT: AtomicBool = AtomicBool::new(false);
 /// The number of the signal that interrupted the build, if one did.
 pub fn received() -> Option<i32> {
     Some(RECEIVED.load(SeqCst)).filter(|&signal| signal != 0)
+}
+
+/// Grows with each signal, also if it was left to a task.
+pub(crate) fn heard() -> usize {
+    HEARD.load(SeqCst)
 }
 
 fn note(signal: Signal) {
@@ -32,6 +38,7 @@ unsafe fn on_signals(react: impl Fn(Signal) + Clone + Send + Sync + 'static) -> 
     let handle = |signal: Signal| {
         let (react, is_a_key) = (react.clone(), [Signal::INT, Signal::QUIT].contains(&signal));
         let handler = move || {
+            HEARD.fetch_add(1, SeqCst);
             if !(is_a_key && LENT.load(SeqCst)) {
                 note(signal);
                 react(signal);
@@ -79,7 +86,7 @@ impl Guard {
         LENT.store(true, SeqCst);
     }
 
-    /// That child died of such a signal.
+    /// Such a signal has ended that child.
     pub(crate) fn interrupt(&self, signal: Signal) {
         LENT.store(false, SeqCst);
         note(signal);

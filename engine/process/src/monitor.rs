@@ -9,7 +9,7 @@ use rustix::io::{Errno, ioctl_fionread};
 use rustix::process::{Signal, kill_process_group};
 
 use crate::spawn::Child;
-use crate::{Exit, Limits};
+use crate::{Exit, Limits, pause};
 
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ impl Monitor<'_> {
         loop {
             let until = limits
                 .deadline
-                .map_or(next_reaping, |it| it.min(next_reaping));
+                .map_or(next_reaping, |it| pause::real(it).min(next_reaping));
             let events = [
                 self.child.exited.as_fd(),
                 self.output.as_fd(),

@@ -12,6 +12,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use crate::mark::Mark;
 use crate::monitor::Monitor;
 use crate::orphans::Orphans;
+use crate::pause::{Covered, while_awake};
 use crate::scratch::SlotFolder;
 use crate::spawn::{Child, Failure, Invocation, Launch, Setup, keep_children, patiently, spawn};
 use crate::{Command, Confinement, Exit, JobSlots, Limits, Scratch};
@@ -27,6 +28,7 @@ pub struct Slot {
     folder: SlotFolder,
     mark: Mark,
     orphans: Orphans,
+    _covered: Covered,
     /// Made when it is first needed.
     tracer: Option<Tracer>,
     null: File,
@@ -70,6 +72,7 @@ impl Slot {
             folder: SlotFolder::new(scratch)?,
             mark,
             orphans: Orphans::adopt(mark)?,
+            _covered: Covered::new(mark),
             tracer: None,
             null: File::open("/dev/null")?,
             buffer: vec![0; BUFFER_BYTES].into(),
@@ -108,7 +111,7 @@ impl Slot {
                 self.mark,
                 [self.null.as_fd(), writer.as_fd()],
             );
-            let child = spawn(&invocation, &setup)?;
+            let child = while_awake(|| spawn(&invocation, &setup))?;
             let mut monitor = Monitor {
                 child: &child,
                 output,
@@ -123,6 +126,11 @@ impl Slot {
             Ok(interrupted?.unwrap_or(exit))
         };
         run().or_else(Failure::into_exit)
+    }
+
+    /// Lets a command that runs in the foreground change [`Slot::temp_dir`].
+    pub fn share_temp_dir(&self, confinement: &Confinement) -> io::Result<()> {
+        confinement.allow_changes(&self.folder)
     }
 
     /// As [`Self::run`], and tells `observer` what the command's processes do.

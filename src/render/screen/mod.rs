@@ -10,13 +10,14 @@ mod stream;
 mod summary;
 
 use super::github;
-use super::text::{LOG_WINDOW, clean, excerpt, time};
+use super::text::{LOG_WINDOW, clean, excerpt, quoted, time};
 use console::{StyledObject, Term, colors_enabled_stderr, style};
 use failures::Failures;
 use graph_build::{ActionName, Commands, Event, Outcome, Request, Verdict};
 use graph_cache::store::Log;
 use graph_kdl::Kind;
 use graph_plan::Purpose;
+use graph_process::masked;
 use outlet::Outlet;
 use parking_lot::Mutex;
 use progress::Progress;
@@ -131,16 +132,22 @@ impl Screen {
 fn clock(state: Weak<Mutex<State>>) {
     loop {
         thread::sleep(TICK);
-        let Some(state) = state.upgrade() else { return };
-        let state = &mut *state.lock();
+        let Some(shared) = state.upgrade() else {
+            return;
+        };
+        let (mut guard, mut frame) = (shared.lock(), None);
+        let state = &mut *guard;
         match &mut state.progress {
-            Some(progress) if state.is_live => {
-                state.outlet.draw(progress.frame(Term::stderr().size()));
-            }
+            Some(progress) if state.is_live => frame = Some(progress.frame(Term::stderr().size())),
             Some(progress) => state.outlet.say(&progress.reminders()),
             None => {}
         }
-        state.outlet.flush();
+        let (gathered, stderr) = (state.outlet.take_gathered(), state.outlet.stderr.clone());
+        let mut stderr = stderr.lock();
+        // Events go on while the reader keeps this thread waiting.
+        drop(guard);
+        frame.into_iter().for_each(|lines| stderr.draw(lines));
+        stderr.write(&gathered);
     }
 }
 
@@ -155,8 +162,19 @@ impl State {
             Event::Started {
                 action, commands, ..
             } => self.start(action, commands),
-            Event::Output { action, bytes } if self.manner.verbose => {
-                self.outlet.say(&self.streams.push(action, bytes));
+            Event::Visited { action, commands } => {
+                self.release();
+                self.say_commands(action, commands);
+            }
+            Event::Environment { action, variables } if self.manner.verbose => {
+                let words = (variables.iter())
+                    .map(|(name, value)| format!(" {name}={}", quoted(&masked(value))));
+                let line = "env".to_owned() + &String::from_iter(words);
+                self.outlet
+                    .say(&stream::marked(action, '=', line.as_bytes()));
+            }
+            Event::Output { action, run, bytes } if self.manner.verbose => {
+                self.outlet.say(&self.streams.push(action, run, bytes));
             }
             Event::Called { action, call } if self.manner.verbose && call.counts => {
                 let text = format!(
@@ -201,11 +219,15 @@ impl State {
         }
     }
 
+    fn say_commands(&mut self, action: ActionName<'_>, commands: &dyn Commands) {
+        let commands = commands.lines().join("\n");
+        self.outlet
+            .say(&stream::marked(action, '$', commands.as_bytes()));
+    }
+
     fn start(&mut self, action: ActionName<'_>, commands: &dyn Commands) {
         if self.manner.verbose {
-            let commands = commands.lines().join("\n");
-            self.outlet
-                .say(&stream::marked(action, '$', commands.as_bytes()));
+            self.say_commands(action, commands);
         }
         if action.kind == Kind::Task {
             self.release();

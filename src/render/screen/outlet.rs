@@ -1,19 +1,28 @@
 //! The standard streams. Text is gathered and written in one piece, above the live lines.
+//!
+//! Gathering never waits for the reader, since an action that waited with it could time out.
 
 use crate::render::github;
 use console::Term;
+use graph_cache::store::Log;
+use graph_process::masked;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
 use std::io::{self, Write};
+use std::sync::Arc;
+use std::{env, mem};
 
-/// With this much gathered, whoever adds to it waits for the reader.
-const MOST_GATHERED: usize = 64 << 10;
-
-#[derive(Default)]
 pub(super) struct Outlet {
     pub on_github: bool,
     /// Somebody flushes soon.
     pub gathers: bool,
-    gathered: String,
+    gathered: Log,
+    pub stderr: Arc<Mutex<Stderr>>,
+}
+
+/// Whoever holds it may be waiting for the reader.
+#[derive(Default)]
+pub(super) struct Stderr {
     live: Option<ProgressBar>,
 }
 
@@ -21,21 +30,23 @@ impl Outlet {
     pub(super) fn new() -> Self {
         Self {
             on_github: github::is_active(),
-            ..Self::default()
+            gathers: false,
+            gathered: Log::new(env::temp_dir()),
+            stderr: Arc::default(),
         }
     }
 
     /// Takes whole lines.
     pub(super) fn say(&mut self, text: &str) {
         match self.on_github {
-            true => self.say_verbatim(&github::inert(text)),
-            false => self.say_verbatim(text),
+            true => self.say_verbatim(&github::inert(&masked(text))),
+            false => self.say_verbatim(&masked(text)),
         }
     }
 
     pub(super) fn say_verbatim(&mut self, text: &str) {
-        self.gathered += text;
-        if !self.gathers || self.gathered.len() > MOST_GATHERED {
+        self.gathered.push(text.as_bytes());
+        if !self.gathers {
             self.flush();
         }
     }
@@ -55,20 +66,36 @@ impl Outlet {
         _ = io::stdout().write_all(inert.as_deref().unwrap_or(text).as_bytes());
     }
 
-    pub(super) fn flush(&mut self) {
-        if self.gathered.is_empty() {
-            return;
-        }
+    pub(super) fn take_gathered(&mut self) -> Log {
+        mem::replace(&mut self.gathered, Log::new(env::temp_dir()))
+    }
+
+    fn flush(&mut self) {
+        let gathered = self.take_gathered();
+        self.stderr.lock().write(&gathered);
+    }
+
+    /// Leaves the terminal to others.
+    pub(super) fn release(&mut self) {
+        let live = self.stderr.lock().live.take();
+        live.inspect(|live| live.finish_and_clear());
+        self.gathers = false;
+        self.flush();
+    }
+}
+
+impl Stderr {
+    pub(super) fn write(&self, text: &Log) {
         // A build goes on when nobody reads.
-        let write = || _ = io::stderr().write_all(self.gathered.as_bytes());
+        let write = || _ = text.write_to(&mut io::stderr());
         match &self.live {
+            _ if text.is_empty() => {}
             Some(live) => {
                 live.suspend(write);
                 park_cursor();
             }
             None => write(),
         }
-        self.gathered.clear();
     }
 
     /// Replaces the live lines.
@@ -80,13 +107,6 @@ impl Outlet {
         };
         self.live.get_or_insert_with(start).set_message(lines);
         park_cursor();
-    }
-
-    /// Leaves the terminal to others.
-    pub(super) fn release(&mut self) {
-        self.live.take().inspect(|live| live.finish_and_clear());
-        self.gathers = false;
-        self.flush();
     }
 }
 

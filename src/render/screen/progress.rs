@@ -34,7 +34,7 @@ struct Activity {
     name: String,
     since: Instant,
     expected: Duration,
-    /// What it waits for, or how far its download is.
+    /// What it waits for, how far its download is, or its console's last line.
     note: String,
     reminders: u32,
 }
@@ -109,6 +109,12 @@ impl Progress {
                 let whole = total.map(|total| format!(" of {}", DecimalBytes(total)));
                 if let Some(download) = self.running.iter_mut().find(|it| it.name == name) {
                     download.note = format!("{}{}", DecimalBytes(bytes), whole.unwrap_or_default());
+                }
+            }
+            Event::LastLine { action, line } => {
+                let name = action.to_string();
+                if let Some(test) = self.running.iter_mut().find(|it| it.name == name) {
+                    test.note = format!("| {}", clean(line, false).replace('\t', " "));
                 }
             }
             Event::Finished {

@@ -4,22 +4,19 @@ use crate::render::text::clean;
 use console::{colors_enabled_stderr, style};
 use graph_build::ActionName;
 use rustc_hash::FxHashMap;
-use std::thread::{self, ThreadId};
+use std::thread::ThreadId;
 
 /// A longer line is broken, so that memory stays flat.
 const LONGEST_WAITING: usize = 16 << 10;
 
-/// The lines that have not ended, by action and by thread, since an action may run on several boards.
+/// The lines that have not ended, by action and by run.
 #[derive(Default)]
 pub(super) struct Streams(FxHashMap<(String, ThreadId), Vec<u8>>);
 
 impl Streams {
     /// The lines that these bytes complete.
-    pub(super) fn push(&mut self, action: ActionName<'_>, bytes: &[u8]) -> String {
-        let waiting = self
-            .0
-            .entry((action.to_string(), thread::current().id()))
-            .or_default();
+    pub(super) fn push(&mut self, action: ActionName<'_>, run: ThreadId, bytes: &[u8]) -> String {
+        let waiting = self.0.entry((action.to_string(), run)).or_default();
         waiting.extend_from_slice(bytes);
         let whole = match waiting.iter().rposition(|&byte| byte == b'\n') {
             Some(end) => end + 1,

@@ -1,20 +1,23 @@
 //! When it is time for a build, and what that build has to look at.
 
+mod meanwhile;
 mod notices;
 
 use super::footprint::{Footprint, Found, Role};
 use super::outputs::Outputs;
-use graph_build::Outcome;
+use super::running::Running;
+use graph_build::{Cancel, Outcome};
 use graph_cache::Digest;
 use graph_plan::layout::{on_disk, split};
 use graph_plan::{Changes, Planner, Selection};
+use meanwhile::{Happened, Meanwhile, NewPlanner};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
-use std::{fs, io, mem};
+use std::{fs, io, mem, panic, thread};
 
 /// The quiet after a finished save; that after anything that looks unfinished, such as a file that
 /// is still open or a branch switch; and how long a build can be put off in all.
@@ -40,6 +43,7 @@ pub(super) struct Watcher {
     has_arrivals: bool,
     /// The files that changed while a task ran, as it left them.
     left_by_task: FxHashMap<String, Option<Digest>>,
+    happened: Happened,
 }
 
 impl Watcher {
@@ -55,6 +59,7 @@ impl Watcher {
             unfinished: FxHashSet::default(),
             has_arrivals: false,
             left_by_task: FxHashMap::default(),
+            happened: Happened::default(),
         };
         watcher.learn()?;
         Ok(watcher)
@@ -65,10 +70,35 @@ impl Watcher {
         files.filter(|&(_, role)| role == Role::Source).count()
     }
 
-    pub(super) fn build<T>(&mut self, build: impl FnOnce(&mut Planner, &Changes) -> T) -> T {
+    /// Also returns whether an edit has cut the build short.
+    pub(super) fn build<T>(
+        &mut self,
+        running: &Running,
+        new_planner: NewPlanner<'_>,
+        build: impl FnOnce(&mut Planner, &Changes, &Cancel) -> T,
+    ) -> io::Result<(T, bool)> {
         let now = clock_gettime(ClockId::RealtimeCoarse);
         self.build_began = (now.tv_sec, now.tv_nsec as _);
-        build(&mut self.planner, &self.changes)
+        running.clear();
+        let meanwhile = Meanwhile {
+            footprint: &mut self.footprint,
+            selection: &self.selection,
+            left_by_task: &self.left_by_task,
+            running,
+            new_planner,
+        };
+        let (ended, cancel) = (Cancel::new(), Cancel::new());
+        let (built, happened) = thread::scope(|scope| {
+            let watch = || meanwhile.watch(&ended, &cancel);
+            let watching = thread::Builder::new().spawn_scoped(scope, watch)?;
+            let build = || build(&mut self.planner, &self.changes, &cancel);
+            let built = panic::catch_unwind(panic::AssertUnwindSafe(build));
+            ended.cancel();
+            let both = built.and_then(|built| Ok((built, watching.join()?)));
+            io::Result::Ok(both.unwrap_or_else(|it| panic::resume_unwind(it)))
+        })?;
+        self.happened = happened?;
+        Ok((built, !self.happened.causes.is_empty()))
     }
 
     /// Watches what the build has read and made.
@@ -84,6 +114,9 @@ impl Watcher {
         let unwatched = self.learn()?.folders;
         if is_complete {
             self.changes = Changes::Only(FxHashSet::default());
+        }
+        for found in mem::take(&mut self.happened.found) {
+            self.take_up(found);
         }
         if unwatched.is_empty() {
             return Ok(());
@@ -114,6 +147,7 @@ impl Watcher {
                 before.get(path) != Some(&content)
             });
         }
+        self.causes.append(&mut self.happened.causes);
         loop {
             if self.causes.is_empty() && !self.has_arrivals {
                 self.left_by_task.clear();
@@ -154,13 +188,15 @@ impl Watcher {
 
     /// Only the planner knows whether a new file is a source, or of no concern.
     fn examine_arrivals(&mut self) -> io::Result<()> {
-        let found = self.learn()?;
+        self.learn().map(|found| self.take_up(found))
+    }
+
+    fn take_up(&mut self, found: Found) {
         found.sources.into_iter().for_each(|path| self.upset(path));
         if found.mistake {
             self.upset(".".to_owned());
         }
         self.look_again_in(found.folders);
-        Ok(())
     }
 
     /// Something may have arrived in these between their listing and their watch.

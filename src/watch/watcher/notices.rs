@@ -8,7 +8,7 @@ use graph_plan::layout::{OUT, TARGETS, beneath, on_disk, split};
 use rustix::fs::inotify::ReadFlags;
 use std::io;
 
-const ARRIVES: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
+pub(super) const ARRIVES: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
 const CONTENTS: ReadFlags = ReadFlags::MODIFY
     .union(ReadFlags::CLOSE_WRITE)
     .union(ReadFlags::ATTRIB);
@@ -18,7 +18,8 @@ impl Watcher {
     /// Returns whether any of them matters.
     pub(super) fn take_notices(&mut self) -> io::Result<bool> {
         let mut matters = false;
-        for notice in self.footprint.inotify.notices()? {
+        let earlier = std::mem::take(&mut self.happened.notices);
+        for notice in earlier.into_iter().chain(self.footprint.inotify.notices()?) {
             matters |= match notice {
                 Notice::Path(path, what) => self.take(path, what),
                 Notice::Lost => self.take_loss("more than the kernel could list".to_owned()),
@@ -71,10 +72,7 @@ impl Watcher {
             self.unfinished.insert(path.clone());
         }
         // A file that planning reads may bring in targets whose target states nobody has watched over.
-        let is_planned_from = [".kdl", ".toml", "Cargo.lock"]
-            .iter()
-            .any(|end| name.ends_with(end));
-        if role == Some(Role::Source) && !changes_plan && !is_planned_from {
+        if role == Some(Role::Source) && !changes_plan && !is_planned_from(name) {
             self.include(&path);
             self.causes.insert(path);
         } else {
@@ -98,8 +96,14 @@ impl Watcher {
     }
 }
 
+pub(super) fn is_planned_from(name: &str) -> bool {
+    [".kdl", ".toml", "Cargo.lock"]
+        .iter()
+        .any(|end| name.ends_with(end))
+}
+
 /// Vim and Emacs write these while the user types. In a crate's folder they are inputs, but no save.
-fn is_editors_own(name: &str) -> bool {
+pub(super) fn is_editors_own(name: &str) -> bool {
     let is_swap = name.starts_with('.')
         && name
             .rsplit_once(".sw")

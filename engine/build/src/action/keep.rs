@@ -14,6 +14,7 @@ use graph_cache::store::{Entry, Output};
 use graph_exec::{Access, ActionResult, Base, Denial, Hit, HostView, Trace, Use, Used, outputs};
 use graph_kdl::Kind;
 use graph_plan::layout::join;
+use graph_process::masked;
 use std::fs::{self, File};
 use std::io;
 use std::sync::atomic::Ordering;
@@ -26,7 +27,7 @@ impl<'a> Run<'_, 'a> {
     pub(super) fn conclude(self, result: Option<ActionResult>) -> Report<Pending<'a>> {
         let (context, action) = (self.context, self.action);
         let blank = Record {
-            reasons: action.reasons.clone(),
+            reasons: Vec::from_iter(action.reasons.iter().map(|it| masked(it).into_owned())),
             ran_in: Some(context.began),
             ..self.target.blank_record(action)
         };
@@ -299,7 +300,7 @@ impl<'a> Run<'_, 'a> {
                 return;
             }
             record.outputs.clear();
-            record.message = Some(error.message().to_owned());
+            record.message = Some(masked(error.message()).into_owned());
             if kind != Kind::Task && (kind != Kind::Test || *error == ActionError::Cancelled) {
                 _ = outputs::clear(&context.host.root, &action.spec.outputs);
             }

@@ -6,8 +6,9 @@ use crate::{CallReport, Event};
 use graph_action::{ActionSpec, Input};
 use graph_cache::store::Log;
 use graph_plan::layout::STATE;
-use graph_process::Secrets;
+use graph_process::{Secrets, masked};
 use parking_lot::Mutex;
+use std::thread::ThreadId;
 
 /// For one attempt.
 pub(super) struct Listener<'l, 'a> {
@@ -18,6 +19,7 @@ pub(super) struct Listener<'l, 'a> {
     pub held: &'l HeldInputs<'a>,
     /// It runs on one of the pool's local workers.
     pub has_a_place: bool,
+    pub thread: ThreadId,
     pub heard: Mutex<Heard>,
 }
 
@@ -46,6 +48,7 @@ impl Listener<'_, '_> {
             heard.log.push(&bytes);
             (self.runner.context.sink)(&Event::Output {
                 action: self.target.name(self.action),
+                run: self.thread,
                 bytes: &bytes,
             });
         }
@@ -77,6 +80,18 @@ impl graph_exec::Listener for Listener<'_, '_> {
         self.print(bytes, false);
     }
 
+    fn environment(&self, variables: &[(String, String)]) {
+        let action = self.target.name(self.action);
+        (self.runner.context.sink)(&Event::Environment { action, variables });
+    }
+
+    fn last_line(&self, line: &[u8]) {
+        // The line may end within a secret.
+        let line = &Secrets::named(&self.target.secret_names).mask(line, false);
+        let action = self.target.name(self.action);
+        (self.runner.context.sink)(&Event::LastLine { action, line });
+    }
+
     fn progressed(&self, bytes: u64, total: Option<u64>) {
         (self.runner.context.sink)(&Event::Progress {
             action: self.target.name(self.action),
@@ -85,7 +100,10 @@ impl graph_exec::Listener for Listener<'_, '_> {
         });
     }
 
-    fn called(&self, call: CallReport) {
+    fn called(&self, mut call: CallReport) {
+        for text in call.reason.iter_mut().chain([&mut call.name]) {
+            *text = masked(text).into_owned();
+        }
         (self.runner.context.sink)(&Event::Called {
             action: self.target.name(self.action),
             call: &call,

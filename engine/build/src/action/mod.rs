@@ -5,13 +5,17 @@ mod keep;
 mod listener;
 mod on_boards;
 mod run;
+mod visit;
 
-use crate::Event;
+pub(crate) use visit::visit;
+
 use crate::context::Context;
 use crate::outputs::restore_record;
 use crate::schedule::{Lane, Report};
 use crate::target::{Keyed, PendingResults};
+use crate::{Event, Verdict};
 use graph_exec::{Executor, Worker};
+use graph_kdl::Kind;
 use graph_plan::NodeId;
 use run::Run;
 use std::sync::Arc;
@@ -88,7 +92,15 @@ impl<'a> Runner<'_, 'a> {
     fn recall(&self, Pending { results, action }: &Pending<'a>) -> Option<crate::target::Finding> {
         let (context, target) = (self.context, &results.target);
         let (cache, wanted) = (context.caches.of(false), context.wanted[target.id]);
-        if context.is_stopped() || !target.is_shared() || !target.may_be_cached(context) {
+        // Without `--remote-write`, a test that has failed here cannot take the server's pass away.
+        let has_failed = target.head.kind == Kind::Test
+            && (target.earlier(action))
+                .is_some_and(|it| matches!(it.verdict, Verdict::Failed | Verdict::Flaky));
+        if has_failed
+            || context.is_stopped()
+            || !target.is_shared()
+            || !target.may_be_cached(context)
+        {
             return None;
         }
         let hit = target.with_states(context, &action.spec, |states| {

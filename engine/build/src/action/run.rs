@@ -41,10 +41,11 @@ impl<'r, 'a> Run<'r, 'a> {
 
     /// Runs it on this machine.
     pub(super) fn here(&mut self, worker: &mut Worker) -> ActionResult {
-        match self
-            .target
-            .hold_inputs(self.context, &self.action.spec.inputs.own)
-        {
+        match self.target.hold_inputs(
+            self.context,
+            &self.action.spec.inputs.own,
+            self.runner.step_aside,
+        ) {
             Ok(held) => self.held = held,
             Err(error) => return error.into(),
         }
@@ -119,6 +120,7 @@ impl<'r, 'a> Run<'r, 'a> {
             spec,
             held,
             has_a_place,
+            thread: std::thread::current().id(),
             heard: Mutex::default(),
         }
     }

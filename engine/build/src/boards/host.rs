@@ -76,5 +76,6 @@ impl Host {
 pub(super) fn guardian() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("graph").args(["internal", "guard"]);
+    graph_process::Secrets::pass_on(&mut command);
     command
 }

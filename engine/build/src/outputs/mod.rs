@@ -55,6 +55,10 @@ pub(crate) struct Finished<'a> {
     owners: OnceLock<FxHashMap<String, NodeId>>,
 }
 
+/// Runs a wait, during which another worker takes this one's place. The build that it waits for may
+/// itself be waiting for an action in this build's queue.
+pub(crate) type Aside<'s> = &'s dyn Fn(&mut dyn FnMut());
+
 /// How a build has a target's output folder.
 pub(crate) enum Turn<'a> {
     /// It may change it. A dry run has no lock, and changes nothing.
@@ -146,14 +150,16 @@ impl<'a> Finished<'a> {
     }
 
     /// Waits until this build may change a target's folder, or until `is_as_wanted` finds that it
-    /// need not. `aside` runs a wait.
+    /// need not.
     pub(crate) fn take_turn(
         &self,
         id: NodeId,
-        aside: &dyn Fn(&mut dyn FnMut()),
+        aside: Aside<'_>,
         mut is_as_wanted: impl FnMut() -> bool,
     ) -> Result<Turn<'a>, ActionError> {
-        let (Some(locks), label) = (self.locks, self.plan[id].label) else {
+        // A task without outputs may run beside itself.
+        let is_guarded = self.plan[id].has_outputs || self.plan[id].kind != graph_kdl::Kind::Task;
+        let (Some(locks), label) = (self.locks.filter(|_| is_guarded), self.plan[id].label) else {
             return Ok(Turn::Exclusive(None));
         };
         // What readers have there changes only by way of a writer.
@@ -208,7 +214,12 @@ impl<'a> Finished<'a> {
     }
 
     /// Puts a target's outputs on disk. Unless it is in `doubt`, it trusts what it has done before.
-    pub(crate) fn materialize(&self, id: NodeId, doubt: bool) -> Result<(), ActionError> {
+    pub(crate) fn materialize(
+        &self,
+        id: NodeId,
+        doubt: bool,
+        aside: Aside<'_>,
+    ) -> Result<(), ActionError> {
         let (head, root, mut target) = (&self.plan[id], &self.host.root, self.target(id));
         let is_there = |state: &TargetState<'_>| {
             !head.has_outputs || target.on_disk && !doubt || all_hold(root, state.outputs)
@@ -219,9 +230,15 @@ impl<'a> Finished<'a> {
                 out_folder(head.label),
                 details.records.unpack::<Vec<Record>>(),
             );
-            let turn = self.take_turn(id, &|wait| wait(), || {
-                is_right(root, &folder, records.iter_mut())
+            // Other threads may need this target's listing during the wait.
+            let turn = MutexGuard::unlocked(&mut target, || {
+                self.take_turn(id, aside, || is_right(root, &folder, records.iter_mut()))
             })?;
+            // One of them may have done the same meanwhile.
+            if target.state.is_some_and(|now| all_hold(root, now.outputs)) {
+                target.on_disk = true;
+                return Ok(());
+            }
             let mut folders = None;
             if let Turn::Exclusive(_guard) = turn {
                 let tidied = tidy(root, &folder, records.iter_mut(), Check::Contents)
@@ -280,7 +297,7 @@ impl<'a> Finished<'a> {
                 if reached.get_or_insert_with(|| self.plan.reach([id], |_| true))[owner]
                     && met.insert(owner)
                 {
-                    self.materialize(owner, false)?;
+                    self.materialize(owner, false, &|wait| wait())?;
                     open.push(owner);
                 }
             }
@@ -294,6 +311,7 @@ impl<'a> Finished<'a> {
         &self,
         ids: &[NodeId],
         is_intact: impl Fn(NodeId, &Listing) -> bool,
+        aside: Aside<'_>,
     ) -> Result<(Vec<Guard<'a>>, FxHashMap<NodeId, Listing>), ActionError> {
         /// Another build that wants other outputs there has won this often.
         const MOST_TRIES: usize = 100;
@@ -302,13 +320,12 @@ impl<'a> Finished<'a> {
         for _ in 0..MOST_TRIES {
             // No lock is held here, so two builds cannot each wait for the other's.
             ids.iter()
-                .try_for_each(|&id| self.materialize(id, doubted == Some(id)))?;
+                .try_for_each(|&id| self.materialize(id, doubted == Some(id), aside))?;
             let listings = ids.iter().map(|&id| Ok((id, self.listing(id)?)));
             let listings = listings.collect::<Result<FxHashMap<_, _>, ActionError>>()?;
-            let guards = ids
-                .iter()
-                .filter_map(|&id| Some(self.locks?.share(self.plan[id].label)));
-            let guards = guards.collect::<Result<_, _>>()?;
+            let labels = Vec::from_iter(ids.iter().map(|&id| self.plan[id].label));
+            let guards = self.locks.map(|it| it.share_all(&labels, aside));
+            let guards = guards.transpose()?.unwrap_or_default();
             doubted = ids
                 .iter()
                 .copied()
@@ -337,7 +354,7 @@ impl<'a> Finished<'a> {
                 .iter()
                 .all(|it| listing.is_unchanged(self.host, &it.path))
         };
-        let _guards = self.hold(&ids, is_intact)?;
+        let _guards = self.hold(&ids, is_intact, &|wait| wait())?;
         let mut in_use = locks.begin_use().cannot("lock the checkout")?;
         ids.iter()
             .try_for_each(|&id| in_use.add(self.plan[id].label))

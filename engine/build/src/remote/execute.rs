@@ -146,7 +146,10 @@ impl RemoteClient {
             if let Some(blob) = self.known_to_server(context, dep)?.get(&digest) {
                 return Some(blob.clone());
             }
-            context.finished.materialize(dep, false).ok()?;
+            context
+                .finished
+                .materialize(dep, false, &|wait| wait())
+                .ok()?;
         }
         let path = context.host.root.join(&input.path);
         let blob = on_disk(path.clone())?;

@@ -143,7 +143,7 @@ impl<'a> ResolvedTarget<'a> {
         }
     }
 
-    pub(super) fn actions(&self, context: &Context<'_>) -> Result<Vec<Keyed>, ActionError> {
+    pub(crate) fn actions(&self, context: &Context<'_>) -> Result<Vec<Keyed>, ActionError> {
         let keyed = |(position, action): (usize, Action)| {
             let ActionSpec {
                 commands,

@@ -81,7 +81,11 @@ pub(crate) fn begin<'a>(
     let needs_outputs = context.wanted[id] && context.plan[id].kind != Kind::Group;
     if let Some(ending) = up_to_date(context, checked, ready)
         && (!needs_outputs
-            || !context.request.dry_run && context.finished.materialize(id, false).is_ok())
+            || !context.request.dry_run
+                && context
+                    .finished
+                    .materialize(id, false, runner.step_aside)
+                    .is_ok())
     {
         needs_outputs
             .then(|| context.finished.materialize_linked(id))

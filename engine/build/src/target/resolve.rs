@@ -4,7 +4,7 @@ use super::sources::{self, Seen, SourceFiles};
 use crate::context::Context;
 use crate::dirty::{Checked, Dirtiness};
 use crate::locks::Guard;
-use crate::outputs::Listing;
+use crate::outputs::{Aside, Listing};
 use crate::remote::is_portable;
 use crate::schedule::Ready;
 use crate::state::{Details, Record, TargetState};
@@ -16,9 +16,10 @@ use graph_exec::Host;
 use graph_kdl::{Kind, Target};
 use graph_plan::layout::out_folder;
 use graph_plan::{Head, KeyInputs, NodeId, Plan, Planned, Template, ToolName};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub(crate) struct ResolvedTarget<'a> {
     pub id: NodeId,
@@ -37,7 +38,7 @@ pub(crate) struct ResolvedTarget<'a> {
     pub(super) request: Vec<u8>,
     pub(super) past: Past<'a>,
     /// The outputs that all its actions read, once the first has to run.
-    shared_outputs: OnceLock<Result<HeldInputs<'a>, ActionError>>,
+    shared_outputs: Mutex<Option<Arc<HeldInputs<'a>>>>,
 }
 
 /// What its saved state says.
@@ -57,6 +58,8 @@ pub(super) struct Past<'a> {
 pub(crate) struct HeldInputs<'a> {
     _guards: Vec<Guard<'a>>,
     listings: FxHashMap<NodeId, Listing>,
+    /// Those that all the target's actions read.
+    shared: Option<Arc<Self>>,
 }
 
 /// A direct dependency, given where its members' outputs come from.
@@ -83,7 +86,7 @@ pub(crate) fn dependency<'a, E>(
 }
 
 impl<'a> ResolvedTarget<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         context: &Context<'a>,
         checked: &Checked<'a>,
         planned: Option<Planned>,
@@ -143,6 +146,7 @@ impl<'a> ResolvedTarget<'a> {
             secret_names.extend(state.secrets.split_whitespace().map(str::to_owned));
         }
         is_private &= target.recipe.cache != Some(true);
+        graph_process::Secrets::remember(&Vec::from_iter(secret_names.iter().cloned()));
         let request = encode(&tool_request(
             host,
             &target,
@@ -181,7 +185,7 @@ impl<'a> ResolvedTarget<'a> {
             files: read.files,
             request,
             past,
-            shared_outputs: OnceLock::new(),
+            shared_outputs: Mutex::default(),
         };
         resolved.key_inputs = resolved.gather_key_inputs(context)?;
         resolved.key_inputs.settle();
@@ -199,8 +203,9 @@ impl<'a> ResolvedTarget<'a> {
         &self,
         context: &Context<'a>,
         own: &[Input],
+        aside: Aside<'_>,
     ) -> Result<HeldInputs<'a>, ActionError> {
-        let hold = |inputs: &[Input]| {
+        let hold = |inputs: &[Input], aside: Aside<'_>| {
             let mut by_target: FxHashMap<NodeId, Vec<&str>> = FxHashMap::default();
             for input in inputs {
                 if let Origin::Output(dep) = input.origin {
@@ -212,20 +217,36 @@ impl<'a> ResolvedTarget<'a> {
                     .iter()
                     .all(|path| listing.is_unchanged(context.host, path))
             };
-            let (_guards, listings) = context
-                .finished
-                .hold(&Vec::from_iter(by_target.keys().copied()), is_intact)?;
-            Ok(HeldInputs { _guards, listings })
+            let (_guards, listings) = context.finished.hold(
+                &Vec::from_iter(by_target.keys().copied()),
+                is_intact,
+                aside,
+            )?;
+            Ok::<_, ActionError>(HeldInputs {
+                _guards,
+                listings,
+                shared: None,
+            })
         };
         // What a task reads is held for it already.
         if self.head.kind == Kind::Task {
             return Ok(HeldInputs::default());
         }
-        self.shared_outputs
-            .get_or_init(|| hold(&self.resolver.shared))
-            .as_ref()
-            .map_err(Clone::clone)?;
-        hold(own)
+        loop {
+            let known = self.shared_outputs.lock().clone();
+            let shared =
+                known.map_or_else(|| hold(&self.resolver.shared, aside).map(Arc::new), Ok)?;
+            *self.shared_outputs.lock() = Some(shared.clone());
+            // Nothing is held during a wait, since the other build may have to change it.
+            let shared = Mutex::new(Some(shared));
+            let held = hold(own, &|wait| {
+                (*shared.lock(), *self.shared_outputs.lock()) = (None, None);
+                aside(wait);
+            })?;
+            if let shared @ Some(_) = shared.into_inner() {
+                return Ok(HeldInputs { shared, ..held });
+            }
+        }
     }
 
     /// Whether an input is still on disk as it was when the action began.
@@ -233,8 +254,7 @@ impl<'a> ResolvedTarget<'a> {
         let Origin::Output(dep) = input.origin else {
             return self.files.is_unchanged(host, input.real_path());
         };
-        let shared = self.shared_outputs.get().and_then(|it| it.as_ref().ok());
-        let mut listings = [Some(held), shared]
+        let mut listings = [Some(held), held.shared.as_deref()]
             .into_iter()
             .flatten()
             .filter_map(|it| it.listings.get(&dep));

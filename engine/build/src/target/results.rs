@@ -46,7 +46,7 @@ struct State<'a> {
 }
 
 impl<'a> PendingResults<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         target: ResolvedTarget<'a>,
         ready: &Ready,
         turn: Turn<'a>,

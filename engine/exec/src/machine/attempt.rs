@@ -1,20 +1,21 @@
 //! Runs a `build` or a `test`: traced if it can be, and else again without.
 
 use super::Machine;
+use super::visit::{Place, Visitor};
 use crate::calls::{Calls, KnownFiles};
 use crate::cargo::{self, Turn};
+use crate::leftovers::Leftovers;
 use crate::private_copy::PrivateCopy;
 use crate::record::{Areas, Folders, Recorder};
 use crate::surroundings::{environment, rules};
 use crate::{Access, ActionResult, HostTrace, HostView, Job, Tracing, Used};
 use crate::{commands, depfile, exit, outputs};
 use graph_action::layout::join;
-use graph_action::{ActionError, Command, Context};
+use graph_action::{ActionError, Command, Context, Helper, Program};
 use graph_cache::walk::walk;
-use graph_process::{Limits, Sandbox, Slot};
+use graph_process::{Limits, Sandbox, Slot, pause};
 use graph_trace::Untraceable;
 use std::path::PathBuf;
-use std::time::Instant;
 
 /// What the attempts of one action share.
 struct Attempts<'a> {
@@ -31,6 +32,8 @@ struct Attempts<'a> {
     readable: Vec<String>,
     /// For the start of its log.
     warnings: String,
+    /// Runs in place of its commands.
+    visitor: Option<&'a Visitor<'a>>,
 }
 
 /// How one attempt ended.
@@ -45,6 +48,7 @@ impl Machine<'_> {
         job: &Job<'_>,
         sandbox: &Sandbox,
         slot: &mut Slot,
+        visitor: Option<&Visitor<'_>>,
     ) -> Result<ActionResult, ActionError> {
         let (host, mut known) = (self.host, KnownFiles::default());
         let turn = Turn::wait(&host.location, job)?;
@@ -93,6 +97,7 @@ impl Machine<'_> {
             unkeyed,
             readable,
             warnings: prepared.warnings,
+            visitor,
         };
         attempts.make(slot, known)
     }
@@ -101,8 +106,9 @@ impl Machine<'_> {
 impl Attempts<'_> {
     fn make(&self, slot: &mut Slot, known: KnownFiles) -> Result<ActionResult, ActionError> {
         let (job, root) = (self.job, &self.view.host.root);
-        let began = Instant::now();
-        let (ended, mut used) = self.attempt(slot, job.tracing != Tracing::Off, known)?;
+        let began = pause::now();
+        let is_traced = job.tracing != Tracing::Off && self.visitor.is_none();
+        let (ended, mut used) = self.attempt(slot, is_traced, known)?;
         let (began, outcome) = match ended {
             Ended::Done(outcome) => (began, outcome),
             Ended::Untraceable(why) if job.tracing == Tracing::Required => {
@@ -118,7 +124,7 @@ impl Attempts<'_> {
                 slot.reset()
                     .and_then(|()| self.turn.iter().try_for_each(Turn::restart))
                     .cannot("start it again")?;
-                let began = Instant::now();
+                let began = pause::now();
                 let (ended, mut again) = self.attempt(slot, false, KnownFiles::default())?;
                 // What was compiled before still counts.
                 match HostTrace::merged(&[used.host, again.host.clone()]) {
@@ -138,7 +144,7 @@ impl Attempts<'_> {
         };
         Ok(ActionResult {
             outcome,
-            duration: Some(began.elapsed()),
+            duration: Some(pause::now() - began),
             used,
             remote: None,
         })
@@ -178,6 +184,12 @@ impl Attempts<'_> {
             Calls::new(known),
         );
         let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
+        let leftovers = Leftovers::of(location, job.spec);
+        match self.visitor {
+            Some(visitor) if visitor.has_failed => leftovers.put_back(&folders),
+            Some(_) => {}
+            None => leftovers.forget(),
+        }
         let ended = self.run_commands(slot, &folders, &cwd, is_traced.then_some(&mut recorder))?;
         let ended = match ended {
             Ended::Done(Err(ActionError::Failed(_))) if recorder.refused_io_uring => {
@@ -186,6 +198,9 @@ impl Attempts<'_> {
             Ended::Done(Ok(())) => Ended::Done(self.add_depfile(&mut recorder, &cwd)),
             other => other,
         };
+        if matches!(ended, Ended::Done(Err(ActionError::Failed(_)))) && self.visitor.is_none() {
+            leftovers.keep(&folders);
+        }
         if let Some(turn) = self
             .turn
             .as_ref()
@@ -239,13 +254,11 @@ impl Attempts<'_> {
     ) -> Result<Ended, ActionError> {
         let (job, spec) = (self.job, self.job.spec);
         let confine = || {
-            self.sandbox.confine(&rules(
-                self.view,
-                job,
-                folders,
-                &self.readable,
-                recorder.is_some(),
-            ))
+            let mut rules = rules(self.view, job, folders, &self.readable, recorder.is_some());
+            rules
+                .devices
+                .extend(self.visitor.map(|_| "/dev/tty".into()));
+            self.sandbox.confine(&rules)
         };
         let confinement = spec
             .policy
@@ -253,16 +266,41 @@ impl Attempts<'_> {
             .then(confine)
             .transpose()
             .cannot("set up the sandbox")?;
+        if let Some(visitor) = self.visitor {
+            let (confinement, temp, env) = (confinement.as_ref(), slot.temp_dir(), &*self.env);
+            (confinement.map(|it| slot.share_temp_dir(it)).transpose())
+                .cannot("set up the sandbox")?;
+            let ended = visitor.run(
+                job,
+                &Place {
+                    cwd,
+                    temp,
+                    env,
+                    confinement,
+                },
+            );
+            return Ok(Ended::Done(ended.and(Err(ActionError::Cancelled))));
+        }
         job.listener.started();
+        job.listener.environment(&self.env);
         job.listener.printed(self.warnings.as_bytes());
-        let deadline = spec.policy.timeout.map(|timeout| Instant::now() + timeout);
+        let deadline = spec.policy.timeout.map(|timeout| pause::now() + timeout);
         let limits = Limits {
             deadline,
             cancel: job.cancel,
             jobs: Some(&self.machine.slots),
         };
-        let mut log = |bytes: &[u8]| job.listener.printed(bytes);
+        let print = |bytes: &[u8]| job.listener.printed(bytes);
         for command in &spec.commands {
+            let mut log = |bytes: &[u8]| match command.program {
+                Program::Helper {
+                    helper: Helper::Console,
+                    ..
+                } => {
+                    graph_console::split_output(bytes, print, |line| job.listener.last_line(line));
+                }
+                _ => print(bytes),
+            };
             let mut process = match self.process(command, cwd, slot) {
                 Ok(process) => process,
                 Err(error) => return Ok(Ended::Done(Err(error))),

@@ -2,6 +2,9 @@
 
 mod attempt;
 mod terminal;
+mod visit;
+
+pub use visit::{Visit, Visitor};
 
 use crate::{ActionResult, Executor, Host, Job, Used, Worker, outputs};
 use graph_action::{ActionError, Context, Program};
@@ -52,6 +55,7 @@ impl<'a> Machine<'a> {
 
     fn started(&self, job: &Job<'_>) -> Result<&Started, ActionError> {
         let start = || {
+            graph_process::pause::on_ctrl_z();
             let scratch = Scratch::new().cannot("make a temporary folder")?;
             let mut sweep = process::Command::new(&*OWN_PROGRAM);
             sweep.args(["internal", "sweep"]);
@@ -82,7 +86,7 @@ impl<'a> Machine<'a> {
     fn try_execute(&self, worker: &mut Worker, job: &Job<'_>) -> Result<ActionResult, ActionError> {
         outputs::prepare(&self.host.root, &job.spec.outputs)?;
         if job.spec.policy.on_terminal {
-            return self.run_on_terminal(job);
+            return self.run_on_terminal(job, None);
         }
         let started = self.started(job)?;
         let mut on_board = job
@@ -98,7 +102,7 @@ impl<'a> Machine<'a> {
         };
         let result = match job.spec.commands.first().map(|it| &it.program) {
             Some(Program::Fetch(fetch)) => Ok(self.download(job, fetch, slot)),
-            _ => self.run(job, &started.sandbox, slot),
+            _ => self.run(job, &started.sandbox, slot, None),
         };
         // Now, since removing a hard link to an output changes that output's stamp.
         let emptied = slot.reset().cannot("empty a temporary folder");

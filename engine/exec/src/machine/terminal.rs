@@ -1,16 +1,20 @@
 //! Tasks: unconfined, with the caller's environment and terminal.
 
 use super::Machine;
+use super::visit::{Place, Visitor};
 use crate::{ActionResult, Job, Used, commands, exit};
 use graph_action::{ActionError, Command, Context};
-use graph_process::{Limits, Scratch, run_in_foreground};
+use graph_process::{Foreground, Limits, Scratch, Secrets, pause};
 use rustix::stdio::{stderr, stdout};
 use std::env;
 use std::path::Path;
-use std::time::Instant;
 
 impl Machine<'_> {
-    pub(super) fn run_on_terminal(&self, job: &Job<'_>) -> Result<ActionResult, ActionError> {
+    pub(super) fn run_on_terminal(
+        &self,
+        job: &Job<'_>,
+        visitor: Option<&Visitor<'_>>,
+    ) -> Result<ActionResult, ActionError> {
         let (spec, temp) = (job.spec, Scratch::new().cannot("make a temporary folder")?);
         let root = &self.host.location.root;
         let cwd = commands::working_folder(root, &spec.cwd)?;
@@ -34,8 +38,32 @@ impl Machine<'_> {
             search = format!("{}:{search}", Path::new(root).join(folder).display());
             env.push(("PATH".to_owned(), search.clone()));
         }
+        pause::on_ctrl_z();
+        if let Some(visitor) = visitor {
+            let place = Place {
+                cwd: &cwd,
+                temp: temp.path(),
+                env: &env,
+                confinement: None,
+            };
+            visitor.run(job, &place)?;
+            return Err(ActionError::Cancelled);
+        }
         job.listener.started();
-        let began = Instant::now();
+        job.listener.environment(&env);
+        let began = pause::now();
+        let foreground = Foreground {
+            stdout: if self.stdout_is_taken {
+                stderr()
+            } else {
+                stdout()
+            },
+            trail: job.board.map(|it| &*it.trail),
+            // It has the caller's variables, and so the secrets of every target.
+            secrets: Secrets::remembered(),
+            is_isolated: false,
+            confinement: None,
+        };
         let limits = Limits {
             deadline: spec.policy.timeout.map(|it| began + it),
             cancel: job.cancel,
@@ -46,18 +74,13 @@ impl Machine<'_> {
                 graph_tools::search(name, &search)
             })?;
             process.env.clone_from(&env);
-            let output = if self.stdout_is_taken {
-                stderr()
-            } else {
-                stdout()
-            };
-            let ended = run_in_foreground(&process, output, limits, job.board.map(|it| &*it.trail));
+            let ended = foreground.run(&process, limits);
             exit::judge(spec, command, &cwd, ended.cannot("wait for the task")?)
         };
         let outcome = spec.commands.iter().try_for_each(run);
         Ok(ActionResult {
             outcome,
-            duration: Some(began.elapsed()),
+            duration: Some(pause::now() - began),
             used: Used::default(),
             remote: None,
         })

@@ -5,7 +5,7 @@
 use super::children::Children;
 use super::lasting;
 use graph_kdl::resources::Hook;
-use graph_process::{Cancel, Command, Exit, Limits, Scratch, Slot};
+use graph_process::{Cancel, Command, Exit, Limits, Scratch, Secrets, Slot};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -13,7 +13,9 @@ use std::path::Path;
 use std::time::Instant;
 
 /// The end of a command's output is what explains its failure.
-const KEPT_BYTES: usize = 2048;
+const SHOWN_BYTES: usize = 2048;
+/// More is kept, so that the cut goes through no secret.
+const KEPT_BYTES: usize = 64 << 10;
 
 /// One board's command.
 pub(super) struct Call<'a> {
@@ -93,6 +95,8 @@ impl Call<'_> {
                 format!("could not start: {error}")
             }
         };
+        let output = Secrets::passed_on().mask(output, true);
+        let output = &output[output.len().saturating_sub(SHOWN_BYTES)..];
         for line in String::from_utf8_lossy(output).lines() {
             problem += &format!("\n  {line}");
         }
