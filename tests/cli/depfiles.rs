@@ -106,7 +106,7 @@ fn a_header_counts_in_a_private_copy_behind_a_linked_graph_out() {
 fn a_test_that_fails_when_it_is_run_again_loses_its_pass() {
     let project = Project::new(
         r#"test "check" {
-            inputs "a.h"; depfile "a.d"; secret-env "VERDICT"
+            inputs "a.h"; depfile "a.d"; secret-env "VERDICT"; cache #true
             sh "echo 'a: a.h' > {{out}}/a.d; $VERDICT"
         }"#,
     );

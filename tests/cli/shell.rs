@@ -74,6 +74,13 @@ fn a_shell_sees_what_the_last_failure_left_beside_today_s_inputs() {
 }
 
 #[test]
+fn a_shell_sees_what_was_written_in_place_of_a_missing_output() {
+    let project = Project::new(r#"build "a" { outputs "right"; sh "touch {{out}}/wrong"; }"#);
+    project.graph("build").exits(1);
+    assert_eq!(project.graph("shell a -- ls graph-out/a").stdout, "wrong\n");
+}
+
+#[test]
 fn a_shell_holds_the_target_s_board() {
     let project = Project::new(
         r#"resource "board" { reset "touch" "was-reset"; }; test "a" { needs "board"; retries 2; sh "true"; }"#,

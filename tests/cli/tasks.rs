@@ -1,6 +1,6 @@
 //! A task gets one signal and time to clean up, and a second signal ends it.
 
-use crate::project::Project;
+use crate::project::{GRAPH, Project};
 use crate::terminal::Terminal;
 use crate::waiting::{Job, appears, eventually};
 use rustix::process::{Signal, kill_process, kill_process_group};
@@ -76,6 +76,28 @@ fn ctrl_c_is_left_to_a_task_once() {
             assert_eq!(project.read("events"), "signal\ncleaned\n");
         }
     }
+}
+
+#[test]
+fn a_task_is_suspended_and_resumed_with_its_job() {
+    let project = Project::new(
+        r#"task "ask" { secret-env "TOKEN"; sh "echo asks; read it; echo got-$it-$TOKEN"; }"#,
+    );
+    let mut bash = project.program("bash");
+    bash.arg("--norc")
+        .env("HISTFILE", "")
+        .env("TOKEN", "hunter2")
+        .env("GRAPH", GRAPH);
+    let mut terminal = Terminal::start(bash, 80);
+    terminal.press("\"$GRAPH\" run ask\n");
+    terminal.until(&["asks"]);
+    terminal.press("\x1a");
+    terminal.until(&["Stopped"]);
+    terminal.press("echo going-$((1+1)); fg; exit\n");
+    terminal.until(&["going-2"]);
+    terminal.press("yes\n");
+    terminal.until(&["got-yes-***"]);
+    assert_eq!(terminal.exit_code(), Some(0));
 }
 
 #[test]

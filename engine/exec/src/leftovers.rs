@@ -28,6 +28,10 @@ impl<'a> Leftovers<'a> {
         all.filter_map(|(folder, name)| Some((Path::new(folder?), self.top.join(name))))
     }
 
+    pub(crate) fn has_places(&self, folders: &Folders) -> bool {
+        self.places(folders).next().is_some()
+    }
+
     /// This is a convenience, so what cannot be kept is lost.
     pub(crate) fn keep(&self, folders: &Folders) {
         for (folder, place) in self.places(folders) {

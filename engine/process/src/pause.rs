@@ -4,10 +4,11 @@
 
 use std::collections::HashSet;
 use std::ffi::{c_int, c_void};
+use std::io::{self, PipeReader, Read};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
-use std::{fs, io, mem, ptr, thread};
+use std::{fs, mem, ptr, thread};
 
 use parking_lot::{Mutex, RwLock};
 use rustix::process::{Pid, Signal, kill_process};
@@ -49,14 +50,10 @@ fn paused() -> Duration {
 pub fn on_ctrl_z() {
     static ONCE: Once = Once::new();
     let listen = || {
-        let (mut requests, wake) = io::pipe()?;
+        let (requests, wake) = io::pipe()?;
         thread::Builder::new().spawn(move || {
-            while io::Read::read(&mut requests, &mut [0; 64]).is_ok_and(|count| count > 0) {
-                pause();
-                // Those that came while it was stopping have been served.
-                if rustix::io::ioctl_fionread(&requests).is_ok_and(|count| count > 0) {
-                    _ = io::Read::read(&mut requests, &mut [0; 64]);
-                }
+            while (&requests).read(&mut [0; 64]).is_ok_and(|count| count > 0) {
+                pause(&requests);
             }
         })?;
         signal_hook::low_level::pipe::register(libc::SIGTSTP, wake)
@@ -103,9 +100,13 @@ pub(crate) fn while_awake<T>(start: impl FnOnce() -> T) -> T {
     start()
 }
 
-fn pause() {
+fn pause(mut requests: &PipeReader) {
     let (_asleep, began) = (AWAKE.write(), Instant::now());
     let stopped = stop_commands(began + PATIENCE);
+    // This pause also serves a second Ctrl-Z that has come meanwhile.
+    if rustix::io::ioctl_fionread(requests).is_ok_and(|count| count > 0) {
+        _ = requests.read(&mut [0; 64]);
+    }
     stop_this_process();
     let millis = began.elapsed().as_millis();
     PAUSED_MILLIS.fetch_add(millis as u64, SeqCst);

@@ -198,7 +198,14 @@ impl Attempts<'_> {
             Ended::Done(Ok(())) => Ended::Done(self.add_depfile(&mut recorder, &cwd)),
             other => other,
         };
-        if matches!(ended, Ended::Done(Err(ActionError::Failed(_)))) && self.visitor.is_none() {
+        let has_failed = match &ended {
+            Ended::Done(Ok(())) => {
+                leftovers.has_places(&folders)
+                    && outputs::check(&self.view.host.root, &job.spec.outputs).is_err()
+            }
+            ended => matches!(ended, Ended::Done(Err(ActionError::Failed(_)))),
+        };
+        if has_failed && self.visitor.is_none() {
             leftovers.keep(&folders);
         }
         if let Some(turn) = self
