@@ -58,6 +58,7 @@ install_for_targets() {
     if selects 'linux|//ci:.*tests'; then linux_kernel; fi
     if selects '//remote:|//ci:.*tests'; then buildbox; fi
     if selects '//ci:.*tests'; then terminal_server; fi
+    if selects '//ci:.*tests'; then from_conda cargo-nextest //ci:tests; fi
     if selects '//workflows:'; then workflow_linter; fi
 }
 
@@ -204,16 +205,19 @@ terminal_server() (
     install -Dt "$own/usr/bin" "$own/usr/sbin/ser2net"
 )
 
-workflow_linter() (
-    # The target is `manual`, so no wildcard runs it.
-    case $words in *workflows*) ;; *) return ;; esac
-    have actionlint && return
-    have micromamba || die "//workflows:lint needs actionlint on PATH"
-    say "installing actionlint from conda-forge, into $own"
+from_conda() (
+    have "$1" && return
+    have micromamba || die "$2 needs $1 on PATH"
+    say "installing $1 from conda-forge, into $own"
     enter_scratch
-    micromamba create -qy -p "$work/conda" -c conda-forge --no-deps actionlint >&2
-    install -Dt "$own/usr/bin" conda/bin/actionlint
+    micromamba create -qy -p "$work/conda" -c conda-forge --no-deps "$1" >&2
+    install -Dt "$own/usr/bin" "conda/bin/$1"
 )
+
+workflow_linter() {
+    # The target is `manual`, so no wildcard runs it.
+    case $words in *workflows*) from_conda actionlint //workflows:lint ;; esac
+}
 
 have cargo || die "Rust is missing: install it with rustup, then run this again"
 need cc gcc

@@ -83,17 +83,26 @@ fn job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
         .map_err(|_| "write a whole number from 1, or leave it out for one job a core")
 }
 
-#[derive(clap::Args)]
-pub(crate) struct TestArgs {
+#[derive(clap::Args, Default)]
+pub(crate) struct TestOptions {
     /// Run tests whose pass is cached
     #[arg(long)]
-    pub rerun: bool,
+    rerun: bool,
+    /// Arguments for the tests, such as a name to look for. The result is not cached
+    #[arg(last = true, value_name = "ARG")]
+    arguments: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct TestArgs {
     #[command(flatten)]
     pub build: Args,
+    #[command(flatten)]
+    pub test: TestOptions,
 }
 
 impl Options {
-    /// `words` are the user's patterns and variables, and `arguments` are for a task.
+    /// `words` are the user's patterns and variables, and `arguments` are for a task or tests.
     pub(crate) fn screen(
         &self,
         words: &[String],
@@ -132,14 +141,14 @@ impl Options {
     }
 }
 
-pub(crate) fn main(args: &Args, purpose: Purpose, rerun: bool) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &Args, purpose: Purpose, test: &TestOptions) -> Result<ExitCode, Failure> {
     let recorder = args.reports.recorder();
-    let screen = args.options.screen(&args.words, &[], args.json);
+    let screen = args.options.screen(&args.words, &test.arguments, args.json);
     let mut here = None;
     let mut prepare = || {
         here = Some(root::enter()?);
         let (planner, patterns) = root::planner_for(&args.words)?;
-        Ok::<_, Failure>((planner, args.request(patterns, purpose, rerun)?))
+        Ok::<_, Failure>((planner, args.request(patterns, purpose, test)?))
     };
     let built = prepare().and_then(|(mut planner, request)| {
         let outcome = on_screen(
@@ -195,7 +204,7 @@ impl Args {
         &self,
         patterns: Vec<Pattern>,
         purpose: Purpose,
-        rerun: bool,
+        test: &TestOptions,
     ) -> Result<Request, Failure> {
         let mut request = self.options.request(patterns, purpose);
         self.tags.narrow(&mut request.selection);
@@ -214,7 +223,8 @@ impl Args {
                 .filters
                 .push(Box::new(move |plan| shard.among(plan)));
         }
-        if rerun && request.force == Force::Nothing {
+        request.arguments.clone_from(&test.arguments);
+        if (test.rerun || !test.arguments.is_empty()) && request.force == Force::Nothing {
             request.force = Force::Tests;
         }
         request.stdout_is_taken = self.json;

@@ -13,6 +13,7 @@ pub(crate) fn main() -> ExitCode {
         .collect();
     match args.split_first().map(|(name, args)| (name.as_str(), args)) {
         Some(("cargo", args)) => graph_cargo::main(args),
+        Some(("cargo-runner", args)) => graph_cargo::runner_main(args),
         Some(("complete", args)) => crate::completions::complete(args),
         Some(("console", args)) => graph_console::main(args),
         Some(("boards" | "guard", args)) => graph_resources::guard_main(args),

@@ -60,8 +60,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
 
 fn execute(command: Command) -> Result<ExitCode, Failure> {
     match command {
-        Command::Build(args) => build::main(&args, Purpose::Build, false),
-        Command::Test(args) => build::main(&args.build, Purpose::Test, args.rerun),
+        Command::Build(args) => build::main(&args, Purpose::Build, &Default::default()),
+        Command::Test(args) => build::main(&args.build, Purpose::Test, &args.test),
         Command::Run(args) => run::main(&args),
         Command::Shell(args) => shell::main(&args),
         Command::Affected(args) => affected::main(&args),

@@ -34,6 +34,7 @@ pub struct CrateSettings {
     pub tags: Vec<String>,
     pub target: Option<String>,
     pub features: Vec<String>,
+    pub workspace_features: Option<bool>,
 }
 
 impl CrateSettings {

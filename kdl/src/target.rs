@@ -196,6 +196,8 @@ pub struct Cargo {
     pub target: Option<String>,
     pub profile: Option<String>,
     pub features: Vec<String>,
+    /// Its packages get the features that they would have under `--workspace`.
+    pub workspace_features: bool,
 }
 
 /// The properties of a `fetch`.

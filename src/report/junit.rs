@@ -61,12 +61,13 @@ fn suite(target: &Target<'_>) -> TestSuite {
 /// The single tests in an action's log. The action itself is a case unless they tell its verdict.
 fn cases(target: &Target<'_>, action: &Action<'_>) -> Vec<TestCase> {
     let (label, log) = (&*target.outcome.label, action.log());
-    let mut singles = graph_cargo::test_cases(&log);
-    // Of a test that was tried again, the last verdict counts.
-    let mut met = rustc_hash::FxHashSet::default();
-    singles.reverse();
-    singles.retain(|single| met.insert((single.suite.clone(), single.name.clone())));
-    singles.reverse();
+    // Of an action that was tried again, the last attempt counts.
+    let last = memchr::memmem::rfind(&log, b"; trying again\n");
+    let last = last.filter(|&end| {
+        let line = log[..end].rsplit(|&it| it == b'\n').next();
+        line.is_some_and(|it| it.starts_with(b"graph: "))
+    });
+    let mut singles = graph_cargo::test_cases(&log[last.unwrap_or(0)..]);
     let has_failure = singles
         .iter()
         .any(|it| it.verdict == graph_cargo::Verdict::Failed);
@@ -103,7 +104,9 @@ fn single(label: &str, action: &Action<'_>, single: &graph_cargo::TestCase) -> T
     };
     let class = [Some(label), action.file.as_deref(), Some(&single.suite)];
     let class: Vec<&str> = class.into_iter().flatten().collect();
-    case(class.join(" ").trim_end(), &single.name, status)
+    let mut case = case(class.join(" ").trim_end(), &single.name, status);
+    case.time = single.duration;
+    case
 }
 
 fn whole(target: &Target<'_>, action: &Action<'_>, log: &[u8]) -> TestCase {

@@ -262,7 +262,7 @@ fn edges_lead_through_crates() {
         ),
         (
             "kind(test, rdeps(//crates/kit:build))",
-            "core:clippy core:test kit:clippy kit:test",
+            "core:test kit:clippy kit:test",
         ),
     ] {
         let printed = ask(&project, &format!("'{expression}'")).replace("//crates/", "");

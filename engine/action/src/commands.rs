@@ -4,12 +4,14 @@ use crate::dependencies::Mention;
 use crate::{
     ActionError, ActionSpec, Command, Helper, Inputs, Program, Resolver, RunOptions, quoted,
 };
+use graph_cargo::{ROOT_MARK, Subcommand, TARGET_FOLDER};
 use graph_kdl::console::Session;
 use graph_kdl::{Body, Cargo, Hole, Kind, Step, Text};
 use graph_plan::layout::{OUT, beneath, file_part, join, normalize};
-use graph_plan::output_names;
+use graph_plan::{TEST_VARIABLES, output_names};
 use serde::Serialize;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A console keeps its own time, and gets this much longer to say where it was.
@@ -239,12 +241,19 @@ impl Expander<'_> {
 
     /// `arguments` are for the program or the tests that Cargo runs.
     fn cargo(&self, step: &Cargo, arguments: &[String]) -> Program {
+        let (target, subcommand) = (&self.resolver.target, Subcommand::of(&step.subcommand));
+        // What picks some tests means nothing to clippy.
+        let takes = target.kind == Kind::Task || subcommand.runs_programs();
+        let arguments = if takes { arguments } else { &[] };
         let mut args = self.words(&step.args);
         let needs_dashes = !arguments.is_empty()
             && !args.iter().any(|arg| arg == "--")
-            && !graph_cargo::Step::is_open_ended(&step.subcommand);
+            && !subcommand.is_plug_in();
         args.extend(needs_dashes.then(|| "--".to_owned()));
         args.extend_from_slice(arguments);
+        let unasked = TEST_VARIABLES
+            .into_iter()
+            .filter(|it| !target.recipe.has_env(it));
         let step = graph_cargo::Step {
             subcommand: step.subcommand.clone(),
             args,
@@ -253,10 +262,35 @@ impl Expander<'_> {
             target: step.target.clone(),
             profile: step.profile.clone(),
             features: step.features.clone(),
+            workspace_features: step.workspace_features,
+            env: self.variables_with_paths(),
+            only_for_tests: unasked.map(Into::into).collect(),
             out: self.out.to_owned(),
         };
         let shown = Vec::from_iter(step.shown().iter().map(|word| quoted(word))).join(" ");
         helper(Helper::Cargo, &step, shown)
+    }
+
+    /// Cargo starts each program in its package's folder, where a path from the root leads nowhere.
+    /// The step makes them absolute, so that the checkout's path is in no key.
+    fn variables_with_paths(&self) -> Vec<(String, String)> {
+        let marked = |hole: &Hole| {
+            let is_path = matches!(hole, Hole::Out | Hole::Output { .. });
+            let words = self.fill(hole).into_iter();
+            Vec::from_iter(words.map(|it| {
+                if is_path {
+                    format!("{ROOT_MARK}{it}")
+                } else {
+                    it
+                }
+            }))
+        };
+        let env = self.resolver.target.recipe.env.iter();
+        let values = env.map(|(name, text)| (name.clone(), text.string(&marked)));
+        // The last value of a name counts.
+        let mut values = BTreeMap::from_iter(values);
+        values.retain(|_, it| it.contains(ROOT_MARK) || it.contains(TARGET_FOLDER));
+        values.into_iter().collect()
     }
 
     /// The helper is given the value of each placeholder that is known now.

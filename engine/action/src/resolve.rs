@@ -50,7 +50,7 @@ pub struct RunOptions<'a> {
     pub board: Option<&'a dyn Fn(&str, &str) -> Option<String>>,
     /// The folder in `{{out}}` for one of the runs on several boards.
     pub folder: Option<&'a str>,
-    /// From the command line, for a task.
+    /// From the command line, for a task or a test.
     pub arguments: &'a [String],
 }
 

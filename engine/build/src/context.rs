@@ -34,6 +34,16 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// What the command line adds to a target's commands.
+    pub(crate) fn arguments_for(&self, id: graph_plan::NodeId) -> &[String] {
+        let takes = matches!(self.plan[id].kind, Kind::Task | Kind::Test);
+        let arguments = &self.request.arguments;
+        match takes && !arguments.is_empty() && self.plan.requested.contains(&id) {
+            true => arguments,
+            false => &[],
+        }
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.is_cancelled() || self.cancel.is_cancelled()
     }

@@ -20,7 +20,7 @@ pub struct Request {
     pub remote: crate::RemoteRequest,
     /// Standard output is for a document, so tasks print to standard error.
     pub stdout_is_taken: bool,
-    /// For the requested task.
+    /// For the requested task, or tests. Tests also need [`Force::Tests`].
     pub arguments: Vec<String>,
     /// Runs in place of the requested target, of which nothing is recorded.
     pub visit: Option<graph_exec::Visit>,

@@ -1,11 +1,37 @@
-//! Downloads, which happen before the sandbox closes.
+//! Downloads, which happen outside the sandbox.
 
 use crate::layout::entries;
-use graph_cache::Digest;
+use crate::{PrepareError, pipe};
+use graph_cache::{Digest, encode};
+use graph_crates::path::{join, parent};
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+/// Ends the path of the standard library's lock file, which `-Zbuild-std` reads.
+const STANDARD_LIBRARY: &str = "/lib/rustlib/src/rust/library/Cargo.lock";
+
+/// Hears of a fetch while it runs.
+#[derive(Clone, Copy)]
+pub struct Progress<'a> {
+    pub printed: &'a dyn Fn(&[u8]),
+    pub is_cancelled: &'a dyn Fn() -> bool,
+}
+
+/// Fetches for one action, once for each workspace.
+pub struct Downloads {
+    pub(crate) root: String,
+    pub(crate) home: PathBuf,
+    /// The action's own, since another version may keep its downloads under other names.
+    pub(crate) cargo: PathBuf,
+    /// Of the manifests among its inputs.
+    pub(crate) manifests: Digest,
+    /// The file that keeps a [`Fetched`] for each lock file.
+    pub(crate) record: PathBuf,
+    pub(crate) done: BTreeSet<String>,
+}
 
 #[derive(Default, Deserialize)]
 struct LockFile {
@@ -21,52 +47,80 @@ struct Locked {
 }
 
 /// The last fetch for a workspace that went well.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Fetched {
+#[derive(Serialize, Deserialize)]
+struct Fetched {
     /// Its manifests and its lock file.
     basis: Digest,
     /// What it left in Cargo's home, which Cargo or the user may clean at any time.
     downloads: Vec<PathBuf>,
 }
 
-pub(crate) enum FetchError {
-    OutdatedLock,
-    /// Cargo fetches for every platform, so a build may not need what is missing.
-    Incomplete(String),
-}
+impl Downloads {
+    /// Whether this absolute path is the lock file of a toolchain's standard library.
+    pub fn is_standard_library(lock_file: &str) -> bool {
+        lock_file.ends_with(STANDARD_LIBRARY)
+    }
 
-impl Fetched {
-    /// Makes sure that the workspace in `folder` has a lock file that agrees with its manifests,
-    /// and that all it names is at hand.
-    pub(crate) fn update(
+    /// Makes sure that there is this lock file, that it agrees with its manifests, and that all it
+    /// names is at hand. Gives a warning for the log, which is empty if all went well.
+    pub fn fetch(
         &mut self,
-        folder: &Path,
-        home: &Path,
-        manifests: Digest,
-    ) -> Result<(), FetchError> {
-        let read_lock = || fs::read_to_string(folder.join("Cargo.lock")).ok();
-        let basis = |lock: &str| Digest::of_value(&(manifests, lock, home));
+        lock_file: &str,
+        progress: Progress<'_>,
+    ) -> Result<String, PrepareError> {
+        if !self.done.insert(lock_file.to_owned()) {
+            return Ok(String::new());
+        }
+        let mut all: BTreeMap<String, Fetched> =
+            postcard::from_bytes(&fs::read(&self.record).unwrap_or_default()).unwrap_or_default();
+        let read_lock = || fs::read_to_string(join(&self.root, lock_file)).ok();
+        let basis = |lock: &str| Digest::of_value(&(self.manifests, lock, &self.home, &self.cargo));
         let lock = read_lock();
-        let holds = lock.as_ref().is_some_and(|it| basis(it) == self.basis);
-        if holds && self.downloads.iter().all(|it| it.exists()) {
-            return Ok(());
+        if let Some((last, lock)) = all.get(lock_file).zip(lock.as_ref())
+            && last.basis == basis(lock)
+            && last.downloads.iter().all(|it| it.exists())
+        {
+            return Ok(String::new());
         }
-        let mut cargo = Command::new("cargo");
-        cargo
-            .args(["fetch", "--quiet"])
-            .args(lock.map(|_| "--locked"));
-        let output = cargo.current_dir(folder).stdin(Stdio::null()).output();
-        let output = output.map_err(|error| FetchError::Incomplete(format!("{error}\n")))?;
-        let message = String::from_utf8_lossy(&output.stderr).into_owned();
-        if output.status.success() {
+        let (cargo, mut log) = (self.command(lock_file, lock.is_some()), Vec::new());
+        let mut printed = |bytes: &[u8]| {
+            (progress.printed)(bytes);
+            log.extend_from_slice(bytes);
+        };
+        let status = pipe::run(cargo, &mut printed, progress.is_cancelled)?;
+        let log = String::from_utf8_lossy(&log);
+        if status.success() {
             let lock = read_lock().unwrap_or_default();
-            (self.basis, self.downloads) = (basis(&lock), downloads(&lock, home));
-            Ok(())
-        } else if message.contains("--locked was passed") {
-            Err(FetchError::OutdatedLock)
+            let (basis, downloads) = (basis(&lock), downloads(&lock, &self.home));
+            all.insert(lock_file.to_owned(), Fetched { basis, downloads });
+            fs::write(&self.record, encode(&all))?;
+            Ok(String::new())
+        } else if (progress.is_cancelled)() {
+            Err(PrepareError::Cancelled)
+        } else if log.contains("--locked was passed") {
+            Err(PrepareError::OutdatedLock(lock_file.to_owned()))
         } else {
-            Err(FetchError::Incomplete(message))
+            // Cargo fetches for every platform, so a build may not need what is missing.
+            let why = &log[log.find("error").unwrap_or(0)..];
+            Ok(format!(
+                "warning: `cargo fetch` failed, so Cargo has only what it downloaded before:\n{why}"
+            ))
         }
+    }
+
+    fn command(&self, lock_file: &str, is_locked: bool) -> Command {
+        let (mut cargo, folder) = (
+            Command::new(&self.cargo),
+            join(&self.root, parent(lock_file)),
+        );
+        cargo.arg("fetch").args(is_locked.then_some("--locked"));
+        cargo.stdin(Stdio::null()).current_dir(&folder);
+        if Self::is_standard_library(lock_file) {
+            // The checkout's configuration may name a mirror.
+            cargo.current_dir(&self.root).env("RUSTC_BOOTSTRAP", "1");
+            cargo.args(["--manifest-path", &join(&folder, "Cargo.toml")]);
+        }
+        cargo
     }
 }
 

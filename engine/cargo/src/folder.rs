@@ -1,16 +1,16 @@
 //! The folder that Cargo works in, and making it ready for an action.
 
-use crate::fetch::{FetchError, Fetched};
+use crate::fetch::{Downloads, Progress};
 use crate::layout::{FOLDER_VARIABLE, text};
-use graph_cache::{Digest, Root, encode};
-use graph_crates::path::{name, parent};
+use graph_cache::{Digest, Root};
+use graph_crates::path::{join, name, parent};
 use graph_process::remove_tree;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-/// One checkout's folder for one Cargo workspace. One action uses it at a time.
+/// One of a checkout's folders for a Cargo workspace. One action uses it at a time.
 #[derive(Clone, Debug)]
 pub struct Folder(pub PathBuf);
 
@@ -20,6 +20,8 @@ pub struct Usage<'a> {
     pub workspaces: &'a [String],
     /// Its own programs start Cargo, and so may build anything.
     pub is_open_ended: bool,
+    /// The program that it starts as `cargo`.
+    pub cargo: PathBuf,
     /// All that it may read.
     pub inputs: Vec<&'a str>,
     /// The environment that it would have without Cargo's folder.
@@ -42,6 +44,8 @@ pub struct Prepared {
 pub enum PrepareError {
     #[error("`{0}` is out of date: run `cargo update --workspace` beside it")]
     OutdatedLock(String),
+    #[error("it was cancelled")]
+    Cancelled,
     #[error("cannot prepare Cargo's folder: {0}")]
     Io(#[from] io::Error),
 }
@@ -63,63 +67,52 @@ impl Folder {
         File::create(self.0.join("lock"))
     }
 
-    /// Fetches what is missing, and empties the target folder.
-    pub fn prepare(&self, root: &Root, usage: &Usage<'_>) -> Result<Prepared, PrepareError> {
+    /// Empties the target folder, and fetches for the workspaces that the action is sure to use.
+    pub fn prepare(
+        &self,
+        root: &Root,
+        usage: &Usage<'_>,
+        progress: Progress<'_>,
+    ) -> Result<(Prepared, Downloads), PrepareError> {
         remove_tree(&self.previous())?;
         if self.target().exists() {
             fs::rename(self.target(), self.previous())?;
         }
         fs::create_dir(self.target())?;
-        let mut prepared = Prepared {
-            env: self.env(usage),
-            ..Prepared::default()
-        };
-        self.fetch(root, usage, &mut prepared)?;
-        Ok(prepared)
-    }
-
-    fn fetch(
-        &self,
-        root: &Root,
-        usage: &Usage<'_>,
-        prepared: &mut Prepared,
-    ) -> Result<(), PrepareError> {
-        let record = self.0.join("fetched");
-        let before = fs::read(&record).unwrap_or_default();
-        let mut fetched: BTreeMap<String, Fetched> =
-            postcard::from_bytes(&before).unwrap_or_default();
-        let home = Path::new(
-            usage
+        let manifests = usage.inputs.iter().filter(|it| name(it) == "Cargo.toml");
+        let mut downloads = Downloads {
+            root: text(root.path()),
+            home: usage
                 .env
                 .get("CARGO_HOME")
-                .map_or("~/.cargo", String::as_str),
-        );
-        let manifests = usage.named("Cargo.toml").map(|it| root.stamp(it));
-        let manifests = Digest::of_value(&Vec::from_iter(manifests));
-        for folder in usage.workspace_folders() {
-            let lock = graph_crates::path::join(folder, "Cargo.lock");
-            let last = fetched.entry(folder.to_owned()).or_default();
-            let warning = match last.update(&root.join(folder), home, manifests) {
-                Ok(()) => None,
-                Err(FetchError::Incomplete(why)) => Some(format!(
-                    "`cargo fetch` failed, so Cargo has only what it downloaded before:\n{why}"
-                )),
+                .map(PathBuf::from)
+                .unwrap_or_default(),
+            cargo: usage.cargo.clone(),
+            manifests: Digest::of_value(&Vec::from_iter(manifests.map(|it| root.stamp(*it)))),
+            record: self.0.join("fetched"),
+            done: BTreeSet::new(),
+        };
+        // The sandbox can only allow what is there, and a later fetch may be the first.
+        if downloads.home.is_absolute() {
+            for part in ["registry", "git"] {
+                _ = fs::create_dir_all(downloads.home.join(part));
+            }
+        }
+        let mut prepared = Prepared {
+            env: self.env(usage),
+            lock_files: usage.lock_files(),
+            warnings: String::new(),
+        };
+        for lock_file in &prepared.lock_files {
+            prepared.warnings += &match downloads.fetch(lock_file, progress) {
                 // A program may never go near that workspace.
-                Err(FetchError::OutdatedLock) if usage.is_open_ended => {
-                    Some(format!("{}\n", PrepareError::OutdatedLock(lock.clone())))
+                Err(error @ PrepareError::OutdatedLock(_)) if usage.is_open_ended => {
+                    format!("warning: {error}\n")
                 }
-                Err(FetchError::OutdatedLock) => return Err(PrepareError::OutdatedLock(lock)),
+                fetched => fetched?,
             };
-            prepared
-                .warnings
-                .extend(warning.map(|it| format!("warning: {it}")));
-            prepared.lock_files.push(lock);
         }
-        let after = encode(&fetched);
-        if after != before {
-            fs::write(record, after)?;
-        }
-        Ok(())
+        Ok((prepared, downloads))
     }
 
     fn env(&self, usage: &Usage<'_>) -> Vec<(String, String)> {
@@ -144,23 +137,11 @@ impl Folder {
 }
 
 impl Usage<'_> {
-    fn named(&self, file: &'static str) -> impl Iterator<Item = &str> {
-        self.inputs
-            .iter()
-            .copied()
-            .filter(move |it| name(it) == file)
-    }
-
-    fn workspace_folders(&self) -> BTreeSet<&str> {
+    fn lock_files(&self) -> Vec<String> {
         let mut folders: BTreeSet<_> = self.workspaces.iter().map(|it| parent(it)).collect();
-        if self.is_open_ended {
-            folders.extend(self.named("Cargo.lock").map(parent));
-            folders.extend(
-                self.named("Cargo.toml")
-                    .map(parent)
-                    .filter(|it| it.is_empty()),
-            );
+        if self.is_open_ended && self.inputs.contains(&"Cargo.toml") {
+            folders.insert("");
         }
-        folders
+        Vec::from_iter(folders.iter().map(|it| join(it, "Cargo.lock")))
     }
 }

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 /// Tells a step where the target folder is. Without it, as in a task, a step is plain Cargo.
 pub(crate) const FOLDER_VARIABLE: &str = "GRAPH_CARGO_FOLDER";
 
+/// Lets Cargo alone use its unstable settings. `RUSTC_BOOTSTRAP` would also change what compiles.
+pub const CHANNEL_VARIABLE: &str = "__CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS";
+
 /// Whether this is a folder such as `target/debug`.
 pub(crate) fn is_profile(folder: &Path) -> bool {
     folder.join(".cargo-lock").exists()

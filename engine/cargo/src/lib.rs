@@ -11,12 +11,19 @@ mod artifacts;
 mod fetch;
 mod folder;
 mod layout;
+mod pipe;
 mod step;
 mod test_log;
+mod test_program;
+mod test_run;
 
+pub use fetch::{Downloads, Progress};
 pub use folder::{Folder, PrepareError, Prepared, Usage};
-pub use step::Step;
+pub use graph_crates::Subcommand;
+pub use layout::CHANNEL_VARIABLE;
+pub use step::{ROOT_MARK, Step, TARGET_FOLDER};
 pub use test_log::{TestCase, Verdict, test_cases};
+pub use test_program::TEST_VARIABLE;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -33,6 +40,23 @@ pub fn main(args: &[String]) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// `graph internal cargo-runner`, with its job in JSON, a program and that program's arguments.
+pub fn runner_main(args: &[String]) -> ExitCode {
+    let run = || match args {
+        [job, program, args @ ..] => {
+            serde_json::from_str::<test_program::Runner>(job)?.run(program.as_ref(), args)
+        }
+        _ => Err(io::ErrorKind::InvalidInput.into()),
+    };
+    run().map_or_else(
+        |error| {
+            eprintln!("error: cannot start a test program: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }
 
 /// As a shell would give it.

@@ -1,18 +1,25 @@
 //! A `cargo` step, as a process of its own.
 
 use crate::artifacts::{copy_artifacts, copy_documentation, remove_documentation};
-use crate::layout::FOLDER_VARIABLE;
+use crate::layout::{CHANNEL_VARIABLE, FOLDER_VARIABLE, text};
+use crate::test_program::Runner;
+use crate::test_run;
+use graph_crates::{CONFIG_FILES, ConfigFile, Subcommand, path};
 use serde::{Deserialize, Serialize};
-use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::{env, fs, io};
 
-/// The subcommands that build just what they are asked to, and take Cargo's common options.
-const COMPILING: [&str; 9] = [
-    "bench", "build", "check", "clippy", "doc", "run", "rustc", "rustdoc", "test",
+/// In a value of [`Step::env`], it stands before each path that starts at the root.
+pub const ROOT_MARK: &str = "\0";
+/// In a value of [`Step::env`], it stands for Cargo's target folder.
+pub const TARGET_FOLDER: &str = "$CARGO_TARGET_DIR";
+
+const WORKSPACE_FEATURES: [&str; 2] = [
+    "unstable.feature-unification=true",
+    "resolver.feature-unification='workspace'",
 ];
-
 const FORMAT: &str = "--message-format";
 const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
 
@@ -26,47 +33,140 @@ pub struct Step {
     pub target: Option<String>,
     pub profile: Option<String>,
     pub features: Vec<String>,
+    /// Its package gets the features that it would have under `--workspace`.
+    pub workspace_features: bool,
+    /// The variables whose values hold paths that only the step can spell.
+    pub env: Vec<(String, String)>,
+    /// The variables that it has only for its tests, and that must not make anything compile again.
+    pub only_for_tests: Vec<String>,
     /// Where its final artifacts go.
     pub out: String,
 }
 
 impl Step {
-    /// Whether a subcommand, such as an alias or a plug-in, may build any package at all.
-    pub fn is_open_ended(subcommand: &str) -> bool {
-        subcommand != "fmt" && !COMPILING.contains(&subcommand)
-    }
-
     /// The command line as its user would type it.
     pub fn shown(&self) -> Vec<String> {
-        let typed = self.arguments(None).into_iter();
+        let typed = self.arguments(false, &[]).into_iter();
         let typed = typed.filter(|arg| arg != JSON_MESSAGES);
         ["cargo".to_owned()].into_iter().chain(typed).collect()
     }
 
+    fn kind(&self) -> Subcommand {
+        Subcommand::of(&self.subcommand)
+    }
+
     pub(crate) fn run(&self) -> io::Result<ExitStatus> {
-        let folder = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from);
+        let (root, out) = (text(&env::current_dir()?), Path::new(&self.out));
+        let (folder, start) = (env::var(FOLDER_VARIABLE).ok(), self.start());
         let mut cargo = Command::new("cargo");
-        cargo.env_remove(FOLDER_VARIABLE);
-        let out = Path::new(&self.out);
-        match (self.subcommand.as_str(), &folder) {
-            ("doc" | "rustdoc", Some(folder)) => {
+        cargo
+            .env_remove(FOLDER_VARIABLE)
+            .current_dir(path::join(&root, start));
+        self.set_paths(&mut cargo, &root, folder.as_deref());
+        let mut settings = Vec::new();
+        for key in ["target-dir", "build-dir"] {
+            let value = folder.as_deref().map(toml::Value::from);
+            settings.extend(value.map(|it| format!("build.{key}={it}")));
+        }
+        if self.workspace_features {
+            cargo.env(CHANNEL_VARIABLE, "dev");
+            settings.extend(WORKSPACE_FEATURES.map(String::from));
+        }
+        let runner = folder.as_ref().filter(|_| self.can_run_tests(&root));
+        let runner = runner.map(|it| self.runner(&mut cargo, it.into()));
+        settings.extend(runner.as_ref().map(Runner::setting).transpose()?);
+        let mut line = self.arguments(folder.is_some(), &settings);
+        if !start.is_empty() {
+            self.make_paths_absolute(&mut line, &root);
+        }
+        if folder.is_some() && self.kind() == Subcommand::Nextest {
+            configure_nextest(&mut cargo, &mut line, &path::join(&root, &self.out))?;
+        }
+        cargo.args(line);
+        match (self.kind(), folder.as_deref().map(Path::new)) {
+            (Subcommand::Doc, Some(folder)) => {
                 // Cargo adds to whatever other packages' pages it finds there.
                 remove_documentation(folder)?;
-                let status = cargo.args(self.arguments(Some(folder))).status()?;
+                let status = cargo.status()?;
                 copy_documentation(folder, out)?;
                 Ok(status)
             }
-            _ if self.makes_artifacts() => {
-                copy_artifacts(cargo.args(self.arguments(folder.as_ref())), out)
-            }
-            _ => Err(cargo.args(self.arguments(folder.as_ref())).exec()),
+            _ if self.makes_artifacts() => copy_artifacts(&mut cargo, out),
+            _ if runner.is_some() => test_run::run(cargo),
+            _ => Err(cargo.exec()),
         }
     }
 
+    /// Where Cargo starts. It finds configuration only from there upwards, and no option makes an
+    /// alias or a plug-in heed a file.
+    fn start(&self) -> &str {
+        let manifest = self.manifest.as_deref().unwrap_or_default();
+        let is_configured = |folder: &&str| {
+            let mut files = CONFIG_FILES.iter();
+            files.any(|name| Path::new(&path::join(folder, name)).is_file())
+        };
+        let mut folders = path::ancestors(path::parent(manifest));
+        folders.find(is_configured).unwrap_or_default()
+    }
+
+    /// Arguments name files from the root, wherever Cargo starts.
+    fn make_paths_absolute(&self, line: &mut [String], root: &str) {
+        let is_path = |word: &str| {
+            let is_output = !self.out.is_empty() && path::beneath(&self.out, word).is_some();
+            is_output || word.contains(['/', '.']) && Path::new(word).exists()
+        };
+        let mut previous = String::new();
+        for word in line {
+            let start = word.find('=').filter(|_| word.starts_with('-'));
+            let start = start.map_or(0, |it| it + 1);
+            let option = if start > 0 {
+                &word[..start - 1]
+            } else {
+                &previous
+            };
+            if !matches!(option, "--features" | "-F") && is_path(&word[start..]) {
+                word.replace_range(start.., &path::join(root, &word[start..]));
+            }
+            previous.clone_from(word);
+        }
+    }
+
+    fn set_paths(&self, cargo: &mut Command, root: &str, folder: Option<&str>) {
+        for (name, value) in &self.env {
+            // After a slash, the user has already said where the path starts.
+            let value = value.replace(&format!("/{ROOT_MARK}"), "/");
+            let value = value.replace(ROOT_MARK, &format!("{root}/"));
+            cargo.env(
+                name,
+                value.replace(TARGET_FOLDER, folder.unwrap_or(TARGET_FOLDER)),
+            );
+        }
+    }
+
+    /// Whether it can take the place of a runner. Cargo prefers one that is set for a platform by
+    /// name, but refuses two that match by `cfg`.
+    fn can_run_tests(&self, root: &str) -> bool {
+        let (start, home) = (path::join(root, self.start()), env::var("CARGO_HOME"));
+        let files = || ConfigFile::on_disk(&start, home.as_deref().unwrap_or(root), &mut |_| {});
+        self.kind() == Subcommand::Test
+            && !self.has("--no-run")
+            && !self.has("--config")
+            && !files().iter().any(ConfigFile::has_cfg_runner)
+    }
+
+    fn runner(&self, cargo: &mut Command, folder: PathBuf) -> Runner {
+        let mut env = Vec::new();
+        for name in &self.only_for_tests {
+            env.extend(env::var(name).map(|value| (name.clone(), value)));
+            cargo.env_remove(name);
+        }
+        Runner { folder, env }
+    }
+
     fn makes_artifacts(&self) -> bool {
-        match self.subcommand.as_str() {
-            "build" | "rustc" => true,
-            "test" | "bench" => self.has("--no-run"),
+        match self.kind() {
+            Subcommand::Build => true,
+            Subcommand::Test | Subcommand::Bench => self.has("--no-run"),
             _ => false,
         }
     }
@@ -82,28 +182,32 @@ impl Step {
         own.any(|arg| arg.split('=').next() == Some(option))
     }
 
-    fn arguments(&self, folder: Option<&PathBuf>) -> Vec<String> {
+    /// `settings` are values for `--config`.
+    fn arguments(&self, confined: bool, settings: &[String]) -> Vec<String> {
         let (own, passed_on) = self.split_args();
-        let compiles = COMPILING.contains(&self.subcommand.as_str());
-        let mut line = vec![self.subcommand.clone()];
+        let (kind, mut line) = (self.kind(), vec![self.subcommand.clone()]);
+        let compiles = kind.compiles();
         if compiles {
-            line.extend(
-                self.configuration(folder)
-                    .map(|it| format!("--config={it}")),
-            );
+            line.extend(settings.iter().map(|it| format!("--config={it}")));
         }
         line.extend_from_slice(own);
 
-        let features = (!self.features.is_empty()).then(|| self.features.join(","));
-        let profile = match self.subcommand.as_str() {
-            "nextest" => "--cargo-profile",
+        // A bare name would be turned on in every member that has it.
+        let owner = self.package.as_ref().filter(|_| self.workspace_features);
+        let features = self.features.iter().map(|name| match owner {
+            Some(package) if !name.contains('/') => format!("{package}/{name}"),
+            _ => name.clone(),
+        });
+        let features = Some(Vec::from_iter(features).join(",")).filter(|it| !it.is_empty());
+        let profile = match kind {
+            Subcommand::Nextest => "--cargo-profile",
             _ => "--profile",
         };
         let mut options = vec![
             ("--manifest-path", &self.manifest),
             ("--package", &self.package),
         ];
-        if self.subcommand != "fmt" {
+        if kind != Subcommand::Fmt {
             options.extend([("--target", &self.target), (profile, &self.profile)]);
             options.push(("--features", &features));
         }
@@ -111,13 +215,12 @@ impl Step {
             line.extend(value.iter().flat_map(|it| [option.to_owned(), it.clone()]));
         }
 
-        let confined = folder.is_some();
         let checks = passed_on.iter().any(|arg| arg == "--check");
         let defaults = [
             ("--offline", confined && compiles),
             ("--locked", confined && compiles),
-            ("--check", confined && self.subcommand == "fmt" && !checks),
-            ("--no-fail-fast", self.subcommand == "test"),
+            ("--check", confined && kind == Subcommand::Fmt && !checks),
+            ("--no-fail-fast", kind == Subcommand::Test),
         ];
         let wanted = defaults
             .iter()
@@ -129,31 +232,18 @@ impl Step {
         line.extend_from_slice(passed_on);
         line
     }
+}
 
-    /// Values for `--config`, weakest first. Cargo runs at the root, where the step's paths
-    /// start, so it would not see the files between there and the manifest.
-    fn configuration(&self, folder: Option<&PathBuf>) -> impl Iterator<Item = String> {
-        let above = Path::new(self.manifest.as_deref().unwrap_or(""))
-            .ancestors()
-            .skip(1);
-        let files = above
-            .filter(|it| !it.as_os_str().is_empty())
-            .filter_map(|it| {
-                let candidates = [".cargo/config", ".cargo/config.toml"].map(|name| it.join(name));
-                candidates.into_iter().find(|file| file.is_file())
-            });
-        let mut files: Vec<_> = files.map(|file| file.display().to_string()).collect();
-        files.reverse();
-        let settings = folder
-            .into_iter()
-            .flat_map(|folder| [("target-dir", folder), ("build-dir", folder)]);
-        files.into_iter().chain(settings.map(|(name, path)| {
-            format!(
-                "build.{name}={}",
-                toml::Value::from(path.display().to_string())
-            )
-        }))
+/// nextest keeps its reports in `target/` at the root, whatever Cargo's target folder is.
+fn configure_nextest(cargo: &mut Command, line: &mut Vec<String>, out: &str) -> io::Result<()> {
+    let file = env::temp_dir().join("nextest-store.toml");
+    fs::write(&file, format!("store.dir = {}", toml::Value::from(out)))?;
+    line.insert(1, format!("--tool-config-file=graph:{}", file.display()));
+    // `--junit` reads the tests from the log.
+    if env::var_os("NEXTEST_STATUS_LEVEL").is_none() {
+        cargo.env("NEXTEST_STATUS_LEVEL", "skip");
     }
+    Ok(())
 }
 
 /// Only JSON messages name the artifacts. Each format for people has a JSON one that looks the same.

@@ -1,12 +1,15 @@
-//! The single tests in the log of `cargo test`.
+//! The single tests in the log of `cargo test` or of nextest.
+
+use std::time::Duration;
 
 /// One test function or documentation example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TestCase {
-    /// The test program and its source, as `cli (tests/cli.rs)`.
+    /// The package and the test program, as `app (tests/cli.rs)`, as far as the log tells.
     pub suite: String,
     pub name: String,
     pub verdict: Verdict,
+    pub duration: Option<Duration>,
     /// What it printed if it failed, or why it is ignored.
     pub output: String,
 }
@@ -18,13 +21,12 @@ pub enum Verdict {
     Ignored,
 }
 
-/// Reads the standard test harness's output. Any other log gives nothing.
+/// Reads the output of the standard test harness and of nextest. Any other log gives nothing.
 pub fn test_cases(log: &[u8]) -> Vec<TestCase> {
     let log = String::from_utf8_lossy(log);
     let mut reader = Reader::default();
-    console::strip_ansi_codes(&log)
-        .lines()
-        .for_each(|line| reader.line(line));
+    let log = console::strip_ansi_codes(&log);
+    log.lines().for_each(|line| reader.line(line));
     reader.cases
 }
 
@@ -46,6 +48,8 @@ enum Place {
     Running,
     /// In the failures, and in the output of this case.
     Failures(Option<usize>),
+    /// In a run of nextest, and in the output of this case.
+    Nextest(Option<usize>),
 }
 
 impl Reader {
@@ -55,7 +59,12 @@ impl Reader {
             (self.suite, self.place) = (suite, Place::BetweenPrograms);
             return;
         }
+        if line.starts_with("    Starting ") && line.contains(" across ") {
+            (self.first, self.place) = (self.cases.len(), Place::Nextest(None));
+            return;
+        }
         match self.place {
+            Place::Nextest(case) => self.nextest_line(line, case),
             Place::BetweenPrograms => {
                 if line.starts_with("running ") && line.trim_end_matches('s').ends_with(" test") {
                     (self.first, self.place) = (self.cases.len(), Place::Verdicts);
@@ -91,6 +100,7 @@ impl Reader {
                 suite: self.suite.clone(),
                 name: name.to_owned(),
                 verdict: Verdict::Failed,
+                duration: None,
                 output: String::new(),
             });
             (rest, self.place) = (after, Place::Running);
@@ -106,21 +116,74 @@ impl Reader {
         } else if !rest.starts_with("FAILED") {
             return;
         }
+        case.duration = rest
+            .split_once(" <")
+            .and_then(|it| seconds(it.1.strip_suffix('>')?));
         self.place = Place::Verdicts;
+    }
+
+    fn nextest_line(&mut self, line: &str, current: Option<usize>) {
+        if line.starts_with("     Summary [") {
+            self.place = Place::BetweenPrograms;
+        } else if let Some((case, is_retry)) = nextest_case(line) {
+            // Of a test that was tried again, the last verdict counts.
+            let is_same = |it: &TestCase| (&it.suite, &it.name) == (&case.suite, &case.name);
+            let earlier = is_retry.then(|| self.cases[self.first..].iter().position(is_same));
+            if let Some(earlier) = earlier.flatten() {
+                self.cases.remove(self.first + earlier);
+            }
+            let has_failed = case.verdict == Verdict::Failed;
+            self.place = Place::Nextest(has_failed.then_some(self.cases.len()));
+            self.cases.push(case);
+        } else if let Some(case) = current {
+            self.cases[case].output.extend([line.trim_start(), "\n"]);
+        }
     }
 }
 
-/// Reads `Running unittests src/lib.rs (…/deps/name-HASH)` and `Doc-tests name`.
+/// Reads `0.25s`.
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().strip_suffix('s')?.parse().ok()?).ok()
+}
+
+/// Reads `PASS [   0.25s] (1/2) app::cli name`, and says whether the test may have run before.
+fn nextest_case(line: &str) -> Option<(TestCase, bool)> {
+    const STATUS_WIDTH: usize = 12;
+    let (status, rest) = line.split_at_checked(STATUS_WIDTH)?;
+    let (time, rest) = rest.strip_prefix(" [")?.split_once("] ")?;
+    let counted = rest.strip_prefix('(').and_then(|it| it.split_once(") "));
+    let (suite, name) = counted.map_or(rest, |it| it.1).split_once(' ')?;
+    let duration = seconds(time);
+    let verdict = match status.split_whitespace().last()? {
+        "SKIP" => Verdict::Ignored,
+        // A test that is still running has no duration yet.
+        _ if duration.is_none() => return None,
+        "PASS" | "LEAK" | "SLOW" | "TMPASS" | "TIMEOUT-PASS" => Verdict::Passed,
+        _ => Verdict::Failed,
+    };
+    let case = TestCase {
+        suite: suite.to_owned(),
+        name: name.to_owned(),
+        verdict,
+        duration,
+        output: String::new(),
+    };
+    Some((case, status.contains("TRY")))
+}
+
+/// Reads `Running unittests src/lib.rs (…/deps/name-HASH)`, to which a step adds `of PACKAGE`, and
+/// `Doc-tests name`.
 fn suite_of(line: &str) -> Option<String> {
     if let Some(name) = line.strip_prefix("   Doc-tests ") {
         return Some(format!("{name} (documentation)"));
     }
     let (source, program) = line.strip_prefix("     Running ")?.split_once(" (")?;
+    let source = source.trim_start_matches("unittests ");
+    if let Some((_, package)) = program.rsplit_once(") of ") {
+        return Some(format!("{package} ({source})"));
+    }
     let (name, _hash) = program.rsplit('/').next()?.rsplit_once('-')?;
-    Some(format!(
-        "{name} ({})",
-        source.trim_start_matches("unittests ")
-    ))
+    Some(format!("{name} ({source})"))
 }
 
 #[cfg(test)]
@@ -193,6 +256,10 @@ test src/lib.rs - add (line 3) ... ok
             "     Running x (y-1)",
             "     Running (",
             "\x1b[",
+            "    Starting 1 test across 1 binary",
+            "  TRY 2 FAIL [ 1e99s] (1/1) x test a",
+            "  TRY 2 FAIL [ 1.0s] (1/1) x test a",
+            "     Summary [",
         ];
         let (mut random, mut found) = (fastrand::Rng::with_seed(1), 0);
         for _ in 0..3000 {

@@ -2,7 +2,7 @@
 
 use crate::document::{ManifestError, TomlFile, digest, entries, get, items, text};
 use crate::manifest::{Dependency, declaration};
-use crate::{FileTree, PathKind, path};
+use crate::{CONFIG_FILES, ConfigFile, FileTree, PathKind, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 use toml::{Table, Value};
@@ -39,8 +39,8 @@ pub(crate) struct CargoConfig {
     pub(crate) named_files: BTreeSet<String>,
     /// The files that were read.
     pub(crate) paths: BTreeSet<String>,
-    /// Every build takes the features that any member asks for.
-    pub(crate) unifies_workspace: bool,
+    /// `resolver.feature-unification`
+    pub(crate) unification: Option<String>,
 }
 
 impl CargoConfig {
@@ -49,7 +49,7 @@ impl CargoConfig {
         let workspace = path::parent(&root.path);
         config.add_root_manifest(root);
         for folder in path::ancestors(workspace) {
-            for name in [".cargo/config", ".cargo/config.toml"] {
+            for name in CONFIG_FILES {
                 config.add_configuration(files, &path::join(folder, name), workspace)?;
             }
             for name in ["rust-toolchain", "rust-toolchain.toml"] {
@@ -123,28 +123,24 @@ impl CargoConfig {
             return Ok(());
         };
         self.paths.insert(file.into());
-        let table = &document.table;
-        let base = path::join(file, "../..");
+        let own = ConfigFile {
+            path: file.into(),
+            table: document.table.clone(),
+        };
+        let (table, base) = (&own.table, own.base());
         self.set(file.into(), table, None);
         self.add_patches(&document, &base);
-        let overrides = items(table.get("paths")).filter_map(Value::as_str);
-        (self.overrides).extend(overrides.map(|folder| path::join(&base, folder)));
-        for (_, source) in entries(table.get("source")) {
-            let folder = source.get("directory").or(source.get("local-registry"));
-            (self.vendors).extend(folder.and_then(Value::as_str).map(|f| path::join(&base, f)));
-        }
-        self.unifies_workspace |=
-            text(table, &["resolver", "feature-unification"]) == Some("workspace");
+        self.overrides.extend(own.overrides());
+        self.vendors.extend(own.vendors());
+        let unification = text(table, &["resolver", "feature-unification"]);
+        self.unification = self.unification.take().or(unification.map(Into::into));
         for key in ["build", "target", "host", "env"] {
             if let Some(value) = get(table, &[key]) {
                 self.add_named_files(files, value, [&base, workspace]);
             }
         }
-        for include in items(table.get("include")) {
-            if let Some(included) = include.get("path").unwrap_or(include).as_str() {
-                let included = path::join(path::parent(file), included);
-                self.add_configuration(files, &included, workspace)?;
-            }
+        for included in own.includes() {
+            self.add_configuration(files, &included, workspace)?;
         }
         Ok(())
     }

@@ -101,13 +101,14 @@ impl Workspace {
         facts
     }
 
-    /// The features that the packages beneath `roots` get when the whole workspace is tested.
-    pub fn features(&self, roots: &[usize]) -> Digest {
-        let mut pending = self.walk(roots, Purpose::Tests);
+    /// The features that the packages beneath `roots` get when the whole workspace is built.
+    pub fn features(&self, roots: &[usize], purpose: Purpose) -> Digest {
+        let mut pending = self.walk(roots, purpose);
+        let all = &self.features[usize::from(purpose == Purpose::Tests)];
         let (mut counted, mut digests) = (vec![false; self.packages.len()], Vec::new());
         while let Some(index) = pending.pop() {
             if !std::mem::replace(&mut counted[index], true) {
-                let (package, features) = (&self.packages[index], &self.features[index]);
+                let (package, features) = (&self.packages[index], &all[index]);
                 digests.push((&package.name, package.identity, features.digest));
                 pending.extend(&features.influenced_by);
             }

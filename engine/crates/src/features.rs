@@ -1,4 +1,4 @@
-//! The features that each package gets when the whole workspace is tested at once.
+//! The features that each package gets when the whole workspace is built or tested at once.
 //!
 //! The manifests say which features turn on which others. Some of that is certain. The rest
 //! depends on the platform, on an optional dependency being on, or on a downloaded package, whose
@@ -35,9 +35,17 @@ struct Feature {
 /// A feature that another turns on, and the condition if there is one.
 type Implication = (Feature, Option<String>);
 
-/// By package.
-pub(crate) fn resolve(locals: &[LocalPackage], packages: &[ResolvedPackage]) -> Vec<Features> {
-    let resolver = Resolver { locals, packages };
+/// By package. `dev` says whether dev-dependencies count.
+pub(crate) fn resolve(
+    locals: &[LocalPackage],
+    packages: &[ResolvedPackage],
+    dev: bool,
+) -> Vec<Features> {
+    let resolver = Resolver {
+        locals,
+        packages,
+        dev,
+    };
     let (roots, mut rules) = (resolver.roots(), BTreeMap::new());
     let mut pending = roots.clone();
     while let Some(feature) = pending.pop() {
@@ -84,6 +92,7 @@ pub(crate) fn resolve(locals: &[LocalPackage], packages: &[ResolvedPackage]) -> 
 struct Resolver<'a> {
     locals: &'a [LocalPackage],
     packages: &'a [ResolvedPackage],
+    dev: bool,
 }
 
 impl Resolver<'_> {
@@ -174,7 +183,7 @@ impl Resolver<'_> {
         only: Option<&str>,
     ) -> Vec<Implication> {
         let local = &self.locals[user.package];
-        let is_tested = local.member && (!user.for_host || local.manifest.is_macro);
+        let is_tested = self.dev && local.member && (!user.for_host || local.manifest.is_macro);
         let declared = local.manifest.dependencies.iter();
         let mut rules = Vec::new();
         for (dependency, packages) in declared.zip(&self.packages[user.package].declared) {

@@ -5,6 +5,7 @@
 //! workspace's own toolchain, which may mean a download.
 
 mod config;
+mod config_file;
 mod document;
 mod facts;
 mod features;
@@ -19,11 +20,13 @@ mod named_path;
 pub mod path;
 mod scan;
 mod sources;
+mod subcommand;
 mod test_folders;
 #[cfg(test)]
 mod tests;
 mod workspace;
 
+pub use config_file::{CONFIG_FILES, ConfigFile};
 pub use document::ManifestError;
 pub use facts::ManifestPart;
 pub use files::{DirEntry, DiskTree, FileTree, PathKind};
@@ -31,5 +34,6 @@ pub use members::workspace_manifest;
 pub use named_path::NamedPath;
 pub use scan::scan;
 pub use sources::{CrateSources, files_beneath, is_documentation};
+pub use subcommand::Subcommand;
 pub use test_folders::is_in_test_folder;
 pub use workspace::{Crate, Purpose, Workspace};

@@ -356,7 +356,7 @@ fn what_changes_the_features_in_cargo_changes_the_facts() {
         let of = |root| {
             (
                 workspace.facts(&[root], Purpose::Tests),
-                workspace.features(&[root]),
+                workspace.features(&[root], Purpose::Tests),
             )
         };
         Vec::from_iter(workspace.members().map(of))

@@ -49,8 +49,10 @@ pub struct Workspace {
     pub configured_files: BTreeSet<String>,
     default_members: Vec<usize>,
     pub(crate) packages: Vec<ResolvedPackage>,
-    /// Of each package, when the whole workspace is tested.
-    pub(crate) features: Vec<Features>,
+    /// Its configuration says how far one member's features reach.
+    pub sets_unification: bool,
+    /// Of each package, when the whole workspace is built, and when it is tested.
+    pub(crate) features: [Vec<Features>; 2],
     pub(crate) settings: Vec<CargoSetting>,
     /// Crates whose choice of features reaches into the build of any other.
     pub(crate) unified: Vec<usize>,
@@ -87,7 +89,7 @@ impl Workspace {
         } else {
             root_package.map_or_else(|| members().collect(), |package| vec![package])
         };
-        let unified = if config.unifies_workspace {
+        let unified = if config.unification.as_deref() == Some("workspace") {
             members().collect()
         } else {
             root_package.filter(|_| unifies_dev).into_iter().collect()
@@ -99,7 +101,8 @@ impl Workspace {
         Ok(Self {
             manifest: root.path.clone(),
             is_declared: root.table.contains_key("workspace"),
-            features: features::resolve(&locals, &packages),
+            sets_unification: config.unification.is_some(),
+            features: [unifies_dev, true].map(|dev| features::resolve(&locals, &packages, dev)),
             crates: locals.into_iter().map(Crate::from).collect(),
             cargo_files,
             vendors: config.vendors,

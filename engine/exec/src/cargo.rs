@@ -2,15 +2,17 @@
 
 use crate::Job;
 use crate::calls::KnownFiles;
-use graph_action::layout::{STATE, join};
+use graph_action::layout::{STATE, join, split};
 use graph_action::{ActionError, CargoUse, Context, Location};
 use graph_cache::store::Incremental;
 use graph_cache::walk::walk;
 use graph_cache::{Digest, Root};
-use graph_cargo::{Folder, PrepareError, Prepared, Usage};
+use graph_cargo::{Downloads, Folder, PrepareError, Prepared, Progress, Usage};
 use graph_process::remove_tree;
+use parking_lot::Mutex;
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
 
 /// What Cargo keeps in its home that `Cargo.lock` pins, or that is only its bookkeeping.
@@ -23,11 +25,19 @@ const BOOKKEEPING: [&str; 5] = [
     "credentials.toml",
 ];
 
-/// An action's turn in a folder, which ends when this is dropped.
+/// Ends the line with which Cargo says that all is compiled.
+const FINISHED: &[u8] = b" target(s) in ";
+
+/// An action's use of a folder, which ends when this is dropped.
+///
+/// The actions of a workspace take turns to compile, so that each finds what the others compiled in
+/// the cache. One that goes on to run tests keeps its folder, and the next takes another.
 pub(crate) struct Turn<'j> {
     usage: &'j CargoUse,
     folder: Folder,
     pub incremental: Option<Incremental>,
+    downloads: Mutex<Option<Downloads>>,
+    compiling: Mutex<Option<File>>,
     _lock: File,
 }
 
@@ -45,17 +55,29 @@ impl<'j> Turn<'j> {
             .then_some(&job.spec.outputs.folder);
         let workspace = usage.workspaces.first().filter(|_| !usage.is_open_ended);
         let name = Digest::of_value(&(workspace, usage.is_open_ended, alone, job.is_private));
-        let folder = Folder(
-            location
-                .absolute(&join(STATE, &format!("cargo/{:.12}", name.to_string())))
-                .into(),
-        );
-        let lock = folder.lock_file().cannot("make Cargo's folder")?;
-        if lock.try_lock().is_err() {
+        let path = |end: &str| {
+            location.absolute(&join(
+                STATE,
+                &format!("cargo/{:.12}{end}", name.to_string()),
+            ))
+        };
+        fs::create_dir_all(path("")).cannot("make Cargo's folder")?;
+        let compiling = File::create(path("/turn")).cannot("make Cargo's folder")?;
+        if compiling.try_lock().is_err() {
             let mut locked = Ok(());
-            job.listener.step_aside(&mut || locked = lock.lock());
+            job.listener.step_aside(&mut || locked = compiling.lock());
             locked.cannot("lock Cargo's folder")?;
         }
+        let (mut folder, mut number) = (Folder(path("").into()), 1);
+        let lock = loop {
+            let lock = folder.lock_file().cannot("make Cargo's folder")?;
+            match lock.try_lock() {
+                Ok(()) => break lock,
+                Err(TryLockError::WouldBlock) => number += 1,
+                Err(TryLockError::Error(error)) => return Err(error).cannot("lock Cargo's folder"),
+            }
+            folder = Folder(path(&format!("-{number}")).into());
+        };
         // rustc discards its state at another path.
         let incremental = job
             .calls
@@ -64,6 +86,8 @@ impl<'j> Turn<'j> {
             usage,
             folder,
             incremental,
+            downloads: Mutex::default(),
+            compiling: Mutex::new(Some(compiling)),
             _lock: lock,
         }))
     }
@@ -89,14 +113,73 @@ impl<'j> Turn<'j> {
             workspaces: &self.usage.workspaces,
             is_open_ended: self.usage.is_open_ended,
             inputs: job.spec.inputs.iter().map(|it| &*it.path).collect(),
+            cargo: job
+                .toolchain
+                .program("cargo")
+                .unwrap_or_else(|| "cargo".into())
+                .into(),
             env,
         };
-        self.folder
-            .prepare(root, &usage)
-            .map_err(|error| match error {
-                PrepareError::OutdatedLock(_) => ActionError::Failed(error.to_string()),
-                PrepareError::Io(_) => ActionError::Infrastructure(error.to_string()),
-            })
+        // The action's own start clears this from its log.
+        let has_started = Cell::new(false);
+        let printed = |bytes: &[u8]| {
+            if !has_started.replace(true) {
+                job.listener.started();
+            }
+            job.listener.printed(bytes);
+        };
+        let progress = Progress {
+            printed: &printed,
+            is_cancelled: &|| job.cancel.is_cancelled(),
+        };
+        let prepared = self.folder.prepare(root, &usage, progress);
+        let (prepared, downloads) = prepared.map_err(|error| match error {
+            PrepareError::OutdatedLock(_) => ActionError::Failed(error.to_string()),
+            PrepareError::Cancelled => ActionError::Cancelled,
+            PrepareError::Io(_) => ActionError::Infrastructure(error.to_string()),
+        })?;
+        *self.downloads.lock() = Some(downloads);
+        Ok(prepared)
+    }
+
+    /// Fetches for a workspace that a running action turns out to use, if `path` is its lock file.
+    pub(crate) fn fetch_for(&self, job: &Job<'_>, path: &str) {
+        let is_input = || split(path).1 == "Cargo.lock" && job.spec.inputs.get(path).is_some();
+        let mut downloads = self.downloads.lock();
+        let (Some(downloads), true) = (
+            &mut *downloads,
+            Downloads::is_standard_library(path) || is_input(),
+        ) else {
+            return;
+        };
+        let progress = Progress {
+            printed: &|bytes| job.listener.printed(bytes),
+            is_cancelled: &|| job.cancel.is_cancelled(),
+        };
+        // Cargo has said what went wrong, and says so again if it matters.
+        _ = downloads.fetch(path, progress);
+    }
+
+    /// For an action whose choice of workspaces cannot be waited for.
+    pub(crate) fn fetch_for_all(&self, job: &Job<'_>) {
+        if self.usage.is_open_ended {
+            job.spec
+                .inputs
+                .iter()
+                .for_each(|it| self.fetch_for(job, &it.path));
+        }
+    }
+
+    /// Lets the next action compile, once this one's output says that it has finished.
+    pub(crate) fn hear(&self, printed: &[u8]) {
+        if memchr::memmem::find(printed, FINISHED).is_some() {
+            self.end();
+        }
+    }
+
+    /// Lets the next action compile. This one keeps its folder.
+    pub(crate) fn end(&self) {
+        *self.compiling.lock() = None;
     }
 
     /// Before a second start. What has been compiled stays, since the inputs are the same.

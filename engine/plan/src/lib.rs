@@ -48,6 +48,6 @@ pub use planner::Planner;
 pub use roots::Paths;
 pub use selection::{Purpose, Selection};
 pub use sources::{Source, Sources, Uses};
-pub use template::{CargoUse, Requirements, Template, ToolName};
+pub use template::{CargoUse, Requirements, TEST_VARIABLES, Template, ToolName};
 pub use tree::{Entry, EntryKind, Tree};
 pub use workspace::{Planned, Workspace, declared_packages};

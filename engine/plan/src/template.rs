@@ -1,12 +1,15 @@
 //! All that a target's actions take from the tree and ask of the machine.
 
-use crate::crates::takes_any_package;
 use crate::gateway::Db;
 use crate::layout::{join, normalize, split};
 use crate::search::{Declared, sources};
 use crate::{PlanError, Sources, programs};
+use graph_crates::Subcommand;
 use graph_kdl::{Body, Cargo, Recipe, Step};
 use serde::{Deserialize, Serialize};
+
+/// The caller's variables that Cargo's tests get without asking.
+pub const TEST_VARIABLES: [&str; 2] = ["RUST_BACKTRACE", "RUST_LOG"];
 
 /// With its declaration and its dependencies' outputs, this decides a target's actions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +91,13 @@ pub(crate) fn requirements<'db>(
             folder: folder.clone(),
             is_optional,
         };
-        let is_plug_in = takes_any_package(step) || step.subcommand == "nextest";
+        let subcommand = Subcommand::of(&step.subcommand);
+        let is_plug_in = subcommand.is_plug_in();
+        if matches!(subcommand, Subcommand::Test | Subcommand::Nextest) {
+            let is_new = |name: &&str| !recipe.has_env(name);
+            all.variables
+                .extend(TEST_VARIABLES.into_iter().filter(is_new).map(Into::into));
+        }
         all.tools.push(tool("cargo".to_owned(), false));
         all.tools
             .extend(is_plug_in.then(|| tool(format!("cargo-{}", step.subcommand), true)));

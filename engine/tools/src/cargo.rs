@@ -1,9 +1,10 @@
 //! Cargo: its toolchain, its home, its configuration and the variables that steer it.
 
 use crate::ToolError;
-use crate::finder::{Finder, folder_of};
+use crate::finder::Finder;
+use graph_crates::ConfigFile;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// What build scripts commonly start.
 const BUILD_TOOLS: [&str; 4] = ["c++", "ar", "ranlib", "pkg-config"];
@@ -40,65 +41,22 @@ impl Finder<'_> {
         self.tool.readable.extend(downloads);
         self.set("CARGO_HOME", &home);
 
-        let above = self.root.ancestors().map(|folder| folder.join(".cargo"));
-        let mut read = Vec::new();
-        for folder in above.filter(|folder| *folder != home).chain([home.clone()]) {
-            if !folder.is_dir() {
-                self.watch(folder);
-                continue;
+        let (root, home) = (self.root.to_string_lossy(), home.to_string_lossy());
+        for file in ConfigFile::on_disk(&root, &home, &mut |path| self.watch(path)) {
+            if let Ok(real) = fs::canonicalize(&file.path) {
+                self.add_file(&real);
             }
-            for file in ["config.toml", "config"].map(|name| folder.join(name)) {
-                self.configuration(&file, &mut read)?;
+            for program in file.programs() {
+                self.bring_if_present(&program)?;
             }
-        }
-        Ok(())
-    }
-
-    /// Adds a configuration file and those that it includes to the ones that were `read`.
-    fn configuration(&mut self, file: &Path, read: &mut Vec<PathBuf>) -> Result<(), ToolError> {
-        self.watch(file);
-        let (Ok(text), Ok(real)) = (fs::read_to_string(file), fs::canonicalize(file)) else {
-            return Ok(());
-        };
-        if read.contains(&real) {
-            return Ok(());
-        }
-        self.add_file(&real);
-        read.push(real);
-        // Cargo itself reports a file that does not parse, with the place.
-        let config: toml::Table = text.parse().unwrap_or_default();
-        let includes = config.get("include").and_then(toml::Value::as_array);
-        for include in includes.into_iter().flatten() {
-            if let Some(path) = include.get("path").unwrap_or(include).as_str() {
-                self.configuration(&folder_of(file).join(path), read)?;
+            let mut folders = file.vendors();
+            // Those that the checkout's own configuration names are in the crate graph.
+            if graph_crates::path::parent(&file.path) == home {
+                folders.extend(file.patched().into_iter().chain(file.overrides()));
             }
-        }
-        self.configured(&config, folder_of(folder_of(file)))
-    }
-
-    /// Brings the programs and sources that a configuration file in `base` names.
-    fn configured(&mut self, config: &toml::Table, base: &Path) -> Result<(), ToolError> {
-        let tables = |name| {
-            let table = config.get(name).and_then(toml::Value::as_table);
-            table.into_iter().flat_map(toml::Table::values)
-        };
-        let of_targets = tables("target").flat_map(|it| [it.get("linker"), it.get("runner")]);
-        let of_build = ["rustc", "rustdoc", "rustc-workspace-wrapper"]
-            .map(|key| config.get("build")?.get(key));
-        for setting in of_targets.chain(of_build).flatten() {
-            let first = setting.get(0).unwrap_or(setting).as_str();
-            match first.and_then(|command| command.split_whitespace().next()) {
-                Some(name) if !name.contains('/') => self.bring_if_present(name)?,
-                Some(path) => self.bring_if_present(&base.join(path).to_string_lossy())?,
-                None => {}
+            for folder in folders {
+                self.open_folder(Path::new(&folder));
             }
-        }
-        let of_sources =
-            tables("source").flat_map(|it| [it.get("directory"), it.get("local-registry")]);
-        for folder in of_sources.flatten().filter_map(toml::Value::as_str) {
-            let folder = base.join(folder);
-
-            self.open_folder(&folder);
         }
         Ok(())
     }

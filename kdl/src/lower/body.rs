@@ -113,6 +113,7 @@ fn cargo(line: &mut Reader<'_>) -> Option<Cargo> {
         target: given(target).map(|target| target.value),
         profile: given(profile).map(|profile| profile.value),
         features,
+        workspace_features: false,
     })
 }
 

@@ -69,6 +69,9 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
         .child("target")
         .and_then(|mut line| line.arg("a target triple")?.string());
     let features = features(&words(&mut node, "features", "a feature"));
+    let workspace_features = node
+        .child("workspace-features")
+        .and_then(|mut line| line.switch());
     node.finish();
     Some(CrateSettings {
         glob: glob?,
@@ -78,6 +81,7 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
         tags,
         target,
         features,
+        workspace_features,
     })
 }
 

@@ -99,7 +99,7 @@ impl Failures {
 impl Failed {
     fn command(&self, manner: &Manner, options: &str) -> String {
         let (verb, arguments) = match self.kind {
-            Kind::Test => ("test", &[][..]),
+            Kind::Test => ("test", &manner.arguments[..]),
             Kind::Task => ("run", &manner.arguments[..]),
             _ => ("build", &[][..]),
         };

@@ -193,10 +193,7 @@ fn a_dev_dependency_reaches_its_users_tests_and_no_further() {
         repo.crates_after_editing("crates/other/src/lib.rs"),
         "core other"
     );
-    assert_eq!(
-        repo.selected("//crates/core:*"),
-        "//crates/core:clippy //crates/core:test"
-    );
+    assert_eq!(repo.selected("//crates/core:*"), "//crates/core:test");
 }
 
 #[test]
@@ -395,7 +392,7 @@ fn tests_and_examples_reach_no_dependent_unless_its_build_reads_them() {
         assert_eq!(repo.crates_after_editing(&file), expected, "{file}");
     }
     repo.start().append("crates/core/tests/it.rs", "\n");
-    assert_eq!(repo.selected(""), "//crates/core:clippy //crates/core:test");
+    assert_eq!(repo.selected(""), "//crates/core:test");
 }
 
 #[test]

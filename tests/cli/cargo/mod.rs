@@ -3,8 +3,10 @@
 mod against_clean;
 mod blocks;
 mod downloads;
+mod paths;
 mod stale;
 mod steps;
+mod testing;
 mod untold;
 mod watching;
 

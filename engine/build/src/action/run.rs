@@ -183,6 +183,7 @@ impl<'r, 'a> Run<'r, 'a> {
                 secrets: &secrets,
                 is_private: target.is_private,
                 is_cacheable: target.is_cacheable(),
+                reuses_tests: self.retries == 0 && target.may_be_cached(context) && board.is_none(),
                 tracing,
                 calls: Some(&calls),
                 board,

@@ -131,14 +131,8 @@ impl<'a> ResolvedTarget<'a> {
     }
 
     pub(crate) fn run_options<'o>(&self, context: &'o Context<'_>) -> RunOptions<'o> {
-        let is_asked_for =
-            self.head.kind == Kind::Task && context.plan.requested.contains(&self.id);
         RunOptions {
-            arguments: if is_asked_for {
-                &context.request.arguments
-            } else {
-                &[]
-            },
+            arguments: context.arguments_for(self.id),
             ..RunOptions::default()
         }
     }
@@ -184,6 +178,7 @@ impl<'a> ResolvedTarget<'a> {
     pub(crate) fn is_cacheable(&self) -> bool {
         let by_default = self.head.kind != Kind::Test || self.recipe().needs.is_empty();
         self.head.kind != Kind::Task
+            && !self.has_arguments
             && !self.recipe().unconfined
             && self.recipe().cache.unwrap_or(by_default)
     }

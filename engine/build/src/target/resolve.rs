@@ -28,6 +28,8 @@ pub(crate) struct ResolvedTarget<'a> {
     pub tools: Arc<Tools<'a>>,
     /// Its results may hold a secret, and stay in this checkout.
     pub is_private: bool,
+    /// The command line has added to its commands, so its result says nothing of the target.
+    pub(super) has_arguments: bool,
     /// Its own secrets and its dependencies', which are masked in what it prints.
     pub secret_names: Vec<String>,
     /// What every action's command digest holds, and the digest of that.
@@ -178,6 +180,7 @@ impl<'a> ResolvedTarget<'a> {
             resolver,
             tools,
             is_private,
+            has_arguments: !context.arguments_for(id).is_empty(),
             secret_names: secret_names.into_iter().collect(),
             key_inputs: KeyInputs::default(),
             base: Digest::default(),

@@ -36,6 +36,12 @@ impl Recorder<'_> {
             _ if matches!(context.tool, Tool::Make | Tool::Ninja) => {
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }
+            None if context.tool == Tool::Other && self.may_be_a_test(&program[1]) => {
+                context.tool = Tool::TestProgram;
+                return self
+                    .start_call(context, process, &program[1])
+                    .unwrap_or_default();
+            }
             _ if matches!(
                 context.tool,
                 Tool::Cargo | Tool::ProbesIoUring | Tool::Other
@@ -47,6 +53,11 @@ impl Recorder<'_> {
             }
         }
         Start::Run
+    }
+
+    fn may_be_a_test(&self, program: &str) -> bool {
+        self.job.reuses_tests
+            && self.areas.of(program) == crate::record::Area::Writable(Base::Cargo)
     }
 
     fn share_jobs(&self, tool: Tool, process: Tid) -> Option<Start> {

@@ -18,6 +18,8 @@ pub(crate) enum Tool {
     /// An assembler, a linker or an archiver.
     Binutil,
     BuildScript,
+    /// One that a `cargo "test"` step starts.
+    TestProgram,
     Configure,
     Cargo,
     Make,
@@ -58,6 +60,7 @@ const COMPILERS_VARIABLES: &[&str] = &[
 #[rustfmt::skip]
 const INCIDENTAL_VARIABLES: &[&str] = &[
     "_", "SHLVL", "OLDPWD", "MAKELEVEL", "MFLAGS", "CARGO_MAKEFLAGS", "GRAPH_BUILDING", "GRAPH_HELD",
+    graph_cargo::CHANNEL_VARIABLE,
 ];
 /// After these, a C compiler runs code that is not its own.
 const PLUG_IN_OPTIONS: &[&str] = &[
@@ -162,6 +165,7 @@ impl Invocation {
             }
             (Tool::Configure, "meson") if !has(&["setup"]) => return None,
             (Tool::BuildScript, _) if !env.contains_key("OUT_DIR") => return None,
+            (Tool::TestProgram, _) if !env.contains_key(graph_cargo::TEST_VARIABLE) => return None,
             (Tool::Shell, _) => return None,
             _ => tool,
         };
@@ -367,6 +371,9 @@ impl Invocation {
                     "build script of {}",
                     self.env.get("CARGO_PKG_NAME").map_or("a crate", |it| it)
                 );
+            }
+            Tool::TestProgram => {
+                return format!("test {}", tool.rsplit_once('-').map_or(tool, |it| it.0));
             }
             Tool::Configure => {
                 return if tool.ends_with("sh") {

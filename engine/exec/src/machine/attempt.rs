@@ -182,6 +182,7 @@ impl Attempts<'_> {
             Areas::new(self.view, &folders),
             &self.machine.slots,
             Calls::new(known),
+            self.turn.as_ref(),
         );
         let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
         let leftovers = Leftovers::of(location, job.spec);
@@ -274,6 +275,7 @@ impl Attempts<'_> {
             .transpose()
             .cannot("set up the sandbox")?;
         if let Some(visitor) = self.visitor {
+            self.turn.iter().for_each(Turn::end);
             let (confinement, temp, env) = (confinement.as_ref(), slot.temp_dir(), &*self.env);
             (confinement.map(|it| slot.share_temp_dir(it)).transpose())
                 .cannot("set up the sandbox")?;
@@ -291,13 +293,20 @@ impl Attempts<'_> {
         job.listener.started();
         job.listener.environment(&self.env);
         job.listener.printed(self.warnings.as_bytes());
+        // Unconfined, a Cargo that the tracer holds up could have the lock on its home.
+        if recorder.is_none() || !spec.policy.confined {
+            self.turn.iter().for_each(|it| it.fetch_for_all(job));
+        }
         let deadline = spec.policy.timeout.map(|timeout| pause::now() + timeout);
         let limits = Limits {
             deadline,
             cancel: job.cancel,
             jobs: Some(&self.machine.slots),
         };
-        let print = |bytes: &[u8]| job.listener.printed(bytes);
+        let print = |bytes: &[u8]| {
+            self.turn.iter().for_each(|it| it.hear(bytes));
+            job.listener.printed(bytes);
+        };
         for command in &spec.commands {
             let mut log = |bytes: &[u8]| match command.program {
                 Program::Helper {

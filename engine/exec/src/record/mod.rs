@@ -11,6 +11,7 @@ pub(crate) use host::HostAccesses;
 
 use crate::access::{HostFiles, Uses};
 use crate::calls::{CallId, Calls, Tool};
+use crate::cargo::Turn;
 use crate::{Base, Denial, Job, Use};
 use graph_process::JobSlots;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,6 +24,7 @@ pub(crate) struct Recorder<'a> {
     pub areas: Areas<'a>,
     pub slots: &'a JobSlots,
     pub calls: Calls,
+    cargo: Option<&'a Turn<'a>>,
     /// What it used of its inputs, by their paths.
     inputs: FxHashMap<String, Uses>,
     pub host: HostAccesses,
@@ -52,12 +54,14 @@ impl<'a> Recorder<'a> {
         areas: Areas<'a>,
         slots: &'a JobSlots,
         calls: Calls,
+        cargo: Option<&'a Turn<'a>>,
     ) -> Self {
         Self {
             job,
             areas,
             slots,
             calls,
+            cargo,
             inputs: FxHashMap::default(),
             host: HostAccesses::default(),
             host_files: HostFiles::default(),

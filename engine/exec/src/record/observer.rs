@@ -100,6 +100,15 @@ impl Recorder<'_> {
     }
 
     fn note_opening(&mut self, context: &Context, request: &Request<'_>, path: &str, area: Area) {
+        if let Some(cargo) = self.cargo.filter(|_| context.tool == Tool::Cargo) {
+            match area {
+                Area::Host => cargo.fetch_for(self.job, path),
+                Area::Workspace | Area::Writable(Base::Work) => {
+                    cargo.fetch_for(self.job, &self.areas.name(path, area).1)
+                }
+                _ => {}
+            }
+        }
         if area == Area::Host && !self.areas.view.may_read(path) && context.tool != Tool::Cargo {
             let is_program = request.operation == Operation::Run;
             self.wanted.insert(Denial::Outside {

@@ -25,6 +25,12 @@ fn members(db: &dyn Db) -> Result<Vec<String>, PlanError> {
         .collect())
 }
 
+#[salsa::tracked]
+fn can_share_features(db: &dyn Db) -> bool {
+    let found = workspace(db, ROOT_MANIFEST).ok().flatten();
+    found.is_some_and(|it| it.members().count() > 1 && !it.sets_unification)
+}
+
 pub(crate) fn implicit_packages(workspace: &Workspace<'_>) -> Result<Vec<String>, PlanError> {
     if workspace.settings.no_crate_targets {
         return Ok(Vec::new());
@@ -60,20 +66,22 @@ pub(crate) fn implicit_targets(db: &dyn Db, package: &str) -> Result<Vec<Target>
         return Ok(Vec::new());
     }
     let settings = settings_of(db, name)?;
-    // A crate for another platform has no test harness to lint.
-    let is_native = settings.iter().all(|settings| settings.target.is_none());
-    let lints = ["--all-targets", "--no-deps"];
+    // With a member for another platform, the workspace cannot be built whole.
+    let is_whole = root.crates.iter().all(|block| block.target.is_none());
+    let is_asked = settings.iter().rev().find_map(|it| it.workspace_features);
+    let shares = is_asked.unwrap_or(is_whole) && *can_share_features(db);
     let mut targets = vec![
-        target(name, Kind::Build, "build", &[], &settings),
-        target(name, Kind::Test, "test", &[], &settings),
+        target(name, Kind::Build, "build", &[], &settings, false),
+        target(name, Kind::Test, "test", &[], &settings, shares),
         target(
             name,
             Kind::Test,
             "clippy",
-            &lints[usize::from(!is_native)..],
+            &["--no-deps"],
             &settings,
+            shares,
         ),
-        target(name, Kind::Build, "doc", &["--no-deps"], &settings),
+        target(name, Kind::Build, "doc", &["--no-deps"], &settings, false),
     ];
     targets
         .iter_mut()
@@ -83,7 +91,7 @@ pub(crate) fn implicit_targets(db: &dyn Db, package: &str) -> Result<Vec<Target>
 
 /// The implicit `:test` of a member, as it is where no `crate` block matches.
 pub fn test_of(member: &str) -> Target {
-    target(member, Kind::Test, "test", &[], &[])
+    target(member, Kind::Test, "test", &[], &[], false)
 }
 
 fn target(
@@ -92,6 +100,7 @@ fn target(
     subcommand: &str,
     args: &[&str],
     settings: &[&CrateSettings],
+    workspace_features: bool,
 ) -> Target {
     let step = Cargo {
         subcommand: subcommand.into(),
@@ -108,6 +117,7 @@ fn target(
             .iter()
             .flat_map(|settings| settings.features.clone())
             .collect(),
+        workspace_features,
         ..Cargo::default()
     };
     let mut target = Target {

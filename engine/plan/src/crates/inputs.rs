@@ -1,13 +1,13 @@
 //! What the crate graph gives a target.
 
-use super::ROOT_MANIFEST;
 use super::queries::{Build, CrateKey, crate_files, facts, with_files, workspace};
 use super::uses::{Use, has_cargo_tool, takes_any_package, uses};
+use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::Db;
-use crate::layout::join;
+use crate::layout::{OUT, join};
 use crate::{GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
-use graph_crates::{ManifestPart, Purpose, Workspace, files_beneath, path};
+use graph_crates::{CONFIG_FILES, ManifestPart, Purpose, Workspace, files_beneath, path};
 use graph_kdl::Recipe;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -130,6 +130,11 @@ impl CrateInputs {
             self.readable.extend(manifests.cloned());
             return Ok(());
         };
+        // A build of tests has this among its own facts.
+        if step.workspace_features && used.purpose == Some(Purpose::Library) {
+            let features = workspace.features(&used.roots, Purpose::Library);
+            self.facts.push((SHARED_FEATURES.into(), features));
+        }
         // Macros and tests read their own manifest, comments and all. The root's is every crate's.
         for own in used.roots.iter().map(|&root| &workspace.crates[root]) {
             if own.manifest != workspace.manifest || !workspace.is_declared {
@@ -144,7 +149,9 @@ impl CrateInputs {
             "nextest" => &[".config/nextest.toml"],
             _ => &[],
         };
-        let mut wanted = BTreeSet::new();
+        let is_source =
+            |file: &&String| !file.starts_with('/') && path::beneath(OUT, file).is_none();
+        let mut wanted = BTreeSet::from_iter(used.pointed_at.iter().filter(is_source).cloned());
         for folder in manifests.flat_map(|manifest| path::ancestors(path::parent(manifest))) {
             wanted.extend(settings_files.iter().map(|name| join(folder, name)));
         }
@@ -154,9 +161,7 @@ impl CrateInputs {
             .iter()
             .flat_map(|manifest| path::ancestors(path::parent(&manifest.value)))
         {
-            wanted.extend(
-                [".cargo/config", ".cargo/config.toml"].map(|name| path::join(folder, name)),
-            );
+            wanted.extend(CONFIG_FILES.map(|name| path::join(folder, name)));
         }
         wanted.retain(|file| {
             !workspace.cargo_files.contains(file) && db.kind(file) == FileKind::File

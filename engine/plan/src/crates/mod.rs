@@ -12,7 +12,7 @@ pub(crate) use implicit::{
 pub use inputs::CrateFolder;
 pub(crate) use inputs::inputs;
 pub use queries::Members;
-pub(crate) use uses::{is_used_by, takes_any_package};
+pub(crate) use uses::is_used_by;
 
 /// The manifest of the workspace whose members have targets without being declared.
 const ROOT_MANIFEST: &str = "Cargo.toml";

@@ -137,7 +137,7 @@ pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Dig
             let mut facts = workspace.facts(roots, purpose);
             // A crate's tests get the features that `cargo test --workspace` would give them.
             if purpose == Purpose::Tests && roots.len() < workspace.members().count() {
-                facts.push((SHARED_FEATURES.into(), workspace.features(roots)));
+                facts.push((SHARED_FEATURES.into(), workspace.features(roots, purpose)));
             }
             facts
         })

@@ -5,14 +5,10 @@ use super::queries::workspace;
 use crate::gateway::Db;
 use crate::layout::{normalize, split};
 use crate::{Glob, PlanError};
-use graph_crates::{Purpose, Workspace};
+use graph_crates::{Purpose, Subcommand, Workspace};
 use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
 
-/// Subcommands that leave dev-dependencies alone, unless given one of [`TEST_FLAGS`].
-const LIBRARY_COMMANDS: [&str; 11] = [
-    "b", "build", "c", "check", "clippy", "d", "doc", "r", "run", "rustc", "rustdoc",
-];
-const TEST_COMMANDS: [&str; 5] = ["t", "test", "bench", "fmt", "nextest"];
+/// These bring in the dev-dependencies, whatever the subcommand.
 const TEST_FLAGS: [&str; 4] = ["--test", "--bench", "--example", "--all-targets"];
 
 pub(super) struct Use<'a> {
@@ -21,6 +17,8 @@ pub(super) struct Use<'a> {
     /// `None` for `direct-only`.
     pub purpose: Option<Purpose>,
     pub step: Option<&'a Cargo>,
+    /// The values of the step's options that may be files for Cargo to read.
+    pub pointed_at: Vec<String>,
 }
 
 impl Use<'_> {
@@ -60,9 +58,8 @@ pub(crate) fn is_used_by(recipe: &Recipe) -> bool {
 }
 
 /// Nothing tells which packages an alias or an installed subcommand takes.
-pub(crate) fn takes_any_package(step: &Cargo) -> bool {
-    let command = step.subcommand.as_str();
-    !LIBRARY_COMMANDS.contains(&command) && !TEST_COMMANDS.contains(&command)
+pub(super) fn takes_any_package(step: &Cargo) -> bool {
+    Subcommand::of(&step.subcommand) == Subcommand::Other
 }
 
 pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>>, PlanError> {
@@ -90,6 +87,7 @@ pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>
             roots: vec![root],
             purpose: (!named.direct_only).then_some(purpose),
             step: None,
+            pointed_at: Vec::new(),
         });
     }
     Ok(uses)
@@ -125,14 +123,19 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
         || values_of(&flags, &["--profile"])
             .chain(step.profile.as_deref())
             .any(|name| matches!(name, "test" | "bench"));
-    let purpose = if LIBRARY_COMMANDS.contains(&step.subcommand.as_str()) && !builds_tests {
+    let purpose = if Subcommand::of(&step.subcommand).skips_tests() && !builds_tests {
         Purpose::Library
     } else {
         Purpose::Tests
     };
+    let named = values_of(&flags, &["--config", "--config-file", "--target"]);
+    let pointed_at = named
+        .chain(step.target.as_deref())
+        .filter(|it| !it.contains('='));
     Ok(Use {
         workspace,
         roots,
+        pointed_at: pointed_at.map(normalize).collect(),
         purpose: Some(purpose),
         step: Some(step),
     })
@@ -182,7 +185,11 @@ fn selected(
 /// The values of an option, written `--name value`, `--name=value` or `-nvalue`.
 fn values_of<'a>(flags: &[&'a str], names: &[&str]) -> impl Iterator<Item = &'a str> {
     (0..flags.len()).filter_map(move |at| {
-        match names.iter().find_map(|name| flags[at].strip_prefix(name))? {
+        let rest = |name: &&str| {
+            let rest = flags[at].strip_prefix(name)?;
+            (rest.is_empty() || rest.starts_with('=') || !name.starts_with("--")).then_some(rest)
+        };
+        match names.iter().find_map(rest)? {
             "" => flags.get(at + 1).copied(),
             joined => Some(joined.trim_start_matches('=')),
         }

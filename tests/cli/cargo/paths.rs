@@ -1,0 +1,95 @@
+//! The files that Cargo is pointed at, and the paths that its programs are given.
+
+use super::{Crates, PRINTS_DEP, PRINTS_VALUE};
+use std::fs;
+
+#[test]
+fn the_configuration_beside_a_manifest_applies_to_aliases_and_yields_to_env() {
+    let project = Crates::new(
+        r#"test "alias" { cargo "verify" manifest="board/Cargo.toml"; }
+        build "app" {
+            cargo "build" manifest="board/Cargo.toml"
+            env CARGO_PROFILE_DEV_DEBUG_ASSERTIONS="true"
+        }"#,
+    );
+    let main = r#"fn main() { print!("{} {}", env!("VALUE"), cfg!(debug_assertions)) }"#;
+    project
+        .package("board", "[workspace]", "main.rs", main)
+        .write(
+            "board/.cargo/config.toml",
+            "alias.verify = 'check'\nenv.VALUE = 'beside'\nprofile.dev.debug-assertions = false",
+        );
+    project.with(&[], "build app").exits(0);
+    assert_eq!(project.output_of("graph-out/app/board"), "beside true");
+    project.with(&[], "test alias").exits(0);
+}
+
+#[test]
+fn a_file_after_config_and_a_patch_in_the_home_are_inputs() {
+    let project = Crates::new(r#"build "app" { cargo "build" "--config" "extra.toml"; }"#);
+    let (home, patch) = (project.outside.path().join("cargo"), "../patched/dep");
+    let main = PRINTS_DEP.replace(r#""{}","#, r#""{}{}", env!("VALUE"),"#);
+    project
+        .app("[dependencies]\ndep = '1'", &main)
+        .package(patch, "", "lib.rs", "pub const VALUE: u8 = 1;")
+        .write("extra.toml", "env.VALUE = 'a'");
+    let config = format!(
+        "patch.crates-io.dep.path = {:?}\nnet.offline = true",
+        project.path(patch)
+    );
+    fs::create_dir_all(&home).unwrap();
+    fs::write(home.join("config.toml"), config).unwrap();
+    assert_eq!(project.printed(""), "a1");
+    project.swap("extra.toml", "'a'", "'b'");
+    assert_eq!(project.printed(""), "b1");
+    project.swap(&format!("{patch}/src/lib.rs"), "1", "2");
+    assert_eq!(project.printed(""), "b2");
+}
+
+#[test]
+fn a_build_script_can_use_paths_to_outputs_and_another_checkout_shares_the_result() {
+    let project = Crates::new(
+        r#"build "data" { run "printf" "made" stdout="data"; }
+        build "app" {
+            cargo "build"
+            env DATA="{{:data/data}}" PROFILE_FOLDER="$CARGO_TARGET_DIR/debug"
+        }"#,
+    );
+    let script = r#"assert!(env::var("OUT_DIR").unwrap().starts_with(&env::var("PROFILE_FOLDER").unwrap()));
+        fs::read_to_string(env::var("DATA").unwrap()).unwrap()"#;
+    project.app("", PRINTS_VALUE).script("crates/app", script);
+    project.shell("cargo generate-lockfile --offline");
+    assert_eq!(project.printed(""), "made");
+    project.shell("mkdir ../copy; cp -r Cargo.* graph.kdl crates ../copy");
+    let ran = project.with(&[], "-C ../copy build --json app").exits(0);
+    assert_eq!(ran.executed(), 0);
+}
+
+#[test]
+fn only_the_workspaces_that_a_program_uses_are_fetched() {
+    let project = Crates::new(
+        r#"test "script" {
+            inputs "**"
+            run "cargo" "check" "--manifest-path" "used/Cargo.toml"
+        }"#,
+    );
+    project.app("", "fn main() {}");
+    for name in ["used", "unused"] {
+        let source = format!("../sources/of-{name}");
+        project.package(&source, "", "lib.rs", "");
+        let url = format!(
+            "file://{}",
+            fs::canonicalize(project.path(&source)).unwrap().display()
+        );
+        let manifest = format!("[workspace]\n[dependencies]\nof-{name}.git = '{url}'");
+        project.package(name, &manifest, "lib.rs", "").shell(&format!(
+            "(cd {source}; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a)
+            CARGO_HOME=$PWD/../first-home cargo generate-lockfile --manifest-path {name}/Cargo.toml"
+        ));
+    }
+    let ran = project.with(&[], "test -v script").exits(0);
+    ran.says("Updating git repository");
+    let fetched = fs::read_dir(project.outside.path().join("cargo/git/db")).unwrap();
+    let fetched = Vec::from_iter(fetched.map(|it| it.unwrap().file_name()));
+    assert!(matches!(&fetched[..], [only] if only.to_string_lossy().starts_with("of-used")));
+}
