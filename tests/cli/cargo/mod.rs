@@ -117,7 +117,7 @@ impl Crates {
 
     /// The crates that really were compiled when a target last ran.
     fn compiled(&self, label: &str) -> Vec<String> {
-        let why = self.graph(&format!("why {label}")).exits(0).stdout;
+        let why = self.with(&[], &format!("why {label}")).exits(0).stdout;
         let calls = why.lines().filter_map(|line| line.strip_prefix("  rustc "));
         calls
             .map(|call| call.split(':').next().unwrap().to_owned())
