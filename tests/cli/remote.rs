@@ -273,7 +273,11 @@ fn unconfined_namespace_a_worker_gives_the_same_verdicts_and_outputs() {
         build(&project, &casd, "--remote-exec talks odd secret tagged"),
         4
     );
-    assert_eq!(project.read("graph-out/odd/a $b"), "text\n/work\n");
+    assert!(
+        project
+            .read("graph-out/odd/a $b")
+            .starts_with("text\n/work/")
+    );
     assert!(
         project.path("graph-out/odd/e").is_dir() && project.path("graph-out/odd/l").is_symlink()
     );

@@ -90,7 +90,7 @@ fn an_undeclared_file_or_tool_fails_with_the_line_to_add() {
     let project = Project::new(
         r#"
         build "read" { run "tools/show.sh" stdout="shown"; }
-        build "start" { sh "make --version"; }
+        build "start" { sh "cargo-clippy --version"; }
         "#,
     );
     project
@@ -103,7 +103,7 @@ fn an_undeclared_file_or_tool_fails_with_the_line_to_add() {
     project
         .graph("build start")
         .exits(1)
-        .says(r#"add `tools "make"`"#);
+        .says(r#"add `tools "cargo-clippy"`"#);
     project.write(
         "graph.kdl",
         project

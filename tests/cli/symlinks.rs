@@ -71,9 +71,7 @@ fn graph_follows_no_link_that_an_action_made() {
     let ran = project
         .write("src/keep", "precious")
         .graph("build -k --json");
-    let ran = ran
-        .exits(1)
-        .says("src/keep`, which is not among its inputs");
+    let ran = ran.exits(1).says("`src/keep` is not among its inputs");
     for label in ["//:cleared", "//:written", "//:far"] {
         assert_eq!(ran.status(label), "failed");
     }

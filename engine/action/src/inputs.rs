@@ -17,13 +17,14 @@ pub struct Input {
     pub listed: bool,
     /// Where it really is, if `at=` puts it at `path`.
     pub placed_from: Option<String>,
+    /// In a private copy, how many steps older it is than what git tracks.
+    pub age: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     Source,
-    /// A source that git ignores, and so is likely to be an old product.
-    Ignored,
+
     /// One of Cargo's own files. The key holds what it means for the target, and not its content.
     Manifest,
     Output(NodeId),
@@ -37,6 +38,7 @@ impl Input {
             origin,
             listed: false,
             placed_from: None,
+            age: 0,
         }
     }
 

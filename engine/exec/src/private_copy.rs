@@ -3,7 +3,7 @@
 use crate::access::FileInfo;
 use crate::calls::KnownFiles;
 use graph_action::layout::{join, split};
-use graph_action::{ActionSpec, Input, Location, Origin};
+use graph_action::{ActionSpec, Input, Location};
 use graph_cache::Digest;
 use graph_cache::store::{Content, copy_file};
 use graph_process::{clear_way, remove_output};
@@ -17,10 +17,8 @@ use std::{fs, io, iter};
 pub(crate) const COPIES: &str = "graph-out/.graph/work";
 /// Names the folders that set a copy deep enough for its inputs that start with `..`.
 const BELOW: &str = ".graph-below";
-/// Every copy has this age, so that a make inside sees the same on every machine: 2020-01-01.
+/// What git tracks has this time, so that a make inside sees the same on every machine: 2020-01-01.
 const AGE: Duration = Duration::from_secs(1_577_836_800);
-/// What git ignores is this much older, so that a make takes no old product for up to date.
-const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Removed when dropped.
 pub(crate) struct PrivateCopy {
@@ -127,11 +125,7 @@ fn place(input: &Input, from: &str, to: &Path, known: &mut KnownFiles) -> io::Re
         Content::Symlink { target } => symlink(target, to),
         Content::File { mode, .. } => {
             let (file, digest) = copy_file(from.as_ref(), to, *mode)?;
-            let age = if input.origin == Origin::Ignored {
-                AGE - YEAR
-            } else {
-                AGE
-            };
+            let age = AGE - Duration::from_secs(input.age.into());
             file.set_modified(SystemTime::UNIX_EPOCH + age)?;
             known.add(
                 FileInfo::from_stat(&rustix::fs::fstat(&file)?).identity,

@@ -78,6 +78,8 @@ impl<'a> Run<'_, 'a> {
                     .map(|it| Access::Path(Base::Work, it.path.clone(), Use::Read)),
             );
             used.own.push(Access::InputNames);
+            used.own
+                .extend(spec.policy.writable_inputs.then_some(Access::InputAges));
         }
         used.own.extend(ties.into_iter().map(Access::Location));
         used.own.sort_unstable();

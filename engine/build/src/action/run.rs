@@ -159,7 +159,9 @@ impl<'r, 'a> Run<'r, 'a> {
             self.target,
             self.listener(spec, board.is_none()),
         );
-        let looks_up = context.request.force != Force::Everything;
+        // Cargo by itself would not compile again either.
+        let may_reuse = target.recipe().cache != Some(false) || spec.policy.cargo.is_some();
+        let looks_up = may_reuse && context.request.force != Force::Everything;
         let mut calls = ActionCalls::new(
             context.caches,
             target.is_private,

@@ -215,6 +215,10 @@ impl<'a> ResolvedTarget<'a> {
             Access::InputNames => {
                 Digest::of_value(&Vec::from_iter(spec.inputs.iter().map(|it| &it.path)))
             }
+            Access::InputAges => {
+                let aged = spec.inputs.iter().filter(|it| it.age > 0);
+                Digest::of_value(&Vec::from_iter(aged.map(|it| (&it.path, it.age))))
+            }
             Access::Location(Base::Home) => Digest::of(&context.host.home),
             Access::Location(_) => Digest::of_value(&(&location.root, &location.linked_out)),
             Access::TracingRefused => Digest::of_value(&can_trace().ok()),

@@ -1,5 +1,6 @@
 //! A target's way through a pass: resolved, its actions looked up, and its new state saved.
 
+mod ages;
 mod keys;
 mod reasons;
 mod resolve;

@@ -53,15 +53,8 @@ pub(super) fn read(
         },
         ReadSources::default(),
     );
-    let origin = |is_ignored| {
-        if is_ignored {
-            Origin::Ignored
-        } else {
-            Origin::Source
-        }
-    };
     let looked = parallel::map(&sources.files, 256, |it| {
-        reader.look(&it.path, origin(it.uses.ignored))
+        reader.look(&it.path, Origin::Source)
     });
     let (mut linked, mut is_real) = (BTreeSet::new(), FxHashMap::default());
     for (source, looked) in sources.files.iter().zip(looked) {
@@ -78,6 +71,9 @@ pub(super) fn read(
             ..input
         });
         read.files.0.push((source.path.clone(), seen));
+    }
+    if copies {
+        super::ages::assign(&host.root, &mut read.declared);
     }
     // A copy has its files at the declared paths.
     for path in linked

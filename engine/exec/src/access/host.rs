@@ -14,11 +14,30 @@ use graph_tools::Packages;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::{env, fs, iter};
+
+static PROCESSOR: LazyLock<Digest> = LazyLock::new(|| {
+    let names = [
+        "vendor_id",
+        "cpu family",
+        "model",
+        "flags",
+        "cache size",
+        "Features",
+        "CPU ",
+        "isa",
+        "uarch",
+    ];
+    let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    Digest::of_value(&BTreeSet::from_iter(
+        text.lines()
+            .filter(|line| names.iter().any(|name| line.starts_with(name))),
+    ))
+});
 
 /// This machine, as one build finds it. Each file is looked at once.
 pub struct Host {
@@ -47,7 +66,7 @@ pub(crate) struct HostFile {
 }
 
 /// The part of a trace that lies outside the inputs.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct HostTrace {
     /// Sorted.
     pub accesses: Vec<(Access, Digest)>,
@@ -179,6 +198,12 @@ impl HostFile {
             }
             None => true,
         }
+    }
+}
+
+impl Default for HostTrace {
+    fn default() -> Self {
+        Self::new(Vec::new(), Stamps::default())
     }
 }
 
@@ -383,6 +408,7 @@ impl HostView<'_> {
             Access::Library(name) => libraries
                 .get_or_insert_with(|| host.libraries(&file(LIBRARY_CACHE, Use::Read)))
                 .state(name),
+            Access::Processor => *PROCESSOR,
             _ => packages.insert(host.packages()).0,
         };
         let accesses = Vec::from_iter(

@@ -33,8 +33,7 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
     };
     shape.state(how, || match input.map(|it| (&it.content, it.origin)) {
         Some((Content::File { .. }, Origin::Manifest)) => Digest::of("keyed by its meaning"),
-        // Its copy is older than the others.
-        Some((Content::File { digest, .. }, Origin::Ignored)) => Digest::of(digest.0),
+
         Some((Content::File { digest, .. }, _)) => *digest,
         _ if how == Use::Tree => {
             let mut hasher = Hasher::default();

@@ -80,6 +80,10 @@ pub enum Access {
     TracingRefused,
     /// The tools and packages of a server's workers.
     Workers,
+    /// The processor's model and features, which `-march=native` asks for.
+    Processor,
+    /// Which inputs are older than which in a private copy, as make asks.
+    InputAges,
 }
 
 /// All that an action or a call used, with the states.
@@ -184,6 +188,8 @@ impl fmt::Display for Access {
             Self::Environment => f.write_str("its environment"),
             Self::Location(_) => f.write_str("a folder's path that its output holds"),
             Self::Untraceable | Self::TracingRefused => f.write_str("whether it can be traced"),
+            Self::Processor => f.write_str("the processor"),
+            Self::InputAges => f.write_str("the order of the ages of its inputs"),
             Self::Workers => f.write_str("the workers' set of tools"),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::tools::{Invocation, sharing_jobs};
 use super::{Call, CallCache, CallReport, States, Streams, Tool};
-use crate::record::{Context, HostAccesses, Recorder};
+use crate::record::{Area, Context, HostAccesses, Recorder};
 use crate::{Access, Base, Use};
 use graph_cache::{Digest, Hasher};
 use graph_trace::{CommandLine, Start, Tid};
@@ -27,13 +27,25 @@ impl Recorder<'_> {
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
         context.tool = Tool::of(program);
+        // A script or a program of the project's may have a compiler's name, and take other options.
+        let is_own = || {
+            self.areas.of(&program[1]) != Area::Host
+                || fs::read_link(format!("/proc/{process}/exe")).is_ok_and(|it| it != *program[1])
+        };
+        if context.tool.is_compiler() && is_own() {
+            context.tool = Tool::Other;
+        }
         match around {
             // All that a configure step starts is a part of it.
-            Some((Tool::Configure, _)) if !context.tool.is_compiler() => {
+            Some((Tool::Configure, _)) if context.tool == Tool::Shell => {
                 context.tool = Tool::Configure
+            }
+            Some((Tool::Configure, _)) if context.tool == Tool::Configure => {
+                context.tool = Tool::Other
             }
             Some((tool, leader)) if tool != Tool::BuildScript || leader == process => {}
             _ if matches!(context.tool, Tool::Make | Tool::Ninja) => {
+                self.compared_ages = true;
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }
             None if context.tool == Tool::Other && self.may_be_a_test(&program[1]) => {
@@ -76,8 +88,13 @@ impl Recorder<'_> {
             .into_os_string()
             .into_string()
             .ok()?;
-        let invocation = Invocation::new(context.tool, program, &line, cwd)?;
+        let tool = std::mem::take(&mut context.tool);
+        let invocation = Invocation::new(tool, program, &line, cwd)?;
         context.tool = invocation.tool;
+        let asks_the_processor = invocation.asks_the_processor();
+        if asks_the_processor {
+            self.note_processor(context.call);
+        }
         let args =
             invocation.portable_args(self.areas.folders, &self.areas.view.host.location.root);
         line.args = args.into_iter().map(String::into_bytes).collect();
@@ -121,7 +138,10 @@ impl Recorder<'_> {
             began,
             reason,
             files: Default::default(),
-            host: HostAccesses::default(),
+            host: HostAccesses {
+                processor: asks_the_processor,
+                ..HostAccesses::default()
+            },
             streams,
             has_moved_a_folder: false,
             spoilt: None,
@@ -129,6 +149,7 @@ impl Recorder<'_> {
         self.calls.started += 1;
         self.calls.running.insert(self.calls.started, call);
         context.call = Some(self.calls.started);
+
         self.note(context.call, program, Use::Read, false);
         self.note_interpreters(context, process, program);
         Some(Start::Watch {

@@ -56,7 +56,16 @@ impl Streams {
             .flatten()
             .flatten();
         let mut numbers = inherited.filter_map(|it| it.file_name().to_str()?.parse::<i32>().ok());
-        if numbers.any(|number| number > 2 && !jobserver.contains(&number)) {
+        // Cargo passes copies of the jobserver's descriptors too.
+        let pipes = Vec::from_iter(
+            jobserver
+                .iter()
+                .filter_map(|&it| Opened::at(process, it))
+                .filter(|it| it.kind == FileType::Fifo),
+        );
+        let is_jobserver =
+            |number| Opened::at(process, number).is_some_and(|it| pipes.contains(&it));
+        if numbers.any(|number| number > 2 && !is_jobserver(number)) {
             return Err("it inherits a descriptor");
         } else if may_read_stdin && !has_empty_stdin(process) {
             return Err("it reads its standard input");

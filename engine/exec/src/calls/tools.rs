@@ -7,8 +7,10 @@ use graph_action::layout::{join, normalize, split};
 use graph_cache::Digest;
 use graph_tools::without_target_and_version;
 use graph_trace::CommandLine;
+use memchr::memmem;
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::{fs, path::Path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -104,7 +106,11 @@ impl Tool {
     /// From the path that a program was started by, and its real one.
     pub(crate) fn of([named, real]: &[String; 2]) -> Self {
         let (named, real) = (split(named).1, split(real).1);
-        let base = without_target_and_version(real).1;
+        let (target, base) = without_target_and_version(real);
+        // Such as `arm-none-eabi-` or `avr-`, but not the start of `gen-cpp`.
+        let is_cross = target.matches('-').count() > 1
+            || matches!(base, "gcc" | "g++" | "clang" | "clang++")
+            || target.is_empty();
         match NAMES.iter().find(|(_, names)| names.contains(&base)) {
             _ if named.starts_with("build-script-") || named.starts_with("build_script_") => {
                 Self::BuildScript
@@ -112,7 +118,11 @@ impl Tool {
             _ if real == "clippy-driver" => Self::Rustc,
             _ if real.starts_with("qemu-") => Self::ProbesIoUring,
             // A program of the user's may end in such a name, as `my-make` does.
-            Some((tool, _)) if base == real || matches!(tool, Self::Cc | Self::Binutil) => *tool,
+            Some((tool, _))
+                if base == real || is_cross && matches!(tool, Self::Cc | Self::Binutil) =>
+            {
+                *tool
+            }
             _ => Self::Other,
         }
     }
@@ -121,9 +131,13 @@ impl Tool {
         matches!(self, Self::Rustc | Self::Cc | Self::Binutil)
     }
 
-    /// It asks about files only to see that they are there, and reads those that it uses.
-    pub(crate) fn stats_only_to_look(self) -> bool {
-        matches!(self, Self::Configure | Self::Cargo)
+    /// It asks about this file only to see that it is there, and reads those that it uses.
+    pub(crate) fn stats_only_to_look(self, path: &str) -> bool {
+        let is_code = |extension| {
+            C_SOURCES.contains(&extension) || matches!(extension, "h" | "hh" | "hpp" | "hxx" | "rs")
+        };
+        self == Self::Cargo
+            || self == Self::Configure && path.rsplit_once('.').is_some_and(|it| is_code(it.1))
     }
 }
 
@@ -235,6 +249,31 @@ impl Invocation {
                 .any(|arg| matches!(&**arg, "-" | "-M" | "@-"))
     }
 
+    pub(super) fn asks_the_processor(&self) -> bool {
+        self.args.iter().any(|arg| arg.ends_with("=native"))
+    }
+
+    /// Whether it can be told to keep a folder out of `__FILE__`, which GCC learnt in version 8.
+    fn maps_file_names(&self) -> bool {
+        static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+        let knows = || {
+            self.program.contains("clang")
+                || memmem::find(
+                    &fs::read(&self.program).unwrap_or_default(),
+                    b"-ffile-prefix-map",
+                )
+                .is_some()
+        };
+        *KNOWN
+            .lock()
+            .entry(self.program.clone())
+            .or_insert_with(knows)
+    }
+
+    fn names(&self, folder: &str) -> bool {
+        self.args.iter().any(|arg| arg.contains(folder))
+    }
+
     pub(super) fn loads_plug_ins(&self) -> bool {
         self.tool == Tool::Cc && self.has_option(PLUG_IN_OPTIONS)
     }
@@ -283,9 +322,9 @@ impl Invocation {
             .args
             .windows(2)
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
-        let compresses =
-            || self.has_option(&["-flto"]) && self.args.iter().any(|arg| arg.contains(folder));
-        self.tool == Tool::Cc && (definitions.any(|it| it[1].contains(folder)) || compresses())
+        let scatters =
+            || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
+        self.tool == Tool::Cc && (definitions.any(|it| it[1].contains(folder)) || scatters())
     }
 
     /// Its arguments, with those that keep this machine's paths out of its outputs. The tool's own
@@ -298,10 +337,17 @@ impl Invocation {
         match self.tool {
             _ if self.is_probe() => {}
             Tool::Cc => {
+                let sort = |path| {
+                    if self.names(path) && self.maps_file_names() {
+                        "file"
+                    } else {
+                        "debug"
+                    }
+                };
                 added.extend(
                     names
                         .iter()
-                        .map(|(path, name)| format!("-fdebug-prefix-map={path}={name}")),
+                        .map(|(path, name)| format!("-f{}-prefix-map={path}={name}", sort(path))),
                 );
                 // It would ask about each folder of each system header, which is most of its stops.
                 let is_gnu = matches!(

@@ -215,21 +215,26 @@ impl<'a> Areas<'a> {
             && walk(path, false, &mut |_: &str| {}).path == path
     }
 
-    /// What a confined action names in `/tmp`, or in `/dev/shm`, lies in its own temporary folder.
-    /// `/tmp` itself stays, since it may lead to the checkout.
-    pub(crate) fn redirected(&self, path: &str, makes_unnamed: bool) -> Option<String> {
+    /// A confined action's own temporary folder stands for `/tmp` and `/dev/shm`. What it has been
+    /// given in the real `/tmp` is found there all the same.
+    pub(crate) fn redirected(&self, path: &str) -> Option<String> {
         let policy = &self.view.spec.policy;
+        let is_given = |rest: &str| {
+            let first = rest.split('/').find(|name| !matches!(*name, "" | "."));
+            first.is_some_and(|name| name == ".." || self.given_in_temp.iter().any(|it| it == name))
+        };
+        if !policy.confined {
+            return None;
+        } else if let Some(rest) = within(&self.folders.temp, path) {
+            // It has entered `/tmp`, and goes on from there.
+            return (is_given(rest) && !rest.starts_with(".."))
+                .then(|| format!("{SHARED_TEMP}/{rest}"));
+        }
         // What can reach the network may as well share memory with a server.
         let in_memory = within(SHARED_MEMORY, path)
             .filter(|_| !policy.network && self.of(path) == Area::Kernel);
-        let rest = within(SHARED_TEMP, path)
-            .or(in_memory)
-            .filter(|_| policy.confined)?;
-        let is_given = match rest.split('/').find(|name| !matches!(*name, "" | ".")) {
-            None => !makes_unnamed,
-            Some(name) => name == ".." || self.given_in_temp.iter().any(|it| it == name),
-        };
-        (!is_given).then(|| format!("{}/{rest}", self.folders.temp))
+        let rest = within(SHARED_TEMP, path).or(in_memory)?;
+        (!is_given(rest)).then(|| format!("{}/{rest}", self.folders.temp))
     }
 
     /// Whether it is `/tmp`, whose listing holds other people's names.

@@ -12,8 +12,9 @@ use std::sync::Arc;
 #[derive(Default)]
 pub(crate) struct HostAccesses {
     /// By their real paths, each with whether it was reached by climbing out of the root.
-    pub(super) paths: FxHashMap<String, (Uses, bool)>,
-    pub(super) libraries: FxHashSet<String>,
+    pub paths: FxHashMap<String, (Uses, bool)>,
+    pub libraries: FxHashSet<String>,
+    pub processor: bool,
     /// Those of the calls inside it that the cache answered, by their states.
     pub inherited: FxHashMap<Digest, Arc<HostTrace>>,
 }
@@ -71,11 +72,18 @@ impl Recorder<'_> {
         }
     }
 
+    pub(crate) fn note_processor(&mut self, call: Option<CallId>) {
+        self.calls
+            .for_each_around(call, |call| call.host.processor = true);
+        self.host.processor = true;
+    }
+
     /// The error names what changed while it was in use.
     pub(crate) fn host_trace(&self, used: &HostAccesses) -> Result<Arc<HostTrace>, String> {
         let view = self.areas.view;
         let above = split(&view.host.location.root).0;
         let mut accesses = Vec::from_iter(used.libraries.iter().cloned().map(Access::Library));
+        accesses.extend(used.processor.then_some(Access::Processor));
         for (path, &(uses, by_climbing)) in &used.paths {
             let was_read = uses.has(Use::Read) || uses.has(Use::List);
             let is_unchanged = |file: &Arc<HostFile>| file.is_unchanged(path, was_read);

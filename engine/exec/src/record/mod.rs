@@ -36,6 +36,8 @@ pub(crate) struct Recorder<'a> {
     wanted: BTreeSet<Denial>,
     connected: bool,
     pub refused_io_uring: bool,
+    /// It has started a make or a ninja.
+    pub compared_ages: bool,
 }
 
 /// What is kept for each thread.
@@ -69,6 +71,7 @@ impl<'a> Recorder<'a> {
             wanted: BTreeSet::new(),
             connected: false,
             refused_io_uring: false,
+            compared_ages: false,
         }
     }
 

@@ -40,7 +40,7 @@ impl Recorder<'_> {
             return Verdict::Allow;
         }
         let how = match operation {
-            Operation::Stat if context.tool.stats_only_to_look() => Use::Size,
+            Operation::Stat if context.tool.stats_only_to_look(&end.path) => Use::Size,
             Operation::Move if end.found == Found::Folder => Use::Tree,
             Operation::Remove if end.found == Found::Folder => Use::List,
             Operation::Stat
@@ -79,6 +79,12 @@ impl Recorder<'_> {
             self.note_interpreters(context, request.thread, &end.path);
         }
         match area {
+            // Landlock lets a file's mode and times be changed.
+            Area::Workspace | Area::Host
+                if writes && has_folder && self.job.spec.policy.confined =>
+            {
+                Verdict::Fail(libc::EACCES)
+            }
             _ if !is_hidden => Verdict::Allow,
             Area::Writable(_) if writes && has_folder => Verdict::Allow,
             _ if writes && has_folder => Verdict::Fail(libc::EACCES),
@@ -183,10 +189,7 @@ impl Observer for Recorder<'_> {
         let Some(path) = request.path.to_str() else {
             return self.judge_unnameable(context, request);
         };
-        let Some(private) = self
-            .areas
-            .redirected(path, request.operation == Operation::MakeUnnamed)
-        else {
+        let Some(private) = self.areas.redirected(path) else {
             return self.judge(context, request, path);
         };
         match self.judge(context, request, &private) {

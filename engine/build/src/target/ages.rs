@@ -1,0 +1,43 @@
+//! The ages that sources have in a private copy.
+//!
+//! A checkout gives tracked files their times by chance, so those are all equally new. Any other
+//! file may be an old product. Those are older, and keep their order, so that a make redoes what
+//! it would redo in a shell.
+
+use graph_action::Input;
+use graph_cache::Root;
+use graph_cache::store::Content;
+use rustc_hash::FxHashSet;
+use std::cmp::Reverse;
+use std::process::{Command, Stdio};
+
+pub(super) fn assign(root: &Root, sources: &mut [Input]) {
+    let mut git = Command::new("git");
+    git.args(["ls-files", "-z", "--recurse-submodules"])
+        .current_dir(root.path());
+    let listed = git
+        .stdin(Stdio::null())
+        .output()
+        .map(|it| it.stdout)
+        .unwrap_or_default();
+    let tracked = FxHashSet::from_iter(listed.split(|&byte| byte == 0));
+    let is_untracked = |it: &&mut Input| {
+        matches!(it.content, Content::File { .. }) && !tracked.contains(it.path.as_bytes())
+    };
+    let modified = |it: &Input| {
+        root.join(&it.path)
+            .metadata()
+            .and_then(|it| it.modified())
+            .ok()
+    };
+    let mut others = Vec::from_iter(
+        sources
+            .iter_mut()
+            .filter(is_untracked)
+            .map(|it| (modified(it), it)),
+    );
+    others.sort_by_key(|it| Reverse(it.0));
+    for (equals, age) in others.chunk_by_mut(|a, b| a.0 == b.0).zip(1..) {
+        equals.iter_mut().for_each(|(_, input)| input.age = age);
+    }
+}
