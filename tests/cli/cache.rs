@@ -111,3 +111,27 @@ fn the_commands_count_check_and_empty_it() {
     project.graph("cache gc --max-size 0").exits(0);
     assert_eq!(stat(&project, "bytes"), 0);
 }
+
+/// The fixture is what the first release stored for this target.
+#[test]
+fn a_cache_of_the_first_format_is_measured_verified_and_collected_but_not_served() {
+    let project = Project::new(r#"build "numbers" { sh "seq 30 > {{out}}/list; echo made"; }"#);
+    let mut copy = project.program("cp");
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures");
+    assert!(
+        copy.arg("-r")
+            .arg(fixtures)
+            .arg(project.cache())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let results = || files(&project.cache().join("store-v1/results"));
+    assert_eq!(stat(&project, "results"), 1);
+    project.graph("cache verify").exits(0);
+    assert_eq!(results().len(), 1);
+    assert_eq!(project.build(""), 1);
+    project.graph("cache gc --max-size 0").exits(0);
+    assert_eq!(stat(&project, "bytes"), 0);
+    assert!(!project.cache().join("store-v1/results").exists() || results().is_empty());
+}

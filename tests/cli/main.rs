@@ -2,6 +2,7 @@
 
 mod affected;
 mod cache;
+mod calls;
 mod cargo;
 mod commands;
 mod concurrent;
@@ -16,6 +17,7 @@ mod outputs;
 mod pause;
 mod project;
 mod query;
+mod random_accesses;
 mod random_builds;
 mod redirections;
 mod remote;
@@ -33,6 +35,7 @@ mod stale;
 mod symlinks;
 mod tasks;
 mod terminal;
+mod tracing;
 mod trust;
 mod under_make;
 mod unseen;

@@ -1,0 +1,78 @@
+//! Ordinary programs under the tracer.
+
+use crate::project::Project;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+#[test]
+fn each_action_has_a_tmp_of_its_own() {
+    let project = Project::new(
+        r#"build "it" {
+            sh """
+            echo mine > /tmp/a.part
+            mkdir -p $TMPDIR/made/deep
+            cat /tmp/*.part > {{out}}/seen
+            ls /tmp >> {{out}}/seen
+            """
+        }"#,
+    );
+    project.build("");
+    assert_eq!(project.read("graph-out/it/seen"), "mine\na.part\nmade\n");
+}
+
+#[test]
+fn a_source_keeps_its_mode_and_its_time() {
+    for change in ["chmod 600 source", "touch -d 2001-01-01 source"] {
+        let project = Project::new(&format!("build it {{ inputs source; sh {change:?}; }}"));
+        let state = || {
+            let source = fs::metadata(project.path("source")).unwrap();
+            (source.permissions(), source.modified().unwrap())
+        };
+        project.write("source", "");
+        let before = state();
+        project.graph("build").exits(1).says("writable-inputs");
+        assert_eq!(state(), before);
+    }
+}
+
+#[test]
+fn restored_outputs_have_the_modes_that_they_were_made_with() {
+    let project = Project::new(
+        r#"build "it" { sh "cd {{out}}; mkdir -m 1777 tmp; touch shadow; chmod 600 shadow"; }"#,
+    );
+    project.build("");
+    project.graph("clean").exits(0);
+    assert_eq!(project.build(""), 0);
+    let mode = |name| {
+        fs::metadata(project.path("graph-out/it").join(name))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o7777
+    };
+    assert_eq!(["tmp", "shadow"].map(mode), [0o1777, 0o600]);
+}
+
+#[test]
+fn a_program_that_uses_ptrace_gives_its_verdict_and_rests_on_every_input() {
+    let project = Project::new(
+        r#"test "it" { inputs "t.c" "unread"; sh "cc t.c -o {{out}}/t; {{out}}/t"; }"#,
+    );
+    let source = "#include <sys/ptrace.h>\nint main(void) { return ptrace(PTRACE_TRACEME, 0, 0, 0) + CODE; }";
+    project.write("t.c", source.replace("CODE", "0"));
+    assert_eq!(project.write("unread", "a").build("it"), 1);
+    assert_eq!(project.build("it"), 0);
+    assert_eq!(project.write("unread", "b").build("it"), 1);
+    project.write("t.c", source.replace("CODE", "4"));
+    project.graph("test").exits(1).says("exited with 4");
+}
+
+#[test]
+fn an_action_that_passes_without_an_undeclared_file_says_so() {
+    let project = Project::new(r#"build "it" { sh "cat settings || true"; }"#);
+    project.write("settings", "");
+    project
+        .graph("build")
+        .exits(0)
+        .says(r#"add `inputs "settings"`"#);
+}
