@@ -33,12 +33,12 @@ fn hold_passes_on_input_folder_and_status_and_needs_no_workspace() {
         project.outside.path().canonicalize().unwrap(),
     ] {
         let mut hold = project
-            .command("resources hold b -- sh -c 'cat; echo $GRAPH_RESOURCE $(pwd -P); exit 5'");
+            .command("resources hold b -- sh -c 'cat; echo $GRAPH_RESOURCE $GRAPH_ATTR_FIRMWARE $(pwd -P); exit 5'");
         hold.current_dir(&folder);
         assert!(
             Running::new(hold)
                 .exits(5)
-                .contains(&format!("b {}\n", folder.display()))
+                .contains(&format!("b 2.8 {}\n", folder.display()))
         );
     }
     project
@@ -95,6 +95,7 @@ fn a_lab_file_that_is_named_must_exist() {
     for command in ["resources", "resources hold a -- true"] {
         (project.graph(command).exits(2)).says("lab.kdl`, which $GRAPH_LAB names");
     }
+    project.graph("test").exits(3).says("$GRAPH_LAB");
     let mut unnamed = project.command("test");
     unnamed.env_remove("GRAPH_LAB");
     Running::new(unnamed).exits(0);

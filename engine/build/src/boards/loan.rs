@@ -3,7 +3,7 @@
 use super::host::{Host, guardian};
 use graph_kdl::resources::Need;
 use graph_process::{Cancel, Command, Exit, Limits, interrupt, run_in_foreground};
-use graph_resources::{Error, Guardian, Notice, Verdict};
+use graph_resources::{Error, Grant, Guardian, Notice, Verdict};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::{env, io};
@@ -40,10 +40,7 @@ pub fn hold(
             .filter(|_| !name.contains('/'))
             .unwrap_or_else(|| name.into()),
         args: loan.command.clone(),
-        env: vec![
-            ("GRAPH_RESOURCE".to_owned(), guardian.boards().join(" ")),
-            grant.variable.clone(),
-        ],
+        env: variables(grant),
         cwd: Some(loan.folder.clone()),
         ..Command::default()
     };
@@ -57,4 +54,19 @@ pub fn hold(
     });
     guardian.finish(Verdict::Unknown, notify)?;
     Ok(exit??)
+}
+
+/// The boards' names and the first board's attributes. They are the only way to a remote console.
+fn variables(grant: &Grant) -> Vec<(String, String)> {
+    let names = Vec::from_iter(grant.boards.iter().map(|board| &*board.name));
+    let attributes = grant.boards.iter().take(1).flat_map(|board| &board.attrs);
+    let attributes = attributes.map(|(key, value)| {
+        let key = key.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        (format!("GRAPH_ATTR_{}", key.to_uppercase()), value.clone())
+    });
+    let held = [
+        ("GRAPH_RESOURCE".to_owned(), names.join(" ")),
+        grant.variable.clone(),
+    ];
+    attributes.chain(held).collect()
 }

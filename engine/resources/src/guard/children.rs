@@ -48,7 +48,7 @@ impl Children {
 }
 
 /// Reading the whole process table would make each hand-over slower as the queue grows.
-fn children_of(parent: Pid) -> Vec<Pid> {
+pub(super) fn children_of(parent: Pid) -> Vec<Pid> {
     // A kernel without `CONFIG_PROC_CHILDREN` has no such lists.
     if !fs::exists("/proc/thread-self/children").unwrap_or(false) {
         let all = processes().into_iter();

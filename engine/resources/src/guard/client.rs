@@ -1,14 +1,14 @@
 //! `graph`'s side of a guardian.
 
-use super::protocol::{Grant, Report};
+use super::children::children_of;
+use super::protocol::{Finish, Grant, Report};
 use crate::error::Error;
 use crate::frames::{receive, send};
 use crate::history::Verdict;
 use crate::request::{Notice, Request};
-
 use graph_process::{Cancel, readable};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -25,6 +25,7 @@ pub struct Guardian {
     stream: UnixStream,
     cancel: Cancel,
     grant: Grant,
+    on_terminal: bool,
 }
 
 impl Guardian {
@@ -62,6 +63,7 @@ impl Guardian {
             stream,
             cancel: cancel.clone(),
             grant: Grant::default(),
+            on_terminal: request.on_terminal,
         };
 
         send(&guardian.stream, request).map_err(|_| guardian.lost())?;
@@ -115,7 +117,16 @@ impl Guardian {
     ///
     /// It fails if the hold did not last until now. No result counts then.
     pub fn finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) -> Result<(), Error> {
-        let _ = send(&self.stream, &verdict);
+        // What a command on the terminal leaves running becomes a child of this subreaper.
+        let has_strays = || children_of(getpid()) != [Pid::from_child(&self.child)];
+        let needs_sweep = self.on_terminal && has_strays();
+        let _ = send(
+            &self.stream,
+            &Finish {
+                verdict,
+                needs_sweep,
+            },
+        );
         let mut outcome = Err(self.lost());
         while let Some(report) = receive(&self.stream) {
             match report {

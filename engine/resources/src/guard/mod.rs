@@ -27,7 +27,7 @@ use crate::request::{OnLoss, Request};
 use context::Context;
 use graph_process::{Cancel, Scratch, Sweeper};
 use lease::Lease;
-use protocol::Report;
+use protocol::{Finish, Report};
 use rustix::io::{FdFlags, fcntl_setfd};
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
@@ -70,7 +70,7 @@ fn guard(own_args: &[OsString], args: &[String]) -> io::Result<ExitCode> {
     // When nobody listens any more, the guardian's work goes on.
     let report = |report: Report| drop(send(&stream, &report));
     let serve = || {
-        let (cancel, (sender, verdicts)) = (Cancel::new(), channel());
+        let (cancel, (sender, finishes)) = (Cancel::new(), channel());
         let loss = Arc::new(OnceLock::new());
         let context = Context {
             request: &request,
@@ -90,7 +90,8 @@ fn guard(own_args: &[OsString], args: &[String]) -> io::Result<ExitCode> {
             end_after(limit, context.on_loss.clone());
         }
         report(Report::Granted(lease.grant()));
-        let verdict = verdicts.recv().ok().flatten();
+        let finish = finishes.recv().ok().flatten();
+        let verdict = finish.map(|finish| finish.verdict);
         if verdict.is_some() {
             lease.confirm_end();
         }
@@ -98,11 +99,11 @@ fn guard(own_args: &[OsString], args: &[String]) -> io::Result<ExitCode> {
         if let Some(error) = &loss {
             report(Report::Failed(error.clone()));
             if verdict.is_none() {
-                let _ = verdicts.recv_timeout(GRACE);
+                let _ = finishes.recv_timeout(GRACE);
             }
         }
-        // Otherwise `graph` has ended them all, and a sweep would only delay the next holder.
-        if verdict.is_none() || request.on_terminal {
+        // Otherwise `graph` has ended them all, and a sweep reads the whole process table.
+        if finish.is_none_or(|finish| finish.needs_sweep) {
             Sweeper::sweep_trail(&Sweeper::trail());
         }
         lease.end(
@@ -135,11 +136,11 @@ fn inherit(number: &str) -> io::Result<BorrowedFd<'static>> {
 }
 
 /// Passes on the verdict, and `None` at the end of the stream.
-fn listen(stream: UnixStream, cancel: Cancel, verdicts: Sender<Option<Verdict>>) -> io::Result<()> {
+fn listen(stream: UnixStream, cancel: Cancel, finishes: Sender<Option<Finish>>) -> io::Result<()> {
     let forward = move || {
-        while receive(&stream).is_some_and(|verdict| verdicts.send(Some(verdict)).is_ok()) {}
+        while receive(&stream).is_some_and(|finish| finishes.send(Some(finish)).is_ok()) {}
         cancel.cancel();
-        let _ = verdicts.send(None);
+        let _ = finishes.send(None);
     };
     thread::Builder::new().spawn(forward).map(drop)
 }
@@ -148,12 +149,12 @@ fn listen(stream: UnixStream, cancel: Cancel, verdicts: Sender<Option<Verdict>>)
 fn stop_on_loss(
     loss: Arc<OnceLock<String>>,
     cancel: Cancel,
-    verdicts: Sender<Option<Verdict>>,
+    finishes: Sender<Option<Finish>>,
 ) -> OnLoss {
     Arc::new(move |reason| {
         if loss.set(reason).is_ok() {
             cancel.cancel();
-            let _ = verdicts.send(None);
+            let _ = finishes.send(None);
         }
     })
 }

@@ -3,6 +3,7 @@
 //! `graph` sends its request, and at the end a verdict. The end of its stream cancels.
 
 use crate::error::Error;
+use crate::history::Verdict;
 use crate::request::Notice;
 use graph_kdl::resources::Resource;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,14 @@ pub struct Grant {
     pub trail: String,
     /// Tells a `graph` among those processes what is held already.
     pub variable: (String, String),
+}
+
+/// `graph`'s last message.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Finish {
+    pub verdict: Verdict,
+    /// A process that used the boards may still be alive.
+    pub needs_sweep: bool,
 }
 
 #[derive(Serialize, Deserialize)]

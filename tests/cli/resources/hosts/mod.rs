@@ -4,6 +4,7 @@
 
 mod network;
 mod unconfined_console;
+mod unconfined_consoles;
 mod unconfined_locks;
 mod unconfined_namespace;
 
