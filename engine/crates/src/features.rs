@@ -89,6 +89,11 @@ pub(crate) fn resolve(
     all
 }
 
+/// Makes rules conditional, since each is only half of a cause.
+fn weak(rules: Vec<Implication>) -> impl Iterator<Item = Implication> {
+    (rules.into_iter()).map(|(feature, platform)| (feature, Some(format!("{platform:?}?"))))
+}
+
 struct Resolver<'a> {
     locals: &'a [LocalPackage],
     packages: &'a [ResolvedPackage],
@@ -142,7 +147,15 @@ impl Resolver<'_> {
         if feature.name == BUILT || feature.name.starts_with("dep:") {
             let key = feature.name.strip_prefix("dep:");
             let is_turned_on = |it: &Dependency| it.optional.then_some(&*it.key) == key;
-            return self.requests(feature, is_turned_on, None);
+            let mut rules = self.requests(feature, is_turned_on, None);
+            // `KEY?/NAME` takes effect once both its feature and the dependency are on.
+            let values = manifest.features.values().flatten();
+            for (_, name) in
+                (values.filter_map(|it| it.split_once("?/"))).filter(|it| Some(it.0) == key)
+            {
+                rules.extend(weak(self.requests(feature, is_turned_on, Some(name))));
+            }
+            return rules;
         }
         let Some(values) = manifest.features.get(&feature.name) else {
             return vec![(beside(&format!("dep:{}", feature.name)), None)];
@@ -153,17 +166,14 @@ impl Resolver<'_> {
                 rules.push((beside(value), None));
                 continue;
             };
-            let weak = key.strip_suffix('?');
-            let key = weak.unwrap_or(key);
+            let (is_weak, key) = (key.ends_with('?'), key.trim_end_matches('?'));
             for dependency in manifest.dependencies.iter().filter(|it| it.key == key) {
                 let is_this = |it: &Dependency| std::ptr::eq(it, dependency);
                 let requests = self.requests(feature, is_this, Some(name));
                 if !dependency.optional {
                     rules.extend(requests);
-                } else if weak.is_some() {
-                    // Whether the dependency is on shows in its own record.
-                    let if_on = |platform: Option<_>| Some(format!("{platform:?}?"));
-                    rules.extend(requests.into_iter().map(|(it, when)| (it, if_on(when))));
+                } else if is_weak {
+                    rules.extend(weak(requests));
                 } else {
                     let platform = dependency.platform.clone();
                     rules.push((beside(&format!("dep:{key}")), platform.clone()));
@@ -183,11 +193,11 @@ impl Resolver<'_> {
         only: Option<&str>,
     ) -> Vec<Implication> {
         let local = &self.locals[user.package];
-        let is_tested = self.dev && local.member && (!user.for_host || local.manifest.is_macro);
         let declared = local.manifest.dependencies.iter();
         let mut rules = Vec::new();
         for (dependency, packages) in declared.zip(&self.packages[user.package].declared) {
-            if !wanted(dependency) || dependency.dev && !is_tested {
+            // Cargo counts a member's dev-dependencies even where it is a build dependency.
+            if !wanted(dependency) || dependency.dev && !(self.dev && local.member) {
                 continue;
             }
             let names = match only {

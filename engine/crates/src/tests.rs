@@ -372,7 +372,11 @@ fn what_changes_the_features_in_cargo_changes_the_facts() {
             for member in 0..5 {
                 let in_cargo = trees[member] != now.0[member];
                 let (before, after) = (&facts[member], &now.1[member]);
-                assert!(!in_cargo || before != after, "step {step}, m{member}");
+                let (then, tree) = (&trees[member], &now.0[member]);
+                assert!(
+                    !in_cargo || before != after,
+                    "step {step}:\n{then}\nbecame\n{tree}"
+                );
                 from_afar += usize::from(in_cargo && before.0 == after.0);
                 needless += usize::from(!in_cargo && before.0 == after.0 && before.1 != after.1);
             }
@@ -383,4 +387,20 @@ fn what_changes_the_features_in_cargo_changes_the_facts() {
     }
     println!("{from_afar} changes came from another member, and {needless} were needless");
     assert!(from_afar > 0, "these cases prove nothing");
+}
+
+#[test]
+fn a_weak_feature_counts_once_its_dependency_is_on() {
+    let project = Project::new("[workspace]\nmembers = ['a', 'b', 'c']\nresolver = '2'");
+    project.package("a", "[features]\nfast = []");
+    let weak = "[features]\ndefault = ['a?/fast']\n\
+                [dependencies]\na = { path = '../a', optional = true, default-features = false }";
+    project.package("b", weak);
+    let features_of_a = |asked: &str| {
+        let uses_b = format!("[dependencies]\nb = {{ path = '../b', features = [{asked}] }}");
+        project.package("c", &uses_b);
+        let (workspace, a) = project.load("a");
+        workspace.features(&[a])
+    };
+    assert_ne!(features_of_a(""), features_of_a("'a'"));
 }
