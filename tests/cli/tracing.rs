@@ -76,3 +76,11 @@ fn an_action_that_passes_without_an_undeclared_file_says_so() {
         .exits(0)
         .says(r#"add `inputs "settings"`"#);
 }
+
+#[test]
+fn a_source_that_becomes_private_runs_its_readers_again() {
+    let project = Project::new(r#"build "it" { inputs "key"; sh "cp -a key {{out}}"; }"#);
+    project.write("key", "").build("");
+    fs::set_permissions(project.path("key"), fs::Permissions::from_mode(0o600)).unwrap();
+    assert_eq!(project.build(""), 1);
+}

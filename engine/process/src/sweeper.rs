@@ -21,7 +21,7 @@ use crate::{Scratch, remove_tree};
 /// Killed processes are not the sweeper's children, so it has to look again.
 const RECHECK: Duration = Duration::from_millis(2);
 
-/// Keeps the checkout locked, should this process die, until all that its slots started is dead.
+/// Keeps locks held, should this process die, until all that its slots started is dead.
 ///
 /// Dropping it ends it without a sweep.
 pub struct Sweeper {

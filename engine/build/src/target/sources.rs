@@ -121,7 +121,8 @@ impl Reader<'_> {
                 Content::File {
                     digest,
                     size,
-                    mode: Content::usual_mode(mode),
+                    // Checkouts made with the umasks 002 and 022 agree.
+                    mode: mode & 0o7755,
                 }
             }
             _ if seen.stamp.is_symlink() => {

@@ -186,7 +186,7 @@ impl fmt::Display for Access {
             Self::InputNames => f.write_str("the list of its inputs"),
             Self::Variable(name) => write!(f, "the environment variable `{name}`"),
             Self::Environment => f.write_str("its environment"),
-            Self::Location(_) => f.write_str("a folder's path that its output holds"),
+            Self::Location(_) => f.write_str("the path of a folder that its outputs name"),
             Self::Untraceable | Self::TracingRefused => f.write_str("whether it can be traced"),
             Self::Processor => f.write_str("the processor"),
             Self::InputAges => f.write_str("the order of the ages of its inputs"),

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// rustc's exit code when it has crashed.
 const PANIC: i32 = 101;
@@ -99,6 +100,9 @@ impl Recorder<'_> {
         outputs.sort_by_key(|(_, info)| {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
+        if call.invocation.tool == Tool::Configure {
+            refuse_times_and_links(call, &outputs)?;
+        }
         for (path, info) in &outputs {
             self.add_output(cache, call, path, info, &mut draft)?;
         }
@@ -240,8 +244,10 @@ impl Recorder<'_> {
             (_, None) => {
                 let ties = Mutex::new(&mut draft.ties);
                 let search = |part: &[u8]| {
-                    let found = paths.found_in(part);
-                    ties.lock().extend(found);
+                    if !call.invocation.is_log(path) {
+                        let found = paths.found_in(part);
+                        ties.lock().extend(found);
+                    }
                 };
                 let blob =
                     cache
@@ -329,6 +335,26 @@ impl Call {
                     .is_some_and(|it| it.found == Found::Absent)
         };
         ancestors(path).any(|folder| self.files.get(folder).is_some_and(is_made))
+    }
+}
+
+/// A replay makes each output a new file, which a make would tell from these.
+fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
+    // File systems round times down.
+    let began = SystemTime::now() - call.began.elapsed() - Duration::from_secs(2);
+    let began = began
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs() as i64;
+    let mut inodes = BTreeSet::new();
+    let mut files = outputs.iter().filter(|(_, info)| info.is_file());
+    match files
+        .find(|(_, info)| info.identity.modified.0 < began || !inodes.insert(info.identity.inode))
+    {
+        Some((path, _)) => Err(io::Error::other(format!(
+            "`{path}` has an old time or a second name"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -398,6 +398,18 @@ impl Invocation {
             .then(|| Some(join(folders.incremental.as_ref()?, &name.to_string()[..16])))?
     }
 
+    /// Whether an output is only for people, so that the paths in it tie the result to no folder.
+    pub(super) fn is_log(&self, output: &str) -> bool {
+        let logs = [
+            "config.log",
+            "CMakeOutput.log",
+            "CMakeError.log",
+            "CMakeConfigureLog.yaml",
+            "meson-log.txt",
+        ];
+        self.tool == Tool::Configure && logs.contains(&split(output).1)
+    }
+
     /// Whether an output is a list of dependencies, whose paths can be rewritten.
     pub(super) fn lists_dependencies(&self, output: &str) -> bool {
         self.tool.is_compiler() && output.ends_with(".d")

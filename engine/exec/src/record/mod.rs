@@ -46,6 +46,8 @@ pub(crate) struct Context {
     /// The innermost call that it is a part of.
     pub call: Option<CallId>,
     pub tool: Tool,
+    /// Its program has no dynamic loader.
+    pub is_static: bool,
     /// The program that it last asked to run: as it was named, and its real path.
     pub starting: Option<Rc<[String; 2]>>,
 }

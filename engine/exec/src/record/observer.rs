@@ -23,7 +23,7 @@ impl Recorder<'_> {
         if area == Area::Kernel && operation != Operation::Look && operation != Operation::Stat {
             self.calls.note_kernel_file(context.call, &end.path);
         }
-        if request.by_loader && area == Area::Host && path.contains(".so") {
+        if request.by_loader && !context.is_static && area == Area::Host && path.contains(".so") {
             if path == LIBRARY_CACHE {
                 return Verdict::Allow;
             }
@@ -133,15 +133,18 @@ impl Recorder<'_> {
             && FileInfo::of(program).mode & (libc::S_ISUID | libc::S_ISGID) != 0
     }
 
+    fn interpreter(&mut self, program: &str) -> Option<String> {
+        match self.areas.of(program) {
+            Area::Host => self.host_file(program).interpreter(program),
+            _ => interpreter_of(program),
+        }
+    }
+
     /// The kernel opens these unseen.
     pub(crate) fn note_interpreters(&mut self, context: &Context, thread: Tid, program: &str) {
         let mut program = program.to_owned();
         for depth in 0..MOST_INTERPRETERS {
-            let interpreter = match self.areas.of(&program) {
-                Area::Host => self.host_file(&program).interpreter(&program),
-                _ => interpreter_of(&program),
-            };
-            let Some(mut interpreter) = interpreter else {
+            let Some(mut interpreter) = self.interpreter(&program) else {
                 return;
             };
             if depth > 0 {
@@ -253,6 +256,7 @@ impl Observer for Recorder<'_> {
         let Some(program) = context.starting.take() else {
             return Start::Run;
         };
+        context.is_static = self.interpreter(&program[1]).is_none();
         // The kernel may have chosen an emulator for it.
         if let Ok(running) = fs::read_link(format!("/proc/{process}/exe"))
             && let Some(running) = running
