@@ -16,7 +16,7 @@ pub(crate) fn main() -> ExitCode {
         Some(("cargo-runner", args)) => graph_cargo::runner_main(args),
         Some(("complete", args)) => crate::completions::complete(args),
         Some(("console", args)) => graph_console::main(args),
-        Some(("boards" | "guard", args)) => graph_resources::guard_main(args),
+        Some(("boards", args)) => graph_resources::supervisor_main(args),
         Some(("sweep", args)) => graph_process::sweep_main(args),
         Some(("worker", _)) => graph_build::worker_main(),
         _ => {

@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use crate::one_target::OneTarget;
 use graph_build::boards::{Host, needs_of};
 use graph_plan::Workspace;
-use graph_resources::{BoardStatus, History, Selection, User, read_lab, statuses};
+use graph_resources::{BoardStatus, History, Shortlist, User, read_lab, statuses};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -72,7 +72,7 @@ fn explain(workspace: &Workspace<'_>, label: &str) -> Result<ExitCode, Failure> 
     Ok(ExitCode::SUCCESS)
 }
 
-fn stage(selection: &Selection<'_>) -> String {
+fn stage(selection: &Shortlist<'_>) -> String {
     let kept: Vec<&str> = selection.kept.iter().map(|board| &*board.name).collect();
     match kept.is_empty() {
         true => format!("none{selection}"),

@@ -5,7 +5,7 @@ use crate::render::remark;
 use graph_build::boards::{Host, Loan, hold};
 use graph_kdl::resources::Need;
 use graph_process::Exit;
-use graph_resources::Notice;
+use graph_resources::BoardNotice;
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -48,8 +48,8 @@ pub(super) fn main(host: &Host, folder: PathBuf, args: &Args) -> Result<ExitCode
         as_is: args.as_is,
     };
     let mut notify = |notice| match notice {
-        Notice::Waiting(wait) => remark(&format!("waiting for {wait}")),
-        Notice::Warning(text) => remark(&format!("warning: {text}")),
+        BoardNotice::Waiting(wait) => remark(&format!("waiting for {wait}")),
+        BoardNotice::Warning(text) => remark(&format!("warning: {text}")),
     };
     let until = match (args.command.is_empty(), args.limit) {
         (true, Some(limit)) => format!(" until this shell exits, for at most {limit}"),
@@ -66,7 +66,9 @@ pub(super) fn main(host: &Host, folder: PathBuf, args: &Args) -> Result<ExitCode
             let message = format!("cannot start `{}`: {error}", loan.command[0]);
             return Err(Failure::usage(message, "check the command after `--`"));
         }
-        Exit::TimedOut | Exit::Cancelled => return Err(graph_resources::Error::Cancelled.into()),
+        Exit::TimedOut | Exit::Cancelled => {
+            return Err(graph_resources::BoardError::Cancelled.into());
+        }
     };
     Ok(ExitCode::from(code as u8))
 }

@@ -10,7 +10,7 @@ use crate::root;
 use graph_build::boards::Host;
 use graph_kdl::resources::{Lab, Resource};
 use graph_kdl::{Diagnostic, Span};
-use graph_resources::{Error, User, read_lab, set_disabled};
+use graph_resources::{BoardError, User, read_lab, set_disabled};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -108,10 +108,10 @@ fn in_charge_of(name: &str) -> Result<(Resource, String), Failure> {
     Ok((resource.clone(), user.name))
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl From<BoardError> for Failure {
+    fn from(error: BoardError) -> Self {
         match error {
-            Error::Request(message) => Diagnostic::new(message, &Span::default()).into(),
+            BoardError::Request(message) => Diagnostic::new(message, &Span::default()).into(),
             error => Self::Surroundings(error.to_string()),
         }
     }

@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use crate::render::remark;
 use graph_build::boards::Host;
 use graph_kdl::resources::Resource;
-use graph_resources::{Asker, BoardStatus, History, Holder, Score, now, statuses, time_since};
+use graph_resources::{BoardStatus, History, Holder, Requester, Score, now, statuses, time_since};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -22,16 +22,16 @@ struct Row<'a> {
     disabled: Option<String>,
     set_aside: bool,
     holders: &'a [Holder],
-    queue: Vec<Place<'a>>,
+    queue: Vec<QueueRow<'a>>,
     runs: u64,
     /// With the weights of its first pool.
     score: Score,
 }
 
 #[derive(Serialize)]
-struct Place<'a> {
+struct QueueRow<'a> {
     #[serde(flatten)]
-    asker: &'a Asker,
+    asker: &'a Requester,
     since: f64,
 }
 
@@ -73,7 +73,7 @@ impl<'a> Row<'a> {
             disabled: record.disabled,
             holders: known.map_or(&[], |status| &status.holders),
             queue: queue
-                .map(|it| Place {
+                .map(|it| QueueRow {
                     asker: &it.asker,
                     since: it.since,
                 })
@@ -112,7 +112,7 @@ impl<'a> Row<'a> {
         for holder in self.holders {
             writeln!(out, "  {holder}")?;
         }
-        for (place, Place { asker, since }) in (1..).zip(&self.queue) {
+        for (place, QueueRow { asker, since }) in (1..).zip(&self.queue) {
             writeln!(out, "  {place}. {asker} has waited {}", time_since(*since))?;
         }
         Ok(())

@@ -2,11 +2,11 @@
 //! A job that fails joins the queue again, as it would when someone presses "re-run".
 //!
 //! `cargo run -p graph-resources --example simulate` prints the table in `docs/boards.md`. The
-//! policy called "ranked" is the real [`rank`], fed by real [`Record`](graph_resources::Record)s.
+//! policy called "ranked" is the real [`rank`], fed by real [`BoardRecord`](graph_resources::BoardRecord)s.
 
 use fastrand::Rng;
 use graph_kdl::resources::{Resource, Weights};
-use graph_resources::{History, Verdict, rank};
+use graph_resources::{History, UseOutcome, rank};
 use std::collections::VecDeque;
 
 const SEEDS: u64 = 20;
@@ -44,7 +44,7 @@ struct Outcome {
 struct Run {
     ends: f64,
     seconds: f64,
-    verdict: Verdict,
+    verdict: UseOutcome,
 }
 
 fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
@@ -92,9 +92,9 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
             ends: now + seconds,
             seconds,
             verdict: if passed {
-                Verdict::Passed
+                UseOutcome::Passed
             } else {
-                Verdict::Failed
+                UseOutcome::Failed
             },
         });
         busy[chosen] += seconds;

@@ -4,24 +4,24 @@ use serde::{Deserialize, Serialize};
 
 /// A failure with its cure. It is never a verdict on the target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub enum Error {
+pub enum BoardError {
     /// It names something that this lab lacks, or contradicts itself.
     #[error("{0}")]
     Request(String),
     /// No board that suits, none in time or in working order, or a lock folder that cannot be used.
     #[error("{0}")]
-    Surroundings(String),
+    Infrastructure(String),
     #[error("cancelled")]
     Cancelled,
 }
 
-impl From<std::io::Error> for Error {
+impl From<std::io::Error> for BoardError {
     fn from(error: std::io::Error) -> Self {
-        Self::Surroundings(error.to_string())
+        Self::Infrastructure(error.to_string())
     }
 }
 
-impl From<rustix::io::Errno> for Error {
+impl From<rustix::io::Errno> for BoardError {
     fn from(error: rustix::io::Errno) -> Self {
         std::io::Error::from(error).into()
     }

@@ -17,12 +17,12 @@ const SET_ASIDE_FOR: f64 = HOUR / 4.0;
 
 /// Records by the name of their resource.
 #[derive(Clone, Debug, Default)]
-pub struct History(pub BTreeMap<String, Record>);
+pub struct History(pub BTreeMap<String, BoardRecord>);
 
 /// One board's past.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct BoardRecord {
     /// Every run that was ever recorded.
     pub runs: u64,
     /// When the four fading sums below were last brought up to date.
@@ -38,7 +38,7 @@ pub struct Record {
 
 /// How a use of a board ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Verdict {
+pub enum UseOutcome {
     Passed,
     Failed,
     /// Cancelled, or lent to a person: it tires the board and says nothing of its health.
@@ -54,12 +54,12 @@ pub fn now() -> f64 {
 
 impl History {
     /// A board that was never used has a blank record.
-    pub fn of(&self, name: &str) -> Record {
+    pub fn of(&self, name: &str) -> BoardRecord {
         self.0.get(name).cloned().unwrap_or_default()
     }
 }
 
-impl Record {
+impl BoardRecord {
     /// Whether its sums are ones that runs could have given.
     pub(crate) fn is_sound(&self) -> bool {
         let sums = [
@@ -72,15 +72,15 @@ impl Record {
     }
 
     /// Counts a use that lasted `seconds`.
-    pub fn add_run(&mut self, verdict: Verdict, seconds: f64, now: f64) {
+    pub fn add_run(&mut self, verdict: UseOutcome, seconds: f64, now: f64) {
         *self = self.faded(now);
         self.runs = self.runs.saturating_add(1);
         self.recent_runs += 1.0;
         self.recent_seconds += seconds;
         match verdict {
-            Verdict::Passed => self.passes += 1.0,
-            Verdict::Failed => self.failures += 1.0,
-            Verdict::Unknown => {}
+            UseOutcome::Passed => self.passes += 1.0,
+            UseOutcome::Failed => self.failures += 1.0,
+            UseOutcome::Unknown => {}
         }
     }
 
@@ -134,9 +134,9 @@ mod tests {
 
     #[test]
     fn failures_and_fatigue_fade() {
-        let mut record = Record::default();
+        let mut record = BoardRecord::default();
         for _ in 0..8 {
-            record.add_run(Verdict::Failed, 600.0, 0.0);
+            record.add_run(UseOutcome::Failed, 600.0, 0.0);
         }
         assert_eq!(record.success_rate(0.0), 0.5);
         assert!(record.fatigue(0.0) > 0.5);
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_board_that_was_set_aside_gets_another_chance() {
-        let mut record = Record::default();
+        let mut record = BoardRecord::default();
         record.set_aside(100.0);
         assert!(record.is_set_aside(101.0));
         assert!(!record.is_set_aside(100.0 + SET_ASIDE_FOR));

@@ -1,12 +1,12 @@
 //! Looking at boards and taking them out of use, on whichever host they are.
 
-use crate::error::Error;
+use crate::error::BoardError;
 use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
 use crate::remote::link::{HostLink, LinkEvent, by_host};
 use crate::remote::wire::{FromHost, Hello, ToHost};
 use crate::status::BoardStatus;
-use crate::user::{Asker, User};
+use crate::user::{Requester, User};
 use graph_kdl::resources::{Lab, Resource, SshHost};
 use std::collections::BTreeMap;
 use std::io;
@@ -42,13 +42,13 @@ pub fn statuses(
 }
 
 /// Keeps new runs off a board, with a note of who did it and why. `None` brings it back.
-pub fn set_disabled(board: &Resource, note: Option<String>) -> Result<(), Error> {
+pub fn set_disabled(board: &Resource, note: Option<String>) -> Result<(), BoardError> {
     let Some(host) = &board.host else {
         let folder = LockFolder::open(&LockFolder::default_path())?;
         return Ok(folder.set_disabled(&board.name, note)?);
     };
     let query = StatusQuery::start(host, &[board], Some(note));
-    (query.and_then(StatusQuery::answer).map(drop)).map_err(Error::Surroundings)
+    (query.and_then(StatusQuery::answer).map(drop)).map_err(BoardError::Infrastructure)
 }
 
 /// A connection that holds nothing.
@@ -64,7 +64,7 @@ impl StatusQuery {
         disable: Option<Option<String>>,
     ) -> Result<Self, String> {
         let (sender, events) = channel();
-        let hello = Hello::new(boards, Asker::default(), host.timeout);
+        let hello = Hello::new(boards, Requester::default(), host.timeout);
         let link = HostLink::over_ssh(host, hello, move |event| drop(sender.send(event)))?;
         if let Some(note) = disable {
             link.handle.send(ToHost::SetDisabled(note));

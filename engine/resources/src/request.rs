@@ -1,7 +1,7 @@
 //! A request for boards, and the news of it that reaches the user.
 
 use crate::locks::holder::Holder;
-use crate::user::{Asker, User};
+use crate::user::{Requester, User};
 use graph_kdl::resources::{Lab, Need};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -10,18 +10,18 @@ use std::time::Duration;
 
 /// The boards that one run needs, all at once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
+pub struct BoardRequest {
     pub lock_folder: PathBuf,
     /// Where `reset` and `release` run.
     pub root: PathBuf,
     pub lab: Lab,
-    pub asker: Asker,
+    pub asker: Requester,
     pub user: User,
     pub needs: Vec<Need>,
     /// For each need, the boards that suit it.
     pub boards: Vec<Vec<String>>,
     /// Boards to try last, because a run that is about to ask can use no other.
-    pub spare: Vec<String>,
+    pub reserved: Vec<String>,
     /// What runs has the caller's terminal, and may leave processes behind.
     pub on_terminal: bool,
     /// For a repair: takes a board that is out of use too, and runs no `reset`.
@@ -30,7 +30,7 @@ pub struct Request {
 
 /// News for the user.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Notice {
+pub enum BoardNotice {
     /// Sent when the wait begins, and again when the holders change.
     Waiting(Wait),
     Warning(String),
@@ -49,7 +49,7 @@ pub struct Wait {
 /// Is told, from any thread, why a hold has ended before its holder is done.
 pub(crate) type OnLoss = Arc<dyn Fn(String) + Send + Sync>;
 
-impl Request {
+impl BoardRequest {
     /// The resources and pools that it asks for.
     pub(crate) fn names(&self) -> Vec<String> {
         let needs = self.needs.iter();

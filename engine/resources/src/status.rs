@@ -1,11 +1,11 @@
 //! The state of the boards that one lock folder serves.
 
 use crate::choose::Chooser;
-use crate::history::{Record, now};
+use crate::history::{BoardRecord, now};
 use crate::locks::folder::LockFolder;
 use crate::locks::holder::Holder;
 use crate::locks::inherited::InheritedLocks;
-use crate::user::{Asker, User};
+use crate::user::{Requester, User};
 use graph_kdl::resources::Lab;
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -15,7 +15,7 @@ use std::io;
 pub struct BoardStatus {
     pub name: String,
     pub slots: u32,
-    pub record: Record,
+    pub record: BoardRecord,
     pub holders: Vec<Holder>,
     pub queue: Vec<QueuePlace>,
     /// Why the caller cannot have it.
@@ -27,7 +27,7 @@ pub struct BoardStatus {
 /// A request that is waiting.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueuePlace {
-    pub asker: Asker,
+    pub asker: Requester,
     /// In Unix seconds.
     pub since: f64,
     pub(crate) inside_hold: bool,

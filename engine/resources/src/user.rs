@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The one who holds a resource or waits for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Asker {
+pub struct Requester {
     /// The target's label, or what a person is doing.
     pub purpose: String,
     pub user: String,
@@ -44,7 +44,7 @@ impl User {
     }
 }
 
-impl std::fmt::Display for Asker {
+impl std::fmt::Display for Requester {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let text = format!("{} ({}, pid {})", self.purpose, self.user, self.pid);
         f.write_str(&printable(&text))

@@ -1,9 +1,8 @@
 //! A board is free only when all that used it is dead and `release` has run.
 
-use super::{Running, lab, pid};
+use super::{Running, child_of, lab, pid};
 use crate::project::Project;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use std::fs;
 
 /// `release` notes whether any process of the last run still has `yard/alive`.
 const LAB: &str = r#"
@@ -18,32 +17,19 @@ const LAB: &str = r#"
 const TARGETS: &str = r#"
     let stray "exec 8> yard/alive; flock 8; trap '' INT TERM; setsid env -i sleep 600 &"
     tools "flock" "setsid"
-    test stays { needs a; run "sh" "-c" "{{stray}} echo $PPID > yard/guardian; sleep 600"; }
+    test stays { needs a; run "sh" "-c" "{{stray}} echo $PPID > yard/parent; sleep 600"; }
     test leaves { needs a; run "sh" "-c" "{{stray}}"; }
-    task attended { needs a; run "sh" "-c" "{{stray}} echo $PPID > yard/guardian; sleep 600"; }
+    task attended { needs a; run "sh" "-c" "{{stray}} echo $PPID > yard/parent; sleep 600"; }
 "#;
 
-/// Returns once the action runs, with its guardian.
+/// Returns once the action runs, with its supervisor.
 fn running(project: &Project, label: &str) -> (Running, Pid) {
     let mut listen = project.program("sh");
-    listen.args(["-c", "mkfifo yard/guardian; echo made; cat yard/guardian"]);
+    listen.args(["-c", "mkfifo yard/parent; echo made; cat yard/parent"]);
     let mut listener = Running::new(listen).until("made");
     let build = project.start(&format!("build {label}"));
     let graph = pid(&listener.after(""));
-    (build, child_of(graph, "guard"))
-}
-
-fn child_of(parent: Pid, argument: &str) -> Pid {
-    let is_it = |process: &String| {
-        let read = |name| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
-        read("stat").split(' ').nth(3) == Some(&parent.to_string())
-            && read("cmdline").contains(&format!("\0{argument}\0"))
-    };
-    let processes = fs::read_dir("/proc").unwrap().flatten();
-    pid(&processes
-        .flat_map(|it| it.file_name().into_string())
-        .find(is_it)
-        .unwrap())
+    (build, child_of(graph, "boards").unwrap())
 }
 
 /// The next holder, already in the queue. It fails if a process of the last one is alive.
@@ -56,9 +42,9 @@ fn next_holder(project: &Project) -> Running {
 fn survives(end: impl Fn(Running, Pid)) {
     for label in ["stays", "attended"] {
         let project = lab(LAB, TARGETS);
-        let (build, guardian) = running(&project, label);
+        let (build, supervisor) = running(&project, label);
         let next = next_holder(&project);
-        end(build, guardian);
+        end(build, supervisor);
         next.exits(0);
         assert_eq!(project.read("yard/journal"), "reset\nreleased\n".repeat(2));
     }
@@ -83,19 +69,23 @@ fn kill_9_of_the_whole_process_group() {
 }
 
 #[test]
-fn kill_9_of_the_guardian() {
-    survives(|build, guardian| {
-        kill_process(guardian, Signal::KILL).unwrap();
-        assert!(build.exits(3).contains("guardian of its board was killed"));
+fn kill_9_of_the_supervisor() {
+    survives(|build, supervisor| {
+        kill_process(supervisor, Signal::KILL).unwrap();
+        assert!(
+            build
+                .exits(3)
+                .contains("supervisor of its board was killed")
+        );
     });
 }
 
 #[test]
-fn after_kill_9_of_guardian_and_sweeper_the_next_holder_clears_up() {
+fn after_kill_9_of_supervisor_and_sweeper_the_next_holder_clears_up() {
     let project = lab(LAB, TARGETS);
-    let (_build, guardian) = running(&project, "stays");
+    let (_build, supervisor) = running(&project, "stays");
     let next = next_holder(&project);
-    for process in [child_of(guardian, "sweep"), guardian] {
+    for process in [child_of(supervisor, "sweep").unwrap(), supervisor] {
         kill_process(process, Signal::KILL).unwrap();
     }
     next.exits(0);

@@ -100,7 +100,7 @@ fn waiters_are_served_in_order_and_a_dead_one_blocks_nobody() {
     for dead in [3, 0] {
         let mut dead = waiters.remove(dead);
         dead.child.kill().unwrap();
-        // Its guardian has gone once their output ends.
+        // Its supervisor has gone once their output ends.
         while dead.next_line().is_some() {}
     }
     drop(busy);

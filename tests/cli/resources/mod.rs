@@ -197,3 +197,15 @@ fn eventually(condition: impl Fn() -> bool) {
 fn pid(text: &str) -> Pid {
     Pid::from_raw(text.trim().parse().unwrap()).unwrap()
 }
+
+/// The child that was started with this argument.
+fn child_of(parent: Pid, argument: &str) -> Option<Pid> {
+    let is_it = |process: &String| {
+        let read = |name| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
+        read("stat").split(' ').nth(3) == Some(&parent.to_string())
+            && read("cmdline").contains(&format!("\0{argument}\0"))
+    };
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let mut names = processes.flat_map(|it| it.file_name().into_string());
+    names.find(is_it).map(|name| pid(&name))
+}

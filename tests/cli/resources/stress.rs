@@ -2,7 +2,7 @@
 //!
 //! `GRAPH_STRESS=32x2000` sets the number of processes and of acquisitions.
 
-use super::{Running, lab, pid};
+use super::{Running, child_of, lab, pid};
 use crate::project::Project;
 use rustix::process::{Signal, kill_process};
 use std::fs::{self, File, Permissions};
@@ -25,7 +25,7 @@ for board in $GRAPH_RESOURCE; do
 done
 echo "got $1 $GRAPH_RESOURCE" >> yard/journal
 setsid sleep 600 > /dev/null 2>&1 &
-echo "supervisor $PPID"
+echo "parent $PPID"
 read -r line || true
 "#;
 
@@ -61,12 +61,12 @@ fn acquire(project: &Project, job: usize, other_user: bool, journal: &File) {
         let line = format!("queued {job} {}\n", wanted.join(" "));
         (&*journal).write_all(line.as_bytes()).unwrap();
     }
-    let supervisor = pid(&running.after("supervisor "));
+    let graph = pid(&running.after("parent "));
     let input = running.child.stdin.take();
     match job % 30 {
         0 => running.signal(Signal::TERM),
         10 => running.signal(Signal::KILL),
-        20 => kill_process(supervisor, Signal::KILL).unwrap(),
+        20 => kill_process(child_of(graph, "boards").unwrap(), Signal::KILL).unwrap(),
         _ => {
             drop(input);
             running.exits(0);

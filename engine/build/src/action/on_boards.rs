@@ -5,7 +5,7 @@ use super::run::Run;
 use crate::boards::{Held, Requests};
 use graph_action::{ActionError, RunOptions};
 use graph_exec::{Access, ActionResult, HostTrace, Used, Worker};
-use graph_resources::Series;
+use graph_resources::RunSeries;
 use parking_lot::Mutex;
 use std::thread;
 
@@ -28,7 +28,7 @@ impl Run<'_, '_> {
         let parts = Mutex::new(Vec::<Part>::new());
         let has_failed = || parts.lock().iter().any(|it| it.1.outcome.is_err());
         // A run asks once the one before has its board, so that they never get the same.
-        let run_series = |mut series: Series| {
+        let run_series = |mut series: RunSeries| {
             thread::scope(|scope| {
                 for _ in (0..series.runs).take_while(|_| !(on_terminal && has_failed())) {
                     let held = match requests.acquire(&mut series, self.runner.is_unsettled) {

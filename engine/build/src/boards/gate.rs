@@ -1,4 +1,4 @@
-//! Keeps a thousand actions that need one board from starting a thousand guardians.
+//! Keeps a thousand actions that need one board from starting a thousand supervisors.
 
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;

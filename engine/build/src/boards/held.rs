@@ -4,11 +4,11 @@ use graph_action::{ActionError, Context};
 use graph_exec::Board;
 use graph_kdl::resources::Need;
 use graph_process::Cancel;
-use graph_resources::{Guardian, Series};
+use graph_resources::{RunSeries, Supervisor};
 use std::path::Path;
 
 pub(crate) struct Held {
-    pub(super) guardian: Guardian,
+    pub(super) supervisor: Supervisor,
     /// The alias of each need, in the order of the boards.
     aliases: Vec<String>,
     /// The run's own folder under `{{out}}`, if the action makes several.
@@ -17,9 +17,9 @@ pub(crate) struct Held {
 
 impl Held {
     /// Takes the board that tells this run apart out of the series.
-    pub(super) fn new(guardian: Guardian, needs: &[Need], series: &mut Series) -> Self {
+    pub(super) fn new(supervisor: Supervisor, needs: &[Need], series: &mut RunSeries) -> Self {
         let folder = needs.iter().position(Need::fans_out).map(|index| {
-            let board = guardian.boards()[index];
+            let board = supervisor.boards()[index];
             series.boards[index].retain(|name| name != board);
             match series
                 .value
@@ -32,7 +32,7 @@ impl Held {
         });
         let aliases = needs.iter().map(|need| need.alias().to_owned()).collect();
         Self {
-            guardian,
+            supervisor,
             aliases,
             folder,
         }
@@ -41,7 +41,7 @@ impl Held {
     /// The value of `{{alias.attribute}}`.
     pub(crate) fn attribute(&self, alias: &str, attribute: &str) -> Option<String> {
         let index = self.aliases.iter().position(|it| it == alias)?;
-        self.guardian.grant().boards[index]
+        self.supervisor.grant().boards[index]
             .attribute(attribute)
             .map(str::to_owned)
     }
@@ -52,16 +52,16 @@ impl Held {
         root: &Path,
         work: impl FnOnce(&Board, &Cancel) -> T,
     ) -> Result<T, ActionError> {
-        let grant = self.guardian.grant();
+        let grant = self.supervisor.grant();
         let paths = grant.boards.iter().flat_map(|board| &board.paths);
         let board = Board {
             trail: grant.trail.clone(),
             env: vec![grant.variable.clone()],
             paths: paths.map(|path| root.join(path)).collect(),
         };
-        self.guardian
+        self.supervisor
             .watch(|cancel| work(&board, cancel))
-            .cannot("watch the guardian of its board")
+            .cannot("watch the supervisor of its board")
     }
 }
 

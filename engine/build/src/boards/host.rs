@@ -3,7 +3,8 @@
 use graph_kdl::Diagnostic;
 use graph_kdl::resources::{Lab, Need, Resource};
 use graph_resources::{
-    Asker, Chooser, Error, History, LockFolder, Request, Series, User, now, read_lab,
+    BoardError, BoardRequest, Chooser, History, LockFolder, Requester, RunSeries, User, now,
+    read_lab,
 };
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -33,7 +34,7 @@ impl Host {
         }
     }
 
-    pub(super) fn series(&self, needs: &[Need], as_is: bool) -> Result<Vec<Series>, Error> {
+    pub(super) fn series(&self, needs: &[Need], as_is: bool) -> Result<Vec<RunSeries>, BoardError> {
         let history = match as_is {
             true => History::default(),
             false => LockFolder::open(&LockFolder::default_path())?.history_for_caller(&self.lab),
@@ -47,17 +48,17 @@ impl Host {
         root: &Path,
         needs: &[Need],
         boards: Vec<Vec<String>>,
-    ) -> Request {
+    ) -> BoardRequest {
         let suits =
             |resource: &&Resource| boards.iter().flatten().any(|name| *name == resource.name);
-        Request {
+        BoardRequest {
             lock_folder: LockFolder::default_path(),
             root: root.to_owned(),
             lab: Lab {
                 resources: self.lab.resources.iter().filter(suits).cloned().collect(),
                 pools: self.lab.pools.clone(),
             },
-            asker: Asker {
+            asker: Requester {
                 purpose,
                 user: self.user.name.clone(),
                 pid: process::id(),
@@ -65,17 +66,17 @@ impl Host {
             user: self.user.clone(),
             needs: needs.to_vec(),
             boards,
-            spare: Vec::new(),
+            reserved: Vec::new(),
             on_terminal: false,
             as_is: false,
         }
     }
 }
 
-/// Starts a guardian. It works even after `graph` has been replaced on disk.
-pub(super) fn guardian() -> Command {
+/// Starts a supervisor. It works even after `graph` has been replaced on disk.
+pub(super) fn supervisor() -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("graph").args(["internal", "guard"]);
+    command.arg0("graph").args(["internal", "boards"]);
     graph_process::Secrets::pass_on(&mut command);
     command
 }

@@ -1,9 +1,9 @@
 //! Boards for a person: `graph resources hold`.
 
-use super::host::{Host, guardian};
+use super::host::{Host, supervisor};
 use graph_kdl::resources::Need;
 use graph_process::{Cancel, Command, Exit, Limits, interrupt, run_in_foreground};
-use graph_resources::{Error, Grant, Guardian, Notice, Verdict};
+use graph_resources::{BoardError, BoardNotice, Grant, Supervisor, UseOutcome};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::{env, io};
@@ -22,18 +22,18 @@ pub struct Loan {
 pub fn hold(
     host: &Host,
     loan: &Loan,
-    notify: &mut dyn FnMut(Notice),
+    notify: &mut dyn FnMut(BoardNotice),
     granted: impl FnOnce(&[&str]),
-) -> Result<Exit, Error> {
+) -> Result<Exit, BoardError> {
     let boards = host.series(&loan.needs, loan.as_is)?.remove(0).boards;
     let purpose = "`graph resources hold`".to_owned();
     let mut request = host.request(purpose, &env::current_dir()?, &loan.needs, boards);
     (request.on_terminal, request.as_is) = (true, loan.as_is);
     let cancel = Cancel::new();
     let _interrupts = interrupt::Guard::new(&cancel);
-    let guardian = Guardian::acquire(guardian(), &request, None, &cancel, &cancel, notify)?;
-    granted(&guardian.boards());
-    let (grant, name) = (guardian.grant(), &loan.command[0]);
+    let supervisor = Supervisor::acquire(supervisor(), &request, None, &cancel, &cancel, notify)?;
+    granted(&supervisor.boards());
+    let (grant, name) = (supervisor.grant(), &loan.command[0]);
     let found = graph_tools::search(name, &env::var("PATH").unwrap_or_default());
     let command = Command {
         program: found
@@ -44,7 +44,7 @@ pub fn hold(
         cwd: Some(loan.folder.clone()),
         ..Command::default()
     };
-    let exit = guardian.watch(|cancel| {
+    let exit = supervisor.watch(|cancel| {
         let limits = Limits {
             deadline: None,
             cancel,
@@ -52,7 +52,7 @@ pub fn hold(
         };
         run_in_foreground(&command, io::stdout().as_fd(), limits, Some(&grant.trail))
     });
-    guardian.finish(Verdict::Unknown, notify)?;
+    supervisor.finish(UseOutcome::Unknown, notify)?;
     Ok(exit??)
 }
 

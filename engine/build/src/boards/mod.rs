@@ -1,4 +1,4 @@
-//! Getting boards for a target or a person: the host's lab, the choice, and the guardian.
+//! Getting boards for a target or a person: the host's lab, the choice, and the supervisor.
 
 mod gate;
 mod held;
@@ -17,7 +17,7 @@ use graph_action::ActionError;
 use graph_kdl::resources::{Filter, Need};
 use graph_kdl::{Hole, Recipe, Text};
 use graph_plan::NodeId;
-use graph_resources::{Error, History, lab_path};
+use graph_resources::{BoardError, History, lab_path};
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
@@ -46,7 +46,7 @@ impl Boards {
 
     /// The boards that unfinished targets of this build cannot do without. They may not have
     /// reached the host's queue yet.
-    fn spare(
+    fn reserved(
         &self,
         context: &Context<'_>,
         host: &Host,
@@ -89,10 +89,10 @@ pub fn needs_of(recipe: &Recipe) -> Vec<Need> {
 }
 
 /// Which boards there are is a fact of the host, so no error here is the action's fault.
-fn action_error(error: Error) -> ActionError {
+fn action_error(error: BoardError) -> ActionError {
     match error {
-        Error::Cancelled => ActionError::Cancelled,
-        Error::Request(message) | Error::Surroundings(message) => {
+        BoardError::Cancelled => ActionError::Cancelled,
+        BoardError::Request(message) | BoardError::Infrastructure(message) => {
             ActionError::Infrastructure(message)
         }
     }

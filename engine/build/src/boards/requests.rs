@@ -1,6 +1,6 @@
 //! One action's requests for boards.
 
-use super::host::{Host, guardian};
+use super::host::{Host, supervisor};
 use super::{Held, action_error, needs_of};
 use crate::context::Context;
 use crate::locks::Locks;
@@ -9,11 +9,11 @@ use graph_action::ActionError;
 use graph_kdl::Recipe;
 use graph_kdl::resources::Need;
 use graph_plan::NodeId;
-use graph_resources::{Guardian, Notice, Series, Verdict};
+use graph_resources::{BoardNotice, RunSeries, Supervisor, UseOutcome};
 
 /// An action's needs, and the runs that they call for.
 pub(crate) struct Requests<'r, 'a> {
-    pub series: Vec<Series>,
+    pub series: Vec<RunSeries>,
     needs: Vec<Need>,
     host: &'r Host,
     context: &'r Context<'a>,
@@ -44,7 +44,7 @@ impl<'r, 'a> Requests<'r, 'a> {
     /// Waits for the boards of the next run of a series.
     pub(crate) fn acquire(
         &self,
-        series: &mut Series,
+        series: &mut RunSeries,
         is_unsettled: &dyn Fn(NodeId) -> bool,
     ) -> Result<Held, ActionError> {
         let Self { context, host, .. } = *self;
@@ -55,17 +55,17 @@ impl<'r, 'a> Requests<'r, 'a> {
             &self.needs,
             series.boards.clone(),
         );
-        request.spare = context.boards.spare(context, host, is_unsettled);
+        request.reserved = context.boards.reserved(context, host, is_unsettled);
         request.on_terminal = self.on_terminal;
         // Should this process die, no other build starts until what ran on the boards is dead.
         let checkout = context.finished.locks.map(Locks::descriptor);
-        let guardian = context.boards.gate.pass(&request.boards, || {
+        let supervisor = context.boards.gate.pass(&request.boards, || {
             if context.is_stopped() {
                 return Err(ActionError::Cancelled);
             }
             let notify = &mut |notice| self.notify(notice);
-            Guardian::acquire(
-                guardian(),
+            Supervisor::acquire(
+                supervisor(),
                 &request,
                 checkout,
                 context.cancel,
@@ -74,7 +74,7 @@ impl<'r, 'a> Requests<'r, 'a> {
             )
             .map_err(action_error)
         })?;
-        Ok(Held::new(guardian, &self.needs, series))
+        Ok(Held::new(supervisor, &self.needs, series))
     }
 
     /// Frees the boards, and says in a failure which they were.
@@ -84,12 +84,12 @@ impl<'r, 'a> Requests<'r, 'a> {
         outcome: Result<(), ActionError>,
     ) -> Result<(), ActionError> {
         let verdict = match &outcome {
-            Ok(()) => Verdict::Passed,
-            Err(ActionError::Failed(_)) => Verdict::Failed,
-            Err(_) => Verdict::Unknown,
+            Ok(()) => UseOutcome::Passed,
+            Err(ActionError::Failed(_)) => UseOutcome::Failed,
+            Err(_) => UseOutcome::Unknown,
         };
-        let boards = held.guardian.boards().join(" and ");
-        held.guardian
+        let boards = held.supervisor.boards().join(" and ");
+        held.supervisor
             .finish(verdict, &mut |notice| self.notify(notice))
             .map_err(action_error)?;
         outcome.map_err(|error| match error {
@@ -98,13 +98,13 @@ impl<'r, 'a> Requests<'r, 'a> {
         })
     }
 
-    fn notify(&self, notice: Notice) {
+    fn notify(&self, notice: BoardNotice) {
         match notice {
-            Notice::Waiting(wait) => (self.context.sink)(&Event::Waiting {
+            BoardNotice::Waiting(wait) => (self.context.sink)(&Event::Waiting {
                 action: self.action,
                 reason: &wait.to_string(),
             }),
-            Notice::Warning(text) => self.context.warn(&text),
+            BoardNotice::Warning(text) => self.context.warn(&text),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Stage 1: the boards that this user could have at all.
 
-use super::selection::Selection;
+use super::selection::Shortlist;
 use crate::history::History;
 use crate::user::User;
 use graph_kdl::resources::{Lab, Resource};
@@ -21,8 +21,8 @@ pub(super) fn candidates<'a>(
     user: &User,
     history: &History,
     now: f64,
-) -> Selection<'a> {
-    let mut selection = Selection::from(members);
+) -> Shortlist<'a> {
+    let mut selection = Shortlist::from(members);
     selection.remove(|board| {
         let name = &board.name;
         let record = history.of(name);

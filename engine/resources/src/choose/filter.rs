@@ -1,12 +1,12 @@
 //! Stage 2: the boards that suit a request, and the runs that it makes on them.
 
-use super::selection::Selection;
+use super::selection::Shortlist;
 use super::version;
 use graph_kdl::resources::{Filter, Resource};
 
 /// Applies the filters in order.
-pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[Filter]) -> Selection<'a> {
-    let mut selection = Selection::from(boards);
+pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[Filter]) -> Shortlist<'a> {
+    let mut selection = Shortlist::from(boards);
     for filter in filters {
         let among = selection.kept.clone();
         selection.remove(|board| {

@@ -9,9 +9,9 @@ mod tests;
 mod version;
 
 pub use rank::{Score, rank};
-pub use selection::Selection;
+pub use selection::Shortlist;
 
-use crate::error::Error;
+use crate::error::BoardError;
 use crate::history::History;
 use crate::matching::match_wants;
 use crate::user::User;
@@ -22,14 +22,14 @@ use std::collections::BTreeMap;
 /// Every stage for one need.
 #[derive(Clone, Debug)]
 pub struct Choice<'a> {
-    pub candidates: Selection<'a>,
-    pub filtered: Selection<'a>,
+    pub candidates: Shortlist<'a>,
+    pub filtered: Shortlist<'a>,
     pub ranked: Vec<(&'a Resource, Score)>,
 }
 
 /// Runs of a target that each take a different one of the same boards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Series {
+pub struct RunSeries {
     /// The `one-per` value that its boards share.
     pub value: Option<String>,
     pub runs: u32,
@@ -60,13 +60,13 @@ impl<'a> Chooser<'a> {
     }
 
     /// The runs that a target with these needs makes, or why it can make none.
-    pub fn series(&self, needs: &[Need]) -> Result<Vec<Series>, Error> {
+    pub fn series(&self, needs: &[Need]) -> Result<Vec<RunSeries>, BoardError> {
         let suitable = needs.iter().map(|need| self.suitable(need));
         let suitable = suitable.collect::<Result<Vec<_>, _>>()?;
         let boards: Vec<_> = suitable.iter().map(|boards| names(boards)).collect();
         let mut fanned = (0..needs.len()).filter(|&index| needs[index].fans_out());
         let all = match (fanned.next(), fanned.next()) {
-            (None, _) => vec![Series {
+            (None, _) => vec![RunSeries {
                 value: None,
                 runs: 1,
                 boards,
@@ -76,7 +76,7 @@ impl<'a> Chooser<'a> {
                 .map(|(value, group)| {
                     let mut boards = boards.clone();
                     boards[index] = names(&group);
-                    Series {
+                    RunSeries {
                         value: value.map(str::to_owned),
                         runs: needs[index].count.unwrap_or(1),
                         boards,
@@ -85,7 +85,7 @@ impl<'a> Chooser<'a> {
                 .collect(),
             (Some(_), Some(_)) => {
                 let problem = "only one `needs` of a target can have `count` or `one-per`";
-                return Err(Error::Request(format!("{problem}; use a `matrix`")));
+                return Err(BoardError::Request(format!("{problem}; use a `matrix`")));
             }
         };
         for series in &all {
@@ -94,7 +94,7 @@ impl<'a> Chooser<'a> {
         Ok(all)
     }
 
-    pub(crate) fn usable(&self, boards: Vec<&'a Resource>) -> Selection<'a> {
+    pub(crate) fn usable(&self, boards: Vec<&'a Resource>) -> Shortlist<'a> {
         candidates::candidates(boards, self.user, self.history, self.now)
     }
 
@@ -110,21 +110,21 @@ impl<'a> Chooser<'a> {
     }
 
     /// Fails unless a board can be had for each need at the same time.
-    pub(crate) fn check_together(&self, boards: &[Vec<String>]) -> Result<(), Error> {
+    pub(crate) fn check_together(&self, boards: &[Vec<String>]) -> Result<(), BoardError> {
         let resources = self.lab.resources.iter();
         let slots: BTreeMap<_, _> = resources.map(|it| (it.name.clone(), it.slots)).collect();
         if match_wants(boards, &slots).iter().all(Option::is_some) {
             return Ok(());
         }
         let wants: Vec<_> = boards.iter().map(|it| it.join(" or ")).collect();
-        Err(Error::Request(format!(
+        Err(BoardError::Request(format!(
             "there are too few boards to hold all of these at once: {}",
             wants.join("; ")
         )))
     }
 
     /// The boards that can serve a need, if they are enough for all of its runs.
-    fn suitable(&self, need: &Need) -> Result<Vec<&'a Resource>, Error> {
+    fn suitable(&self, need: &Need) -> Result<Vec<&'a Resource>, BoardError> {
         let name = &need.name.value;
         let members = candidates::members(self.lab, name);
         if members.is_empty() {
@@ -140,18 +140,18 @@ impl<'a> Chooser<'a> {
         let Some(problem) = shortfall(need, &filtered.kept, &usable.kept) else {
             return Ok(usable.kept);
         };
-        Err(Error::Surroundings(format!(
+        Err(BoardError::Infrastructure(format!(
             "{problem}{candidates}{filtered}{usable}"
         )))
     }
 
-    fn unknown(&self, name: &str) -> Error {
+    fn unknown(&self, name: &str) -> BoardError {
         let resources = self.lab.resources.iter();
         let known = resources.flat_map(|it| it.pools.iter().chain([&it.name]));
         let hint = graph_kdl::Diagnostic::new("", &graph_kdl::Span::default())
             .help("declare it in graph.kdl, or in the file that $GRAPH_LAB names")
             .suggest(name, known);
-        Error::Request(format!(
+        BoardError::Request(format!(
             "this host has no resource `{name}`, and no board in a pool of that name; {}",
             hint.help.unwrap_or_default()
         ))

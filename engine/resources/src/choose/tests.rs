@@ -1,5 +1,5 @@
 use super::*;
-use crate::Verdict;
+use crate::UseOutcome;
 use graph_kdl::resources::{Pool, Weights};
 
 const NOW: f64 = 1.8e9;
@@ -49,7 +49,7 @@ impl World {
         series[0].boards[0].concat()
     }
 
-    fn run(&mut self, board: &str, verdict: Verdict, times: u32) {
+    fn run(&mut self, board: &str, verdict: UseOutcome, times: u32) {
         let record = self.history.0.entry(board.into()).or_default();
         (0..times).for_each(|_| record.add_run(verdict, 1.0, NOW));
     }
@@ -110,7 +110,7 @@ fn a_hopeless_request_says_what_removed_each_board() {
   a: removed by `where "vendor" is="rockchip"` (its vendor is "phytium")
   d: removed by `where "vendor" is="rockchip"` (its vendor is "other")"#;
     let error = World::new().chooser().series(&[need]).unwrap_err();
-    assert_eq!(error, Error::Surroundings(expected.into()));
+    assert_eq!(error, BoardError::Infrastructure(expected.into()));
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_disabled_board_is_no_candidate() {
     let mut world = World::new();
     world.history.0.entry("a".into()).or_default().disabled = Some("ci".into());
     let error = world.chooser().series(&[Need::new("a")]).unwrap_err();
-    assert!(matches!(error, Error::Surroundings(text) if text.contains("disabled by ci")));
+    assert!(matches!(error, BoardError::Infrastructure(text) if text.contains("disabled by ci")));
 }
 
 #[test]
@@ -154,8 +154,8 @@ fn one_per_makes_a_series_for_each_version() {
 #[test]
 fn bands_come_first_then_fatigue_then_chance() {
     let mut world = World::new();
-    world.run("a", Verdict::Failed, 4);
-    world.run("b", Verdict::Passed, 6);
+    world.run("a", UseOutcome::Failed, 4);
+    world.run("b", UseOutcome::Passed, 6);
     let orders: std::collections::BTreeSet<_> = (0..32)
         .map(|seed| world.order(&Need::new("arm"), seed))
         .collect();
@@ -169,7 +169,7 @@ fn the_weights_of_a_request_beat_those_of_its_pool() {
     for (board, added) in (world.lab.resources.iter_mut()).zip(["2026-12-01", "2016-01-01"]) {
         board.attrs.insert("added".into(), added.into());
     }
-    world.run("a", Verdict::Failed, 20);
+    world.run("a", UseOutcome::Failed, 20);
     let only = |success, age| {
         Some(Weights {
             success,

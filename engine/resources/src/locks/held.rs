@@ -4,7 +4,7 @@ use super::folder::{FileLock, LockFolder};
 use super::holder::{HolderRecord, record_file};
 use super::marker::Marker;
 use super::slot::{LockName, LockedSlot, resource_of};
-use crate::user::Asker;
+use crate::user::Requester;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -27,7 +27,7 @@ impl HeldSlots {
         folder: &LockFolder,
         marker: Marker,
         slots: Vec<LockedSlot>,
-        asker: &Asker,
+        asker: &Requester,
     ) -> io::Result<Self> {
         let (names, record) = (|| slots.iter().map(|it| &it.name), HolderRecord::new(asker));
         let crashed = names().filter_map(|it| folder.crashed_owner(it)).collect();

@@ -4,7 +4,7 @@ use super::folder::{FileLock, LockFolder};
 use super::shared_dir;
 use super::slot::{LockName, key_of, resource_of};
 use crate::history::now;
-use crate::user::{Asker, printable};
+use crate::user::{Requester, printable};
 use graph_process::{ProcessStat, Sweeper};
 use rustix::fs::OFlags;
 use rustix::process::Pid;
@@ -33,7 +33,7 @@ pub struct Holder {
 /// `SLOT.held`. Its supervisor keeps it locked, so one that is not locked was left by a crash.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct HolderRecord {
-    asker: Asker,
+    asker: Requester,
     since: f64,
     /// Finds the supervisor's processes, and tells this hold from any other.
     #[serde(rename = "trail")]
@@ -42,7 +42,7 @@ pub(crate) struct HolderRecord {
 
 impl HolderRecord {
     /// For a hold that this process begins now.
-    pub(crate) fn new(asker: &Asker) -> Self {
+    pub(crate) fn new(asker: &Requester) -> Self {
         Self {
             asker: asker.clone(),
             since: now(),
@@ -60,7 +60,7 @@ impl LockFolder {
             && let Ok(mut file) = (self.shared).open_or_create(&line_file(slot), OFlags::WRONLY)
         {
             // The hooks show this line. Another user's file may refuse it, which does no harm.
-            let Asker { pid, user, .. } = &record.asker;
+            let Requester { pid, user, .. } = &record.asker;
             let text = format!("{pid} {NOT_A_RUNNER}{user} - -\n");
             let _ = (file.set_len(0)).and_then(|()| file.write_all(text.as_bytes()));
         }

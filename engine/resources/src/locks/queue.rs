@@ -9,7 +9,7 @@ use super::folder::{FileLock, LockFolder};
 use super::shared_dir::SharedDir;
 use super::slot::resource_of;
 use crate::history::now;
-use crate::user::Asker;
+use crate::user::Requester;
 use rustix::fs::{FileType, OFlags};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +25,7 @@ const LONGEST_INDEX: u64 = 16 << 20;
 /// One waiter's request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ticket {
-    pub(crate) asker: Asker,
+    pub(crate) asker: Requester,
     /// In Unix seconds.
     pub(crate) since: f64,
     /// Counts the host's arrivals.

@@ -1,7 +1,7 @@
 //! The history on disk: a small file for each board, shared by the host's users.
 
 use super::folder::LockFolder;
-use crate::history::{History, Record};
+use crate::history::{BoardRecord, History};
 use crate::user::printable;
 use graph_kdl::resources::Lab;
 use std::io;
@@ -18,17 +18,21 @@ impl LockFolder {
         )
     }
 
-    fn record(&self, name: &str) -> Record {
+    fn record(&self, name: &str) -> BoardRecord {
         let mut folders = [&self.state].into_iter().chain(&self.persistent);
-        let mut record: Record = folders
-            .find_map(|it| it.read(&file(name)).filter(Record::is_sound))
+        let mut record: BoardRecord = folders
+            .find_map(|it| it.read(&file(name)).filter(BoardRecord::is_sound))
             .unwrap_or_default();
         record.disabled = record.disabled.as_deref().map(printable);
         record
     }
 
     /// Changes a record without losing another writer's change.
-    pub(crate) fn update(&self, name: &str, change: impl FnOnce(&mut Record)) -> io::Result<()> {
+    pub(crate) fn update(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut BoardRecord),
+    ) -> io::Result<()> {
         let _state = self.lock_state()?;
         let mut record = self.record(name);
         change(&mut record);

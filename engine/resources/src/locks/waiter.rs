@@ -12,7 +12,7 @@ use super::slot::{LockedSlot, Probe, key_of};
 use super::turns::{QueuedRequest, take_turns};
 use super::watch::{Watchers, drain};
 use crate::history::now;
-use crate::user::Asker;
+use crate::user::Requester;
 use graph_process::Cancel;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -46,7 +46,7 @@ type Groups = BTreeMap<u64, Ticket>;
 type Probes = BTreeMap<String, Probe>;
 
 impl<'a> Waiter<'a> {
-    pub(crate) fn new(folder: &'a LockFolder, asker: &Asker) -> io::Result<Self> {
+    pub(crate) fn new(folder: &'a LockFolder, asker: &Requester) -> io::Result<Self> {
         Ok(Self {
             folder,
             ticket: Ticket {

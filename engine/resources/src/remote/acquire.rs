@@ -1,16 +1,16 @@
 //! Connects to the hosts of a request, and waits until it has its boards.
 
-use super::hold::Grant;
+use super::hold::RemoteGrant;
 use super::link::{HostLink, LinkEvent, by_host};
 use super::session::HostSession;
 use super::strategy::Strategy;
 use super::wire::{Hello, LocalPaths, ToHost};
 use crate::choose::names;
-use crate::error::Error;
-use crate::history::Verdict;
+use crate::error::BoardError;
+use crate::history::UseOutcome;
 use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
-use crate::request::{Notice, Request};
+use crate::request::{BoardNotice, BoardRequest};
 use graph_process::{Cancel, readable};
 use std::ffi::OsString;
 use std::os::fd::AsFd;
@@ -24,7 +24,7 @@ const SLOW_HOST_TIME: Duration = Duration::from_secs(1);
 const STATUS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Acquisition<'a> {
-    request: &'a Request,
+    request: &'a BoardRequest,
     strategy: Strategy<'a>,
     /// With the index of the session. `None` cancels.
     events: Receiver<Option<(usize, LinkEvent)>>,
@@ -33,7 +33,7 @@ pub(crate) struct Acquisition<'a> {
 impl<'a> Acquisition<'a> {
     /// Connects to every host at once.
     pub(crate) fn start(
-        request: &'a Request,
+        request: &'a BoardRequest,
         own_args: &[OsString],
         cancel: &Cancel,
     ) -> io::Result<Self> {
@@ -70,19 +70,22 @@ impl<'a> Acquisition<'a> {
     }
 
     /// Returns once there is a board for each need, and all are reset.
-    pub(crate) fn complete(mut self, notify: &dyn Fn(Notice)) -> Result<Grant, Error> {
+    pub(crate) fn complete(
+        mut self,
+        notify: &dyn Fn(BoardNotice),
+    ) -> Result<RemoteGrant, BoardError> {
         if let Err(error) = self.wait(notify) {
             self.leave(notify);
             return Err(error);
         }
-        Ok(Grant::new(
+        Ok(RemoteGrant::new(
             self.request,
             self.strategy.sessions,
             self.events,
         )?)
     }
 
-    fn wait(&mut self, notify: &dyn Fn(Notice)) -> Result<(), Error> {
+    fn wait(&mut self, notify: &dyn Fn(BoardNotice)) -> Result<(), BoardError> {
         let (began, patience) = (Instant::now(), self.request.patience());
         let deadline = patience.and_then(|patience| began.checked_add(patience));
         let mut next_status = (self.request.needs.len() > 1).then(|| began + STATUS_INTERVAL);
@@ -99,11 +102,11 @@ impl<'a> Acquisition<'a> {
             }
             if let Some(wait) = self.strategy.wait() {
                 if let Some(patience) = patience.filter(|_| has_passed(deadline)) {
-                    return Err(Error::Surroundings(wait.gave_up_after(patience)));
+                    return Err(BoardError::Infrastructure(wait.gave_up_after(patience)));
                 }
                 let holders: Vec<_> = wait.holders.iter().map(|it| it.who.clone()).collect();
                 if told.replace(holders.clone()) != Some(holders) {
-                    notify(Notice::Waiting(wait));
+                    notify(BoardNotice::Waiting(wait));
                 }
             }
             if has_passed(next_status) {
@@ -117,15 +120,15 @@ impl<'a> Acquisition<'a> {
                 .recv_timeout(pauses.min().unwrap_or(STATUS_INTERVAL))
             {
                 Ok(Some((index, event))) => self.strategy.handle(index, event, notify),
-                Ok(None) => return Err(Error::Cancelled),
+                Ok(None) => return Err(BoardError::Cancelled),
                 Err(_) => {}
             }
         }
     }
 
     /// Waits until the hosts that it has asked have freed whatever it held.
-    fn leave(&mut self, notify: &dyn Fn(Notice)) {
-        self.send_to_all(|| ToHost::Finish(Verdict::Unknown));
+    fn leave(&mut self, notify: &dyn Fn(BoardNotice)) {
+        self.send_to_all(|| ToHost::Finish(UseOutcome::Unknown));
         while (self.strategy.sessions.iter()).any(|it| it.is_up() && it.has_asked()) {
             match self.events.recv() {
                 Ok(Some((index, event))) => self.strategy.handle(index, event, notify),

@@ -4,7 +4,7 @@ use super::relay::far::HostDevices;
 use super::relay::stream::RelayStreams;
 use super::wire::{Ask, FromHost, ToHost, clock};
 use crate::frames::{receive, send};
-use crate::history::Verdict;
+use crate::history::UseOutcome;
 use crate::request::OnLoss;
 use graph_process::Cancel;
 use parking_lot::Mutex;
@@ -145,7 +145,7 @@ impl ClientLinkState {
         }
         // The client may not know yet that the connection has gone. It does by the timeout.
         if !has_timeout || self.devices.lock().is_none() {
-            self.stop(Instruction::Message(ToHost::Finish(Verdict::Unknown)));
+            self.stop(Instruction::Message(ToHost::Finish(UseOutcome::Unknown)));
         }
     }
 
@@ -165,7 +165,7 @@ impl ClientLinkState {
         while let Some(left) = left() {
             thread::sleep(left);
         }
-        self.stop(Instruction::Message(ToHost::Finish(Verdict::Unknown)));
+        self.stop(Instruction::Message(ToHost::Finish(UseOutcome::Unknown)));
     }
 
     /// Interrupts a wait or a `reset` with this instruction.

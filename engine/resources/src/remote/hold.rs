@@ -4,8 +4,8 @@ use super::link::{HostLink, LinkEvent};
 use super::relay::near::Relay;
 use super::session::HostSession;
 use super::wire::{AskReply, FromHost, Ready, ToHost};
-use crate::history::Verdict;
-use crate::request::{Notice, OnLoss, Request};
+use crate::history::UseOutcome;
+use crate::request::{BoardNotice, BoardRequest, OnLoss};
 use graph_kdl::resources::Resource;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 
 /// Boards that are locked and reset.
-pub(crate) struct Grant {
+pub(crate) struct RemoteGrant {
     /// One for each need, as declared.
     boards: Vec<Resource>,
     hosts: Vec<GrantedHost>,
@@ -34,13 +34,13 @@ pub(crate) struct RemoteHold {
     relays: Vec<Relay>,
     links: Vec<HostLink>,
     /// Warnings, and a `None` for each link that has closed.
-    news: Receiver<Option<Notice>>,
+    news: Receiver<Option<BoardNotice>>,
 }
 
-impl Grant {
+impl RemoteGrant {
     /// Closes the links to the hosts that gave nothing.
     pub(super) fn new(
-        request: &Request,
+        request: &BoardRequest,
         sessions: Vec<HostSession>,
         events: Receiver<Option<(usize, LinkEvent)>>,
     ) -> io::Result<Self> {
@@ -131,7 +131,7 @@ impl RemoteHold {
     }
 
     /// Waits until every host has freed its boards, or cannot be heard.
-    pub(crate) fn finish(self, verdict: Verdict, notify: &dyn Fn(Notice)) {
+    pub(crate) fn finish(self, verdict: UseOutcome, notify: &dyn Fn(BoardNotice)) {
         drop(self.relays);
         for link in &self.links {
             link.handle.send(ToHost::Finish(verdict));

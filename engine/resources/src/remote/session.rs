@@ -3,7 +3,7 @@
 use super::link::HostLink;
 use super::wire::{Ask, Ready, ToHost, Want};
 use crate::matching::Units;
-use crate::request::{Request, Wait};
+use crate::request::{BoardRequest, Wait};
 use crate::status::BoardStatus;
 
 pub(super) struct HostSession {
@@ -82,7 +82,7 @@ impl HostSession {
     }
 
     /// Makes these the needs that the host is asked for. The same request keeps its place.
-    pub(super) fn ask(&mut self, request: &Request, needs: Vec<usize>, goes_first: bool) {
+    pub(super) fn ask(&mut self, request: &BoardRequest, needs: Vec<usize>, goes_first: bool) {
         if needs.is_empty() {
             return self.withdraw();
         } else if self.asked.as_ref().is_some_and(|it| it.needs == needs) {
@@ -100,7 +100,7 @@ impl HostSession {
         self.send(ToHost::Ask(Ask {
             number,
             wants: needs.iter().map(want).collect(),
-            spare: request.spare.clone(),
+            reserved: request.reserved.clone(),
             goes_first,
         }));
         self.asks = number;

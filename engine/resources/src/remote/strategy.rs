@@ -8,14 +8,14 @@ use super::plan::{Wants, assign, next_asks};
 use super::session::HostSession;
 use super::wire::{AskReply, FromHost};
 use crate::choose::Chooser;
-use crate::error::Error;
+use crate::error::BoardError;
 use crate::history::{History, now};
 use crate::matching::Units;
-use crate::request::{Notice, Request, Wait};
+use crate::request::{BoardNotice, BoardRequest, Wait};
 use crate::status::BoardStatus;
 
 pub(super) struct Strategy<'a> {
-    request: &'a Request,
+    request: &'a BoardRequest,
     pub(super) sessions: Vec<HostSession>,
     inside_hold: bool,
     /// The needs that each session serves, while it goes for boards that looked free.
@@ -27,7 +27,11 @@ pub(super) struct Strategy<'a> {
 }
 
 impl<'a> Strategy<'a> {
-    pub(super) fn new(request: &'a Request, sessions: Vec<HostSession>, inside_hold: bool) -> Self {
+    pub(super) fn new(
+        request: &'a BoardRequest,
+        sessions: Vec<HostSession>,
+        inside_hold: bool,
+    ) -> Self {
         Self {
             request,
             sessions,
@@ -38,7 +42,7 @@ impl<'a> Strategy<'a> {
         }
     }
 
-    pub(super) fn handle(&mut self, index: usize, event: LinkEvent, notify: &dyn Fn(Notice)) {
+    pub(super) fn handle(&mut self, index: usize, event: LinkEvent, notify: &dyn Fn(BoardNotice)) {
         let session = &mut self.sessions[index];
         match event {
             LinkEvent::Message(FromHost::Status { identity, boards }) => {
@@ -50,7 +54,10 @@ impl<'a> Strategy<'a> {
                 let boards = &self.request.boards;
                 self.must_look |= boards.len() > 1 && boards.iter().any(|it| it.len() > 1);
             }
-            LinkEvent::Message(FromHost::Answer(_, AskReply::Notice(it @ Notice::Warning(_)))) => {
+            LinkEvent::Message(FromHost::Answer(
+                _,
+                AskReply::Notice(it @ BoardNotice::Warning(_)),
+            )) => {
                 notify(it);
             }
             LinkEvent::Message(FromHost::Answer(number, reply)) => {
@@ -58,10 +65,10 @@ impl<'a> Strategy<'a> {
                     return;
                 };
                 match reply {
-                    AskReply::Notice(Notice::Waiting(wait)) => {
+                    AskReply::Notice(BoardNotice::Waiting(wait)) => {
                         (asked.wait, self.free_set) = (Some(wait), None);
                     }
-                    AskReply::Notice(Notice::Warning(_)) => {}
+                    AskReply::Notice(BoardNotice::Warning(_)) => {}
                     AskReply::Locked(boards) => asked.locked = Some(boards),
                     AskReply::Ready(ready) => asked.ready = Some(ready),
                     AskReply::Refused(cause) => {
@@ -100,7 +107,7 @@ impl<'a> Strategy<'a> {
     }
 
     /// Asks for whatever comes next, and says whether all is ready.
-    pub(super) fn advance(&mut self) -> Result<bool, Error> {
+    pub(super) fn advance(&mut self) -> Result<bool, BoardError> {
         let mut order = Vec::from_iter(0..self.sessions.len());
         order.retain(|&index| self.sessions[index].is_up());
         order.sort_by_key(|&index| &self.sessions[index].identity);
@@ -110,7 +117,9 @@ impl<'a> Strategy<'a> {
             let removed: String = self.sessions.iter().map(HostSession::removed).collect();
             return match self.sessions.iter().any(HostSession::is_connecting) {
                 true => Ok(false),
-                false => Err(Error::Surroundings(self.request.nothing_left(&removed))),
+                false => Err(BoardError::Infrastructure(
+                    self.request.nothing_left(&removed),
+                )),
             };
         }
         if self.unserved(&wants).iter().all(Option::is_none) {
@@ -174,7 +183,7 @@ impl<'a> Strategy<'a> {
 
     /// For each need its boards, best first across all hosts.
     fn ranked(&self) -> Vec<Option<Vec<String>>> {
-        let Request { lab, user, .. } = self.request;
+        let BoardRequest { lab, user, .. } = self.request;
         let statuses = || self.sessions.iter().flat_map(|session| &session.statuses);
         let records = statuses().map(|it| (it.name.clone(), it.record.clone()));
         let chooser = Chooser {
@@ -189,7 +198,7 @@ impl<'a> Strategy<'a> {
             let boards: Vec<_> = boards.iter().filter_map(|it| lab.resource(it)).collect();
             let ranked = chooser.rank(need, &boards, &mut fastrand::Rng::with_seed(self.seed));
             let mut boards: Vec<_> = ranked.iter().map(|it| it.0.name.clone()).collect();
-            boards.sort_by_key(|name| (!is_inherited(name), self.request.spare.contains(name)));
+            boards.sort_by_key(|name| (!is_inherited(name), self.request.reserved.contains(name)));
             Some(boards)
         });
         ranked.collect()

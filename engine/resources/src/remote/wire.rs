@@ -3,11 +3,11 @@
 //! They may be different releases of `graph`. So a change to any type that is sent raises the
 //! number in [`GREETING`].
 
-use crate::history::Verdict;
+use crate::history::UseOutcome;
 use crate::locks::inherited::InheritedLocks;
-use crate::request::Notice;
+use crate::request::BoardNotice;
 use crate::status::BoardStatus;
-use crate::user::Asker;
+use crate::user::Requester;
 use graph_kdl::resources::{Hook, Resource, Weights};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub(crate) const GREETING: &str = "graph-boards 1";
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub boards: Vec<BoardDeclaration>,
-    pub asker: Asker,
+    pub asker: Requester,
     pub inherited: InheritedLocks,
     /// The host frees the boards once it has heard nothing for this long.
     pub timeout: Duration,
@@ -76,7 +76,7 @@ pub(crate) enum ToHost {
         change: FileChange,
     },
     /// Nothing of the client's uses the boards any more. The host exits when they are free.
-    Finish(Verdict),
+    Finish(UseOutcome),
 }
 
 /// Boards that one host is to give all at once.
@@ -86,7 +86,7 @@ pub(crate) struct Ask {
     pub number: u32,
     pub wants: Vec<Want>,
     /// Boards to try last.
-    pub spare: Vec<String>,
+    pub reserved: Vec<String>,
     /// It comes from inside a hold, or the client has boards there through another destination.
     pub goes_first: bool,
 }
@@ -116,7 +116,7 @@ pub(crate) enum FromHost {
 /// To the [`Ask`] of a number.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum AskReply {
-    Notice(Notice),
+    Notice(BoardNotice),
     /// A board for each want. They are locked, and not yet reset.
     Locked(Vec<String>),
     Ready(Ready),
@@ -171,7 +171,7 @@ pub(crate) enum FileChange {
 }
 
 impl Hello {
-    pub(crate) fn new(boards: &[&Resource], asker: Asker, timeout: Duration) -> Self {
+    pub(crate) fn new(boards: &[&Resource], asker: Requester, timeout: Duration) -> Self {
         let declaration = |board: &&Resource| BoardDeclaration {
             name: board.name.clone(),
             slots: board.slots,
@@ -230,7 +230,7 @@ mod tests {
             argv: vec!["on".into()],
             timeout: Duration::from_secs(3),
         });
-        let mut hello = Hello::new(&[&board], Asker::default(), Duration::from_secs(20));
+        let mut hello = Hello::new(&[&board], Requester::default(), Duration::from_secs(20));
         hello.inherited = InheritedLocks::default();
         let holders = vec![Holder {
             resource: "a".into(),
@@ -240,7 +240,7 @@ mod tests {
         let status = BoardStatus {
             holders: holders.clone(),
             queue: vec![QueuePlace {
-                asker: Asker::default(),
+                asker: Requester::default(),
                 since: 2.0,
                 inside_hold: false,
             }],
@@ -255,9 +255,12 @@ mod tests {
             hello,
             status,
             Weights::default(),
-            [Verdict::Passed, Verdict::Failed, Verdict::Unknown].map(ToHost::Finish),
-            [Notice::Waiting(wait), Notice::Warning("hot".into())]
-                .map(|notice| FromHost::Answer(1, AskReply::Notice(notice))),
+            [UseOutcome::Passed, UseOutcome::Failed, UseOutcome::Unknown].map(ToHost::Finish),
+            [
+                BoardNotice::Waiting(wait),
+                BoardNotice::Warning("hot".into()),
+            ]
+            .map(|notice| FromHost::Answer(1, AskReply::Notice(notice))),
         );
         let hash = xxhash_rust::xxh3::xxh3_64(&postcard::to_stdvec(&all).unwrap());
         assert_eq!((GREETING, hash), ("graph-boards 1", 0x3388_3df5_6734_198c));

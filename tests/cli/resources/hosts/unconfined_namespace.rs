@@ -3,7 +3,7 @@
 //! `GRAPH_STRESS=9x1000` sets the number of clients and of acquisitions.
 
 use super::super::stress::{JOB, size};
-use super::super::{Running, pid};
+use super::super::{Running, child_of, pid};
 use super::Hosts;
 use super::network::{Network, address};
 use crate::project::GRAPH;
@@ -75,13 +75,13 @@ impl Lab {
         };
         let arguments = format!("resources hold {} -- ./job {job}", wanted.join(" "));
         let is_hasty = matches!(fate, Some(0 | 1));
-        let (mut running, supervisor) = loop {
+        let (mut running, graph) = loop {
             let lab = if is_hasty { "hasty.kdl" } else { "lab.kdl" };
             let mut command = self.graph(host, lab, &arguments);
             command.env("SSH_MORE", format!("-b {}", address(HOSTS + client)));
             let mut running = Running::new(command);
-            match running.try_after("supervisor ") {
-                Some(supervisor) => break (running, pid(&supervisor)),
+            match running.try_after("parent ") {
+                Some(graph) => break (running, pid(&graph)),
                 // On a busy machine, so short a timeout can pass by itself.
                 None => assert!(
                     is_hasty && running.seen.contains("no answer"),
@@ -102,7 +102,7 @@ impl Lab {
                 running.exits(3);
                 return self.set_address(client, "add");
             }
-            Some(1) => _ = kill_process(supervisor, Signal::KILL),
+            Some(1) => _ = child_of(graph, "boards").map(|it| kill_process(it, Signal::KILL)),
             Some(2) => running.signal(Signal::KILL),
             Some(_) => running.signal(Signal::TERM),
         }

@@ -2,14 +2,14 @@
 
 use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
-use crate::request::{Notice, OnLoss, Request};
+use crate::request::{BoardNotice, BoardRequest, OnLoss};
 use graph_process::{Cancel, Scratch};
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-pub(super) struct Context<'a> {
-    pub request: &'a Request,
+pub(super) struct SupervisorContext<'a> {
+    pub request: &'a BoardRequest,
     pub folder: &'a Arc<LockFolder>,
     pub inherited: &'a InheritedLocks,
     pub scratch: &'a Scratch,
@@ -20,11 +20,11 @@ pub(super) struct Context<'a> {
     pub kept_open: Vec<BorrowedFd<'a>>,
     /// The arguments that start this program as a supervisor.
     pub own_args: &'a [OsString],
-    pub notify: &'a dyn Fn(Notice),
+    pub notify: &'a dyn Fn(BoardNotice),
 }
 
-impl Context<'_> {
+impl SupervisorContext<'_> {
     pub(super) fn warn(&self, text: String) {
-        (self.notify)(Notice::Warning(text));
+        (self.notify)(BoardNotice::Warning(text));
     }
 }

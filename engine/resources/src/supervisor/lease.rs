@@ -1,13 +1,13 @@
 //! The time from taking boards to freeing them.
 
 use super::children::Children;
-use super::context::Context;
-use super::hook::Call;
+use super::context::SupervisorContext;
+use super::hook::HookCall;
 use super::keeper::LockKeeper;
 
 use super::protocol::Grant;
 use super::watchdog;
-use crate::history::{Record, Verdict, now};
+use crate::history::{BoardRecord, UseOutcome, now};
 use crate::locks::held::HeldSlots;
 use crate::locks::inherited::{self, HELD};
 use crate::locks::slot::resource_of;
@@ -24,7 +24,7 @@ const RESET_ATTEMPTS: usize = 3;
 
 /// Boards that are held.
 pub(super) struct Lease<'a> {
-    context: &'a Context<'a>,
+    context: &'a SupervisorContext<'a>,
     // The watchdog shares the locks, so it goes first.
     children: Children,
     locks: Locks,
@@ -42,7 +42,7 @@ enum Locks {
 
 impl<'a> Lease<'a> {
     /// The boards have yet to be reset.
-    pub(super) fn local(context: &'a Context, held: HeldSlots) -> io::Result<Self> {
+    pub(super) fn local(context: &'a SupervisorContext, held: HeldSlots) -> io::Result<Self> {
         held.crashed.iter().for_each(|it| Sweeper::sweep_trail(it));
         let slots = held.names();
         let children = start_watchdog(context, &slots, held.descriptors())?;
@@ -50,13 +50,13 @@ impl<'a> Lease<'a> {
         Self::new(context, children, Locks::Local(keeper), slots)
     }
 
-    pub(super) fn remote(context: &'a Context, hold: RemoteHold) -> io::Result<Self> {
+    pub(super) fn remote(context: &'a SupervisorContext, hold: RemoteHold) -> io::Result<Self> {
         let children = start_watchdog(context, &[], hold.descriptors())?;
         Self::new(context, children, Locks::Remote(hold), Vec::new())
     }
 
     fn new(
-        context: &'a Context,
+        context: &'a SupervisorContext,
         children: Children,
         locks: Locks,
         slots: Vec<String>,
@@ -140,11 +140,11 @@ impl<'a> Lease<'a> {
     }
 
     fn reset_each(&self) -> Result<(), (&'a Resource, String)> {
-        let Context { request, .. } = self.context;
+        let SupervisorContext { request, .. } = self.context;
         for resource in self.own_boards().filter(|_| !request.as_is) {
             if let Some(hook) = &resource.reset {
                 let (board, root) = (&resource.name, &request.root);
-                Call { hook, board, root }
+                HookCall { hook, board, root }
                     .reset(self.context.scratch, &self.children, self.context.cancel)
                     .map_err(|problem| (resource, problem))?;
             }
@@ -153,7 +153,7 @@ impl<'a> Lease<'a> {
     }
 
     /// Ends every process, runs `release`, records the use if there was one, and frees the boards.
-    pub(super) fn end(mut self, verdict: Option<Verdict>) {
+    pub(super) fn end(mut self, verdict: Option<UseOutcome>) {
         let context = self.context;
         self.children.kill();
         let seconds = self.began.elapsed().as_secs_f64();
@@ -166,15 +166,15 @@ impl<'a> Lease<'a> {
         {
             self.record(name, |record| record.add_run(verdict, seconds, now()));
         }
-        self.free(verdict.unwrap_or(Verdict::Unknown));
+        self.free(verdict.unwrap_or(UseOutcome::Unknown));
     }
 
     /// Frees boards that were never reset or used.
     pub(super) fn give_back(self) {
-        self.free(Verdict::Unknown);
+        self.free(UseOutcome::Unknown);
     }
 
-    fn free(self, verdict: Verdict) {
+    fn free(self, verdict: UseOutcome) {
         match self.locks {
             Locks::Local(keeper) => {
                 let held = keeper.take();
@@ -186,7 +186,7 @@ impl<'a> Lease<'a> {
         }
     }
 
-    fn record(&self, name: &str, change: impl FnOnce(&mut Record)) {
+    fn record(&self, name: &str, change: impl FnOnce(&mut BoardRecord)) {
         if let Err(error) = self.context.folder.update(name, change) {
             (self.context).warn(format!("the history of {name} was not updated: {error}"));
         }
@@ -194,7 +194,7 @@ impl<'a> Lease<'a> {
 }
 
 fn start_watchdog<'a>(
-    context: &'a Context,
+    context: &'a SupervisorContext,
     slots: &[String],
     locks: impl Iterator<Item = BorrowedFd<'a>>,
 ) -> io::Result<Children> {

@@ -1,18 +1,18 @@
 //! A supervisor for a client on another machine, which talks to it through ssh.
 
-use super::context::Context;
+use super::context::SupervisorContext;
 use super::lease::Lease;
 use super::wait::LocalWait;
-use crate::error::Error;
+use crate::error::BoardError;
 use crate::frames::receive;
-use crate::history::Verdict;
+use crate::history::UseOutcome;
 use crate::lab_file::read_lab;
 use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
 use crate::remote::client_link::{ClientLink, Instruction};
 use crate::remote::relay::far::{HostDevices, endpoints};
 use crate::remote::wire::{Ask, AskReply, FromHost, GREETING, Hello, LocalPaths, Ready, ToHost};
-use crate::request::Request;
+use crate::request::BoardRequest;
 use crate::status::BoardStatus;
 use crate::user::User;
 use graph_kdl::resources::{Lab, Need};
@@ -27,7 +27,7 @@ use std::{env, fs};
 /// The boards that one client may ask for.
 struct BoardServer {
     /// Has no needs. Each [`Ask`] fills them in.
-    request: Request,
+    request: BoardRequest,
     folder: Arc<LockFolder>,
     inherited: InheritedLocks,
     /// The client is on this machine, and opens the devices itself.
@@ -45,9 +45,9 @@ pub(super) fn main(own_args: &[OsString]) -> ExitCode {
     )
 }
 
-fn serve(own_args: &[OsString]) -> Result<(), Error> {
+fn serve(own_args: &[OsString]) -> Result<(), BoardError> {
     writeln!(io::stdout(), "\n{GREETING}")?;
-    let hello: Hello = receive(io::stdin()).ok_or(Error::Cancelled)?;
+    let hello: Hello = receive(io::stdin()).ok_or(BoardError::Cancelled)?;
     let timeout = hello.local.is_none().then_some(hello.timeout);
     let server = Arc::new(BoardServer::new(hello)?);
     let for_queries = server.clone();
@@ -60,7 +60,7 @@ fn serve(own_args: &[OsString]) -> Result<(), Error> {
                 let number = ask.number;
                 match server.hold(&client, ask, &cancel, &scratch, own_args) {
                     Ok(next) => next,
-                    Err(Error::Cancelled) => client.next(),
+                    Err(BoardError::Cancelled) => client.next(),
                     Err(error) => {
                         server.status().into_iter().for_each(|it| client.send(it));
                         client.send(FromHost::Answer(
@@ -82,12 +82,12 @@ fn serve(own_args: &[OsString]) -> Result<(), Error> {
 }
 
 impl BoardServer {
-    fn new(hello: Hello) -> Result<Self, Error> {
+    fn new(hello: Hello) -> Result<Self, BoardError> {
         let is_local = hello.local.is_some();
         let own = match is_local {
             true => Lab::default(),
             false => read_lab(&Lab::default()).map_err(|mistakes| {
-                Error::Request(format!("its lab file is wrong: {}", mistakes[0]))
+                BoardError::Request(format!("its lab file is wrong: {}", mistakes[0]))
             })?,
         };
         let LocalPaths { lock_folder, root } = match hello.local {
@@ -106,7 +106,7 @@ impl BoardServer {
         }
         Ok(Self {
             folder: Arc::new(LockFolder::open(&lock_folder)?),
-            request: Request {
+            request: BoardRequest {
                 lock_folder,
                 root,
                 lab: Lab {
@@ -117,7 +117,7 @@ impl BoardServer {
                 user: User::current(),
                 needs: Vec::new(),
                 boards: Vec::new(),
-                spare: Vec::new(),
+                reserved: Vec::new(),
                 on_terminal: false,
                 as_is: hello.as_is,
             },
@@ -131,7 +131,7 @@ impl BoardServer {
         let ToHost::SetDisabled(note) = query else {
             return self.status().map(Some);
         };
-        let Request { lab, user, .. } = &self.request;
+        let BoardRequest { lab, user, .. } = &self.request;
         for board in &lab.resources {
             if !user.is_allowed(board) {
                 let message = format!("{} is not open to {} there", board.name, user.name);
@@ -143,7 +143,7 @@ impl BoardServer {
     }
 
     fn status(&self) -> io::Result<FromHost> {
-        let Request { lab, user, .. } = &self.request;
+        let BoardRequest { lab, user, .. } = &self.request;
         let (inherited, as_is) = (&self.inherited, self.request.as_is);
         let mut boards = BoardStatus::of_all(&self.folder, lab, user, inherited, as_is)?;
         // The client looks for boards that nobody else waits for.
@@ -162,7 +162,7 @@ impl BoardServer {
         cancel: &Cancel,
         scratch: &Scratch,
         own_args: &[OsString],
-    ) -> Result<Instruction, Error> {
+    ) -> Result<Instruction, BoardError> {
         let mut request = self.request.clone();
         for want in ask.wants {
             let mut need = Need::new(want.name);
@@ -170,9 +170,9 @@ impl BoardServer {
             request.needs.push(need);
             request.boards.push(want.boards);
         }
-        request.spare = ask.spare;
+        request.reserved = ask.reserved;
         let answer = |answer| client.send(FromHost::Answer(ask.number, answer));
-        let context = Context {
+        let context = SupervisorContext {
             request: &request,
             folder: &self.folder,
             inherited: &self.inherited,
@@ -200,7 +200,7 @@ impl BoardServer {
         }
         if let Err(broken) = lease.reset() {
             lease.end(None);
-            return Err(Error::Surroundings(format!(
+            return Err(BoardError::Infrastructure(format!(
                 "the `reset` of {} failed",
                 broken.name
             )));
@@ -223,7 +223,7 @@ impl BoardServer {
         client.end_use();
         lease.end(match next {
             Instruction::Message(ToHost::Finish(verdict)) => Some(verdict),
-            Instruction::Failed(_) => Some(Verdict::Unknown),
+            Instruction::Failed(_) => Some(UseOutcome::Unknown),
             _ => None,
         });
         Ok(next)

@@ -1,13 +1,13 @@
 //! A supervisor's wait for the boards of its own host.
 
-use super::context::Context;
+use super::context::SupervisorContext;
 use crate::choose::{Chooser, names};
-use crate::error::Error;
+use crate::error::BoardError;
 use crate::history::{History, now};
 use crate::locks::held::HeldSlots;
 use crate::locks::slot::resource_of;
 use crate::locks::waiter::Waiter;
-use crate::request::{Notice, Request, Wait};
+use crate::request::{BoardNotice, BoardRequest, Wait};
 use graph_kdl::resources::Resource;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -20,7 +20,7 @@ const MOST_RETRIES: usize = 20;
 
 /// A request's place in the queue, which it keeps if a board turns out to be broken.
 pub(super) struct LocalWait<'a> {
-    context: &'a Context<'a>,
+    context: &'a SupervisorContext<'a>,
     waiter: Waiter<'a>,
     began: Instant,
     /// Ties must break the same way in every attempt.
@@ -32,7 +32,7 @@ pub(super) struct LocalWait<'a> {
 }
 
 impl<'a> LocalWait<'a> {
-    pub(super) fn new(context: &'a Context) -> io::Result<Self> {
+    pub(super) fn new(context: &'a SupervisorContext) -> io::Result<Self> {
         Ok(Self {
             context,
             waiter: Waiter::new(context.folder, &context.request.asker)?,
@@ -48,7 +48,7 @@ impl<'a> LocalWait<'a> {
     }
 
     /// Waits for a slot for each need.
-    pub(super) fn until_held(&mut self) -> Result<HeldSlots, Error> {
+    pub(super) fn until_held(&mut self) -> Result<HeldSlots, BoardError> {
         let (cancel, patience) = (self.context.cancel, self.context.request.patience());
         let (mut told, mut next_news) = (None, Instant::now());
         while !cancel.is_cancelled() {
@@ -58,20 +58,22 @@ impl<'a> LocalWait<'a> {
             }
             let left = patience.map(|patience| patience.saturating_sub(self.began.elapsed()));
             if let (Some(patience), Some(Duration::ZERO)) = (patience, left) {
-                return Err(Error::Surroundings(self.news().gave_up_after(patience)));
+                return Err(BoardError::Infrastructure(
+                    self.news().gave_up_after(patience),
+                ));
             }
             if Instant::now() >= next_news {
                 let news = self.news();
                 let holders: Vec<_> = news.holders.iter().map(|it| it.who.clone()).collect();
                 if told.replace(holders.clone()) != Some(holders) {
-                    (self.context.notify)(Notice::Waiting(news));
+                    (self.context.notify)(BoardNotice::Waiting(news));
                 }
                 next_news = Instant::now() + NEWS_INTERVAL;
             }
             let limit = left.unwrap_or(NEWS_INTERVAL).min(NEWS_INTERVAL);
             self.waiter.sleep(limit, cancel)?;
         }
-        Err(Error::Cancelled)
+        Err(BoardError::Cancelled)
     }
 
     fn attempt(&mut self) -> io::Result<Option<HeldSlots>> {
@@ -86,14 +88,14 @@ impl<'a> LocalWait<'a> {
     }
 
     /// Ranks again, for boards are used and disabled, and outer holds end, while a request waits.
-    fn refresh(&mut self) -> Result<(), Error> {
-        let Context {
+    fn refresh(&mut self) -> Result<(), BoardError> {
+        let SupervisorContext {
             request,
             folder,
             inherited,
             ..
         } = self.context;
-        let Request { lab, user, .. } = request;
+        let BoardRequest { lab, user, .. } = request;
         let mut history = match request.as_is {
             true => History::default(),
             false => inherited.history(folder, lab),
@@ -118,12 +120,12 @@ impl<'a> LocalWait<'a> {
             let ranked = chooser.rank(need, &usable.kept, &mut chance);
             let mut boards = names(&ranked.iter().map(|it| it.0).collect::<Vec<_>>());
             // A board of an outer hold costs nobody else a board.
-            boards.sort_by_key(|name| (keys[name].0 == *name, request.spare.contains(name)));
+            boards.sort_by_key(|name| (keys[name].0 == *name, request.reserved.contains(name)));
             wants.push(boards);
             removed += &usable.to_string();
         }
         if chooser.check_together(&wants).is_err() {
-            return Err(Error::Surroundings(request.nothing_left(&removed)));
+            return Err(BoardError::Infrastructure(request.nothing_left(&removed)));
         }
         let ticket = &mut self.waiter.ticket;
         let key_names = |boards: &Vec<String>| boards.iter().map(|it| keys[it].0.clone()).collect();

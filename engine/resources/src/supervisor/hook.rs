@@ -3,7 +3,7 @@
 //! An error says what became of the command, and completes "its `reset` …".
 
 use super::children::Children;
-use super::lasting;
+use super::spawn;
 use graph_kdl::resources::Hook;
 use graph_process::{Cancel, Command, Exit, Limits, Scratch, Secrets, Slot};
 use std::fs::File;
@@ -18,13 +18,13 @@ const SHOWN_BYTES: usize = 2048;
 const KEPT_BYTES: usize = 64 << 10;
 
 /// One board's command.
-pub(super) struct Call<'a> {
+pub(super) struct HookCall<'a> {
     pub hook: &'a Hook,
     pub board: &'a str,
     pub root: &'a Path,
 }
 
-impl Call<'_> {
+impl HookCall<'_> {
     /// What it leaves running, such as a serial server, lasts as long as the hold.
     pub(super) fn reset(
         &self,
@@ -36,7 +36,7 @@ impl Call<'_> {
         let mut run = || {
             let path = scratch.path().join(format!("{}.reset", self.board));
             let log = File::create(&path)?;
-            let exit = lasting::run(self.command(), log, children, self.limits(cancel))?;
+            let exit = spawn::run(self.command(), log, children, self.limits(cancel))?;
             let log = File::open(path)?;
             let length = log.metadata()?.len();
             output.resize(KEPT_BYTES.min(length as usize), 0);

@@ -1,10 +1,10 @@
 //! The watchdog shares a supervisor's locks. If the supervisor is killed, it ends the processes and
 //! runs `release` in its place.
 
-use super::hook::Call;
+use super::hook::HookCall;
 use crate::locks::folder::LockFolder;
 use crate::locks::slot::resource_of;
-use crate::request::Request;
+use crate::request::BoardRequest;
 use graph_process::{Scratch, Slot, sweep_main};
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,10 +16,10 @@ pub(super) const MODE: &str = "sweep";
 /// In the private scratch folder, and not in the arguments: `release` may hold a password.
 const INSTRUCTIONS: &str = "watchdog";
 
-/// `own_args` are those that lead this program to [`guard_main`](crate::guard_main).
+/// `own_args` are those that lead this program to [`supervisor_main`](crate::supervisor_main).
 pub(super) fn command(
     own_args: &[OsString],
-    request: &Request,
+    request: &BoardRequest,
     slots: &[String],
     scratch: &Scratch,
 ) -> io::Result<Command> {
@@ -38,7 +38,7 @@ pub(super) fn main(args: &[String]) -> io::Result<ExitCode> {
     }
     let scratch = args.last().ok_or(io::ErrorKind::InvalidInput)?;
     let instructions = fs::read(Path::new(scratch).join(INSTRUCTIONS))?;
-    let (request, slots): (Request, Vec<String>) =
+    let (request, slots): (BoardRequest, Vec<String>) =
         postcard::from_bytes(&instructions).map_err(io::Error::other)?;
     let status = sweep_main(args);
     let scratch = Scratch::new()?;
@@ -49,11 +49,11 @@ pub(super) fn main(args: &[String]) -> io::Result<ExitCode> {
 }
 
 /// Runs `release` for each slot, last first, and returns what went wrong.
-pub(super) fn release(request: &Request, slots: &[String], runner: &mut Slot) -> Vec<String> {
+pub(super) fn release(request: &BoardRequest, slots: &[String], runner: &mut Slot) -> Vec<String> {
     let problems = slots.iter().rev().filter_map(|slot| {
         let (board, root) = (resource_of(slot), &request.root);
         let hook = request.lab.resource(board)?.release.as_ref()?;
-        let problem = Call { hook, board, root }.release(runner).err()?;
+        let problem = HookCall { hook, board, root }.release(runner).err()?;
         Some(format!("the `release` of {board} {problem}"))
     });
     problems.collect()

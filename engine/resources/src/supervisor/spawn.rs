@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long an orphan can stay a zombie while its command runs.
 const REAP_INTERVAL: Duration = Duration::from_millis(200);
 
-/// If the command has to be stopped, so is everything else that the guardian started.
+/// If the command has to be stopped, so is everything else that the supervisor started.
 ///
 /// `log` is a file, which unlike a pipe needs no reader for as long as those processes last.
 pub(super) fn run(

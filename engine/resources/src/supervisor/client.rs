@@ -1,11 +1,11 @@
-//! `graph`'s side of a guardian.
+//! `graph`'s side of a supervisor.
 
 use super::children::children_of;
-use super::protocol::{Finish, Grant, Report};
-use crate::error::Error;
+use super::protocol::{Finish, Grant, SupervisorMessage};
+use crate::error::BoardError;
 use crate::frames::{receive, send};
-use crate::history::Verdict;
-use crate::request::{Notice, Request};
+use crate::history::UseOutcome;
+use crate::request::{BoardNotice, BoardRequest};
 use graph_process::{Cancel, readable};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
@@ -20,7 +20,7 @@ use std::thread;
 /// Boards, held by a process of their own until all that ran on them is dead.
 ///
 /// Dropping it cancels, and waits until they are free.
-pub struct Guardian {
+pub struct Supervisor {
     child: Child,
     stream: UnixStream,
     cancel: Cancel,
@@ -28,20 +28,20 @@ pub struct Guardian {
     on_terminal: bool,
 }
 
-impl Guardian {
+impl Supervisor {
     /// Waits for the boards and resets them.
     ///
-    /// `command` must pass the arguments added here to [`guard_main`](crate::guard_main). The
-    /// guardian keeps `also_hold` open, so that a lock on it outlasts what it starts. `give_up`
+    /// `command` must pass the arguments added here to [`supervisor_main`](crate::supervisor_main). The
+    /// supervisor keeps `also_hold` open, so that a lock on it outlasts what it starts. `give_up`
     /// ends only the wait.
     pub fn acquire(
         mut command: Command,
-        request: &Request,
+        request: &BoardRequest,
         also_hold: Option<BorrowedFd>,
         cancel: &Cancel,
         give_up: &Cancel,
-        notify: &mut dyn FnMut(Notice),
-    ) -> Result<Self, Error> {
+        notify: &mut dyn FnMut(BoardNotice),
+    ) -> Result<Self, BoardError> {
         let (stream, far_end) = UnixStream::pair()?;
         let passed = [Some(far_end.as_fd()), also_hold].into_iter().flatten();
         let passed = passed.map(|fd| fd.try_clone_to_owned());
@@ -57,22 +57,22 @@ impl Guardian {
         // SAFETY: it makes only system calls, and does not allocate.
         let child = unsafe { command.pre_exec(detach) }.spawn();
         drop((command, far_end));
-        let mut guardian = Self {
+        let mut supervisor = Self {
             child: child
-                .map_err(|it| io::Error::other(format!("cannot start a guardian: {it}")))?,
+                .map_err(|it| io::Error::other(format!("cannot start a supervisor: {it}")))?,
             stream,
             cancel: cancel.clone(),
             grant: Grant::default(),
             on_terminal: request.on_terminal,
         };
 
-        send(&guardian.stream, request).map_err(|_| guardian.lost())?;
+        send(&supervisor.stream, request).map_err(|_| supervisor.lost())?;
         loop {
-            match guardian.next(give_up)? {
-                Report::Notice(notice) => notify(notice),
-                Report::Granted(grant) => {
-                    guardian.grant = grant;
-                    return Ok(guardian);
+            match supervisor.next(give_up)? {
+                SupervisorMessage::Notice(notice) => notify(notice),
+                SupervisorMessage::Granted(grant) => {
+                    supervisor.grant = grant;
+                    return Ok(supervisor);
                 }
                 _ => {}
             }
@@ -116,7 +116,11 @@ impl Guardian {
     /// Runs `release`, records the verdict, and waits until the boards are free.
     ///
     /// It fails if the hold did not last until now. No result counts then.
-    pub fn finish(self, verdict: Verdict, notify: &mut dyn FnMut(Notice)) -> Result<(), Error> {
+    pub fn finish(
+        self,
+        verdict: UseOutcome,
+        notify: &mut dyn FnMut(BoardNotice),
+    ) -> Result<(), BoardError> {
         // What a command on the terminal leaves running becomes a child of this subreaper.
         let has_strays = || children_of(getpid()) != [Pid::from_child(&self.child)];
         let needs_sweep = self.on_terminal && has_strays();
@@ -130,37 +134,37 @@ impl Guardian {
         let mut outcome = Err(self.lost());
         while let Some(report) = receive(&self.stream) {
             match report {
-                Report::Notice(notice) => notify(notice),
-                Report::Failed(error) => outcome = Err(error),
-                Report::Freed => outcome = Ok(()),
-                Report::Granted(_) => {}
+                SupervisorMessage::Notice(notice) => notify(notice),
+                SupervisorMessage::Failed(error) => outcome = Err(error),
+                SupervisorMessage::Freed => outcome = Ok(()),
+                SupervisorMessage::Granted(_) => {}
             }
         }
         outcome
     }
 
-    fn next(&self, give_up: &Cancel) -> Result<Report, Error> {
+    fn next(&self, give_up: &Cancel) -> Result<SupervisorMessage, BoardError> {
         let events = [self.stream.as_fd(), self.cancel.as_fd(), give_up.as_fd()];
         while readable(events, None)? == [false; 3] {}
         if self.cancel.is_cancelled() || give_up.is_cancelled() {
             let _ = self.stream.shutdown(Shutdown::Write);
         }
         match receive(&self.stream) {
-            Some(Report::Failed(error)) => Err(error),
+            Some(SupervisorMessage::Failed(error)) => Err(error),
             Some(report) => Ok(report),
             None => Err(self.lost()),
         }
     }
 
-    fn lost(&self) -> Error {
+    fn lost(&self) -> BoardError {
         match self.cancel.is_cancelled() {
-            true => Error::Cancelled,
-            false => Error::Surroundings("the guardian of its board was killed".into()),
+            true => BoardError::Cancelled,
+            false => BoardError::Infrastructure("the supervisor of its board was killed".into()),
         }
     }
 }
 
-impl Drop for Guardian {
+impl Drop for Supervisor {
     fn drop(&mut self) {
         let _ = self.stream.shutdown(Shutdown::Write);
         let _ = io::copy(&mut self.stream, &mut io::sink());

@@ -1,10 +1,10 @@
-//! What a guardian says to `graph`. Both are the same program, so nothing is kept.
+//! What a supervisor says to `graph`. Both are the same program, so nothing is kept.
 //!
 //! `graph` sends its request, and at the end a verdict. The end of its stream cancels.
 
-use crate::error::Error;
-use crate::history::Verdict;
-use crate::request::Notice;
+use crate::error::BoardError;
+use crate::history::UseOutcome;
+use crate::request::BoardNotice;
 use graph_kdl::resources::Resource;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ pub struct Grant {
     /// One for each need. The `attrs` and `paths` of a board on another machine lead to it from
     /// here, so they are not the declared ones.
     pub boards: Vec<Resource>,
-    /// Every process that uses them must be on this trail. The guardian ends those before it frees
+    /// Every process that uses them must be on this trail. The supervisor ends those before it frees
     /// the boards.
     pub trail: String,
     /// Tells a `graph` among those processes what is held already.
@@ -24,15 +24,15 @@ pub struct Grant {
 /// `graph`'s last message.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Finish {
-    pub verdict: Verdict,
+    pub verdict: UseOutcome,
     /// A process that used the boards may still be alive.
     pub needs_sweep: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Report {
-    Notice(Notice),
+pub(super) enum SupervisorMessage {
+    Notice(BoardNotice),
     Granted(Grant),
-    Failed(Error),
+    Failed(BoardError),
     Freed,
 }
