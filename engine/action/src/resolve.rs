@@ -43,11 +43,13 @@ pub struct Action {
     pub spec: ActionSpec,
 }
 
+type Attributes<'a> = &'a dyn Fn(&str, &str) -> Option<String>;
+
 /// What is known of an action only when it is about to run.
 #[derive(Clone, Copy, Default)]
 pub struct RunOptions<'a> {
     /// The value of `{{alias.attribute}}`. Without it, such a placeholder stays as it is written.
-    pub board: Option<&'a dyn Fn(&str, &str) -> Option<String>>,
+    pub board: Option<Attributes<'a>>,
     /// The folder in `{{out}}` for one of the runs on several boards.
     pub folder: Option<&'a str>,
     /// From the command line, for a task or a test.

@@ -400,7 +400,7 @@ fn a_weak_feature_counts_once_its_dependency_is_on() {
         let uses_b = format!("[dependencies]\nb = {{ path = '../b', features = [{asked}] }}");
         project.package("c", &uses_b);
         let (workspace, a) = project.load("a");
-        workspace.features(&[a])
+        workspace.features(&[a], Purpose::Tests)
     };
     assert_ne!(features_of_a(""), features_of_a("'a'"));
 }

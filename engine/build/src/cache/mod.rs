@@ -21,6 +21,9 @@ use std::{env, io};
 /// How many lists are kept for one command, for as many branches or machines.
 const KEPT_LISTS: usize = 16;
 
+/// Each with its state.
+type Accesses = Vec<(Access, Digest)>;
+
 /// The accesses of one earlier run.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct List {
@@ -112,7 +115,7 @@ impl<'a> Caches<'a> {
         &self,
         state: &Digest,
         view: HostView<'_>,
-    ) -> Option<(Vec<(Access, Digest)>, Arc<HostTrace>)> {
+    ) -> Option<(Accesses, Arc<HostTrace>)> {
         let (list, then): (Digest, Vec<(Access, Digest)>) =
             saved(self.database, HOST_TRACE, state)?;
         let now = self.shared.evaluate(&list, view, || {

@@ -90,7 +90,7 @@ fn compare<'r>(
                 );
                 let stamp = positions
                     .get(&*path)
-                    .and_then(|&at| Some(stamps[at] = verified(root, files[at], check)?));
+                    .and_then(|&at| verified(root, files[at], check).map(|it| stamps[at] = it));
                 // A folder that is no output of its own has the usual mode.
                 let is_implied = || {
                     parents.contains(&*path)

@@ -85,14 +85,6 @@ fn search_path() -> String {
     format!("/usr/bin:/bin:{}", env::var("PATH").unwrap())
 }
 
-fn tool(name: &str) -> PathBuf {
-    let path = search_path();
-    let mut candidates = env::split_paths(&path).map(|folder| folder.join(name));
-    candidates
-        .find(|path| path.is_file())
-        .unwrap_or_else(|| panic!("{name} is not installed"))
-}
-
 /// True of zombies too.
 fn exists(pid: &str) -> bool {
     Path::new("/proc").join(pid.trim()).exists()
