@@ -1,7 +1,8 @@
 //! Several commands at once in one checkout.
 
-use crate::project::Project;
+use crate::project::{GRAPH, Project};
 use crate::waiting::{GATE, Job, appears, open_gate, reaches_gate};
+use rustix::process::{Signal, kill_process};
 use std::thread;
 
 const IMAGE: &str = r#"let mode "debug"; build "image" { run "echo" "{{mode}}" stdout="image"; }"#;
@@ -104,4 +105,32 @@ fn a_task_without_outputs_runs_beside_itself() {
     for job in ["a", "b"].map(|name| start(&project, &format!("run meet -- {name}"))) {
         job.end().exits(0);
     }
+}
+
+#[test]
+fn a_task_ends_without_a_second_look_at_what_it_has_used() {
+    let project = Project::new(&format!(
+        r#"{IMAGE}
+        task "once" {{ deps ":image"; sh "echo ran; {GRAPH} build image mode=other"; }}"#
+    ));
+    assert_eq!(project.graph("run once").exits(0).stdout, "ran\n");
+    assert_eq!(project.read("graph-out/image/image"), "other\n");
+}
+
+#[test]
+fn a_shell_that_waits_for_its_target_holds_up_no_build() {
+    let project = Project::new(&format!(
+        r#"{IMAGE}
+        build "slow" {{ deps ":image"; sh "{GATE}"; }}"#
+    ));
+    let build = start(&project, "build slow");
+    reaches_gate(&project, "slow");
+    let shell = start(&project, "shell slow -- cat graph-out/image/image");
+    shell.says("waiting for another graph");
+    kill_process(shell.pid(), Signal::STOP).unwrap();
+    open_gate(&project, "slow");
+    build.end().exits(0);
+    start(&project, "build image mode=other").end().exits(0);
+    kill_process(shell.pid(), Signal::CONT).unwrap();
+    assert_eq!(shell.end().exits(0).stdout, "debug\n");
 }

@@ -142,7 +142,13 @@ impl<'c, 'a> Pass<'c, 'a> {
         let (_interrupts, (machine, _)) = (interrupt::Guard::new(context.cancel), self.machine()?);
         if let Some(visit) = context.visit_to(id) {
             let (ready, planned) = (self.scheduler.ready(id), self.templates.lock().remove(&id));
-            let visited = (context.finished.keep_for_use(plan.deps(id))).and_then(|_in_use| {
+            // Any other action holds its inputs once it has its own target's lock.
+            let used = if plan[id].kind == Kind::Task {
+                plan.deps(id)
+            } else {
+                &[]
+            };
+            let visited = context.finished.keep_for_use(used).and_then(|_in_use| {
                 let target = ResolvedTarget::new(context, &self.checked[id], planned, &ready)?;
                 action::visit(context, &machine, visit, target, &ready)
             });
@@ -189,7 +195,10 @@ impl<'c, 'a> Pass<'c, 'a> {
         }
         let mut goes_on = self.is_partial || plan.ids().any(|id| scheduler.can_start(id));
         let mut in_use = None;
+        // A task has run by now, and this pass no longer keeps `graph clean` away.
+        let has_program = |&id: &NodeId| !matches!(plan[id].kind, Kind::Task | Kind::Group);
         if context.request.with_dependencies
+            && plan.requested.iter().any(has_program)
             && !goes_on
             && !context.is_stopped()
             && !context.request.dry_run

@@ -22,6 +22,7 @@ use graph_process::clear_way;
 use parking_lot::{Mutex, MutexGuard};
 use restore::Restored;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 /// A target's outputs, sorted, and the stamp of each.
@@ -29,6 +30,8 @@ use std::sync::{Arc, OnceLock};
 pub(crate) struct Listing {
     pub outputs: Arc<[Output]>,
     pub stamps: Arc<[Stamp]>,
+    /// For each, whether a young stamp has been found to stand for the right content.
+    proven: Arc<[AtomicBool]>,
 }
 
 struct Target<'a> {
@@ -381,6 +384,7 @@ impl Listing {
         let (outputs, stamps): (Vec<_>, Vec<_>) =
             files.into_iter().map(|it| (it.output, it.stamp)).unzip();
         Self {
+            proven: stamps.iter().map(|_| AtomicBool::new(false)).collect(),
             outputs: outputs.into(),
             stamps: stamps.into(),
         }
@@ -392,7 +396,12 @@ impl Listing {
             .outputs
             .binary_search_by(|it| it.path.as_str().cmp(path));
         at.map_or(true, |at| {
-            tidy::is_same(&host.root, &self.outputs[at], self.stamps[at])
+            tidy::is_same(
+                &host.root,
+                &self.outputs[at],
+                self.stamps[at],
+                &self.proven[at],
+            )
         })
     }
 }

@@ -8,6 +8,7 @@ use graph_process::{refuse_mount_point, remove_output};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
 const MODE_BITS: u32 = 0o7777;
@@ -132,12 +133,21 @@ fn verified(root: &Root, file: &OutputFile, check: Check) -> Option<Stamp> {
     (file.stamp.holds(now) || has_content(root, &file.output)).then_some(now)
 }
 
-/// Whether an output that was stamped so has not been touched since.
-pub(super) fn is_same(root: &Root, output: &Output, stamp: Stamp) -> bool {
-    match output.content {
-        Content::File { .. } => stamp != Stamp::ABSENT && stamp.agrees(root.stamp(&*output.path)),
-        _ => has_content(root, output),
+/// Whether an output that was stamped so has not been touched since. Another build may have replaced
+/// it within the tick of a young stamp, so it is read until that `is_proven` not to have happened.
+pub(super) fn is_same(root: &Root, output: &Output, stamp: Stamp, is_proven: &AtomicBool) -> bool {
+    if !matches!(output.content, Content::File { .. }) {
+        return has_content(root, output);
     }
+    let now = root.stamp(&*output.path);
+    if stamp == Stamp::ABSENT || !stamp.agrees(now) {
+        return false;
+    } else if !stamp.is_young() || is_proven.load(Ordering::Relaxed) {
+        return true;
+    }
+    let is_right = has_content(root, output);
+    is_proven.store(is_right && !now.is_young(), Ordering::Relaxed);
+    is_right
 }
 
 /// Reads an output, to tell whether it is right whatever its stamp.

@@ -16,7 +16,7 @@ use graph_exec::Host;
 use graph_kdl::{Kind, Target};
 use graph_plan::layout::out_folder;
 use graph_plan::{Head, KeyInputs, NodeId, Plan, Planned, Template, ToolName};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -40,7 +40,14 @@ pub(crate) struct ResolvedTarget<'a> {
     pub(super) request: Vec<u8>,
     pub(super) past: Past<'a>,
     /// The outputs that all its actions read, once the first has to run.
-    shared_outputs: Mutex<Option<Arc<HeldInputs<'a>>>>,
+    shared_outputs: Mutex<SharedOutputs<'a>>,
+}
+
+#[derive(Default)]
+struct SharedOutputs<'a> {
+    held: Option<Arc<HeldInputs<'a>>>,
+    /// While an action waits for another build, none are kept: that build may have to change them.
+    waiters: usize,
 }
 
 /// What its saved state says.
@@ -235,18 +242,22 @@ impl<'a> ResolvedTarget<'a> {
         if self.head.kind == Kind::Task {
             return Ok(HeldInputs::default());
         }
+        let shared = Mutex::new(None);
+        let let_go = |wait: &mut dyn FnMut()| {
+            let mut kept = self.shared_outputs.lock();
+            (*shared.lock(), kept.held, kept.waiters) = (None, None, kept.waiters + 1);
+            MutexGuard::unlocked(&mut kept, || aside(wait));
+            kept.waiters -= 1;
+        };
         loop {
-            let known = self.shared_outputs.lock().clone();
-            let shared =
-                known.map_or_else(|| hold(&self.resolver.shared, aside).map(Arc::new), Ok)?;
-            *self.shared_outputs.lock() = Some(shared.clone());
-            // Nothing is held during a wait, since the other build may have to change it.
-            let shared = Mutex::new(Some(shared));
-            let held = hold(own, &|wait| {
-                (*shared.lock(), *self.shared_outputs.lock()) = (None, None);
-                aside(wait);
-            })?;
-            if let shared @ Some(_) = shared.into_inner() {
+            let known = self.shared_outputs.lock().held.clone();
+            let all =
+                known.map_or_else(|| hold(&self.resolver.shared, &let_go).map(Arc::new), Ok)?;
+            *shared.lock() = Some(all);
+            let held = hold(own, &let_go)?;
+            if let shared @ Some(_) = shared.lock().take() {
+                let mut kept = self.shared_outputs.lock();
+                kept.held = shared.clone().filter(|_| kept.waiters == 0);
                 return Ok(HeldInputs { shared, ..held });
             }
         }
