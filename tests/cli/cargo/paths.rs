@@ -1,7 +1,10 @@
-//! The files that Cargo is pointed at, and the paths that its programs are given.
+//! The files that Cargo is pointed at or fetches, and the paths that its programs are given.
 
-use super::{Crates, PRINTS_DEP, PRINTS_VALUE};
-use std::fs;
+use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE};
+use rustix::process::{Pid, Signal, kill_process};
+use std::net::TcpListener;
+use std::process::Stdio;
+use std::{fs, io};
 
 #[test]
 fn the_configuration_beside_a_manifest_applies_to_aliases_and_yields_to_env() {
@@ -92,4 +95,23 @@ fn only_the_workspaces_that_a_program_uses_are_fetched() {
     let fetched = fs::read_dir(project.outside.path().join("cargo/git/db")).unwrap();
     let fetched = Vec::from_iter(fetched.map(|it| it.unwrap().file_name()));
     assert!(matches!(&fetched[..], [only] if only.to_string_lossy().starts_with("of-used")));
+}
+
+#[test]
+fn a_signal_ends_a_fetch() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let project = Crates::new(APP);
+    project.app(
+        &format!("[dependencies]\ndep.git = 'git://{address}/dep'"),
+        "",
+    );
+    let mut graph = project.command("build app");
+    graph.env("CARGO_HOME", project.outside.path().join("cargo"));
+    let mut graph = graph.stderr(Stdio::null()).spawn().unwrap();
+    let (mut from_cargo, _) = silent.accept().unwrap();
+    kill_process(Pid::from_child(&graph), Signal::TERM).unwrap();
+    assert_eq!(graph.wait().unwrap().code(), Some(128 + 15));
+    // It ends once Cargo is dead.
+    _ = io::copy(&mut from_cargo, &mut io::sink());
 }
