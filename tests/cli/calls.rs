@@ -213,3 +213,22 @@ fn random_edits_in_two_checkouts_give_what_make_gives_from_clean() {
         output_of(&project, &clean);
     }
 }
+
+#[test]
+fn a_product_that_git_stops_tracking_is_made_again() {
+    let project = Project::new(
+        r#"build "it" { inputs "p"; writable-inputs; sh "make -s -C p; cp p/made {{out}}"; }"#,
+    );
+    project
+        .write("p/Makefile", "made: source; cp source made")
+        .write("p/source", "new")
+        .write("p/made", "old");
+    for (git, made) in [
+        ("git init -q; git add p", "old"),
+        ("git rm -q --cached p/made", "new"),
+    ] {
+        output_of(&project, git);
+        project.build("");
+        assert_eq!(project.read("graph-out/it/made"), made);
+    }
+}

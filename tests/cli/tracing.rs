@@ -69,12 +69,16 @@ fn a_program_that_uses_ptrace_gives_its_verdict_and_rests_on_every_input() {
 
 #[test]
 fn an_action_that_passes_without_an_undeclared_file_says_so() {
-    let project = Project::new(r#"build "it" { sh "cat settings || true"; }"#);
-    project.write("settings", "");
-    project
-        .graph("build")
-        .exits(0)
-        .says(r#"add `inputs "settings"`"#);
+    for setting in ["", "writable-inputs;"] {
+        let project = Project::new(&format!(
+            r#"build "it" {{ {setting} sh "cat settings || true"; }}"#
+        ));
+        project.write("settings", "");
+        project
+            .graph("build")
+            .exits(0)
+            .says(r#"add `inputs "settings"`"#);
+    }
 }
 
 #[test]

@@ -137,7 +137,11 @@ impl<'r, 'a> Run<'r, 'a> {
             has_cargo || policy.confined && (!has_needs || self.target.is_cacheable());
         Ok(match () {
             () if !is_worth_it => (Tracing::Off, None),
-            () if !can_trace()? => (Tracing::Off, Some(Access::TracingRefused)),
+            () if !can_trace()? => {
+                static WARNED: std::sync::Once = std::sync::Once::new();
+                WARNED.call_once(|| self.context.warn("this machine refuses ptrace, so keys hold every input and no call is cached"));
+                (Tracing::Off, Some(Access::TracingRefused))
+            }
             () if self.action.is_untraceable && (has_needs || !has_cargo) => {
                 (Tracing::Off, Some(Access::Untraceable))
             }

@@ -5,21 +5,26 @@
 //! it would redo in a shell.
 
 use graph_action::Input;
-use graph_cache::Root;
 use graph_cache::store::Content;
+use graph_cache::{Root, Stamp};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::process::{Command, Stdio};
 
-pub(super) fn assign(root: &Root, sources: &mut [Input]) {
-    let mut git = Command::new("git");
-    git.args(["ls-files", "-z", "--recurse-submodules"])
-        .current_dir(root.path());
-    let listed = git
-        .stdin(Stdio::null())
-        .output()
-        .map(|it| it.stdout)
-        .unwrap_or_default();
+/// Returns the file that says what git tracks, with its stamp.
+pub(super) fn assign(root: &Root, sources: &mut [Input]) -> (String, Stamp) {
+    let ask = |args: &[&str]| {
+        let mut git = Command::new("git");
+        git.args(args).current_dir(root.path()).stdin(Stdio::null());
+        git.output().map(|it| it.stdout).unwrap_or_default()
+    };
+    let index =
+        match String::from_utf8_lossy(&ask(&["rev-parse", "--git-path", "index"])).trim_end() {
+            "" => ".git/index".to_owned(),
+            path => path.to_owned(),
+        };
+    let stamp = root.stamp(&*index);
+    let listed = ask(&["ls-files", "-z", "--recurse-submodules"]);
     let tracked = FxHashSet::from_iter(listed.split(|&byte| byte == 0));
     let is_untracked = |it: &&mut Input| {
         matches!(it.content, Content::File { .. }) && !tracked.contains(it.path.as_bytes())
@@ -40,4 +45,5 @@ pub(super) fn assign(root: &Root, sources: &mut [Input]) {
     for (equals, age) in others.chunk_by_mut(|a, b| a.0 == b.0).zip(1..) {
         equals.iter_mut().for_each(|(_, input)| input.age = age);
     }
+    (index, stamp)
 }

@@ -73,7 +73,16 @@ pub(super) fn read(
         read.files.0.push((source.path.clone(), seen));
     }
     if copies {
-        super::ages::assign(&host.root, &mut read.declared);
+        let (index, stamp) = super::ages::assign(&host.root, &mut read.declared);
+        if sources.find(&index).is_none() {
+            read.files.0.push((
+                index,
+                Seen {
+                    stamp,
+                    hashed: None,
+                },
+            ));
+        }
     }
     // A copy has its files at the declared paths.
     for path in linked

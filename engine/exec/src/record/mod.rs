@@ -34,6 +34,8 @@ pub(crate) struct Recorder<'a> {
     made: FxHashSet<String>,
     /// It may not be there anyway, which is found out at the end.
     wanted: BTreeSet<Denial>,
+    /// What it tried to open in its private copy, and did not find.
+    missed: FxHashSet<String>,
     connected: bool,
     pub refused_io_uring: bool,
     /// It has started a make or a ninja.
@@ -71,6 +73,7 @@ impl<'a> Recorder<'a> {
             host_files: HostFiles::default(),
             made: FxHashSet::default(),
             wanted: BTreeSet::new(),
+            missed: FxHashSet::default(),
             connected: false,
             refused_io_uring: false,
             compared_ages: false,

@@ -58,6 +58,12 @@ impl Recorder<'_> {
         if !(is_probe && self.calls.passes_over(context, split(&end.path).0)) {
             self.note(context.call, &end.path, how, climbed);
         }
+        let is_missed = operation == Operation::Read
+            && end.found == Found::Absent
+            && context.tool != Tool::Cargo;
+        if is_missed && area == Area::Writable(Base::Work) {
+            self.missed.insert(self.areas.name(&end.path, area).1);
+        }
         let writes = match operation {
             Operation::MakeUnnamed => false,
             Operation::Make => end.found == Found::Absent,

@@ -60,7 +60,10 @@ impl Recorder<'_> {
             self.areas.of(&real) == Area::Writable(Base::Work)
                 && Found::on_disk(&real) == Found::Absent
         });
-        let absent = absent.map(|(name, _)| Denial::Look(name.clone()));
+        let absent = absent.map(|(name, _)| match self.missed.contains(name) {
+            true => Denial::Read(name.clone()),
+            false => Denial::Look(name.clone()),
+        });
         let sought = self
             .host
             .paths
