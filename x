@@ -230,8 +230,9 @@ if [ "${1-}" = cargo ]; then
     install_for_targets
     exec "$@"
 fi
-cargo build --release --locked --target-dir target --bin graph
-graph=target/release/graph
+profile=${GRAPH_PROFILE:-release}
+cargo build --profile "$profile" --locked --target-dir target --bin graph
+graph=target/$profile/graph
 
 case ${1-} in
 build | test | run | watch | shell | //*)
