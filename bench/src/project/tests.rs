@@ -31,7 +31,7 @@ fn measure(build: &str, cases: &[Case]) -> Result<(), String> {
 }
 
 #[test]
-fn each_edit_reaches_the_program_and_only_fresh_checkouts_are_configured() {
+fn unconfined_each_edit_reaches_the_program_and_only_fresh_checkouts_are_configured() {
     let cases = [Case::Cold, Case::Edit, Case::SamePath, Case::OtherPath];
     assert_eq!(
         measure("cc -O2 -Wall -Werror main.c -o out/app", &cases),
@@ -40,7 +40,7 @@ fn each_edit_reaches_the_program_and_only_fresh_checkouts_are_configured() {
 }
 
 #[test]
-fn a_stale_result_is_an_error() {
+fn unconfined_a_stale_result_is_an_error() {
     let build = "test -e out/app || cc main.c -o out/app";
     assert_eq!(measure(build, &[Case::Cold]), Ok(()));
     let error = measure(build, &[Case::Cold, Case::Edit]).unwrap_err();
@@ -48,7 +48,7 @@ fn a_stale_result_is_an_error() {
 }
 
 #[test]
-fn a_failed_build_is_an_error_with_its_output() {
+fn unconfined_a_failed_build_is_an_error_with_its_output() {
     let error = measure("echo $((6 * 7))nd >&2; false", &[Case::Cold]).unwrap_err();
     assert!(error.contains("42nd"), "{error}");
 }

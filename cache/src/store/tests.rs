@@ -271,7 +271,7 @@ fn collection_takes_the_least_recently_used_and_nothing_foreign() {
 fn a_lost_size_is_counted_again() {
     let bench = Bench::new();
     bench.put_sample("x");
-    fs::write(bench.store.dir().join("store-v1/size"), b"\xff").unwrap();
+    fs::write(bench.store.dir().join("store-v2/size"), b"\xff").unwrap();
     bench.store.keep_under(1000).unwrap();
     assert_eq!(bench.store.stats().unwrap(), Stats::default());
 }

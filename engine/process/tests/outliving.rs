@@ -117,6 +117,10 @@ fn recipe() {
         .collect();
     println!("{} slots", tokens.len());
     drop(tokens);
+    for number in slots.descriptor_numbers() {
+        // SAFETY: `slots` keeps it open, and this only lets a child inherit it.
+        unsafe { libc::fcntl(number, libc::F_SETFD, 0) };
+    }
     let mut task = process::Command::new("make");
     task.args(["-s", "--no-print-directory", "inner"])
         .env("MAKEFLAGS", slots.make_flags());

@@ -35,6 +35,12 @@ impl<'a> Finder<'a> {
                     .path
                     .into();
             }
+            // A walk stops at a link whose text it cannot hold.
+            if path.is_symlink()
+                && let Ok(real) = path.canonicalize()
+            {
+                return Err(ToolError::NotText(real));
+            }
         }
         for paths in [&mut tool.readable, &mut tool.watched, &mut tool.files] {
             paths.sort();

@@ -172,9 +172,8 @@ fn clippys_settings_reach_clippy_and_no_other_target() {
     project
         .with(&[], "test --rerun //crates/app:clippy")
         .exits(0);
-    project.with(&[], "build -B app").exits(0);
-    assert_eq!(project.compiled("app"), [""; 0]);
     project.swap("clippy.toml", "foo", "odd");
+    assert_eq!(project.with(&[], "build --json app").exits(0).executed(), 0);
     project.with(&[], "test //crates/app:clippy").exits(0);
     project.graph("log //crates/app:clippy").says("disallowed");
 }

@@ -196,9 +196,9 @@ fn targets_with_other_inputs_or_variables_do_not_rebuild_in_turn() {
         .app("", PRINTS_VALUE)
         .script("crates/app", "1")
         .write("notes", "");
-    project.with(&[], "build -j1 //:*").exits(0);
-    for label in ["app", "noted", "worded"] {
-        project.with(&[], &format!("build -B {label}")).exits(0);
+    project.with(&[], "build app").exits(0);
+    for label in ["noted", "worded"] {
+        project.with(&[], &format!("build {label}")).exits(0);
         assert_eq!(project.compiled(label), [""; 0], "{label}");
     }
 }

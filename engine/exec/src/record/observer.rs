@@ -87,7 +87,7 @@ impl Recorder<'_> {
         match area {
             // Landlock lets a file's mode and times be changed.
             Area::Workspace | Area::Host
-                if writes && has_folder && self.job.spec.policy.confined =>
+                if writes && end.found != Found::Absent && self.job.spec.policy.confined =>
             {
                 Verdict::Fail(libc::EACCES)
             }
