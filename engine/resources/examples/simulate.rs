@@ -1,7 +1,7 @@
 //! Compares ways of choosing a board, in a simulated lab of uneven and failing boards.
 //! A job that fails joins the queue again, as it would when someone presses "re-run".
 //!
-//! `cargo run -p graph-resources --example simulate` prints the table in `docs/boards.md`. The
+//! `cargo run -p graph-resources --example simulate` prints the table in the README. The
 //! policy called "ranked" is the real [`rank`], fed by real [`BoardRecord`](graph_resources::BoardRecord)s.
 
 use fastrand::Rng;
