@@ -142,7 +142,7 @@ impl Options {
 }
 
 pub(crate) fn main(args: &Args, purpose: Purpose, test: &TestOptions) -> Result<ExitCode, Failure> {
-    let recorder = args.reports.recorder();
+    let recorder = args.reports.recorder()?;
     let screen = args.options.screen(&args.words, &test.arguments, args.json);
     let mut here = None;
     let mut prepare = || {

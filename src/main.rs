@@ -15,6 +15,7 @@ mod internal;
 mod list;
 mod log;
 mod one_target;
+mod overwrite;
 mod query;
 mod remote;
 mod render;
@@ -79,7 +80,20 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Cache(args) => cache::main(&args),
         Command::Clean => {
             root::enter()?;
-            graph_build::clean(&root::current()?, &|event| render::plain_notice(event))?;
+            let declared = || {
+                let labels = root::of_every_target(|head| {
+                    Vec::from_iter(head.has_outputs.then_some(head.label))
+                });
+                let labels = labels.into_iter().flatten();
+                labels
+                    .map(|it| graph_plan::layout::out_folder(&it))
+                    .collect()
+            };
+            graph_build::clean(
+                &root::current()?,
+                &|event| render::plain_notice(event),
+                declared,
+            )?;
             Ok(ExitCode::SUCCESS)
         }
     }

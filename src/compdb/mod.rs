@@ -3,7 +3,7 @@
 mod script;
 
 use crate::failure::Failure;
-use crate::{render, root};
+use crate::{overwrite, render, root};
 use graph_plan::layout::split;
 use graph_plan::{Purpose, Selection};
 use serde::Serialize;
@@ -43,6 +43,11 @@ struct Entry<'e> {
 }
 
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+    if let Some(file) = &args.output {
+        overwrite::check("--output", file, |start| {
+            start.trim() == "[]" || start.starts_with('[') && start.contains(r#""directory""#)
+        })?;
+    }
     let here = root::enter()?;
     let (planner, patterns) = root::planner_for(&args.words)?;
     let selection = Selection {

@@ -158,7 +158,7 @@ impl<'a> Target<'a> {
         let is_current = outcome.tally.executed + outcome.tally.passed > 0;
         let past = is_current.then(|| history.of(&outcome.label)).flatten();
         let action = |past: PastAction<'a>| Action {
-            file: past.file().map(|it| graph_process::masked(it).into_owned()),
+            file: past.file().map(str::to_owned),
             verdict: past.verdict(),
             message: past.message().map(str::to_owned),
             has_run: false,

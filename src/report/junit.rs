@@ -12,7 +12,8 @@ pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()>
     let is_told =
         |it: &&Target<'_>| it.outcome.kind == Kind::Test || it.outcome.status == Status::Failed;
     report.add_test_suites(account.targets.iter().filter(is_told).map(suite));
-    if let Some(error) = account.error {
+    let interrupted = account.outcome.cancelled.then_some("it was interrupted");
+    if let Some(error) = account.error.or(interrupted) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(error);
         let mut suite = TestSuite::new("graph");

@@ -10,6 +10,7 @@ pub(crate) use account::Ending;
 pub(crate) use recorder::Recorder;
 
 use crate::failure::Failure;
+use crate::overwrite;
 use account::Account;
 use graph_build::History;
 use std::fs::{self, File};
@@ -17,6 +18,31 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 type Writer = fn(&Account<'_>, &mut dyn Write) -> io::Result<()>;
+
+struct Format {
+    option: &'static str,
+    write: Writer,
+    /// Whether a file that starts so is such a report.
+    is_own: fn(&str) -> bool,
+}
+
+const FORMATS: [Format; 3] = [
+    Format {
+        option: "--junit",
+        write: junit::write,
+        is_own: |start| start.contains(r#"<testsuites name="graph""#),
+    },
+    Format {
+        option: "--profile",
+        write: trace::write,
+        is_own: |start| start.starts_with(trace::START),
+    },
+    Format {
+        option: "--report",
+        write: page::write,
+        is_own: |start| start.contains(page::POLICY),
+    },
+];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]
@@ -33,15 +59,21 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    fn asked_for(&self) -> impl Iterator<Item = (&PathBuf, Writer)> {
-        let writers: [Writer; 3] = [junit::write, trace::write, page::write];
+    fn asked_for(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
         let paths = [&self.junit, &self.profile, &self.report].into_iter();
-        (paths.zip(writers)).filter_map(|(path, writer)| Some((path.as_ref()?, writer)))
+        (paths.zip(FORMATS)).filter_map(|(path, format)| Some((path.as_ref()?, format)))
     }
 
-    /// Only a build that is to be told of is recorded.
-    pub(crate) fn recorder(&self) -> Option<Recorder> {
-        self.asked_for().next().map(|_| Recorder::new())
+    /// Only a build that is to be told of is recorded. Earlier reports go now, so that a build
+    /// which is killed does not seem to have passed.
+    pub(crate) fn recorder(&self) -> Result<Option<Recorder>, Failure> {
+        for (path, format) in self.asked_for() {
+            overwrite::check(format.option, path, format.is_own)?;
+            if path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+                _ = File::create(path);
+            }
+        }
+        Ok(self.asked_for().next().map(|_| Recorder::new()))
     }
 
     /// Writes all that can be written. The paths start at `here`.
@@ -59,8 +91,8 @@ impl Files {
             writer(&account, &mut file)?;
             file.flush()
         };
-        let problems = self.asked_for().filter_map(|(path, writer)| {
-            let error: io::Error = write(&here.join(path), writer).err()?;
+        let problems = self.asked_for().filter_map(|(path, format)| {
+            let error: io::Error = write(&here.join(path), format.write).err()?;
             Some(format!("cannot write `{}`: {error}", path.display()))
         });
         match problems.collect::<Vec<_>>().join("; ") {

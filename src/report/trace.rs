@@ -10,9 +10,11 @@ const PROCESSES: [(&str, &str); 2] = [("Actions", "Job"), ("Waits", "Wait")];
 
 const CALLS: usize = 3;
 
+pub(super) const START: &str = r#"{"displayTimeUnit":"ms","traceEvents":["#;
+
 pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()> {
     let mut separator = "";
-    write!(to, r#"{{"displayTimeUnit":"ms","traceEvents":["#)?;
+    write!(to, "{START}")?;
     let mut put = |event: Value| {
         writeln!(to, "{}", std::mem::replace(&mut separator, ","))?;
         serde_json::to_writer(&mut *to, &event).map_err(io::Error::from)

@@ -77,11 +77,11 @@ fn host() -> Result<Host, Failure> {
     let mut lab = Lab::default();
     if root::enter().is_ok() {
         let (planner, _) = root::planner_for(&[])?;
-        lab = planner
-            .open(&graph_build::open_database(&root::current()?))?
-            .settings
-            .lab
-            .clone();
+        let database = graph_build::open_database(&root::current()?);
+        let workspace = planner.open(&database)?;
+        // A board's hooks have the caller's variables.
+        graph_process::Secrets::remember(&workspace.secret_variables());
+        lab = workspace.settings.lab;
     }
     let (lab, user) = (read_lab(&lab).map_err(Failure::Invalid)?, User::current());
     Ok(Host { lab, user })

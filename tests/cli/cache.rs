@@ -135,3 +135,22 @@ fn a_cache_of_the_first_format_is_measured_verified_and_collected_but_not_served
     assert_eq!(stat(&project, "bytes"), 0);
     assert!(!project.cache().join("store-v1/results").exists() || results().is_empty());
 }
+
+#[test]
+fn a_failure_under_rerun_takes_the_pass_from_every_checkout() {
+    // With `cache #true` the key holds no secret's value, so this decides the verdict unseen.
+    let targets = r#"
+        test "flaky" { secret-env "VERDICT"; cache #true; sh "$VERDICT"; }
+        test "sound" { sh "true"; }
+    "#;
+    let project = Project::new(targets);
+    project.write("../second/graph.kdl", targets);
+    let test = |verdict: &str, options: &str| {
+        let mut graph = project.command(&format!("test --json {options}"));
+        crate::project::Ran::from(graph.env("VERDICT", verdict).output().unwrap())
+    };
+    test("true", "").exits(0);
+    assert_eq!(test("false", "-C ../second").exits(0).executed(), 0);
+    test("false", "--rerun flaky").exits(1);
+    assert_eq!(test("false", "-C ../second").exits(1).executed(), 1);
+}

@@ -1,7 +1,9 @@
 //! `--junit`, `--shard`, `--profile` and `--report`.
 
 use crate::project::{Project, Ran};
+use crate::waiting::{GATE, Job, reaches_gate};
 use quick_junit::{Report, TestCaseStatus};
+use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
 /// A line for each case.
@@ -237,4 +239,14 @@ fn the_page_has_it_all_stands_alone_and_keeps_text_as_text() {
         let id = link.split('"').next().unwrap().strip_prefix('#').unwrap();
         assert_eq!(page.matches(&format!("id=\"{id}\"")).count(), 1, "{id}");
     }
+}
+
+#[test]
+fn the_junit_of_a_build_that_was_cut_short_is_not_green() {
+    let project = Project::new(&format!("test hangs {{ sh {GATE:?}; }}"));
+    let graph = Job::start(project.command("test --junit j.xml"));
+    reaches_gate(&project, "hangs");
+    kill_process(graph.pid(), Signal::TERM).unwrap();
+    graph.end().exits(143);
+    assert!(cases(&project, "j.xml").contains("the build: error"));
 }

@@ -1,6 +1,6 @@
 //! Secrets are in nothing that is shown, and in nothing that leaves the checkout.
 
-use crate::project::{Project, Ran, snapshot};
+use crate::project::{GRAPH, Project, Ran, snapshot};
 use crate::terminal::Terminal;
 use std::path::Path;
 
@@ -191,4 +191,83 @@ fn an_action_finds_no_secret_in_the_process_of_its_build() {
     discreet(&project, "test").exits(0);
     discreet(&project, "log diagnostics").says("PATH=");
     assert_free_of_token(project.outside.path());
+}
+
+#[test]
+fn an_action_finds_no_secret_in_the_command_line_of_another() {
+    let project = Project::new(
+        r#"
+        test "upload" { secret-env "TOKEN"; sh "true"; }
+        test "ps" { sh "cat /proc/[0-9]*/cmdline | tee {{out}}/all || true"; }
+        "#,
+    );
+    // The shell that starts the build stands for a client that has the token as an argument.
+    let mut shell = project.program("sh");
+    shell.args(["-c", "$0 test ps; exit $?", GRAPH, TOKEN]);
+    Ran::from(shell.env("TOKEN", TOKEN).output().unwrap()).exits(0);
+    discreet(&project, "log ps").says("cmdline");
+    assert_free_of_token(project.outside.path());
+}
+
+#[test]
+fn a_secret_is_masked_whichever_targets_are_asked_for() {
+    let project = Project::new(
+        r#"
+        resource "board" { reset "sh" "-c" "echo login $TOKEN refused; false"; }
+        test "b" { needs "board"; sh "true"; }
+        task "info" { sh "printenv TOKEN"; }
+        "#,
+    );
+    project
+        .write(
+            "targets/other.kdl",
+            r#"test "a" { secret-env "TOKEN"; sh "true"; }"#,
+        )
+        .write("targets/broken.kdl", "{");
+    discreet(&project, "run //:info").exits(0).says("***");
+    for command in ["resources hold board -- true", "test //:b --junit j.xml"] {
+        discreet(&project, command).says("login *** refused");
+        assert_free_of_token(project.outside.path());
+        project.graph("resources enable board").exits(0);
+    }
+}
+
+#[test]
+fn a_log_names_no_file_after_a_secret_that_has_been_rotated() {
+    let project = Project::new(
+        r#"
+        build "keys" { secret-env "TOKEN"; sh "touch {{out}}/$TOKEN.key"; }
+        test "each" { each "{{:keys/*.key}}"; sh "echo hi"; }
+        "#,
+    );
+    discreet(&project, "test").exits(0);
+    with(&project, Some("rotated"), "log each").says("keys/***.key");
+}
+
+#[test]
+fn the_calls_of_a_shared_result_keep_its_secret() {
+    let project = Project::new(
+        r#"build "a" {
+            inputs "configure" "a.c"; writable-inputs; secret-env "TOKEN"; cache #true
+            sh "./configure; echo 'cc -DKEY=$TOKEN -c a.c' | sh"
+        }"#,
+    );
+    project
+        .write("a.c", "")
+        .write_program("configure", "#!/bin/sh\nenv > config.log\n");
+    discreet(&project, "build").exits(0);
+    discreet(&project, "compdb").says("-DKEY=***");
+    assert_free_of_token(&project.cache());
+}
+
+#[test]
+fn a_console_s_failure_quotes_no_secret() {
+    for step in [r#"expect "ok {{key}}""#, r#"expect regex="ok {{key}}""#] {
+        let project = Project::new(&format!(
+            r#"test "t" {{ secret-env "TOKEN"; pty "printenv" "TOKEN"; script {{ expect regex="(?<key>.+)"; {step}; }}; }}"#
+        ));
+        with(&project, Some(r#"a"b\c.d"#), "test")
+            .exits(1)
+            .says(r#""ok ***""#);
+    }
 }

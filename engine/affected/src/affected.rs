@@ -86,6 +86,9 @@ impl Affected {
                 });
             affected.causes.push(cause);
         }
+        for (cause, node) in affected.causes.iter_mut().zip(&affected.comparison.nodes) {
+            *cause = cause.take().or(node.newly_taken.clone().map(Cause::Own));
+        }
         Ok((affected, planner))
     }
 

@@ -13,7 +13,7 @@ use graph_kdl::resources::Lab;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::layout::ROOT_FILE;
 use graph_plan::{CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Sources};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
@@ -26,6 +26,8 @@ pub(crate) struct ComparedTarget {
     pub crates: Vec<CrateFolder>,
     /// How its own key inputs differ, or why they cannot be known.
     pub difference: Result<Option<Reason>, PlanError>,
+    /// Why a request may take it that did not at the base. This says nothing of its dependents.
+    pub newly_taken: Option<Reason>,
 }
 
 pub(crate) struct Comparison {
@@ -119,6 +121,8 @@ impl Comparison {
         let (crates, is_given_to_a_crate) = (now.crate_folders(), before.crate_inputs());
         let olds = before.targets.into_iter().map(|it| (it.label.clone(), it));
         let mut olds = FxHashMap::from_iter(olds);
+        let has_new_default = now.settings.default != before.settings.default;
+        let mut newly_taken = newly_taken(&now.targets, &olds, has_new_default);
         for mut new in now.targets {
             let mut old = olds.remove(&new.label);
             let difference = match (&new.sources, old.as_ref().map(|it| &it.sources)) {
@@ -149,6 +153,7 @@ impl Comparison {
                 is_unconfined: recipe.unconfined
                     || new.target.kind == Kind::Task
                     || indirect::may_run_a_hook(recipe, &now.settings.lab),
+                newly_taken: newly_taken.remove(&new.label),
                 label: new.label,
                 deps: new.deps,
                 crates: (new.sources.and_then(Result::ok)).map_or_else(Vec::new, |it| it.crates),
@@ -182,6 +187,37 @@ impl Comparison {
             .collect();
         Ok(())
     }
+}
+
+/// Tags, groups and `default` are in no key, but they can switch on a target that fails.
+fn newly_taken(
+    targets: &[PlannedTarget],
+    olds: &FxHashMap<String, PlannedTarget>,
+    has_new_default: bool,
+) -> FxHashMap<String, Reason> {
+    let mut taken = FxHashMap::<String, Reason>::default();
+    // A group comes before its members.
+    for new in targets.iter().rev() {
+        let (label, kind, old) = (&new.label, new.target.kind, olds.get(&new.label));
+        if old.is_some_and(|old| old.target.tags != new.target.tags) {
+            taken.insert(label.clone(), vec![format!("the tags of {label} changed")]);
+        } else if has_new_default && !matches!(kind, Kind::Test | Kind::Task | Kind::Group) {
+            taken.insert(
+                label.clone(),
+                vec![format!("`default` in {ROOT_FILE} changed")],
+            );
+        }
+        if kind == Kind::Group {
+            let own = taken.get(label).cloned();
+            let before = FxHashSet::from_iter(old.iter().flat_map(|old| &old.deps));
+            for member in &new.deps {
+                let joined =
+                    || (!before.contains(member)).then(|| vec![format!("{member} joined {label}")]);
+                taken.extend(own.clone().or_else(joined).map(|it| (member.clone(), it)));
+            }
+        }
+    }
+    taken
 }
 
 /// Compares the two versions of each target.

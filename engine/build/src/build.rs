@@ -92,7 +92,7 @@ pub(crate) fn build_with(
             system_name.is_some(),
         );
         let workers = remote.as_ref().filter(|it| it.executes).zip(Some(sink));
-        let tools = ToolCache::new(&host, &database, system_name, workers);
+        let tools = ToolCache::new(&host, &database, store, system_name, workers);
         let check = DirtyCheck {
             root: &root,
             database: &database,

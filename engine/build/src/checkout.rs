@@ -1,22 +1,15 @@
 //! The state that `graph` keeps in a checkout.
 
 use crate::locks::Locks;
-use crate::{BuildError, Cancel, Sink};
+use crate::{BuildError, Cancel, Sink, claims};
 use graph_action::{ActionError, Context, Location};
 use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Root};
 use graph_plan::layout::{OUT, STATE};
 use graph_process::{remove_output, remove_tree};
-use std::fs::{self, File};
-use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-
-/// Where `graph-out` is a symlink, others may keep files in its folder too. This one has an empty
-/// file for each name in there that a build has made.
-const MADE: &str = "made";
-/// In that folder: the checkout is from a version that did not keep such a list.
-const UNLISTED: &str = ".unlisted";
+use std::{fs, io};
 
 pub(crate) fn state(root: &Root, name: &str) -> PathBuf {
     root.join(STATE).join(name)
@@ -67,61 +60,39 @@ pub(crate) fn create_state(root: &Root) -> io::Result<()> {
     if let Ok(folder) = fs::read_link(&out) {
         fs::create_dir_all(root.join(folder))?;
     }
-    if out.is_symlink() && fs::read_dir(&out)?.next().is_some() && !root.join(STATE).exists() {
-        let cure = "is a symlink to a folder with other files in it: link it to an empty one";
-        return Err(io::Error::other(format!("`{OUT}` {cure}")));
-    }
-    fs::create_dir_all(state(root, MADE))?;
+    claims::begin(root)?;
     fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(state(root, "private"))?;
-    fs::write(out.join(".gitignore"), "*\n")
+        .create(state(root, "private"))
 }
 
-/// Makes a name directly in `graph-out` one that builds may empty, unless someone else has it.
-pub(crate) fn claim(root: &Root, name: &str) -> io::Result<()> {
-    let made = state(root, MADE);
-    if !root.join(OUT).is_symlink() || made.join(name).exists() {
-        return Ok(());
-    } else if fs::create_dir(&made).is_ok() {
-        File::create(made.join(UNLISTED))?;
-    }
-    if root.join(OUT).join(name).symlink_metadata().is_ok() && !made.join(UNLISTED).exists() {
-        return Err(io::Error::other(
-            "no build has made it: move it out of the folder that `graph-out` links to",
-        ));
-    }
-    File::create(made.join(name)).map(drop)
-}
-
-/// Removes this checkout's outputs and state. The cache stays.
-pub fn clean(root: &Root, sink: Sink<'_>) -> Result<(), BuildError> {
+/// Removes this checkout's outputs and state. The cache stays. `declared` gives the folders of the
+/// workspace's targets.
+pub fn clean(
+    root: &Root,
+    sink: Sink<'_>,
+    declared: impl FnOnce() -> Vec<String>,
+) -> Result<(), BuildError> {
     let cancel = Cancel::new();
     let locks = Locks::open(root, sink, &cancel)?;
     locks.exclude_all()?;
-    let (out, made) = (root.join(OUT), state(root, MADE));
+    let out = root.join(OUT);
     let remove = || {
-        let names = if out.is_symlink() {
-            fs::read_dir(&made)
-        } else {
-            fs::read_dir(&out)
-        };
-        for entry in names.into_iter().flatten() {
-            let path = out.join(entry?.file_name());
-            // The locks go last.
-            if path != root.join(STATE) {
-                remove_output(&path)?;
-            }
-        }
-        remove_tree(&out.join(".gitignore"))?;
+        claims::remove_all(root, declared)?;
+        // The locks go last.
         for entry in fs::read_dir(root.join(STATE))? {
             let path = entry?.path();
             if path != state(root, crate::locks::FILE) {
                 remove_output(&path)?;
             }
         }
-        remove_tree(&root.join(STATE))
+        remove_tree(&root.join(STATE))?;
+        // With other files in it, this is what shows that the link is no mistake.
+        if out.is_symlink() && fs::read_dir(&out)?.next().is_some() {
+            fs::create_dir_all(root.join(STATE))?;
+        }
+        io::Result::Ok(())
     };
     remove().cannot(format_args!("remove `{OUT}`"))?;
     _ = fs::remove_dir(out);

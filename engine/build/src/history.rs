@@ -100,9 +100,9 @@ impl History {
 }
 
 impl PastAction<'_> {
-    /// Its file, in a target with `each`.
+    /// Its file, in a target with `each`, with secrets masked.
     pub fn file(&self) -> Option<&str> {
-        self.record.file.as_deref()
+        (self.record.masked_file.as_deref()).or(self.record.file.as_deref())
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -8,6 +8,7 @@ pub mod boards;
 mod build;
 mod cache;
 mod checkout;
+mod claims;
 mod commands;
 mod context;
 mod dirty;
@@ -28,6 +29,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod withdrawn;
 
 pub use build::build;
 pub use checkout::{clean, offer_database, open_database};

@@ -10,7 +10,7 @@ use graph_action::{ActionError, Context as _};
 use graph_exec::{Executor, Machine, Worker};
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Planned};
-use graph_process::JobSlots;
+use graph_process::{JobSlots, Secrets};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -94,6 +94,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             return Ok(());
         }
         let _interrupts = interrupt::Guard::new(context.cancel);
+        Secrets::remember(&context.workspace.secret_variables());
         (context.sink)(&Event::Planned {
             plan: context.plan,
             pending: &pending,

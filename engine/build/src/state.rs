@@ -132,6 +132,8 @@ impl Verdict {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub file: Option<String>,
+    /// How to show a file whose name holds a secret. That may have another value by then.
+    pub masked_file: Option<String>,
     /// Its `{{out}}`.
     pub out: String,
     /// The digest of its commands, and of all else that is known before it runs.

@@ -1,9 +1,10 @@
 //! Meets what targets ask for with this machine's tools and the caller's variables.
 
-use crate::Sink;
 use crate::once::Once;
 use crate::remote::{RemoteClient, Workers};
+use crate::{Sink, withdrawn};
 use graph_action::{ActionError, Context};
+use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Observation, Packed, encode};
 use graph_exec::{Host, Toolchain};
 use graph_plan::ToolName;
@@ -22,6 +23,8 @@ pub(crate) struct ToolRequest {
     pub secrets: Vec<String>,
     /// A server's workers may meet it instead.
     pub is_portable: bool,
+    /// Then a pass that has been withdrawn calls for a second look, as a new tool does.
+    pub is_for_test: bool,
 }
 
 /// What a request is met with.
@@ -49,6 +52,7 @@ struct Saved<'a> {
 pub(crate) struct ToolCache<'a> {
     host: &'a Host,
     database: &'a BuildDatabase,
+    store: &'a Store,
     /// The workspace's own name for the system.
     system_name: Option<&'a str>,
     /// Under `--remote-exec`.
@@ -61,12 +65,14 @@ impl<'a> ToolCache<'a> {
     pub(crate) fn new(
         host: &'a Host,
         database: &'a BuildDatabase,
+        store: &'a Store,
         system_name: Option<&'a str>,
         workers: Option<(&'a RemoteClient, Sink<'a>)>,
     ) -> Self {
         Self {
             host,
             database,
+            store,
             system_name,
             workers,
             found: Once::default(),
@@ -106,6 +112,7 @@ impl<'a> ToolCache<'a> {
             graph_process::landlock_is_enforced(),
             workers,
             &self.host.home,
+            request.is_for_test.then(|| withdrawn::latest(self.store)),
         );
         let digest = Digest::of_value(&(&found, digest_of_variables(variables()), machine));
         Ok(Tools {

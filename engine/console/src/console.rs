@@ -8,6 +8,7 @@ use crate::port::{Port, ProcessPort};
 use crate::program;
 use crate::search::{OutputSearch, SearchHit, SearchKind};
 use crate::transcript::Transcript;
+use signal_hook::consts::SIGINT;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -28,6 +29,8 @@ pub(crate) struct Console {
     pub(crate) watch_after_end: Duration,
     /// An `expect-exit` has accepted its end.
     pub(crate) end_was_expected: bool,
+    /// What its program may exit with after the script's end.
+    pub(crate) good_codes: Vec<i32>,
     /// Looks for the boot loader's banner, which shows that a board has restarted.
     banner: Option<OutputSearch>,
     /// Where that banner was seen.
@@ -49,6 +52,8 @@ impl Console {
             fail_on: Vec::new(),
             watch_after_end: Duration::ZERO,
             end_was_expected: false,
+            // A script may end by pressing Ctrl-C.
+            good_codes: vec![0, 128 + SIGINT],
             banner: None,
             restart: None,
             echoes: Echoes::default(),
@@ -208,12 +213,14 @@ impl Console {
     }
 
     /// Fails for a console that never worked, which a script that only watches for `fail-on` would
-    /// take for a quiet one: QEMU with a wrong argument, or a port that is not there.
+    /// take for a quiet one: QEMU with a wrong argument, or a port that is not there. Also
+    /// fails for a program that has crashed. Only an emulator has other codes for success.
     pub(crate) fn check_was_working(&self) -> Result<()> {
         let is_broken = match &self.port {
-            Port::Process(port) => {
-                self.transcript.end() == 0 && port.status.is_some_and(|it| !it.success())
-            }
+            Port::Process(port) => port.status.is_some_and(|status| {
+                self.transcript.end() == 0 && !status.success()
+                    || port.is_pty() && !self.good_codes.contains(&program::exit_code(status))
+            }),
             Port::Serial(port) => port.is_unproven(),
         };
         match is_broken && !self.end_was_expected {

@@ -5,7 +5,7 @@ use crate::failure::{ConsoleFailure, OrCannot, Result};
 use crate::last_line::LastLine;
 use crate::log::ConsoleLog;
 use crate::pattern::OutputPattern;
-use crate::port::{Port, READ_SIZE};
+use crate::port::{Port, ProcessPort, READ_SIZE};
 use graph_process::pause;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
@@ -170,9 +170,11 @@ impl<'a> EventLoop<'a> {
     /// Ends a session whose script has ended, with `fail-on` watched to the last byte.
     pub(crate) fn finish(&mut self) -> Result<()> {
         let (ended, all) = (Instant::now(), 0..self.consoles.len());
-        let watched: Vec<_> = all
-            .filter(|&on| !self.consoles[on].fail_on.is_empty())
-            .collect();
+        // A program that is about to crash gets to do so, however loaded the machine is.
+        let is_watched = |it: &Console| {
+            !it.fail_on.is_empty() || it.port.process().is_some_and(ProcessPort::is_pty)
+        };
+        let watched = Vec::from_iter(all.filter(|&on| is_watched(&self.consoles[on])));
         self.timers = [None; 2];
         for &on in &watched {
             let until = ended + self.consoles[on].watch_after_end;
@@ -181,6 +183,8 @@ impl<'a> EventLoop<'a> {
             }
         }
         self.drain(&watched)?;
+        // One that seemed idle may just have ended.
+        self.receive()?;
         self.consoles
             .iter()
             .try_for_each(Console::check_was_working)?;
@@ -236,7 +240,9 @@ impl<'a> EventLoop<'a> {
                 let gap = port.longest_gap();
                 let (now, due) = (Instant::now(), began.max(*last_output) + gap);
                 if now >= due {
-                    let Some((true, used)) = port.process().map(|it| it.program.activity()) else {
+                    // One look can miss both a process that ends and the parent that it wakes.
+                    let busy = |_| Some(port.process()?.program.activity()).filter(|it| it.0);
+                    let Some((_, used)) = (0..2).find_map(busy) else {
                         break;
                     };
                     let same_silence = silence.filter(|(since, _)| since == last_output);

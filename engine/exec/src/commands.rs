@@ -1,8 +1,8 @@
 //! From an action's command to the process that carries it out.
 
 use crate::OWN_PROGRAM;
-use graph_action::layout::{OUT, ancestors, join};
-use graph_action::{ActionError, Command, Context, Helper, Program, quoted};
+use graph_action::layout::{OUT, ancestors, join, split};
+use graph_action::{ActionError, ActionSpec, Command, Context, Helper, Program, quoted};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,27 @@ pub(crate) fn working_folder(root: &str, cwd: &str) -> Result<String, ActionErro
     Err(ActionError::Failed(format!(
         "`cwd` names `{cwd}`, {problem}"
     )))
+}
+
+/// Outside the sandbox, `stdout=` would write through a link that an earlier command has left.
+pub(crate) fn clear_stdout(
+    spec: &ActionSpec,
+    command: &Command,
+    cwd: &str,
+) -> Result<(), ActionError> {
+    let Some(file) = command.stdout.as_ref().filter(|_| !spec.policy.confined) else {
+        return Ok(());
+    };
+    let is_link =
+        |folder: &&str| split(folder).1 != OUT && Path::new(cwd).join(folder).is_symlink();
+    if let Some(link) = ancestors(file).find(is_link) {
+        return Err(ActionError::Failed(format!(
+            "`stdout=` names `{file}`, which lies behind the symlink `{link}`"
+        )));
+    }
+    // If that fails, so does opening it.
+    _ = fs::remove_file(Path::new(cwd).join(file));
+    Ok(())
 }
 
 /// `find` gives the program for a name. A script that is too long for an argument goes in `temp`.

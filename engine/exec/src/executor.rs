@@ -31,8 +31,8 @@ pub struct Job<'a> {
     pub is_private: bool,
     /// If not, nobody asks what it used.
     pub is_cacheable: bool,
-    /// Cargo's test programs are calls, whose passes are kept and used again.
-    pub reuses_tests: bool,
+    /// Cargo's test programs are calls, whose passes are kept.
+    pub keeps_tests: bool,
     pub tracing: Tracing,
     pub calls: Option<&'a dyn CallCache>,
     pub board: Option<&'a Board>,

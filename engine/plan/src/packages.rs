@@ -27,12 +27,15 @@ pub(crate) fn root(db: &dyn Db) -> Result<Root, PlanError> {
 /// A package's targets, sorted, each with its name. `None` if there is no such package.
 type Named<T> = Result<Option<Package<(String, T)>>, PlanError>;
 
-/// Each target as an encoded [`Head`], which takes a tenth of the memory.
+/// Each target as an encoded [`Head`], which takes a tenth of the memory, with its `secret-env`.
 #[salsa::tracked]
-pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<Box<[u8]>> {
+pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<(Box<[u8]>, Vec<String>)> {
     let settings = Digest::of_value(&root(db).as_ref().map_err(Clone::clone)?.settings.crates);
     read(db, name.text(db), |target| {
-        encode_head(&target, &settings).into()
+        (
+            encode_head(&target, &settings).into(),
+            target.recipe.secret_env,
+        )
     })
 }
 
@@ -82,6 +85,8 @@ fn read<T>(db: &dyn Db, name: &str, keep: impl Fn(Target) -> T) -> Named<T> {
 pub(crate) struct SavedPackage<'a, H = Packed<'a>> {
     #[serde(borrow)]
     pub variables: Vec<&'a str>,
+    /// What its targets' `secret-env` name.
+    pub secret_variables: Vec<String>,
     pub heads: Vec<H>,
 }
 

@@ -13,6 +13,7 @@ use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, St
 use graph_kdl::{LOCAL_FILE, Root, Settings, Target};
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A planner joined with a build database, from which its plans borrow.
@@ -184,14 +185,34 @@ impl<'a> Workspace<'a> {
     pub(crate) fn packages(&self, names: &[&str]) -> Result<Vec<LoadedPackage<'a>>, PlanError> {
         let database = || LazyCell::new(|| self.planner.database());
         PlanError::collect(parallel::map_with(names, 32, database, |db, name| {
-            let saved: Option<SavedPackage<'a>> = self
-                .recall_confirmed(("package", name), self.shared)
-                .map_or_else(|| self.plan_package(db, name), Ok)?;
-            Ok(saved.map(|SavedPackage { variables, heads }| SavedPackage {
-                variables,
-                heads: parallel::map(&heads, 4096, |head| head.unpack()),
+            Ok(self.saved_package(db, name)?.map(|saved| SavedPackage {
+                variables: saved.variables,
+                secret_variables: saved.secret_variables,
+                heads: parallel::map(&saved.heads, 4096, |head| head.unpack()),
             }))
         }))
+    }
+
+    /// All that any `secret-env` names. A package with a mistake is left to those who ask for it.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let database = || LazyCell::new(|| self.planner.database());
+        let names = self.declared_packages("").unwrap_or_default();
+        let saved = parallel::map_with(&names, 32, database, |db, name| {
+            Some(self.saved_package(db, name).ok()??.secret_variables)
+        });
+        let blocks = self.settings.crates.iter();
+        let of_crates = blocks.flat_map(|block| block.recipe.secret_env.clone());
+        let of_packages = saved.into_iter().flatten().flatten();
+        of_packages.chain(of_crates).collect()
+    }
+
+    fn saved_package(
+        &self,
+        db: &LazyCell<Database, impl FnOnce() -> Database>,
+        name: &str,
+    ) -> Result<Option<SavedPackage<'a>>, PlanError> {
+        self.recall_confirmed(("package", name), self.shared)
+            .map_or_else(|| self.plan_package(db, name), Ok)
     }
 
     fn plan_package(
@@ -204,10 +225,15 @@ impl<'a> Workspace<'a> {
             .map_err(Clone::clone)?;
         let saved = package.as_ref().map(|package| SavedPackage {
             variables: package.variables.iter().map(String::as_str).collect(),
+            secret_variables: (package.targets.iter())
+                .flat_map(|(_, (_, secrets))| secrets.iter().cloned())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
             heads: package
                 .targets
                 .iter()
-                .map(|(_, head)| Packed(head))
+                .map(|(_, (head, _))| Packed(head))
                 .collect(),
         });
         let mut heads = saved.iter().flat_map(|package| &package.heads);

@@ -11,7 +11,7 @@ const PASSED_ON: &str = "GRAPH_MASKED";
 /// How many unseen bytes may lie within a value. It bounds what a stream holds back.
 const MOST_UNSEEN: usize = 16 << 10;
 
-/// The secrets of all the targets that this process has met.
+/// The secrets of the workspace.
 static MET: RwLock<(BTreeSet<String>, Option<Secrets>)> = RwLock::new((BTreeSet::new(), None));
 
 /// The text without the value of any variable that was given to [`Secrets::remember`].
@@ -131,7 +131,8 @@ enum Match {
     SoFar,
 }
 
-/// Whether `text` starts with `value` to a reader, who does not see controls and escape sequences.
+/// Whether `text` starts with `value` to a reader, who does not see controls and escape sequences,
+/// and sees through quoting.
 fn compare(value: &[u8], text: &[u8]) -> Option<Match> {
     let (mut matched, mut length, mut colours) = (0, 0, Vec::new());
     while matched < value.len() && length - matched < MOST_UNSEEN {
@@ -154,7 +155,7 @@ fn compare(value: &[u8], text: &[u8]) -> Option<Match> {
     (matched == value.len()).then_some(Match::Whole { length, colours })
 }
 
-/// The length of the control or escape sequence that `text` starts with, or `None` if it ends too
+/// The length of the control, quote or escape sequence that `text` starts with, or `None` if it ends too
 /// soon to tell.
 fn unseen_length(text: &[u8]) -> Option<usize> {
     let until =
@@ -166,7 +167,7 @@ fn unseen_length(text: &[u8]) -> Option<usize> {
         [0x1b, b']' | b'P' | b'X' | b'^' | b'_', ..] => until(2, |it| b"\x07\x1b\n".contains(it)),
         [0x1b, ..] => Some(until(1, |it| !(0x20..0x30).contains(it))? + 1),
         [b'\n' | b'\t', ..] => Some(0),
-        [0..0x20 | 0x7f, ..] => Some(1),
+        [0..0x20 | 0x7f | b'\\' | b'\'' | b'"', ..] => Some(1),
         [0xc2, 0x80..0xa0, ..] => Some(2),
         _ => Some(0),
     }
@@ -201,6 +202,13 @@ mod tests {
         assert_masks("\x1b[31mhun\x1b[m\x1b[Kter2.", "\x1b[31m***\x1b[m.");
         assert_masks("h\x1b(Bu\x07n\u{85}t\x1b]8;;hunter2\x1b\\er2", "***");
         assert_masks("hun\x1b[1mt\ner2 hun\x1b[", "hun\x1b[1mt\ner2 hun\x1b[");
+    }
+
+    #[test]
+    fn quoting_hides_no_secret() {
+        let mut secrets = Secrets::new([r#"a"b\c'd.e"#.into()]);
+        let quoted = br#""a\"b\\c'd.e" 'a"b\c'\''d.e' a"b\\c'd\.e"#;
+        assert_eq!(*secrets.mask(quoted, true), *br#""***" '***' ***"#);
     }
 
     #[test]

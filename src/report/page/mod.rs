@@ -13,7 +13,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::io::{self, Write};
 
 /// Whatever a log might get past the escaping could neither run nor load anything.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+pub(super) const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()> {
     let (word, class) = match account.outcome {

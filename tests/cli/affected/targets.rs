@@ -211,3 +211,31 @@ fn a_long_chain_of_reasons_loses_its_middle() {
         "{last}"
     );
 }
+
+#[test]
+fn a_target_that_a_request_may_newly_take_is_selected_without_its_dependents() {
+    let kdl = r#"
+        default "//:first"
+        build "first" { tags "old"; sh "true"; }
+        test "slow" { deps ":first"; tags "manual"; sh "false"; }
+        test "ok" { sh "true"; }
+        group "inner" { deps ":slow"; }
+        group "suite" { deps ":ok"; }
+    "#;
+    let repo = Repo::new(&[("graph.kdl", kdl)]);
+    repo.start();
+    for (old, new, expected) in [
+        (r#""manual""#, r#""ci""#, "//:slow"),
+        (r#""old""#, r#""new""#, "//:first"),
+        (r#""//:first""#, r#""//...""#, "//:first"),
+        (r#"":ok""#, r#"":ok" ":inner""#, "//:inner //:slow //:suite"),
+        (
+            r#"deps ":ok""#,
+            r#"deps ":ok"; tags "ci""#,
+            "//:ok //:suite",
+        ),
+    ] {
+        repo.write("graph.kdl", kdl.replace(old, new));
+        assert_eq!(repo.selected("//... suite"), expected, "{new}");
+    }
+}

@@ -167,3 +167,46 @@ fn nextest_keeps_its_configuration_and_lists_each_test() {
             .contains("good")
     );
 }
+
+#[test]
+fn a_program_that_fails_under_rerun_loses_its_pass() {
+    let project = Crates::new("");
+    // No key holds whether a process is there.
+    let mut cat = project.program("cat");
+    let mut cat = cat.stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let source = format!(
+        r#"#[test] fn t() {{ std::fs::metadata("/proc/{}").unwrap(); }}"#,
+        cat.id()
+    );
+    project.dep("[lib]\ndoctest = false", &source);
+    project.with(&[], "test //crates/dep:test").exits(0);
+    cat.wait().unwrap();
+    for options in ["--rerun", ""] {
+        project
+            .with(&[], &format!("test //crates/dep:test {options}"))
+            .exits(1);
+    }
+}
+
+#[test]
+fn no_test_passes_because_files_were_hidden_from_it() {
+    let project = Crates::new("");
+    let source = r#"#[test] fn pages() {
+        for page in std::fs::read_dir("docs").into_iter().flatten() {
+            assert_ne!(std::fs::read_to_string(page.unwrap().path()).unwrap(), "BROKEN");
+        }
+    }"#;
+    project.dep("[lib]\ndoctest = false", source);
+    let test = || project.with(&[], "test //crates/dep:test");
+    let line = r#"inputs "crates/dep/docs/**""#;
+    test().exits(0);
+    // First the whole folder is hidden, and then one name in it.
+    for file in ["guide.md", "book.toml"] {
+        project.write(format!("crates/dep/docs/{file}"), "");
+        test().exits(1).says(line);
+    }
+    project.write("graph.kdl", format!("crate dep {{ {line}; }}"));
+    test().exits(0);
+    project.write("crates/dep/docs/guide.md", "BROKEN");
+    test().exits(1).says("BROKEN");
+}

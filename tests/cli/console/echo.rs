@@ -92,3 +92,24 @@ fn a_prompt_counts_after_the_screen_is_cleared_or_a_lone_carriage_return() {
     let script = r#"script { expect "> "; send "say hello"; expect "hello"; expect "> "; }"#;
     program(ends_lines_with_cr, script).passes();
 }
+
+#[test]
+fn no_echo_matches_after_a_first_prompt_of_any_form() {
+    // The shell starts once both lines have been typed and echoed.
+    let script = r#"tools "bash"; script {
+        send ": first"; send "false && echo PASSED; echo $A"; host "sh" "-c" ": > $TMPDIR/go"
+        expect regex="(?<first>PASSED|@)"
+    }"#;
+    for prompt in ["board: ", "(dbg) ", "~ ❯ "] {
+        let start = format!(
+            "until [ -e $TMPDIR/go ]; do sleep 0.01; done; A=@ PS1='{prompt}' exec bash --norc -i"
+        );
+        only_answers_matched(program(&start, script), 1);
+    }
+}
+
+#[test]
+fn an_answer_that_quotes_the_line_is_no_echo() {
+    let script = r#"script { send "ping"; expect "said: ping"; }"#;
+    program("read line; echo said: $line", script).passes();
+}

@@ -57,3 +57,16 @@ fn a_guest_that_resets_or_powers_off_fails_a_soak_test() {
         session_with(&body, &[("k", &kernel)]).fails_with(&[said, r#"sleep "1h""#]);
     }
 }
+
+#[test]
+fn a_program_that_crashes_after_its_last_words_fails() {
+    let script = r#"script { expect "done"; }"#;
+    program("echo done; kill -SEGV $$", script).fails_with(&["killed by signal 11"]);
+    program("echo cannot start; exit 1", "script { }").fails_with(&["exited with 1"]);
+    program("echo done", script).passes();
+    program(
+        "echo up; cat",
+        r#"script { expect "up"; send key="ctrl-c"; }"#,
+    )
+    .passes();
+}

@@ -117,3 +117,13 @@ fn a_script_may_be_longer_than_one_argument_of_a_program() {
     let steps: String = (1..=2000).map(|it| format!("expect \"é{it}\"\n")).collect();
     program("seq -f é%g 2000", &format!("script {{\n{steps}}}")).passes();
 }
+
+#[test]
+fn a_background_lane_judges_all_that_came_before_the_script_s_end() {
+    let script = r##"script {
+        parallel exit="none" { lane "watch" { repeat { expect regex=#"^(?<us>\d+)$"#; check "us" max=49; }; }; }
+        expect "done"
+    }"##;
+    program("echo \"$(seq 49; echo done)\"", script).passes();
+    program("echo \"$(seq 50; echo done)\"", script).fails_with(&["max of us is 50"]);
+}

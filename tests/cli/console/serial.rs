@@ -261,3 +261,20 @@ fn a_server_that_refuses_rfc_2217_is_named() {
     let _ = client.read_to_end(&mut Vec::new());
     ended(graph).exits(3).says("use tcp://");
 }
+
+#[test]
+fn a_test_of_a_serial_line_is_not_cached() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let project = Project::new(&format!(
+        r#"test "t" {{ serial "tcp://{}"; script {{ send key="?"; expect "ok"; }}; }}"#,
+        listener.local_addr().unwrap()
+    ));
+    let graph = start(&project);
+    let mut line = listener.accept().unwrap().0;
+    line.read_exact(&mut [0]).unwrap();
+    std::io::Write::write_all(&mut line, b"ok\n").unwrap();
+    ended(graph).exits(0);
+    project
+        .graph("test -n")
+        .says("a serial line is cached only with");
+}

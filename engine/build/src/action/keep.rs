@@ -7,7 +7,7 @@ use crate::history::save_compiles;
 use crate::schedule::Report;
 use crate::state::{LogPlace, OutputFile, Record};
 use crate::target::Finding;
-use crate::{Event, Verdict};
+use crate::{Event, Verdict, withdrawn};
 use graph_action::{ActionError, Context as _};
 use graph_cache::parallel;
 use graph_cache::store::{Entry, Output};
@@ -49,6 +49,8 @@ impl<'a> Run<'_, 'a> {
             if used.own.contains(&Access::Untraceable) {
                 finding.record.accesses = vec![(Access::Untraceable, Default::default())];
             }
+            let outcome =
+                outcome.and_then(|()| self.target.check_saw_all(context, &action.spec, &used.own));
             let kept = match (outcome, remote) {
                 (Ok(()), None) => self.keep(used, &mut finding),
                 (Ok(()), Some(entry)) => self.keep_remote(used, entry, &mut finding),
@@ -329,7 +331,8 @@ impl<'a> Run<'_, 'a> {
             // It had passed with this key, if it was made to run again.
             let cache = context.caches.of(target.is_private);
             target.with_states(context, &action.spec, |states| {
-                cache.forget(&action.command, states)
+                let keys = cache.forget(&action.command, states);
+                keys.iter().for_each(|it| withdrawn::add(cache.store, it));
             });
         }
         if record.log == LogPlace::Nowhere && !log.is_empty() && self.save_log(record).is_ok() {

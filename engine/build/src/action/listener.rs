@@ -66,7 +66,7 @@ impl graph_exec::Listener for Listener<'_, '_> {
         let (context, mut heard) = (self.runner.context, self.heard.lock());
         (heard.log, heard.secrets) = (
             Log::new(context.host.root.join(STATE)),
-            Secrets::named(&self.target.secret_names),
+            Secrets::remembered(),
         );
         let (action, reasons) = (self.target.name(self.action), &self.action.reasons);
         (context.sink)(&Event::Started {
@@ -87,7 +87,7 @@ impl graph_exec::Listener for Listener<'_, '_> {
 
     fn last_line(&self, line: &[u8]) {
         // The line may end within a secret.
-        let line = &Secrets::named(&self.target.secret_names).mask(line, false);
+        let line = &Secrets::remembered().mask(line, false);
         let action = self.target.name(self.action);
         (self.runner.context.sink)(&Event::LastLine { action, line });
     }
@@ -101,7 +101,9 @@ impl graph_exec::Listener for Listener<'_, '_> {
     }
 
     fn called(&self, mut call: CallReport) {
-        for text in call.reason.iter_mut().chain([&mut call.name]) {
+        let compile = call.compile.iter_mut();
+        let words = compile.flat_map(|it| it.args.iter_mut().chain([&mut it.folder]));
+        for text in words.chain(&mut call.reason).chain([&mut call.name]) {
             *text = masked(text).into_owned();
         }
         (self.runner.context.sink)(&Event::Called {

@@ -9,13 +9,12 @@ mod visit;
 
 pub(crate) use visit::visit;
 
+use crate::Event;
 use crate::context::Context;
 use crate::outputs::restore_record;
 use crate::schedule::{Lane, Report};
 use crate::target::{Keyed, PendingResults};
-use crate::{Event, Verdict};
 use graph_exec::{Executor, Worker};
-use graph_kdl::Kind;
 use graph_plan::NodeId;
 use run::Run;
 use std::sync::Arc;
@@ -92,11 +91,7 @@ impl<'a> Runner<'_, 'a> {
     fn recall(&self, Pending { results, action }: &Pending<'a>) -> Option<crate::target::Finding> {
         let (context, target) = (self.context, &results.target);
         let (cache, wanted) = (context.caches.of(false), context.wanted[target.id]);
-        // Without `--remote-write`, a test that has failed here cannot take the server's pass away.
-        let has_failed = target.head.kind == Kind::Test
-            && (target.earlier(action))
-                .is_some_and(|it| matches!(it.verdict, Verdict::Failed | Verdict::Flaky));
-        if has_failed
+        if target.has_failed(action)
             || context.is_stopped()
             || !target.is_shared()
             || !target.may_be_cached(context)

@@ -168,10 +168,12 @@ impl<'r, 'a> Run<'r, 'a> {
         let looks_up = may_reuse && context.request.force != Force::Everything;
         let mut calls = ActionCalls::new(
             context.caches,
-            target.is_private,
+            target.handles_secrets,
             looks_up,
             &(target.head.label, &self.action.file),
         );
+        calls.reruns_tests = !target.may_be_cached(context);
+        calls.has_failed = target.has_failed(self.action);
         let mut secrets = values_of(&target.recipe().secret_env);
         secrets.extend(
             spec.policy
@@ -187,9 +189,9 @@ impl<'r, 'a> Run<'r, 'a> {
                 spec,
                 toolchain: target.toolchain(context)?,
                 secrets: &secrets,
-                is_private: target.is_private,
+                is_private: target.handles_secrets,
                 is_cacheable: target.is_cacheable(),
-                reuses_tests: self.retries == 0 && target.may_be_cached(context) && board.is_none(),
+                keeps_tests: self.retries == 0 && target.is_cacheable() && board.is_none(),
                 tracing,
                 calls: Some(&calls),
                 board,

@@ -15,6 +15,10 @@ pub(crate) struct ActionCalls<'c, 'a> {
     is_private: bool,
     /// Not under `-B`.
     looks_up: bool,
+    /// Its test programs have to run again. Their passes go first, since they may fail now.
+    pub reruns_tests: bool,
+    /// It has failed here, and a server may still have the passes of its test programs.
+    pub has_failed: bool,
     /// Names the action on a server, whatever its command.
     name: Digest,
     /// The commands whose lists have come from the server already.
@@ -38,6 +42,8 @@ impl<'c, 'a> ActionCalls<'c, 'a> {
             caches,
             is_private,
             looks_up,
+            reruns_tests: false,
+            has_failed: false,
             name: name.unwrap_or_default(),
             fetched: FxHashSet::default(),
             used: Mutex::default(),
@@ -52,7 +58,10 @@ impl<'c, 'a> ActionCalls<'c, 'a> {
     /// several round trips.
     pub(crate) fn fetch_ahead(&mut self) {
         let cache = &self.caches.shared;
-        let Some(client) = cache.remote.filter(|it| self.looks_up && it.is_up()) else {
+        let Some(client) = cache
+            .remote
+            .filter(|it| self.looks_up && !self.has_failed && it.is_up())
+        else {
             return;
         };
         let note = client
@@ -89,9 +98,19 @@ impl CallCache for ActionCalls<'_, '_> {
         self.own().store
     }
 
-    fn find(&self, command: &Digest, states: &mut States<'_>) -> Result<(Hit, &Store), String> {
+    fn find(
+        &self,
+        command: &Digest,
+        is_test: bool,
+        states: &mut States<'_>,
+    ) -> Result<(Hit, &Store), String> {
         let (shared, mut miss) = (&self.caches.shared, Miss::default());
-        if !self.looks_up {
+        let is_rerun = is_test && self.reruns_tests;
+        if is_rerun {
+            self.is_private.then(|| self.own().forget(command, states));
+            shared.forget(command, states);
+        }
+        if is_rerun || !self.looks_up {
             return Err("it was asked to run again".to_owned());
         }
         let mut local = self
@@ -110,8 +129,8 @@ impl CallCache for ActionCalls<'_, '_> {
             Some((found.ok()?, cache))
         });
         let ask = || Some((shared.find_on_server(command, states, true)?, shared));
-        let Some((hit, cache)) = found.or_else(|| (!self.fetched.contains(command)).then(ask)?)
-        else {
+        let may_ask = !(self.fetched.contains(command) || is_test && self.has_failed);
+        let Some((hit, cache)) = found.or_else(|| may_ask.then(ask)?) else {
             return Err(match miss.changed {
                 Some(access) => format!("{access} changed"),
                 None if miss.is_known => {

@@ -306,13 +306,14 @@ impl<'a> Cache<'a> {
         note.map_or(Ok(()), |note| self.store.put_note(command, &note))
     }
 
-    /// Removes each result that a lookup would find now.
-    pub(crate) fn forget(&self, command: &Digest, states: &mut States<'_>) {
-        for list in self.lists_of(command) {
-            if let Some(trace) = self.trace_of(&list, states, |name| self.host_list(name)) {
-                self.store.forget(&trace.key(command));
-            }
-        }
+    /// Removes each result that a lookup would find now, and gives their keys.
+    pub(crate) fn forget(&self, command: &Digest, states: &mut States<'_>) -> Vec<Digest> {
+        let lists = self.lists_of(command).into_iter();
+        let traces = lists.filter_map(|it| self.trace_of(&it, states, |name| self.host_list(name)));
+        let mut keys = Vec::from_iter(traces.map(|it| it.key(command)));
+        keys.retain(|key| self.store.get(key).is_some());
+        keys.iter().for_each(|key| self.store.forget(key));
         self.forget_on_server(command, states);
+        keys
     }
 }

@@ -7,7 +7,7 @@ pub(crate) use restore::restore_record;
 pub(crate) use tidy::{Check, has_content, is_right, tidy};
 
 use crate::cache::Caches;
-use crate::checkout::claim;
+use crate::claims;
 use crate::dirty::{Checked, all_hold};
 use crate::locks::{Guard, InUse, Locks, Mode};
 use crate::once::Once;
@@ -54,6 +54,8 @@ pub(crate) struct Finished<'a> {
     targets: OnceLock<Vec<OnceLock<Box<Mutex<Target<'a>>>>>>,
     /// The packages' output folders that nothing stands in the way of.
     cleared: Once<String, Result<(), ActionError>>,
+    /// Others may keep files in `graph-out` too.
+    is_shared: OnceLock<bool>,
     /// The targets that have outputs, by their folders.
     owners: OnceLock<FxHashMap<String, NodeId>>,
 }
@@ -88,6 +90,7 @@ impl<'a> Finished<'a> {
             locks,
             targets: OnceLock::new(),
             cleared: Once::default(),
+            is_shared: OnceLock::new(),
             owners: OnceLock::new(),
         }
     }
@@ -199,16 +202,9 @@ impl<'a> Finished<'a> {
     /// A target that is gone may have left a file or a symlink where a package now needs a folder.
     fn clear_way_to(&self, id: NodeId) -> Result<(), ActionError> {
         let (head, root) = (&self.plan[id], &self.host.root);
-        let top = head
-            .package()
-            .split('/')
-            .next()
-            .filter(|it| !it.is_empty())
-            .unwrap_or(head.name());
-        if self.host.location.linked_out.is_some() {
-            self.cleared.get(format!("/{top}"), || {
-                claim(root, top).cannot(format_args!("write to `{OUT}/{top}`"))
-            })?;
+        if *self.is_shared.get_or_init(|| claims::is_shared(root)) {
+            let folder = out_folder(head.label);
+            claims::claim(root, &folder).cannot(format_args!("write to `{folder}`"))?;
         }
         let package = head.package();
         self.cleared.get(package.to_owned(), || {

@@ -107,7 +107,7 @@ fn run(host: &Host, toolchain: &Toolchain, work: &Work) -> Result<Ran, ActionErr
         secrets: &[],
         is_private: false,
         is_cacheable: true,
-        reuses_tests: false,
+        keeps_tests: false,
         tracing: if is_traced {
             Tracing::IfPossible
         } else {

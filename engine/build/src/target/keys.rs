@@ -5,14 +5,16 @@ use crate::cache::Miss;
 use crate::context::Context;
 use crate::state::{LogPlace, OutputFile, Record};
 use crate::tools::values_of;
-use crate::{ActionName, Verdict};
+use crate::{ActionName, Verdict, withdrawn};
 use graph_action::{Action, ActionError, ActionSpec, Program, RunOptions};
 use graph_cache::store::{Entry, Output};
 use graph_cache::{Digest, Stamp};
 use graph_exec::{Access, Base, Hit, HostView, States, Trace, input_state};
+use graph_kdl::console::{ConsoleSpec, Device};
 use graph_kdl::{Body, Hole, Kind};
 use graph_plan::layout::join;
 use graph_plan::{KeyInputKind, KeyInputs, has_hole};
+use graph_process::masked;
 use std::ops::Deref;
 use std::sync::OnceLock;
 
@@ -176,7 +178,7 @@ impl<'a> ResolvedTarget<'a> {
 
     /// Whether a result may be stored and used again.
     pub(crate) fn is_cacheable(&self) -> bool {
-        let by_default = self.head.kind != Kind::Test || self.recipe().needs.is_empty();
+        let by_default = self.head.kind != Kind::Test || !self.uses_hardware();
         self.head.kind != Kind::Task
             && !self.has_arguments
             && !self.recipe().unconfined
@@ -190,7 +192,21 @@ impl<'a> ResolvedTarget<'a> {
 
     /// Whether its results mean anything on another machine, and may be seen there.
     pub(crate) fn is_shared(&self) -> bool {
-        self.is_cacheable() && !self.is_private && self.recipe().needs.is_empty()
+        self.is_cacheable() && !self.is_private && !self.uses_hardware()
+    }
+
+    /// No key holds the state of a board, or of whatever is at the other end of a serial line.
+    fn uses_hardware(&self) -> bool {
+        let is_serial = |it: &ConsoleSpec| matches!(it.device, Device::Serial(_));
+        !self.recipe().needs.is_empty()
+            || matches!(&self.recipe().body, Body::Console(it) if it.consoles.iter().any(is_serial))
+    }
+
+    /// Without `--remote-write`, a test that has failed here cannot take the server's pass away.
+    pub(crate) fn has_failed(&self, action: &Action) -> bool {
+        self.head.kind == Kind::Test
+            && (self.earlier(action))
+                .is_some_and(|it| matches!(it.verdict, Verdict::Failed | Verdict::Flaky))
     }
 
     /// Whether the server may know its actions, or may run them.
@@ -223,6 +239,7 @@ impl<'a> ResolvedTarget<'a> {
             Access::Location(_) => Digest::of_value(&(&location.root, &location.linked_out)),
             Access::TracingRefused => Digest::of_value(&can_trace().ok()),
             Access::Workers => Digest::of_value(&self.tools.workers),
+            Access::Sought(path) => Digest::of_value(&self.hidden_at(context, spec, path)),
             _ => Digest::default(),
         }
     }
@@ -260,10 +277,16 @@ impl<'a> ResolvedTarget<'a> {
             .earlier(action)
             .filter(|it| it.command == action.command);
         let may_be_cached = self.may_be_cached(context);
-        let may_reuse = |it: &&Record| {
-            it.verdict.is_pass() && (self.past.may_reuse_anything || it.reusable && may_be_cached)
-        };
         let cache = context.caches.of(self.is_private);
+        let stands = |it: &Record| {
+            self.past.host_holds
+                || self.head.kind != Kind::Test
+                || !withdrawn::contains(cache.store, &it.key)
+        };
+        let may_reuse = |it: &&Record| {
+            it.verdict.is_pass()
+                && (self.past.may_reuse_anything || it.reusable && may_be_cached && stands(it))
+        };
         let uploads = self.is_shared() && context.remote.is_some_and(|it| it.writes);
         let found = self.with_states(context, &action.spec, |states| {
             if let Some(record) = earlier.filter(may_reuse)
@@ -316,6 +339,9 @@ impl<'a> ResolvedTarget<'a> {
     pub(crate) fn blank_record(&self, action: &Keyed) -> Record {
         let (file, out) = (action.file.clone(), action.spec.outputs.folder.clone());
         Record {
+            masked_file: (file.as_deref().map(masked))
+                .filter(|it| Some(&**it) != file.as_deref())
+                .map(Into::into),
             file,
             out,
             command: action.command,

@@ -1,6 +1,7 @@
 //! A target's way through a pass: resolved, its actions looked up, and its new state saved.
 
 mod ages;
+mod hidden;
 mod keys;
 mod reasons;
 mod resolve;

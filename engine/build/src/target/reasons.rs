@@ -113,7 +113,7 @@ impl ResolvedTarget<'_> {
             _ if self.recipe().unconfined => "`sandbox #false` is never cached",
             _ if self.recipe().cache == Some(false) => "it says `cache #false`",
             _ if !self.is_cacheable() => {
-                "a test that needs a resource is cached only with `cache #true`"
+                "a test of a resource or a serial line is cached only with `cache #true`"
             }
             _ if !self.may_be_cached(context) => "it was asked to run again",
             None => "it has not run in this checkout",

@@ -28,9 +28,12 @@ pub(crate) struct ResolvedTarget<'a> {
     pub tools: Arc<Tools<'a>>,
     /// Its results may hold a secret, and stay in this checkout.
     pub is_private: bool,
+    /// Its actions are given a secret, or a result that may hold one. So their calls' files may
+    /// hold it, whatever `cache #true` says of the outputs.
+    pub handles_secrets: bool,
     /// The command line has added to its commands, so its result says nothing of the target.
     pub(super) has_arguments: bool,
-    /// Its own secrets and its dependencies', which are masked in what it prints.
+    /// Its own secrets and its dependencies'.
     pub secret_names: Vec<String>,
     /// What every action's command digest holds, and the digest of that.
     pub(super) key_inputs: KeyInputs<'a>,
@@ -146,15 +149,15 @@ impl<'a> ResolvedTarget<'a> {
             .iter()
             .flat_map(|it| &it.members)
             .filter_map(|it| context.finished.state(it.node));
-        let (mut is_private, mut secret_names) = (
+        let (mut handles_secrets, mut secret_names) = (
             !target.recipe.secret_env.is_empty(),
             BTreeSet::from_iter(target.recipe.secret_env.iter().cloned()),
         );
         for state in states {
-            is_private |= state.is_private;
+            handles_secrets |= state.is_private;
             secret_names.extend(state.secrets.split_whitespace().map(str::to_owned));
         }
-        is_private &= target.recipe.cache != Some(true);
+        let is_private = handles_secrets && target.recipe.cache != Some(true);
         graph_process::Secrets::remember(&Vec::from_iter(secret_names.iter().cloned()));
         let request = encode(&tool_request(
             host,
@@ -187,6 +190,7 @@ impl<'a> ResolvedTarget<'a> {
             resolver,
             tools,
             is_private,
+            handles_secrets,
             has_arguments: !context.arguments_for(id).is_empty(),
             secret_names: secret_names.into_iter().collect(),
             key_inputs: KeyInputs::default(),
@@ -312,5 +316,6 @@ fn tool_request(
         variables: needed.variables.clone(),
         secrets: target.recipe.secret_env.clone(),
         is_portable: has_no_secret && is_portable(target, template),
+        is_for_test: target.kind == Kind::Test,
     }
 }

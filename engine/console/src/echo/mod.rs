@@ -15,6 +15,8 @@ const LINES_KEPT: usize = 128;
 #[derive(Default)]
 pub(crate) struct Echoes {
     marks: VecDeque<Range<usize>>,
+    /// These count only against a match that holds nothing else.
+    doubtful_marks: VecDeque<Range<usize>>,
     /// The typed lines that may still be drawn, oldest first.
     lines: VecDeque<TypedLine>,
     /// The start of the first segment that `lines` have not been compared with.
@@ -69,8 +71,10 @@ impl Echoes {
                 self.lines.iter_mut().for_each(TypedLine::forget_if_drawn);
             }
             for line in &mut self.lines {
-                if let Some(echo) = line.advance(&segment, transcript) {
-                    mark(&mut self.marks, echo);
+                match line.advance(&segment, transcript) {
+                    Some(echo) if echo.is_doubtful => mark(&mut self.doubtful_marks, echo.place),
+                    Some(echo) => mark(&mut self.marks, echo.place),
+                    None => {}
                 }
             }
         }
@@ -84,7 +88,11 @@ impl Echoes {
             let lines = self.lines.iter().skip(read.map_or(0, |read| read + 1));
             lines.filter_map(|line| line.echo_in(segment, transcript))
         });
-        (self.marks.iter().cloned().chain(arriving))
+        let holds_all = |mark: &Range<usize>| mark.start <= range.start && range.end <= mark.end;
+        let arriving = arriving.filter(|echo| !echo.is_doubtful || holds_all(&echo.place));
+        let doubtful = self.doubtful_marks.iter().filter(|it| holds_all(it));
+        (self.marks.iter().chain(doubtful).cloned())
+            .chain(arriving.map(|echo| echo.place))
             .filter(|mark| mark.start < range.end && range.start < mark.end)
             .collect()
     }

@@ -12,6 +12,8 @@ use std::ops::Range;
 
 /// No terminal wraps a row that is shorter than this.
 const NARROWEST_TERMINAL: usize = 20;
+/// A row may end with fewer of a line's first characters by chance.
+const CHANCE: usize = 8;
 
 pub(super) struct TypedLine {
     /// Without white space.
@@ -38,6 +40,8 @@ struct LineDrawing {
     prompt: Vec<u8>,
     /// A shell is drawing it, so it will not appear again.
     by_shell: bool,
+    /// The `prompt` is of no known form, and may be the start of an answer that quotes the line.
+    is_doubtful: bool,
     /// Absent at first, and after other output came in between.
     progress: Option<EchoProgress>,
 }
@@ -48,6 +52,13 @@ struct EchoProgress {
     start: usize,
     /// How much of the line it has reached.
     drawn: usize,
+}
+
+/// A stretch of the output that repeats a line.
+pub(super) struct Echo {
+    pub(super) place: Range<usize>,
+    /// It may be part of an answer.
+    pub(super) is_doubtful: bool,
 }
 
 impl TypedLine {
@@ -64,6 +75,7 @@ impl TypedLine {
             drawing: Some(LineDrawing {
                 prompt: visible(transcript.line_before(began)).collect(),
                 by_shell: false,
+                is_doubtful: false,
                 progress: None,
             }),
         }
@@ -86,7 +98,7 @@ impl TypedLine {
         &mut self,
         segment: &Segment<'_>,
         transcript: &Transcript,
-    ) -> Option<Range<usize>> {
+    ) -> Option<Echo> {
         let (drawing, echo) = self.follow(segment, transcript);
         self.echoed |= drawing.as_ref().is_some_and(|it| self.is_complete(it));
         self.drawing = drawing;
@@ -94,12 +106,14 @@ impl TypedLine {
     }
 
     /// The echo that ends in a segment which may still grow.
-    pub(super) fn echo_in(
-        &self,
-        segment: &Segment<'_>,
-        transcript: &Transcript,
-    ) -> Option<Range<usize>> {
+    pub(super) fn echo_in(&self, segment: &Segment<'_>, transcript: &Transcript) -> Option<Echo> {
         self.follow(segment, transcript).1
+    }
+
+    /// No prompt stood before it, so a shell may draw it again after one that has yet to be seen.
+    fn is_typed_ahead(&self, transcript: &Transcript) -> bool {
+        let start = self.first_echo.unwrap_or(self.began);
+        transcript.line_before(start).is_empty()
     }
 
     fn is_complete(&self, drawing: &LineDrawing) -> bool {
@@ -128,7 +142,7 @@ impl TypedLine {
         &self,
         segment: &Segment<'_>,
         transcript: &Transcript,
-    ) -> (Option<LineDrawing>, Option<Range<usize>>) {
+    ) -> (Option<LineDrawing>, Option<Echo>) {
         let current = self.drawing_at(segment);
         if segment.text.trim_ascii().is_empty() || segment.end() <= self.began {
             return (current.cloned(), None);
@@ -137,8 +151,14 @@ impl TypedLine {
             .and_then(|drawing| self.continued(drawing, segment))
             .or_else(|| self.started(segment, transcript))
             .or_else(|| self.started_scrolled(segment));
-        if let Some(progress) = next.as_ref().and_then(|next| next.progress) {
-            return (next, Some(progress.start..segment.end()));
+        if let Some(LineDrawing {
+            progress: Some(progress),
+            is_doubtful,
+            ..
+        }) = next
+        {
+            let place = progress.start..segment.end();
+            return (next, Some(Echo { place, is_doubtful }));
         }
         let Some(drawing) = current else {
             return (None, None);
@@ -151,7 +171,10 @@ impl TypedLine {
             progress: None,
             ..drawing.clone()
         };
-        let echo = prompt.map(|length| segment.start..segment.start + length);
+        let echo = prompt.map(|length| Echo {
+            place: segment.start..segment.start + length,
+            is_doubtful: drawing.is_doubtful,
+        });
         (Some(interrupted), echo)
     }
 
@@ -179,7 +202,9 @@ impl TypedLine {
             let by_shell = transcript.follows_prompt(start)
                 || (!self.known_prompt.is_empty() && before.ends_with(&self.known_prompt));
             let is_late = !self.echoed && (before.is_empty() || start == self.entered);
-            if !(by_shell || is_late || start == self.began || Some(start) == self.first_echo) {
+            let is_doubtful =
+                !(by_shell || is_late || start == self.began || Some(start) == self.first_echo);
+            if is_doubtful && !(may_be_prompt(before) && self.is_typed_ahead(transcript)) {
                 return None;
             }
             let drawn = prefix_length(&segment.text[offset..], &self.text)?;
@@ -187,10 +212,11 @@ impl TypedLine {
             let is_answer = drawn < self.text.len()
                 && start >= self.entered
                 && segment.next.is_some()
-                && segment.text.len() < NARROWEST_TERMINAL;
+                && (segment.text.len() < NARROWEST_TERMINAL || is_doubtful && drawn < CHANCE);
             (!is_answer).then(|| LineDrawing {
                 prompt: visible(before).collect(),
                 by_shell,
+                is_doubtful,
                 progress: Some(EchoProgress { start, drawn }),
             })
         })
@@ -204,12 +230,20 @@ impl TypedLine {
         Some(LineDrawing {
             prompt: Vec::new(),
             by_shell: true,
+            is_doubtful: false,
             progress: Some(EchoProgress {
                 start: segment.start,
                 drawn: end_of_part(segment.text, &self.text)?,
             }),
         })
     }
+}
+
+/// Such as `board: ` or `(dbg) `, but not `got `, `value=` or the `<` before a scrolled line.
+fn may_be_prompt(text: &[u8]) -> bool {
+    let last = text.trim_ascii_end().last();
+    !text.starts_with(b"<")
+        && last.is_some_and(|it| !it.is_ascii_alphanumeric() && !b",=".contains(it))
 }
 
 fn visible(text: &[u8]) -> impl Iterator<Item = u8> {

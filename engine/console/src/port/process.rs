@@ -74,6 +74,10 @@ impl ProcessPort {
         })
     }
 
+    pub(crate) fn is_pty(&self) -> bool {
+        self.terminal.is_some()
+    }
+
     /// Whether the program reads whole lines with the echo off, as for a password.
     pub(crate) fn hides_input(&self) -> bool {
         let settings = (self.terminal.as_ref()).and_then(|it| termios::tcgetattr(it).ok());

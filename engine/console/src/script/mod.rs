@@ -3,7 +3,7 @@
 mod begin;
 mod lane;
 
-use crate::event_loop::EventLoop;
+use crate::event_loop::{EventLoop, Timer};
 use crate::failure::{ConsoleFailure, Result};
 use crate::pattern::{OutputPattern, PatternSource};
 use crate::placeholders::RecordedValues;
@@ -12,6 +12,7 @@ use graph_kdl::Hole;
 use graph_kdl::console::{Step, Steps, all_steps};
 use lane::{LaneWait, MAIN, ScriptLane};
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -24,8 +25,8 @@ pub(crate) struct Script<'a> {
     /// A lane comes after its parent.
     lanes: Vec<ScriptLane>,
     patterns: HashMap<PatternSource, Rc<OutputPattern>>,
-    /// For each console, whether some step is an `expect-exit` on it.
-    has_expect_exit: Vec<bool>,
+    /// For each console, the codes of the `expect-exit` steps on it.
+    exit_codes: Vec<Vec<i32>>,
     /// For each console, an end that a lane has waited through and no `expect-exit` has met yet.
     pending_ends: Vec<Option<ConsoleFailure>>,
     /// A lane can go on without any new event.
@@ -41,10 +42,10 @@ impl<'a> Script<'a> {
         holes: &'a [(Hole, Vec<String>)],
         records: &'a mut Records,
     ) -> Self {
-        let mut has_expect_exit = vec![false; cursors.len()];
+        let mut exit_codes = vec![Vec::new(); cursors.len()];
         for step in all_steps(&steps) {
-            if let Step::ExpectExit { on, .. } = *step {
-                has_expect_exit[on] = true;
+            if let Step::ExpectExit { on, code, .. } = *step {
+                exit_codes[on].push(code);
             }
         }
         let pending_ends = vec![None; cursors.len()];
@@ -60,7 +61,7 @@ impl<'a> Script<'a> {
             records,
             lanes: vec![main],
             patterns: HashMap::new(),
-            has_expect_exit,
+            exit_codes,
             pending_ends,
             ready: false,
         }
@@ -69,14 +70,20 @@ impl<'a> Script<'a> {
     pub(crate) fn run(mut self, events: &mut EventLoop<'_>) -> Result<()> {
         loop {
             self.ready = false;
-            // Inner lanes first, so that they have seen all that their parent acts on.
-            for lane in (0..self.lanes.len()).rev() {
-                self.turn(lane, events)
-                    .map_err(|failure| self.lanes[lane].locate(failure))?;
+            // Inner lanes first, so that they have judged all that their parent acts on.
+            for _ in 0..STEPS_PER_TURN {
+                if !self.turns(MAIN + 1..self.lanes.len(), events)? {
+                    break;
+                }
             }
+            self.turns(MAIN..MAIN + 1, events)?;
             if self.lanes[MAIN].has_ended() {
                 for (on, search) in self.lanes.swap_remove(MAIN).fail_on {
                     events.consoles[on].fail_on.push(search);
+                }
+                // One that is about to end as another lane expects has not crashed.
+                for (console, codes) in events.consoles.iter_mut().zip(self.exit_codes) {
+                    console.good_codes.extend(codes);
                 }
                 return self
                     .pending_ends
@@ -112,28 +119,38 @@ impl<'a> Script<'a> {
         (self.lanes.iter().filter(is_at_work)).fold(failure, |failure, lane| lane.locate(failure))
     }
 
-    /// Takes a lane as far as it can go now.
-    fn turn(&mut self, id: usize, events: &mut EventLoop<'_>) -> Result<()> {
+    /// Gives each a turn, the last first, and says whether one stopped only to give way.
+    fn turns(&mut self, lanes: Range<usize>, events: &mut EventLoop<'_>) -> Result<bool> {
+        lanes.rev().try_fold(false, |any, lane| {
+            let gave_way = self.turn(lane, events);
+            Ok(any | gave_way.map_err(|failure| self.lanes[lane].locate(failure))?)
+        })
+    }
+
+    /// Takes a lane as far as it can go now, or until it gives way to the others.
+    fn turn(&mut self, id: usize, events: &mut EventLoop<'_>) -> Result<bool> {
         for _ in 0..STEPS_PER_TURN {
             if !self.is_over(id, events)? {
-                return self.lanes[id].timer.map_or(Ok(()), |timer| timer.check());
+                self.lanes[id].timer.iter().try_for_each(Timer::check)?;
+                return Ok(false);
             }
             let lane = &mut self.lanes[id];
             lane.timer = None;
             let Some((steps, index)) = lane.advance() else {
                 lane.wait = LaneWait::Ended;
-                return Ok(());
+                return Ok(false);
             };
             lane.wait = LaneWait::Nothing;
             let wait = self.begin(id, &steps[index], events)?;
             let gives_way = matches!(wait, LaneWait::Lanes { .. } | LaneWait::Check(_));
             self.lanes[id].wait = wait;
             if gives_way {
-                break;
+                self.ready = true;
+                return Ok(true);
             }
         }
         self.ready = true;
-        Ok(())
+        Ok(false)
     }
 
     /// Whether a lane's current step is over.
@@ -182,7 +199,7 @@ impl<'a> Script<'a> {
                     failure.message +=
                         "\n  help: if it is meant to end, wait for that with `expect-exit`";
                 }
-                if !self.has_expect_exit[on] || console.has_crashed() {
+                if self.exit_codes[on].is_empty() || console.has_crashed() {
                     return Some(failure);
                 }
                 self.pending_ends[on].get_or_insert(failure);

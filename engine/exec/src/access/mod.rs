@@ -84,6 +84,8 @@ pub enum Access {
     Processor,
     /// Which inputs are older than which in a private copy, as make asks.
     InputAges,
+    /// What the sandbox hides of a folder that a Cargo test listed, or of a path that it missed.
+    Sought(String),
 }
 
 /// All that an action or a call used, with the states.
@@ -190,6 +192,7 @@ impl fmt::Display for Access {
             Self::Untraceable | Self::TracingRefused => f.write_str("whether it can be traced"),
             Self::Processor => f.write_str("the processor"),
             Self::InputAges => f.write_str("the order of the ages of its inputs"),
+            Self::Sought(path) => write!(f, "what is hidden at ./{path}"),
             Self::Workers => f.write_str("the workers' set of tools"),
         }
     }

@@ -316,6 +316,7 @@ impl Recorder<'_> {
             .flatten()
             .map(Access::Variable)
             .chain(all.then_some(Access::Environment));
+        let variables = variables.chain(call.sought.iter().cloned().map(Access::Sought));
         for access in variables.chain(draft.ties.iter().copied().map(Access::Location)) {
             draft
                 .accesses

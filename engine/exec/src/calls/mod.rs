@@ -23,6 +23,7 @@ use graph_cache::store::{Entry, Store};
 use graph_trace::Tid;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::io;
 use std::time::{Duration, Instant};
 use streams::Streams;
@@ -34,7 +35,12 @@ pub trait CallCache: Sync {
     fn store(&self) -> &Store;
 
     /// The result for this command and the present states, with the store of its contents, or else why there is none.
-    fn find(&self, command: &Digest, states: &mut States<'_>) -> Result<(Hit, &Store), String>;
+    fn find(
+        &self,
+        command: &Digest,
+        is_test: bool,
+        states: &mut States<'_>,
+    ) -> Result<(Hit, &Store), String>;
 
     /// Keeps a result, whose key is that of `trace`. Its contents are in the store.
     fn put(&self, command: &Digest, trace: &Trace, entry: Entry) -> io::Result<()>;
@@ -89,6 +95,8 @@ pub(crate) struct Call {
     /// What it used of the workspace and of the action's folders, by the real paths.
     files: FxHashMap<String, Touched>,
     pub host: HostAccesses,
+    /// The paths of its [`Access::Sought`].
+    pub sought: BTreeSet<String>,
     streams: Streams,
     /// It ran a script, or a program or library of the workspace's, which may read any variable.
     ran_own_code: bool,

@@ -66,6 +66,8 @@ impl Recorder<'_> {
                 && let Some(path) = self.areas.real(*base, name)
             {
                 self.note(around, &path, *how, false);
+            } else if let Access::Sought(name) = access {
+                self.note_sought(around, name);
             }
         }
         let host = &hit.trace.host;

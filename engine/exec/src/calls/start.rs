@@ -35,6 +35,13 @@ impl Recorder<'_> {
         if context.tool.is_compiler() && is_own() {
             context.tool = Tool::Other;
         }
+        context.is_in_test |= context.tool == Tool::Other
+            && self.job.spec.policy.cargo.is_some()
+            && around.is_none_or(|it| !matches!(it.0, Tool::BuildScript | Tool::Configure))
+            && matches!(
+                self.areas.of(&program[1]),
+                Area::Writable(Base::Cargo | Base::Temp)
+            );
         match around {
             // All that a configure step starts is a part of it.
             Some((Tool::Configure, _)) if context.tool == Tool::Shell => {
@@ -68,8 +75,7 @@ impl Recorder<'_> {
     }
 
     fn may_be_a_test(&self, program: &str) -> bool {
-        self.job.reuses_tests
-            && self.areas.of(program) == crate::record::Area::Writable(Base::Cargo)
+        self.job.keeps_tests && self.areas.of(program) == crate::record::Area::Writable(Base::Cargo)
     }
 
     fn share_jobs(&self, tool: Tool, process: Tid) -> Option<Start> {
@@ -116,6 +122,7 @@ impl Recorder<'_> {
         let own = &mut |access: &Access| self.call_state(&invocation, access);
         let found = cache.find(
             &command,
+            invocation.tool == Tool::TestProgram,
             &mut States {
                 host: self.areas.view,
                 own,
@@ -142,6 +149,7 @@ impl Recorder<'_> {
                 processor: asks_the_processor,
                 ..HostAccesses::default()
             },
+            sought: BTreeSet::new(),
             streams,
             has_moved_a_folder: false,
             spoilt: None,

@@ -353,6 +353,7 @@ impl Attempts<'_> {
         cwd: &str,
         slot: &Slot,
     ) -> Result<graph_process::Command, ActionError> {
+        commands::clear_stdout(self.job.spec, command, cwd)?;
         commands::process(command, cwd, slot.temp_dir(), &|name| {
             self.job.toolchain.program(name).map(PathBuf::from)
         })

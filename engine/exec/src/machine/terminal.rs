@@ -70,6 +70,7 @@ impl Machine<'_> {
             jobs: Some(&self.slots),
         };
         let run = |command: &Command| {
+            commands::clear_stdout(spec, command, &cwd)?;
             let mut process = commands::process(command, &cwd, temp.path(), &|name| {
                 graph_tools::search(name, &search)
             })?;

@@ -36,6 +36,8 @@ pub(crate) struct Recorder<'a> {
     wanted: BTreeSet<Denial>,
     /// What it tried to open in its private copy, and did not find.
     missed: FxHashSet<String>,
+    /// The paths of its [`Access::Sought`](crate::Access::Sought).
+    sought: BTreeSet<String>,
     connected: bool,
     pub refused_io_uring: bool,
     /// It has started a make or a ninja.
@@ -50,6 +52,8 @@ pub(crate) struct Context {
     pub tool: Tool,
     /// Its program has no dynamic loader.
     pub is_static: bool,
+    /// It is a program that Cargo has built to run, or was started by one.
+    pub is_in_test: bool,
     /// The program that it last asked to run: as it was named, and its real path.
     pub starting: Option<Rc<[String; 2]>>,
 }
@@ -74,6 +78,7 @@ impl<'a> Recorder<'a> {
             made: FxHashSet::default(),
             wanted: BTreeSet::new(),
             missed: FxHashSet::default(),
+            sought: BTreeSet::new(),
             connected: false,
             refused_io_uring: false,
             compared_ages: false,
@@ -97,6 +102,12 @@ impl<'a> Recorder<'a> {
                 self.note_for_calls(call, path, how);
             }
         }
+    }
+
+    pub(crate) fn note_sought(&mut self, call: Option<CallId>, name: &str) {
+        self.sought.insert(name.to_owned());
+        self.calls
+            .for_each_around(call, |call| _ = call.sought.insert(name.to_owned()));
     }
 
     /// The path is about to be changed, made or removed.

@@ -6,6 +6,7 @@ use crate::calls::{self, Tool};
 use crate::{Base, Denial, Use};
 use graph_action::layout::{join, split};
 use graph_cache::walk::{End, Found};
+use graph_process::masked;
 use graph_trace::{Address, Observer, Operation, Request, Start, Tid, Untraceable, Verdict};
 use std::ffi::OsStr;
 use std::fs;
@@ -22,6 +23,9 @@ impl Recorder<'_> {
         let area = self.areas.of(&end.path);
         if area == Area::Kernel && operation != Operation::Look && operation != Operation::Stat {
             self.calls.note_kernel_file(context.call, &end.path);
+        }
+        if area == Area::Kernel && self.shows_a_secret(request.thread, &end.path) {
+            return Verdict::Fail(libc::EACCES);
         }
         if request.by_loader && !context.is_static && area == Area::Host && path.contains(".so") {
             if path == LIBRARY_CACHE {
@@ -70,6 +74,9 @@ impl Recorder<'_> {
             Operation::Remove | Operation::Move => end.found != Found::Absent,
             _ => operation.writes(),
         };
+        if end.found == Found::Absent && !writes {
+            self.seek(context, &end.path, area);
+        }
         let has_folder = end.reached == end.path.len();
         if writes && has_folder {
             self.note_write(context.call, &end.path);
@@ -95,6 +102,23 @@ impl Recorder<'_> {
             Area::Writable(_) if writes && has_folder => Verdict::Allow,
             _ if writes && has_folder => Verdict::Fail(libc::EACCES),
             _ => self.withhold(context, &end, area, is_probe),
+        }
+    }
+
+    /// Anyone may read a command line, and so copy another action's secret into a shared result.
+    fn shows_a_secret(&self, thread: Tid, path: &str) -> bool {
+        let holds_one = |line: String| masked(&line) != line;
+        !self.job.is_private
+            && path.ends_with("/cmdline")
+            && !path.starts_with(&format!("/proc/{thread}/"))
+            && fs::read(path).is_ok_and(|it| holds_one(String::from_utf8_lossy(&it).into()))
+    }
+
+    /// A test has listed this folder, or has not found this path.
+    fn seek(&mut self, context: &Context, path: &str, area: Area) {
+        let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
+        if context.is_in_test && context.tool != Tool::Cargo && has_inputs {
+            self.note_sought(context.call, &self.areas.name(path, area).1);
         }
     }
 
@@ -216,6 +240,7 @@ impl Observer for Recorder<'_> {
             self.areas.is_shared_temp(folder) || self.calls.passes_over(context, folder);
         if !is_unkeyed && !self.is_hidden(folder, area) {
             self.note(context.call, folder, Use::List, false);
+            self.seek(context, folder, area);
         }
         area == Area::Workspace
             || area == Area::Writable(Base::Out) && self.job.spec.outputs.is_shared

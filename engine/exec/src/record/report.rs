@@ -30,6 +30,7 @@ impl Recorder<'_> {
             (self.compared_ages && self.job.spec.policy.writable_inputs)
                 .then_some(Access::InputAges),
         );
+        own.extend(self.sought.iter().cloned().map(Access::Sought));
         own.sort_unstable();
         let (host, changed) = match self.host_trace(&self.host) {
             Ok(host) => (host, None),
