@@ -2,7 +2,7 @@
 
 use crate::external::{Dependencies, Used};
 use crate::gateway::{Database, Db, Key, Seen};
-use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, split, split_label};
+use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, package_file, split, split_label};
 use crate::link::Linker;
 use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
@@ -185,7 +185,10 @@ impl<'a> Workspace<'a> {
     pub(crate) fn packages(&self, names: &[&str]) -> Result<Vec<LoadedPackage<'a>>, PlanError> {
         let database = || LazyCell::new(|| self.planner.database());
         PlanError::collect(parallel::map_with(names, 32, database, |db, name| {
-            Ok(self.saved_package(db, name)?.map(|saved| SavedPackage {
+            let saved: Option<SavedPackage<'a>> = self
+                .recall_confirmed(("package", name), self.shared)
+                .map_or_else(|| self.plan_package(db, name), Ok)?;
+            Ok(saved.map(|saved| SavedPackage {
                 variables: saved.variables,
                 secret_variables: saved.secret_variables,
                 heads: parallel::map(&saved.heads, 4096, |head| head.unpack()),
@@ -196,23 +199,27 @@ impl<'a> Workspace<'a> {
     /// All that any `secret-env` names. A package with a mistake is left to those who ask for it.
     pub fn secret_variables(&self) -> Vec<String> {
         let database = || LazyCell::new(|| self.planner.database());
-        let names = self.declared_packages("").unwrap_or_default();
+        let may_name_one = |package: &str| {
+            let text = self.tree().read(&package_file(package));
+            let text = text.ok().flatten().unwrap_or_default();
+            let mut words = text.split(|it| !it.is_ascii_alphanumeric() && !b"-/".contains(it));
+            words.any(|word| matches!(word, b"secret-env" | b"include"))
+        };
+        // The root's templates may be used anywhere.
+        let (names, in_root) = (
+            self.declared_packages("").unwrap_or_default(),
+            may_name_one(""),
+        );
         let saved = parallel::map_with(&names, 32, database, |db, name| {
-            Some(self.saved_package(db, name).ok()??.secret_variables)
+            let plan =
+                || (in_root || may_name_one(name)).then(|| self.plan_package(db, name).ok())?;
+            let saved = self.recall_confirmed(("package", name), self.shared);
+            Some(saved.or_else(plan)??.secret_variables)
         });
         let blocks = self.settings.crates.iter();
         let of_crates = blocks.flat_map(|block| block.recipe.secret_env.clone());
         let of_packages = saved.into_iter().flatten().flatten();
         of_packages.chain(of_crates).collect()
-    }
-
-    fn saved_package(
-        &self,
-        db: &LazyCell<Database, impl FnOnce() -> Database>,
-        name: &str,
-    ) -> Result<Option<SavedPackage<'a>>, PlanError> {
-        self.recall_confirmed(("package", name), self.shared)
-            .map_or_else(|| self.plan_package(db, name), Ok)
     }
 
     fn plan_package(
@@ -305,7 +312,7 @@ impl<'a> Workspace<'a> {
 
 /// As [`Workspace::declared_packages`], for a workspace whose settings may be wrong.
 pub fn declared_packages(tree: &dyn Tree, prefix: &str) -> Result<Vec<String>, PlanError> {
-    let has_file = tree.kind(&crate::layout::package_file(prefix)) == FileKind::File;
+    let has_file = tree.kind(&package_file(prefix)) == FileKind::File;
     let mut packages = Vec::from_iter(has_file.then(|| prefix.to_owned()));
     let mut folders = vec![prefix.to_owned()];
     while let Some(folder) = folders.pop() {
