@@ -85,8 +85,7 @@ build "objects" {{
     each {each}
     {inputs}
     outputs "{{{{file}}}}.o"
-    depfile "{{{{file}}}}.d"
-    run "cc" "{{{{cflags}}}}" "{{{{includes}}}}" "-MD" "-c" "{{{{file}}}}" "-o" "{{{{out}}}}/{{{{file}}}}.o"
+    run "cc" "{{{{cflags}}}}" "{{{{includes}}}}" "-c" "{{{{file}}}}" "-o" "{{{{out}}}}/{{{{file}}}}.o"
 }}
 "#,
             each = quoted(&glob_over(&self.sources).unwrap_or_default()),

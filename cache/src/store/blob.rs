@@ -89,6 +89,7 @@ impl Store {
     fn shelve(&self, file: NamedTempFile, digest: &Digest) -> io::Result<()> {
         let path = self.disk.path(Shelf::Blobs, digest);
         fs::create_dir_all(path.parent().expect("it lies on a shelf"))?;
+        self.written.lock().insert(*digest);
         let used = file.as_file().metadata()?.blocks() * 512;
         self.disk.commit(file, &path, used)
     }
@@ -105,9 +106,12 @@ impl Store {
 
     /// Whether one of `entry`'s contents is on this machine. It may yet prove damaged.
     pub fn holds(&self, entry: &Entry, blob: Blob) -> bool {
-        entry.inline.contains_key(&blob.digest)
-            || fs::metadata(self.disk.path(Shelf::Blobs, &blob.digest))
-                .is_ok_and(|file| file.len() == blob.size)
+        entry.inline.contains_key(&blob.digest) || self.has_blob(blob)
+    }
+
+    fn has_blob(&self, blob: Blob) -> bool {
+        fs::metadata(self.disk.path(Shelf::Blobs, &blob.digest))
+            .is_ok_and(|it| it.len() == blob.size)
     }
 
     /// Keeps a file's content for `entry`, hashing and copying it in one reading.
@@ -134,7 +138,8 @@ impl Store {
 
     /// Returns false if the file no longer holds `blob`.
     pub(super) fn put_file(&self, path: &Path, blob: Blob) -> io::Result<bool> {
-        if self.read_blob(&blob.digest, hash_file).is_ok() {
+        let is_fresh = self.written.lock().contains(&blob.digest) && self.has_blob(blob);
+        if is_fresh || self.read_blob(&blob.digest, hash_file).is_ok() {
             self.disk.mark_used(Shelf::Blobs, &blob.digest);
             return Ok(true);
         }

@@ -26,6 +26,8 @@ pub use restore::{RestoreError, make_folders};
 
 use crate::Digest;
 use disk::{Disk, Shelf};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -34,6 +36,8 @@ use std::{env, fs};
 /// A cache folder. Threads and processes may use one at once.
 pub struct Store {
     disk: Disk,
+    /// The blobs that this process has written, and need not check before storing them again.
+    written: Mutex<FxHashSet<Digest>>,
 }
 
 impl Store {
@@ -41,6 +45,7 @@ impl Store {
     pub fn open(dir: PathBuf) -> Self {
         Self {
             disk: Disk::new(dir),
+            written: Mutex::default(),
         }
     }
 
