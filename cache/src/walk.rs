@@ -61,8 +61,14 @@ pub struct End {
 
 /// Walks an absolute path. Unless it `follows`, a symlink at its end is the end.
 pub fn walk(path: &str, follows: bool, visitor: &mut impl Visitor) -> End {
+    walk_from(0, path, follows, visitor)
+}
+
+/// As [`walk`], where the first `known` bytes of the path are the real path of a folder.
+pub fn walk_from(known: usize, path: &str, follows: bool, visitor: &mut impl Visitor) -> End {
     let (mut here, mut found) = (String::with_capacity(path.len()), Found::Folder);
-    let (mut ahead, mut position, mut links) = (std::borrow::Cow::from(path), 0, 0);
+    let (mut ahead, mut position, mut links) = (std::borrow::Cow::from(path), known, 0);
+    here.push_str(&path[..known]);
     while found == Found::Folder && position < ahead.len() {
         let name = ahead[position..].split('/').next().unwrap_or_default();
         let (rest, before) = (&ahead[position + name.len()..], here.len());

@@ -22,6 +22,7 @@ mod random_accesses;
 mod random_builds;
 mod redirections;
 mod remote;
+mod replays;
 mod reports;
 mod resources;
 mod screen;

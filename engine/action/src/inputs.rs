@@ -1,5 +1,6 @@
 //! The files that an action may read: sources, and other targets' outputs.
 
+use graph_cache::FileKind;
 use graph_cache::store::Content;
 use graph_plan::NodeId;
 use graph_plan::layout::beneath;
@@ -24,8 +25,8 @@ pub struct Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     Source,
-
-    /// One of Cargo's own files. The key holds what it means for the target, and not its content.
+    /// One of Cargo's own files. For Cargo's reading of it, the key holds only what it means for
+    /// the target.
     Manifest,
     Output(NodeId),
 }
@@ -109,11 +110,13 @@ impl Inputs {
         near.filter_map(move |input| Some((beneath(folder, &input.path)?, input)))
     }
 
-    /// The names in a folder that are inputs or lead to one, each with whether it is a folder.
-    pub fn names_in<'s>(&'s self, folder: &'s str) -> BTreeSet<(&'s str, bool)> {
-        let name = |(rest, input): (&'s str, &Input)| match rest.split_once('/') {
-            Some((name, _)) => (name, true),
-            None => (rest, matches!(input.content, Content::Folder { .. })),
+    /// The names in a folder that are inputs or lead to one, each with its kind.
+    pub fn names_in<'s>(&'s self, folder: &'s str) -> BTreeSet<(&'s str, FileKind)> {
+        let name = |(rest, input): (&'s str, &Input)| match (rest.split_once('/'), &input.content) {
+            (Some((name, _)), _) => (name, FileKind::Folder),
+            (None, Content::Folder { .. }) => (rest, FileKind::Folder),
+            (None, Content::File { .. }) => (rest, FileKind::File),
+            (None, Content::Symlink { .. }) => (rest, FileKind::Other),
         };
         self.beneath(folder).map(name).collect()
     }

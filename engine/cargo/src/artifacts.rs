@@ -6,18 +6,23 @@ use graph_process::remove_tree;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, BufReader, Write};
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-/// Runs a Cargo that prints JSON messages, and copies the final artifacts that they name.
-pub(crate) fn copy_artifacts(cargo: &mut Command, out: &Path) -> io::Result<ExitStatus> {
+/// Runs a Cargo that prints JSON messages, and copies the final artifacts that they name. If the
+/// target folder `is_disposable`, they are moved.
+pub(crate) fn copy_artifacts(
+    cargo: &mut Command,
+    out: &Path,
+    is_disposable: bool,
+) -> io::Result<ExitStatus> {
     let mut child = cargo.stdout(Stdio::piped()).spawn()?;
     let messages = BufReader::new(child.stdout.take().expect("piped above"));
     let mut taken = BTreeMap::new();
     for message in Message::parse_stream(messages) {
         match message {
             Ok(Message::CompilerArtifact(artifact)) => {
-                // At once, while Cargo goes on.
                 for (name, file) in final_files(&artifact) {
                     take(file, out.join(name), &mut taken)?;
                 }
@@ -30,7 +35,29 @@ pub(crate) fn copy_artifacts(cargo: &mut Command, out: &Path) -> io::Result<Exit
             _ => {}
         }
     }
-    child.wait()
+    let status = child.wait()?;
+    for (place, file) in &taken {
+        if !is_disposable || move_out(file, place).is_err() {
+            copy(file, place)?;
+        }
+    }
+    Ok(status)
+}
+
+/// Cargo gives an artifact a second name, through which the next action could change the output.
+fn move_out(file: &Path, place: &Path) -> io::Result<()> {
+    let (folder, inode) = (file.parent().unwrap_or(file), file.metadata()?.ino());
+    let folders = [folder.to_owned(), folder.join("deps")];
+    for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
+        if entry.ino() == inode && entry.path() != file {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    fs::create_dir_all(place.parent().unwrap_or(place))?;
+    match file.metadata()?.nlink() {
+        1 => fs::rename(file, place),
+        _ => Err(io::ErrorKind::TooManyLinks.into()),
+    }
 }
 
 fn take(file: PathBuf, place: PathBuf, taken: &mut BTreeMap<PathBuf, PathBuf>) -> io::Result<()> {
@@ -40,7 +67,6 @@ fn take(file: PathBuf, place: PathBuf, taken: &mut BTreeMap<PathBuf, PathBuf>) -
             "two artifacts would be `{place}`: build each in a target of its own"
         )));
     }
-    copy(&file, &place)?;
     taken.insert(place, file);
     Ok(())
 }

@@ -31,6 +31,7 @@ pub struct Downloads {
     /// The file that keeps a [`Fetched`] for each lock file.
     pub(crate) record: PathBuf,
     pub(crate) done: BTreeSet<String>,
+    pub(crate) has_run: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,6 +88,7 @@ impl Downloads {
             (progress.printed)(bytes);
             log.extend_from_slice(bytes);
         };
+        self.has_run = true;
         let status = pipe::run(cargo, &mut printed, progress.is_cancelled)?;
         let log = String::from_utf8_lossy(&log);
         if status.success() {
@@ -106,6 +108,11 @@ impl Downloads {
                 "warning: `cargo fetch` failed, so Cargo has only what it downloaded before:\n{why}"
             ))
         }
+    }
+
+    /// Whether Cargo has been started since this was last asked.
+    pub fn take_has_run(&mut self) -> bool {
+        std::mem::take(&mut self.has_run)
     }
 
     fn command(&self, lock_file: &str, is_locked: bool) -> Command {

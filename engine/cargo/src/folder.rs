@@ -3,7 +3,7 @@
 use crate::fetch::{Downloads, Progress};
 use crate::layout::{FOLDER_VARIABLE, text};
 use graph_cache::{Digest, Root};
-use graph_crates::path::{join, name, parent};
+use graph_crates::path::{join, parent};
 use graph_process::remove_tree;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -24,6 +24,10 @@ pub struct Usage<'a> {
     pub cargo: PathBuf,
     /// All that it may read.
     pub inputs: Vec<&'a str>,
+    /// Of the manifests among those.
+    pub manifests: Digest,
+    /// The file that remembers what has been fetched.
+    pub record: PathBuf,
     /// The environment that it would have without Cargo's folder.
     pub env: &'a BTreeMap<String, String>,
 }
@@ -79,7 +83,6 @@ impl Folder {
             fs::rename(self.target(), self.previous())?;
         }
         fs::create_dir(self.target())?;
-        let manifests = usage.inputs.iter().filter(|it| name(it) == "Cargo.toml");
         let mut downloads = Downloads {
             root: text(root.path()),
             home: usage
@@ -88,8 +91,9 @@ impl Folder {
                 .map(PathBuf::from)
                 .unwrap_or_default(),
             cargo: usage.cargo.clone(),
-            manifests: Digest::of_value(&Vec::from_iter(manifests.map(|it| root.stamp(*it)))),
-            record: self.0.join("fetched"),
+            manifests: usage.manifests,
+            record: usage.record.clone(),
+            has_run: false,
             done: BTreeSet::new(),
         };
         // The sandbox can only allow what is there, and a later fetch may be the first.

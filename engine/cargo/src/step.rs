@@ -91,7 +91,7 @@ impl Step {
                 copy_documentation(folder, out)?;
                 Ok(status)
             }
-            _ if self.makes_artifacts() => copy_artifacts(&mut cargo, out),
+            _ if self.makes_artifacts() => copy_artifacts(&mut cargo, out, folder.is_some()),
             _ if runner.is_some() => test_run::run(cargo),
             _ => Err(cargo.exec()),
         }

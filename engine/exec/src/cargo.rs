@@ -1,12 +1,12 @@
 //! Cargo's folder, around an action that has a `cargo` step or the `cargo` tool.
 
-use crate::Job;
 use crate::calls::KnownFiles;
+use crate::{Host, Job};
 use graph_action::layout::{STATE, join, split};
 use graph_action::{ActionError, CargoUse, Context, Location};
+use graph_cache::Digest;
 use graph_cache::store::Incremental;
 use graph_cache::walk::walk;
-use graph_cache::{Digest, Root};
 use graph_cargo::{Downloads, Folder, PrepareError, Prepared, Progress, Usage};
 use graph_process::remove_tree;
 use parking_lot::Mutex;
@@ -98,7 +98,7 @@ impl<'j> Turn<'j> {
 
     pub(crate) fn prepare(
         &self,
-        root: &Root,
+        host: &Host,
         job: &Job<'_>,
         env: &BTreeMap<String, String>,
         known: &mut KnownFiles,
@@ -109,7 +109,21 @@ impl<'j> Turn<'j> {
             &fs::read(&index).unwrap_or_default(),
         );
         remove_tree(&index).cannot("prepare Cargo's folder")?;
+        let manifests = job
+            .spec
+            .inputs
+            .iter()
+            .filter(|it| split(&it.path).1 == "Cargo.toml");
+        // In the cache, it spares a fresh checkout a fetch.
+        let lasting = self
+            .incremental
+            .as_ref()
+            .map_or(&self.folder.0, |it| &it.folder);
         let usage = Usage {
+            manifests: Digest::of_value(&Vec::from_iter(
+                manifests.map(|it| (&it.path, &it.content)),
+            )),
+            record: lasting.join("fetched"),
             workspaces: &self.usage.workspaces,
             is_open_ended: self.usage.is_open_ended,
             inputs: job.spec.inputs.iter().map(|it| &*it.path).collect(),
@@ -132,25 +146,27 @@ impl<'j> Turn<'j> {
             printed: &printed,
             is_cancelled: &|| job.cancel.is_cancelled(),
         };
-        let prepared = self.folder.prepare(root, &usage, progress);
-        let (prepared, downloads) = prepared.map_err(|error| match error {
+        let prepared = self.folder.prepare(&host.root, &usage, progress);
+        let (prepared, mut downloads) = prepared.map_err(|error| match error {
             PrepareError::OutdatedLock(_) => ActionError::Failed(error.to_string()),
             PrepareError::Cancelled => ActionError::Cancelled,
             PrepareError::Io(_) => ActionError::Infrastructure(error.to_string()),
         })?;
+        downloads.take_has_run().then(|| host.forget());
         *self.downloads.lock() = Some(downloads);
         Ok(prepared)
     }
 
     /// Fetches for a workspace that a running action turns out to use, if `path` is its lock file.
-    pub(crate) fn fetch_for(&self, job: &Job<'_>, path: &str) {
+    /// Returns whether that may have changed Cargo's home.
+    pub(crate) fn fetch_for(&self, job: &Job<'_>, path: &str) -> bool {
         let is_input = || split(path).1 == "Cargo.lock" && job.spec.inputs.get(path).is_some();
         let mut downloads = self.downloads.lock();
         let (Some(downloads), true) = (
             &mut *downloads,
             Downloads::is_standard_library(path) || is_input(),
         ) else {
-            return;
+            return false;
         };
         let progress = Progress {
             printed: &|bytes| job.listener.printed(bytes),
@@ -158,15 +174,13 @@ impl<'j> Turn<'j> {
         };
         // Cargo has said what went wrong, and says so again if it matters.
         _ = downloads.fetch(path, progress);
+        downloads.take_has_run()
     }
 
     /// For an action whose choice of workspaces cannot be waited for.
-    pub(crate) fn fetch_for_all(&self, job: &Job<'_>) {
-        if self.usage.is_open_ended {
-            job.spec
-                .inputs
-                .iter()
-                .for_each(|it| self.fetch_for(job, &it.path));
+    pub(crate) fn fetch_for_all(&self, host: &Host, job: &Job<'_>) {
+        for input in job.spec.inputs.iter().filter(|_| self.usage.is_open_ended) {
+            self.fetch_for(job, &input.path).then(|| host.forget());
         }
     }
 

@@ -20,7 +20,7 @@ mod record;
 mod surroundings;
 mod toolchain;
 
-pub use access::{Access, Base, Host, HostTrace, HostView, Trace, Use, input_state};
+pub use access::{Access, Base, Host, HostTrace, HostView, Trace, Use, ages_state, input_state};
 pub use calls::{CallCache, CallReport, Compile, Hit, States};
 pub use executor::{ActionResult, Board, Denial, Executor, Job, Listener, Tracing, Used, Worker};
 pub use machine::{Machine, OWN_PROGRAM, Visit, Visitor};

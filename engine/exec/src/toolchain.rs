@@ -1,9 +1,11 @@
 //! An action's tools on this machine, and the folder that puts them on its `PATH`.
 
 use crate::SYSTEM_PATH;
+use crate::access::DOWNLOADS;
 use graph_action::Location;
 use graph_action::layout::{STATE, join};
 use graph_cache::Digest;
+use graph_cache::walk::walk;
 use graph_tools::Tool;
 use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -21,6 +23,8 @@ pub struct Toolchain {
     pub files: Vec<String>,
     /// What the tools need set, and the caller's variables that the action asks for.
     pub env: BTreeMap<String, String>,
+    /// The real paths where its Cargo, if it has one, unpacks what it downloads.
+    pub downloads: Vec<String>,
     /// Holds the links.
     pub folder: String,
     /// Of the links, and of what is readable.
@@ -71,15 +75,18 @@ impl Toolchain {
             ))),
             parent => parent,
         };
+        let own = tools.iter().flat_map(|tool| tool.env.clone());
+        let env = BTreeMap::from_iter(own.chain(variables));
+        let home =
+            (env.get("CARGO_HOME")).filter(|it| it.starts_with('/') && links.contains_key("cargo"));
+        let real =
+            |home: &String| DOWNLOADS.map(|it| walk(&join(home, it), true, &mut |_: &str| {}).path);
         Self {
             folder: join(&parent, &Digest::of_value(&links).to_string()[..16]),
             digest: Digest::of_value(&(&links, &readable)),
             files: gather(|tool| &tool.files),
-            env: tools
-                .iter()
-                .flat_map(|tool| tool.env.clone())
-                .chain(variables)
-                .collect(),
+            downloads: home.into_iter().flat_map(real).collect(),
+            env,
             links,
             readable,
         }

@@ -28,6 +28,7 @@ mod secrets;
 mod shutdown;
 mod slot;
 mod spawn;
+mod standby;
 mod sweeper;
 mod system;
 

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
-use std::{panic, thread};
 
 use graph_trace::{Ending, Observer, Tracer, Untraceable};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -15,6 +14,7 @@ use crate::orphans::Orphans;
 use crate::pause::{Covered, while_awake};
 use crate::scratch::SlotFolder;
 use crate::spawn::{Child, Failure, Invocation, Launch, Setup, keep_children, patiently, spawn};
+use crate::standby::Standby;
 use crate::{Command, Confinement, Exit, JobSlots, Limits, Scratch};
 
 /// The size of a pipe.
@@ -26,18 +26,19 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// are left alone.
 pub struct Slot {
     folder: SlotFolder,
+    tracer_folder: SlotFolder,
     mark: Mark,
     orphans: Orphans,
     _covered: Covered,
     /// Made when it is first needed.
-    tracer: Option<Tracer>,
+    tracer: Option<(Tracer, Standby)>,
     null: File,
     buffer: Box<[u8]>,
 }
 
 /// Whether this host lets commands be traced. An error says only that it is short of resources.
 pub fn can_trace() -> io::Result<bool> {
-    match new_tracer() {
+    match new_tracer(Path::new("")) {
         Ok(_) => Ok(true),
         Err(error)
             if matches!(
@@ -51,9 +52,9 @@ pub fn can_trace() -> io::Result<bool> {
     }
 }
 
-fn new_tracer() -> io::Result<Tracer> {
+fn new_tracer(folder: &Path) -> io::Result<Tracer> {
     keep_children();
-    patiently(|| Tracer::new().map_err(Failure::System)).map_err(Failure::into_error)
+    patiently(|| Tracer::new(folder).map_err(Failure::System)).map_err(Failure::into_error)
 }
 
 impl Slot {
@@ -70,6 +71,7 @@ impl Slot {
         keep_children();
         Ok(Self {
             folder: SlotFolder::new(scratch)?,
+            tracer_folder: SlotFolder::new(scratch)?,
             mark,
             orphans: Orphans::adopt(mark)?,
             _covered: Covered::new(mark),
@@ -158,7 +160,12 @@ impl Slot {
         observer: &mut impl Observer,
     ) -> Result<Result<Exit, Untraceable>, Failure> {
         let (invocation, (output, writer)) = self.prepare(command, confinement)?;
-        let mut tracer = self.tracer.take().map_or_else(new_tracer, Ok)?;
+        let folder = &self.tracer_folder;
+        confinement.map(|it| it.allow_changes(folder)).transpose()?;
+        let (mut tracer, mut standby) = match self.tracer.take() {
+            Some(both) => both,
+            None => (new_tracer(&folder.path)?, Standby::new()?),
+        };
         let setup = setup(
             confinement,
             limits,
@@ -184,23 +191,15 @@ impl Slot {
                 log,
             };
             // This thread has to wait for the stops, so another sees to the output and the limits.
-            let (ending, interrupted) = thread::scope(|scope| {
-                let watch = || monitor.follow(limits, &writer, &|| {});
-                let watching = thread::Builder::new().spawn_scoped(scope, watch)?;
-                let ending = tracer.follow(tid, observer);
-                io::Result::Ok((
-                    ending,
-                    watching
-                        .join()
-                        .unwrap_or_else(|it| panic::resume_unwind(it)),
-                ))
-            })?;
+            let mut interrupted = Ok(None);
+            let mut watch = || interrupted = monitor.follow(limits, &writer, &|| {});
+            let ending = standby.beside(&mut watch, || tracer.follow(tid, observer));
             self.orphans.end_all(pid);
             monitor.drain()?;
             io::Result::Ok((ending, interrupted))
         };
         let (ending, interrupted) = follow().inspect_err(|_| crate::family::kill_stopped(pid))?;
-        self.tracer = Some(tracer);
+        self.tracer = Some((tracer, standby));
         match (launch.failure, interrupted?, ending) {
             (Some(failure), ..) => Err(failure),
             (_, Some(exit), _) => Ok(Ok(exit)),

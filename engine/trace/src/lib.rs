@@ -16,6 +16,7 @@ mod observer;
 )]
 mod tracer;
 
+pub use graph_preload::Freedom;
 pub use observer::{
     Address, CommandLine, Observer, Operation, Request, Start, Untraceable, Verdict,
 };

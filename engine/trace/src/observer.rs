@@ -1,6 +1,6 @@
 //! What the tracer tells, and what it can be told to do about it.
 
-use crate::Tid;
+use crate::{Freedom, Tid};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -44,6 +44,10 @@ pub struct Request<'a> {
     pub follows: bool,
     /// The dynamic loader asks, and not the program.
     pub by_loader: bool,
+    /// The thread has not waited, so no verdict can change what it finds.
+    pub is_late: bool,
+    /// It is late, and the path was not there.
+    pub found_nothing: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -121,6 +125,13 @@ pub trait Observer {
     type Context: Clone + Default;
 
     fn access(&mut self, context: &mut Self::Context, request: &Request<'_>) -> Verdict;
+
+    /// Whether the thread's program looks for so many paths that a preloaded library pays.
+    fn preloads(&self, context: &Self::Context) -> bool;
+
+    /// What such a program may do without a stop. A rule is the start of an absolute path, or else
+    /// the end of one, and the first that fits wins.
+    fn freedoms(&self) -> Vec<(String, Freedom)>;
 
     /// A folder is about to be listed. Returns whether [`Self::shows`] has to pass each name.
     fn list(&mut self, context: &Self::Context, folder: &Path) -> bool;

@@ -6,7 +6,7 @@ use std::io;
 pub enum Tracer {}
 
 impl Tracer {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(_: &std::path::Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

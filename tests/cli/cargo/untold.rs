@@ -266,3 +266,57 @@ fn a_build_script_follows_a_file_that_its_action_makes() {
         assert_eq!(project.printed(""), "//b", "{folder}");
     }
 }
+
+#[test]
+fn incremental_state_keeps_nothing_that_the_assembler_read() {
+    let project = Crates::new(APP);
+    let main = r#"std::arch::global_asm!(".data", ".globl BYTE", "BYTE: .incbin \"crates/app/byte\"", ".text");
+        unsafe extern "C" { safe static BYTE: u8; }
+        fn main() { print!("{}", BYTE as char) }"#;
+    project.app("", main);
+    for byte in ["a", "b", "c"] {
+        project.write("crates/app/byte", byte);
+        assert_eq!(project.printed(""), byte);
+    }
+}
+
+#[test]
+fn a_build_script_follows_all_of_the_lock_file() {
+    let project = Crates::new(APP);
+    let last_line =
+        r#"fs::read_to_string("../../Cargo.lock").unwrap().lines().last().unwrap().to_owned()"#;
+    project.app("", PRINTS_VALUE).dep("", "");
+    project.script("crates/app", last_line);
+    for version in ["1.0.0", "2.0.0", "3.0.0"] {
+        assert!(project.printed("").contains(version));
+        let next = format!("{}.0.0", version[..1].parse::<u8>().unwrap() + 1);
+        project.swap("crates/dep/Cargo.toml", version, &next);
+        project.swap(
+            "Cargo.lock",
+            &format!("\"dep\"\nversion = \"{version}"),
+            &format!("\"dep\"\nversion = \"{next}"),
+        );
+    }
+}
+
+#[test]
+fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
+    let project = Crates::new(APP);
+    project.package("../dep", "", "lib.rs", "pub const VALUE: u8 = 1;");
+    project.shell(
+        "cd ../dep; git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a",
+    );
+    let source = project.path("../dep").canonicalize().unwrap();
+    let uses = format!(
+        "[dependencies]\ndep = {{ git = 'file://{}' }}",
+        source.display()
+    );
+    project.app(&uses, PRINTS_DEP);
+    project.shell("CARGO_HOME=$PWD/../cargo cargo generate-lockfile");
+    assert_eq!(project.printed(""), "1");
+    project.shell("sed -i s/1/2/ ../cargo/git/checkouts/*/*/src/lib.rs");
+    assert_eq!(project.printed(""), "2");
+    project.shell("rm -r ../cargo/git");
+    assert_eq!(project.printed(""), "1");
+    assert!(!project.path("../cargo/git/checkouts").exists());
+}

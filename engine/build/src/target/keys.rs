@@ -9,7 +9,7 @@ use crate::{ActionName, Verdict, withdrawn};
 use graph_action::{Action, ActionError, ActionSpec, Program, RunOptions};
 use graph_cache::store::{Entry, Output};
 use graph_cache::{Digest, Stamp};
-use graph_exec::{Access, Base, Hit, HostView, States, Trace, input_state};
+use graph_exec::{Access, Base, Hit, HostView, States, Trace, ages_state, input_state};
 use graph_kdl::console::{ConsoleSpec, Device};
 use graph_kdl::{Body, Hole, Kind};
 use graph_plan::layout::join;
@@ -231,10 +231,7 @@ impl<'a> ResolvedTarget<'a> {
             Access::InputNames => {
                 Digest::of_value(&Vec::from_iter(spec.inputs.iter().map(|it| &it.path)))
             }
-            Access::InputAges => {
-                let aged = spec.inputs.iter().filter(|it| it.age > 0);
-                Digest::of_value(&Vec::from_iter(aged.map(|it| (&it.path, it.age))))
-            }
+            Access::InputAges => ages_state(&spec.inputs),
             Access::Location(Base::Home) => Digest::of(&context.host.home),
             Access::Location(_) => Digest::of_value(&(&location.root, &location.linked_out)),
             Access::TracingRefused => Digest::of_value(&can_trace().ok()),

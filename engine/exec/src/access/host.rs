@@ -4,17 +4,17 @@ use super::loader::{LIBRARY_CACHE, Libraries, interpreter_of};
 use super::{Access, Base, FileInfo, Relocation, Use, listing, names_on_disk};
 use crate::Toolchain;
 use crate::toolchain::all_links;
-use graph_action::layout::{ancestors, join, normalize};
+use graph_action::layout::{ancestors, join, normalize, split};
 use graph_action::{ActionSpec, Location, Origin};
 use graph_cache::store::Content;
 use graph_cache::walk::Found;
-use graph_cache::{Digest, Digests, Hashed, Root, Stamp, Stamps};
+use graph_cache::{Digest, Digests, FileKind, Hashed, Root, Stamp, Stamps};
 use graph_process::SystemFolders;
 use graph_tools::Packages;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -60,6 +60,9 @@ pub(crate) type HostFiles = FxHashMap<String, Arc<HostFile>>;
 
 pub(crate) struct HostFile {
     pub info: FileInfo,
+    /// For an absent path: the length of a folder's path above it, and a stamp of that folder. While
+    /// that holds, the path stays absent, so one `stat` does for all that a search did not find.
+    pub witness: Option<(usize, Stamp)>,
     /// The digest of its bytes or of its names.
     content: OnceLock<Digest>,
     interpreter: OnceLock<Option<String>>,
@@ -88,10 +91,13 @@ pub struct HostView<'a> {
 
 /// The rest of `path`, if it is `folder` or lies in it.
 pub(crate) fn within<'p>(folder: &str, path: &'p str) -> Option<&'p str> {
-    match path.strip_prefix(folder).filter(|_| !folder.is_empty())? {
-        "" => Some(""),
-        rest => rest.strip_prefix('/'),
-    }
+    // Most paths fail this test, which is quicker than comparing them.
+    let rest = match path.as_bytes().get(folder.len()) {
+        Some(b'/') => &path[folder.len() + 1..],
+        None if path.len() == folder.len() => "",
+        _ => return None,
+    };
+    (!folder.is_empty() && path.starts_with(folder)).then_some(rest)
 }
 
 impl Host {
@@ -137,7 +143,14 @@ impl Host {
     fn file(&self, path: &str) -> Arc<HostFile> {
         let known = self.files.read().get(path).cloned();
         known.unwrap_or_else(|| {
-            let file = HostFile::new(FileInfo::of(path));
+            let folder = split(path).0;
+            let above = (folder.len() > 1).then(|| self.file(folder));
+            let witness = above.and_then(|above| match above.info.found {
+                Found::Absent => above.witness.or(Some((folder.len(), Stamp::ABSENT))),
+                Found::Folder if above.info.is_settled() => Some((folder.len(), above.info.stamp)),
+                _ => None,
+            });
+            let file = HostFile::new(FileInfo::of(path), witness);
             if !file.info.stamp.is_young() {
                 self.files.write().insert(path.to_owned(), file.clone());
             }
@@ -170,8 +183,9 @@ impl Host {
 }
 
 impl HostFile {
-    fn new(info: FileInfo) -> Arc<Self> {
+    fn new(info: FileInfo, witness: Option<(usize, Stamp)>) -> Arc<Self> {
         Arc::new(Self {
+            witness: witness.filter(|_| info.found == Found::Absent),
             info,
             content: OnceLock::new(),
             interpreter: OnceLock::new(),
@@ -223,7 +237,7 @@ impl HostTrace {
         if let [only] = all {
             return Ok(only.clone());
         }
-        let mut accesses = BTreeMap::new();
+        let mut accesses = FxHashMap::default();
         for (access, state) in all.iter().flat_map(|it| &it.accesses) {
             if accesses
                 .insert(access, *state)
@@ -232,11 +246,11 @@ impl HostTrace {
                 return Err(access.clone());
             }
         }
-        let accesses = accesses
-            .into_iter()
-            .map(|(access, state)| (access.clone(), state));
+        let mut accesses =
+            Vec::from_iter(accesses.into_iter().map(|(it, state)| (it.clone(), state)));
+        accesses.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let stamps = Stamps::union(all.iter().map(|it| it.stamps.list()));
-        Ok(Self::new(accesses.collect(), stamps).into())
+        Ok(Self::new(accesses, stamps).into())
     }
 }
 
@@ -278,6 +292,7 @@ impl HostView<'_> {
         !self.spec.policy.confined
             || self.host.system.contains(path.as_ref())
             || self.toolchain.readable.iter().any(|it| holds(it))
+            || self.toolchain.downloads.iter().any(|it| holds(it))
             || self.readable_inputs().any(|it| holds(&it))
             || holds(&all_links(&self.host.location))
     }
@@ -294,7 +309,7 @@ impl HostView<'_> {
                 .cloned()
                 .map_or(Found::Absent, Found::Link),
         };
-        HostFile::new(FileInfo::made_up(found))
+        HostFile::new(FileInfo::made_up(found), None)
     }
 
     /// The name of a real path. One that was reached by climbing out of the root is named so too.
@@ -338,9 +353,12 @@ impl HostView<'_> {
 
     pub(crate) fn state(&self, path: &str, file: &HostFile, how: Use) -> Digest {
         let info = &file.info;
+        if self.is_as_downloaded(path, info) {
+            return Digest::default().tagged(1);
+        }
         info.state(how, &self.host.paths, || match info.found {
             Found::Folder if path == self.toolchain.folder => {
-                listing(self.toolchain.links.keys().map(|it| (it, false)))
+                listing(self.toolchain.links.keys().map(|it| (it, FileKind::Other)))
             }
             Found::Folder => *file.content.get_or_init(|| listing(names_on_disk(path))),
             _ if !self.may_read(path) => info.unreadable(),
@@ -368,20 +386,24 @@ impl HostView<'_> {
             };
             !(is_systems && host.names_system)
         });
-        let (mut stamps, mut packages) = (Stamps::default(), None);
+        let (mut stamps, mut packages, mut last) = (Stamps::default(), None, None);
         let mut file = |path: &str, how: Use| {
             let file = seen.get(path).cloned().unwrap_or_else(|| self.file(path));
-            let is_any_folder = file.info.found == Found::Folder && how != Use::List;
-            if within(&self.toolchain.folder, path).is_none() {
-                stamps.push(
-                    path,
-                    if is_any_folder {
-                        Stamp::ANY_FOLDER
-                    } else {
-                        file.info.stamp
-                    },
-                );
+            let (path, stamp) = match file.witness {
+                Some((length, stamp)) => (&path[..length], stamp),
+                None if file.info.found == Found::Folder && how != Use::List => {
+                    (path, Stamp::ANY_FOLDER)
+                }
+                None => (path, file.info.stamp),
+            };
+            if within(&self.toolchain.folder, path).is_none() && last != Some(stamp) {
+                stamps.push(path, stamp);
             }
+            // Neighbours share a witness, and the stamp of a folder that is there names it.
+            last = file
+                .witness
+                .map(|it| it.1)
+                .filter(|it| *it != Stamp::ABSENT);
             file
         };
         let mut libraries = None;

@@ -2,8 +2,8 @@
 
 use super::Use;
 use super::state::{Shape, listing};
+use graph_action::Inputs;
 use graph_action::layout::{OUT, ancestors};
-use graph_action::{Inputs, Origin};
 use graph_cache::store::Content;
 use graph_cache::{Digest, Hasher};
 
@@ -31,10 +31,8 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
         }
         None => Shape::Absent,
     };
-    shape.state(how, || match input.map(|it| (&it.content, it.origin)) {
-        Some((Content::File { .. }, Origin::Manifest)) => Digest::of("keyed by its meaning"),
-
-        Some((Content::File { digest, .. }, _)) => *digest,
+    shape.state(how, || match input.map(|it| &it.content) {
+        Some(Content::File { digest, .. }) => *digest,
         _ if how == Use::Tree => {
             let mut hasher = Hasher::default();
             for (name, input) in inputs.beneath(path) {
@@ -49,4 +47,10 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
                 .filter(|(name, _)| (path, *name) != ("", OUT)),
         ),
     })
+}
+
+/// The state of [`Access::InputAges`](super::Access::InputAges).
+pub fn ages_state(inputs: &Inputs) -> Digest {
+    let aged = inputs.iter().filter(|it| it.age > 0);
+    Digest::of_value(&Vec::from_iter(aged.map(|it| (&it.path, it.age))))
 }

@@ -3,15 +3,17 @@
 //! An [`Access`] is a question, such as whether a path exists or what it holds. Its *state* is the
 //! digest of the answer. A key is made of the states of all accesses.
 
+mod downloads;
 mod host;
 mod inputs;
 mod loader;
 mod relocation;
 mod state;
 
+pub(crate) use downloads::DOWNLOADS;
 pub use host::{Host, HostTrace, HostView};
 pub(crate) use host::{HostFile, HostFiles, within};
-pub use inputs::input_state;
+pub use inputs::{ages_state, input_state};
 pub(crate) use loader::{LIBRARY_CACHE, interpreter_of};
 pub(crate) use relocation::Relocation;
 pub(crate) use state::{FileInfo, Identity, listing, names_on_disk};
@@ -86,6 +88,10 @@ pub enum Access {
     InputAges,
     /// What the sandbox hides of a folder that a Cargo test listed, or of a path that it missed.
     Sought(String),
+    /// Where `{{out}}` lies in the checkout, for a call that has left it by `..`.
+    OutFolder,
+    /// Which of the folders on a compiler's `PATH` after the system's has this program.
+    Program(String),
 }
 
 /// All that an action or a call used, with the states.
@@ -193,6 +199,8 @@ impl fmt::Display for Access {
             Self::Processor => f.write_str("the processor"),
             Self::InputAges => f.write_str("the order of the ages of its inputs"),
             Self::Sought(path) => write!(f, "what is hidden at ./{path}"),
+            Self::OutFolder => f.write_str("its output folder"),
+            Self::Program(name) => write!(f, "the place of `{name}` on its PATH"),
             Self::Workers => f.write_str("the workers' set of tools"),
         }
     }

@@ -3,8 +3,9 @@
 use super::{Relocation, Use};
 use graph_cache::store::Content;
 use graph_cache::walk::Found;
-use graph_cache::{Digest, Hasher, Stamp};
+use graph_cache::{Digest, FileKind, Hasher, Stamp};
 use rustix::fs::{FileType, Stat};
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -42,20 +43,24 @@ impl Shape<'_> {
     }
 }
 
-/// The digest of a folder's names, each with whether it is a folder.
-pub(crate) fn listing(names: impl IntoIterator<Item = (impl AsRef<[u8]>, bool)>) -> Digest {
+/// The digest of a folder's names, each with its kind. A symlink's is [`FileKind::Other`].
+pub(crate) fn listing(names: impl IntoIterator<Item = (impl AsRef<[u8]>, FileKind)>) -> Digest {
     let mut hasher = Hasher::default();
-    for (name, is_folder) in names {
-        hasher.field(name).field([u8::from(is_folder)]);
+    for (name, kind) in names {
+        hasher.field(name).field([kind as u8]);
     }
     hasher.finish()
 }
 
-pub(crate) fn names_on_disk(folder: &str) -> BTreeSet<(String, bool)> {
+pub(crate) fn names_on_disk(folder: &str) -> BTreeSet<(String, FileKind)> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let named = |entry: fs::DirEntry| {
-        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        (entry.file_name().to_string_lossy().into_owned(), is_folder)
+        let kind = match entry.file_type() {
+            Ok(kind) if kind.is_dir() => FileKind::Folder,
+            Ok(kind) if kind.is_file() => FileKind::File,
+            _ => FileKind::Other,
+        };
+        (entry.file_name().to_string_lossy().into_owned(), kind)
     };
     entries.map(named).collect()
 }
@@ -75,6 +80,8 @@ pub(crate) struct FileInfo {
     pub stamp: Stamp,
     pub mode: u32,
     pub identity: Identity,
+    /// Its ctime.
+    pub changed: (i64, i64),
 }
 
 impl FileInfo {
@@ -103,6 +110,7 @@ impl FileInfo {
             },
             stamp: Stamp::from_stat(stat),
             mode: stat.st_mode,
+            changed: (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
             identity: Identity {
                 inode: (stat.st_dev as u64, stat.st_ino as u64),
                 size: stat.st_size as u64,
@@ -116,12 +124,28 @@ impl FileInfo {
             found,
             stamp: Stamp::ABSENT,
             mode: 0,
+            changed: (0, 0),
             identity: Identity::default(),
         }
     }
 
     pub(crate) fn is_file(&self) -> bool {
         FileType::from_raw_mode(self.mode) == FileType::RegularFile
+    }
+
+    /// Whether it has not changed for so long that it is unlikely to change soon.
+    pub(crate) fn is_settled(&self) -> bool {
+        const HOUR: i64 = 3600;
+        let now = clock_gettime(ClockId::RealtimeCoarse).tv_sec;
+        self.changed.0 < now - HOUR
+    }
+
+    /// As a listing has it.
+    pub(crate) fn kind(&self) -> FileKind {
+        match self.found {
+            Found::Link(_) => FileKind::Other,
+            _ => self.stamp.kind(),
+        }
     }
 
     pub(crate) fn state(

@@ -4,10 +4,9 @@ use super::CallId;
 use crate::access::{FileInfo, Identity, Uses, listing, names_on_disk};
 use crate::record::{Area, Context, Recorder};
 use crate::{Use, input_state};
-use graph_action::Origin;
 use graph_action::layout::split;
 use graph_cache::walk::Found;
-use graph_cache::{Digest, Hashed};
+use graph_cache::{Digest, FileKind, Hashed};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -80,12 +79,7 @@ impl Recorder<'_> {
             );
         } else if area == Area::Workspace {
             let name = self.areas.name(path, area).1;
-            if inputs
-                .get(&name)
-                .is_none_or(|input| input.origin != Origin::Manifest)
-            {
-                return (None, input_state(inputs, &name, how));
-            }
+            return (None, input_state(inputs, &name, how));
         }
         let info = if self.is_hidden(path, area) {
             FileInfo::made_up(Found::Absent)
@@ -101,7 +95,7 @@ impl Recorder<'_> {
         (Some(info), state)
     }
 
-    fn names_in(&self, folder: &str) -> BTreeSet<(String, bool)> {
+    fn names_in(&self, folder: &str) -> BTreeSet<(String, FileKind)> {
         let mut names = names_on_disk(folder);
         names.retain(|(name, _)| self.is_listed(&Context::default(), folder, name));
         names
@@ -178,12 +172,12 @@ impl Recorder<'_> {
         for (path, touched) in written {
             let name = split(path).1.to_owned();
             names.retain(|(other, _)| *other != name);
-            let before = touched
-                .before
-                .as_ref()
-                .map(|it| &it.found)
-                .filter(|it| **it != Found::Absent);
-            names.extend(before.map(|found| (name, *found == Found::Folder)));
+            let before = touched.before.as_ref().map(FileInfo::kind);
+            names.extend(
+                before
+                    .filter(|it| *it != FileKind::Absent)
+                    .map(|it| (name, it)),
+            );
         }
         info.state(Use::List, &self.areas.paths, || listing(names))
     }

@@ -59,10 +59,7 @@ impl Recorder<'_> {
         }
         if matches!(code, None | Some(PANIC)) {
             // The state may be what it crashed on.
-            _ = call
-                .invocation
-                .incremental_folder(self.areas.folders)
-                .map(|it| graph_process::remove_tree(it.as_ref()));
+            self.distrust_incremental(&call.invocation);
         }
         let mut reason = call.reason.clone();
         if let (Some(0), Some(cache)) = (code, self.job.calls) {
@@ -316,8 +313,8 @@ impl Recorder<'_> {
             .flatten()
             .map(Access::Variable)
             .chain(all.then_some(Access::Environment));
-        let variables = variables.chain(call.sought.iter().cloned().map(Access::Sought));
-        for access in variables.chain(draft.ties.iter().copied().map(Access::Location)) {
+        let ties = draft.ties.iter().copied().map(Access::Location);
+        for access in variables.chain(ties).chain(call.others.iter().cloned()) {
             draft
                 .accesses
                 .insert(access.clone(), self.call_state(invocation, &access));

@@ -7,13 +7,14 @@
 mod effects;
 mod files;
 mod finish;
+mod incremental;
 mod replay;
 mod start;
 mod streams;
 mod tools;
 
 pub(crate) use files::KnownFiles;
-pub(crate) use tools::{Tool, is_name_service};
+pub(crate) use tools::{PAST_SYSTEM_PROGRAMS, Tool, is_name_service};
 
 use crate::record::{Context, HostAccesses};
 use crate::{Access, HostView, Trace};
@@ -95,8 +96,12 @@ pub(crate) struct Call {
     /// What it used of the workspace and of the action's folders, by the real paths.
     files: FxHashMap<String, Touched>,
     pub host: HostAccesses,
-    /// The paths of its [`Access::Sought`].
-    pub sought: BTreeSet<String>,
+    /// Its accesses that are no paths.
+    others: BTreeSet<Access>,
+    /// It has read a script that asks for files' sizes.
+    asks_for_sizes: bool,
+    /// rustc has written its dep-info, so it is done with the sources.
+    is_generating_code: bool,
     streams: Streams,
     /// It ran a script, or a program or library of the workspace's, which may read any variable.
     ran_own_code: bool,
@@ -142,6 +147,10 @@ impl Calls {
         self.for_each_around(call, |call| _ = call.spoilt.get_or_insert(why));
     }
 
+    pub(crate) fn note_other(&mut self, call: Option<CallId>, access: &Access) {
+        self.for_each_around(call, |call| _ = call.others.insert(access.clone()));
+    }
+
     pub(crate) fn note_own_code(&mut self, call: Option<CallId>) {
         self.for_each_around(call, |call| call.ran_own_code = true);
     }
@@ -153,6 +162,19 @@ impl Calls {
             .and_then(|it| it.split_once("/fd/"));
         if number.is_some_and(|(_, number)| matches!(number, "0" | "1" | "2")) {
             self.spoil(call, "it opened one of its own streams");
+        }
+    }
+
+    /// Whether the tool that calls `stat` on this file wants only to know that it is there.
+    pub(crate) fn stats_only_to_look(&self, context: &Context, path: &str) -> bool {
+        context.tool.stats_only_to_look(path)
+            && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
+    }
+
+    /// A configure step is about to open a file of the project's.
+    pub(crate) fn note_script(&mut self, call: Option<CallId>, path: &str) {
+        if tools::asks_for_sizes(path) {
+            self.for_each_around(call, |call| call.asks_for_sizes = true);
         }
     }
 

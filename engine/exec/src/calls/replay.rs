@@ -12,7 +12,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
 const LOST: &str = "its result has left the cache";
@@ -62,12 +62,16 @@ impl Recorder<'_> {
 
         // For the action and the calls around, it is as if the call had run.
         for (access, _) in &hit.trace.own {
-            if let Access::Path(base, name, how) = access
-                && let Some(path) = self.areas.real(*base, name)
-            {
-                self.note(around, &path, *how, false);
-            } else if let Access::Sought(name) = access {
-                self.note_sought(around, name);
+            match access {
+                Access::Path(base, name, how) => {
+                    if let Some(path) = self.areas.real(*base, name) {
+                        self.note(around, &path, *how, false);
+                    }
+                }
+                Access::InputAges => self.note_ages(around),
+                Access::Sought(name) => self.note_sought(around, name),
+                Access::OutFolder => self.calls.note_other(around, access),
+                _ => {}
             }
         }
         let host = &hit.trace.host;
@@ -118,6 +122,10 @@ impl Recorder<'_> {
                 (Found::Absent, _) => path.clone(),
                 (Found::Folder, Kept::Folder { .. }) => continue,
                 (Found::Folder, _) | (_, Kept::Folder { .. }) => return Err(lost()),
+                // The call may have written through to the other names.
+                _ if fs::symlink_metadata(&path)?.nlink() > 1 => {
+                    return Err(io::Error::other(format!("`{path}` has a second name")));
+                }
                 _ => format!(
                     "{}/.graph-partial-{}",
                     graph_action::layout::split(&path).0,

@@ -3,7 +3,7 @@
 use super::tools::{Invocation, sharing_jobs};
 use super::{Call, CallCache, CallReport, States, Streams, Tool};
 use crate::record::{Area, Context, HostAccesses, Recorder};
-use crate::{Access, Base, Use};
+use crate::{Access, Base, Use, ages_state};
 use graph_cache::{Digest, Hasher};
 use graph_trace::{CommandLine, Start, Tid};
 use std::collections::BTreeSet;
@@ -27,6 +27,10 @@ impl Recorder<'_> {
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
         context.tool = Tool::of(program);
+        context.searches_a_lot =
+            context.tool.searches_a_lot(&program[1]) && self.areas.of(&program[1]) == Area::Host;
+        context.is_under_own_program |=
+            self.areas.of(&program[1]) != Area::Host && self.areas.of(&program[1]) != Area::Unkeyed;
         // A script or a program of the project's may have a compiler's name, and take other options.
         let is_own = || {
             self.areas.of(&program[1]) != Area::Host
@@ -52,7 +56,6 @@ impl Recorder<'_> {
             }
             Some((tool, leader)) if tool != Tool::BuildScript || leader == process => {}
             _ if matches!(context.tool, Tool::Make | Tool::Ninja) => {
-                self.compared_ages = true;
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }
             None if context.tool == Tool::Other && self.may_be_a_test(&program[1]) => {
@@ -107,11 +110,7 @@ impl Recorder<'_> {
         let Some(cache) = self.job.calls else {
             return Some(Start::Change(line));
         };
-        let streams = match Streams::of(
-            process,
-            invocation.may_read_stdin(),
-            &self.jobservers(&invocation),
-        ) {
+        let streams = match Streams::of(process, &self.jobservers(&invocation)) {
             Ok(streams) => streams,
             Err(why) => {
                 self.report(&invocation, Some(why.to_owned()), Duration::ZERO);
@@ -135,6 +134,8 @@ impl Recorder<'_> {
             }
             Err(reason) => reason,
         };
+        self.check_incremental(&invocation);
+        let lists_sources = invocation.args.iter().any(|it| it.contains("dep-info"));
         let any_descriptor = !invocation.tool.is_compiler();
         let call = Call {
             parent: context.call,
@@ -149,7 +150,9 @@ impl Recorder<'_> {
                 processor: asks_the_processor,
                 ..HostAccesses::default()
             },
-            sought: BTreeSet::new(),
+            others: BTreeSet::new(),
+            asks_for_sizes: false,
+            is_generating_code: !lists_sources,
             streams,
             has_moved_a_folder: false,
             spoilt: None,
@@ -244,6 +247,11 @@ impl Recorder<'_> {
                 invocation.variables().map(|(name, it)| (name, normal(&it))),
             )),
             Access::Location(base) => self.location_state(*base),
+            Access::InputAges => ages_state(&self.job.spec.inputs),
+            Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
+            Access::Program(name) => {
+                Digest::of_value(&invocation.later_folder_with(name).map(normal))
+            }
             _ => Digest::default(),
         }
     }

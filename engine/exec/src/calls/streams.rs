@@ -46,11 +46,7 @@ pub(super) struct Streams {
 
 impl Streams {
     /// The error says why the call just runs. `jobserver` are the descriptors that it may inherit.
-    pub(super) fn of(
-        process: Tid,
-        may_read_stdin: bool,
-        jobserver: &[i32],
-    ) -> Result<Self, &'static str> {
+    pub(super) fn of(process: Tid, jobserver: &[i32]) -> Result<Self, &'static str> {
         let inherited = fs::read_dir(format!("/proc/{process}/fd"))
             .into_iter()
             .flatten()
@@ -67,8 +63,8 @@ impl Streams {
             |number| Opened::at(process, number).is_some_and(|it| pipes.contains(&it));
         if numbers.any(|number| number > 2 && !is_jobserver(number)) {
             return Err("it inherits a descriptor");
-        } else if may_read_stdin && !has_empty_stdin(process) {
-            return Err("it reads its standard input");
+        } else if !has_empty_stdin(process) {
+            return Err("it is given something on its standard input");
         }
         // A program prints otherwise to a terminal.
         let plain = |number| {

@@ -94,6 +94,21 @@ const CMAKE_MODES: &[&str] = &[
 ];
 const C_SOURCES: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C", "m", "mm", "s", "S"];
 
+/// A search of `PATH` that gets here has not found its program in the system's usual folders.
+pub(crate) const PAST_SYSTEM_PROGRAMS: &str = "/usr/local/sbin/";
+
+/// Whether it is a script of CMake's or Meson's that may ask for a file's size.
+pub(super) fn asks_for_sizes(path: &str) -> bool {
+    let is_script = ["CMakeLists.txt", ".cmake", "meson.build"];
+    is_script.iter().any(|end| path.ends_with(end)) && {
+        let mut text = fs::read(path).unwrap_or_default().to_ascii_lowercase();
+        text.retain(|byte| !byte.is_ascii_whitespace());
+        ["file(size", ".size("]
+            .iter()
+            .any(|call| memmem::find(&text, call.as_bytes()).is_some())
+    }
+}
+
 /// The C library asks these about users and hosts, and they read no file of the action's.
 pub(crate) fn is_name_service(socket: &Path) -> bool {
     let names = ["/run/nscd/", "/run/systemd/userdb/", "/sss/pipes/"];
@@ -129,6 +144,12 @@ impl Tool {
 
     pub(crate) fn is_compiler(self) -> bool {
         matches!(self, Self::Rustc | Self::Cc | Self::Binutil)
+    }
+
+    /// Whether it tries so many paths that the tracer's preloaded library pays for its loading.
+    pub(crate) fn searches_a_lot(self, program: &str) -> bool {
+        matches!(self, Self::Rustc | Self::Cc | Self::Cargo)
+            || matches!(split(program).1, "cc1" | "cc1plus" | "collect2" | "cmake")
     }
 
     /// It asks about this file only to see that it is there, and reads those that it uses.
@@ -238,17 +259,6 @@ impl Invocation {
             && (self.has_option(PROBE_OPTIONS) || compiles_nothing || self.args[1..] == ["-v"])
     }
 
-    pub(super) fn may_read_stdin(&self) -> bool {
-        let is_assembler =
-            without_target_and_version(split(&self.program).1).1 == "as" && self.source().is_none();
-        !self.tool.is_compiler()
-            || is_assembler
-            || self
-                .args
-                .iter()
-                .any(|arg| matches!(&**arg, "-" | "-M" | "@-"))
-    }
-
     pub(super) fn asks_the_processor(&self) -> bool {
         self.args.iter().any(|arg| arg.ends_with("=native"))
     }
@@ -291,7 +301,7 @@ impl Invocation {
                         |word: &&str| word.starts_with("-j") || word.starts_with("--jobserver");
                     Vec::from_iter(value.split(' ').filter(|it| !is_about_jobs(it))).join(" ")
                 }
-                // A compiler finds what it needs before the caller's folders, or else it fails.
+                // The rest is the caller's, and counts only for the programs that were sought there.
                 "PATH" if self.tool.is_compiler() => value
                     .split_inclusive(SYSTEM_PATH)
                     .next()
@@ -301,6 +311,13 @@ impl Invocation {
             };
             (name.as_str(), value)
         })
+    }
+
+    /// The first folder with this program, of those that [`Self::variables`] leaves out of `PATH`.
+    pub(super) fn later_folder_with(&self, program: &str) -> Option<&str> {
+        let (_, later) = self.env.get("PATH")?.split_once(SYSTEM_PATH)?;
+        let has_it = |folder: &&str| Path::new(&self.cwd).join(folder).join(program).exists();
+        later.split(':').skip(1).find(has_it)
     }
 
     /// Those that it is taken to read before it has run.

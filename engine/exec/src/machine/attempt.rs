@@ -64,7 +64,7 @@ impl Machine<'_> {
         );
         let prepared = turn
             .as_ref()
-            .map(|it| it.prepare(&host.root, job, &env, &mut known))
+            .map(|it| it.prepare(host, job, &env, &mut known))
             .transpose()?
             .unwrap_or_default();
         let (mut unkeyed, pinned) = turn
@@ -295,7 +295,9 @@ impl Attempts<'_> {
         job.listener.printed(self.warnings.as_bytes());
         // Unconfined, a Cargo that the tracer holds up could have the lock on its home.
         if recorder.is_none() || !spec.policy.confined {
-            self.turn.iter().for_each(|it| it.fetch_for_all(job));
+            self.turn
+                .iter()
+                .for_each(|it| it.fetch_for_all(self.view.host, job));
         }
         let deadline = spec.policy.timeout.map(|timeout| pause::now() + timeout);
         let limits = Limits {

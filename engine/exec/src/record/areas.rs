@@ -5,6 +5,7 @@ use crate::toolchain::all_links;
 use crate::{Base, HostView, OWN_PROGRAM};
 use graph_action::layout::{join, normalize};
 use graph_cache::walk::walk;
+use graph_trace::Freedom;
 
 /// Where programs keep their files whatever `TMPDIR` says.
 const SHARED_TEMP: &str = "/tmp";
@@ -90,6 +91,8 @@ impl<'a> Areas<'a> {
                 .chain(OWN_PROGRAM.to_str().map(str::to_owned))
                 .map(|it| (it, Area::Unkeyed)),
         );
+        let downloads = view.toolchain.downloads.iter();
+        table.extend(downloads.map(|it| (it.clone(), Area::Host)));
         table.extend(["/proc", "/sys", "/dev"].map(|it| (it.to_owned(), Area::Kernel)));
         let readable = Vec::from_iter(
             view.toolchain
@@ -200,7 +203,10 @@ impl<'a> Areas<'a> {
     pub(crate) fn real(&self, base: Base, name: &str) -> Option<String> {
         let folders = self.folders;
         Some(match (base, &folders.copy) {
-            (Base::Work, Some(_)) => normalize(&join(&folders.work, name)),
+            (Base::Work, Some(_)) if name.starts_with("..") => {
+                normalize(&join(&folders.work, name))
+            }
+            (Base::Work, Some(_)) => join(&folders.work, name),
             (Base::Work, None) | (Base::Root, Some(_)) => self.view.host.location.absolute(name),
             (Base::Out, _) => join(&folders.out, name),
             (Base::Temp, _) => join(&folders.temp, name),
@@ -235,6 +241,33 @@ impl<'a> Areas<'a> {
             .filter(|_| !policy.network && self.of(path) == Area::Kernel);
         let rest = within(SHARED_TEMP, path).or(in_memory)?;
         (!is_given(rest)).then(|| format!("{}/{rest}", self.folders.temp))
+    }
+
+    /// For [`Observer::freedoms`](graph_trace::Observer::freedoms). A path may be read unseen where
+    /// nothing is hidden, and not even missed unseen where it may be [redirected](Self::redirected).
+    pub(crate) fn freedoms(&self) -> Vec<(String, Freedom)> {
+        let of = |area: &Area| match area {
+            Area::Kernel | Area::Writable(Base::Temp) => Freedom::Nothing,
+            Area::Writable(Base::Out) if self.view.spec.outputs.is_shared => Freedom::Miss,
+            Area::Workspace => Freedom::Miss,
+            Area::Writable(_) | Area::Unkeyed | Area::Host => Freedom::Read,
+        };
+        let rule = |text: &str, freedom| (text.to_owned(), freedom);
+        let areas = self
+            .table
+            .iter()
+            .map(|(path, area)| (format!("{path}/"), of(area)));
+        // A fetch may have to come before Cargo opens a lock file.
+        let mut rules = vec![rule("Cargo.lock", Freedom::Nothing)];
+        rules.extend(areas.chain([rule(SHARED_TEMP, Freedom::Nothing)]));
+        let tools = self.view.toolchain.readable.iter().map(String::as_str);
+        rules.extend(
+            tools
+                .chain(["/usr", "/lib"])
+                .map(|it| (format!("{it}/"), Freedom::Read)),
+        );
+        rules.push(rule("/", Freedom::Miss));
+        rules
     }
 
     /// Whether it is `/tmp`, whose listing holds other people's names.

@@ -1,11 +1,11 @@
 //! What an action or a call uses outside its inputs.
 
 use super::Recorder;
-use crate::access::{HostFile, Uses, within};
+use crate::access::{FileInfo, HostFile, Uses, within};
 use crate::calls::CallId;
 use crate::{Access, HostTrace, Use};
 use graph_action::layout::split;
-use graph_cache::Digest;
+use graph_cache::{Digest, Stamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
@@ -84,12 +84,20 @@ impl Recorder<'_> {
         let above = split(&view.host.location.root).0;
         let mut accesses = Vec::from_iter(used.libraries.iter().cloned().map(Access::Library));
         accesses.extend(used.processor.then_some(Access::Processor));
+        let mut witnesses = FxHashMap::default();
         for (path, &(uses, by_climbing)) in &used.paths {
-            let was_read = uses.has(Use::Read) || uses.has(Use::List);
-            let is_unchanged = |file: &Arc<HostFile>| file.is_unchanged(path, was_read);
-            if within(&view.toolchain.folder, path).is_none()
-                && !self.host_files.get(path).is_some_and(is_unchanged)
-            {
+            let is_unchanged = match self.host_files.get(path) {
+                Some(file) if !view.is_as_downloaded(path, &file.info) => {
+                    let holds = |(length, then): (usize, Stamp)| {
+                        let folder = &path[..length];
+                        then.holds(*witnesses.entry(folder).or_insert_with(|| Stamp::of(folder)))
+                    };
+                    file.witness.is_some_and(holds)
+                        || file.is_unchanged(path, uses.has(Use::Read) || uses.has(Use::List))
+                }
+                _ => view.is_as_downloaded(path, &FileInfo::of(path)),
+            };
+            if !is_unchanged && within(&view.toolchain.folder, path).is_none() {
                 view.host.forget();
                 return Err(path.clone());
             }

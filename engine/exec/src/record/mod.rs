@@ -9,12 +9,13 @@ mod workspace;
 pub(crate) use areas::{Area, Areas, Folders};
 pub(crate) use host::HostAccesses;
 
-use crate::access::{HostFiles, Uses};
+use crate::access::{HostFiles, Uses, within};
 use crate::calls::{CallId, Calls, Tool};
 use crate::cargo::Turn;
-use crate::{Base, Denial, Job, Use};
+use crate::{Access, Base, Denial, Job, Use};
 use graph_process::JobSlots;
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -38,10 +39,16 @@ pub(crate) struct Recorder<'a> {
     missed: FxHashSet<String>,
     /// The paths of its [`Access::Sought`](crate::Access::Sought).
     sought: BTreeSet<String>,
+    /// A path that it cannot write, and that has changed meanwhile.
+    changed: Option<String>,
+    /// By the clock that dates files.
+    began: (i64, i64),
+    /// Folders that have been reached through no symlink, and not removed since.
+    real_folders: FxHashSet<String>,
     connected: bool,
     pub refused_io_uring: bool,
-    /// It has started a make or a ninja.
-    pub compared_ages: bool,
+    /// A make or a ninja has asked for the time of an input in its private copy.
+    compared_ages: bool,
 }
 
 /// What is kept for each thread.
@@ -50,12 +57,23 @@ pub(crate) struct Context {
     /// The innermost call that it is a part of.
     pub call: Option<CallId>,
     pub tool: Tool,
+    /// It is a program of the project's, or was started by one.
+    pub is_under_own_program: bool,
+    /// Its program looks for many paths that are not there.
+    pub searches_a_lot: bool,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.
     pub is_in_test: bool,
     /// The program that it last asked to run: as it was named, and its real path.
     pub starting: Option<Rc<[String; 2]>>,
+}
+
+impl Context {
+    /// It is the Cargo that the action started, and not one that the project's code did.
+    fn is_steps_cargo(&self) -> bool {
+        self.tool == Tool::Cargo && self.call.is_none() && !self.is_under_own_program
+    }
 }
 
 impl<'a> Recorder<'a> {
@@ -66,7 +84,9 @@ impl<'a> Recorder<'a> {
         calls: Calls,
         cargo: Option<&'a Turn<'a>>,
     ) -> Self {
+        let now = clock_gettime(ClockId::RealtimeCoarse);
         Self {
+            began: (now.tv_sec, now.tv_nsec),
             job,
             areas,
             slots,
@@ -79,6 +99,8 @@ impl<'a> Recorder<'a> {
             wanted: BTreeSet::new(),
             missed: FxHashSet::default(),
             sought: BTreeSet::new(),
+            changed: None,
+            real_folders: FxHashSet::default(),
             connected: false,
             refused_io_uring: false,
             compared_ages: false,
@@ -106,12 +128,29 @@ impl<'a> Recorder<'a> {
 
     pub(crate) fn note_sought(&mut self, call: Option<CallId>, name: &str) {
         self.sought.insert(name.to_owned());
-        self.calls
-            .for_each_around(call, |call| _ = call.sought.insert(name.to_owned()));
+        (self.calls).note_other(call, &Access::Sought(name.to_owned()));
+    }
+
+    /// A path may have changed between its use and its recording.
+    fn note_change(&mut self, call: Option<CallId>, path: &str, area: Area) {
+        if !matches!(area, Area::Kernel | Area::Unkeyed) {
+            self.calls.spoil(call, "a file changed just as it was used");
+        }
+        if matches!(area, Area::Host | Area::Workspace) {
+            self.changed = Some(path.to_owned());
+        }
+    }
+
+    pub(crate) fn note_ages(&mut self, call: Option<CallId>) {
+        self.compared_ages = true;
+        self.calls.note_other(call, &Access::InputAges);
     }
 
     /// The path is about to be changed, made or removed.
     pub(crate) fn note_write(&mut self, call: Option<CallId>, path: &str) {
+        if self.real_folders.contains(path) {
+            self.real_folders.retain(|it| within(path, it).is_none());
+        }
         match self.areas.of(path) {
             Area::Kernel | Area::Unkeyed => {}
             Area::Writable(base) => {
@@ -119,6 +158,7 @@ impl<'a> Recorder<'a> {
                     self.made.insert(path.to_owned());
                 }
                 self.note_write_for_calls(call, path);
+                self.note_dep_info(call, path);
             }
             Area::Host if !self.job.spec.policy.confined => {
                 self.calls.spoil(call, "it wrote outside the workspace");

@@ -2,12 +2,15 @@
 
 use super::{Area, Context, Recorder};
 use crate::access::{FileInfo, LIBRARY_CACHE, interpreter_of};
-use crate::calls::{self, Tool};
-use crate::{Base, Denial, Use};
+use crate::calls::{self, PAST_SYSTEM_PROGRAMS, Tool};
+use crate::{Access, Base, Denial, Use};
+use graph_action::Origin;
 use graph_action::layout::{join, split};
 use graph_cache::walk::{End, Found};
 use graph_process::masked;
-use graph_trace::{Address, Observer, Operation, Request, Start, Tid, Untraceable, Verdict};
+use graph_trace::{
+    Address, Freedom, Observer, Operation, Request, Start, Tid, Untraceable, Verdict,
+};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -21,6 +24,9 @@ impl Recorder<'_> {
         let operation = request.operation;
         let (end, climbed) = self.resolve(context, request.thread, path, request.follows);
         let area = self.areas.of(&end.path);
+        if request.is_late && self.may_have_changed(request, &end, area) {
+            self.note_change(context.call, &end.path, area);
+        }
         if area == Area::Kernel && operation != Operation::Look && operation != Operation::Stat {
             self.calls.note_kernel_file(context.call, &end.path);
         }
@@ -44,7 +50,8 @@ impl Recorder<'_> {
             return Verdict::Allow;
         }
         let how = match operation {
-            Operation::Stat if context.tool.stats_only_to_look(&end.path) => Use::Size,
+            Operation::Stat if self.calls.stats_only_to_look(context, &end.path) => Use::Size,
+            Operation::Read if self.is_keyed_by_meaning(context, &end.path, area) => Use::Size,
             Operation::Move if end.found == Found::Folder => Use::Tree,
             Operation::Remove if end.found == Found::Folder => Use::List,
             Operation::Stat
@@ -62,6 +69,7 @@ impl Recorder<'_> {
         if !(is_probe && self.calls.passes_over(context, split(&end.path).0)) {
             self.note(context.call, &end.path, how, climbed);
         }
+        self.note_implied(context, operation, path, &end, area);
         let is_missed = operation == Operation::Read
             && end.found == Found::Absent
             && context.tool != Tool::Cargo;
@@ -122,6 +130,51 @@ impl Recorder<'_> {
         }
     }
 
+    /// Whether a path may no longer be as a process found it, which did not wait to be recorded.
+    fn may_have_changed(&mut self, request: &Request<'_>, end: &End, area: Area) -> bool {
+        if request.found_nothing {
+            return end.found != Found::Absent;
+        } else if area != Area::Host || self.areas.view.in_downloads(&end.path).is_some() {
+            // A write by the action waits for the log, and inputs are checked at the end.
+            return false;
+        }
+        let last_there = match end.found {
+            Found::Absent => split(&end.path[..end.reached]).0,
+            _ => &end.path,
+        };
+        self.host_file(last_there).info.changed >= self.began
+    }
+
+    /// Whether the crate graph stands for this reading, which it does only for the step's own Cargo.
+    fn is_keyed_by_meaning(&self, context: &Context, path: &str, area: Area) -> bool {
+        context.is_steps_cargo()
+            && (self.input_at(path, area)).is_some_and(|it| it.origin == Origin::Manifest)
+    }
+
+    /// Notes what an operation tells beside the state of its path.
+    fn note_implied(
+        &mut self,
+        context: &Context,
+        operation: Operation,
+        named: &str,
+        end: &End,
+        area: Area,
+    ) {
+        if operation.writes() && end.found == Found::Absent {
+            self.note(context.call, split(&end.path).0, Use::Look, false);
+        } else if operation == Operation::Stat
+            && matches!(context.tool, Tool::Make | Tool::Ninja)
+            && self.areas.folders.copy.is_some()
+            && (!self.compared_ages || context.call.is_some())
+            && self.input_at(&end.path, area).is_some()
+        {
+            self.note_ages(context.call);
+        }
+        if let Some(name) = named.strip_prefix(PAST_SYSTEM_PROGRAMS) {
+            (self.calls).note_other(context.call, &Access::Program(name.to_owned()));
+        }
+    }
+
     fn withhold(&mut self, context: &Context, end: &End, area: Area, is_probe: bool) -> Verdict {
         // Cargo tries many files that it can do without.
         if area == Area::Workspace && context.tool != Tool::Cargo {
@@ -137,12 +190,18 @@ impl Recorder<'_> {
 
     fn note_opening(&mut self, context: &Context, request: &Request<'_>, path: &str, area: Area) {
         if let Some(cargo) = self.cargo.filter(|_| context.tool == Tool::Cargo) {
-            match area {
+            let has_fetched = match area {
                 Area::Host => cargo.fetch_for(self.job, path),
                 Area::Workspace | Area::Writable(Base::Work) => {
                     cargo.fetch_for(self.job, &self.areas.name(path, area).1)
                 }
-                _ => {}
+                _ => false,
+            };
+            if has_fetched {
+                let view = self.areas.view;
+                view.host.forget();
+                self.host_files
+                    .retain(|it, _| view.in_downloads(it).is_none());
             }
         }
         if area == Area::Host && !self.areas.view.may_read(path) && context.tool != Tool::Cargo {
@@ -151,6 +210,18 @@ impl Recorder<'_> {
                 path: path.to_owned(),
                 is_program,
             });
+        }
+        // One that Cargo has only just made is no input yet.
+        if area == Area::Unkeyed && split(path).1 == "Cargo.lock" && !context.is_steps_cargo() {
+            self.calls
+                .spoil(context.call, "it read a lock file that is new");
+            self.changed = Some(path.to_owned());
+        }
+        if area != Area::Host && context.tool == Tool::Configure {
+            self.calls.note_script(context.call, path);
+        }
+        if request.operation == Operation::Read {
+            self.note_late_reading(context, path, area);
         }
         if area != Area::Host && (request.by_loader || request.operation == Operation::Run) {
             self.calls.note_own_code(context.call);
@@ -229,6 +300,14 @@ impl Observer for Recorder<'_> {
             Verdict::Allow => Verdict::Redirect(private.into()),
             verdict => verdict,
         }
+    }
+
+    fn preloads(&self, context: &Context) -> bool {
+        context.searches_a_lot
+    }
+
+    fn freedoms(&self) -> Vec<(String, Freedom)> {
+        self.areas.freedoms()
     }
 
     fn list(&mut self, context: &Context, folder: &Path) -> bool {

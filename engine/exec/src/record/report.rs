@@ -26,14 +26,11 @@ impl Recorder<'_> {
             .flat_map(|(path, uses)| uses.iter().map(move |how| (path, how)));
         let mut own =
             Vec::from_iter(each.map(|(path, how)| Access::Path(Base::Work, path.clone(), how)));
-        own.extend(
-            (self.compared_ages && self.job.spec.policy.writable_inputs)
-                .then_some(Access::InputAges),
-        );
         own.extend(self.sought.iter().cloned().map(Access::Sought));
+        own.extend(self.compared_ages.then_some(Access::InputAges));
         own.sort_unstable();
         let (host, changed) = match self.host_trace(&self.host) {
-            Ok(host) => (host, None),
+            Ok(host) => (host, self.changed.clone()),
             Err(changed) => (Default::default(), Some(changed)),
         };
         Used {

@@ -3,10 +3,11 @@
 use super::{Area, Context, Recorder};
 use crate::access::within;
 use crate::calls::Tool;
-use crate::{Base, Use};
-use graph_action::layout::{OUT, STATE, join, split};
+use crate::{Access, Base, Use};
+use graph_action::Input;
+use graph_action::layout::{OUT, STATE, ancestors, join, split};
 use graph_cache::store::Content;
-use graph_cache::walk::{End, Found, Visitor, walk};
+use graph_cache::walk::{End, Found, Visitor, walk_from};
 use graph_trace::Tid;
 
 /// How the kernel marks the link to an open file that has no name left.
@@ -29,13 +30,21 @@ impl Recorder<'_> {
         path: &str,
         follows: bool,
     ) -> (End, bool) {
+        let known = ancestors(path).find(|it| self.real_folders.contains(*it));
         let mut walker = Walker {
             recorder: self,
             context,
             thread,
             has_climbed: false,
         };
-        (walk(path, follows, &mut walker), walker.has_climbed)
+        let end = walk_from(known.map_or(0, str::len), path, follows, &mut walker);
+        (end, walker.has_climbed)
+    }
+
+    pub(super) fn input_at(&self, path: &str, area: Area) -> Option<&Input> {
+        let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
+        let name = has_inputs.then(|| self.areas.name(path, area).1)?;
+        self.job.spec.inputs.get(&name)
     }
 
     /// For a path of the [workspace](Area::Workspace).
@@ -77,8 +86,7 @@ impl Recorder<'_> {
             && !name.is_empty()
             && !outputs.declared().any(is_related)
             && !is_made(path)
-            && !graph_action::layout::ancestors(path)
-                .any(|it| is_made(it) && !self.holds_declared(it))
+            && !ancestors(path).any(|it| is_made(it) && !self.holds_declared(it))
     }
 
     fn holds_declared(&self, folder: &str) -> bool {
@@ -125,13 +133,13 @@ impl Recorder<'_> {
 
 impl Visitor for Walker<'_, '_> {
     fn find(&mut self, path: &str) -> Found {
-        let recorder = &mut *self.recorder;
-        match recorder.areas.of(path) {
+        let (area, recorder) = (self.recorder.areas.of(path), &mut *self.recorder);
+        let found = match area {
             Area::Host => recorder.host_file(path).info.found.clone(),
             Area::Workspace => match recorder.find_input(path) {
-                Found::Absent => recorder
-                    .cargo_may_see(self.context, path)
-                    .unwrap_or(Found::Absent),
+                Found::Absent => {
+                    return (recorder.cargo_may_see(self.context, path)).unwrap_or(Found::Absent);
+                }
                 found => found,
             },
             Area::Kernel => match path {
@@ -150,10 +158,15 @@ impl Visitor for Walker<'_, '_> {
             },
             area if recorder.is_hidden(path, area) => Found::Absent,
             Area::Writable(_) | Area::Unkeyed => Found::on_disk(path),
+        };
+        if found == Found::Folder && area != Area::Kernel {
+            recorder.real_folders.insert(path.to_owned());
         }
+        found
     }
 
     fn follow(&mut self, link: &str) {
+        (self.recorder.calls).note_kernel_file(self.context.call, link);
         self.recorder
             .note(self.context.call, link, Use::Look, self.has_climbed);
     }
@@ -162,6 +175,9 @@ impl Visitor for Walker<'_, '_> {
         if !folder.is_empty() {
             self.recorder
                 .note(self.context.call, folder, Use::Look, self.has_climbed);
+        }
+        if folder == self.recorder.areas.folders.out {
+            (self.recorder.calls).note_other(self.context.call, &Access::OutFolder);
         }
         self.has_climbed |= folder == self.recorder.areas.view.host.location.root;
     }

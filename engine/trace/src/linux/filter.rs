@@ -3,12 +3,21 @@
 use super::registers::ARCHITECTURE;
 use super::syscalls::{Flags, HIDING, LISTING, WRITING, path_arguments};
 use crate::Operation;
+use graph_preload::UNSEEN;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long};
 use libc::{seccomp_data, sock_filter};
 use std::mem::offset_of;
 
 /// Without it, older kernels turn on mitigations that slow the whole process.
 pub(super) const FLAGS: u64 = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+/// What the preloaded library may ask unseen.
+const PRELOADED: [c_long; 5] = [
+    libc::SYS_faccessat,
+    libc::SYS_newfstatat,
+    libc::SYS_openat,
+    libc::SYS_readlinkat,
+    libc::SYS_statx,
+];
 /// From here on, numbers are those of the x32 ABI.
 const FOREIGN_NUMBERS: u32 = 0x4000_0000;
 
@@ -71,7 +80,11 @@ pub(super) fn for_paths() -> Vec<sock_filter> {
             ],
             _ => vec![STOP],
         };
-        (call.number, body)
+        let unseen = [argument(0), skip(BPF_JEQ, UNSEEN as u32, 0, 1), PASS];
+        let unseen = unseen
+            .into_iter()
+            .filter(|_| PRELOADED.contains(&call.number));
+        (call.number, unseen.chain(body).collect())
     });
     let always = [
         libc::SYS_connect,

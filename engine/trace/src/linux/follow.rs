@@ -2,10 +2,12 @@
 
 use super::command_line::set_command_line;
 use super::inject::Injection;
+use super::preload::Preload;
 use super::registers::Registers;
 use super::stops::{self, Unfinished};
 use super::tracee::{Tracee, wait};
-use crate::{Ending, Observer, Start, Tid, Untraceable};
+use super::waiter::Waiter;
+use crate::{Ending, Observer, Start, Tid, Untraceable, Verdict};
 use libc::c_int;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
@@ -39,23 +41,32 @@ impl From<io::Error> for Trouble {
 
 struct Tree<'o, O: Observer> {
     observer: &'o mut O,
+    preload: &'o Preload,
     threads: FxHashMap<Tid, Thread<O::Context>>,
     /// New threads that stopped before their creators could tell of them.
     early: FxHashSet<Tid>,
 }
 
-pub(super) fn follow<O: Observer>(leader: Tid, observer: &mut O) -> Ending {
+pub(super) fn follow<O: Observer>(leader: Tid, observer: &mut O, preload: &Preload) -> Ending {
     let first = Thread::new(Tracee(leader), leader, O::Context::default());
     let mut tree = Tree {
         observer,
+        preload,
         threads: FxHashMap::from_iter([(leader, first)]),
         early: FxHashSet::default(),
     };
+    let mut waiter = Waiter::default();
     let ending = loop {
-        let Ok((tracee, status)) = wait(None) else {
+        let Ok((tracee, status)) = waiter.next() else {
             break Ending::Exited(libc::SIGKILL);
         };
-        if !libc::WIFSTOPPED(status) {
+        if !tree.read_log() {
+            match libc::WIFSTOPPED(status) {
+                true => _ = tree.early.insert(tracee.0),
+                false => tree.forget(tracee),
+            }
+            break Ending::Untraceable(Untraceable::HidesPaths);
+        } else if !libc::WIFSTOPPED(status) {
             tree.forget(tracee);
             if tracee.0 == leader {
                 break Ending::Exited(status);
@@ -95,6 +106,21 @@ impl<C> Thread<C> {
 }
 
 impl<O: Observer> Tree<'_, O> {
+    /// Before each stop, so that the observer hears of a path before anything can write to it.
+    /// Returns false if one cannot be accounted for.
+    fn read_log(&mut self) -> bool {
+        let mut is_whole = true;
+        self.preload.take(|request| {
+            let verdict = (self.threads.get_mut(&request.thread))
+                .map(|thread| self.observer.access(&mut thread.context, request));
+            is_whole &= match verdict {
+                Some(Verdict::Fail(_)) => request.found_nothing || !request.path.exists(),
+                verdict => verdict == Some(Verdict::Allow),
+            };
+        });
+        is_whole
+    }
+
     fn forget(&mut self, tracee: Tracee) {
         self.early.remove(&tracee.0);
         let thread = self.threads.remove(&tracee.0);
@@ -134,7 +160,7 @@ impl<O: Observer> Tree<'_, O> {
                     self.exiting(tracee, call.arguments[0] as i32);
                     return Ok(tracee.resume(0)?);
                 }
-                stops::begin(thread, &call, self.observer)?;
+                stops::begin(thread, &call, self.observer, self.preload)?;
             }
             libc::PTRACE_EVENT_EXEC => {
                 (thread.loader, thread.unfinished) = (None, None);

@@ -6,27 +6,34 @@ mod follow;
 mod inject;
 mod launcher;
 mod listing;
+mod preload;
 mod registers;
 mod stops;
 mod syscalls;
 mod tracee;
+mod waiter;
 
 use crate::{Ending, Observer, Tid};
 use launcher::Launcher;
+use preload::Preload;
 use std::io;
 use std::marker::PhantomData;
+use std::path::Path;
 
 /// Starts and follows one command at a time. ptrace binds it to the thread that made it.
 pub struct Tracer {
     launcher: Launcher,
+    preload: Preload,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
 impl Tracer {
-    /// Fails where the host refuses ptrace or seccomp, as under a debugger.
-    pub fn new() -> io::Result<Self> {
+    /// Fails where the host refuses ptrace or seccomp, as under a debugger. It keeps some files in
+    /// `folder`, which the commands must be allowed to change.
+    pub fn new(folder: &Path) -> io::Result<Self> {
         Ok(Self {
             launcher: Launcher::new()?,
+            preload: Preload::new(folder),
             _stays_on_its_thread: PhantomData,
         })
     }
@@ -45,6 +52,7 @@ impl Tracer {
 
     /// Lets a child run until it exits, and then kills all that it has started.
     pub fn follow<O: Observer>(&mut self, child: Tid, observer: &mut O) -> Ending {
-        follow::follow(child, observer)
+        self.preload.begin_command();
+        follow::follow(child, observer, &self.preload)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::follow::{Thread, Trouble};
 use super::listing;
+use super::preload::Preload;
 use super::registers::{ARCHITECTURE, Registers};
 use super::syscalls::{Flags, LISTING, PathArgument, WRITING, path_arguments};
 use super::tracee::{Syscall, Tracee};
@@ -32,8 +33,9 @@ pub(super) fn begin<O: Observer>(
     thread: &mut Thread<O::Context>,
     call: &Syscall,
     observer: &mut O,
+    preload: &Preload,
 ) -> Result<(), Trouble> {
-    match decide(thread, call, observer) {
+    match decide(thread, call, observer, preload) {
         // The call itself would fail on such an address, descriptor or path.
         Err(Trouble::Io(error))
             if matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOENT)) =>
@@ -49,13 +51,14 @@ fn decide<O: Observer>(
     thread: &mut Thread<O::Context>,
     call: &Syscall,
     observer: &mut O,
+    preload: &Preload,
 ) -> Result<(), Trouble> {
     let (tracee, number, arguments) = (thread.tracee, call.number, &call.arguments);
     let find = |table: &[(i64, usize)]| Some(table.iter().find(|it| it.0 == number)?.1);
     if call.architecture != ARCHITECTURE {
         return Err(Trouble::Untraceable(Untraceable::HidesPaths));
     } else if path_arguments().any(|it| it.number == number) {
-        return paths(thread, call, observer);
+        return paths(thread, call, observer, preload);
     } else if let Some(at) = find(WRITING) {
         let descriptor = arguments[at] as i32;
         if observer.is_listening(&thread.context, tracee.0, descriptor) {
@@ -92,6 +95,7 @@ fn paths<O: Observer>(
     thread: &mut Thread<O::Context>,
     call: &Syscall,
     observer: &mut O,
+    preload: &Preload,
 ) -> Result<(), Trouble> {
     let (tracee, mut redirected) = (thread.tracee, Vec::new());
     for argument in path_arguments().filter(|it| it.number == call.number) {
@@ -107,8 +111,10 @@ fn paths<O: Observer>(
             path: &path,
             follows,
             by_loader,
+            is_late: false,
+            found_nothing: false,
         };
-        match observer.access(&mut thread.context, &request) {
+        match preload.judge(observer, &mut thread.context, &request) {
             Verdict::Allow => {}
             Verdict::Fail(errno) => return Ok(Registers::of(tracee)?.fail(tracee, errno)?),
             Verdict::Redirect(path) => redirected.push((argument.path, path)),

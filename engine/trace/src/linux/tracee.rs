@@ -44,8 +44,13 @@ pub(super) fn checked(result: i64) -> io::Result<i64> {
 
 /// The next tracee of this thread to stop or end, with its wait status. `None` waits for any.
 pub(super) fn wait(tracee: Option<Tracee>) -> io::Result<(Tracee, c_int)> {
+    wait_with(tracee, 0)
+}
+
+/// With `WNOHANG`, the tracee is 0 if there is none yet.
+pub(super) fn wait_with(tracee: Option<Tracee>, flags: c_int) -> io::Result<(Tracee, c_int)> {
     // Tracees are always reported. These flags keep out the other children of this process.
-    let flags = libc::__WCLONE | libc::__WNOTHREAD;
+    let flags = flags | libc::__WCLONE | libc::__WNOTHREAD;
     let mut status = 0;
     loop {
         // SAFETY: `status` is a valid place for the answer.

@@ -1,0 +1,52 @@
+//! rustc's incremental state, which is in no key and so must not change a result.
+//!
+//! rustc knows what its sources and macros read. It does not know what the assembler reads for
+//! `.incbin` or `.include`, and would use the old object without opening those files again.
+
+use super::tools::Invocation;
+use super::{CallId, Tool};
+use crate::record::{Area, Context, Recorder};
+use graph_action::layout::join;
+use std::fs;
+use std::path::Path;
+
+/// A file that says that the state beside it is not to be used again.
+const DISTRUSTED: &str = "distrusted";
+
+impl Recorder<'_> {
+    /// Before a call runs.
+    pub(super) fn check_incremental(&self, invocation: &Invocation) {
+        let folder = invocation.incremental_folder(self.areas.folders);
+        if let Some(folder) = folder.filter(|it| Path::new(it).join(DISTRUSTED).exists()) {
+            _ = graph_process::remove_tree(folder.as_ref());
+        }
+    }
+
+    pub(super) fn distrust_incremental(&self, invocation: &Invocation) {
+        if let Some(folder) = invocation.incremental_folder(self.areas.folders) {
+            _ = fs::write(join(&folder, DISTRUSTED), "");
+        }
+    }
+
+    pub(crate) fn note_dep_info(&mut self, call: Option<CallId>, written: &str) {
+        if let Some(call) = call.and_then(|id| self.calls.running.get_mut(&id)) {
+            call.is_generating_code |= call.invocation.lists_dependencies(written);
+        }
+    }
+
+    /// A process is about to read a regular file.
+    pub(crate) fn note_late_reading(&self, context: &Context, path: &str, area: Area) {
+        let is_rusts = [".rs", ".rlib", ".rmeta"]
+            .iter()
+            .any(|it| path.ends_with(it));
+        if let Some((_, call)) = self.calls.chain(context.call).next()
+            && context.tool == Tool::Rustc
+            && call.is_generating_code
+            && !is_rusts
+            && !matches!(area, Area::Kernel | Area::Unkeyed)
+            && !call.files.get(path).is_some_and(|it| it.is_written)
+        {
+            self.distrust_incremental(&call.invocation);
+        }
+    }
+}

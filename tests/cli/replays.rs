@@ -1,0 +1,111 @@
+//! After a change that is easy to miss, the cache must give what a build without one gives.
+
+use crate::project::{Project, Ran};
+use std::fs;
+
+/// `script` runs in a private copy of `src`, and what it prints is the result. `before` and
+/// `change` run in the real `src`.
+#[track_caller]
+fn follows(before: &str, script: &str, change: &str) {
+    let project = Project::new(
+        r#"build "it" { inputs "src"; writable-inputs; cwd "src"; run "sh" "../script" stdout="result"; inputs "script"; }"#,
+    );
+    project.write("script", format!("set -e\n{script}"));
+    project.write("src/kept", "");
+    let shell = |script: &str| {
+        let mut shell = project.program("sh");
+        let shell = shell.args(["-ec", script]).current_dir(project.path("src"));
+        Ran::from(shell.output().unwrap()).exits(0);
+    };
+    let result = |arguments: &str| {
+        project.graph(&format!("build it {arguments}"));
+        fs::read_to_string(project.path("graph-out/it/result")).ok()
+    };
+    shell(before);
+    let first = result("");
+    shell(change);
+    let (cached, clean) = (result(""), result("-B"));
+    assert!(first.is_some() && first != clean, "{first:?}");
+    assert_eq!(cached, clean);
+}
+
+#[test]
+fn a_compilers_standard_input() {
+    for script in [
+        "cpp -P < a",
+        "cat a | cpp -P",
+        "cc -E -P -x c /dev/stdin < a",
+    ] {
+        follows("echo 1 > a", script, "echo 2 > a");
+    }
+}
+
+#[test]
+fn a_symlink_that_becomes_a_file_in_a_listing() {
+    follows("ln -s nowhere a", "find . -type f | sort", "rm a; touch a");
+}
+
+#[test]
+fn the_folder_of_a_new_file() {
+    follows(
+        "mkdir made; touch made/kept",
+        "echo 1 > made/a",
+        "rm -r made",
+    );
+}
+
+#[test]
+fn a_linker_at_the_end_of_path() {
+    let linkers = r#"echo 'int main() {}' > a.c; echo 1 > choice
+        for n in 1 2; do
+            mkdir $n; printf '#!/bin/sh\nexec ld "$@" --defsym=by_%s=1' $n > $n/ld.lld; chmod +x $n/ld.lld
+        done"#;
+    let link = "PATH=$PATH:$PWD/$(cat choice) cc -fuse-ld=lld a.c; nm a.out | grep by_";
+    follows(linkers, link, "echo 2 > choice");
+}
+
+#[test]
+fn a_header_that_comes_before_another() {
+    let sources =
+        "mkdir early late; touch early/kept; echo 1 > late/a.h; echo '#include <a.h>' > a.c";
+    for folder in ["early", "$PWD/early", "late/../early"] {
+        let script = format!("cc -E -P -I{folder} -Ilate a.c");
+        follows(sources, &script, "echo 2 > early/a.h");
+    }
+}
+
+#[test]
+fn the_size_of_a_source_that_cmake_asks_for() {
+    let lists = "echo 'project(p NONE)\nfile( size ${CMAKE_SOURCE_DIR}/a.c n)\nfile(WRITE n ${n})' | sed s/size/SIZE/ > CMakeLists.txt; echo 1 > a.c";
+    follows(lists, "cmake -B $TMPDIR/b >&2; cat n", "echo 22 > a.c");
+}
+
+#[test]
+fn the_ages_that_a_make_inside_configure_compares() {
+    let files = "echo 'make -s out' > configure; echo 'out: in; cp in out' > Makefile
+        echo new > in; echo old > out; touch -d 2021-01-01 in; touch -d 2022-01-01 out";
+    follows(files, "sh configure; cat out", "touch -d 2023-01-01 in");
+}
+
+#[test]
+fn a_second_name_of_a_file_that_a_call_writes() {
+    let script = "touch out other; if [ -e linked ]; then ln -f out other; fi; cc -E -P a.c -o out; cat other";
+    follows("echo 1 > a.c", script, "touch linked");
+}
+
+#[test]
+fn a_path_that_leads_out_of_the_output_folder() {
+    let project = Project::new("");
+    for name in ["a", "b"] {
+        let targets = r#"build "source" { sh "echo NAME > {{out}}/a.c"; }
+            build "it" { inputs "{{//a:source}}" "{{//b:source}}"; sh "cd {{out}}; cc -E -P ../source/a.c -o result"; }"#;
+        project.write(format!("targets/{name}.kdl"), targets.replace("NAME", name));
+    }
+    for name in ["a", "b"] {
+        project.build(&format!("//{name}:it"));
+        assert_eq!(
+            project.read(format!("graph-out/{name}/it/result")).trim(),
+            name
+        );
+    }
+}
