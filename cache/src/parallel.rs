@@ -5,11 +5,34 @@
 
 use parking_lot::Mutex;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-/// How many this process may run on.
+/// How many this process may keep busy, also under a container's quota.
 pub static CORES: LazyLock<usize> =
-    LazyLock::new(|| rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize));
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+/// How many threads are helping with maps, which all share one budget.
+static HELPERS: AtomicUsize = AtomicUsize::new(0);
+
+/// A part of that budget.
+struct Place;
+
+impl Place {
+    fn take() -> Option<Self> {
+        let add = |helpers| (helpers + 1 < *CORES).then_some(helpers + 1);
+        HELPERS
+            .fetch_update(Relaxed, Relaxed, add)
+            .ok()
+            .map(|_| Self)
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        HELPERS.fetch_sub(1, Relaxed);
+    }
+}
 
 /// Maps `items` in order. Threads take `grain` items at a time, and each has a state of its own.
 pub fn map_with<'a, T: Sync, S, R: Send>(
@@ -31,18 +54,29 @@ pub fn map_with<'a, T: Sync, S, R: Send>(
             .zip(results.spare_capacity_mut().chunks_mut(grain)),
     );
     let claim = || unclaimed.lock().next();
-    let work = || {
+    // `between` is called before each chunk.
+    let work = |between: &mut dyn FnMut()| {
         let mut state = new_state();
         while let Some((chunk, places)) = claim() {
+            between();
             for (item, place) in chunk.iter().zip(places) {
                 place.write(map(&mut state, item));
             }
         }
     };
     thread::scope(|scope| {
-        // At a limit on processes, this thread does the work of those that could not start.
-        (1..chunks.min(*CORES)).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
-        work();
+        let mut helpers = 0;
+        // Another map may give a place back at any time.
+        work(&mut || {
+            while helpers < unclaimed.lock().len()
+                && let Some(place) = Place::take()
+            {
+                let help = move || (work(&mut || {}), drop(place));
+                // At a limit on processes, this thread does the work of those that could not start.
+                _ = thread::Builder::new().spawn_scoped(scope, help);
+                helpers += 1;
+            }
+        });
     });
     // SAFETY: every chunk has been written, or else a panic has left this function.
     unsafe { results.set_len(items.len()) };
@@ -56,4 +90,25 @@ pub fn map<'a, T: Sync, R: Send>(
     map: impl Fn(&'a T) -> R + Sync,
 ) -> Vec<R> {
     map_with(items, grain, || (), |(), item| map(item))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_maps_keep_their_order_and_share_the_cores() {
+        let (busy, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let numbers = Vec::from_iter(0..40);
+        let inner = |outer: &usize| {
+            map(&numbers, 1, |inner| {
+                most.fetch_max(busy.fetch_add(1, Relaxed) + 1, Relaxed);
+                thread::yield_now();
+                busy.fetch_sub(1, Relaxed);
+                outer * 40 + inner
+            })
+        };
+        assert!(map(&numbers, 1, inner).concat().into_iter().eq(0..1600));
+        assert!(most.into_inner() <= *CORES);
+    }
 }

@@ -106,6 +106,7 @@ impl Store {
 
     /// Whether one of `entry`'s contents is on this machine. It may yet prove damaged.
     pub fn holds(&self, entry: &Entry, blob: Blob) -> bool {
+        self.wait_for_copy(blob);
         entry.inline.contains_key(&blob.digest) || self.has_blob(blob)
     }
 
@@ -181,6 +182,7 @@ impl Store {
         if let Some(bytes) = entry.inline.get(&blob.digest) {
             return Ok(Box::new(io::Cursor::new(bytes.to_vec())));
         }
+        self.wait_for_copy(blob);
         Ok(Box::new(self.read_blob(&blob.digest, hash_file)?))
     }
 }

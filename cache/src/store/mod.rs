@@ -4,6 +4,7 @@
 //! by their digests. Nothing is synced to disk and no reader locks: every file appears by a
 //! rename, is checked when it is read, and may vanish at any moment.
 
+mod background;
 mod blob;
 mod capture;
 mod collect;
@@ -30,12 +31,14 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
 /// A cache folder. Threads and processes may use one at once.
 pub struct Store {
     disk: Disk,
+    copies: background::Copies,
     /// The blobs that this process has written, and need not check before storing them again.
     written: Mutex<FxHashSet<Digest>>,
 }
@@ -45,6 +48,7 @@ impl Store {
     pub fn open(dir: PathBuf) -> Self {
         Self {
             disk: Disk::new(dir),
+            copies: Default::default(),
             written: Mutex::default(),
         }
     }
@@ -66,9 +70,9 @@ impl Store {
     }
 
     /// Stores a result. Stores nothing if the cache is read-only, or if a large output in `folder`
-    /// is no longer what was captured.
+    /// is no longer what was captured. The largest must stay as they are until [`Self::flush`].
     pub fn put(
-        &self,
+        self: &Arc<Self>,
         key: &Digest,
         captured: &Captured,
         folder: &Path,
@@ -80,6 +84,7 @@ impl Store {
             entry.inline.clone_from(&captured.inline);
             for (path, blob) in entry.files() {
                 if !entry.inline.contains_key(&blob.digest)
+                    && !self.copy_later(folder.join(path), blob)
                     && !self.put_file(&folder.join(path), blob)?
                 {
                     return Ok(());

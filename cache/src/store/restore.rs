@@ -1,7 +1,7 @@
 //! Putting stored outputs back on disk.
 
 use super::disk::partial_file;
-use super::{Content, Entry, Store, blob};
+use super::{Blob, Content, Entry, Store, blob};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
@@ -60,10 +60,10 @@ impl Store {
         content: &Content,
         path: &Path,
     ) -> Result<(), RestoreError> {
-        let (digest, mode) = match content {
+        let (digest, size, mode) = match content {
             Content::Folder { .. } => return Ok(()),
             Content::Symlink { target } => return Ok(symlink(target, path)?),
-            Content::File { digest, mode, .. } => (digest, *mode),
+            Content::File { digest, size, mode } => (digest, *size, *mode),
         };
         // After writing, which clears the set-user-id bit, and whatever the umask.
         let set_mode = |file: &File| file.set_permissions(Permissions::from_mode(mode));
@@ -77,6 +77,10 @@ impl Store {
             let written = file.write_all(bytes).and_then(|()| set_mode(&file));
             return Ok(written.inspect_err(|_| drop(fs::remove_file(path)))?);
         }
+        self.wait_for_copy(Blob {
+            digest: *digest,
+            size,
+        });
         let file = partial_file(path.parent().expect("it lies in the folder"), 0o600)?;
         self.read_blob(digest, |stored| blob::copy(stored, file.as_file(), None))?;
         set_mode(file.as_file())?;

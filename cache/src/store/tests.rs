@@ -9,13 +9,13 @@ const LARGE: usize = 100_000;
 
 struct Bench {
     dir: TempDir,
-    store: Store,
+    store: Arc<Store>,
 }
 
 impl Bench {
     fn new() -> Self {
         let dir = TempDir::new().unwrap();
-        let store = Store::open(dir.path().join("cache"));
+        let store = Store::open(dir.path().join("cache")).into();
         Self { dir, store }
     }
 
@@ -95,7 +95,7 @@ fn random_trees_come_back_the_same_from_a_moved_cache() {
         }
         let key = bench.put("tree", &folder, &Log::default());
         fs::rename(bench.store.dir(), bench.dir.path().join("moved")).unwrap();
-        bench.store = Store::open(bench.dir.path().join("moved"));
+        bench.store = Store::open(bench.dir.path().join("moved")).into();
 
         let back = bench.restore(&key).unwrap();
         let outputs = |folder| capture(folder, None).unwrap().outputs;
@@ -155,8 +155,9 @@ fn a_sparse_image_stays_sparse() {
     image.write_all_at(b"middle", 8 << 20).unwrap();
     image.set_len(16 << 20).unwrap();
     let key = bench.put("image", &folder, &Log::default());
-    assert!(bench.store.stats().unwrap().bytes < 1 << 20);
+    // This has to wait for the copy in the background.
     let back = fs::metadata(bench.restore(&key).unwrap().join("disk")).unwrap();
+    assert!(bench.store.stats().unwrap().bytes < 1 << 20);
     assert_eq!(back.len(), 16 << 20);
     assert!(back.blocks() * 512 < 1 << 20);
 }

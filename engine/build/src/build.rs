@@ -18,7 +18,7 @@ use crate::remote::RemoteClient;
 use crate::schedule::Progress;
 use crate::tools::ToolCache;
 use crate::{BuildError, Cancel, Event, Outcome, Request, Sink};
-use graph_action::ActionError;
+use graph_action::{ActionError, Context as _};
 use graph_cache::Digests;
 use graph_cache::parallel::CORES;
 use graph_cache::store::Store;
@@ -66,7 +66,7 @@ pub(crate) fn build_with(
     sink: Sink<'_>,
     cancel: &Cancel,
 ) -> Result<Outcome, BuildError> {
-    graph_process::make_room_for_jobs(request.jobs.unwrap_or(*CORES));
+    graph_process::make_room_for_jobs(request.jobs.unwrap_or_else(|| *CORES));
     let root = planner
         .root()
         .expect("only files on disk can be built")
@@ -137,6 +137,11 @@ pub(crate) fn build_with(
             check.looks_only_at_changes(),
         );
         pass.work(services.executor)?;
+        // A task may change the outputs.
+        for store in [store, &private] {
+            let cache = store.dir().display();
+            (store.flush()).cannot(format_args!("write to the cache `{cache}`"))?;
+        }
         if database.is_damaged() {
             sink(&Event::Warning(&format!(
                 "ignored damaged records in `{STATE}`"

@@ -1,0 +1,67 @@
+//! Large outputs are copied into the store while the build goes on.
+//!
+//! Their result is recorded at once. Another process that finds it too early takes it for lost.
+
+use super::{Blob, Store};
+use parking_lot::{Condvar, Mutex};
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{io, thread};
+
+/// A smaller file is copied about as soon as a thread starts.
+const LARGE: u64 = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Copies {
+    state: Mutex<State>,
+    one_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// While there are any, a thread is at the first.
+    files: VecDeque<(PathBuf, Blob)>,
+    error: Option<io::Error>,
+}
+
+impl Store {
+    /// Returns false if the caller has to copy it.
+    pub(super) fn copy_later(self: &Arc<Self>, path: PathBuf, blob: Blob) -> bool {
+        let (mut state, store) = (self.copies.state.lock(), self.clone());
+        let start = || {
+            thread::Builder::new()
+                .spawn(move || store.copy_all())
+                .is_ok()
+        };
+        let is_taken = blob.size >= LARGE && (!state.files.is_empty() || start());
+        state.files.extend(is_taken.then_some((path, blob)));
+        is_taken
+    }
+
+    fn copy_all(&self) {
+        let mut next = self.copies.state.lock().files.front().cloned();
+        while let Some((path, blob)) = next {
+            let copied = (self.disk).unless_read_only(|| self.put_file(&path, blob).map(drop));
+            let mut state = self.copies.state.lock();
+            state.error = state.error.take().or(copied.err());
+            state.files.pop_front();
+            next = state.files.front().cloned();
+            self.copies.one_ended.notify_all();
+        }
+    }
+
+    pub(super) fn wait_for_copy(&self, blob: Blob) {
+        let is_queued = |state: &mut State| state.files.iter().any(|it| it.1 == blob);
+        if blob.size >= LARGE {
+            (self.copies.one_ended).wait_while(&mut self.copies.state.lock(), is_queued);
+        }
+    }
+
+    /// Waits until each result that was put has its contents. The error is the first since last time.
+    pub fn flush(&self) -> io::Result<()> {
+        let mut state = self.copies.state.lock();
+        (self.copies.one_ended).wait_while(&mut state, |it| !it.files.is_empty());
+        state.error.take().map_or(Ok(()), Err)
+    }
+}
