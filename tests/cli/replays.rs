@@ -2,6 +2,7 @@
 
 use crate::project::{Project, Ran};
 use std::fs;
+use std::process::Stdio;
 
 /// `script` runs in a private copy of `src`, and what it prints is the result. `before` and
 /// `change` run in the real `src`.
@@ -107,5 +108,63 @@ fn a_path_that_leads_out_of_the_output_folder() {
             project.read(format!("graph-out/{name}/it/result")).trim(),
             name
         );
+    }
+}
+
+#[test]
+fn a_symlink_leads_a_compiler_to_nothing_that_is_undeclared() {
+    let project = Project::new(
+        r#"build "it" {
+            inputs "a.c" "early/kept" "late"
+            sh "ln -s $PWD/early {{out}}/link; cc -E -P -I{{out}}/link -Ilate a.c -o {{out}}/result"
+        }"#,
+    );
+    project
+        .write("a.c", "#include <a.h>")
+        .write("early/kept", "");
+    project
+        .write("early/a.h", "hidden")
+        .write("late/a.h", "shown");
+    assert_eq!(project.graph("build --json").exits(0).calls(), [1, 0]);
+    assert_eq!(project.read("graph-out/it/result").trim(), "shown");
+}
+
+#[test]
+fn a_tools_symlink_or_folder_that_is_swapped_after_its_reading_leaves_nothing_cached() {
+    for swap in ["ln -sfn 2 current", "mv 1 old; mv 2 1"] {
+        let project = Project::empty();
+        let sdk = project.outside.path().canonicalize().unwrap().join("sdk");
+        let run = |script: &str| {
+            let mut shell = project.program("sh");
+            Ran::from(
+                shell
+                    .args(["-ec", script])
+                    .current_dir(&sdk)
+                    .output()
+                    .unwrap(),
+            )
+            .exits(0)
+        };
+        project.write_program("../sdk/bin/sdk-tool", "#!/bin/sh");
+        run(
+            "mkdir include; cd include; mkfifo wait; ln -s 1 current; for n in 1 2; do mkdir -p $n/in; echo $n > $n/in/a.h; done",
+        );
+        project.write("a.c", "#include <current/in/a.h>\n#include <wait>");
+        let sdk = sdk.display();
+        let compile = format!("cc -E -P -I{sdk}/include a.c -o {{{{out}}}}/result");
+        let target = format!(
+            r#"build "it" {{ tools "{sdk}/bin/sdk-tool"; inputs "a.c"; sh "{compile}"; }}"#
+        );
+        project.write("graph.kdl", target);
+        let graph = project
+            .command("build")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // This opens once the compiler is past the header.
+        run(&format!("cd include; exec 3> wait; {swap}"));
+        Ran::from(graph.wait_with_output().unwrap())
+            .exits(0)
+            .says("changed while it ran");
     }
 }

@@ -32,6 +32,8 @@ pub struct Downloads {
     pub(crate) record: PathBuf,
     pub(crate) done: BTreeSet<String>,
     pub(crate) has_run: bool,
+    /// By the names of the packages' folders. Several registries may have one name.
+    pub(crate) checksums: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,6 +47,7 @@ struct Locked {
     name: String,
     version: String,
     source: Option<String>,
+    checksum: Option<String>,
 }
 
 /// The last fetch for a workspace that went well.
@@ -72,6 +75,31 @@ impl Downloads {
         if !self.done.insert(lock_file.to_owned()) {
             return Ok(String::new());
         }
+        let fetched = self.fetch_if_needed(lock_file, progress);
+        let lock = fs::read_to_string(join(&self.root, lock_file)).unwrap_or_default();
+        for it in toml::from_str::<LockFile>(&lock)
+            .unwrap_or_default()
+            .package
+        {
+            let known = self.checksums.entry(format!("{}-{}", it.name, it.version));
+            let (known, checksum) = (known.or_default(), it.checksum.unwrap_or_default());
+            if !known.contains(&checksum) {
+                *known += &checksum;
+            }
+        }
+        fetched
+    }
+
+    /// What the lock files say of the archive that was unpacked in a folder of this name.
+    pub fn checksum(&self, package: &str) -> Option<&String> {
+        self.checksums.get(package)
+    }
+
+    fn fetch_if_needed(
+        &mut self,
+        lock_file: &str,
+        progress: Progress<'_>,
+    ) -> Result<String, PrepareError> {
         let mut all: BTreeMap<String, Fetched> =
             postcard::from_bytes(&fs::read(&self.record).unwrap_or_default()).unwrap_or_default();
         let read_lock = || fs::read_to_string(join(&self.root, lock_file)).ok();
@@ -143,6 +171,7 @@ fn downloads(lock: &str, home: &Path) -> Vec<PathBuf> {
         name,
         version,
         source,
+        ..
     } in &lock.package
     {
         let Some(source) = source else { continue };

@@ -94,6 +94,7 @@ impl Folder {
             manifests: usage.manifests,
             record: usage.record.clone(),
             has_run: false,
+            checksums: BTreeMap::new(),
             done: BTreeSet::new(),
         };
         // The sandbox can only allow what is there, and a later fetch may be the first.

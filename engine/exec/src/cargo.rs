@@ -196,7 +196,17 @@ impl<'j> Turn<'j> {
         *self.compiling.lock() = None;
     }
 
-    /// Before a second start. What has been compiled stays, since the inputs are the same.
+    /// Before a second start that is traced, which has to see every call.
+    pub(crate) fn empty(&self) -> io::Result<()> {
+        remove_tree(&self.folder.target())?;
+        fs::create_dir(self.folder.target())
+    }
+
+    pub(crate) fn checksum(&self, package: &str) -> Option<String> {
+        self.downloads.lock().as_ref()?.checksum(package).cloned()
+    }
+
+    /// Before a start that is not traced. What has been compiled stays, since the inputs are the same.
     pub(crate) fn restart(&self) -> io::Result<()> {
         remove_tree(&self.folder.target().join("tmp"))
     }

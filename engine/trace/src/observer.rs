@@ -69,6 +69,8 @@ pub enum Untraceable {
     HidesPaths,
     /// A traced program gains no privileges.
     NeedsPrivileges,
+    /// The preloaded library let it reach what the observer would have hidden, as through a symlink.
+    ReadUnseen,
 }
 
 /// Where a socket is connected to.

@@ -314,7 +314,9 @@ fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
     project.app(&uses, PRINTS_DEP);
     project.shell("CARGO_HOME=$PWD/../cargo cargo generate-lockfile");
     assert_eq!(project.printed(""), "1");
-    project.shell("sed -i s/1/2/ ../cargo/git/checkouts/*/*/src/lib.rs");
+    project.shell(
+        "cd ../cargo/git/checkouts/*/*/src; sed -i s/1/2/ lib.rs; touch -d 2020-01-01 lib.rs",
+    );
     assert_eq!(project.printed(""), "2");
     project.shell("rm -r ../cargo/git");
     assert_eq!(project.printed(""), "1");

@@ -31,7 +31,9 @@ impl HostView<'_> {
             _ if done.info.found == Found::Absent => true,
             // Removing a file changes its folder's time.
             Found::Absent => self.is_as_downloaded(split(path).0, &self.file(split(path).0).info),
-            _ => info.identity.modified <= done.info.identity.modified,
+            // In a home that was copied or restored, times say nothing of edits.
+            _ if done.info.changed != done.info.identity.modified => false,
+            _ => info.changed <= done.info.changed,
         }
     }
 }

@@ -4,6 +4,7 @@ use super::tools::{Invocation, sharing_jobs};
 use super::{Call, CallCache, CallReport, States, Streams, Tool};
 use crate::record::{Area, Context, HostAccesses, Recorder};
 use crate::{Access, Base, Use, ages_state};
+use graph_action::layout::split;
 use graph_cache::{Digest, Hasher};
 use graph_trace::{CommandLine, Start, Tid};
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 1";
+const VERSION: &str = "graph call 2";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -200,6 +201,11 @@ impl Recorder<'_> {
             .digest(&cache.salt())
             .field(umask)
             .field(streams.arrangement().map(u8::from));
+        // No path tells an archive from another that was published under the same version.
+        let package = invocation.env.get("CARGO_MANIFEST_DIR");
+        let download = package.and_then(|it| self.areas.view.in_downloads(it));
+        let checksum = download.and_then(|it| self.cargo?.checksum(split(it).1));
+        hasher.field(checksum.unwrap_or_default());
         let variables = invocation
             .usual_variables()
             .map(|(name, value)| format!("{name}={value}"));

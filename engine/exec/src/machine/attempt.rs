@@ -15,6 +15,7 @@ use graph_action::{ActionError, Command, Context, Helper, Program};
 use graph_cache::walk::walk;
 use graph_process::{Limits, Sandbox, Slot, pause};
 use graph_trace::Untraceable;
+use std::io;
 use std::path::PathBuf;
 
 /// What the attempts of one action share.
@@ -40,6 +41,16 @@ struct Attempts<'a> {
 enum Ended {
     Done(Result<(), ActionError>),
     Untraceable(&'static str),
+    /// It has to be traced again with a stop at every path.
+    ReadUnseen,
+}
+
+/// How an attempt is followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Following {
+    Untraced,
+    Stops,
+    StopsAndLog,
 }
 
 impl Machine<'_> {
@@ -103,14 +114,23 @@ impl Machine<'_> {
     }
 }
 
-impl Attempts<'_> {
+impl<'a> Attempts<'a> {
     fn make(&self, slot: &mut Slot, known: KnownFiles) -> Result<ActionResult, ActionError> {
-        let (job, root) = (self.job, &self.view.host.root);
-        let began = pause::now();
-        let is_traced = job.tracing != Tracing::Off && self.visitor.is_none();
-        let (ended, mut used) = self.attempt(slot, is_traced, known)?;
+        let (job, mut began) = (self.job, pause::now());
+        let following = match job.tracing {
+            Tracing::IfPossible if self.visitor.is_none() => Following::StopsAndLog,
+            Tracing::Required if self.visitor.is_none() => Following::Stops,
+            _ => Following::Untraced,
+        };
+        let (mut ended, mut used) = self.attempt(slot, following, known)?;
+        if matches!(ended, Ended::ReadUnseen) {
+            self.start_again(slot, Turn::empty)?;
+            began = pause::now();
+            (ended, used) = self.attempt(slot, Following::Stops, KnownFiles::default())?;
+        }
         let (began, outcome) = match ended {
             Ended::Done(outcome) => (began, outcome),
+            Ended::ReadUnseen => unreachable!("it stopped at every path"),
             Ended::Untraceable(why) if job.tracing == Tracing::Required => {
                 used.own.push(Access::Untraceable);
                 let message = format!(
@@ -119,13 +139,10 @@ impl Attempts<'_> {
                 (began, Err(ActionError::Infrastructure(message)))
             }
             Ended::Untraceable(_) => {
-                outputs::clear(root, &job.spec.outputs)
-                    .and_then(|()| outputs::prepare(root, &job.spec.outputs))?;
-                slot.reset()
-                    .and_then(|()| self.turn.iter().try_for_each(Turn::restart))
-                    .cannot("start it again")?;
+                self.start_again(slot, Turn::restart)?;
                 let began = pause::now();
-                let (ended, mut again) = self.attempt(slot, false, KnownFiles::default())?;
+                let (ended, mut again) =
+                    self.attempt(slot, Following::Untraced, KnownFiles::default())?;
                 // What was compiled before still counts.
                 match HostTrace::merged(&[used.host, again.host.clone()]) {
                     Ok(host) => again.host = host,
@@ -150,13 +167,27 @@ impl Attempts<'_> {
         })
     }
 
+    fn start_again(
+        &self,
+        slot: &mut Slot,
+        tidy: fn(&Turn<'a>) -> io::Result<()>,
+    ) -> Result<(), ActionError> {
+        let (root, own) = (&self.view.host.root, &self.job.spec.outputs);
+        outputs::clear(root, own).and_then(|()| outputs::prepare(root, own))?;
+        let emptied = slot
+            .reset()
+            .and_then(|()| self.turn.iter().try_for_each(tidy));
+        emptied.cannot("start it again")
+    }
+
     fn attempt(
         &self,
         slot: &mut Slot,
-        is_traced: bool,
+        following: Following,
         mut known: KnownFiles,
     ) -> Result<(Ended, Used), ActionError> {
         let (job, location) = (self.job, &self.view.host.location);
+        let is_traced = following != Following::Untraced;
         let copy = job
             .spec
             .policy
@@ -184,6 +215,7 @@ impl Attempts<'_> {
             Calls::new(known),
             self.turn.as_ref(),
         );
+        recorder.may_preload = following == Following::StopsAndLog;
         let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
         let leftovers = Leftovers::of(location, job.spec);
         match self.visitor {
@@ -212,7 +244,7 @@ impl Attempts<'_> {
         if let Some(turn) = self
             .turn
             .as_ref()
-            .filter(|_| !matches!(ended, Ended::Untraceable(_)))
+            .filter(|_| matches!(ended, Ended::Done(_)))
         {
             turn.finish(&recorder.calls.known)
                 .cannot("tidy Cargo's folder")?;
@@ -334,6 +366,7 @@ impl Attempts<'_> {
             };
             let outcome = match ended.cannot("run a process")? {
                 Ok(exit) => exit::judge(spec, command, cwd, exit),
+                Err(Untraceable::ReadUnseen) => return Ok(Ended::ReadUnseen),
                 Err(Untraceable::UsesPtrace) => return Ok(Ended::Untraceable("uses ptrace")),
                 Err(Untraceable::HidesPaths) => {
                     return Ok(Ended::Untraceable("names paths that cannot be followed"));

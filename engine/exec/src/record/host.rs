@@ -4,7 +4,8 @@ use super::Recorder;
 use crate::access::{FileInfo, HostFile, Uses, within};
 use crate::calls::CallId;
 use crate::{Access, HostTrace, Use};
-use graph_action::layout::split;
+use graph_action::layout::{ancestors, split};
+use graph_cache::walk::Found;
 use graph_cache::{Digest, Stamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
@@ -50,7 +51,7 @@ impl Recorder<'_> {
         // The way to the checkout and to the action's own folders is there in every run.
         if how != Use::List
             && (path == "/" || self.areas.leads_somewhere(path))
-            && self.host_file(path).info.found == graph_cache::walk::Found::Folder
+            && self.host_file(path).info.found == Found::Folder
         {
             return;
         }
@@ -78,12 +79,41 @@ impl Recorder<'_> {
         self.host.processor = true;
     }
 
+    /// A symlink or a folder that has got its name since the action began. A path that was recorded
+    /// late may have led elsewhere when it was read.
+    fn swapped<'u>(&self, used: &'u HostAccesses) -> Option<&'u str> {
+        let (view, mut folders) = (self.areas.view, FxHashSet::default());
+        for path in used
+            .paths
+            .keys()
+            .filter(|it| view.in_downloads(it).is_none())
+        {
+            let info = self.host_files.get(path).map(|it| &it.info);
+            if info.is_some_and(|it| matches!(it.found, Found::Link(_)) && it.changed >= self.began)
+            {
+                return Some(path);
+            }
+            _ = ancestors(path).all(|folder| folders.insert(folder));
+        }
+        // A change within a folder gives it one time for both.
+        folders.into_iter().find(|folder| {
+            let now = FileInfo::of(folder);
+            now.changed >= self.began
+                && now.changed != now.identity.modified
+                && !self.areas.leads_somewhere(folder)
+        })
+    }
+
     /// The error names what changed while it was in use.
     pub(crate) fn host_trace(&self, used: &HostAccesses) -> Result<Arc<HostTrace>, String> {
         let view = self.areas.view;
         let above = split(&view.host.location.root).0;
         let mut accesses = Vec::from_iter(used.libraries.iter().cloned().map(Access::Library));
         accesses.extend(used.processor.then_some(Access::Processor));
+        if let Some(path) = self.has_late_reads.then(|| self.swapped(used)).flatten() {
+            view.host.forget();
+            return Err(path.to_owned());
+        }
         let mut witnesses = FxHashMap::default();
         for (path, &(uses, by_climbing)) in &used.paths {
             let is_unchanged = match self.host_files.get(path) {

@@ -25,7 +25,10 @@ pub(crate) struct Recorder<'a> {
     pub areas: Areas<'a>,
     pub slots: &'a JobSlots,
     pub calls: Calls,
-    cargo: Option<&'a Turn<'a>>,
+    pub cargo: Option<&'a Turn<'a>>,
+    pub may_preload: bool,
+    /// A process has read something of the host's without waiting to be recorded.
+    has_late_reads: bool,
     /// What it used of its inputs, by their paths.
     inputs: FxHashMap<String, Uses>,
     pub host: HostAccesses,
@@ -92,6 +95,8 @@ impl<'a> Recorder<'a> {
             slots,
             calls,
             cargo,
+            may_preload: false,
+            has_late_reads: false,
             inputs: FxHashMap::default(),
             host: HostAccesses::default(),
             host_files: HostFiles::default(),

@@ -138,6 +138,7 @@ impl Recorder<'_> {
             // A write by the action waits for the log, and inputs are checked at the end.
             return false;
         }
+        self.has_late_reads = true;
         let last_there = match end.found {
             Found::Absent => split(&end.path[..end.reached]).0,
             _ => &end.path,
@@ -303,7 +304,7 @@ impl Observer for Recorder<'_> {
     }
 
     fn preloads(&self, context: &Context) -> bool {
-        context.searches_a_lot
+        self.may_preload && context.searches_a_lot
     }
 
     fn freedoms(&self) -> Vec<(String, Freedom)> {

@@ -65,7 +65,7 @@ pub(super) fn follow<O: Observer>(leader: Tid, observer: &mut O, preload: &Prelo
                 true => _ = tree.early.insert(tracee.0),
                 false => tree.forget(tracee),
             }
-            break Ending::Untraceable(Untraceable::HidesPaths);
+            break Ending::Untraceable(Untraceable::ReadUnseen);
         } else if !libc::WIFSTOPPED(status) {
             tree.forget(tracee);
             if tracee.0 == leader {
