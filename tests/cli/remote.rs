@@ -108,6 +108,39 @@ fn narrowed_keys_and_logs_are_shared() {
 }
 
 #[test]
+fn calls_hit_through_the_server_in_another_checkout() {
+    let casd = Casd::start(false);
+    let [writer, reader] = [(); 2].map(|()| {
+        let project = Project::new(r#"build "app" { cargo "build"; }"#);
+        let package = |name| format!("[package]\nname = '{name}'\nedition = '2024'\n");
+        project
+            .write(
+                "Cargo.toml",
+                package("app") + "[dependencies]\ncode.path = 'code'",
+            )
+            .write(
+                "src/main.rs",
+                "fn main() { std::process::exit(code::CODE) }",
+            )
+            .write("code/Cargo.toml", package("code"))
+            .write("code/src/lib.rs", "pub const CODE: i32 = 7;");
+        project
+    });
+    let calls = |project, flags| {
+        graph(project, &casd, &format!("build app {flags}"))
+            .exits(0)
+            .calls()
+    };
+    assert_eq!(calls(&writer, "--remote-write"), [2, 0]);
+    reader.write(
+        "src/main.rs",
+        "fn main() { std::process::exit(code::CODE + 1) }",
+    );
+    assert_eq!(calls(&reader, ""), [1, 1]);
+    assert_eq!(exit_code_of_app(&reader), Some(8));
+}
+
+#[test]
 fn an_emptied_or_damaged_server_still_gives_a_right_build() {
     for damage in [false, true] {
         let casd = Casd::start(false);
