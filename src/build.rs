@@ -4,10 +4,9 @@ use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
 use crate::render::text::clean;
 use crate::render::{self, Manner, Screen};
 use crate::report::{self, Ending};
-use crate::shard::Shard;
 use crate::{repeat, root};
 use graph_affected::Affected;
-use graph_build::{Cancel, Event, Force, Outcome, Request, Sink, Status};
+use graph_build::{Cancel, Event, Force, Outcome, Request, Shard, Sink, Status};
 use graph_kdl::{LOCAL_FILE, Pattern};
 use graph_plan::{Changes, Planner, Purpose, Selection};
 use std::io::ErrorKind;
@@ -27,7 +26,7 @@ pub(crate) struct Args {
     since: Option<String>,
     #[command(flatten)]
     tags: Tags,
-    /// Take only this one of several even shares of the targets
+    /// Take only this one of several even shares of the targets and test programs
     #[arg(long, value_name = "1/4")]
     shard: Option<Shard>,
     /// Print the outcome as one JSON document
@@ -218,11 +217,7 @@ impl Args {
                 .filters
                 .push(Box::new(move |plan| affected.to_run(plan)));
         }
-        if let Some(shard) = self.shard {
-            request
-                .filters
-                .push(Box::new(move |plan| shard.among(plan)));
-        }
+        request.shard = self.shard;
         request.arguments.clone_from(&test.arguments);
         if (test.rerun || !test.arguments.is_empty()) && request.force == Force::Nothing {
             request.force = Force::Tests;

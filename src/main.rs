@@ -24,7 +24,6 @@ mod report;
 mod resources;
 mod root;
 mod run;
-mod shard;
 mod shell;
 mod watch;
 mod why;

@@ -265,6 +265,7 @@ impl Expander<'_> {
             workspace_features: step.workspace_features,
             env: self.variables_with_paths(),
             only_for_tests: unasked.map(Into::into).collect(),
+            share: self.options.share.cloned(),
             out: self.out.to_owned(),
         };
         let shown = Vec::from_iter(step.shown().iter().map(|word| quoted(word))).join(" ");

@@ -13,6 +13,7 @@ mod spec;
 
 pub use dependencies::{Dependency, Member};
 pub use error::{ActionError, Context};
+pub use graph_cargo::Share;
 pub use graph_kdl::Fetch;
 pub use graph_plan::{CargoUse, layout};
 pub use inputs::{Input, Inputs, Origin};

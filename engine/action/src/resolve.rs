@@ -54,6 +54,8 @@ pub struct RunOptions<'a> {
     pub folder: Option<&'a str>,
     /// From the command line, for a task or a test.
     pub arguments: &'a [String],
+    /// Of a `cargo` step's test programs, for one shard.
+    pub share: Option<&'a crate::Share>,
 }
 
 impl<'a> Resolver<'a> {

@@ -16,6 +16,7 @@ use crate::pass::Pass;
 use crate::prefetch::Prefetch;
 use crate::remote::RemoteClient;
 use crate::schedule::Progress;
+use crate::shard::Shares;
 use crate::tools::ToolCache;
 use crate::{BuildError, Cancel, Event, Outcome, Request, Sink};
 use graph_action::{ActionError, Context as _};
@@ -105,6 +106,10 @@ pub(crate) fn build_with(
             let kept = filter(&plan);
             plan = plan.narrowed(&kept);
         }
+        let (plan, shares) = match request.shard {
+            Some(shard) => shard.narrow(&workspace, plan)?,
+            None => (plan, Shares::default()),
+        };
         let (caches, stopped) = (
             Caches::new(store, &private, remote.as_ref(), &database, system_name),
             Cancel::new(),
@@ -124,6 +129,7 @@ pub(crate) fn build_with(
             finished: Finished::new(&plan, &checked, &database, &host, &caches, locks.as_ref()),
             boards: Boards::default(),
             wanted,
+            shares,
             began: SystemTime::now(),
             sink,
             cancel,

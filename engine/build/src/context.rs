@@ -5,8 +5,10 @@ use crate::boards::Boards;
 use crate::cache::Caches;
 use crate::outputs::Finished;
 use crate::remote::RemoteClient;
+use crate::shard::Shares;
 use crate::tools::ToolCache;
 use crate::{Cancel, Event, Request, Sink};
+use graph_action::Share;
 use graph_cache::BuildDatabase;
 use graph_exec::{Host, Visit};
 use graph_kdl::Kind;
@@ -26,6 +28,7 @@ pub(crate) struct Context<'a> {
     pub boards: Boards,
     /// The targets whose outputs must be on disk.
     pub wanted: Vec<bool>,
+    pub shares: Shares<'a>,
     pub began: SystemTime,
     pub sink: Sink<'a>,
     pub cancel: &'a Cancel,
@@ -42,6 +45,11 @@ impl Context<'_> {
             true => arguments,
             false => &[],
         }
+    }
+
+    /// Its test programs that run here, if other shards run the rest.
+    pub(crate) fn share_of(&self, id: NodeId) -> Option<&Share> {
+        self.shares.get(self.plan[id].label)
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

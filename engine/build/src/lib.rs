@@ -24,6 +24,7 @@ mod prefetch;
 mod remote;
 mod request;
 mod schedule;
+mod shard;
 mod state;
 mod target;
 #[cfg(test)]
@@ -43,4 +44,5 @@ pub use locks::{IN_TASK, InUse};
 pub use outcome::{Outcome, Status, Tally, TargetOutcome};
 pub use remote::{RemoteRequest, worker_main};
 pub use request::{Filter, Force, Request};
+pub use shard::Shard;
 pub use state::Verdict;

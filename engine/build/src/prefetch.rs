@@ -25,7 +25,7 @@ pub(crate) struct Prefetch<'a> {
 
 impl<'a> Prefetch<'a> {
     pub(crate) fn new(check: DirtyCheck<'a>, request: &Request, is_first_pass: bool) -> Self {
-        let is_usual = is_first_pass && request.filters.is_empty();
+        let is_usual = is_first_pass && request.filters.is_empty() && request.shard.is_none();
         let request = is_usual.then(|| Digest::of_value(&request.selection));
         let recall = |request| {
             check

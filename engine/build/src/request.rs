@@ -9,6 +9,8 @@ pub struct Request {
     pub selection: Selection,
     /// Each picks some of the plan's requested targets, and the rest are dropped.
     pub filters: Vec<Filter>,
+    /// It takes its share of what the filters leave.
+    pub shard: Option<crate::Shard>,
     /// With none, the number of a make above, or else of the cores.
     pub jobs: Option<usize>,
     pub keep_going: bool,

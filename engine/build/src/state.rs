@@ -21,7 +21,7 @@ pub(crate) struct TargetState<'a> {
     pub result: &'a Digest,
     /// Names the stamps of all that its actions used outside their inputs. Many targets share them.
     pub host: &'a Digest,
-    /// Every record is reusable.
+    /// Every record is reusable, and they stand for the whole target.
     pub reusable: bool,
     /// A symlink among its outputs leads into another target's.
     pub links_out: bool,

@@ -3,7 +3,7 @@
 use crate::artifacts::{copy_artifacts, copy_documentation, remove_documentation};
 use crate::layout::{CHANNEL_VARIABLE, FOLDER_VARIABLE, text};
 use crate::test_program::Runner;
-use crate::test_run;
+use crate::{Share, test_run};
 use graph_crates::{CONFIG_FILES, ConfigFile, Subcommand, path};
 use serde::{Deserialize, Serialize};
 use std::os::unix::process::CommandExt;
@@ -39,6 +39,8 @@ pub struct Step {
     pub env: Vec<(String, String)>,
     /// The variables that it has only for its tests, and that must not make anything compile again.
     pub only_for_tests: Vec<String>,
+    /// The test programs that it runs, if not all.
+    pub share: Option<Share>,
     /// Where its final artifacts go.
     pub out: String,
 }
@@ -57,32 +59,10 @@ impl Step {
 
     pub(crate) fn run(&self) -> io::Result<ExitStatus> {
         let (root, out) = (text(&env::current_dir()?), Path::new(&self.out));
-        let (folder, start) = (env::var(FOLDER_VARIABLE).ok(), self.start());
-        let mut cargo = Command::new("cargo");
-        cargo
-            .env_remove(FOLDER_VARIABLE)
-            .current_dir(path::join(&root, start));
-        self.set_paths(&mut cargo, &root, folder.as_deref());
-        let mut settings = Vec::new();
-        for key in ["target-dir", "build-dir"] {
-            let value = folder.as_deref().map(toml::Value::from);
-            settings.extend(value.map(|it| format!("build.{key}={it}")));
-        }
-        if self.workspace_features {
-            cargo.env(CHANNEL_VARIABLE, "dev");
-            settings.extend(WORKSPACE_FEATURES.map(String::from));
-        }
-        let runner = folder.as_ref().filter(|_| self.can_run_tests(&root));
-        let runner = runner.map(|it| self.runner(&mut cargo, it.into()));
-        settings.extend(runner.as_ref().map(Runner::setting).transpose()?);
-        let mut line = self.arguments(folder.is_some(), &settings);
-        if !start.is_empty() {
-            self.make_paths_absolute(&mut line, &root);
-        }
-        if folder.is_some() && self.kind() == Subcommand::Nextest {
-            configure_nextest(&mut cargo, &mut line, &path::join(&root, &self.out))?;
-        }
-        cargo.args(line);
+        let folder = env::var(FOLDER_VARIABLE).ok();
+        let runs_tests = folder.is_some() && self.can_run_tests(&root);
+        let command = |option| self.command(&root, folder.as_deref(), runs_tests, option);
+        let mut cargo = command(None)?;
         match (self.kind(), folder.as_deref().map(Path::new)) {
             (Subcommand::Doc, Some(folder)) => {
                 // Cargo adds to whatever other packages' pages it finds there.
@@ -92,9 +72,61 @@ impl Step {
                 Ok(status)
             }
             _ if self.makes_artifacts() => copy_artifacts(&mut cargo, out, folder.is_some()),
-            _ if runner.is_some() => test_run::run(cargo),
+            _ if runs_tests && self.must_skip_doctests() => {
+                // `--tests` alone would not build the examples, which a test may start.
+                match command(Some("--no-run"))?.status()? {
+                    built if !built.success() => Ok(built),
+                    _ => test_run::run(command(Some("--tests"))?, self.share.as_ref()),
+                }
+            }
+            _ if runs_tests => test_run::run(cargo, self.share.as_ref()),
             _ => Err(cargo.exec()),
         }
+    }
+
+    /// Whether Cargo would run doctests that are another shard's.
+    fn must_skip_doctests(&self) -> bool {
+        self.share.as_ref().is_some_and(|it| !it.has_doctests())
+            && !self.has("--tests")
+            && !self.has("--all-targets")
+    }
+
+    /// Cargo, with one more `option` than the user gave.
+    fn command(
+        &self,
+        root: &str,
+        folder: Option<&str>,
+        runs_tests: bool,
+        option: Option<&str>,
+    ) -> io::Result<Command> {
+        let start = self.start();
+        let mut cargo = Command::new("cargo");
+        cargo
+            .env_remove(FOLDER_VARIABLE)
+            .current_dir(path::join(root, start));
+        self.set_paths(&mut cargo, root, folder);
+        let mut settings = Vec::new();
+        for key in ["target-dir", "build-dir"] {
+            let value = folder.map(toml::Value::from);
+            settings.extend(value.map(|it| format!("build.{key}={it}")));
+        }
+        if self.workspace_features {
+            cargo.env(CHANNEL_VARIABLE, "dev");
+            settings.extend(WORKSPACE_FEATURES.map(String::from));
+        }
+        let runner = folder.filter(|_| runs_tests);
+        let runner = runner.map(|it| self.runner(&mut cargo, it.into()));
+        settings.extend(runner.as_ref().map(Runner::setting).transpose()?);
+        let mut line = self.arguments(folder.is_some(), &settings);
+        line.splice(1..1, option.map(String::from));
+        if !start.is_empty() {
+            self.make_paths_absolute(&mut line, root);
+        }
+        if folder.is_some() && self.kind() == Subcommand::Nextest {
+            configure_nextest(&mut cargo, &mut line, &path::join(root, &self.out))?;
+        }
+        cargo.args(line);
+        Ok(cargo)
     }
 
     /// Where Cargo starts. It finds configuration only from there upwards, and no option makes an

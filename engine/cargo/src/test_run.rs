@@ -1,7 +1,7 @@
 //! `cargo test`, with its test programs running side by side and beside the doctests.
 
-use crate::pipe;
 use crate::test_program::TestProgram;
+use crate::{Share, pipe};
 use graph_process::{Cancel, JobSlots};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -32,7 +32,7 @@ impl Log {
 type Job = (String, TestProgram);
 
 /// Runs a Cargo that has a [`Runner`](crate::test_program::Runner), and the programs that it names.
-pub(crate) fn run(cargo: Command) -> io::Result<ExitStatus> {
+pub(crate) fn run(cargo: Command, share: Option<&Share>) -> io::Result<ExitStatus> {
     let (slots, never) = (JobSlots::new(None)?, Cancel::new());
     let ((log, sections), (jobs, queue)) = (channel(), channel());
     let (log, token) = (Log(log), slots.acquire(&never));
@@ -50,6 +50,9 @@ pub(crate) fn run(cargo: Command) -> io::Result<ExitStatus> {
             line: Vec::new(),
             source: None,
         };
+        let is_own = move |position| share.is_none_or(|it| it.has_program(position));
+        let queue = queue.into_iter().enumerate();
+        let queue = queue.filter_map(move |(position, job)| is_own(position).then_some(job));
         let programs = scope.spawn(move || run_programs(queue, &slots, &log));
         let status = pipe::run(cargo, &mut |bytes| output.read(bytes), &|| false);
         output.end_line();
@@ -64,8 +67,8 @@ pub(crate) fn run(cargo: Command) -> io::Result<ExitStatus> {
 }
 
 /// Gives the failures.
-fn run_programs(queue: Receiver<Job>, slots: &JobSlots, log: &Log) -> Vec<String> {
-    let (never, mut queue) = (Cancel::new(), queue.into_iter().peekable());
+fn run_programs(queue: impl Iterator<Item = Job>, slots: &JobSlots, log: &Log) -> Vec<String> {
+    let (never, mut queue) = (Cancel::new(), queue.peekable());
     // The queue ends with Cargo, so these do not overlap with the doctests either.
     if queue.peek().is_some_and(|(_, it)| it.is_serial()) {
         let all = Vec::from_iter(queue).into_iter();

@@ -41,6 +41,7 @@ pub(crate) struct CargoConfig {
     pub(crate) paths: BTreeSet<String>,
     /// `resolver.feature-unification`
     pub(crate) unification: Option<String>,
+    pub(crate) has_runner: bool,
 }
 
 impl CargoConfig {
@@ -132,6 +133,7 @@ impl CargoConfig {
         self.add_patches(&document, &base);
         self.overrides.extend(own.overrides());
         self.vendors.extend(own.vendors());
+        self.has_runner |= own.platforms_with_runner().next().is_some();
         let unification = text(table, &["resolver", "feature-unification"]);
         self.unification = self.unification.take().or(unification.map(Into::into));
         for key in ["build", "target", "host", "env"] {

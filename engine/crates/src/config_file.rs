@@ -96,9 +96,14 @@ impl ConfigFile {
         settings.filter_map(program).collect()
     }
 
+    pub(crate) fn platforms_with_runner(&self) -> impl Iterator<Item = &String> {
+        let targets = entries(self.table.get("target"));
+        targets.filter_map(|(platform, it)| it.get("runner").and(Some(platform)))
+    }
+
     /// Whether it gives a runner to the platforms that match a `cfg(…)`.
     pub fn has_cfg_runner(&self) -> bool {
-        entries(self.table.get("target"))
-            .any(|(platform, it)| platform.starts_with("cfg(") && it.get("runner").is_some())
+        self.platforms_with_runner()
+            .any(|it| it.starts_with("cfg("))
     }
 }

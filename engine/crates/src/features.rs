@@ -5,6 +5,7 @@
 //! manifest is not at hand. A certain feature is recorded by its name, and an uncertain one by all
 //! the rules that could turn it on. So equal records mean equal features on every platform.
 
+use crate::Workspace;
 use crate::link::ResolvedPackage;
 use crate::manifest::{Dependency, Manifest};
 use crate::members::LocalPackage;
@@ -22,7 +23,21 @@ pub(crate) struct Features {
     pub(crate) digest: Digest,
     /// The packages whose uncertain features may turn on some of these.
     pub(crate) influenced_by: BTreeSet<usize>,
+    /// The keys of its optional dependencies that may be on.
+    optional: BTreeSet<String>,
 }
+
+/// What a command line says of features.
+pub struct FeatureRequest<'a> {
+    /// As in `--features`.
+    pub names: Vec<&'a str>,
+    pub defaults: bool,
+    /// All that `--workspace` would turn on is on too.
+    pub as_in_workspace: bool,
+}
+
+/// The optional dependencies that may be on in one build, by user and key.
+pub struct OptionalDependencies(pub(crate) BTreeSet<(usize, String)>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Feature {
@@ -30,6 +45,21 @@ struct Feature {
     /// Build scripts and macros have features of their own.
     for_host: bool,
     name: String,
+}
+
+impl Feature {
+    /// Another of the same package.
+    fn beside(&self, name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..*self
+        }
+    }
+
+    /// The key of the optional dependency that it stands for.
+    fn dependency(&self) -> Option<&str> {
+        self.name.strip_prefix("dep:")
+    }
 }
 
 /// A feature that another turns on, and the condition if there is one.
@@ -46,15 +76,9 @@ pub(crate) fn resolve(
         packages,
         dev,
     };
-    let (roots, mut rules) = (resolver.roots(), BTreeMap::new());
-    let mut pending = roots.clone();
-    while let Some(feature) = pending.pop() {
-        rules.entry(feature).or_insert_with_key(|feature| {
-            let own = resolver.rules_of(feature);
-            pending.extend(own.iter().map(|(next, _)| next.clone()));
-            own
-        });
-    }
+    let members = (0..locals.len()).filter(|&package| locals[package].member);
+    let roots = resolver.roots(members, true);
+    let rules = resolver.possible(roots.clone());
 
     let (mut certain, mut pending) = (BTreeSet::new(), Vec::from_iter(&roots));
     while let Some(feature) = pending.pop() {
@@ -73,6 +97,8 @@ pub(crate) fn resolve(
     let mut records = vec![BTreeSet::new(); packages.len()];
     for (feature, own) in &rules {
         let (cause, is_certain) = (stable(feature), certain.contains(feature));
+        let optional = &mut all[feature.package].optional;
+        optional.extend(feature.dependency().map(String::from));
         if is_certain {
             records[feature.package].insert((feature.for_host, &feature.name, None));
         }
@@ -89,6 +115,50 @@ pub(crate) fn resolve(
     all
 }
 
+impl Workspace {
+    /// Those that building `roots` without their tests may turn on, on any platform. `None` if any may be.
+    pub fn optional_dependencies(
+        &self,
+        roots: &[usize],
+        request: &FeatureRequest<'_>,
+    ) -> Option<OptionalDependencies> {
+        // Resolver 1 gives `--features` to other packages than the chosen ones.
+        let is_member = |&root: &usize| self.crates[root].member;
+        if self.unifies_dev || self.sets_unification || !roots.iter().all(is_member) {
+            return None;
+        }
+        let resolver = Resolver {
+            locals: &self.locals,
+            packages: &self.packages,
+            dev: false,
+        };
+        let (mut on, mut asked) = (BTreeSet::new(), Vec::new());
+        for built in resolver.roots(roots.iter().copied(), false) {
+            let manifest = &self.locals[built.package].manifest;
+            let prefix = format!("{}/", manifest.name);
+            let names = request.names.iter().copied().filter(|it| !it.is_empty());
+            let bare = names.clone().filter_map(|it| it.strip_prefix(&prefix));
+            let rules = resolver.rules_in(&built, manifest, names.chain(bare));
+            asked.extend(rules.into_iter().map(|(feature, _)| feature));
+        }
+        if request.as_in_workspace {
+            for (user, features) in self.features[0].iter().enumerate() {
+                on.extend(features.optional.iter().map(|key| (user, key.clone())));
+            }
+        } else {
+            asked.extend(resolver.roots(roots.iter().copied(), request.defaults));
+        }
+        for feature in resolver.possible(asked).keys() {
+            on.extend(
+                feature
+                    .dependency()
+                    .map(|key| (feature.package, key.into())),
+            );
+        }
+        Some(OptionalDependencies(on))
+    }
+}
+
 /// Makes rules conditional, since each is only half of a cause.
 fn weak(rules: Vec<Implication>) -> impl Iterator<Item = Implication> {
     (rules.into_iter()).map(|(feature, platform)| (feature, Some(format!("{platform:?}?"))))
@@ -101,12 +171,13 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// Every member, with its default features.
-    fn roots(&self) -> Vec<Feature> {
+    /// What choosing some members turns on.
+    fn roots(&self, members: impl Iterator<Item = usize>, defaults: bool) -> Vec<Feature> {
         let mut roots = Vec::new();
-        for (package, local) in self.locals.iter().enumerate().filter(|it| it.1.member) {
-            for for_host in [false, local.manifest.is_macro] {
-                let default = local.manifest.has_feature("default").then_some("default");
+        for package in members {
+            let manifest = &self.locals[package].manifest;
+            for for_host in [false, manifest.is_macro] {
+                let default = (defaults && manifest.has_feature("default")).then_some("default");
                 roots.extend(default.into_iter().chain([BUILT]).map(|name| Feature {
                     package,
                     for_host,
@@ -117,15 +188,25 @@ impl Resolver<'_> {
         roots
     }
 
+    /// All that some features may turn on, each with its rules.
+    fn possible(&self, mut pending: Vec<Feature>) -> BTreeMap<Feature, Vec<Implication>> {
+        let mut rules = BTreeMap::new();
+        while let Some(feature) = pending.pop() {
+            rules.entry(feature).or_insert_with_key(|feature| {
+                let own = self.rules_of(feature);
+                pending.extend(own.iter().map(|(next, _)| next.clone()));
+                own
+            });
+        }
+        rules
+    }
+
     fn manifest(&self, package: usize) -> Option<&Manifest> {
         Some(&self.locals.get(package)?.manifest)
     }
 
     fn rules_of(&self, feature: &Feature) -> Vec<Implication> {
-        let beside = |name: &str| Feature {
-            name: name.into(),
-            ..*feature
-        };
+        let beside = |name: &str| feature.beside(name);
         let unknown = |feature| (feature, Some(UNKNOWN.to_owned()));
         let Some(manifest) = self.manifest(feature.package) else {
             if feature.name != UNKNOWN {
@@ -144,8 +225,8 @@ impl Resolver<'_> {
             let names = names.map(String::as_str).chain([BUILT]);
             return names.map(beside).map(unknown).collect();
         }
-        if feature.name == BUILT || feature.name.starts_with("dep:") {
-            let key = feature.name.strip_prefix("dep:");
+        if feature.name == BUILT || feature.dependency().is_some() {
+            let key = feature.dependency();
             let is_turned_on = |it: &Dependency| it.optional.then_some(&*it.key) == key;
             let mut rules = self.requests(feature, is_turned_on, None);
             // `KEY?/NAME` takes effect once both its feature and the dependency are on.
@@ -160,6 +241,17 @@ impl Resolver<'_> {
         let Some(values) = manifest.features.get(&feature.name) else {
             return vec![(beside(&format!("dep:{}", feature.name)), None)];
         };
+        self.rules_in(feature, manifest, values.iter().map(String::as_str))
+    }
+
+    /// What the values in a feature's list turn on.
+    fn rules_in<'v>(
+        &self,
+        feature: &Feature,
+        manifest: &Manifest,
+        values: impl Iterator<Item = &'v str>,
+    ) -> Vec<Implication> {
+        let beside = |name: &str| feature.beside(name);
         let mut rules = Vec::new();
         for value in values {
             let Some((key, name)) = value.split_once('/') else {

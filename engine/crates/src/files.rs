@@ -31,6 +31,11 @@ pub trait FileTree {
     /// Less what git ignores, and empty if there is no such folder.
     fn list(&self, folder: &str) -> Vec<DirEntry>;
 
+    /// As [`Self::list`], with what git ignores.
+    fn list_all(&self, folder: &str) -> Vec<DirEntry> {
+        self.list(folder)
+    }
+
     /// [`scan`] of a Rust source. Override it to remember the answer.
     fn named_by(&self, path: &str) -> Arc<[NamedPath]> {
         self.read(path)

@@ -22,6 +22,7 @@ mod scan;
 mod sources;
 mod subcommand;
 mod test_folders;
+mod test_programs;
 #[cfg(test)]
 mod tests;
 mod workspace;
@@ -29,6 +30,7 @@ mod workspace;
 pub use config_file::{CONFIG_FILES, ConfigFile};
 pub use document::ManifestError;
 pub use facts::ManifestPart;
+pub use features::{FeatureRequest, OptionalDependencies};
 pub use files::{DirEntry, DiskTree, FileTree, PathKind};
 pub use members::workspace_manifest;
 pub use named_path::NamedPath;

@@ -20,6 +20,7 @@ const DEPENDENCY_TABLES: [&str; 5] = [
 
 const DEFAULT_FEATURES: [&str; 2] = ["default-features", "default_features"];
 
+#[derive(Debug, PartialEq)]
 pub(crate) struct Manifest {
     pub(crate) name: String,
     pub(crate) version: Version,
@@ -38,6 +39,7 @@ pub(crate) struct Manifest {
 }
 
 /// A dependency of any platform, optional or not.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Dependency {
     /// As the manifest spells it.
     pub(crate) key: String,

@@ -16,6 +16,7 @@ pub fn workspace_manifest(files: &dyn FileTree, manifest: &str) -> Result<String
 }
 
 /// A package on this file system.
+#[derive(Debug, PartialEq)]
 pub(crate) struct LocalPackage {
     pub(crate) manifest: Manifest,
     pub(crate) member: bool,
@@ -158,7 +159,7 @@ impl<'a> ManifestFinder<'a> {
                 || self.root_of(dependency)?.path == root.path))
     }
 
-    /// The folders that one of `members` names.
+    /// The folders that one of `members` names. Cargo knows nothing of what git ignores.
     pub(crate) fn expand(
         &self,
         root: &TomlFile,
@@ -197,14 +198,14 @@ impl<'a> ManifestFinder<'a> {
     }
 
     fn children(&self, folder: &str) -> Vec<String> {
-        let entries = self.files.list(folder).into_iter();
+        let entries = self.files.list_all(folder).into_iter();
         entries
             .map(|entry| path::join(folder, &entry.name))
             .collect()
     }
 
     fn subfolders(&self, folder: &str) -> Vec<String> {
-        let entries = self.files.list(folder).into_iter();
+        let entries = self.files.list_all(folder).into_iter();
         entries
             .filter(|entry| entry.kind == PathKind::Folder)
             .map(|entry| path::join(folder, &entry.name))

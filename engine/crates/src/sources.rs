@@ -55,17 +55,26 @@ fn is_in(file: &str, folders: &[&str]) -> bool {
 /// `place` if it is a file, or else the files beneath it that git does not ignore.
 pub fn files_beneath(files: &dyn FileTree, place: &str) -> Vec<String> {
     match files.kind(place) {
-        Some(PathKind::Folder) => walk(files, place, |_| true),
+        Some(PathKind::Folder) => walk(files, place, false, |_| true),
         Some(_) => vec![place.into()],
         None => Vec::new(),
     }
 }
 
-fn walk(files: &dyn FileTree, folder: &str, enter: impl Fn(&str) -> bool) -> Vec<String> {
+fn walk(
+    files: &dyn FileTree,
+    folder: &str,
+    with_ignored: bool,
+    enter: impl Fn(&str) -> bool,
+) -> Vec<String> {
     let mut found = Vec::new();
     let mut pending = vec![(folder.to_owned(), 0)];
     while let Some((folder, links)) = pending.pop() {
-        for entry in files.list(&folder) {
+        let entries = match with_ignored {
+            true => files.list_all(&folder),
+            false => files.list(&folder),
+        };
+        for entry in entries {
             let child = path::join(&folder, &entry.name);
             let is_link = entry.kind == PathKind::Symlink;
             let is_folder = entry.kind == PathKind::Folder
@@ -103,7 +112,14 @@ impl Workspace {
                 && !self.cargo_files.contains(file)
                 && !is_documentation(path::beneath(&own.folder, file).unwrap_or(file))
         };
-        let found = walk(files, &own.folder, |folder| self.owns(files, own, folder));
+        // Where git ignores even the manifest, its rules say nothing of what is a source.
+        let is_ignored = !files
+            .list(&own.folder)
+            .iter()
+            .any(|it| it.name == "Cargo.toml");
+        let found = walk(files, &own.folder, is_ignored, |folder| {
+            self.owns(files, own, folder)
+        });
         let (tests, others): (Vec<_>, Vec<_>) = (found.into_iter().filter(is_input))
             .partition(|file| is_in_test_folder(&own.folder, file));
         let mut search = SourceScan {

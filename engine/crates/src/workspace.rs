@@ -2,7 +2,7 @@
 
 use crate::config::{CargoConfig, CargoSetting};
 use crate::document::{ManifestError, TomlFile, get, text};
-use crate::features::{self, Features};
+use crate::features::{self, Features, OptionalDependencies};
 use crate::link::{ResolvedPackage, link};
 use crate::lock::Lockfile;
 use crate::members::{LocalPackage, ManifestFinder, workspace_list};
@@ -47,7 +47,11 @@ pub struct Workspace {
     pub vendors: Vec<String>,
     /// Files that Cargo's configuration names, such as a linker script. They govern every crate.
     pub configured_files: BTreeSet<String>,
+    /// Its configuration gives some platform a runner.
+    pub has_runner: bool,
     default_members: Vec<usize>,
+    /// In the order of `crates`.
+    pub(crate) locals: Vec<LocalPackage>,
     pub(crate) packages: Vec<ResolvedPackage>,
     /// Its configuration says how far one member's features reach.
     pub sets_unification: bool,
@@ -103,7 +107,9 @@ impl Workspace {
             is_declared: root.table.contains_key("workspace"),
             sets_unification: config.unification.is_some(),
             features: [unifies_dev, true].map(|dev| features::resolve(&locals, &packages, dev)),
-            crates: locals.into_iter().map(Crate::from).collect(),
+            crates: locals.iter().map(Crate::from).collect(),
+            locals,
+            has_runner: config.has_runner,
             cargo_files,
             vendors: config.vendors,
             configured_files: config.named_files,
@@ -141,9 +147,15 @@ impl Workspace {
     }
 
     /// The local crates that building `roots` compiles, in order. Each comes with the crate before
-    /// it on a shortest chain of dependencies from a root, and a root with `None`.
-    pub fn reach(&self, roots: &[usize], purpose: Purpose) -> Vec<(usize, Option<usize>)> {
-        let users = self.users(roots, purpose);
+    /// it on a shortest chain of dependencies from a root, and a root with `None`. Without `on`, every
+    /// optional dependency counts.
+    pub fn reach(
+        &self,
+        roots: &[usize],
+        purpose: Purpose,
+        on: Option<&OptionalDependencies>,
+    ) -> Vec<(usize, Option<usize>)> {
+        let users = self.users(roots, purpose, on);
         let local_user = |index: usize| {
             std::iter::successors(users[index], |&user| users[user])
                 .find(|&user| user < self.crates.len())
@@ -175,14 +187,19 @@ impl Workspace {
 
     /// All the packages that `roots` reach, in order.
     pub(crate) fn walk(&self, roots: &[usize], purpose: Purpose) -> Vec<usize> {
-        let users = self.users(roots, purpose).into_iter().enumerate();
+        let users = self.users(roots, purpose, None).into_iter().enumerate();
         users
             .filter_map(|(index, user)| user.and(Some(index)))
             .collect()
     }
 
     /// For each package that is reached, the one that it was first reached from. A root has itself.
-    fn users(&self, roots: &[usize], purpose: Purpose) -> Vec<Option<usize>> {
+    fn users(
+        &self,
+        roots: &[usize],
+        purpose: Purpose,
+        on: Option<&OptionalDependencies>,
+    ) -> Vec<Option<usize>> {
         let mut users = vec![None; self.packages.len()];
         let mut queue = roots.to_vec();
         for &root in roots {
@@ -190,8 +207,9 @@ impl Workspace {
         }
         let mut next = 0;
         while let Some(&user) = queue.get(next) {
-            for used in self.edges(user, purpose == Purpose::Tests && next < roots.len()) {
-                if users[used].is_none() {
+            let dev = purpose == Purpose::Tests && next < roots.len();
+            for used in self.edges(user, dev) {
+                if users[used].is_none() && on.is_none_or(|on| self.may_use(user, used, dev, on)) {
                     users[used] = Some(user);
                     queue.push(used);
                 }
@@ -199,6 +217,20 @@ impl Workspace {
             next += 1;
         }
         users
+    }
+
+    /// Whether an edge is more than an optional dependency that is off.
+    fn may_use(&self, user: usize, used: usize, dev: bool, on: &OptionalDependencies) -> bool {
+        self.locals.get(user).is_none_or(|local| {
+            let declared = local.manifest.dependencies.iter();
+            declared
+                .zip(&self.packages[user].declared)
+                .any(|(it, packages)| {
+                    packages.contains(&used)
+                        && (dev || !it.dev)
+                        && (!it.optional || on.0.contains(&(user, it.key.clone())))
+                })
+        })
     }
 
     pub(crate) fn edges(&self, user: usize, dev: bool) -> impl Iterator<Item = usize> {
@@ -218,15 +250,15 @@ fn uses_first_resolver(root: &TomlFile, package: Option<&LocalPackage>) -> bool 
     }
 }
 
-impl From<LocalPackage> for Crate {
-    fn from(LocalPackage { manifest, member }: LocalPackage) -> Self {
+impl From<&LocalPackage> for Crate {
+    fn from(LocalPackage { manifest, member }: &LocalPackage) -> Self {
         Self {
-            name: manifest.name,
+            name: manifest.name.clone(),
             manifest: path::join(&manifest.folder, "Cargo.toml"),
-            folder: manifest.folder,
-            member,
-            entries: manifest.entries,
-            test_entries: manifest.test_entries,
+            folder: manifest.folder.clone(),
+            member: *member,
+            entries: manifest.entries.clone(),
+            test_entries: manifest.test_entries.clone(),
             digest: manifest.digest,
             dev_digest: manifest.dev_digest,
         }

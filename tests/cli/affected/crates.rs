@@ -424,3 +424,38 @@ fn one_members_features_reach_another() {
     );
     assert_eq!(repo.crates(), "app core other");
 }
+
+#[test]
+fn an_optional_dependency_counts_only_where_features_may_turn_it_on() {
+    let middle = "[dependencies]\nbase = { path = '../base', optional = true }\n\
+                  [features]\nextra = ['dep:base']\nweak = ['base?/fast']";
+    let top = "[dependencies]\nmiddle.path = '../middle'\n[features]\ndefault = ['middle/extra']";
+    let repo = Repo::cargo(
+        "[workspace]\nmembers = ['crates/*']\nresolver = '2'",
+        &[
+            ("crates/base", "[features]\nfast = []"),
+            ("crates/middle", middle),
+            ("crates/top", top),
+        ],
+    );
+    repo.write(
+        "graph.kdl",
+        r#"build "off" { cargo "build" package="middle"; }
+        build "off-weak" { cargo "build" package="middle" features="weak"; }
+        build "off-bare" { cargo "build" "--no-default-features" package="top"; }
+        build "on-all" { cargo "build" "--all-features" package="middle"; }
+        build "on-default" { cargo "build" package="top"; }
+        build "on-named" { cargo "build" "-F" "weak middle/extra" package="middle"; }
+        build "on-through" { cargo "build" "--no-default-features" package="top" features="middle/extra"; }"#,
+    );
+    repo.start().append("crates/base/src/lib.rs", "\n");
+    assert_eq!(
+        repo.selected("//:*"),
+        "//:on-all //:on-default //:on-named //:on-through"
+    );
+    // Tests and lints get the features that `top` turns on.
+    assert_eq!(
+        repo.selected("//crates/middle:*"),
+        "//crates/middle:clippy //crates/middle:test"
+    );
+}

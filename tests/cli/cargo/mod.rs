@@ -3,7 +3,9 @@
 mod against_clean;
 mod blocks;
 mod downloads;
+mod members;
 mod paths;
+mod shards;
 mod stale;
 mod steps;
 mod testing;

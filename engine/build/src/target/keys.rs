@@ -135,6 +135,7 @@ impl<'a> ResolvedTarget<'a> {
     pub(crate) fn run_options<'o>(&self, context: &'o Context<'_>) -> RunOptions<'o> {
         RunOptions {
             arguments: context.arguments_for(self.id),
+            share: context.share_of(self.id),
             ..RunOptions::default()
         }
     }

@@ -257,7 +257,9 @@ impl<'a> PendingResults<'a> {
                 deps: &self.deps,
                 result: &result,
                 host: &host,
-                reusable: target.is_cacheable() && records.iter().all(|record| record.reusable),
+                reusable: target.is_cacheable()
+                    && context.share_of(target.id).is_none()
+                    && records.iter().all(|record| record.reusable),
                 links_out: ends.any(|end| {
                     beneath(OUT, &end).is_some() && !Path::new(&end).starts_with(folder)
                 }),

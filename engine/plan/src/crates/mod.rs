@@ -2,6 +2,7 @@
 
 mod implicit;
 mod inputs;
+mod programs;
 mod queries;
 mod uses;
 

@@ -35,6 +35,22 @@ impl GatewayFiles<'_> {
             .map_err(|error| self.failure.set(error))
             .unwrap_or_default()
     }
+
+    fn entries(&self, answer: Result<Arc<[crate::Entry]>, PlanError>) -> Vec<DirEntry> {
+        let convert = |entry: &crate::Entry| {
+            let kind = match entry.kind {
+                EntryKind::File => PathKind::File,
+                EntryKind::Folder => PathKind::Folder,
+                EntryKind::Symlink => PathKind::Symlink,
+                EntryKind::Unnameable => return None,
+            };
+            Some(DirEntry {
+                name: entry.name.clone(),
+                kind,
+            })
+        };
+        self.or_nothing(answer).iter().filter_map(convert).collect()
+    }
 }
 
 impl FileTree for GatewayFiles<'_> {
@@ -51,22 +67,11 @@ impl FileTree for GatewayFiles<'_> {
     }
 
     fn list(&self, folder: &str) -> Vec<DirEntry> {
-        let convert = |entry: &crate::Entry| {
-            let kind = match entry.kind {
-                EntryKind::File => PathKind::File,
-                EntryKind::Folder => PathKind::Folder,
-                EntryKind::Symlink => PathKind::Symlink,
-                EntryKind::Unnameable => return None,
-            };
-            Some(DirEntry {
-                name: entry.name.clone(),
-                kind,
-            })
-        };
-        self.or_nothing(self.db.folder(folder))
-            .iter()
-            .filter_map(convert)
-            .collect()
+        self.entries(self.db.folder(folder))
+    }
+
+    fn list_all(&self, folder: &str) -> Vec<DirEntry> {
+        self.entries(self.db.whole_folder(folder))
     }
 
     fn named_by(&self, path: &str) -> Arc<[NamedPath]> {
@@ -141,6 +146,14 @@ pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Dig
             }
             facts
         })
+}
+
+#[salsa::tracked]
+pub(super) fn test_programs<'db>(db: &'db dyn Db, build: Build<'db>) -> Result<usize, PlanError> {
+    let found = workspace(db, build.manifest(db))?;
+    with_files(db, |files| {
+        found.map_or(0, |it| it.test_programs(files, build.roots(db)))
+    })
 }
 
 #[salsa::interned]

@@ -5,11 +5,14 @@ use super::queries::workspace;
 use crate::gateway::Db;
 use crate::layout::{normalize, split};
 use crate::{Glob, PlanError};
-use graph_crates::{Purpose, Subcommand, Workspace};
+use graph_crates::{FeatureRequest, OptionalDependencies, Purpose, Subcommand, Workspace};
 use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
 
 /// These bring in the dev-dependencies, whatever the subcommand.
 const TEST_FLAGS: [&str; 4] = ["--test", "--bench", "--example", "--all-targets"];
+
+/// With these, any feature may be on.
+const OPEN_FEATURES: [&str; 3] = ["--all-features", "--config", "-Z"];
 
 pub(super) struct Use<'a> {
     pub workspace: &'a Workspace,
@@ -17,6 +20,8 @@ pub(super) struct Use<'a> {
     /// `None` for `direct-only`.
     pub purpose: Option<Purpose>,
     pub step: Option<&'a Cargo>,
+    /// `None` if any may be on.
+    optional: Option<OptionalDependencies>,
     /// The values of the step's options that may be files for Cargo to read.
     pub pointed_at: Vec<String>,
 }
@@ -25,7 +30,9 @@ impl Use<'_> {
     /// Each crate, and the one through which it is reached.
     pub(super) fn reach(&self) -> Vec<(usize, Option<usize>)> {
         match self.purpose {
-            Some(purpose) => self.workspace.reach(&self.roots, purpose),
+            Some(purpose) => self
+                .workspace
+                .reach(&self.roots, purpose, self.optional.as_ref()),
             None => self.roots.iter().map(|&root| (root, None)).collect(),
         }
     }
@@ -66,7 +73,11 @@ pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>
     let mut uses = Vec::new();
     for step in recipe.steps() {
         if let Step::Cargo(cargo) = step {
-            uses.push(of_step(db, cargo)?);
+            let mut used = of_step(db, cargo)?;
+            if !has_cargo_tool(recipe) {
+                used.optional = optional_dependencies(&used, cargo);
+            }
+            uses.push(used);
         }
     }
     for named in &recipe.crates {
@@ -87,23 +98,46 @@ pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>
             roots: vec![root],
             purpose: (!named.direct_only).then_some(purpose),
             step: None,
+            optional: None,
             pointed_at: Vec::new(),
         });
     }
     Ok(uses)
 }
 
-fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
-    let words: Vec<String> = step
-        .args
-        .iter()
-        .flat_map(|arg| arg.words(&|_| Vec::new()))
-        .collect();
-    let flags: Vec<&str> = words
-        .iter()
-        .map(String::as_str)
-        .take_while(|word| *word != "--")
-        .collect();
+/// A step's arguments for Cargo itself, less those that hold a placeholder.
+pub(super) fn flags_of(step: &Cargo) -> Vec<String> {
+    let words = step.args.iter().flat_map(|arg| arg.words(&|_| Vec::new()));
+    words.take_while(|word| word != "--").collect()
+}
+
+/// Those that a step's features may turn on, unless only Cargo can tell.
+fn optional_dependencies(used: &Use<'_>, step: &Cargo) -> Option<OptionalDependencies> {
+    // `affected --crates` goes by a crate's tests, and cannot know which features CI will ask for.
+    if used.purpose != Some(Purpose::Library) {
+        return None;
+    }
+    let words = flags_of(step);
+    let flags = Vec::from_iter(words.iter().map(String::as_str));
+    let is_open = |flag: &&str| OPEN_FEATURES.iter().any(|it| flag.starts_with(it));
+    let has_placeholder = step.args.iter().any(|arg| !arg.holes().is_empty());
+    if !Subcommand::of(&step.subcommand).compiles() || has_placeholder || flags.iter().any(is_open)
+    {
+        return None;
+    }
+    let lists = values_of(&flags, &["--features", "-F"]);
+    let lists = lists.chain(step.features.iter().map(String::as_str));
+    let request = FeatureRequest {
+        names: lists.flat_map(|list| list.split([',', ' '])).collect(),
+        defaults: !flags.contains(&"--no-default-features"),
+        as_in_workspace: step.workspace_features,
+    };
+    (used.workspace).optional_dependencies(&used.roots, &request)
+}
+
+pub(super) fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
+    let words = flags_of(step);
+    let flags = Vec::from_iter(words.iter().map(String::as_str));
     let (manifest, span) = match &step.manifest {
         Some(manifest) => (&*manifest.value, &manifest.span),
         None => (
@@ -138,6 +172,7 @@ fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
         pointed_at: pointed_at.map(normalize).collect(),
         purpose: Some(purpose),
         step: Some(step),
+        optional: None,
     })
 }
 
