@@ -36,7 +36,8 @@ jobs:
         with:
           path: |
             ~/.cache/graph
-            ~/.cargo/registry
+            ~/.cargo/registry/index
+            ~/.cargo/registry/cache
             target/release
           key: graph-${{ runner.os }}-${{ github.sha }}-${{ github.run_attempt }}
           restore-keys: graph-${{ runner.os }}-
@@ -59,6 +60,7 @@ jobs:
         with:
           path: |
             ~/.cache/graph
-            ~/.cargo/registry
+            ~/.cargo/registry/index
+            ~/.cargo/registry/cache
             target/release
           key: ${{ steps.cache.outputs.cache-primary-key }}
