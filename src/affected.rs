@@ -191,7 +191,7 @@ fn for_github(args: &Args, affected: &Affected, entries: &[Selected]) -> Result<
                 .open(file)
                 .and_then(|mut file| file.write_all(text.as_bytes()));
             written.map_err(|error| {
-                Failure::Surroundings(format!("cannot write to ${variable}: {error}"))
+                Failure::Infrastructure(format!("cannot write to ${variable}: {error}"))
             })?;
         }
     }

@@ -1,9 +1,9 @@
 //! `graph build` and `graph test`.
 
-use crate::failure::{ACTION_FAILED, Failure, SURROUNDINGS_FAILED};
+use crate::failure::{ACTION_FAILED, Failure, INFRASTRUCTURE_FAILED};
 use crate::render::text::clean;
 use crate::render::{self, Manner, Screen};
-use crate::report::{self, Ending};
+use crate::report::{self, BuildEnding};
 use crate::{repeat, root};
 use graph_affected::Affected;
 use graph_build::{Cancel, Event, Force, Outcome, Request, Shard, Sink, Status};
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    reports: report::Files,
+    reports: report::ReportFiles,
 }
 
 #[derive(clap::Args)]
@@ -171,7 +171,7 @@ pub(crate) fn main(args: &Args, purpose: Purpose, test: &TestOptions) -> Result<
             planner.open(&database).ok()?.plan(&request.selection).ok()
         });
         let (error, plan) = (error.as_deref(), &plan.unwrap_or_default());
-        let ending = Ending {
+        let ending = BuildEnding {
             outcome,
             error,
             plan,
@@ -257,7 +257,7 @@ pub(crate) fn exit_code(outcome: &Outcome) -> ExitCode {
     match graph_build::interrupt::received() {
         Some(signal) => (128 + signal as u8).into(),
         None if outcome.is_ok() => ExitCode::SUCCESS,
-        None if failed.all(|target| target.tally.infrastructure) => SURROUNDINGS_FAILED.into(),
+        None if failed.all(|target| target.tally.infrastructure) => INFRASTRUCTURE_FAILED.into(),
         None => ACTION_FAILED.into(),
     }
 }

@@ -10,14 +10,14 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     /// Print the answer as one JSON document
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum CliCommand {
     /// Say where the cache is, and how large
     #[command(after_help = "Example:\n  graph cache stats --json")]
     Stats,
@@ -36,14 +36,15 @@ enum Command {
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let store = Store::open(Store::default_dir());
     let dir = store.dir().display();
-    let unreadable = |error| Failure::Surroundings(format!("cannot use the cache {dir}: {error}"));
+    let unreadable =
+        |error| Failure::Infrastructure(format!("cannot use the cache {dir}: {error}"));
     let limit = || {
         let cure = "unset it for the default";
         Store::size_limit().map_err(|error| Failure::usage(error.to_string(), cure))
     };
     let size = |bytes| ByteSize::b(bytes).display().si();
     let (text, json) = match args.command {
-        Command::Stats => {
+        CliCommand::Stats => {
             let (limit, stats) = (limit()?, store.stats().map_err(unreadable)?);
             let (results, blobs, bytes) = (stats.results, stats.blobs, stats.bytes);
             let (used, allowed) = (size(bytes), size(limit));
@@ -54,14 +55,14 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
                 json!({"folder": dir.to_string(), "results": results, "blobs": blobs, "bytes": bytes, "limit": limit}),
             )
         }
-        Command::Gc { max_size } => {
+        CliCommand::Gc { max_size } => {
             let done = store
                 .gc(max_size.map_or_else(limit, Ok)?)
                 .map_err(unreadable)?;
             let (freed, kept) = (size(done.removed_bytes), size(done.bytes));
             (format!("freed {freed}, kept {kept}"), json!(done))
         }
-        Command::Verify => {
+        CliCommand::Verify => {
             let done = store.verify().map_err(unreadable)?;
             let damaged: Vec<_> = done
                 .damaged

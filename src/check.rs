@@ -3,7 +3,7 @@
 use crate::failure::Failure;
 use crate::render::text::count;
 use crate::{render, root};
-use graph_build::boards::Host;
+use graph_build::boards::BoardHost;
 use graph_kdl::resources::Lab;
 use graph_kdl::{Diagnostic, Target};
 use graph_plan::layout::package_file;
@@ -22,7 +22,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Default)]
-struct Findings {
+struct Problems {
     errors: Vec<PlanError>,
     /// What may be meant, or is true of this host alone.
     warnings: Vec<Diagnostic>,
@@ -36,27 +36,27 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         let help = "leave out the pattern, or try `graph build -n` with it";
         return Err(Failure::usage("`graph check` checks every target", help));
     }
-    let mut findings = match root::inspect(planner, |workspace| Ok(examine(workspace))) {
+    let mut problems = match root::inspect(planner, |workspace| Ok(examine(workspace))) {
         Err(Failure::Invalid(mistakes)) => without_settings(mistakes)?,
-        findings => findings?,
+        problems => problems?,
     };
-    findings
+    problems
         .warnings
         .sort_by_key(|it| (it.span.file.clone(), it.span.start, it.message.clone()));
-    findings.warnings.dedup();
-    let mistakes = match PlanError::collect(findings.errors.into_iter().map(Err::<(), _>)) {
+    problems.warnings.dedup();
+    let mistakes = match PlanError::collect(problems.errors.into_iter().map(Err::<(), _>)) {
         Ok(_) => Vec::new(),
         Err(PlanError::Invalid(mistakes)) => mistakes,
         Err(error) => return Err(error.into()),
     };
     let mut summary = match mistakes.len() {
-        0 => format!("{}, no errors", count(findings.targets, "target")),
+        0 => format!("{}, no errors", count(problems.targets, "target")),
         errors => count(errors, "error"),
     };
-    if !findings.warnings.is_empty() {
-        render::warnings(&findings.warnings);
+    if !problems.warnings.is_empty() {
+        render::warnings(&problems.warnings);
         render::remark("");
-        summary += &format!(", {}", count(findings.warnings.len(), "warning"));
+        summary += &format!(", {}", count(problems.warnings.len(), "warning"));
     }
     if mistakes.is_empty() {
         render::remark(&summary);
@@ -69,36 +69,36 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     Ok(code)
 }
 
-fn examine(workspace: &Workspace<'_>) -> Findings {
+fn examine(workspace: &Workspace<'_>) -> Problems {
     let checked = workspace.check();
-    let mut findings = Findings {
+    let mut problems = Problems {
         errors: checked.errors,
         warnings: checked.warnings,
         targets: checked.targets.len(),
     };
-    findings
+    problems
         .errors
         .extend(graph_affected::check_rules(workspace).err());
-    findings.warnings.extend(absent_tools(&checked.targets));
+    problems.warnings.extend(absent_tools(&checked.targets));
     for target in &checked.targets {
         if let graph_kdl::Body::Console(session) = &target.recipe.body {
             let read = |path: &str| Disk::new(root::current().ok()?).read(path).ok()?;
-            (findings.warnings).extend(graph_console::run_file_warnings(session, read));
+            (problems.warnings).extend(graph_console::run_file_warnings(session, read));
         }
     }
-    match Host::open(&workspace.settings.lab) {
-        Ok(host) => findings
+    match BoardHost::open(&workspace.settings.lab) {
+        Ok(host) => problems
             .warnings
             .extend(absent_resources(&checked.targets, &host.lab)),
-        Err(mistakes) => findings.errors.push(mistakes.into()),
+        Err(mistakes) => problems.errors.push(mistakes.into()),
     }
     // The process is about to end, which frees many targets faster.
     std::mem::forget(checked.targets);
-    findings
+    problems
 }
 
 /// The other files mean nothing without the root's variables and templates, but have a syntax.
-fn without_settings(mistakes: Vec<Diagnostic>) -> Result<Findings, Failure> {
+fn without_settings(mistakes: Vec<Diagnostic>) -> Result<Problems, Failure> {
     let (disk, mut errors) = (Disk::new(root::current()?), vec![mistakes.into()]);
     for file in declared_packages(&disk, "")?
         .iter()
@@ -107,10 +107,10 @@ fn without_settings(mistakes: Vec<Diagnostic>) -> Result<Findings, Failure> {
         let bytes = disk.read(&file)?.unwrap_or_default();
         errors.extend(graph_kdl::parse(&file, &bytes).err().map(PlanError::from));
     }
-    errors.extend(Host::open(&Lab::default()).err().map(PlanError::from));
-    Ok(Findings {
+    errors.extend(BoardHost::open(&Lab::default()).err().map(PlanError::from));
+    Ok(Problems {
         errors,
-        ..Findings::default()
+        ..Problems::default()
     })
 }
 

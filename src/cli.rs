@@ -13,14 +13,14 @@ pub(crate) struct Cli {
     #[arg(short = 'C', long, global = true, value_name = "FOLDER")]
     pub directory: Option<PathBuf>,
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
     #[command(flatten)]
     pub build: build::Args,
 }
 
 #[derive(Subcommand)]
 #[command(defer = true)]
-pub(crate) enum Command {
+pub(crate) enum CliCommand {
     /// Build targets
     #[command(after_help = "Example:\n  graph build //:app cflags=-O0 -j8")]
     Build(build::Args),

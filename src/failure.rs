@@ -9,12 +9,12 @@ use std::process::ExitCode;
 
 pub(crate) const ACTION_FAILED: u8 = 1;
 pub(crate) const REQUEST_IS_WRONG: u8 = 2;
-pub(crate) const SURROUNDINGS_FAILED: u8 = 3;
+pub(crate) const INFRASTRUCTURE_FAILED: u8 = 3;
 
 pub(crate) enum Failure {
     /// The request or a target file is wrong.
     Invalid(Vec<Diagnostic>),
-    Surroundings(String),
+    Infrastructure(String),
     /// Nobody reads standard output any more.
     ClosedPipe,
 }
@@ -29,7 +29,7 @@ impl Failure {
     pub(crate) fn message(&self) -> String {
         match self {
             Self::Invalid(mistakes) => PlanError::Invalid(mistakes.clone()).to_string(),
-            Self::Surroundings(message) => graph_process::masked(message).into_owned(),
+            Self::Infrastructure(message) => graph_process::masked(message).into_owned(),
             Self::ClosedPipe => "standard output was closed".to_owned(),
         }
     }
@@ -50,12 +50,12 @@ impl Failure {
                 render::diagnostics(&mistakes);
                 REQUEST_IS_WRONG.into()
             }
-            Self::Surroundings(message) => {
+            Self::Infrastructure(message) => {
                 render::diagnostics(&[Diagnostic::new(
                     graph_process::masked(&message),
                     &Span::default(),
                 )]);
-                SURROUNDINGS_FAILED.into()
+                INFRASTRUCTURE_FAILED.into()
             }
             Self::ClosedPipe => ExitCode::SUCCESS,
         }
@@ -72,7 +72,7 @@ impl From<PlanError> for Failure {
     fn from(error: PlanError) -> Self {
         match error {
             PlanError::Invalid(mistakes) => Self::Invalid(mistakes),
-            PlanError::Surroundings(message) => Self::Surroundings(message),
+            PlanError::Infrastructure(message) => Self::Infrastructure(message),
         }
     }
 }
@@ -81,7 +81,7 @@ impl From<BuildError> for Failure {
     fn from(error: BuildError) -> Self {
         match error {
             BuildError::Plan(error) => error.into(),
-            BuildError::Infrastructure(message) => Self::Surroundings(message),
+            BuildError::Infrastructure(message) => Self::Infrastructure(message),
         }
     }
 }
@@ -90,7 +90,7 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
-            _ => Self::Surroundings(error.to_string()),
+            _ => Self::Infrastructure(error.to_string()),
         }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let disk = Disk::new(root::current()?);
     let (mut changed, mut mistakes) = (String::new(), Vec::new());
     for file in &files {
-        let cannot = |error| Failure::Surroundings(format!("cannot format `{file}`: {error}"));
+        let cannot = |error| Failure::Infrastructure(format!("cannot format `{file}`: {error}"));
         let Some(bytes) = disk.read(file).map_err(cannot)? else {
             let message = format!("there is no file `{file}`");
             mistakes.push(Diagnostic::new(message, &Default::default()));

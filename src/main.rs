@@ -28,7 +28,7 @@ mod shell;
 mod watch;
 mod why;
 
-use cli::{Cli, Command};
+use cli::{Cli, CliCommand};
 use failure::Failure;
 use graph_plan::Purpose;
 use std::env;
@@ -50,7 +50,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     root::start_in(cli.directory.as_deref())?;
     let Some(command) = cli.command else {
         let first = cli.build.words.first().cloned().unwrap_or_default();
-        return execute(Command::Build(cli.build)).map_err(|failure| match failure {
+        return execute(CliCommand::Build(cli.build)).map_err(|failure| match failure {
             Failure::Invalid(_) => first_word::misspelt(&first).unwrap_or(failure),
             _ => failure,
         });
@@ -58,26 +58,26 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Failure> {
     execute(command)
 }
 
-fn execute(command: Command) -> Result<ExitCode, Failure> {
+fn execute(command: CliCommand) -> Result<ExitCode, Failure> {
     match command {
-        Command::Build(args) => build::main(&args, Purpose::Build, &Default::default()),
-        Command::Test(args) => build::main(&args.build, Purpose::Test, &args.test),
-        Command::Run(args) => run::main(&args),
-        Command::Shell(args) => shell::main(&args),
-        Command::Affected(args) => affected::main(&args),
-        Command::Watch(args) => watch::main(&args),
-        Command::Why(args) => why::main(&args),
-        Command::Log(args) => log::main(&args),
-        Command::Resources(args) => resources::main(&args),
-        Command::List(args) => list::main(&args),
-        Command::Query(args) => query::main(&args),
-        Command::Init => init::main(),
-        Command::Check(args) => check::main(&args),
-        Command::Fmt(args) => fmt::main(&args),
-        Command::Compdb(args) => compdb::main(&args),
-        Command::Completions(args) => completions::main(&args),
-        Command::Cache(args) => cache::main(&args),
-        Command::Clean => {
+        CliCommand::Build(args) => build::main(&args, Purpose::Build, &Default::default()),
+        CliCommand::Test(args) => build::main(&args.build, Purpose::Test, &args.test),
+        CliCommand::Run(args) => run::main(&args),
+        CliCommand::Shell(args) => shell::main(&args),
+        CliCommand::Affected(args) => affected::main(&args),
+        CliCommand::Watch(args) => watch::main(&args),
+        CliCommand::Why(args) => why::main(&args),
+        CliCommand::Log(args) => log::main(&args),
+        CliCommand::Resources(args) => resources::main(&args),
+        CliCommand::List(args) => list::main(&args),
+        CliCommand::Query(args) => query::main(&args),
+        CliCommand::Init => init::main(),
+        CliCommand::Check(args) => check::main(&args),
+        CliCommand::Fmt(args) => fmt::main(&args),
+        CliCommand::Compdb(args) => compdb::main(&args),
+        CliCommand::Completions(args) => completions::main(&args),
+        CliCommand::Cache(args) => cache::main(&args),
+        CliCommand::Clean => {
             root::enter()?;
             let declared = || {
                 let labels = root::of_every_target(|head| {

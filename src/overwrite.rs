@@ -13,7 +13,7 @@ pub(crate) fn check(option: &str, path: &Path, is_own: fn(&str) -> bool) -> Resu
     let (mut start, name) = (Vec::new(), path.display());
     if path.is_file() {
         let read = File::open(path).and_then(|it| it.take(START).read_to_end(&mut start));
-        read.map_err(|error| Failure::Surroundings(format!("cannot read `{name}`: {error}")))?;
+        read.map_err(|error| Failure::Infrastructure(format!("cannot read `{name}`: {error}")))?;
     }
     match start.is_empty() || is_own(&String::from_utf8_lossy(&start)) {
         true => Ok(()),

@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, REQUEST_IS_WRONG};
 use crate::{render, root};
-use graph_build::boards::Host;
+use graph_build::boards::BoardHost;
 use graph_kdl::Overrides;
 use graph_plan::{Disk, Planner};
 use graph_query::{EXPRESSION, Format, Query, QueryContext};
@@ -77,7 +77,7 @@ fn answer(expression: &str, overrides: &Overrides, format: Format) -> Result<(),
             root: &root::current()?,
             here: &here,
             overrides,
-            lab: &|| Ok(Host::open(&workspace.settings.lab)?.lab),
+            lab: &|| Ok(BoardHost::open(&workspace.settings.lab)?.lab),
         };
         let answer = query.answer(workspace, &context, format)?;
         if answer.is_empty() && io::stdout().is_terminal() {

@@ -91,7 +91,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
             }
             _ => error.to_string(),
         };
-        return Err(Failure::Surroundings(format!(
+        return Err(Failure::Infrastructure(format!(
             "cannot start `{program}`: {why}"
         )));
     }

@@ -30,7 +30,7 @@ impl Found {
 }
 
 /// Is asked what lies on the way, and told how the way goes.
-pub trait Visitor {
+pub trait PathVisitor {
     /// `path` is absolute, and leads through no symlink.
     fn find(&mut self, path: &str) -> Found {
         Found::on_disk(path)
@@ -43,7 +43,7 @@ pub trait Visitor {
     fn leave(&mut self, _folder: &str) {}
 }
 
-impl<F: FnMut(&str)> Visitor for F {
+impl<F: FnMut(&str)> PathVisitor for F {
     fn follow(&mut self, link: &str) {
         self(link);
     }
@@ -60,12 +60,12 @@ pub struct End {
 }
 
 /// Walks an absolute path. Unless it `follows`, a symlink at its end is the end.
-pub fn walk(path: &str, follows: bool, visitor: &mut impl Visitor) -> End {
+pub fn walk(path: &str, follows: bool, visitor: &mut impl PathVisitor) -> End {
     walk_from(0, path, follows, visitor)
 }
 
 /// As [`walk`], where the first `known` bytes of the path are the real path of a folder.
-pub fn walk_from(known: usize, path: &str, follows: bool, visitor: &mut impl Visitor) -> End {
+pub fn walk_from(known: usize, path: &str, follows: bool, visitor: &mut impl PathVisitor) -> End {
     let (mut here, mut found) = (String::with_capacity(path.len()), Found::Folder);
     let (mut ahead, mut position, mut links) = (std::borrow::Cow::from(path), known, 0);
     here.push_str(&path[..known]);

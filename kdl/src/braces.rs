@@ -1,25 +1,25 @@
 //! Reads the `{{ }}` in a string.
 
-use crate::reader::Context;
+use crate::reader::ValueContext;
 use crate::scope::State;
 use crate::tree::Literal;
-use crate::{Diagnostic, Hole, Label, Part, Span, Text, limits, name, repeat};
+use crate::{Diagnostic, Label, Part, Placeholder, Span, Text, limits, name, repeat};
 
-/// The holes that have a fixed name.
-pub(crate) const BUILT_IN: [(&str, Hole); 6] = [
-    ("out", Hole::Out),
-    ("inputs", Hole::Inputs),
-    ("root", Hole::Root),
-    ("file", Hole::File),
-    ("dir", Hole::Dir),
-    ("stem", Hole::Stem),
+/// The placeholders that have a fixed name.
+pub(crate) const BUILT_IN: [(&str, Placeholder); 6] = [
+    ("out", Placeholder::Out),
+    ("inputs", Placeholder::Inputs),
+    ("root", Placeholder::Root),
+    ("file", Placeholder::File),
+    ("dir", Placeholder::Dir),
+    ("stem", Placeholder::Stem),
 ];
 
 pub(crate) const LITERAL_BRACES: &str =
     r#"for the braces themselves, write {{"{{"}} in a raw string"#;
 
 /// The text with its variables looked up, or nothing once its mistakes are reported.
-pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
+pub(crate) fn expand(literal: &Literal, context: ValueContext<'_>) -> Option<Text> {
     let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
     context.report.charge(cost, &literal.span)?;
     if !context.in_script && literal.text.as_bytes().contains(&0) {
@@ -53,7 +53,7 @@ pub(crate) fn expand(literal: &Literal, context: Context<'_>) -> Option<Text> {
 
 struct Braces<'a> {
     literal: &'a Literal,
-    context: Context<'a>,
+    context: ValueContext<'a>,
     at: usize,
     /// The position among the parts, and the place, of each `{{list...}}`.
     repeats: Vec<(usize, Span)>,
@@ -213,7 +213,7 @@ impl<'a> Braces<'a> {
             .map(|glob| crate::path::confined(glob, "that target's outputs"))
             .transpose();
         match (label, glob) {
-            (Ok(label), Ok(glob)) => Some(Part::Hole(Hole::Output { label, glob })),
+            (Ok(label), Ok(glob)) => Some(Part::Placeholder(Placeholder::Output { label, glob })),
             (Err(error), _) | (_, Err(error)) => self.fail(error),
         }
     }
@@ -225,9 +225,9 @@ impl<'a> Braces<'a> {
     }
 
     fn look_up(&self, word: &str, span: &Span) -> Option<Part> {
-        let Context { scope, report, .. } = self.context;
-        if let Some((_, hole)) = BUILT_IN.iter().find(|(name, _)| *name == word) {
-            return Some(Part::Hole(hole.clone()));
+        let ValueContext { scope, report, .. } = self.context;
+        if let Some((_, placeholder)) = BUILT_IN.iter().find(|(name, _)| *name == word) {
+            return Some(Part::Placeholder(placeholder.clone()));
         }
         if let Some(variable) = scope.get(word) {
             match &variable.state {
@@ -255,7 +255,7 @@ impl<'a> Braces<'a> {
         if let Some((alias, attribute)) = word.rsplit_once('.')
             && alias.split('.').chain([attribute]).all(name::is_word)
         {
-            return Some(Part::Hole(Hole::Board {
+            return Some(Part::Placeholder(Placeholder::Board {
                 alias: alias.into(),
                 attribute: attribute.into(),
             }));
@@ -266,7 +266,7 @@ impl<'a> Braces<'a> {
             return self.fail(Diagnostic::new(message, span).help(help));
         }
         if self.context.in_script {
-            return Some(Part::Hole(Hole::Recorded(word.into())));
+            return Some(Part::Placeholder(Placeholder::Recorded(word.into())));
         }
         let help =
             format!("declare it with `let {word} \"…\"`, or write {{{{:{word}}}}} for a target");

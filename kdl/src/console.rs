@@ -12,7 +12,7 @@ mod values;
 pub use address::SerialAddress;
 pub use keys::key_bytes;
 pub(crate) use lower::lower;
-pub use script::{JoinMode, LaneSpec, PatternSpec, Stat, StatCheck, Step, Steps, all_steps};
+pub use script::{ConsoleStep, JoinMode, LaneSpec, PatternSpec, Stat, StatCheck, Steps, all_steps};
 
 use crate::Text;
 use serde::{Deserialize, Serialize};
@@ -103,7 +103,7 @@ pub struct FailOn {
 }
 
 impl Session {
-    /// Every string that may hold a hole.
+    /// Every string that may hold a placeholder.
     pub fn texts(&self) -> Vec<&Text> {
         let mut texts = Vec::new();
         for console in &self.consoles {
@@ -128,7 +128,7 @@ impl Session {
             }
         }
         texts.extend(self.fail_on.iter().map(|fail| fail.pattern.text()));
-        texts.extend(self.steps().into_iter().flat_map(Step::texts));
+        texts.extend(self.steps().into_iter().flat_map(ConsoleStep::texts));
         texts
     }
 
@@ -156,7 +156,7 @@ impl Session {
             Device::Serial(_) => None,
         });
         let hosts = self.steps().into_iter().filter_map(|step| match step {
-            Step::Host(argv) => argv.first(),
+            ConsoleStep::Host(argv) => argv.first(),
             _ => None,
         });
         consoles.chain(hosts).collect()
@@ -180,7 +180,7 @@ impl Session {
     }
 
     /// All steps, nested ones too.
-    pub fn steps(&self) -> Vec<&Step> {
+    pub fn steps(&self) -> Vec<&ConsoleStep> {
         all_steps(self.script.as_deref().unwrap_or_default())
     }
 }

@@ -3,7 +3,7 @@
 //! They are read as attributes of a board called `git`, and get their values only inside a target
 //! that needs no such board. So a `let` that no target uses never starts git.
 
-use crate::{GitValue, Hole, Loader, Part, Span, Spanned, Text};
+use crate::{GitValue, Loader, Part, Placeholder, Span, Spanned, Text};
 use std::cell::OnceCell;
 
 pub(crate) const ALIAS: &str = "git";
@@ -28,10 +28,12 @@ impl<'a> Git<'a> {
         self.error.take()
     }
 
-    /// Turns each of git's holes in `part` into a variable that holds its value.
+    /// Turns each of git's placeholders in `part` into a variable that holds its value.
     pub(crate) fn fill(&self, part: &mut Part, span: &Span) {
         let (alias, attribute) = match part {
-            Part::Hole(Hole::Board { alias, attribute }) => (alias.as_str(), attribute.as_str()),
+            Part::Placeholder(Placeholder::Board { alias, attribute }) => {
+                (alias.as_str(), attribute.as_str())
+            }
             _ => {
                 let inner = part.texts_mut().flat_map(|text| &mut text.parts);
                 return inner.for_each(|part| self.fill(part, span));

@@ -1,7 +1,7 @@
 //! Target files, read into typed declarations. This crate does no I/O.
 //!
-//! [`parse`] turns bytes into a [`Document`]. [`Root::new`] reads that of `graph.kdl`, and
-//! [`Root::package`] expands any file's templates, matrices and variables into [`Target`]s.
+//! [`parse`] turns bytes into a [`Document`]. [`RootFile::new`] reads that of `graph.kdl`, and
+//! [`RootFile::package`] expands any file's templates, matrices and variables into [`Target`]s.
 
 mod braces;
 pub mod console;
@@ -34,12 +34,12 @@ pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
 pub use loader::{GitValue, Loader};
 pub use overrides::{LOCAL_FILE, Overrides};
-pub use part::{Hole, Part};
-pub use root::{Package, Root, parse_lab};
+pub use part::{Part, Placeholder};
+pub use root::{Package, RootFile, parse_lab};
 pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
 pub use syntax::{format, parse};
 pub use target::{
-    Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, Input, Kind, Recipe, Step, Target,
+    Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, InputArgument, Kind, Recipe, Step, Target,
 };
 pub use text::Text;
 pub use tree::Document;

@@ -1,7 +1,7 @@
 //! What replaces or extends a `let`: the command line, and `graph.local.kdl`.
 
 use crate::expand::declarations;
-use crate::report::Report;
+use crate::report::Diagnostics;
 use crate::tree::Node;
 use crate::{Diagnostic, Document, Spanned};
 use serde::Serialize;
@@ -58,7 +58,7 @@ impl Overrides {
 pub(crate) struct Local(BTreeMap<String, Node>);
 
 impl Local {
-    pub(crate) fn read(document: &Document, report: &Report) -> Self {
+    pub(crate) fn read(document: &Document, report: &Diagnostics) -> Self {
         let nodes = &document.top.children;
         for node in nodes.iter().filter(|node| node.name != "let") {
             let message = format!("`{}` cannot stand in `{LOCAL_FILE}`", node.name);

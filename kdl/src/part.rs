@@ -1,4 +1,4 @@
-//! The parts of a [`Text`]. A *hole* is a placeholder that is filled when an action is due.
+//! The parts of a [`Text`]. A placeholder is filled when an action is due.
 
 use crate::braces::BUILT_IN;
 use crate::{Label, Text};
@@ -15,22 +15,22 @@ pub enum Part {
         name: String,
         words: Vec<Text>,
     },
-    Hole(Hole),
+    Placeholder(Placeholder),
     /// `-I{{inputs...}}`: `word`, once for each word of its part at the position `list`.
     Repeat {
         word: Text,
         list: usize,
     },
-    /// `let … for=`: the words of the last case whose [`Hole::Matches`] is filled.
+    /// `let … for=`: the words of the last case whose [`Placeholder::Matches`] is filled.
     Choice {
-        cases: Vec<(Hole, Vec<Text>)>,
+        cases: Vec<(Placeholder, Vec<Text>)>,
         default: Vec<Text>,
     },
 }
 
 /// What is known only when an action is about to run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Hole {
+pub enum Placeholder {
     Out,
     Inputs,
     Root,
@@ -56,7 +56,7 @@ pub enum Hole {
     },
 }
 
-impl Hole {
+impl Placeholder {
     /// Whether it is `{{file}}`, `{{dir}}` or `{{stem}}`.
     pub fn is_per_file(&self) -> bool {
         matches!(self, Self::File | Self::Dir | Self::Stem)
@@ -64,7 +64,7 @@ impl Hole {
 }
 
 /// With its braces.
-impl fmt::Display for Hole {
+impl fmt::Display for Placeholder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("{{")?;
         match self {
@@ -77,7 +77,7 @@ impl fmt::Display for Hole {
             Self::Recorded(name) | Self::Matches { variable: name, .. } => f.write_str(name),
             _ => BUILT_IN
                 .iter()
-                .filter(|(_, hole)| hole == self)
+                .filter(|(_, placeholder)| placeholder == self)
                 .try_for_each(|(name, _)| f.write_str(name)),
         }?;
         f.write_str("}}")
@@ -85,7 +85,7 @@ impl fmt::Display for Hole {
 }
 
 /// With a space between the words of a list.
-pub(crate) fn joined(parts: &[Part], fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
+pub(crate) fn joined(parts: &[Part], fill: &dyn Fn(&Placeholder) -> Vec<String>) -> String {
     let mut string = String::new();
     for part in parts {
         match part {
@@ -108,10 +108,10 @@ impl Part {
     pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
         let (own, cases): (&[Text], &[_]) = match self {
             Self::Variable { words, .. } => (words, &[]),
-            Self::Hole(Hole::Output { glob, .. }) => (glob.as_slice(), &[]),
+            Self::Placeholder(Placeholder::Output { glob, .. }) => (glob.as_slice(), &[]),
             Self::Repeat { word, .. } => (std::slice::from_ref(word), &[]),
             Self::Choice { cases, default } => (default, cases),
-            Self::Literal(_) | Self::Hole(_) => (&[], &[]),
+            Self::Literal(_) | Self::Placeholder(_) => (&[], &[]),
         };
         own.iter().chain(cases.iter().flat_map(|(_, words)| words))
     }
@@ -119,10 +119,10 @@ impl Part {
     pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
         let (own, cases): (&mut [Text], &mut [_]) = match self {
             Self::Variable { words, .. } => (words, &mut []),
-            Self::Hole(Hole::Output { glob, .. }) => (glob.as_mut_slice(), &mut []),
+            Self::Placeholder(Placeholder::Output { glob, .. }) => (glob.as_mut_slice(), &mut []),
             Self::Repeat { word, .. } => (std::slice::from_mut(word), &mut []),
             Self::Choice { cases, default } => (default, cases),
-            Self::Literal(_) | Self::Hole(_) => (&mut [], &mut []),
+            Self::Literal(_) | Self::Placeholder(_) => (&mut [], &mut []),
         };
         (own.iter_mut()).chain(cases.iter_mut().flat_map(|(_, words)| words))
     }
@@ -136,13 +136,13 @@ impl Part {
         }
     }
 
-    pub(crate) fn words(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> Vec<String> {
+    pub(crate) fn words(&self, fill: &dyn Fn(&Placeholder) -> Vec<String>) -> Vec<String> {
         match self {
             Self::Literal(text) => vec![text.clone()],
             Self::Variable { words, .. } => {
                 words.iter().flat_map(|word| word.words(fill)).collect()
             }
-            Self::Hole(hole) => fill(hole),
+            Self::Placeholder(placeholder) => fill(placeholder),
             Self::Repeat { word, list } => {
                 let before = joined(&word.parts[..*list], fill);
                 let after = joined(&word.parts[list + 1..], fill);

@@ -1,6 +1,6 @@
 //! Paths and globs, in one spelling.
 
-use crate::{Diagnostic, Hole, Text};
+use crate::{Diagnostic, Placeholder, Text};
 
 /// Without `.` parts, doubled slashes or a closing slash. The root itself is `.`.
 pub(crate) fn normal(path: &str) -> String {
@@ -20,18 +20,25 @@ fn is_normal(path: &str) -> bool {
     names.all(|name| !matches!(name, b"" | b"."))
 }
 
-/// A path that may hold `{{file}}`, `{{dir}}` and `{{stem}}`, but no other hole.
+/// A path that may hold `{{file}}`, `{{dir}}` and `{{stem}}`, but no other placeholder.
 pub(crate) fn per_file(text: Text) -> Result<Text, Diagnostic> {
     let text = text.flatten();
     if text.as_literal().is_some_and(is_normal) {
         return Ok(text);
     }
-    if let Some(hole) = text.holes().into_iter().find(|hole| !hole.is_per_file()) {
-        let error = Diagnostic::new(format!("`{hole}` cannot be part of this path"), &text.span);
-        return Err(match hole {
-            Hole::Out => error
+    if let Some(placeholder) = text
+        .placeholders()
+        .into_iter()
+        .find(|placeholder| !placeholder.is_per_file())
+    {
+        let error = Diagnostic::new(
+            format!("`{placeholder}` cannot be part of this path"),
+            &text.span,
+        );
+        return Err(match placeholder {
+            Placeholder::Out => error
                 .help("leave it out: `outputs`, `depfile` and `stdout=` are under {{out}} already"),
-            Hole::Root => error.help("leave it out: paths are relative to the root"),
+            Placeholder::Root => error.help("leave it out: paths are relative to the root"),
             _ => error.help("only variables, {{file}}, {{dir}} and {{stem}} can"),
         });
     }

@@ -1,8 +1,8 @@
 //! `-I{{dirs...}}`: a word that is repeated for each word of a list.
 
-use crate::reader::Context;
+use crate::reader::ValueContext;
 use crate::shell::is_inert;
-use crate::{Diagnostic, Hole, Part, Span, Text};
+use crate::{Diagnostic, Part, Placeholder, Span, Text};
 
 /// Replaces the part at `list`, and the rest of the word around it, with a list of such words.
 /// Returns that list's position.
@@ -10,7 +10,7 @@ pub(crate) fn expand(
     parts: &mut Vec<Part>,
     list: usize,
     span: &Span,
-    context: Context<'_>,
+    context: ValueContext<'_>,
 ) -> Option<usize> {
     let is_end = |c: char| match context.in_shell {
         true => !is_inert(c),
@@ -48,7 +48,7 @@ pub(crate) fn expand(
         match item.parts[..] {
             // How many words these have is known only when the action runs.
             [
-                Part::Hole(Hole::Inputs | Hole::Output { .. })
+                Part::Placeholder(Placeholder::Inputs | Placeholder::Output { .. })
                 | Part::Repeat { .. }
                 | Part::Choice { .. },
             ] => text(vec![Part::Repeat {

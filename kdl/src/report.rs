@@ -4,7 +4,7 @@ use crate::{Diagnostic, Document, Span, limits};
 use std::cell::{Cell, RefCell};
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct Diagnostics {
     errors: RefCell<Vec<Diagnostic>>,
     failures: Cell<usize>,
     bytes: Cell<usize>,
@@ -15,7 +15,7 @@ pub(crate) struct Report {
     origin: RefCell<Option<Span>>,
 }
 
-impl Report {
+impl Diagnostics {
     pub(crate) fn new(document: &Document) -> Self {
         let allowance = limits::EXPANDED_BYTES + limits::EXPANDED_PER_BYTE * document.bytes;
         Self {

@@ -3,8 +3,8 @@
 use crate::expand::{Expander, Instance, Templates};
 use crate::git::Git;
 use crate::overrides::Local;
-use crate::reader::{Context, Reader};
-use crate::report::Report;
+use crate::reader::{Reader, ValueContext};
+use crate::report::Diagnostics;
 use crate::resources::{self, Lab};
 use crate::scope::Scope;
 use crate::{Diagnostic, Document, LOCAL_FILE, Loader, Overrides, Settings, Spanned, Target};
@@ -17,14 +17,14 @@ use std::sync::Arc;
 
 /// `graph.kdl`, less its targets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Root {
+pub struct RootFile {
     pub settings: Settings,
-    shared: Shared,
+    shared: SharedDeclarations,
 }
 
 /// What every package is read with.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub(crate) struct Shared {
+pub(crate) struct SharedDeclarations {
     pub variables: Arc<Scope>,
     pub templates: Templates,
     pub includes: BTreeSet<String>,
@@ -43,7 +43,7 @@ pub struct Package<T = Target> {
     pub includes: Vec<String>,
 }
 
-impl Root {
+impl RootFile {
     /// Reads a `graph.kdl` that stands alone.
     pub fn new(
         document: Option<&Document>,
@@ -61,7 +61,7 @@ impl Root {
         let mut root = Self::default();
         root.shared.overrides = overrides.clone();
         if let Some(local) = loader.document(LOCAL_FILE)? {
-            let report = Report::new(local);
+            let report = Diagnostics::new(local);
             let local = Local::read(local, &report);
             root.shared.local = report.finish(local)?;
         }
@@ -69,13 +69,13 @@ impl Root {
             root.settings.local = root.shared.local.names();
             return Ok(root);
         };
-        let report = Report::new(document);
+        let report = Diagnostics::new(document);
         let top =
             Expander::new(&report, "", &root.shared, loader).top_level(document, &Arc::default());
-        let file = Reader::new(&document.top, Context::new(&report, &top.scope, ""));
+        let file = Reader::new(&document.top, ValueContext::new(&report, &top.scope, ""));
         root.settings = lower::settings(file, loader);
         root.settings.local = root.shared.local.names();
-        root.shared = Shared {
+        root.shared = SharedDeclarations {
             variables: Arc::new(top.scope),
             templates: top.templates,
             includes: top.includes,
@@ -112,7 +112,7 @@ impl Root {
         loader: &dyn Loader,
         keep: impl FnMut(Target) -> T,
     ) -> Result<Package<T>, Vec<Diagnostic>> {
-        let report = Report::new(document);
+        let report = Diagnostics::new(document);
         if let Err(why) = name::check_package(name) {
             report.error(Diagnostic::new(why, &document.top.span).help("rename the file"));
         }
@@ -125,7 +125,7 @@ impl Root {
         name: &str,
         document: &Document,
         loader: &dyn Loader,
-        report: &Report,
+        report: &Diagnostics,
         mut keep: impl FnMut(Target) -> T,
     ) -> Package<T> {
         let outer = match name {
@@ -144,7 +144,7 @@ impl Root {
             report.begin_target();
             let (mut git, context) = (
                 Git::new(loader),
-                Context::new(report, &instance.scope, name),
+                ValueContext::new(report, &instance.scope, name),
             );
             let reader = lower::with_git(Reader::new(instance.node, context), &git);
             let Some(mut target) = lower::target(reader, instance.kind, &self.shared.tools) else {
@@ -188,10 +188,10 @@ fn duplicate(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnost
 /// Reads a host's lab file: `resource` and `pool` nodes, and any `let`s that they use.
 pub fn parse_lab(path: &str, bytes: &[u8]) -> Result<Lab, Vec<Diagnostic>> {
     let document = crate::parse(path, bytes)?;
-    let (report, shared) = (Report::new(&document), Shared::default());
+    let (report, shared) = (Diagnostics::new(&document), SharedDeclarations::default());
     let scope = Expander::new(&report, "", &shared, &BTreeMap::new())
         .declare(&document.top.children, &Arc::default());
-    let mut file = Reader::new(&document.top, Context::new(&report, &scope, ""));
+    let mut file = Reader::new(&document.top, ValueContext::new(&report, &scope, ""));
     for mut line in file.children(&["let"]) {
         if let Some(env) = line.prop("env") {
             let message = "a lab file is the same for every user, whatever their environment";

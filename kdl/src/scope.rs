@@ -1,6 +1,6 @@
 //! The variables that a value can see.
 
-use crate::{Hole, Part, Span, Text};
+use crate::{Part, Placeholder, Span, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -58,9 +58,10 @@ pub(crate) fn measure<'t>(texts: impl IntoIterator<Item = &'t Text>) -> (usize, 
         for part in &text.parts {
             let own = match part {
                 Part::Literal(text) | Part::Variable { name: text, .. } => text.len(),
-                Part::Hole(hole) => hole_bytes(hole),
+                Part::Placeholder(placeholder) => placeholder_bytes(placeholder),
                 Part::Choice { cases, .. } => {
-                    let bytes = |case: &(Hole, _)| size_of_val(case) + hole_bytes(&case.0);
+                    let bytes =
+                        |case: &(Placeholder, _)| size_of_val(case) + placeholder_bytes(&case.0);
                     cases.iter().map(bytes).sum()
                 }
                 Part::Repeat { .. } => 0,
@@ -73,11 +74,11 @@ pub(crate) fn measure<'t>(texts: impl IntoIterator<Item = &'t Text>) -> (usize, 
     (bytes, depth)
 }
 
-fn hole_bytes(hole: &Hole) -> usize {
-    match hole {
-        Hole::Output { label, .. } => label.package.len() + label.name.len(),
-        Hole::Board { alias, attribute } => alias.len() + attribute.len(),
-        Hole::Matches { variable, glob } => variable.len() + glob.len(),
+fn placeholder_bytes(placeholder: &Placeholder) -> usize {
+    match placeholder {
+        Placeholder::Output { label, .. } => label.package.len() + label.name.len(),
+        Placeholder::Board { alias, attribute } => alias.len() + attribute.len(),
+        Placeholder::Matches { variable, glob } => variable.len() + glob.len(),
         _ => 0,
     }
 }

@@ -68,7 +68,7 @@ impl fmt::Display for Kind {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
     pub body: Body,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputArgument>,
     /// The `inputs` that begin with `!`, without it.
     pub excludes: Vec<Spanned<String>>,
     /// Never a [`Pattern::Name`]: in a target file, a bare name is of the same package.
@@ -83,7 +83,7 @@ pub struct Recipe {
     /// Those with `optional=#true`, which are not among the `outputs`.
     pub optional_outputs: Vec<Text>,
     pub each: Option<Each>,
-    /// The folder that its commands start in. It has no hole that gives a list or a board's value.
+    /// Where its commands start. No placeholder in it gives a list or a board's value.
     pub cwd: Option<Text>,
     /// How many job slots each of its actions takes, if not one.
     pub jobs: Option<u32>,
@@ -227,7 +227,7 @@ pub enum Checksum {
 
 /// One argument of `inputs`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Input {
+pub struct InputArgument {
     pub files: Files,
     /// Where it goes in the private copy.
     pub at: Option<String>,

@@ -1,14 +1,14 @@
 //! Strings with `{{ }}` in them.
 
 use crate::part::joined;
-use crate::{Hole, Part, Span};
+use crate::{Part, Placeholder, Span};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// Hides a part while the text around it is edited. No path or argument can hold it.
 const MASK: &str = "\0";
 
-/// A string whose variables are known and whose holes the runner fills.
+/// A string whose variables are known and whose placeholders the runner fills.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {
     pub parts: Vec<Part>,
@@ -33,27 +33,28 @@ impl Text {
         }
     }
 
-    /// The holes in it, those inside variables and inside other holes too.
-    pub fn holes(&self) -> Vec<&Hole> {
-        let mut holes = Vec::new();
-        self.visit_holes(&mut |hole| holes.push(hole));
-        holes
+    /// The placeholders in it, those inside variables and inside other placeholders too.
+    pub fn placeholders(&self) -> Vec<&Placeholder> {
+        let mut placeholders = Vec::new();
+        self.visit_placeholders(&mut |placeholder| placeholders.push(placeholder));
+        placeholders
     }
 
-    pub(crate) fn visit_holes<'t>(&'t self, visit: &mut dyn FnMut(&'t Hole)) {
+    pub(crate) fn visit_placeholders<'t>(&'t self, visit: &mut dyn FnMut(&'t Placeholder)) {
         for part in &self.parts {
             match part {
                 Part::Literal(_) => continue,
-                Part::Hole(hole) => visit(hole),
+                Part::Placeholder(placeholder) => visit(placeholder),
                 Part::Choice { cases, .. } => cases.iter().for_each(|(test, _)| visit(test)),
                 Part::Variable { .. } | Part::Repeat { .. } => {}
             }
-            part.texts().for_each(|inner| inner.visit_holes(visit));
+            part.texts()
+                .for_each(|inner| inner.visit_placeholders(visit));
         }
     }
 
     /// As arguments: a list that is the whole text gives one for each of its words.
-    pub fn words(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> Vec<String> {
+    pub fn words(&self, fill: &dyn Fn(&Placeholder) -> Vec<String>) -> Vec<String> {
         match self.parts.as_slice() {
             [only] => only.words(fill),
             _ => vec![self.string(fill)],
@@ -61,13 +62,13 @@ impl Text {
     }
 
     /// As one string, with a space between the words of a list.
-    pub fn string(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
+    pub fn string(&self, fill: &dyn Fn(&Placeholder) -> Vec<String>) -> String {
         joined(&self.parts, fill)
     }
 
-    /// The string, if it has no holes.
+    /// The string, if it has no placeholders.
     pub fn plain(&self) -> Option<String> {
-        self.holes()
+        self.placeholders()
             .is_empty()
             .then(|| self.string(&|_| Vec::new()))
     }
@@ -79,7 +80,7 @@ impl Text {
             if let Part::Variable { name, words } = part {
                 variables.push((name.as_str(), words.as_slice()));
             }
-            if !matches!(part, Part::Literal(_) | Part::Hole(_)) {
+            if !matches!(part, Part::Literal(_) | Part::Placeholder(_)) {
                 variables.extend(part.texts().flat_map(Self::variables));
             }
         }
@@ -149,7 +150,7 @@ impl Text {
         for part in &self.parts {
             match part {
                 Part::Literal(text) => Part::push_literal(parts, text),
-                Part::Hole(_) | Part::Choice { .. } => parts.push(part.clone()),
+                Part::Placeholder(_) | Part::Choice { .. } => parts.push(part.clone()),
                 Part::Repeat { word, .. } => word.flatten_into(parts),
                 Part::Variable { words, .. } => {
                     for (index, word) in words.iter().enumerate() {
@@ -169,7 +170,7 @@ impl fmt::Display for Text {
         self.flatten_into(&mut parts);
         parts.iter().try_for_each(|part| match part {
             Part::Literal(text) => f.write_str(&text.replace("{{", r#"{{"{{"}}"#)),
-            Part::Hole(hole) => hole.fmt(f),
+            Part::Placeholder(placeholder) => placeholder.fmt(f),
             Part::Choice { cases, .. } => cases.iter().take(1).try_for_each(|it| it.0.fmt(f)),
             Part::Variable { .. } | Part::Repeat { .. } => Ok(()),
         })

@@ -1,6 +1,6 @@
 //! An argument or a property, read as the type that its place calls for.
 
-use crate::reader::Context;
+use crate::reader::ValueContext;
 use crate::tree::{Literal, LiteralKind};
 use crate::{Diagnostic, Part, Span, Spanned, Text, braces};
 use std::time::Duration;
@@ -10,11 +10,11 @@ use std::time::Duration;
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'a> {
     literal: &'a Literal,
-    context: Context<'a>,
+    context: ValueContext<'a>,
 }
 
 impl<'a> Value<'a> {
-    pub(crate) fn new(literal: &'a Literal, context: Context<'a>) -> Self {
+    pub(crate) fn new(literal: &'a Literal, context: ValueContext<'a>) -> Self {
         Self { literal, context }
     }
 
@@ -34,7 +34,7 @@ impl<'a> Value<'a> {
         None
     }
 
-    /// With its holes. A number reads as it was written, and `#true` as `true`.
+    /// With its placeholders. A number reads as it was written, and `#true` as `true`.
     pub(crate) fn text(&self) -> Option<Text> {
         match (&self.literal.kind, self.literal.text.as_str()) {
             (LiteralKind::Keyword, word @ ("#true" | "#false")) => Some(Text {
@@ -74,19 +74,22 @@ impl<'a> Value<'a> {
         self.context.report.ok(result)
     }
 
-    pub(crate) fn without_holes(&self, text: &Text) -> Option<String> {
+    pub(crate) fn without_placeholders(&self, text: &Text) -> Option<String> {
         text.plain().or_else(|| {
-            let message = format!("`{}` is known only when the action runs", text.holes()[0]);
+            let message = format!(
+                "`{}` is known only when the action runs",
+                text.placeholders()[0]
+            );
             self.refuse(message, "only variables can be used here")
         })
     }
 
-    /// Without holes, and with a space between the words of a list.
+    /// Without placeholders, and with a space between the words of a list.
     pub(crate) fn string(&self) -> Option<String> {
         let mut text = self.text()?;
         match text.parts.as_mut_slice() {
             [Part::Literal(only)] => Some(std::mem::take(only)),
-            _ => self.without_holes(&text),
+            _ => self.without_placeholders(&text),
         }
     }
 
@@ -105,7 +108,7 @@ impl<'a> Value<'a> {
         let words = self.words();
         words
             .iter()
-            .filter_map(|word| Some(self.here(self.without_holes(word)?)))
+            .filter_map(|word| Some(self.here(self.without_placeholders(word)?)))
             .collect()
     }
 

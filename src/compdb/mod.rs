@@ -84,7 +84,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let json = serde_json::to_string_pretty(&entries).map_err(io::Error::from)? + "\n";
     match &args.output {
         Some(file) => fs::write(here.join(file), json).map_err(|error| {
-            Failure::Surroundings(format!("cannot write `{}`: {error}", file.display()))
+            Failure::Infrastructure(format!("cannot write `{}`: {error}", file.display()))
         })?,
         None => io::stdout().write_all(json.as_bytes())?,
     }
@@ -93,8 +93,8 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
 
 /// One for each source that a command compiles.
 fn entries<'e>(command: &'e [String], directory: &'e Path) -> Vec<Entry<'e>> {
-    let is_prelude = |word: &&String| LAUNCHERS.contains(&split(word).1) || word.contains('=');
-    let arguments = &command[command.iter().take_while(is_prelude).count()..];
+    let is_wrapper = |word: &&String| LAUNCHERS.contains(&split(word).1) || word.contains('=');
+    let arguments = &command[command.iter().take_while(is_wrapper).count()..];
     if !arguments
         .first()
         .is_some_and(|program| is_compiler(program))

@@ -30,7 +30,7 @@ pub(crate) fn main() -> Result<ExitCode, Failure> {
             format!("`{ROOT_FILE}` already exists"),
             "`graph list` shows its targets; to start again, remove it first",
         ),
-        _ => Failure::Surroundings(format!("cannot create `{ROOT_FILE}`: {error}")),
+        _ => Failure::Infrastructure(format!("cannot create `{ROOT_FILE}`: {error}")),
     })?;
     render::remark(&format!(
         "wrote `{ROOT_FILE}` for {what}: `graph list` shows its targets, and `graph` builds"

@@ -4,14 +4,14 @@ use super::recorder::{Recording, Span};
 use crate::render::text::{LOG_WINDOW, clean, excerpt};
 use graph_build::{History, Outcome, PastAction, TargetOutcome, Verdict};
 use graph_kdl::Body;
-use graph_kdl::console::{Stat, Step};
+use graph_kdl::console::{ConsoleStep, Stat};
 use graph_plan::Plan;
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::time::Duration;
 
 /// How a build ended.
-pub(crate) struct Ending<'a> {
+pub(crate) struct BuildEnding<'a> {
     pub outcome: &'a Outcome,
     /// What stopped it.
     pub error: Option<&'a str>,
@@ -65,7 +65,9 @@ fn bounds_of(body: &Body) -> Vec<Bound> {
     };
     let mut bounds = Vec::new();
     for step in session.steps() {
-        let Step::Check(check) = step else { continue };
+        let ConsoleStep::Check(check) = step else {
+            continue;
+        };
         for (is_upper, value) in [(false, check.min), (true, check.max)] {
             bounds.extend(value.map(|value| Bound {
                 name: check.name.clone(),
@@ -89,8 +91,12 @@ pub(super) struct Action<'a> {
 }
 
 impl<'a> Account<'a> {
-    pub(super) fn new(ending: Ending<'a>, recording: &'a Recording, history: &'a History) -> Self {
-        let Ending {
+    pub(super) fn new(
+        ending: BuildEnding<'a>,
+        recording: &'a Recording,
+        history: &'a History,
+    ) -> Self {
+        let BuildEnding {
             outcome,
             error,
             plan,

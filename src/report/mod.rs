@@ -6,8 +6,8 @@ mod page;
 mod recorder;
 mod trace;
 
-pub(crate) use account::Ending;
-pub(crate) use recorder::Recorder;
+pub(crate) use account::BuildEnding;
+pub(crate) use recorder::ReportRecorder;
 
 use crate::failure::Failure;
 use crate::overwrite;
@@ -46,7 +46,7 @@ const FORMATS: [Format; 3] = [
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]
-pub(crate) struct Files {
+pub(crate) struct ReportFiles {
     /// Write the verdicts as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -58,7 +58,7 @@ pub(crate) struct Files {
     report: Option<PathBuf>,
 }
 
-impl Files {
+impl ReportFiles {
     fn asked_for(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
         let paths = [&self.junit, &self.profile, &self.report].into_iter();
         (paths.zip(FORMATS)).filter_map(|(path, format)| Some((path.as_ref()?, format)))
@@ -66,22 +66,22 @@ impl Files {
 
     /// Only a build that is to be told of is recorded. Earlier reports go now, so that a build
     /// which is killed does not seem to have passed.
-    pub(crate) fn recorder(&self) -> Result<Option<Recorder>, Failure> {
+    pub(crate) fn recorder(&self) -> Result<Option<ReportRecorder>, Failure> {
         for (path, format) in self.asked_for() {
             overwrite::check(format.option, path, format.is_own)?;
             if path.symlink_metadata().is_ok_and(|it| it.is_file()) {
                 _ = File::create(path);
             }
         }
-        Ok(self.asked_for().next().map(|_| Recorder::new()))
+        Ok(self.asked_for().next().map(|_| ReportRecorder::new()))
     }
 
     /// Writes all that can be written. The paths start at `here`.
     pub(crate) fn write(
         &self,
         here: &Path,
-        recorder: Recorder,
-        ending: Ending<'_>,
+        recorder: ReportRecorder,
+        ending: BuildEnding<'_>,
     ) -> Result<(), Failure> {
         let (history, recording) = (History::open(&crate::root::current()?), recorder.finish());
         let account = Account::new(ending, &recording, &history);
@@ -97,7 +97,7 @@ impl Files {
         });
         match problems.collect::<Vec<_>>().join("; ") {
             none if none.is_empty() => Ok(()),
-            problems => Err(Failure::Surroundings(problems)),
+            problems => Err(Failure::Infrastructure(problems)),
         }
     }
 }

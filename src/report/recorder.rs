@@ -48,12 +48,12 @@ pub(super) struct Recording {
     open: FxHashMap<Name, Vec<usize>>,
 }
 
-pub(crate) struct Recorder {
+pub(crate) struct ReportRecorder {
     began: Instant,
     recording: Mutex<Recording>,
 }
 
-impl Recorder {
+impl ReportRecorder {
     pub(super) fn new() -> Self {
         Self {
             began: Instant::now(),

@@ -2,9 +2,9 @@
 
 use crate::failure::Failure;
 use crate::one_target::OneTarget;
-use graph_build::boards::{Host, needs_of};
+use graph_build::boards::{BoardHost, needs_of};
 use graph_plan::Workspace;
-use graph_resources::{BoardStatus, History, Shortlist, User, read_lab, statuses};
+use graph_resources::{BoardHistory, BoardStatus, Shortlist, User, read_lab, statuses};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -16,11 +16,11 @@ fn explain(workspace: &Workspace<'_>, label: &str) -> Result<ExitCode, Failure> 
     let needs = needs_of(&workspace.declared(label)?.recipe);
     let lab = read_lab(&workspace.settings.lab).map_err(Failure::Invalid)?;
     let user = User::current();
-    let host = Host { lab, user };
+    let host = BoardHost { lab, user };
     let statuses = statuses(&host.lab, &host.user)?;
     let record = |it: &BoardStatus| (it.name.clone(), it.record.clone());
     let known = statuses.values().flatten().filter(|it| !it.is_inherited);
-    let history = History(known.map(record).collect());
+    let history = BoardHistory(known.map(record).collect());
     let chooser = host.chooser(&history);
 
     let mut out = io::stdout().lock();

@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::render::remark;
-use graph_build::boards::{Host, Loan, hold};
+use graph_build::boards::{BoardHost, Loan, hold};
 use graph_kdl::resources::Need;
 use graph_process::Exit;
 use graph_resources::BoardNotice;
@@ -30,7 +30,7 @@ pub(super) struct Args {
 }
 
 /// The command starts in `folder`.
-pub(super) fn main(host: &Host, folder: PathBuf, args: &Args) -> Result<ExitCode, Failure> {
+pub(super) fn main(host: &BoardHost, folder: PathBuf, args: &Args) -> Result<ExitCode, Failure> {
     let need = |name| Need {
         wait: args.wait.map(Into::into),
         limit: args.limit.map(Into::into),

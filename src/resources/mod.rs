@@ -7,7 +7,7 @@ mod status;
 use crate::failure::Failure;
 use crate::render::remark;
 use crate::root;
-use graph_build::boards::Host;
+use graph_build::boards::BoardHost;
 use graph_kdl::resources::{Lab, Resource};
 use graph_kdl::{Diagnostic, Span};
 use graph_resources::{BoardError, User, read_lab, set_disabled};
@@ -17,14 +17,14 @@ use std::process::ExitCode;
 #[command(args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<CliCommand>,
     /// Print holders, queues and scores as one JSON document
     #[arg(long)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum CliCommand {
     /// Hold boards for a command, or for a shell
     #[command(
         after_help = "Example:\n  graph resources hold board-phytiumpi -- picocom /dev/ttyUSB0"
@@ -51,12 +51,12 @@ enum Command {
 pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     match &args.command {
         None => status::print(&host()?, args.json)?,
-        Some(Command::Hold(args)) => {
+        Some(CliCommand::Hold(args)) => {
             let folder = std::env::current_dir()?;
             return hold::main(&host()?, folder, args);
         }
-        Some(Command::Explain(args)) => return explain::main(args),
-        Some(Command::Disable { name, reason }) => {
+        Some(CliCommand::Explain(args)) => return explain::main(args),
+        Some(CliCommand::Disable { name, reason }) => {
             let (board, user) = in_charge_of(name)?;
             let note = reason
                 .iter()
@@ -64,7 +64,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
             set_disabled(&board, Some(note))?;
             remark(&format!("{name} is disabled"));
         }
-        Some(Command::Enable { name }) => {
+        Some(CliCommand::Enable { name }) => {
             set_disabled(&in_charge_of(name)?.0, None)?;
             remark(&format!("{name} is enabled"));
         }
@@ -73,7 +73,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 /// The host's resources, and those of the workspace if there is one. Moves to its root.
-fn host() -> Result<Host, Failure> {
+fn host() -> Result<BoardHost, Failure> {
     let mut lab = Lab::default();
     if root::enter().is_ok() {
         let (planner, _) = root::planner_for(&[])?;
@@ -84,12 +84,12 @@ fn host() -> Result<Host, Failure> {
         lab = workspace.settings.lab;
     }
     let (lab, user) = (read_lab(&lab).map_err(Failure::Invalid)?, User::current());
-    Ok(Host { lab, user })
+    Ok(BoardHost { lab, user })
 }
 
 /// The resource and the user's name, if the resource exists and the user may have it.
 fn in_charge_of(name: &str) -> Result<(Resource, String), Failure> {
-    let Host { lab, user } = host()?;
+    let BoardHost { lab, user } = host()?;
     let resource = lab.resource(name).ok_or_else(|| {
         Diagnostic::new(
             format!("this host has no resource `{name}`"),
@@ -112,7 +112,7 @@ impl From<BoardError> for Failure {
     fn from(error: BoardError) -> Self {
         match error {
             BoardError::Request(message) => Diagnostic::new(message, &Span::default()).into(),
-            error => Self::Surroundings(error.to_string()),
+            error => Self::Infrastructure(error.to_string()),
         }
     }
 }

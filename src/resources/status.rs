@@ -2,9 +2,11 @@
 
 use crate::failure::Failure;
 use crate::render::remark;
-use graph_build::boards::Host;
+use graph_build::boards::BoardHost;
 use graph_kdl::resources::Resource;
-use graph_resources::{BoardStatus, History, Holder, Requester, Score, now, statuses, time_since};
+use graph_resources::{
+    BoardHistory, BoardStatus, Holder, Requester, Score, now, statuses, time_since,
+};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -35,7 +37,7 @@ struct QueueRow<'a> {
     since: f64,
 }
 
-pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
+pub(super) fn print(host: &BoardHost, json: bool) -> Result<(), Failure> {
     let statuses = statuses(&host.lab, &host.user)?;
     let known = (host.lab.resources.iter()).filter_map(|it| Some((it, statuses.get(&it.name)?)));
     let rows: Vec<_> = known
@@ -56,10 +58,14 @@ pub(super) fn print(host: &Host, json: bool) -> Result<(), Failure> {
 }
 
 impl<'a> Row<'a> {
-    fn new(host: &Host, resource: &'a Resource, status: &'a Result<BoardStatus, String>) -> Self {
+    fn new(
+        host: &BoardHost,
+        resource: &'a Resource,
+        status: &'a Result<BoardStatus, String>,
+    ) -> Self {
         let known = status.as_ref().ok();
         let record = known.map(|it| it.record.clone()).unwrap_or_default();
-        let history = History([(resource.name.clone(), record.clone())].into());
+        let history = BoardHistory([(resource.name.clone(), record.clone())].into());
         let weights = resource.pools.first().and_then(|it| host.lab.weights(it));
         let queue = known.into_iter().flat_map(|status| &status.queue);
         Self {

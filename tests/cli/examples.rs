@@ -1,7 +1,7 @@
 //! What the manual shows is real.
 
 use crate::project::{Project, Ran};
-use graph_kdl::{Overrides, Root};
+use graph_kdl::{Overrides, RootFile};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -161,7 +161,7 @@ fn every_kdl_block_of_the_manual_is_a_valid_file() {
         for block in blocks(&text, "kdl") {
             let lower = || {
                 let document = graph_kdl::parse("graph.kdl", in_context(block).as_bytes())?;
-                let root = Root::load(Some(&document), &Overrides::new(), &files)?;
+                let root = RootFile::load(Some(&document), &Overrides::new(), &files)?;
                 root.load_package("", &document, &files, drop)
             };
             let errors = lower().err().into_iter().flatten();

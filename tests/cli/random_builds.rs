@@ -25,15 +25,15 @@ enum Rule {
     },
 }
 
-type Files = BTreeMap<String, String>;
+type ReportFiles = BTreeMap<String, String>;
 
 struct World {
     random: Rng,
     project: Project,
     rules: Vec<Rule>,
-    sources: Files,
+    sources: ReportFiles,
     /// Every action that has run, by all that its result can depend on.
-    known: HashSet<(usize, Rule, Files)>,
+    known: HashSet<(usize, Rule, ReportFiles)>,
 }
 
 impl World {
@@ -42,7 +42,7 @@ impl World {
             random: Rng::with_seed(seed),
             project: Project::new(""),
             rules: Vec::new(),
-            sources: Files::new(),
+            sources: ReportFiles::new(),
             known: HashSet::new(),
         };
         world.rules = (0..TARGETS)
@@ -121,7 +121,7 @@ impl World {
     }
 
     /// The outputs of `goal`, and how many of the actions that it reaches have never run.
-    fn expect(&mut self, goal: usize) -> (Files, u64) {
+    fn expect(&mut self, goal: usize) -> (ReportFiles, u64) {
         let mut reached = HashSet::from([goal]);
         for target in (0..=goal).rev() {
             if let (true, Rule::Join { deps, .. }) =
@@ -130,7 +130,7 @@ impl World {
                 reached.extend(deps);
             }
         }
-        let (mut outputs, before): (Vec<Files>, _) = (Vec::new(), self.known.len());
+        let (mut outputs, before): (Vec<ReportFiles>, _) = (Vec::new(), self.known.len());
         for (target, rule) in self.rules.iter().enumerate().take(goal + 1) {
             let (Rule::Each { folder } | Rule::Join { folder, .. }) = rule;
             let sources = self
@@ -138,14 +138,14 @@ impl World {
                 .clone()
                 .into_iter()
                 .filter(|(path, _)| path.starts_with(&format!("s{folder}/")));
-            let mut run = |inputs: Files| {
+            let mut run = |inputs: ReportFiles| {
                 reached
                     .contains(&target)
                     .then(|| self.known.insert((target, rule.clone(), inputs)))
             };
             outputs.push(match rule {
                 Rule::Each { .. } => sources
-                    .inspect(|file| _ = run(Files::from([file.clone()])))
+                    .inspect(|file| _ = run(ReportFiles::from([file.clone()])))
                     .map(|(path, content)| (path[3..].to_owned(), content[..1].to_owned()))
                     .collect(),
                 Rule::Join { deps, bytes, .. } => {
@@ -154,14 +154,14 @@ impl World {
                             .iter()
                             .map(move |(name, content)| (format!("{dep}/{name}"), content.clone()))
                     });
-                    let inputs: Files = made.chain(sources).collect();
+                    let inputs: ReportFiles = made.chain(sources).collect();
                     let joined = inputs
                         .values()
                         .flat_map(|content| content.chars())
                         .take(*bytes)
                         .collect();
                     run(inputs);
-                    Files::from([("joined".to_owned(), joined)])
+                    ReportFiles::from([("joined".to_owned(), joined)])
                 }
             });
         }
@@ -177,7 +177,7 @@ impl World {
         let (expected, needed) = self.expect(goal);
         let executed = self.project.build(&format!("//p{goal}:t"));
         let found = snapshot(&self.project.path(format!("graph-out/p{goal}/t")));
-        let found: Files = found
+        let found: ReportFiles = found
             .into_iter()
             .map(|(path, (_, bytes))| {
                 (

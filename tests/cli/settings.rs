@@ -244,7 +244,7 @@ fn testing_only_targets_that_are_no_tests_is_a_mistake() {
 }
 
 #[test]
-fn an_unplugged_serial_line_is_the_fault_of_the_surroundings() {
+fn an_unplugged_serial_line_is_the_fault_of_the_infrastructure() {
     let project =
         Project::new(r#"test "t" { serial "unplugged" baud=9600; script { expect "a"; }; }"#);
     project

@@ -4,7 +4,7 @@ use crate::api::content_addressable_storage_client::ContentAddressableStorageCli
 use crate::batch::Batcher;
 use crate::connection::{Connection, SHA256, Traffic};
 use crate::retry::{is_transient, status};
-use crate::{Result, Sha, Source, Unavailable, api, stream};
+use crate::{BlobSource, Result, Sha, Unavailable, api, stream};
 use bazel_remote_apis::google::rpc;
 use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
@@ -68,7 +68,7 @@ impl Cas {
     }
 
     /// Uploads a blob, unless the server has it. Each is asked about once a build.
-    pub(crate) async fn ensure(&self, sha: Sha, source: &Source) -> Result<()> {
+    pub(crate) async fn ensure(&self, sha: Sha, source: &BlobSource) -> Result<()> {
         let cell = self.sent.lock().entry(sha).or_default().clone();
         let upload = || async {
             if sha.size > 0 && self.missing.ask(sha, 1.0 / DIGESTS_A_CALL).await? {
@@ -79,7 +79,7 @@ impl Cas {
         cell.get_or_try_init(upload).await.copied()
     }
 
-    pub(crate) async fn ensure_all(&self, blobs: &[(Sha, Source)]) -> Result<()> {
+    pub(crate) async fn ensure_all(&self, blobs: &[(Sha, BlobSource)]) -> Result<()> {
         let uploads: Vec<_> = blobs
             .iter()
             .map(|(sha, blob)| self.ensure(*sha, blob))
@@ -92,7 +92,7 @@ impl Cas {
         self.sent.lock().clear();
     }
 
-    async fn write(&self, sha: Sha, source: &Source) -> Result<()> {
+    async fn write(&self, sha: Sha, source: &BlobSource) -> Result<()> {
         let largest = self.connection.capabilities().await?.largest_blob;
         if sha.size > largest {
             let problem = format!("takes no file of over {largest} bytes");

@@ -3,14 +3,14 @@
 use crate::connection::{SHA256, Traffic};
 use crate::follow::Follower;
 use crate::retry::{self, Retries, explain, is_transient};
-use crate::{Job, Remote, Result, Sha, Unavailable, api};
+use crate::{Remote, RemoteJob, Result, Sha, Unavailable, api};
 use bazel_remote_apis::google::longrunning::operation;
 use prost::Message;
 use std::time::Duration;
 use tonic::{Code, Status};
 
-/// How a [`Job`] ended.
-pub struct Finished {
+/// How a [`RemoteJob`] ended.
+pub struct FinishedJob {
     pub exit_code: i32,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -20,7 +20,7 @@ pub struct Finished {
 
 impl Remote {
     /// Runs `job` to its end. Only [`Remote::cancel`] stops it on the worker.
-    pub async fn execute(&self, job: &Job) -> Result<Finished> {
+    pub async fn execute(&self, job: &RemoteJob) -> Result<FinishedJob> {
         let health = &self.connection.health;
         let capabilities = self.connection.capabilities().await?;
         if !capabilities.executes {
@@ -71,13 +71,13 @@ impl Remote {
         self.connection.health.stop();
     }
 
-    async fn collect(&self, result: api::ActionResult, reused: bool) -> Result<Finished> {
+    async fn collect(&self, result: api::ActionResult, reused: bool) -> Result<FinishedJob> {
         let (stdout, stderr) = tokio::try_join!(
             self.printed(result.stdout_raw, result.stdout_digest),
             self.printed(result.stderr_raw, result.stderr_digest),
         )?;
         let exit_code = result.exit_code;
-        Ok(Finished {
+        Ok(FinishedJob {
             exit_code,
             stdout,
             stderr,

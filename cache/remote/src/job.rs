@@ -1,6 +1,6 @@
 //! A command for a worker, as the API's `Action`.
 
-use crate::{Input, Sha, Source, api, tree};
+use crate::{BlobSource, RemoteInput, Sha, api, tree};
 use bazel_remote_apis::google::protobuf;
 use prost::Message;
 use std::collections::BTreeMap;
@@ -8,11 +8,11 @@ use std::time::Duration;
 
 /// A command, and all that a worker needs to run it. The maps keep the order that the API demands.
 #[derive(Clone, Default)]
-pub struct Job {
+pub struct RemoteJob {
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// By path from the input root.
-    pub inputs: BTreeMap<String, Input>,
+    pub inputs: BTreeMap<String, RemoteInput>,
     pub working_folder: String,
     /// A folder that the worker keeps in the storage, from the working folder.
     pub output: Option<String>,
@@ -24,9 +24,9 @@ pub struct Job {
     pub reuse: bool,
 }
 
-impl Job {
+impl RemoteJob {
     /// The digest of its `Action`, and every blob that it names.
-    pub(crate) fn describe(&self, lacks_output_paths: bool) -> (Sha, Vec<(Sha, Source)>) {
+    pub(crate) fn describe(&self, lacks_output_paths: bool) -> (Sha, Vec<(Sha, BlobSource)>) {
         let properties = self.platform.clone().into_iter();
         let properties = properties.map(|(name, value)| api::platform::Property { name, value });
         let platform = Some(api::Platform {
@@ -50,7 +50,7 @@ impl Job {
             ..Default::default()
         };
         let (root, mut blobs) = tree::build(&self.inputs);
-        let command = Source::bytes(command.encode_to_vec());
+        let command = BlobSource::bytes(command.encode_to_vec());
         let action = api::Action {
             command_digest: Some(command.0.api()),
             input_root_digest: Some(root.api()),
@@ -62,7 +62,7 @@ impl Job {
             platform,
             ..Default::default()
         };
-        let action = Source::bytes(action.encode_to_vec());
+        let action = BlobSource::bytes(action.encode_to_vec());
         let digest = action.0;
         blobs.extend([command, action]);
         (digest, blobs)
@@ -76,9 +76,9 @@ mod tests {
     #[tokio::test]
     #[allow(deprecated)]
     async fn a_server_of_version_2_0_is_asked_for_the_output_in_its_own_way() {
-        let job = Job {
+        let job = RemoteJob {
             output: Some("out".into()),
-            ..Job::default()
+            ..RemoteJob::default()
         };
         for (is_old, counts) in [(true, (0, 1)), (false, (1, 0))] {
             // After the empty root.

@@ -21,13 +21,13 @@ mod source;
 mod stream;
 mod tree;
 
-pub use execute::Finished;
-pub use job::Job;
+pub use execute::FinishedJob;
+pub use job::RemoteJob;
 pub use received::{seal, unseal, vetted};
-pub use server::{Declared, Server};
+pub use server::{DeclaredServer, Server};
 pub use sha::Sha;
-pub use source::Source;
-pub use tree::Input;
+pub use source::BlobSource;
+pub use tree::RemoteInput;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use graph_cache::store::Store;

@@ -6,7 +6,7 @@
 
 use crate::api::action_cache_client::ActionCacheClient;
 use crate::connection::{SHA256, Traffic};
-use crate::{Remote, Result, Sha, Source, Unavailable, api, seal, stream, unseal, vetted};
+use crate::{BlobSource, Remote, Result, Sha, Unavailable, api, seal, stream, unseal, vetted};
 use bazel_remote_apis::google::protobuf;
 use futures_util::{StreamExt, TryStreamExt};
 use graph_cache::Digest;
@@ -134,9 +134,9 @@ impl Remote {
     }
 
     /// One of a stored result's contents, for an upload.
-    pub fn source(&self, entry: &Arc<Entry>, blob: Blob) -> Source {
+    pub fn source(&self, entry: &Arc<Entry>, blob: Blob) -> BlobSource {
         let (store, entry) = (self.store.clone(), entry.clone());
-        Source::new(move || store.contents(&entry, blob).map_err(io::Error::other))
+        BlobSource::new(move || store.contents(&entry, blob).map_err(io::Error::other))
     }
 
     /// The server's counterpart of a note in the local store.
@@ -212,8 +212,8 @@ impl Remote {
             let problem = "was not given a result of too many files";
             return Err(self.connection.health.warn(problem));
         }
-        let [command, action] = action(kind, key).map(Source::bytes);
-        let (digest, stdout) = (action.0, Source::bytes(&*record));
+        let [command, action] = action(kind, key).map(BlobSource::bytes);
+        let (digest, stdout) = (action.0, BlobSource::bytes(&*record));
         let mut result = api::ActionResult {
             stdout_digest: Some(stdout.0.api()),
             ..Default::default()

@@ -22,7 +22,7 @@ const FORM: &str = "write grpc://HOST:PORT or grpcs://HOST:PORT, with an optiona
 
 /// The server that a checked-out file names.
 #[derive(Clone, Copy)]
-pub struct Declared<'a> {
+pub struct DeclaredServer<'a> {
     pub url: &'a str,
     pub instance: Option<&'a str>,
 }
@@ -48,7 +48,7 @@ impl Server {
     /// Only the first two get credentials. `env` reads a variable.
     pub fn choose(
         flag: Option<&str>,
-        declared: Option<Declared<'_>>,
+        declared: Option<DeclaredServer<'_>>,
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<Option<Self>, String> {
         let env = |name: &str| env(name).filter(|value| !value.trim().is_empty());
@@ -189,7 +189,7 @@ fn headers(text: &str) -> Result<MetadataMap, String> {
 mod tests {
     use super::*;
 
-    const DECLARED: Declared = Declared {
+    const DECLARED: DeclaredServer = DeclaredServer {
         url: "grpc://declared:1",
         instance: Some("main"),
     };

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 /// Opens a blob's bytes, as often as an upload needs.
 #[derive(Clone)]
-pub struct Source(Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>);
+pub struct BlobSource(Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>);
 
-impl Source {
+impl BlobSource {
     /// `open` starts from the first byte each time.
     pub fn new(
         open: impl Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync + 'static,

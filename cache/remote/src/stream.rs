@@ -2,7 +2,7 @@
 
 use crate::connection::{Connection, Traffic, uuid};
 use crate::sha::ShaHasher;
-use crate::{Result, Sha, Source, Unavailable};
+use crate::{BlobSource, Result, Sha, Unavailable};
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest, WriteResponse};
 use futures_util::future::BoxFuture;
@@ -55,7 +55,7 @@ pub(crate) async fn read<W: Write>(
     sink.ok_or(Unavailable::Missing)
 }
 
-pub(crate) async fn write(connection: &Connection, sha: Sha, source: &Source) -> Result<()> {
+pub(crate) async fn write(connection: &Connection, sha: Sha, source: &BlobSource) -> Result<()> {
     // Opening may check gigabytes, which must not count as a stall of the server's.
     let opened = parking_lot::Mutex::new(Some(source.read(Ok).await?));
     let attempt = |channel| async {

@@ -1,16 +1,16 @@
 //! An action's input files, as the API's Merkle tree.
 
-use crate::{Sha, Source, api};
+use crate::{BlobSource, Sha, api};
 use prost::Message;
 use std::collections::BTreeMap;
 
 /// What a worker finds at one path.
 #[derive(Clone)]
-pub enum Input {
+pub enum RemoteInput {
     File {
         sha: Sha,
         executable: bool,
-        source: Source,
+        source: BlobSource,
     },
     Symlink {
         target: String,
@@ -19,14 +19,14 @@ pub enum Input {
 }
 
 /// The digest of the root, and every blob that the server needs for it.
-pub(crate) fn build(inputs: &BTreeMap<String, Input>) -> (Sha, Vec<(Sha, Source)>) {
+pub(crate) fn build(inputs: &BTreeMap<String, RemoteInput>) -> (Sha, Vec<(Sha, BlobSource)>) {
     let mut blobs = Vec::new();
     let mut folders = BTreeMap::from([("", api::Directory::default())]);
     for (path, input) in inputs {
         for (at, _) in path.match_indices('/') {
             folders.entry(&path[..at]).or_default();
         }
-        if let Input::Folder = input {
+        if let RemoteInput::Folder = input {
             folders.entry(path).or_default();
         }
     }
@@ -39,7 +39,7 @@ pub(crate) fn build(inputs: &BTreeMap<String, Input>) -> (Sha, Vec<(Sha, Source)
         let (parent, name) = split(path);
         let parent = folders.entry(parent).or_default();
         match input {
-            Input::File {
+            RemoteInput::File {
                 sha,
                 executable,
                 source,
@@ -52,19 +52,19 @@ pub(crate) fn build(inputs: &BTreeMap<String, Input>) -> (Sha, Vec<(Sha, Source)
                     node_properties: None,
                 });
             }
-            Input::Symlink { target } => parent.symlinks.push(api::SymlinkNode {
+            RemoteInput::Symlink { target } => parent.symlinks.push(api::SymlinkNode {
                 name,
                 target: target.clone(),
                 node_properties: None,
             }),
-            Input::Folder => {}
+            RemoteInput::Folder => {}
         }
     }
     // A folder sorts after its parent, so the last one is always complete.
     loop {
         let (path, mut folder) = folders.pop_last().expect("the root goes last");
         folder.directories.reverse();
-        let (sha, source) = Source::bytes(folder.encode_to_vec());
+        let (sha, source) = BlobSource::bytes(folder.encode_to_vec());
         blobs.push((sha, source));
         if path.is_empty() {
             return (sha, blobs);
@@ -87,14 +87,14 @@ mod tests {
 
     #[test]
     fn folders_are_in_canonical_order() {
-        let link = || Input::Symlink { target: "t".into() };
+        let link = || RemoteInput::Symlink { target: "t".into() };
         let inputs = [
             ("a.b/l", link()),
             ("a/l", link()),
             ("a", link()),
             ("é", link()),
             ("Z", link()),
-            ("B", Input::Folder),
+            ("B", RemoteInput::Folder),
         ];
         let (root, _) = build(&inputs.map(|(path, input)| (path.into(), input)).into());
 

@@ -38,7 +38,7 @@ struct Memo<'a, T> {
 
 impl BuildDatabase {
     /// What [`Self::remember`] saved, if the context is the same and no observed path has changed.
-    pub fn recall<'a, T: Serialize + Deserialize<'a>>(
+    pub fn remembered<'a, T: Serialize + Deserialize<'a>>(
         &'a self,
         root: &Root,
         name: Name<'_>,

@@ -180,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn an_annex_is_given_only_to_the_record_that_it_was_saved_with() {
+    fn a_body_is_given_only_to_the_record_that_it_was_saved_with() {
         let folder = tempfile::tempdir().unwrap();
         let (path, name) = (folder.path().join("build_db"), ("test", "record"));
         let first = BuildDatabase::open(&path);

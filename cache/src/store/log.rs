@@ -10,7 +10,7 @@ const TAIL: usize = 1 << 20;
 
 /// Keeps the first 64 MiB and at least the last 1 MiB of what it is given.
 #[derive(Debug, Default)]
-pub struct Log {
+pub struct LogWriter {
     spill_folder: PathBuf,
     /// A file without a name, made when memory is full.
     head: Option<File>,
@@ -19,7 +19,7 @@ pub struct Log {
     tail: Vec<u8>,
 }
 
-impl Log {
+impl LogWriter {
     pub fn new(spill_folder: impl Into<PathBuf>) -> Self {
         Self {
             spill_folder: spill_folder.into(),
@@ -79,7 +79,7 @@ impl Log {
     }
 }
 
-impl Write for Log {
+impl Write for LogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.push(bytes);
         Ok(bytes.len())

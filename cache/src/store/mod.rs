@@ -22,7 +22,7 @@ pub use capture::{CaptureError, Captured, Search, capture, capture_and_search};
 pub use collect::{Collected, Stats, Verified};
 pub use entry::{Blob, Content, Entry, Output};
 pub use incremental::Incremental;
-pub use log::Log;
+pub use log::LogWriter;
 pub use restore::{RestoreError, make_folders};
 
 use crate::Digest;
@@ -76,7 +76,7 @@ impl Store {
         key: &Digest,
         captured: &Captured,
         folder: &Path,
-        log: &Log,
+        log: &LogWriter,
         duration: Duration,
     ) -> io::Result<()> {
         self.disk.unless_read_only(|| {
@@ -96,7 +96,7 @@ impl Store {
     }
 
     /// Makes `log` the log of `entry`, which is yet to be recorded.
-    fn attach_log(&self, entry: &mut Entry, log: &Log) -> io::Result<()> {
+    fn attach_log(&self, entry: &mut Entry, log: &LogWriter) -> io::Result<()> {
         if log.is_empty() {
             return Ok(());
         }

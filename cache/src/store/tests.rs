@@ -7,12 +7,12 @@ use tempfile::TempDir;
 
 const LARGE: usize = 100_000;
 
-struct Bench {
+struct Fixture {
     dir: TempDir,
     store: Arc<Store>,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let dir = TempDir::new().unwrap();
         let store = Store::open(dir.path().join("cache")).into();
@@ -23,7 +23,7 @@ impl Bench {
         TempDir::new_in(&self.dir).unwrap().keep()
     }
 
-    fn put(&self, name: &str, folder: &Path, log: &Log) -> Digest {
+    fn put(&self, name: &str, folder: &Path, log: &LogWriter) -> Digest {
         let (key, captured) = (Digest::of(name), capture(folder, None).unwrap());
         let put = self.store.put(&key, &captured, folder, log, Duration::ZERO);
         put.unwrap();
@@ -35,7 +35,7 @@ impl Bench {
         let folder = self.folder();
         fs::write(folder.join("a"), name).unwrap();
         fs::write(folder.join("b"), large(name)).unwrap();
-        self.put(name, &folder, &Log::default())
+        self.put(name, &folder, &LogWriter::default())
     }
 
     fn restore(&self, key: &Digest) -> Option<PathBuf> {
@@ -70,8 +70,8 @@ fn random_trees_come_back_the_same_from_a_moved_cache() {
     let names = ["a", "a b", "a.b", "$x", "new\nline", "目录", "-"];
     for seed in 0..30 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut bench = Bench::new();
-        let folder = bench.folder();
+        let mut fixture = Fixture::new();
+        let folder = fixture.folder();
         let mut files = Vec::new();
         for n in 0..rng.usize(..25) {
             let parents = (0..rng.usize(..3)).map(|_| rng.choice(names).unwrap());
@@ -93,11 +93,11 @@ fn random_trees_come_back_the_same_from_a_moved_cache() {
                 }
             }
         }
-        let key = bench.put("tree", &folder, &Log::default());
-        fs::rename(bench.store.dir(), bench.dir.path().join("moved")).unwrap();
-        bench.store = Store::open(bench.dir.path().join("moved")).into();
+        let key = fixture.put("tree", &folder, &LogWriter::default());
+        fs::rename(fixture.store.dir(), fixture.dir.path().join("moved")).unwrap();
+        fixture.store = Store::open(fixture.dir.path().join("moved")).into();
 
-        let back = bench.restore(&key).unwrap();
+        let back = fixture.restore(&key).unwrap();
         let outputs = |folder| capture(folder, None).unwrap().outputs;
         assert_eq!(outputs(&back), outputs(&folder), "seed {seed}");
         for (path, bytes, executable) in files {
@@ -110,8 +110,8 @@ fn random_trees_come_back_the_same_from_a_moved_cache() {
 
 #[test]
 fn capture_takes_only_what_is_named_and_names_what_is_wrong() {
-    let bench = Bench::new();
-    let folder = bench.folder();
+    let fixture = Fixture::new();
+    let folder = fixture.folder();
     fs::create_dir(folder.join("d")).unwrap();
     fs::write(folder.join("d/x"), "").unwrap();
     fs::write(folder.join("other"), "").unwrap();
@@ -136,12 +136,12 @@ fn capture_takes_only_what_is_named_and_names_what_is_wrong() {
 
 #[test]
 fn a_file_that_changed_since_its_capture_is_not_stored() {
-    let bench = Bench::new();
-    let (folder, key) = (bench.folder(), Digest::of("key"));
+    let fixture = Fixture::new();
+    let (folder, key) = (fixture.folder(), Digest::of("key"));
     fs::write(folder.join("b"), large("old")).unwrap();
     let captured = capture(&folder, None).unwrap();
     fs::write(folder.join("b"), large("new")).unwrap();
-    let (store, log) = (&bench.store, Log::default());
+    let (store, log) = (&fixture.store, LogWriter::default());
     let put = store.put(&key, &captured, &folder, &log, Duration::ZERO);
     put.unwrap();
     assert_eq!(store.stats().unwrap(), Stats::default());
@@ -149,66 +149,66 @@ fn a_file_that_changed_since_its_capture_is_not_stored() {
 
 #[test]
 fn a_sparse_image_stays_sparse() {
-    let bench = Bench::new();
-    let folder = bench.folder();
+    let fixture = Fixture::new();
+    let folder = fixture.folder();
     let image = File::create(folder.join("disk")).unwrap();
     image.write_all_at(b"middle", 8 << 20).unwrap();
     image.set_len(16 << 20).unwrap();
-    let key = bench.put("image", &folder, &Log::default());
+    let key = fixture.put("image", &folder, &LogWriter::default());
     // This has to wait for the copy in the background.
-    let back = fs::metadata(bench.restore(&key).unwrap().join("disk")).unwrap();
-    assert!(bench.store.stats().unwrap().bytes < 1 << 20);
+    let back = fs::metadata(fixture.restore(&key).unwrap().join("disk")).unwrap();
+    assert!(fixture.store.stats().unwrap().bytes < 1 << 20);
     assert_eq!(back.len(), 16 << 20);
     assert!(back.blocks() * 512 < 1 << 20);
 }
 
 #[test]
 fn any_damage_to_a_record_is_a_miss() {
-    let bench = Bench::new();
-    let key = bench.put_sample("x");
-    let path = bench.store.disk.path(Shelf::Results, &key);
+    let fixture = Fixture::new();
+    let key = fixture.put_sample("x");
+    let path = fixture.store.disk.path(Shelf::Results, &key);
     let sound = fs::read(&path).unwrap();
     for at in 0..sound.len() {
         let mut flipped = sound.clone();
         flipped[at] ^= 1;
         for damaged in [&flipped, &sound[..at]] {
             fs::write(&path, damaged).unwrap();
-            assert_eq!(bench.store.get(&key), None);
+            assert_eq!(fixture.store.get(&key), None);
             assert!(!path.exists());
         }
     }
-    assert_eq!(bench.store.damaged(), 2 * sound.len());
-    assert_eq!(bench.store.warnings().len(), 1);
+    assert_eq!(fixture.store.damaged(), 2 * sound.len());
+    assert_eq!(fixture.store.warnings().len(), 1);
 }
 
 #[test]
 fn a_damaged_blob_is_lost_and_the_next_run_replaces_it() {
-    let bench = Bench::new();
-    let key = bench.put_sample("x");
-    fs::write(bench.blob_path("x"), large("y")).unwrap();
-    assert_eq!(bench.restore(&key), None);
-    assert_eq!(bench.store.damaged(), 1);
-    bench.put_sample("x");
-    assert!(bench.restore(&key).is_some());
+    let fixture = Fixture::new();
+    let key = fixture.put_sample("x");
+    fs::write(fixture.blob_path("x"), large("y")).unwrap();
+    assert_eq!(fixture.restore(&key), None);
+    assert_eq!(fixture.store.damaged(), 1);
+    fixture.put_sample("x");
+    assert!(fixture.restore(&key).is_some());
 }
 
 #[test]
 fn verify_removes_only_what_is_damaged() {
-    let bench = Bench::new();
-    let (good, _) = (bench.put_sample("good"), bench.put_sample("bad"));
-    bench.store.put_note(&good, b"first").unwrap();
-    bench.store.put_note(&good, b"second").unwrap();
-    fs::write(bench.blob_path("bad"), "").unwrap();
-    let Verified { checked, damaged } = bench.store.verify().unwrap();
-    assert_eq!((checked, damaged), (5, vec![bench.blob_path("bad")]));
-    assert_eq!(bench.store.note(&good).unwrap(), b"second");
-    assert!(bench.restore(&good).is_some());
+    let fixture = Fixture::new();
+    let (good, _) = (fixture.put_sample("good"), fixture.put_sample("bad"));
+    fixture.store.put_note(&good, b"first").unwrap();
+    fixture.store.put_note(&good, b"second").unwrap();
+    fs::write(fixture.blob_path("bad"), "").unwrap();
+    let Verified { checked, damaged } = fixture.store.verify().unwrap();
+    assert_eq!((checked, damaged), (5, vec![fixture.blob_path("bad")]));
+    assert_eq!(fixture.store.note(&good).unwrap(), b"second");
+    assert!(fixture.restore(&good).is_some());
 }
 
 #[test]
 fn paths_that_leave_the_folder_are_refused() {
-    let bench = Bench::new();
-    let (outside, key) = (bench.folder(), Digest::of("key"));
+    let fixture = Fixture::new();
+    let (outside, key) = (fixture.folder(), Digest::of("key"));
     let target = outside.to_str().unwrap();
     let link = |path: &str| Output {
         path: path.into(),
@@ -228,23 +228,23 @@ fn paths_that_leave_the_folder_are_refused() {
         let outputs = paths.iter().map(|path| link(path)).collect();
         let entry = Entry::new(key, outputs, Duration::ZERO);
         assert_eq!(Entry::decode(&key, &entry.encode()), None);
-        assert!(bench.store.restore(&entry, &outside.join("out")).is_err());
+        assert!(fixture.store.restore(&entry, &outside.join("out")).is_err());
     }
-    let folder = bench.folder();
+    let folder = fixture.folder();
     symlink(&outside, folder.join("planted")).unwrap();
     let entry = Entry::new(key, vec![link("planted/x")], Duration::ZERO);
-    assert!(bench.store.restore(&entry, &folder).is_err());
+    assert!(fixture.store.restore(&entry, &folder).is_err());
     assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
 }
 
 #[test]
 fn collection_takes_the_least_recently_used_and_nothing_foreign() {
-    let bench = Bench::new();
-    let (store, disk) = (&bench.store, &bench.store.disk);
+    let fixture = Fixture::new();
+    let (store, disk) = (&fixture.store, &fixture.store.disk);
     let keys = [("old", 3), ("middle", 2), ("new", 1)].map(|(name, hours)| {
-        let key = bench.put_sample(name);
+        let key = fixture.put_sample(name);
         age(&disk.path(Shelf::Results, &key), hours);
-        age(&bench.blob_path(name), hours);
+        age(&fixture.blob_path(name), hours);
         key
     });
     let foreign = [store.dir(), &disk.shelf(Shelf::Blobs)].map(|dir| dir.join("mine.txt"));
@@ -260,7 +260,7 @@ fn collection_takes_the_least_recently_used_and_nothing_foreign() {
     assert_eq!(store.stats().unwrap().bytes, size);
     store.keep_under(size / 6 * 5 + LARGE as u64 / 10).unwrap();
     assert_eq!(
-        keys.map(|key| bench.restore(&key).is_some()),
+        keys.map(|key| fixture.restore(&key).is_some()),
         [true, false, true]
     );
     assert!(!leftover.path().exists());
@@ -270,68 +270,68 @@ fn collection_takes_the_least_recently_used_and_nothing_foreign() {
 
 #[test]
 fn a_lost_size_is_counted_again() {
-    let bench = Bench::new();
-    bench.put_sample("x");
-    fs::write(bench.store.dir().join("store-v2/size"), b"\xff").unwrap();
-    bench.store.keep_under(1000).unwrap();
-    assert_eq!(bench.store.stats().unwrap(), Stats::default());
+    let fixture = Fixture::new();
+    fixture.put_sample("x");
+    fs::write(fixture.store.dir().join("store-v2/size"), b"\xff").unwrap();
+    fixture.store.keep_under(1000).unwrap();
+    assert_eq!(fixture.store.stats().unwrap(), Stats::default());
 }
 
 #[test]
 fn builds_beside_a_collection_get_the_right_bytes_or_a_miss() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     std::thread::scope(|scope| {
         let builds = [(); 3].map(|()| {
             scope.spawn(|| {
                 for name in ["x", "y"].repeat(20) {
-                    if let Some(folder) = bench.restore(&bench.put_sample(name)) {
+                    if let Some(folder) = fixture.restore(&fixture.put_sample(name)) {
                         assert!(fs::read(folder.join("b")).unwrap() == large(name));
                     }
                 }
             })
         });
         while !builds.iter().all(|build| build.is_finished()) {
-            Store::open(bench.store.dir().into()).gc(0).unwrap();
+            Store::open(fixture.store.dir().into()).gc(0).unwrap();
         }
     });
-    assert_eq!(bench.store.damaged(), 0);
+    assert_eq!(fixture.store.damaged(), 0);
 }
 
 #[test]
 fn a_read_only_cache_gives_hits_and_skips_writes() {
-    let bench = Bench::new();
-    let old = bench.put_sample("old");
+    let fixture = Fixture::new();
+    let old = fixture.put_sample("old");
     for shelf in [Shelf::Blobs, Shelf::Results] {
         let read_only = fs::Permissions::from_mode(0o555);
-        fs::set_permissions(bench.store.disk.shelf(shelf), read_only).unwrap();
+        fs::set_permissions(fixture.store.disk.shelf(shelf), read_only).unwrap();
     }
     // Capabilities belong to a thread, and with them root would write anyway.
     let mut powers = rustix::thread::capabilities(None).unwrap();
     powers.effective = rustix::thread::CapabilitySet::empty();
     rustix::thread::set_capabilities(None, powers).unwrap();
 
-    let new = bench.put_sample("new");
-    assert_eq!(bench.store.get(&new), None);
-    assert!(bench.restore(&old).is_some());
-    assert_eq!(bench.store.warnings().len(), 1);
+    let new = fixture.put_sample("new");
+    assert_eq!(fixture.store.get(&new), None);
+    assert!(fixture.restore(&old).is_some());
+    assert_eq!(fixture.store.warnings().len(), 1);
     for shelf in [Shelf::Blobs, Shelf::Results] {
         let writable = fs::Permissions::from_mode(0o755);
-        fs::set_permissions(bench.store.disk.shelf(shelf), writable).unwrap();
+        fs::set_permissions(fixture.store.disk.shelf(shelf), writable).unwrap();
     }
 }
 
 #[test]
 fn logs_come_back_whole_until_they_are_huge() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let stored = |size: usize| {
-        let mut log = Log::new(bench.dir.path());
+        let mut log = LogWriter::new(fixture.dir.path());
         log.push(b"first\xff");
         log.push(&vec![b'.'; size]);
         log.push(b"last");
         assert_eq!(log.tail(4), b"last");
-        let key = bench.put("log", &bench.folder(), &log);
-        let (entry, mut text) = (bench.store.get(&key).unwrap(), Vec::new());
-        bench.store.log(&entry, &mut text).unwrap();
+        let key = fixture.put("log", &fixture.folder(), &log);
+        let (entry, mut text) = (fixture.store.get(&key).unwrap(), Vec::new());
+        fixture.store.log(&entry, &mut text).unwrap();
         assert!(text.starts_with(b"first\xff") && text.ends_with(b"last"));
         text
     };

@@ -6,7 +6,7 @@ use crate::{
 };
 use graph_cargo::{ROOT_MARK, Subcommand, TARGET_FOLDER};
 use graph_kdl::console::Session;
-use graph_kdl::{Body, Cargo, Hole, Kind, Step, Text};
+use graph_kdl::{Body, Cargo, Kind, Placeholder, Step, Text};
 use graph_plan::layout::{OUT, beneath, file_part, join, normalize};
 use graph_plan::{TEST_VARIABLES, output_names};
 use serde::Serialize;
@@ -64,7 +64,7 @@ impl Resolver<'_> {
             expander.cwd = expander.folder(cwd)?;
             spec.cwd.clone_from(&expander.cwd);
         }
-        let value = |text: &Text| text.string(&|hole| expander.fill(hole));
+        let value = |text: &Text| text.string(&|placeholder| expander.fill(placeholder));
         spec.env = recipe
             .env
             .iter()
@@ -96,9 +96,9 @@ impl Resolver<'_> {
 
 impl Expander<'_> {
     fn folder(&self, cwd: &Text) -> Result<String, ActionError> {
-        let is_one = |hole: &&Hole| self.fill(hole).len() == 1;
-        let folder = normalize(&cwd.string(&|hole| self.fill(hole)));
-        if cwd.holes().iter().all(is_one) && beneath("", &folder).is_some() {
+        let is_one = |placeholder: &&Placeholder| self.fill(placeholder).len() == 1;
+        let folder = normalize(&cwd.string(&|placeholder| self.fill(placeholder)));
+        if cwd.placeholders().iter().all(is_one) && beneath("", &folder).is_some() {
             return Ok(folder);
         }
         let message = format!("`cwd` must name one folder of the workspace, and not `{folder}`");
@@ -133,31 +133,37 @@ impl Expander<'_> {
         }
     }
 
-    fn fill(&self, hole: &Hole) -> Vec<String> {
-        let words = self.fill_from_root(hole);
-        match hole {
-            Hole::Out | Hole::File | Hole::Dir | Hole::Inputs | Hole::Output { .. } => {
+    fn fill(&self, placeholder: &Placeholder) -> Vec<String> {
+        let words = self.fill_from_root(placeholder);
+        match placeholder {
+            Placeholder::Out
+            | Placeholder::File
+            | Placeholder::Dir
+            | Placeholder::Inputs
+            | Placeholder::Output { .. } => {
                 words.into_iter().map(|path| self.reach(path)).collect()
             }
             _ => words,
         }
     }
 
-    fn fill_from_root(&self, hole: &Hole) -> Vec<String> {
+    fn fill_from_root(&self, placeholder: &Placeholder) -> Vec<String> {
         let dependencies = &self.resolver.dependencies;
-        let part = || self.file.and_then(|file| file_part(hole, file));
-        let words = match hole {
-            Hole::Out => Ok(vec![self.out.to_owned()]),
-            Hole::Root => Ok(vec![dependencies.location.root.clone()]),
-            Hole::Stem | Hole::Matches { .. } => Ok(Vec::from_iter(part().map(str::to_owned))),
-            Hole::File | Hole::Dir => Ok(Vec::from_iter(part().map(as_operand))),
-            Hole::Inputs => Ok(self.listed()),
-            Hole::Output { label, glob: None } => Ok(dependencies
+        let part = || self.file.and_then(|file| file_part(placeholder, file));
+        let words = match placeholder {
+            Placeholder::Out => Ok(vec![self.out.to_owned()]),
+            Placeholder::Root => Ok(vec![dependencies.location.root.clone()]),
+            Placeholder::Stem | Placeholder::Matches { .. } => {
+                Ok(Vec::from_iter(part().map(str::to_owned)))
+            }
+            Placeholder::File | Placeholder::Dir => Ok(Vec::from_iter(part().map(as_operand))),
+            Placeholder::Inputs => Ok(self.listed()),
+            Placeholder::Output { label, glob: None } => Ok(dependencies
                 .members(label)
                 .iter()
                 .map(|it| it.folder.clone())
                 .collect()),
-            Hole::Output { label, glob } => {
+            Placeholder::Output { label, glob } => {
                 let mention = Mention {
                     label,
                     glob: glob.as_ref(),
@@ -168,8 +174,8 @@ impl Expander<'_> {
                     .choose(&mention, self.file)
                     .map(|chosen| chosen.words)
             }
-            Hole::Board { alias, attribute } => match self.options.board {
-                None => Ok(vec![hole.to_string()]),
+            Placeholder::Board { alias, attribute } => match self.options.board {
+                None => Ok(vec![placeholder.to_string()]),
                 Some(board) => board(alias, attribute)
                     .map(|value| vec![value])
                     .ok_or_else(|| {
@@ -178,7 +184,7 @@ impl Expander<'_> {
                         ))
                     }),
             },
-            Hole::Recorded(_) => Ok(Vec::new()),
+            Placeholder::Recorded(_) => Ok(Vec::new()),
         };
         words
             .map_err(|mistake| self.mistake.set(Some(mistake)))
@@ -197,7 +203,7 @@ impl Expander<'_> {
     fn words(&self, texts: &[Text]) -> Vec<String> {
         texts
             .iter()
-            .flat_map(|text| text.words(&|hole| self.fill(hole)))
+            .flat_map(|text| text.words(&|placeholder| self.fill(placeholder)))
             .collect()
     }
 
@@ -234,7 +240,7 @@ impl Expander<'_> {
     fn script(&self, script: &Text, arguments: &[String]) -> Program {
         Program::Script {
             shell: SHELL.map(str::to_owned).into(),
-            text: script.script(&|hole| self.fill(hole)),
+            text: script.script(&|placeholder| self.fill(placeholder)),
             arguments: arguments.to_vec(),
         }
     }
@@ -275,9 +281,9 @@ impl Expander<'_> {
     /// Cargo starts each program in its package's folder, where a path from the root leads nowhere.
     /// The step makes them absolute, so that the checkout's path is in no key.
     fn variables_with_paths(&self) -> Vec<(String, String)> {
-        let marked = |hole: &Hole| {
-            let is_path = matches!(hole, Hole::Out | Hole::Output { .. });
-            let words = self.fill(hole).into_iter();
+        let marked = |placeholder: &Placeholder| {
+            let is_path = matches!(placeholder, Placeholder::Out | Placeholder::Output { .. });
+            let words = self.fill(placeholder).into_iter();
             Vec::from_iter(words.map(|it| {
                 if is_path {
                     format!("{ROOT_MARK}{it}")
@@ -297,11 +303,14 @@ impl Expander<'_> {
     /// The helper is given the value of each placeholder that is known now.
     fn console(&self, session: &Session) -> Program {
         let target = &self.resolver.target;
-        let holes = session.texts().into_iter().flat_map(Text::holes);
-        let known = holes.filter(|hole| !matches!(hole, Hole::Recorded(_)));
-        let job = graph_console::Job {
+        let placeholders = session.texts().into_iter().flat_map(Text::placeholders);
+        let known =
+            placeholders.filter(|placeholder| !matches!(placeholder, Placeholder::Recorded(_)));
+        let job = graph_console::ConsoleJob {
             session: session.clone(),
-            values: known.map(|hole| (hole.clone(), self.fill(hole))).collect(),
+            values: known
+                .map(|placeholder| (placeholder.clone(), self.fill(placeholder)))
+                .collect(),
             out: self.out.to_owned(),
             timeout: target.recipe.timeout,
             interactive: target.kind == Kind::Task,

@@ -3,7 +3,7 @@
 use crate::inputs::starting_with;
 use crate::{ActionError, Input, Location, Origin};
 use graph_cache::store::{Content, Output};
-use graph_kdl::{Files, Hole, Label, Pattern, Recipe, Text};
+use graph_kdl::{Files, Label, Pattern, Placeholder, Recipe, Text};
 use graph_plan::layout::{beneath, join, split_label};
 use graph_plan::{Glob, NodeId};
 use rustc_hash::FxHashSet;
@@ -58,9 +58,9 @@ impl<'r> Mention<'r> {
                 ..Self::in_files(&input.files)?
             })
         });
-        let holes = recipe.texts().into_iter().flat_map(Text::holes);
-        let in_commands = holes.filter_map(|hole| match hole {
-            Hole::Output { label, glob } => Some(Self {
+        let placeholders = recipe.texts().into_iter().flat_map(Text::placeholders);
+        let in_commands = placeholders.filter_map(|placeholder| match placeholder {
+            Placeholder::Output { label, glob } => Some(Self {
                 label,
                 glob: glob.as_ref(),
                 listed: false,
@@ -84,7 +84,8 @@ impl<'r> Mention<'r> {
     }
 
     pub(crate) fn is_per_file(&self) -> bool {
-        self.glob.is_some_and(|glob| !glob.holes().is_empty())
+        self.glob
+            .is_some_and(|glob| !glob.placeholders().is_empty())
     }
 }
 

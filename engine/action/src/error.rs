@@ -23,12 +23,12 @@ impl ActionError {
     }
 }
 
-pub trait Context<T> {
+pub trait ErrorContext<T> {
     /// Blames the machine, saying what could not be done.
     fn cannot(self, what: impl Display) -> Result<T, ActionError>;
 }
 
-impl<T, E: Display> Context<T> for Result<T, E> {
+impl<T, E: Display> ErrorContext<T> for Result<T, E> {
     fn cannot(self, what: impl Display) -> Result<T, ActionError> {
         self.map_err(|error| ActionError::Infrastructure(format!("cannot {what}: {error}")))
     }

@@ -12,7 +12,7 @@ mod resolve;
 mod spec;
 
 pub use dependencies::{Dependency, Member};
-pub use error::{ActionError, Context};
+pub use error::{ActionError, ErrorContext};
 pub use graph_cargo::Share;
 pub use graph_kdl::Fetch;
 pub use graph_plan::{CargoUse, layout};

@@ -3,9 +3,9 @@
 use crate::dependencies::{Dependencies, Mention};
 use crate::{ActionError, ActionSpec, Dependency, Input, Inputs, Location, Outputs, Policy};
 use graph_kdl::resources::Need;
-use graph_kdl::{Body, Each, Files, Hole, Kind, Target};
+use graph_kdl::{Body, Each, Files, Kind, Placeholder, Target};
 use graph_plan::layout::{OUT, beneath, join, split};
-use graph_plan::{Glob, Template, has_hole, named_outputs, output_names, per_file_inputs};
+use graph_plan::{Glob, Template, has_placeholder, named_outputs, output_names, per_file_inputs};
 use graph_plan::{GlobList, matches_per_file, refuse_clashes, shares_folder};
 use std::sync::Arc;
 
@@ -266,7 +266,10 @@ impl<'a> Resolver<'a> {
                 .map_or(folder.clone(), |run| join(&folder, run)),
             may_be_read: match self.target.kind {
                 // What `graph` leaves of any other test is for people.
-                Kind::Test => required.len() + optional.len() > 0 || has_hole(recipe, &Hole::Out),
+                Kind::Test => {
+                    required.len() + optional.len() > 0
+                        || has_placeholder(recipe, &Placeholder::Out)
+                }
                 kind => kind == Kind::Build,
             },
             required,

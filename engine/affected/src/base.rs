@@ -5,7 +5,7 @@ use crate::git::Blobs;
 use graph_cache::{FileKind, Observation, Root};
 use graph_crates::path::{ancestors, name, parent};
 use graph_kdl::Overrides;
-use graph_plan::{Disk, Entry, EntryKind, Planner, Tree};
+use graph_plan::{Disk, EntryKind, Planner, Tree, TreeEntry};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ impl Tree for WorkingTree {
         self.0.read(path)
     }
 
-    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+    fn entries(&self, folder: &str) -> io::Result<Vec<TreeEntry>> {
         self.0.entries(folder)
     }
 
@@ -33,7 +33,11 @@ impl Tree for WorkingTree {
         self.0.kind(path)
     }
 
-    fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+    fn drop_ignored(
+        &self,
+        folder: &str,
+        entries: &mut Vec<TreeEntry>,
+    ) -> Vec<Observation<'static>> {
         self.0.drop_ignored(folder, entries);
         Vec::new()
     }
@@ -121,13 +125,13 @@ impl BaseTree {
         (above.before != BaseEntry::Submodule).then_some(FileKind::Absent)
     }
 
-    fn undo(&self, git_path: &str, entries: &mut Vec<Entry>) {
+    fn undo(&self, git_path: &str, entries: &mut Vec<TreeEntry>) {
         let Some(names) = self.undone.get(git_path) else {
             return;
         };
         entries.retain(|entry| !names.contains_key(&entry.name));
         entries.extend(names.iter().filter_map(|(name, kind)| {
-            Some(Entry {
+            Some(TreeEntry {
                 name: name.clone(),
                 kind: (*kind)?,
             })
@@ -155,7 +159,7 @@ impl Tree for BaseTree {
         }
     }
 
-    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+    fn entries(&self, folder: &str) -> io::Result<Vec<TreeEntry>> {
         let git_path = self.resolve(folder);
         if self
             .known_kind(&git_path)
@@ -174,7 +178,11 @@ impl Tree for BaseTree {
             .unwrap_or_else(|| self.disk.kind(&self.diff.on_disk(&git_path)))
     }
 
-    fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+    fn drop_ignored(
+        &self,
+        folder: &str,
+        entries: &mut Vec<TreeEntry>,
+    ) -> Vec<Observation<'static>> {
         self.disk.drop_ignored(folder, entries);
         // What the base tracked stays, whatever the patterns say now.
         self.undo(&self.resolve(folder), entries);

@@ -127,7 +127,7 @@ impl Comparison {
             let mut old = olds.remove(&new.label);
             let difference = match (&new.sources, old.as_ref().map(|it| &it.sources)) {
                 (Some(Err(error)), _) => Err(error.clone()),
-                (_, Some(Some(Err(error @ PlanError::Surroundings(_))))) => {
+                (_, Some(Some(Err(error @ PlanError::Infrastructure(_))))) => {
                     return Err(error.clone());
                 }
                 (_, Some(Some(Err(error)))) => Ok(Some(vec![format!("at the base, {error}")])),

@@ -50,7 +50,7 @@ impl Diff {
         let status = repository.status(&base)?;
         let mut known = (status.tracked.iter().map(|it| &it.git_path)).chain(&status.untracked);
         if !known.any(|git_path| beneath(&repository.prefix, git_path).is_some()) {
-            return Err(PlanError::Surroundings(format!(
+            return Err(PlanError::Infrastructure(format!(
                 "the repository in {} ignores this workspace, so git cannot tell what changed in it",
                 repository.top
             )));
@@ -122,7 +122,7 @@ impl Diff {
                 Some(path) if is_target_file(path) => "declares targets",
                 _ => continue,
             };
-            return Err(PlanError::Surroundings(format!(
+            return Err(PlanError::Infrastructure(format!(
                 "this sparse checkout leaves out `{}`, which {what}: get it with `git sparse-checkout add`",
                 entry.git_path
             )));

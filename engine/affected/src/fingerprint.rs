@@ -9,7 +9,7 @@ use crate::snapshot::PlannedTarget;
 use graph_cache::Digest;
 use graph_crates::path::{beneath, join};
 use graph_kdl::resources::Lab;
-use graph_kdl::{Files, Hole, Target};
+use graph_kdl::{Files, Placeholder, Target};
 use graph_plan::{CrateFolder, Glob, GlobList, KeyInputKind, KeyInputs, Sources};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -194,7 +194,7 @@ fn may_read_beneath(
         })
     };
     let mut patterns = recipe.files().flat_map(|files| match files {
-        Files::Sources(text) => text.words(&|_: &Hole| vec!["**".into()]),
+        Files::Sources(text) => text.words(&|_: &Placeholder| vec!["**".into()]),
         Files::Outputs { .. } => Vec::new(),
     });
     let is_excluded = GlobList::new(&recipe.excludes)

@@ -15,11 +15,11 @@ use crate::outputs::Finished;
 use crate::pass::Pass;
 use crate::prefetch::Prefetch;
 use crate::remote::RemoteClient;
-use crate::schedule::Progress;
+use crate::schedule::PassProgress;
 use crate::shard::Shares;
 use crate::tools::ToolCache;
 use crate::{BuildError, Cancel, Event, Outcome, Request, Sink};
-use graph_action::{ActionError, Context as _};
+use graph_action::{ActionError, ErrorContext as _};
 use graph_cache::Digests;
 use graph_cache::parallel::CORES;
 use graph_cache::store::Store;
@@ -73,7 +73,7 @@ pub(crate) fn build_with(
         .expect("only files on disk can be built")
         .clone();
     let (store, private) = (&services.store, Arc::new(checkout::private_store(&root)));
-    let (mut remote, mut progress) = (None, Progress::default());
+    let (mut remote, mut progress) = (None, PassProgress::default());
     let outcome = loop {
         let locks = (!request.dry_run)
             .then(|| Locks::open(&root, sink, cancel))

@@ -2,7 +2,7 @@
 
 use crate::locks::Locks;
 use crate::{BuildError, Cancel, Sink, claims};
-use graph_action::{ActionError, Context, Location};
+use graph_action::{ActionError, ErrorContext, Location};
 use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Root};
 use graph_plan::layout::{OUT, STATE};

@@ -12,7 +12,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct Commands {
+pub struct PlannedCommands {
     /// The program and the arguments of each `run` line, after the folder that it starts in.
     pub runs: Vec<(String, Vec<String>)>,
     pub scripts: Vec<(String, String)>,
@@ -26,10 +26,10 @@ pub fn planned_commands(
     root: &Root,
     workspace: &Workspace<'_>,
     plan: &Plan<'_>,
-) -> Result<Commands, PlanError> {
+) -> Result<PlannedCommands, PlanError> {
     let templates = workspace.templates(&Vec::from_iter(plan.heads()))?;
     let (history, location) = (History::open(root), crate::checkout::location(root));
-    let (mut commands, mut outputs) = (Commands::default(), Vec::<Arc<[Output]>>::new());
+    let (mut commands, mut outputs) = (PlannedCommands::default(), Vec::<Arc<[Output]>>::new());
     // No command rests on what a file holds.
     let unread = Content::File {
         digest: Default::default(),
@@ -57,7 +57,7 @@ pub fn planned_commands(
         });
         let actions = resolver.and_then(|it| it.actions(RunOptions::default()));
         let actions = actions
-            .map_err(|error: ActionError| PlanError::Surroundings(error.message().to_owned()))?;
+            .map_err(|error: ActionError| PlanError::Infrastructure(error.message().to_owned()))?;
         let mut made = Vec::new();
         for spec in actions.into_iter().map(|it| it.spec) {
             made.extend(

@@ -1,6 +1,6 @@
 //! Checks each target's saved state against the disk. With nothing to do, this is the whole build.
 
-use crate::schedule::Progress;
+use crate::schedule::PassProgress;
 use crate::state::{HOST_STAMPS, TargetState, shared};
 use crate::tools::ToolCache;
 use graph_cache::{BuildDatabase, Digest, Packed, Root, Stamp, StampList, parallel};
@@ -31,7 +31,7 @@ pub(crate) enum Dirtiness {
 
 /// What the check says of one target.
 #[derive(Default)]
-pub(crate) struct Checked<'a> {
+pub(crate) struct CheckedTarget<'a> {
     pub state: Option<TargetState<'a>>,
     pub dirtiness: Dirtiness,
     /// The positions of the state's files whose stamps do not hold.
@@ -60,7 +60,7 @@ pub(crate) struct DirtyCheck<'a> {
 
 impl<'a> DirtyCheck<'a> {
     /// It needs no plan, so it is left to [`plan_again`] to compare the targets' definitions.
-    pub(crate) fn of(self, subjects: &[Subject<'_>]) -> Vec<Checked<'a>> {
+    pub(crate) fn of(self, subjects: &[Subject<'_>]) -> Vec<CheckedTarget<'a>> {
         let checker = || Checker {
             check: self,
             recent: vec![(0, Stamp::ABSENT); RECENT],
@@ -82,8 +82,8 @@ impl<'a> DirtyCheck<'a> {
 pub(crate) fn plan_again(
     workspace: &Workspace<'_>,
     plan: &Plan<'_>,
-    checked: &mut [Checked<'_>],
-    progress: &Progress,
+    checked: &mut [CheckedTarget<'_>],
+    progress: &PassProgress,
 ) -> Result<FxHashMap<NodeId, Planned>, PlanError> {
     let mut unplanned = Vec::new();
     for (id, (head, checked)) in plan.heads().iter().zip(checked).enumerate() {
@@ -130,7 +130,7 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn check(&mut self, subject: &Subject<'_>) -> Option<Checked<'a>> {
+    fn check(&mut self, subject: &Subject<'_>) -> Option<CheckedTarget<'a>> {
         let state = TargetState::of(self.check.database, subject.label?)?;
         let touched = self.touched(state.files);
         let dirtiness = if touched.iter().any(|(_, kind_changed)| *kind_changed)
@@ -147,7 +147,7 @@ impl<'a> Checker<'a> {
             Dirtiness::Sources
         };
         let checks_outputs = subject.wanted && !self.check.looks_only_at_changes();
-        Some(Checked {
+        Some(CheckedTarget {
             on_disk: dirtiness == Dirtiness::Clean
                 && checks_outputs
                 && all_hold(self.check.root, state.outputs),

@@ -1,7 +1,7 @@
 //! What a build says while it runs. Renderers only read this.
 
 use crate::{CallReport, Status, Verdict};
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_kdl::Kind;
 use graph_plan::{Head, NodeId, Plan};
 use graph_process::masked;
@@ -105,7 +105,7 @@ pub enum Event<'a> {
         action: ActionName<'a>,
         verdict: Verdict,
         duration: Duration,
-        log: &'a Log,
+        log: &'a LogWriter,
         /// Why it failed.
         message: Option<&'a str>,
         /// What might mend it.

@@ -34,7 +34,7 @@ mod withdrawn;
 
 pub use build::build;
 pub use checkout::{clean, offer_database, open_database};
-pub use commands::{Commands as PlannedCommands, planned_commands};
+pub use commands::{PlannedCommands, planned_commands};
 pub use error::BuildError;
 pub use event::{ActionName, Commands, Event, Sink};
 pub use graph_exec::{CallReport, Compile, Visit};

@@ -7,7 +7,7 @@
 use crate::checkout::{create_state, state};
 use crate::outputs::Aside;
 use crate::{Cancel, Event, Sink};
-use graph_action::{ActionError, Context};
+use graph_action::{ActionError, ErrorContext};
 use graph_cache::Root;
 use graph_exec::BUILDING;
 use graph_plan::layout::STATE;
@@ -31,7 +31,7 @@ const EVERY_BYTE: i64 = -1;
 const RETRY: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum LockMode {
     Shared,
     Exclusive,
 }
@@ -48,10 +48,10 @@ pub(crate) struct Locks<'a> {
 }
 
 /// One target's lock, which ends when this is dropped.
-pub(crate) struct Guard<'l> {
+pub(crate) struct TargetLock<'l> {
     locks: &'l Locks<'l>,
     byte: i64,
-    mode: Mode,
+    mode: LockMode,
 }
 
 /// Keeps other builds from changing some outputs, until it is dropped.
@@ -174,12 +174,18 @@ impl<'a> Locks<'a> {
     }
 
     /// `None` if another build is in the way.
-    pub(crate) fn try_take(&'a self, label: &str, mode: Mode) -> io::Result<Option<Guard<'a>>> {
+    pub(crate) fn try_take(
+        &'a self,
+        label: &str,
+        mode: LockMode,
+    ) -> io::Result<Option<TargetLock<'a>>> {
         let (byte, mut held) = (byte_of(label), self.held.lock());
         let [shared, exclusive] = held.get(&byte).copied().unwrap_or_default();
         let is_free = match mode {
-            Mode::Shared => shared + exclusive > 0 || lock(&self.file, F_OFD_SETLK, F_RDLCK, byte)?,
-            Mode::Exclusive => exclusive > 0 || lock(&self.file, F_OFD_SETLK, F_WRLCK, byte)?,
+            LockMode::Shared => {
+                shared + exclusive > 0 || lock(&self.file, F_OFD_SETLK, F_RDLCK, byte)?
+            }
+            LockMode::Exclusive => exclusive > 0 || lock(&self.file, F_OFD_SETLK, F_WRLCK, byte)?,
         };
         if !is_free {
             return Ok(None);
@@ -187,12 +193,12 @@ impl<'a> Locks<'a> {
         held.entry(byte).or_default()[mode as usize] += 1;
         drop(held);
         // A task says what it uses while it shares this lock, so none can begin from here on.
-        let guard = Guard {
+        let guard = TargetLock {
             locks: self,
             byte,
             mode,
         };
-        let in_use = self.in_use.as_ref().filter(|_| mode == Mode::Exclusive);
+        let in_use = self.in_use.as_ref().filter(|_| mode == LockMode::Exclusive);
         Ok(in_use
             .map_or(Ok(true), |file| lock(file, libc::F_GETLK, F_WRLCK, byte))?
             .then_some(guard))
@@ -203,8 +209,8 @@ impl<'a> Locks<'a> {
         &'a self,
         labels: &[&str],
         aside: Aside<'_>,
-    ) -> Result<Vec<Guard<'a>>, ActionError> {
-        let share = |label| self.try_take(label, Mode::Shared);
+    ) -> Result<Vec<TargetLock<'a>>, ActionError> {
+        let share = |label| self.try_take(label, LockMode::Shared);
         loop {
             let mut guards = Vec::new();
             while let Some(label) = labels.get(guards.len())
@@ -250,7 +256,7 @@ impl InUse {
     }
 }
 
-impl Drop for Guard<'_> {
+impl Drop for TargetLock<'_> {
     fn drop(&mut self) {
         let mut held = self.locks.held.lock();
         let counts = held.get_mut(&self.byte).expect("it was counted");
@@ -260,7 +266,7 @@ impl Drop for Guard<'_> {
                 held.remove(&self.byte);
                 F_UNLCK
             }
-            [_, 0] if self.mode == Mode::Exclusive => F_RDLCK,
+            [_, 0] if self.mode == LockMode::Exclusive => F_RDLCK,
             _ => return,
         };
         _ = lock(&self.locks.file, F_OFD_SETLK, kind, self.byte);

@@ -1,12 +1,14 @@
 //! One pass over a plan: what is done already, the jobs for the rest, and then a task.
 
-use crate::action::{self, Pending, Runner};
+use crate::action::{self, ActionRunner, Pending};
 use crate::context::Context;
-use crate::dirty::{Checked, Dirtiness};
-use crate::schedule::{Ending, Job, Lane, Pool, Progress, Ready, Report, Scheduler};
+use crate::dirty::{CheckedTarget, Dirtiness};
+use crate::schedule::{
+    JobReport, Lane, PassProgress, ReadyTarget, ScheduledJob, Scheduler, TargetEnding, WorkerPool,
+};
 use crate::target::ResolvedTarget;
 use crate::{Event, Outcome, Status, TargetOutcome, interrupt, target};
-use graph_action::{ActionError, Context as _};
+use graph_action::{ActionError, ErrorContext as _};
 use graph_exec::{Executor, Machine, Worker};
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Planned};
@@ -16,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) struct Pass<'c, 'a> {
     context: &'c Context<'a>,
-    checked: &'a [Checked<'a>],
+    checked: &'a [CheckedTarget<'a>],
     /// Of the targets that have been planned again, until each is resolved.
     templates: Mutex<FxHashMap<NodeId, Planned>>,
     scheduler: Scheduler<'a, Pending<'a>>,
@@ -29,9 +31,9 @@ impl<'c, 'a> Pass<'c, 'a> {
     /// Settles each target whose saved state vouches for it.
     pub(crate) fn new(
         context: &'c Context<'a>,
-        checked: &'a [Checked<'a>],
+        checked: &'a [CheckedTarget<'a>],
         templates: FxHashMap<NodeId, Planned>,
-        progress: &Progress,
+        progress: &PassProgress,
         is_partial: bool,
     ) -> Self {
         let (plan, is_dry_run) = (context.plan, context.request.dry_run);
@@ -93,7 +95,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         if pending.is_empty() {
             return Ok(());
         }
-        let _interrupts = interrupt::Guard::new(context.cancel);
+        let _interrupts = interrupt::InterruptGuard::new(context.cancel);
         Secrets::remember(&context.workspace.secret_variables());
         (context.sink)(&Event::Planned {
             plan: context.plan,
@@ -106,8 +108,8 @@ impl<'c, 'a> Pass<'c, 'a> {
             .download(pending.iter().map(|it| it.0).filter(is_clean));
         let (machine, jobs) = self.machine()?;
         self.scheduler.start(|id| past(id).1.as_micros() as u64);
-        let pool = Pool::new(&mut self.scheduler, jobs);
-        let runner = Runner {
+        let pool = WorkerPool::new(&mut self.scheduler, jobs);
+        let runner = ActionRunner {
             context,
             executor: executor.unwrap_or(&machine),
             step_aside: &|wait| pool.step_aside(wait),
@@ -115,12 +117,14 @@ impl<'c, 'a> Pass<'c, 'a> {
         };
         let worked = pool.run(|worker: &mut Worker, lane, job| {
             let report = match (job, lane) {
-                (Job::Resolve(_), _) if context.is_stopped() => Report::Nothing,
+                (ScheduledJob::Resolve(_), _) if context.is_stopped() => JobReport::Nothing,
                 // It runs after this, with all that it depends on in place.
-                (Job::Resolve(ready), _) if context.takes_terminal(ready.id) => Report::Nothing,
-                (Job::Resolve(ready), _) => resolve(&runner, checked, templates, &ready),
-                (Job::Run(action), Lane::Local) => runner.run(worker, action),
-                (Job::Run(action), Lane::Remote) => runner.ask_server(action),
+                (ScheduledJob::Resolve(ready), _) if context.takes_terminal(ready.id) => {
+                    JobReport::Nothing
+                }
+                (ScheduledJob::Resolve(ready), _) => resolve(&runner, checked, templates, &ready),
+                (ScheduledJob::Run(action), Lane::Local) => runner.run(worker, action),
+                (ScheduledJob::Run(action), Lane::Remote) => runner.ask_server(action),
             };
             announce(context, report)
         });
@@ -140,7 +144,10 @@ impl<'c, 'a> Pass<'c, 'a> {
         let Some(id) = plan.ids().filter(|_| may_run).find(is_ready) else {
             return Ok(false);
         };
-        let (_interrupts, (machine, _)) = (interrupt::Guard::new(context.cancel), self.machine()?);
+        let (_interrupts, (machine, _)) = (
+            interrupt::InterruptGuard::new(context.cancel),
+            self.machine()?,
+        );
         if let Some(visit) = context.visit_to(id) {
             let (ready, planned) = (self.scheduler.ready(id), self.templates.lock().remove(&id));
             // Any other action holds its inputs once it has its own target's lock.
@@ -158,7 +165,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             self.scheduler.report(target::abandon(context, id, &error));
             return Ok(true);
         }
-        let runner = Runner {
+        let runner = ActionRunner {
             context,
             executor: executor.unwrap_or(&machine),
             step_aside: &|wait| wait(),
@@ -175,18 +182,18 @@ impl<'c, 'a> Pass<'c, 'a> {
             ),
             Err(error) => target::abandon(context, id, error),
         };
-        if let Report::Actions(_, _, actions) = report {
+        if let JobReport::Actions(_, _, actions) = report {
             let reports = actions
                 .into_iter()
                 .map(|(_, action)| runner.run(&mut Worker::default(), action));
-            report = reports.reduce(|_, last| last).unwrap_or(Report::Nothing);
+            report = reports.reduce(|_, last| last).unwrap_or(JobReport::Nothing);
         }
         self.scheduler.report(announce(context, report));
         Ok(true)
     }
 
     /// The outcome, unless another pass has to follow.
-    pub(crate) fn conclude(mut self, progress: &mut Progress) -> Option<Outcome> {
+    pub(crate) fn conclude(mut self, progress: &mut PassProgress) -> Option<Outcome> {
         let (context, plan, scheduler) = (self.context, self.context.plan, &mut self.scheduler);
         for id in plan.ids().filter(|&id| plan[id].kind == Kind::Group) {
             if scheduler.can_start(id) {
@@ -214,9 +221,9 @@ impl<'c, 'a> Pass<'c, 'a> {
                 Err(_) => {
                     scheduler.end(
                         plan.requested[0],
-                        Ending {
+                        TargetEnding {
                             lost_input: true,
-                            ..Ending::default()
+                            ..TargetEnding::default()
                         },
                     );
                     goes_on = true;
@@ -250,21 +257,21 @@ impl<'c, 'a> Pass<'c, 'a> {
 }
 
 fn resolve<'a>(
-    runner: &Runner<'_, 'a>,
-    checked: &'a [Checked<'a>],
+    runner: &ActionRunner<'_, 'a>,
+    checked: &'a [CheckedTarget<'a>],
     templates: &Mutex<FxHashMap<NodeId, Planned>>,
-    ready: &Ready,
-) -> Report<Pending<'a>> {
+    ready: &ReadyTarget,
+) -> JobReport<Pending<'a>> {
     let planned = templates.lock().remove(&ready.id);
     target::begin(runner, &checked[ready.id], planned, ready)
         .unwrap_or_else(|error| target::abandon(runner.context, ready.id, &error))
 }
 
 /// Tells the renderers of a target that is done with.
-fn announce<A>(context: &Context<'_>, report: Report<A>) -> Report<A> {
-    if let Report::Ended(
+fn announce<A>(context: &Context<'_>, report: JobReport<A>) -> JobReport<A> {
+    if let JobReport::Ended(
         node,
-        Ending {
+        TargetEnding {
             status: Some(status),
             ..
         },

@@ -3,7 +3,7 @@
 //! Planning keeps few cores busy, and nearly always ends with the same targets.
 
 use crate::Request;
-use crate::dirty::{Checked, DirtyCheck, Subject};
+use crate::dirty::{CheckedTarget, DirtyCheck, Subject};
 use graph_cache::Digest;
 use graph_kdl::Kind;
 use graph_plan::Plan;
@@ -20,20 +20,20 @@ pub(crate) struct Prefetch<'a> {
     /// `None` for a pass that is not like the last build's.
     request: Option<Digest>,
     guessed: Vec<Subject<'a>>,
-    checked: Vec<Checked<'a>>,
+    checked: Vec<CheckedTarget<'a>>,
 }
 
 impl<'a> Prefetch<'a> {
     pub(crate) fn new(check: DirtyCheck<'a>, request: &Request, is_first_pass: bool) -> Self {
         let is_usual = is_first_pass && request.filters.is_empty() && request.shard.is_none();
         let request = is_usual.then(|| Digest::of_value(&request.selection));
-        let recall = |request| {
+        let remembered = |request| {
             check
                 .database
-                .recall(check.root, ("reached", &place(request)), request)
+                .remembered(check.root, ("reached", &place(request)), request)
         };
         Self {
-            guessed: request.and_then(recall).unwrap_or_default(),
+            guessed: request.and_then(remembered).unwrap_or_default(),
             checked: Vec::new(),
             check,
             request,
@@ -60,7 +60,7 @@ impl<'a> Prefetch<'a> {
     }
 
     /// The check of each target that the plan really has.
-    pub(crate) fn finish(self, plan: &Plan<'a>, wanted: &[bool]) -> Vec<Checked<'a>> {
+    pub(crate) fn finish(self, plan: &Plan<'a>, wanted: &[bool]) -> Vec<CheckedTarget<'a>> {
         let heads = plan.heads().iter().zip(wanted);
         let subjects = heads.map(|(head, &wanted)| Subject {
             label: (head.kind != Kind::Group).then_some(head.label),

@@ -3,7 +3,7 @@
 use crate::once::Once;
 use crate::remote::{RemoteClient, Workers};
 use crate::{Sink, withdrawn};
-use graph_action::{ActionError, Context};
+use graph_action::{ActionError, ErrorContext};
 use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Observation, Packed, encode};
 use graph_exec::{Host, Toolchain};
@@ -136,7 +136,7 @@ impl<'a> ToolCache<'a> {
         let (root, record) = (&self.host.root, ("tool", &*format!("{name}\0{folder}")));
         let saved = self
             .database
-            .recall::<Saved<'a>>(root, record, Digest::default());
+            .remembered::<Saved<'a>>(root, record, Digest::default());
         if let Some(saved) =
             saved.filter(|it| it.values == digest_of_variables(it.variables.iter().copied()))
         {

@@ -4,18 +4,18 @@ use crate::failure::{ConsoleFailure, Result};
 use crate::ostool::RunFile;
 use crate::placeholders::{Placeholders, RecordedValues};
 use crate::port;
-use graph_kdl::Hole;
+use graph_kdl::Placeholder;
 use graph_kdl::console::{Device, Serial, SerialAddress, Session};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// A session, ready to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
+pub struct ConsoleJob {
     /// The consoles and their script.
     pub session: Session,
-    /// What fills each hole, bar those that the script records.
-    pub values: Vec<(Hole, Vec<String>)>,
+    /// What fills each placeholder, bar those that the script records.
+    pub values: Vec<(Placeholder, Vec<String>)>,
     /// The folder for `console.log` and `results.json`.
     pub out: String,
     /// The target's own. A run file may set a shorter one.
@@ -26,12 +26,12 @@ pub struct Job {
     pub gdb: bool,
 }
 
-impl Job {
+impl ConsoleJob {
     /// Fails, with a whole message, if another program has open a device that a `serial` line names.
     /// The session checks this too, but from inside a sandbox it cannot see other programs' files.
     pub fn check_serial_devices(&self) -> Result<(), String> {
         let placeholders = Placeholders {
-            holes: &self.values,
+            known: &self.values,
             recorded: &RecordedValues::new(),
         };
         for console in &self.session.consoles {

@@ -31,7 +31,7 @@ mod session;
 mod transcript;
 mod uboot;
 
-pub use job::Job;
+pub use job::ConsoleJob;
 pub use last_line::split_output;
 pub use ostool::{ConfigNeeds, config_needs, run_file_warnings};
 
@@ -53,7 +53,7 @@ const LAST_LINES: usize = 40;
 /// The exit code of [`main`] when a device of the host is at fault.
 pub const HOST_FAILED: u8 = 3;
 
-/// `graph internal console JSON`, where `JSON` is a [`Job`].
+/// `graph internal console JSON`, where `JSON` is a [`ConsoleJob`].
 pub fn main(args: &[String]) -> ExitCode {
     let verdict = serde_json::from_str(&args.concat())
         .or_cannot("read the console job")
@@ -84,7 +84,7 @@ fn stop_signals() -> io::Result<UnixStream> {
 }
 
 /// Writes the last lines and the table of checks to `screen`.
-fn run(job: &Job, screen: &mut dyn Write, stop: BorrowedFd<'_>) -> Result<()> {
+fn run(job: &ConsoleJob, screen: &mut dyn Write, stop: BorrowedFd<'_>) -> Result<()> {
     match job.interactive {
         true => pause::on_ctrl_z(),
         false => pause::with_the_build(),

@@ -1,9 +1,9 @@
-//! Filling the holes of a session's strings.
+//! Filling the placeholders of a session's strings.
 
 use crate::failure::{ConsoleFailure, Result};
 use crate::pattern::PatternSource;
 use graph_kdl::console::PatternSpec;
-use graph_kdl::{Hole, Part, Text};
+use graph_kdl::{Part, Placeholder, Text};
 use std::collections::BTreeMap;
 
 /// Recorded values, by name.
@@ -11,18 +11,18 @@ pub(crate) type RecordedValues = BTreeMap<String, String>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Placeholders<'a> {
-    pub(crate) holes: &'a [(Hole, Vec<String>)],
+    pub(crate) known: &'a [(Placeholder, Vec<String>)],
     pub(crate) recorded: &'a RecordedValues,
 }
 
 impl Placeholders<'_> {
-    fn hole(&self, hole: &Hole) -> Option<Vec<String>> {
-        match hole {
-            Hole::Recorded(name) => Some(vec![self.recorded.get(name)?.clone()]),
+    fn value(&self, placeholder: &Placeholder) -> Option<Vec<String>> {
+        match placeholder {
+            Placeholder::Recorded(name) => Some(vec![self.recorded.get(name)?.clone()]),
             _ => Some(
-                self.holes
+                self.known
                     .iter()
-                    .find(|(known, _)| known == hole)?
+                    .find(|(it, _)| it == placeholder)?
                     .1
                     .clone(),
             ),
@@ -30,8 +30,8 @@ impl Placeholders<'_> {
     }
 
     pub(crate) fn words(&self, texts: &[Text]) -> Result<Vec<String>> {
-        for hole in texts.iter().flat_map(Text::holes) {
-            if let Hole::Recorded(name) = hole
+        for placeholder in texts.iter().flat_map(Text::placeholders) {
+            if let Placeholder::Recorded(name) = placeholder
                 && !self.recorded.contains_key(name)
             {
                 return Err(ConsoleFailure::new(format!(
@@ -39,11 +39,8 @@ impl Placeholders<'_> {
                 )));
             }
         }
-        let placeholders = |hole: &Hole| self.hole(hole).unwrap_or_default();
-        Ok(texts
-            .iter()
-            .flat_map(|text| text.words(&placeholders))
-            .collect())
+        let fill = |placeholder: &Placeholder| self.value(placeholder).unwrap_or_default();
+        Ok(texts.iter().flat_map(|text| text.words(&fill)).collect())
     }
 
     pub(crate) fn string(&self, text: &Text) -> Result<String> {
@@ -61,7 +58,7 @@ impl Placeholders<'_> {
         }
     }
 
-    /// As a regular expression, in which what fills a hole matches only itself.
+    /// As a regular expression, in which what fills a placeholder matches only itself.
     fn regex(&self, text: &Text) -> Result<String> {
         let part = |part: &Part| match part {
             Part::Literal(source) => Ok(source.clone()),

@@ -12,14 +12,14 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
-pub(crate) struct Program {
+pub(crate) struct ConsoleProgram {
     child: Child,
     pidfd: OwnedFd,
     /// It leads a terminal session, whose other members count as part of it.
     leads_session: bool,
 }
 
-impl Program {
+impl ConsoleProgram {
     pub(crate) fn start(command: &mut Command, leads_session: bool) -> Result<Self> {
         let prepare = move || {
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -122,7 +122,7 @@ impl Program {
     }
 }
 
-impl Drop for Program {
+impl Drop for ConsoleProgram {
     fn drop(&mut self) {
         self.kill();
     }

@@ -13,7 +13,7 @@ const RESET: &str =
     r#"ended because the guest reset; if that is how it exits, add `args "-no-reboot"`"#;
 const PANIC: &str = "ended because the guest panicked";
 
-pub(crate) struct Monitor {
+pub(crate) struct QemuMonitor {
     socket: UnixStream,
     is_open: bool,
     /// The line that is arriving.
@@ -25,7 +25,7 @@ pub(crate) struct Monitor {
     pub(crate) guest_has_stopped: bool,
 }
 
-impl Monitor {
+impl QemuMonitor {
     /// `args` are the user's own among those of `command`.
     pub(crate) fn attach(args: &[String], command: &mut Command) -> io::Result<Self> {
         let (mut socket, far_end) = UnixStream::pair()?;

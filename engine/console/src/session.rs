@@ -3,19 +3,19 @@
 use crate::console::Console;
 use crate::event_loop::EventLoop;
 use crate::failure::{ConsoleFailure, OrCannot, Result};
-use crate::job::{self, Job};
+use crate::job::{self, ConsoleJob};
 use crate::last_line::LastLine;
 use crate::ostool::RunFile;
 use crate::pattern::OutputPattern;
 use crate::placeholders::{Placeholders, RecordedValues};
 use crate::port::{Port, ProcessPort, SerialPort};
 use crate::qemu::{Guest, Network, halt_for_gdb};
-use crate::qmp::Monitor;
+use crate::qmp::QemuMonitor;
 use crate::records::Records;
 use crate::script::Script;
 use crate::uboot::KernelLoader;
 use crate::{interactive, program};
-use graph_kdl::console::{Device, Qemu, SerialAddress, Step, all_steps};
+use graph_kdl::console::{ConsoleStep, Device, Qemu, SerialAddress, all_steps};
 use std::fs;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -50,7 +50,7 @@ struct PreparedConsole<'a> {
 }
 
 struct SessionRunner<'a> {
-    job: &'a Job,
+    job: &'a ConsoleJob,
     placeholders: Placeholders<'a>,
     run_files: Vec<RunFile>,
     scratch: &'a str,
@@ -60,13 +60,13 @@ struct SessionRunner<'a> {
 
 /// `scratch` is an empty folder that lasts as long as `events`.
 pub(crate) fn run(
-    job: &Job,
+    job: &ConsoleJob,
     scratch: &str,
     events: &mut EventLoop<'_>,
     records: &mut Records,
 ) -> Result<()> {
     let placeholders = Placeholders {
-        holes: &job.values,
+        known: &job.values,
         recorded: &RecordedValues::new(),
     };
     let run_files =
@@ -208,7 +208,7 @@ impl SessionRunner<'_> {
                     let gdb = halt_for_gdb(&mut command, &qemu.arch, kernel.as_deref(), &socket)?;
                     eprintln!("{name} is halted. In another terminal, run:\n  {gdb}");
                 }
-                let monitor = with_monitor.then(|| Monitor::attach(&guest.own, &mut command));
+                let monitor = with_monitor.then(|| QemuMonitor::attach(&guest.own, &mut command));
                 let monitor = monitor.transpose().or_cannot("reach QEMU's monitor")?;
                 Port::Process(ProcessPort::piped(command, monitor)?)
             }
@@ -268,7 +268,7 @@ impl SessionRunner<'_> {
     }
 
     /// The script, and then what the run files ask for. With neither, a program must exit with 0.
-    fn steps(&self) -> Result<Vec<Step>> {
+    fn steps(&self) -> Result<Vec<ConsoleStep>> {
         if self.hands_over {
             return Ok(Vec::new());
         }
@@ -287,17 +287,19 @@ impl SessionRunner<'_> {
                 ));
             }
             let (code, timeout) = (0, None);
-            steps.push(Step::ExpectExit { on, code, timeout });
+            steps.push(ConsoleStep::ExpectExit { on, code, timeout });
         }
         Ok(steps)
     }
 }
 
 /// Whether a guest's end could go unnoticed or be misread, without QEMU's monitor to report it.
-fn asks_why_it_ends(steps: &[Step], console: usize) -> bool {
+fn asks_why_it_ends(steps: &[ConsoleStep], console: usize) -> bool {
     all_steps(steps).into_iter().any(|step| match *step {
-        Step::ExpectExit { .. } | Step::Sleep(_) | Step::Host(_) => true,
-        Step::Expect { on, .. } | Step::Send { on, .. } | Step::Key { on, .. } => on != console,
+        ConsoleStep::ExpectExit { .. } | ConsoleStep::Sleep(_) | ConsoleStep::Host(_) => true,
+        ConsoleStep::Expect { on, .. }
+        | ConsoleStep::Send { on, .. }
+        | ConsoleStep::Key { on, .. } => on != console,
         _ => false,
     })
 }

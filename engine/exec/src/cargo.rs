@@ -3,7 +3,7 @@
 use crate::calls::KnownFiles;
 use crate::{Host, Job};
 use graph_action::layout::{STATE, join, split};
-use graph_action::{ActionError, CargoUse, Context, Location};
+use graph_action::{ActionError, CargoUse, ErrorContext, Location};
 use graph_cache::Digest;
 use graph_cache::store::Incremental;
 use graph_cache::walk::walk;
@@ -32,7 +32,7 @@ const FINISHED: &[u8] = b" target(s) in ";
 ///
 /// The actions of a workspace take turns to compile, so that each finds what the others compiled in
 /// the cache. One that goes on to run tests keeps its folder, and the next takes another.
-pub(crate) struct Turn<'j> {
+pub(crate) struct TargetFolderLease<'j> {
     usage: &'j CargoUse,
     folder: Folder,
     pub incremental: Option<Incremental>,
@@ -41,7 +41,7 @@ pub(crate) struct Turn<'j> {
     _lock: File,
 }
 
-impl<'j> Turn<'j> {
+impl<'j> TargetFolderLease<'j> {
     /// Call it before taking a job slot, which the Cargo that has the folder could be using.
     pub(crate) fn wait(location: &Location, job: &Job<'j>) -> Result<Option<Self>, ActionError> {
         let Some(usage) = &job.spec.policy.cargo else {

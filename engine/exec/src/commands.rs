@@ -2,7 +2,7 @@
 
 use crate::OWN_PROGRAM;
 use graph_action::layout::{OUT, ancestors, join, split};
-use graph_action::{ActionError, ActionSpec, Command, Context, Helper, Program, quoted};
+use graph_action::{ActionError, ActionSpec, Command, ErrorContext, Helper, Program, quoted};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -54,7 +54,7 @@ pub(crate) fn process(
     cwd: &str,
     temp: &Path,
     find: &dyn Fn(&str) -> Option<PathBuf>,
-) -> Result<graph_process::Command, ActionError> {
+) -> Result<graph_process::ProcessSpec, ActionError> {
     let args = match &command.program {
         Program::Run(words) => words.clone(),
         Program::Script {
@@ -78,7 +78,7 @@ pub(crate) fn process(
         Program::Helper { helper, job, .. } => {
             if *helper == Helper::Console {
                 // Inside the sandbox, other programs' open files cannot be seen.
-                let session: graph_console::Job =
+                let session: graph_console::ConsoleJob =
                     serde_json::from_str(job).expect("it was written by this program");
                 session
                     .check_serial_devices()
@@ -102,7 +102,7 @@ pub(crate) fn process(
             ActionError::Failed(format!("cannot start `{}`: it is not on PATH", args[0]))
         })?,
     };
-    Ok(graph_process::Command {
+    Ok(graph_process::ProcessSpec {
         program,
         args,
         env: Vec::new(),

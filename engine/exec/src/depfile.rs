@@ -1,6 +1,6 @@
 //! Makefile-style dependency lists, as compilers write them.
 
-use graph_action::{ActionError, Context};
+use graph_action::{ActionError, ErrorContext};
 use std::fs;
 use std::path::Path;
 

@@ -4,7 +4,7 @@ use crate::access::Relocation;
 use crate::private_copy::COPIES;
 use crate::{Base, Host};
 use graph_action::layout::{OUT, join, split};
-use graph_action::{ActionError, Context, Outputs};
+use graph_action::{ActionError, ErrorContext, Outputs};
 use graph_cache::Root;
 use graph_cache::store::{CaptureError, Captured, capture_and_search, make_folders};
 use graph_process::{clear_way, remove_output};
@@ -84,11 +84,12 @@ pub fn capture(host: &Host, outputs: &Outputs) -> Result<(Captured, BTreeSet<Bas
             .into_iter()
             .chain(location.linked_out.as_deref().map(|it| (Base::Work, it))),
     );
-    let ties = Mutex::new(BTreeSet::new());
+    let embedded_bases = Mutex::new(BTreeSet::new());
     let search = |name: &str, part: &[u8]| {
         if outputs.may_be_read && outputs.depfile.as_deref() != Some(name) {
             let found = paths.found_in(part);
-            ties.lock()
+            embedded_bases
+                .lock()
                 .extend(found.into_iter().filter(|base| *base != Base::Temp));
         }
     };
@@ -105,5 +106,5 @@ pub fn capture(host: &Host, outputs: &Outputs) -> Result<(Captured, BTreeSet<Bas
             CaptureError::Io { .. } => ActionError::Infrastructure(error.to_string()),
             _ => ActionError::Failed(error.to_string()),
         })?;
-    Ok((captured, ties.into_inner()))
+    Ok((captured, embedded_bases.into_inner()))
 }

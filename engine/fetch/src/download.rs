@@ -7,7 +7,7 @@ use std::path::Path;
 use graph_kdl::Checksum;
 use ring::digest::{Context, SHA256};
 
-use crate::source::Location;
+use crate::source::SourceLocation;
 use crate::{CHUNK_BYTES, FetchError, MOST_BYTES};
 
 pub(crate) struct Download<'a> {
@@ -93,7 +93,7 @@ impl<'a> Download<'a> {
         }
     }
 
-    pub(crate) fn verify(self, source: &Location) -> Result<(), FetchError> {
+    pub(crate) fn verify(self, source: &SourceLocation) -> Result<(), FetchError> {
         let (url, actual) = (source.to_string(), property(&self.hasher.finish()));
         match self.declared.map(property) {
             None => Err(FetchError::MissingHash { url, actual }),

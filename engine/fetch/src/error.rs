@@ -39,7 +39,7 @@ pub enum FetchError {
 
 impl FetchError {
     /// Whether the network or the disk is at fault, rather than the declaration or the file.
-    pub fn is_surroundings(&self) -> bool {
+    pub fn is_infrastructure(&self) -> bool {
         matches!(
             self,
             Self::Network { .. } | Self::BadProxy(_) | Self::Disk(_)

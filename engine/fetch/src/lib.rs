@@ -24,7 +24,7 @@ use tempfile::NamedTempFile;
 use crate::client::Client;
 use crate::download::Download;
 pub use crate::error::FetchError;
-use crate::source::Location;
+use crate::source::SourceLocation;
 use crate::tree::UnpackedTree;
 
 /// The most that is downloaded, and the most that is unpacked.
@@ -83,7 +83,7 @@ struct FetchJob<'a> {
 
 impl FetchJob<'_> {
     fn run(self) -> Result<(), FetchError> {
-        let source = Location::parse(&self.fetch.url.value)?;
+        let source = SourceLocation::parse(&self.fetch.url.value)?;
         fs::create_dir_all(self.out)?;
         let file = NamedTempFile::new_in(if self.fetch.unpack {
             self.scratch
@@ -93,8 +93,8 @@ impl FetchJob<'_> {
         let checksum = self.fetch.checksum.as_ref();
         let mut download = Download::new(file.as_file(), checksum, self.progress, self.cancelled);
         match &source {
-            Location::File(path) => download.copy(self.root, path)?,
-            Location::Web(uri) => retry::get(&(self.client)(), uri, &mut download)?,
+            SourceLocation::File(path) => download.copy(self.root, path)?,
+            SourceLocation::Web(uri) => retry::get(&(self.client)(), uri, &mut download)?,
         }
         download.verify(&source)?;
 

@@ -12,12 +12,12 @@ const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').
 /// For a URL that ends in no usable name.
 const DEFAULT_NAME: &str = "download";
 
-pub(crate) enum Location {
+pub(crate) enum SourceLocation {
     File(String),
     Web(Uri),
 }
 
-impl Location {
+impl SourceLocation {
     pub(crate) fn parse(url: &str) -> Result<Self, FetchError> {
         let Some((scheme, rest)) = split_scheme(url) else {
             return Ok(Self::File(url.to_owned()));
@@ -35,7 +35,7 @@ impl Location {
     }
 }
 
-impl fmt::Display for Location {
+impl fmt::Display for SourceLocation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => formatter.write_str(path),
@@ -101,9 +101,9 @@ fn has_sound_address(uri: &Uri) -> bool {
 
 /// The last part of the path, as a name that is safe to give a file.
 pub(crate) fn last_segment(url: &str) -> String {
-    let path = match Location::parse(url) {
-        Ok(Location::File(path)) => path,
-        Ok(Location::Web(uri)) => decode(uri.path()),
+    let path = match SourceLocation::parse(url) {
+        Ok(SourceLocation::File(path)) => path,
+        Ok(SourceLocation::Web(uri)) => decode(uri.path()),
         Err(_) => String::new(),
     };
     let name = path.rsplit('/').next().filter(|name| is_file_name(name));

@@ -1,7 +1,7 @@
 //! What a declaration names: other targets, programs and files.
 
 use crate::layout::join;
-use graph_kdl::{Body, Files, Hole, Kind, Pattern, Recipe, Span, Step, Target, Text};
+use graph_kdl::{Body, Files, Kind, Pattern, Placeholder, Recipe, Span, Step, Target, Text};
 
 /// Every mention of another target, with its place.
 pub fn mentions(target: &Target) -> Vec<(Pattern, &Span)> {
@@ -17,8 +17,8 @@ pub fn mentions(target: &Target) -> Vec<(Pattern, &Span)> {
         }
     }
     for text in recipe.texts() {
-        for hole in text.holes() {
-            if let Hole::Output { label, .. } = hole {
+        for placeholder in text.placeholders() {
+            if let Placeholder::Output { label, .. } = placeholder {
                 found.push((Pattern::Exact(label.clone()), &text.span));
             }
         }
@@ -42,12 +42,17 @@ pub fn programs(recipe: &Recipe) -> Vec<(String, &Span)> {
         Body::Console(session) => session.programs(),
         _ => runs(recipe).filter_map(|(argv, _)| argv.first()).collect(),
     };
-    let is_case = |hole: &Hole| matches!(hole, Hole::Matches { .. });
+    let is_case = |placeholder: &Placeholder| matches!(placeholder, Placeholder::Matches { .. });
     let started = texts.into_iter().flat_map(|text| {
         // Each `let … for=` may name another program.
-        let cases = text.holes().into_iter().filter(move |hole| is_case(hole));
+        let cases = text
+            .placeholders()
+            .into_iter()
+            .filter(move |placeholder| is_case(placeholder));
         cases.map(Some).chain([None]).filter_map(move |case| {
-            let fill = |hole: &Hole| match is_case(hole) && Some(hole) != case {
+            let fill = |placeholder: &Placeholder| match is_case(placeholder)
+                && Some(placeholder) != case
+            {
                 true => Vec::new(),
                 false => vec![LATER.to_owned()],
             };
@@ -99,13 +104,16 @@ pub(crate) fn source_inputs(recipe: &Recipe) -> impl Iterator<Item = (&Text, boo
 
 /// The globs over sources that differ for each file of an `each`.
 pub fn per_file_inputs(recipe: &Recipe) -> Vec<&Text> {
-    let is_per_file = |text: &&Text| match &text.holes()[..] {
+    let is_per_file = |text: &&Text| match &text.placeholders()[..] {
         [] => false,
         // The file itself is an input already, and may be an output.
-        [Hole::File] if text.parts.len() == 1 => false,
-        holes => holes
-            .iter()
-            .all(|hole| matches!(hole, Hole::File | Hole::Dir | Hole::Stem)),
+        [Placeholder::File] if text.parts.len() == 1 => false,
+        placeholders => placeholders.iter().all(|placeholder| {
+            matches!(
+                placeholder,
+                Placeholder::File | Placeholder::Dir | Placeholder::Stem
+            )
+        }),
     };
     source_inputs(recipe)
         .map(|(text, _)| text)
@@ -115,11 +123,11 @@ pub fn per_file_inputs(recipe: &Recipe) -> Vec<&Text> {
 }
 
 /// Whether any of its texts has this `{{…}}`.
-pub fn has_hole(recipe: &Recipe, hole: &Hole) -> bool {
+pub fn has_placeholder(recipe: &Recipe, placeholder: &Placeholder) -> bool {
     recipe
         .texts()
         .iter()
-        .any(|text| text.holes().contains(&hole))
+        .any(|text| text.placeholders().contains(&placeholder))
 }
 
 pub(crate) fn has_outputs(target: &Target) -> bool {
@@ -133,7 +141,7 @@ pub(crate) fn has_outputs(target: &Target) -> bool {
         (Body::Steps(steps), Kind::Task) => {
             steps.iter().any(writes)
                 || target.recipe.outputs.len() + target.recipe.optional_outputs.len() > 0
-                || has_hole(&target.recipe, &Hole::Out)
+                || has_placeholder(&target.recipe, &Placeholder::Out)
         }
         _ => true,
     }

@@ -2,7 +2,7 @@
 
 use crate::ignored::Ignored;
 use crate::layout::on_disk;
-use crate::{Entry, EntryKind, Tree};
+use crate::{EntryKind, Tree, TreeEntry};
 use graph_cache::{FileKind, Observation, Root};
 use parking_lot::Mutex;
 use std::fs;
@@ -63,7 +63,7 @@ impl Tree for Disk {
         }
     }
 
-    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+    fn entries(&self, folder: &str) -> io::Result<Vec<TreeEntry>> {
         let listing = match fs::read_dir(self.root.join(folder)) {
             Err(error) if is_missing(&error) => return Ok(Vec::new()),
             listing => listing?,
@@ -78,8 +78,8 @@ impl Tree for Disk {
                 _ => continue,
             };
             entries.push(match entry.file_name().into_string() {
-                Ok(name) => Entry { name, kind },
-                Err(name) => Entry {
+                Ok(name) => TreeEntry { name, kind },
+                Err(name) => TreeEntry {
                     name: name.to_string_lossy().into_owned(),
                     kind: EntryKind::Unnameable,
                 },
@@ -97,7 +97,11 @@ impl Tree for Disk {
         Some(&self.root)
     }
 
-    fn drop_ignored(&self, folder: &str, entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+    fn drop_ignored(
+        &self,
+        folder: &str,
+        entries: &mut Vec<TreeEntry>,
+    ) -> Vec<Observation<'static>> {
         let ignored = self
             .ignored
             .lock()

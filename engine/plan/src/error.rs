@@ -10,7 +10,7 @@ pub enum PlanError {
     Invalid(Vec<Diagnostic>),
     /// A file could not be read, or a program that the planner asks failed.
     #[error("{0}")]
-    Surroundings(String),
+    Infrastructure(String),
 }
 
 impl From<Diagnostic> for PlanError {

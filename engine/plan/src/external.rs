@@ -36,17 +36,17 @@ impl External {
 /// The external values that a query used, each with its digest.
 #[salsa::accumulator]
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Used(pub External, pub Digest);
+pub(crate) struct UsedValues(pub External, pub Digest);
 
 /// What a saved result depends on, beside the stamps that are saved with it.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Dependencies {
-    pub values: Vec<Used>,
+pub(crate) struct ExternalDependencies {
+    pub values: Vec<UsedValues>,
     pub includes: Vec<String>,
 }
 
-impl Dependencies {
-    pub(crate) fn new(used: Vec<&Used>, includes: impl IntoIterator<Item = String>) -> Self {
+impl ExternalDependencies {
+    pub(crate) fn new(used: Vec<&UsedValues>, includes: impl IntoIterator<Item = String>) -> Self {
         let distinct = rustc_hash::FxHashSet::from_iter(used);
         Self {
             values: distinct.into_iter().cloned().collect(),
@@ -56,16 +56,16 @@ impl Dependencies {
 }
 
 impl Planner {
-    pub(crate) fn note_includes(&self, found: &Dependencies) {
+    pub(crate) fn note_includes(&self, found: &ExternalDependencies) {
         if !found.includes.is_empty() {
             self.includes.lock().extend(found.includes.iter().cloned());
         }
     }
 
     /// Whether the values are as they were.
-    pub(crate) fn confirm(&self, saved: &Dependencies) -> bool {
+    pub(crate) fn confirm(&self, saved: &ExternalDependencies) -> bool {
         self.note_includes(saved);
-        saved.values.iter().all(|Used(external, digest)| {
+        saved.values.iter().all(|UsedValues(external, digest)| {
             let now = match external {
                 External::Env(_) => external.read(&*self.tree),
                 // The database keeps the answer, so git runs once for all packages.

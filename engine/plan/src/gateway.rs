@@ -1,10 +1,10 @@
 //! The one way from a query to a file. Each read becomes a salsa input, and leaves a trace from
 //! which the saved plan learns what it rests on.
 
-use crate::external::{External, Used, Value};
+use crate::external::{External, UsedValues, Value};
 use crate::ignored::IGNORE_FILE;
 use crate::layout::{OUT, on_disk, split};
-use crate::{Entry, PlanError, Tree};
+use crate::{PlanError, Tree, TreeEntry};
 use graph_cache::{Digest, FileKind, Observation};
 use graph_kdl::Overrides;
 use parking_lot::{Mutex, RwLock};
@@ -45,7 +45,7 @@ pub(crate) enum Question {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Answer {
     Content(Option<Arc<[u8]>>),
-    Entries(Arc<[Entry]>),
+    Entries(Arc<[TreeEntry]>),
     Kind(FileKind),
 }
 
@@ -95,7 +95,7 @@ impl dyn Db + '_ {
     }
 
     /// What a wildcard sees in a folder, sorted by name.
-    pub(crate) fn folder(&self, path: &str) -> Result<Arc<[Entry]>, PlanError> {
+    pub(crate) fn folder(&self, path: &str) -> Result<Arc<[TreeEntry]>, PlanError> {
         let Answer::Entries(entries) = self.ask(Question::Entries, path)? else {
             unreachable!()
         };
@@ -103,7 +103,7 @@ impl dyn Db + '_ {
     }
 
     /// As [`Self::folder`], with what git ignores.
-    pub(crate) fn whole_folder(&self, path: &str) -> Result<Arc<[Entry]>, PlanError> {
+    pub(crate) fn whole_folder(&self, path: &str) -> Result<Arc<[TreeEntry]>, PlanError> {
         let Answer::Entries(entries) = self.ask(Question::AllEntries, path)? else {
             unreachable!()
         };
@@ -162,7 +162,7 @@ impl Db for Database {
 
     fn external(&self, external: &External) -> Value {
         let value = self.peek(external);
-        Used(external.clone(), Digest::of_value(&value)).accumulate(self);
+        UsedValues(external.clone(), Digest::of_value(&value)).accumulate(self);
         value
     }
 }
@@ -291,6 +291,6 @@ fn look(
         )),
     };
     let unreadable =
-        |error| PlanError::Surroundings(format!("cannot read `{}`: {error}", on_disk(path)));
+        |error| PlanError::Infrastructure(format!("cannot read `{}`: {error}", on_disk(path)));
     (answer.map_err(unreadable), observations)
 }

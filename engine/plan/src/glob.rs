@@ -91,8 +91,8 @@ impl Glob {
 
     /// The pattern that `text` is in the action for one file of an `each`.
     pub fn for_file(text: &Text, file: &str) -> String {
-        text.string(&|hole| {
-            file_part(hole, file)
+        text.string(&|placeholder| {
+            file_part(placeholder, file)
                 .map(Self::escape)
                 .into_iter()
                 .collect()

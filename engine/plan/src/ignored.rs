@@ -1,7 +1,7 @@
 //! What git ignores in the working tree.
 
 use crate::layout::{ancestors, beneath, join};
-use crate::{Entry, EntryKind};
+use crate::{EntryKind, TreeEntry};
 use graph_cache::{Observation, Root};
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
@@ -112,7 +112,7 @@ impl Ignored {
     pub(crate) fn drop_from(
         &self,
         folder: &str,
-        entries: &mut Vec<Entry>,
+        entries: &mut Vec<TreeEntry>,
     ) -> Vec<Observation<'static>> {
         if beneath("", folder).is_none() {
             return Vec::new();

@@ -32,7 +32,7 @@ mod tree;
 mod walk;
 mod workspace;
 
-pub use body::{has_hole, mentions, per_file_inputs, programs, starts};
+pub use body::{has_placeholder, mentions, per_file_inputs, programs, starts};
 pub use crates::{CrateFolder, Members, SHARED_FEATURES, test_of};
 pub use disk::{Disk, read_whole};
 pub use error::PlanError;
@@ -47,7 +47,7 @@ pub use plan::{NodeId, Plan};
 pub use planner::Planner;
 pub use roots::Paths;
 pub use selection::{Purpose, Selection};
-pub use sources::{Source, Sources, Uses};
+pub use sources::{Source, SourceUses, Sources};
 pub use template::{CargoUse, Requirements, TEST_VARIABLES, Template, ToolName};
-pub use tree::{Entry, EntryKind, Tree};
+pub use tree::{EntryKind, Tree, TreeEntry};
 pub use workspace::{Planned, Workspace, declared_packages};

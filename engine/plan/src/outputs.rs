@@ -26,8 +26,8 @@ pub fn shares_folder(recipe: &Recipe) -> bool {
 
 /// The names under `{{out}}` that a setting gives for this file.
 pub fn output_names(text: &Text, file: Option<&str>) -> Result<Vec<String>, Diagnostic> {
-    let part = |hole: &_| file.and_then(|file| file_part(hole, file));
-    let words = text.words(&|hole| Vec::from_iter(part(hole).map(str::to_owned)));
+    let part = |placeholder: &_| file.and_then(|file| file_part(placeholder, file));
+    let words = text.words(&|placeholder| Vec::from_iter(part(placeholder).map(str::to_owned)));
     let name = |word: &String| match normalize(word) {
         name if !name.is_empty() && beneath("", &name).is_some() => Ok(name),
         _ => Err(Diagnostic::new(

@@ -6,7 +6,7 @@ use crate::gateway::{Db, Key};
 use crate::layout::{ROOT_FILE, package_file, split_label};
 use crate::{PlanError, crates};
 use graph_cache::{Digest, Hasher, Packed, encode};
-use graph_kdl::{Body, Document, Kind, Package, Root, Target};
+use graph_kdl::{Body, Document, Kind, Package, RootFile, Target};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ fn root_document(db: &dyn Db) -> Result<Option<&Document>, PlanError> {
 }
 
 #[salsa::tracked]
-pub(crate) fn root(db: &dyn Db) -> Result<Root, PlanError> {
-    Ok(Root::load(
+pub(crate) fn root(db: &dyn Db) -> Result<RootFile, PlanError> {
+    Ok(RootFile::load(
         root_document(db)?,
         db.overrides(),
         &Gateway(db),

@@ -4,7 +4,7 @@
 use crate::Glob;
 use crate::layout::file_part;
 use aho_corasick::AhoCorasick;
-use graph_kdl::{Diagnostic, Hole, Text};
+use graph_kdl::{Diagnostic, Placeholder, Text};
 use rustc_hash::FxHashMap;
 
 /// For each of the `files`, the positions of the sorted `paths` that the glob matches for it.
@@ -31,7 +31,9 @@ pub fn matches_per_file(
 /// Whether every match holds the stem, but does not begin with text that tells the files apart.
 pub(crate) fn has_wildcard_before_stem(text: &Text) -> bool {
     const STEM: &str = "\0";
-    let pattern = text.string(&|hole| Vec::from_iter((*hole == Hole::Stem).then(|| STEM.into())));
+    let pattern = text.string(&|placeholder| {
+        Vec::from_iter((*placeholder == Placeholder::Stem).then(|| STEM.into()))
+    });
     let Some((before, _)) = pattern.split_once(STEM) else {
         return false;
     };
@@ -45,15 +47,15 @@ pub(crate) fn has_wildcard_before_stem(text: &Text) -> bool {
 
 /// The glob for this file, with any stem in place of its own.
 pub(crate) fn with_any_stem(text: &Text, file: &str) -> String {
-    text.string(&|hole| match hole {
+    text.string(&|placeholder| match placeholder {
         // A bare `*` could join its neighbour to a `**`.
-        Hole::Stem => vec!["?*{,}".to_owned()],
-        _ => Vec::from_iter(file_part(hole, file).map(Glob::escape)),
+        Placeholder::Stem => vec!["?*{,}".to_owned()],
+        _ => Vec::from_iter(file_part(placeholder, file).map(Glob::escape)),
     })
 }
 
 fn stem(file: &str) -> &str {
-    file_part(&Hole::Stem, file).unwrap_or_default()
+    file_part(&Placeholder::Stem, file).unwrap_or_default()
 }
 
 /// For each stem, the positions of the paths that hold it.
@@ -93,7 +95,9 @@ mod tests {
         for _ in 0..60 {
             let pattern = text(&["a", "*", "**/", "*/", "?", "S", "S", "{S,b}"]);
             let pieces = pattern.split('S').map(|it| Part::Literal(it.into()));
-            let parts = pieces.flat_map(|it| [Part::Hole(Hole::Stem), it]).skip(1);
+            let parts = pieces
+                .flat_map(|it| [Part::Placeholder(Placeholder::Stem), it])
+                .skip(1);
             let glob = Text {
                 parts: parts.collect(),
                 ..Text::default()

@@ -5,7 +5,7 @@
 use crate::body::{files_read, programs, source_inputs};
 use crate::layout::{ancestors, join, normalize, split};
 use crate::{Glob, Sources, crates};
-use graph_kdl::{Body, Files, Hole, Recipe, Text};
+use graph_kdl::{Body, Files, Placeholder, Recipe, Text};
 use std::collections::BTreeSet;
 
 /// Files, and folders with all beneath them.
@@ -73,12 +73,12 @@ fn roots(recipe: &Recipe) -> Option<Vec<String>> {
     each_folders.extend(each_folders.is_empty().then(String::new));
     let inputs = source_inputs(recipe).map(|(text, _)| text);
     for text in inputs.chain(files_read(recipe)) {
-        match &text.holes()[..] {
-            [Hole::File] if text.parts.len() == 1 => {}
-            holes if holes.iter().all(is_per_file) => {
+        match &text.placeholders()[..] {
+            [Placeholder::File] if text.parts.len() == 1 => {}
+            placeholders if placeholders.iter().all(is_per_file) => {
                 for folder in &each_folders {
-                    let anything = |hole: &Hole| match hole {
-                        Hole::Stem => vec!["*".to_owned()],
+                    let anything = |placeholder: &Placeholder| match placeholder {
+                        Placeholder::Stem => vec!["*".to_owned()],
                         _ => vec![join(folder, "*")],
                     };
                     for pattern in text.words(&anything) {
@@ -87,9 +87,9 @@ fn roots(recipe: &Recipe) -> Option<Vec<String>> {
                 }
             }
             _ if text
-                .holes()
+                .placeholders()
                 .iter()
-                .any(|it| matches!(it, Hole::Output { .. })) => {}
+                .any(|it| matches!(it, Placeholder::Output { .. })) => {}
             _ => return None,
         }
     }
@@ -101,6 +101,9 @@ fn roots(recipe: &Recipe) -> Option<Vec<String>> {
     Some(roots)
 }
 
-fn is_per_file(hole: &&Hole) -> bool {
-    matches!(hole, Hole::File | Hole::Dir | Hole::Stem)
+fn is_per_file(placeholder: &&Placeholder) -> bool {
+    matches!(
+        placeholder,
+        Placeholder::File | Placeholder::Dir | Placeholder::Stem
+    )
 }

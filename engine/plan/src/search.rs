@@ -6,11 +6,11 @@ use crate::layout::{OUT, beneath, join, normalize, split};
 use crate::per_file::{has_wildcard_before_stem, matches_per_file, with_any_stem};
 use crate::sources::{EACH, LISTED, NO_USE, SHARED};
 use crate::{
-    EntryKind, Glob, GlobList, PlanError, Source, Sources, Uses, crates, refuse_clashes, roots,
-    walk,
+    EntryKind, Glob, GlobList, PlanError, Source, SourceUses, Sources, crates, refuse_clashes,
+    roots, walk,
 };
 use graph_cache::FileKind;
-use graph_kdl::{Body, Diagnostic, Files, Hole, Recipe, Span, Target, Text};
+use graph_kdl::{Body, Diagnostic, Files, Placeholder, Recipe, Span, Target, Text};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -96,7 +96,7 @@ struct Search<'a> {
     db: &'a dyn Db,
     recipe: &'a Recipe,
     excludes: GlobList,
-    files: BTreeMap<String, Uses>,
+    files: BTreeMap<String, SourceUses>,
     /// The input that is being looked for may be absent.
     optional: bool,
     mistakes: Vec<PlanError>,
@@ -110,7 +110,7 @@ impl Search<'_> {
             (self.recipe.each_files().iter()).any(|it| matches!(it, Files::Outputs { .. }));
         let mut optional = Vec::new();
         for (text, is_optional) in source_inputs(self.recipe) {
-            if !text.holes().is_empty() {
+            if !text.placeholders().is_empty() {
                 optional.extend(is_optional.then_some(text));
                 continue;
             }
@@ -124,8 +124,16 @@ impl Search<'_> {
             self.per_file(text, &each);
             if has_outputs {
                 // Some files of this `each` are outputs, so any name may turn up.
-                let anything =
-                    |hole: &Hole| vec![if *hole == Hole::Stem { "*" } else { "**" }.to_owned()];
+                let anything = |placeholder: &Placeholder| {
+                    vec![
+                        if *placeholder == Placeholder::Stem {
+                            "*"
+                        } else {
+                            "**"
+                        }
+                        .to_owned(),
+                    ]
+                };
                 self.glob(&text.string(&anything), &text.span, NO_USE);
             }
         }
@@ -184,14 +192,16 @@ impl Search<'_> {
             Files::Outputs { label, glob } => Some((pattern(glob.as_ref()?), &label.span)),
             Files::Sources(_) => None,
         });
-        let in_holes = self.recipe.texts().into_iter().flat_map(|text| {
-            text.holes().into_iter().filter_map(|hole| match hole {
-                Hole::Output { glob, .. } => Some((pattern(glob.as_ref()?), &text.span)),
-                Hole::Matches { glob, .. } => Some((glob.clone(), &text.span)),
-                _ => None,
-            })
+        let in_placeholders = self.recipe.texts().into_iter().flat_map(|text| {
+            text.placeholders()
+                .into_iter()
+                .filter_map(|placeholder| match placeholder {
+                    Placeholder::Output { glob, .. } => Some((pattern(glob.as_ref()?), &text.span)),
+                    Placeholder::Matches { glob, .. } => Some((glob.clone(), &text.span)),
+                    _ => None,
+                })
         });
-        for (glob, span) in listed.chain(in_holes) {
+        for (glob, span) in listed.chain(in_placeholders) {
             let mistake = Glob::new(&glob, span).err();
             self.mistakes.extend(mistake.map(PlanError::from));
         }
@@ -228,7 +238,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn glob(&mut self, pattern: &str, span: &Span, uses: Uses) {
+    fn glob(&mut self, pattern: &str, span: &Span, uses: SourceUses) {
         match Glob::new(pattern, span) {
             Ok(glob) if glob.is_literal() => self.literal(glob.base(), span, uses),
             Ok(glob) if is_output(glob.base()) => self.mistakes.push(not_a_source(pattern, span)),
@@ -237,7 +247,7 @@ impl Search<'_> {
         }
     }
 
-    fn literal(&mut self, path: &str, span: &Span, uses: Uses) {
+    fn literal(&mut self, path: &str, span: &Span, uses: SourceUses) {
         let path = normalize(path);
         let mut places = self.recipe.inputs.iter().flat_map(|input| &input.at);
         if uses == SHARED && places.any(|at| path == *at || beneath(at, &path).is_some()) {
@@ -253,7 +263,7 @@ impl Search<'_> {
                 match walk::unmatched(self.db, Key::new(self.db, &*path)) {
                     // An archive or an image of the folder holds these too.
                     Ok(more) if uses.listed => {
-                        let ignored = Uses {
+                        let ignored = SourceUses {
                             ignored: true,
                             ..uses
                         };
@@ -277,7 +287,7 @@ impl Search<'_> {
         }
     }
 
-    fn missing(&self, path: &str, span: &Span, uses: Uses) -> Diagnostic {
+    fn missing(&self, path: &str, span: &Span, uses: SourceUses) -> Diagnostic {
         let (folder, name) = split(path);
         let entries = self.db.folder(folder).unwrap_or_default();
         let files = entries
@@ -298,7 +308,7 @@ impl Search<'_> {
             .suggest(name, files.map(|entry| &entry.name))
     }
 
-    fn walk(&mut self, pattern: &str, span: &Span, uses: Uses) {
+    fn walk(&mut self, pattern: &str, span: &Span, uses: SourceUses) {
         match walk::matching(self.db, Key::new(self.db, pattern)) {
             Ok(paths) => paths.iter().for_each(|path| self.add(path.clone(), uses)),
             Err(PlanError::Invalid(mistakes)) => {
@@ -315,7 +325,7 @@ impl Search<'_> {
         }
     }
 
-    fn add(&mut self, path: String, new: Uses) {
+    fn add(&mut self, path: String, new: SourceUses) {
         if !self.excludes.covers(&path) {
             let uses = self.files.entry(path).or_default();
             uses.shared |= new.shared;

@@ -24,12 +24,12 @@ pub struct Sources {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub path: String,
-    pub uses: Uses,
+    pub uses: SourceUses,
 }
 
 /// Why a file is a source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Uses {
+pub struct SourceUses {
     /// Every action of the target may read it.
     pub shared: bool,
     /// It is part of `{{inputs}}`.
@@ -41,22 +41,22 @@ pub struct Uses {
 }
 
 /// Only some actions of an `each` may read it, and the runner finds out which.
-pub(crate) const NO_USE: Uses = Uses {
+pub(crate) const NO_USE: SourceUses = SourceUses {
     shared: false,
     listed: false,
     ignored: false,
     each: false,
 };
-pub(crate) const EACH: Uses = Uses {
+pub(crate) const EACH: SourceUses = SourceUses {
     each: true,
     ..NO_USE
 };
-pub(crate) const SHARED: Uses = Uses {
+pub(crate) const SHARED: SourceUses = SourceUses {
     shared: true,
     ..NO_USE
 };
 /// It stands in `inputs`.
-pub(crate) const LISTED: Uses = Uses {
+pub(crate) const LISTED: SourceUses = SourceUses {
     listed: true,
     ..SHARED
 };

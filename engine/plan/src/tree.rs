@@ -5,7 +5,7 @@ use std::io;
 
 /// One name in a folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
+pub struct TreeEntry {
     pub name: String,
     pub kind: EntryKind,
 }
@@ -26,7 +26,7 @@ pub trait Tree: Send + Sync {
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;
 
     /// Sorted by name, and empty if there is no such folder.
-    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>>;
+    fn entries(&self, folder: &str) -> io::Result<Vec<TreeEntry>>;
 
     /// Follows symlinks.
     fn kind(&self, path: &str) -> FileKind;
@@ -42,7 +42,11 @@ pub trait Tree: Send + Sync {
     }
 
     /// Drops the entries that git ignores, and returns the files that decided it.
-    fn drop_ignored(&self, _folder: &str, _entries: &mut Vec<Entry>) -> Vec<Observation<'static>> {
+    fn drop_ignored(
+        &self,
+        _folder: &str,
+        _entries: &mut Vec<TreeEntry>,
+    ) -> Vec<Observation<'static>> {
         Vec::new()
     }
 

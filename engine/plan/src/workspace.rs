@@ -1,6 +1,6 @@
 //! Answers about a workspace: from the build database where its stamps hold, and else from salsa.
 
-use crate::external::{Dependencies, Used};
+use crate::external::{ExternalDependencies, UsedValues};
 use crate::gateway::{Database, Db, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, package_file, split, split_label};
 use crate::link::Linker;
@@ -10,7 +10,7 @@ use crate::{
     EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Template, Tree, template,
 };
 use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, Stamps, parallel};
-use graph_kdl::{LOCAL_FILE, Root, Settings, Target};
+use graph_kdl::{LOCAL_FILE, RootFile, Settings, Target};
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -46,17 +46,19 @@ impl<'a> Workspace<'a> {
             shared: Digest::default(),
         };
         let (name, context) = (("root", ""), Digest::of_value(&*planner.overrides));
-        (workspace.settings, workspace.shared) = match workspace.recall_confirmed(name, context) {
+        (workspace.settings, workspace.shared) = match workspace
+            .remembered_and_confirmed(name, context)
+        {
             Some(saved) => saved,
             None => {
                 let db = planner.database();
-                let root: &Root = packages::root(&db).as_ref().map_err(Clone::clone)?;
+                let root: &RootFile = packages::root(&db).as_ref().map_err(Clone::clone)?;
                 let settings = &root.settings;
                 let shared =
                     Digest::of_value(&(root.shared(), &settings.crates, settings.no_crate_targets));
                 let seen = db.observations(packages::root::accumulated::<Seen>(&db), |_| false);
-                let used = packages::root::accumulated::<Used>(&db);
-                let dependencies = Dependencies::new(used, root.includes().iter().cloned());
+                let used = packages::root::accumulated::<UsedValues>(&db);
+                let dependencies = ExternalDependencies::new(used, root.includes().iter().cloned());
                 workspace.remember_with(name, context, seen, dependencies, &(settings, shared))
             }
         };
@@ -152,8 +154,9 @@ impl<'a> Workspace<'a> {
             .map_err(Clone::clone)?;
         let targets = package.as_ref().map_or(&[][..], |package| &package.targets);
         let found = targets.binary_search_by(|(known, _)| known.as_str().cmp(name));
-        let gone =
-            |_| PlanError::Surroundings(format!("{label} was removed while it was being planned"));
+        let gone = |_| {
+            PlanError::Infrastructure(format!("{label} was removed while it was being planned"))
+        };
         Ok(targets[found.map_err(gone)?].1.clone())
     }
 
@@ -186,7 +189,7 @@ impl<'a> Workspace<'a> {
         let database = || LazyCell::new(|| self.planner.database());
         PlanError::collect(parallel::map_with(names, 32, database, |db, name| {
             let saved: Option<SavedPackage<'a>> = self
-                .recall_confirmed(("package", name), self.shared)
+                .remembered_and_confirmed(("package", name), self.shared)
                 .map_or_else(|| self.plan_package(db, name), Ok)?;
             Ok(saved.map(|saved| SavedPackage {
                 variables: saved.variables,
@@ -213,7 +216,7 @@ impl<'a> Workspace<'a> {
         let saved = parallel::map_with(&names, 32, database, |db, name| {
             let plan =
                 || (in_root || may_name_one(name)).then(|| self.plan_package(db, name).ok())?;
-            let saved = self.recall_confirmed(("package", name), self.shared);
+            let saved = self.remembered_and_confirmed(("package", name), self.shared);
             Some(saved.or_else(plan)??.secret_variables)
         });
         let blocks = self.settings.crates.iter();
@@ -256,20 +259,20 @@ impl<'a> Workspace<'a> {
         let is_the_roots =
             |path: &str| [ROOT_FILE, LOCAL_FILE].contains(&path) || root.includes().contains(path);
         seen.retain(|seen| name.is_empty() || !is_the_roots(&seen.path));
-        let dependencies = Dependencies::new(
-            packages::package::accumulated::<Used>(db, Key::new(db, name)),
+        let dependencies = ExternalDependencies::new(
+            packages::package::accumulated::<UsedValues>(db, Key::new(db, name)),
             package.iter().flat_map(|it| it.includes.iter().cloned()),
         );
         Ok(self.remember_with(("package", name), self.shared, seen, dependencies, &saved))
     }
 
     /// What [`Self::remember_with`] saved, if it still holds.
-    fn recall_confirmed<T: Serialize + Deserialize<'a>>(
+    fn remembered_and_confirmed<T: Serialize + Deserialize<'a>>(
         &self,
         name: Name<'_>,
         context: Digest,
     ) -> Option<T> {
-        let (dependencies, value) = self.recall(name, context)?;
+        let (dependencies, value) = self.remembered(name, context)?;
         self.planner.confirm(&dependencies).then_some(value)
     }
 
@@ -279,20 +282,20 @@ impl<'a> Workspace<'a> {
         name: Name<'_>,
         context: Digest,
         seen: Vec<Observation<'_>>,
-        dependencies: Dependencies,
+        dependencies: ExternalDependencies,
         value: &impl Serialize,
     ) -> T {
         self.planner.note_includes(&dependencies);
-        self.remember::<(Dependencies, T)>(name, context, seen, &(dependencies, value))
+        self.remember::<(ExternalDependencies, T)>(name, context, seen, &(dependencies, value))
             .1
     }
 
-    pub(crate) fn recall<T: Serialize + Deserialize<'a>>(
+    pub(crate) fn remembered<T: Serialize + Deserialize<'a>>(
         &self,
         name: Name<'_>,
         context: Digest,
     ) -> Option<T> {
-        self.build_db.recall(self.tree().root()?, name, context)
+        self.build_db.remembered(self.tree().root()?, name, context)
     }
 
     pub(crate) fn remember<T: Deserialize<'a>>(
@@ -317,7 +320,8 @@ pub fn declared_packages(tree: &dyn Tree, prefix: &str) -> Result<Vec<String>, P
     let mut folders = vec![prefix.to_owned()];
     while let Some(folder) = folders.pop() {
         let path = join(TARGETS, &folder);
-        let unreadable = |error| PlanError::Surroundings(format!("cannot read `{path}`: {error}"));
+        let unreadable =
+            |error| PlanError::Infrastructure(format!("cannot read `{path}`: {error}"));
         for entry in tree.entries(&path).map_err(unreadable)? {
             match (entry.kind, entry.name.strip_suffix(".kdl")) {
                 _ if entry.name.starts_with('.') => {}

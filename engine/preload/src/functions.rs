@@ -1,7 +1,7 @@
 //! The functions that take the place of the C library's. Each has that library's contract.
 
 use crate::log::LONGEST_PATH;
-use crate::{Freedom, LOG_PATH, Log, Question, UNSEEN, Use};
+use crate::{AccessLog, Freedom, LOG_PATH, LoggedUse, PathQuestion, UNSEEN};
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -61,17 +61,25 @@ fn quietly<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn log() -> Option<&'static Log> {
+fn log() -> Option<&'static AccessLog> {
     const READ_AND_WRITE: c_int = 3;
     const SHARED: c_int = 1;
     const FAILED: usize = usize::MAX;
-    static MAPPED: AtomicPtr<Log> = AtomicPtr::new(null_mut());
+    static MAPPED: AtomicPtr<AccessLog> = AtomicPtr::new(null_mut());
     // SAFETY: the tracer has made the file as long as a log, and the mapping is never removed.
     unsafe {
         if MAPPED.load(Relaxed).is_null() {
             let file = syscall(OPENAT, AT_FDCWD, LOG_PATH.as_ptr(), O_RDWR | O_CLOEXEC) as c_int;
             MAPPED.store(
-                mmap(null(), size_of::<Log>(), READ_AND_WRITE, SHARED, file, 0).cast(),
+                mmap(
+                    null(),
+                    size_of::<AccessLog>(),
+                    READ_AND_WRITE,
+                    SHARED,
+                    file,
+                    0,
+                )
+                .cast(),
                 Relaxed,
             );
             close(file);
@@ -108,7 +116,7 @@ fn without_climbs<'b>(path: &[u8], buffer: &'b mut [u8; LONGEST_PATH]) -> &'b [u
 /// Makes a call that only asks about a path. `call` is given a folder's descriptor and the path.
 unsafe fn ask(
     path: *const c_char,
-    question: Question,
+    question: PathQuestion,
     call: impl Fn(c_int, *const c_char) -> c_long,
 ) -> c_int {
     let mut whole = [0; LONGEST_PATH];
@@ -138,7 +146,7 @@ unsafe fn ask(
         let is_absent =
             || syscall(FACCESSAT, UNSEEN, whole.as_ptr(), 0) < 0 && *__errno_location() == ENOENT;
         let thread = (!is_miss || is_absent()).then(|| syscall(GETTID) as i32)?;
-        log.add(&Use {
+        log.add(&LoggedUse {
             thread,
             question,
             is_miss,
@@ -163,7 +171,7 @@ unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_i
     unsafe {
         let call = |folder: c_int, path: *const c_char| syscall(OPENAT, folder, path, flags, mode);
         match flags & !(O_CLOEXEC | O_NOCTTY | O_NONBLOCK) {
-            0 => ask(path, Question::Read, call),
+            0 => ask(path, PathQuestion::Read, call),
             _ => call(AT_FDCWD, path) as c_int,
         }
     }
@@ -179,7 +187,7 @@ unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c
 unsafe extern "C" fn stat(path: *const c_char, to: *mut c_void) -> c_int {
     // SAFETY: the arguments are the caller's, and its structure is the kernel's.
     unsafe {
-        ask(path, Question::Stat, |folder, path| {
+        ask(path, PathQuestion::Stat, |folder, path| {
             syscall(FSTATAT, folder, path, to, 0)
         })
     }
@@ -198,7 +206,7 @@ unsafe extern "C" fn statx(
         let call =
             |folder: c_int, path: *const c_char| syscall(STATX, folder, path, flags, mask, to);
         match (folder, flags) {
-            (AT_FDCWD, 0) => ask(path, Question::Stat, call),
+            (AT_FDCWD, 0) => ask(path, PathQuestion::Stat, call),
             _ => call(folder, path) as c_int,
         }
     }
@@ -208,7 +216,7 @@ unsafe extern "C" fn statx(
 unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
     // SAFETY: the arguments are the caller's.
     unsafe {
-        ask(path, Question::Look, |folder, path| {
+        ask(path, PathQuestion::Look, |folder, path| {
             syscall(FACCESSAT, folder, path, mode)
         })
     }
@@ -222,7 +230,7 @@ unsafe extern "C" fn realpath(path: *const c_char, to: *mut c_char) -> *mut c_ch
     unsafe {
         let mut found = null_mut();
         // Only the tracer knows where a path leads that the process has no freedom with.
-        let is_plain = |log: &Log| {
+        let is_plain = |log: &AccessLog| {
             *path == b'/' as c_char
                 && log.freedom(CStr::from_ptr(path).to_bytes()) != Freedom::Nothing
         };

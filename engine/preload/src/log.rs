@@ -10,7 +10,7 @@ const MOST_ENTRIES: usize = 120;
 
 /// What a program wanted of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Question {
+pub enum PathQuestion {
     Look = 1,
     Stat,
     Read,
@@ -27,9 +27,9 @@ pub enum Freedom {
 
 /// A thread's use of a path, which is absolute. A symlink at its end is followed.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Use<'p> {
+pub struct LoggedUse<'p> {
     pub thread: i32,
-    pub question: Question,
+    pub question: PathQuestion,
     /// It was not there. Any other use is logged before it is made.
     pub is_miss: bool,
     pub path: &'p [u8],
@@ -37,7 +37,7 @@ pub struct Use<'p> {
 
 /// Zeroes are an empty one.
 #[repr(C)]
-pub struct Log {
+pub struct AccessLog {
     /// How many entries have been claimed. It may be more than there are.
     claimed: AtomicUsize,
     /// Each is a [`Freedom`], two bytes of length, and its text.
@@ -58,7 +58,7 @@ fn store(to: &[AtomicU8], bytes: impl Iterator<Item = u8>) {
     (to.iter().zip(bytes)).for_each(|(place, byte)| place.store(byte, Relaxed));
 }
 
-impl Log {
+impl AccessLog {
     /// Empties it for a new command. A rule is the start of an absolute path, or else the end of one.
     /// The first that fits a path wins, and without one a process has no freedom.
     pub fn reset<'r>(&self, rules: impl Iterator<Item = (&'r str, Freedom)>) {
@@ -104,7 +104,7 @@ impl Log {
     }
 
     /// Returns false if there is no room.
-    pub fn add(&self, used: &Use<'_>) -> bool {
+    pub fn add(&self, used: &LoggedUse<'_>) -> bool {
         let claim = || self.entries.get(self.claimed.fetch_add(1, Acquire));
         let Some(entry) = (used.path.len() <= LONGEST_PATH).then(claim).flatten() else {
             return false;
@@ -118,15 +118,15 @@ impl Log {
 
     /// Hands over each use that is new. One that is still being written comes next time, and its
     /// program has yet to learn anything from it.
-    pub fn take(&self, mut visit: impl FnMut(&Use<'_>)) {
+    pub fn take(&self, mut visit: impl FnMut(&LoggedUse<'_>)) {
         const TAKEN: u8 = u8::MAX;
         let (claimed, mut are_all_taken) = (self.claimed.load(Acquire), true);
         let entries = &self.entries[..claimed.min(MOST_ENTRIES)];
         for entry in entries {
             let question = match entry.question.load(Acquire) {
-                1 => Question::Look,
-                2 => Question::Stat,
-                3 => Question::Read,
+                1 => PathQuestion::Look,
+                2 => PathQuestion::Stat,
+                3 => PathQuestion::Read,
                 other => {
                     are_all_taken &= other == TAKEN;
                     continue;
@@ -138,7 +138,7 @@ impl Log {
                 (*place, length) = (byte, length + 1);
             }
             let (thread, path) = (entry.thread.load(Relaxed), &path[..length]);
-            visit(&Use {
+            visit(&LoggedUse {
                 is_miss: entry.is_miss.load(Relaxed),
                 thread,
                 question,
@@ -167,7 +167,7 @@ mod tests {
     use super::*;
     use std::{boxed::Box, format, thread, vec::Vec};
 
-    fn empty() -> Box<Log> {
+    fn empty() -> Box<AccessLog> {
         // SAFETY: zeroes are an empty log.
         unsafe { Box::new_zeroed().assume_init() }
     }
@@ -197,9 +197,9 @@ mod tests {
         let mut take = || log.take(|it| taken.push((it.thread, it.path.to_vec())));
         let write = move |thread: i32| {
             let paths = (0..5000).map(|number| format!("/{number}").into_bytes());
-            let question = Question::Read;
+            let question = PathQuestion::Read;
             let added = paths.filter(|path| {
-                log.add(&Use {
+                log.add(&LoggedUse {
                     is_miss: false,
                     thread,
                     question,

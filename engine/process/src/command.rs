@@ -8,7 +8,7 @@ use crate::{Cancel, JobSlots, pause};
 
 /// One process to start.
 #[derive(Debug, Default)]
-pub struct Command {
+pub struct ProcessSpec {
     /// The file to execute. `PATH` is not searched, and a relative path starts at `cwd`.
     pub program: PathBuf,
     /// The arguments, the program's own name first.

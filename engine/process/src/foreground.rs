@@ -11,10 +11,12 @@ use rustix::stdio::{stderr, stdin};
 use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp};
 
 use crate::mark::Mark;
-use crate::relay::Relay;
+use crate::relay::OutputRelay;
 use crate::shutdown::{Shutdown, Signals, TICK, Witness};
-use crate::spawn::{Child, Failure, Invocation, Setup, keep_children, spawn};
-use crate::{Command, Confinement, Exit, JobSlots, Limits, Secrets, interrupt, pause, readable};
+use crate::spawn::{Child, ExecArguments, Setup, SpawnFailure, keep_children, spawn};
+use crate::{
+    Confinement, Exit, JobSlots, Limits, ProcessSpec, Secrets, interrupt, pause, readable,
+};
 
 /// How long a command has to end when no second signal can be expected, or others need its board.
 const GRACE: Duration = Duration::from_secs(10);
@@ -36,7 +38,7 @@ pub struct Foreground<'a> {
 
 /// [`Foreground::run`] with nothing masked or confined.
 pub fn run_in_foreground(
-    command: &Command,
+    command: &ProcessSpec,
     stdout: BorrowedFd<'_>,
     limits: Limits,
     trail: Option<&str>,
@@ -54,8 +56,11 @@ pub fn run_in_foreground(
 impl Foreground<'_> {
     /// The command decides for itself what one Ctrl-C means. It gets any other signal once, and a
     /// second kills it.
-    pub fn run(&self, command: &Command, limits: Limits) -> io::Result<Exit> {
-        let (interrupts, mut signals) = (interrupt::Guard::new(limits.cancel), Signals::new());
+    pub fn run(&self, command: &ProcessSpec, limits: Limits) -> io::Result<Exit> {
+        let (interrupts, mut signals) = (
+            interrupt::InterruptGuard::new(limits.cancel),
+            Signals::new(),
+        );
         if has_keyboard() {
             interrupts.lend_keyboard();
         }
@@ -74,7 +79,7 @@ impl Foreground<'_> {
             confinement: self.confinement,
             in_foreground: true,
         };
-        let invocation = Invocation::new(command, env).map_err(Failure::Program);
+        let invocation = ExecArguments::new(command, env).map_err(SpawnFailure::Program);
         let child = match invocation.and_then(|it| spawn(&it, &setup)) {
             Ok(child) => child,
             Err(failure) => return failure.into_exit(),
@@ -122,13 +127,13 @@ impl Foreground<'_> {
     }
 
     /// One for both streams if they lead to one place, which keeps their order.
-    fn relays(&self) -> io::Result<Vec<Relay>> {
+    fn relays(&self) -> io::Result<Vec<OutputRelay>> {
         if self.secrets.is_empty() {
             return Ok(Vec::new());
         }
         let mut streams = vec![self.stdout, stderr()];
         streams.dedup_by_key(|stream| fstat(stream).map(|it| (it.st_dev, it.st_ino)));
-        let relay = |stream| Relay::to(stream, self.secrets.clone());
+        let relay = |stream| OutputRelay::to(stream, self.secrets.clone());
         streams.into_iter().map(relay).collect()
     }
 }

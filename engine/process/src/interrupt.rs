@@ -55,12 +55,12 @@ unsafe fn on_signals(react: impl Fn(Signal) + Clone + Send + Sync + 'static) -> 
 }
 
 /// While it lives, a signal cancels the build and does not end the process.
-pub struct Guard {
+pub struct InterruptGuard {
     cancel: Cancel,
     handlers: Vec<SigId>,
 }
 
-impl Guard {
+impl InterruptGuard {
     pub fn new(cancel: &Cancel) -> Self {
         // A handler that has been installed stays, so it has to do what the default did.
         static DEFAULT: Once = Once::new();
@@ -94,7 +94,7 @@ impl Guard {
     }
 }
 
-impl Drop for Guard {
+impl Drop for InterruptGuard {
     fn drop(&mut self) {
         LENT.store(false, SeqCst);
         GUARDS.fetch_sub(1, SeqCst);

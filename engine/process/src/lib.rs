@@ -2,7 +2,7 @@
 //!
 //! A build makes one [`Sandbox`], [`Scratch`], [`Sweeper`] and [`JobSlots`], and a [`Slot`] for
 //! each worker thread. For an action, a worker takes a [`Token`], makes a [`Confinement`], runs
-//! the action's [`Command`]s in its slot, and resets the slot.
+//! the action's [`ProcessSpec`]s in its slot, and resets the slot.
 //!
 //! This crate knows nothing of targets, keys or the cache.
 
@@ -33,7 +33,7 @@ mod sweeper;
 mod system;
 
 pub use cancel::Cancel;
-pub use command::{Command, Exit, Limits, Stream};
+pub use command::{Exit, Limits, ProcessSpec, Stream};
 pub use descriptors::make_room_for_jobs;
 pub use family::{ProcessStat, kill_descendants, processes};
 pub use foreground::{Foreground, run_in_foreground};

@@ -16,14 +16,14 @@ const RESIZE_CHECK: Duration = Duration::from_millis(250);
 const MOST_AFTER_THE_END: usize = 2 << 20;
 
 /// Dropping it passes on what is left.
-pub(crate) struct Relay {
+pub(crate) struct OutputRelay {
     /// For the command: a terminal if the caller's stream is one, and else a pipe.
     pub(crate) writer: OwnedFd,
     ended: Cancel,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Relay {
+impl OutputRelay {
     pub(crate) fn to(stream: BorrowedFd<'_>, secrets: Secrets) -> io::Result<Self> {
         let (reader, writer) = if termios::isatty(stream) {
             terminal_like(stream)?
@@ -42,7 +42,7 @@ impl Relay {
     }
 }
 
-impl Drop for Relay {
+impl Drop for OutputRelay {
     fn drop(&mut self) {
         self.ended.cancel();
         self.thread.take().map(JoinHandle::join);

@@ -5,7 +5,7 @@ use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
-use graph_trace::{Ending, Observer, Tracer, Untraceable};
+use graph_trace::{CommandEnding, Observer, Tracer, Untraceable};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::mark::Mark;
@@ -13,9 +13,11 @@ use crate::monitor::Monitor;
 use crate::orphans::Orphans;
 use crate::pause::{Covered, while_awake};
 use crate::scratch::SlotFolder;
-use crate::spawn::{Child, Failure, Invocation, Launch, Setup, keep_children, patiently, spawn};
+use crate::spawn::{
+    Child, ExecArguments, Launch, Setup, SpawnFailure, keep_children, patiently, spawn,
+};
 use crate::standby::Standby;
-use crate::{Command, Confinement, Exit, JobSlots, Limits, Scratch};
+use crate::{Confinement, Exit, JobSlots, Limits, ProcessSpec, Scratch};
 
 /// The size of a pipe.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -54,7 +56,8 @@ pub fn can_trace() -> io::Result<bool> {
 
 fn new_tracer(folder: &Path) -> io::Result<Tracer> {
     keep_children();
-    patiently(|| Tracer::new(folder).map_err(Failure::System)).map_err(Failure::into_error)
+    patiently(|| Tracer::new(folder).map_err(SpawnFailure::System))
+        .map_err(SpawnFailure::into_error)
 }
 
 impl Slot {
@@ -97,7 +100,7 @@ impl Slot {
     /// of the machine, never of the command.
     pub fn run(
         &mut self,
-        command: &Command,
+        command: &ProcessSpec,
         confinement: Option<&Confinement>,
         limits: Limits,
         log: &mut (dyn FnMut(&[u8]) + Send),
@@ -127,7 +130,7 @@ impl Slot {
             monitor.drain()?;
             Ok(interrupted?.unwrap_or(exit))
         };
-        run().or_else(Failure::into_exit)
+        run().or_else(SpawnFailure::into_exit)
     }
 
     /// Lets a command that runs in the foreground change [`Slot::temp_dir`].
@@ -138,7 +141,7 @@ impl Slot {
     /// As [`Self::run`], and tells `observer` what the command's processes do.
     pub fn trace(
         &mut self,
-        command: &Command,
+        command: &ProcessSpec,
         confinement: Option<&Confinement>,
         limits: Limits,
         log: &mut (dyn FnMut(&[u8]) + Send),
@@ -153,12 +156,12 @@ impl Slot {
 
     fn trace_once(
         &mut self,
-        command: &Command,
+        command: &ProcessSpec,
         confinement: Option<&Confinement>,
         limits: Limits,
         log: &mut (dyn FnMut(&[u8]) + Send),
         observer: &mut impl Observer,
-    ) -> Result<Result<Exit, Untraceable>, Failure> {
+    ) -> Result<Result<Exit, Untraceable>, SpawnFailure> {
         let (invocation, (output, writer)) = self.prepare(command, confinement)?;
         let folder = &self.tracer_folder;
         confinement.map(|it| it.allow_changes(folder)).transpose()?;
@@ -203,22 +206,22 @@ impl Slot {
         match (launch.failure, interrupted?, ending) {
             (Some(failure), ..) => Err(failure),
             (_, Some(exit), _) => Ok(Ok(exit)),
-            (.., Ending::Exited(status)) => Ok(Ok(Exit::of_status(status))),
-            (.., Ending::Untraceable(why)) => Ok(Err(why)),
+            (.., CommandEnding::Exited(status)) => Ok(Ok(Exit::of_status(status))),
+            (.., CommandEnding::Untraceable(why)) => Ok(Err(why)),
         }
     }
 
     fn prepare(
         &self,
-        command: &Command,
+        command: &ProcessSpec,
         confinement: Option<&Confinement>,
-    ) -> Result<(Invocation, (io::PipeReader, PipeWriter)), Failure> {
+    ) -> Result<(ExecArguments, (io::PipeReader, PipeWriter)), SpawnFailure> {
         confinement
             .map(|it| it.allow_changes(&self.folder))
             .transpose()?;
         let env = command.env.iter().map(|(name, value)| (name, value));
-        let invocation = Invocation::new(command, env);
-        Ok((invocation.map_err(Failure::Program)?, io::pipe()?))
+        let invocation = ExecArguments::new(command, env);
+        Ok((invocation.map_err(SpawnFailure::Program)?, io::pipe()?))
     }
 }
 

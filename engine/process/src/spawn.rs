@@ -18,14 +18,14 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::landlock::check;
 use crate::mark::Mark;
-use crate::{Command, Confinement, Exit, Stream};
+use crate::{Confinement, Exit, ProcessSpec, Stream};
 
 const STACK_BYTES: usize = 128 << 10;
 /// The pauses between tries double from a millisecond, so they add up to about four seconds.
 const RETRIES: u32 = 12;
 
 /// A program with its arguments, environment and folder, as the kernel takes them.
-pub(crate) struct Invocation {
+pub(crate) struct ExecArguments {
     program: CString,
     args: Vec<CString>,
     env: Vec<CString>,
@@ -34,10 +34,10 @@ pub(crate) struct Invocation {
     stdout: Option<CString>,
 }
 
-impl Invocation {
+impl ExecArguments {
     /// With `env` as the whole environment.
     pub(crate) fn new(
-        command: &Command,
+        command: &ProcessSpec,
         env: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> io::Result<Self> {
         let path =
@@ -84,7 +84,7 @@ pub(crate) struct Setup<'a> {
 }
 
 /// Why nothing was started.
-pub(crate) enum Failure {
+pub(crate) enum SpawnFailure {
     /// The kernel refused this program or these arguments.
     Program(io::Error),
     Redirection(Stream, io::Error),
@@ -92,13 +92,13 @@ pub(crate) enum Failure {
     System(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for SpawnFailure {
     fn from(error: io::Error) -> Self {
         Self::System(error)
     }
 }
 
-impl Failure {
+impl SpawnFailure {
     pub(crate) fn into_error(self) -> io::Error {
         let (Self::Program(error) | Self::Redirection(_, error) | Self::System(error)) = self;
         error
@@ -126,11 +126,14 @@ impl Failure {
 /// Tries again after a failure that soon passes. A program that one thread has just written stays
 /// busy while another thread's child, not yet executed, holds a copy of the descriptor. At a limit
 /// on processes, other jobs end and make room.
-pub(crate) fn patiently<T>(mut start: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+pub(crate) fn patiently<T>(
+    mut start: impl FnMut() -> Result<T, SpawnFailure>,
+) -> Result<T, SpawnFailure> {
     for retry in 0..RETRIES {
         match start() {
-            Err(Failure::Program(error)) if error.kind() == io::ErrorKind::ExecutableFileBusy => {}
-            Err(Failure::System(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(SpawnFailure::Program(error))
+                if error.kind() == io::ErrorKind::ExecutableFileBusy => {}
+            Err(SpawnFailure::System(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
             result => return result,
         }
         thread::sleep(Duration::from_millis(1 << retry));
@@ -159,21 +162,21 @@ impl Child {
 
 /// All that the child reads, and the one field that it writes.
 pub(crate) struct Launch<'a> {
-    invocation: &'a Invocation,
+    invocation: &'a ExecArguments,
     args: Vec<*const c_char>,
     env: Vec<*const c_char>,
     setup: &'a Setup<'a>,
-    pub(crate) failure: Option<Failure>,
+    pub(crate) failure: Option<SpawnFailure>,
 }
 
 /// Starts a child that nothing traces.
-pub(crate) fn spawn(invocation: &Invocation, setup: &Setup) -> Result<Child, Failure> {
+pub(crate) fn spawn(invocation: &ExecArguments, setup: &Setup) -> Result<Child, SpawnFailure> {
     // In units that give the alignment that a stack needs.
     let mut stack = Box::<[u128]>::new_uninit_slice(STACK_BYTES / size_of::<u128>());
     patiently(|| spawn_on(&mut stack, Launch::new(invocation, setup)))
 }
 
-fn spawn_on(stack: &mut [MaybeUninit<u128>], mut launch: Launch) -> Result<Child, Failure> {
+fn spawn_on(stack: &mut [MaybeUninit<u128>], mut launch: Launch) -> Result<Child, SpawnFailure> {
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
     let (stack_top, mut pidfd): (_, c_int) = (stack.as_mut_ptr_range().end.cast(), -1);
     // SAFETY: this thread is suspended until the child executes or exits, so the child alone uses
@@ -193,13 +196,13 @@ fn spawn_on(stack: &mut [MaybeUninit<u128>], mut launch: Launch) -> Result<Child
         ));
         libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
         Child {
-            pid: Pid::from_raw_unchecked(pid.map_err(Failure::System)?),
+            pid: Pid::from_raw_unchecked(pid.map_err(SpawnFailure::System)?),
             exited: OwnedFd::from_raw_fd(pidfd),
         }
     };
     match launch.failure {
         None => Ok(child),
-        Some(failure) => Err(child.wait().map_or_else(Failure::System, |_| failure)),
+        Some(failure) => Err(child.wait().map_or_else(SpawnFailure::System, |_| failure)),
     }
 }
 
@@ -218,7 +221,7 @@ extern "C" fn child_main(launch: *mut c_void) -> c_int {
 }
 
 impl<'a> Launch<'a> {
-    pub(crate) fn new(invocation: &'a Invocation, setup: &'a Setup<'a>) -> Self {
+    pub(crate) fn new(invocation: &'a ExecArguments, setup: &'a Setup<'a>) -> Self {
         Self {
             invocation,
             args: pointers(&invocation.args),
@@ -237,7 +240,7 @@ impl<'a> Launch<'a> {
     pub(crate) unsafe fn become_program(&mut self) {
         self.failure = Some(match self.prepare() {
             Ok(()) => self.execute(),
-            Err(error) => Failure::System(error),
+            Err(error) => SpawnFailure::System(error),
         });
     }
 
@@ -275,20 +278,20 @@ impl<'a> Launch<'a> {
     }
 
     /// The child opens its own redirections, so that the sandbox and the tracer see them.
-    fn execute(&self) -> Failure {
-        let Invocation {
+    fn execute(&self) -> SpawnFailure {
+        let ExecArguments {
             cwd, stdin, stdout, ..
         } = self.invocation;
         if let Some(Err(errno)) = cwd.as_deref().map(chdir) {
-            return Failure::Program(errno.into());
+            return SpawnFailure::Program(errno.into());
         }
         let writing = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC;
         let input = |path| dup2_stdin(open_without_waiting(path, OFlags::RDONLY)?);
         let output = |path| dup2_stdout(open_without_waiting(path, writing)?);
         if let Some(Err(errno)) = stdin.as_deref().map(input) {
-            return Failure::Redirection(Stream::Input, errno.into());
+            return SpawnFailure::Redirection(Stream::Input, errno.into());
         } else if let Some(Err(errno)) = stdout.as_deref().map(output) {
-            return Failure::Redirection(Stream::Output, errno.into());
+            return SpawnFailure::Redirection(Stream::Output, errno.into());
         }
         // SAFETY: both lists end in a null pointer, and point into strings that outlive the call.
         unsafe {
@@ -298,7 +301,7 @@ impl<'a> Launch<'a> {
                 self.env.as_ptr(),
             )
         };
-        Failure::Program(io::Error::last_os_error())
+        SpawnFailure::Program(io::Error::last_os_error())
     }
 }
 

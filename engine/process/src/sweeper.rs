@@ -15,7 +15,7 @@ use rustix::process::{Signal, kill_process};
 use crate::family::{add_descendants, kill_descendants_except, processes};
 use crate::mark::{Mark, Owner};
 use crate::scratch::PREFIX;
-use crate::spawn::{Child, Invocation, Setup, keep_children, spawn};
+use crate::spawn::{Child, ExecArguments, Setup, keep_children, spawn};
 use crate::{Scratch, remove_tree};
 
 /// Killed processes are not the sweeper's children, so it has to look again.
@@ -55,12 +55,12 @@ impl Sweeper {
         let args = [command.get_program()]
             .into_iter()
             .chain(command.get_args());
-        let command = crate::Command {
+        let command = crate::ProcessSpec {
             program: command.get_program().into(),
             args: args.map(|arg| arg.to_string_lossy().into_owned()).collect(),
-            ..crate::Command::default()
+            ..crate::ProcessSpec::default()
         };
-        let invocation = Invocation::new(&command, env::vars_os())?;
+        let invocation = ExecArguments::new(&command, env::vars_os())?;
         let (lifeline_end, lifeline) = io::pipe()?;
         let null = File::options().write(true).open("/dev/null")?;
         let setup = Setup {

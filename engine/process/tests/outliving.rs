@@ -9,7 +9,7 @@ use std::process::{self, ExitCode, Stdio};
 use std::{env, io};
 
 use graph_process::{
-    Cancel, Command, JobSlots, Limits, Scratch, Slot, Sweeper, kill_descendants, sweep_main,
+    Cancel, JobSlots, Limits, ProcessSpec, Scratch, Slot, Sweeper, kill_descendants, sweep_main,
 };
 use rustix::process::{Pid, Signal, getpid, kill_process_group, set_child_subreaper};
 
@@ -53,11 +53,11 @@ fn build(lock: &str) {
     let scratch = Scratch::new().unwrap();
     let _sweeper = sweeper_holding(lock.as_ref(), &scratch);
     println!("{}", scratch.path().display());
-    let command = Command {
+    let command = ProcessSpec {
         program: "/bin/sh".into(),
         args: ["sh", "-c", LINGER].map(String::from).into(),
         env: env::vars().collect(),
-        ..Command::default()
+        ..ProcessSpec::default()
     };
     let limits = Limits {
         deadline: None,

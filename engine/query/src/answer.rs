@@ -1,6 +1,6 @@
 //! The result of a query.
 
-use crate::edges::Dependencies;
+use crate::edges::DependencyEdges;
 use crate::walk::PathSet;
 use graph_plan::{NodeId, Plan};
 
@@ -22,7 +22,7 @@ pub enum Format {
 /// A set of targets, with the edges between them, or a set of files.
 pub struct QueryAnswer<'a> {
     pub(crate) plan: Plan<'a>,
-    pub(crate) edges: Dependencies,
+    pub(crate) edges: DependencyEdges,
     pub(crate) members: AnswerSet,
     pub(crate) format: Format,
 }
@@ -39,7 +39,7 @@ impl<'a> QueryAnswer<'a> {
         let mut nodes = plan.requested.clone();
         nodes.sort_by_key(|&node| plan[node].label);
         Self {
-            edges: Dependencies::declared(&plan),
+            edges: DependencyEdges::declared(&plan),
             members: AnswerSet::Targets(nodes),
             plan,
             format,

@@ -6,9 +6,9 @@ use graph_plan::{CrateFolder, Head, NodeId, Plan, PlanError, Workspace, test_of}
 use rustc_hash::FxHashMap;
 
 /// Each target's direct dependencies, in the order of their labels. Crates may close a cycle.
-pub(crate) struct Dependencies(pub Vec<Vec<NodeId>>);
+pub(crate) struct DependencyEdges(pub Vec<Vec<NodeId>>);
 
-impl Dependencies {
+impl DependencyEdges {
     pub(crate) fn declared(plan: &Plan<'_>) -> Self {
         Self(plan.ids().map(|node| plan.deps(node).to_vec()).collect())
     }

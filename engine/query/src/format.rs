@@ -1,7 +1,7 @@
 //! An answer as text.
 
 use crate::answer::{AnswerSet, Format, QueryAnswer};
-use crate::edges::Dependencies;
+use crate::edges::DependencyEdges;
 use crate::walk::PathSet;
 use graph_kdl::Kind;
 use graph_plan::layout::out_folder;
@@ -74,7 +74,7 @@ impl QueryAnswer<'_> {
 }
 
 impl<'d> Drawing<'d> {
-    fn of_targets(plan: &Plan<'d>, edges: &Dependencies, nodes: &[NodeId]) -> Self {
+    fn of_targets(plan: &Plan<'d>, edges: &DependencyEdges, nodes: &[NodeId]) -> Self {
         let mut positions = vec![None; plan.heads().len()];
         for (position, &node) in nodes.iter().enumerate() {
             positions[node] = Some(position);

@@ -1,6 +1,6 @@
 //! Walks along edges.
 
-use crate::edges::Dependencies;
+use crate::edges::DependencyEdges;
 use graph_plan::{NodeId, Plan};
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ pub(crate) fn members(set: &Set) -> impl Iterator<Item = NodeId> {
 }
 
 /// The fewest edges to each target from any in `from`.
-fn distances(edges: &Dependencies, from: &Set) -> Vec<Option<usize>> {
+fn distances(edges: &DependencyEdges, from: &Set) -> Vec<Option<usize>> {
     let mut distances = vec![None; from.len()];
     let mut queue: VecDeque<_> = members(from).map(|node| (node, 0)).collect();
     while let Some((node, distance)) = queue.pop_front() {
@@ -27,13 +27,13 @@ fn distances(edges: &Dependencies, from: &Set) -> Vec<Option<usize>> {
 }
 
 /// `from`, and all within `depth` edges of it.
-pub(crate) fn reach(edges: &Dependencies, from: &Set, depth: usize) -> Set {
+pub(crate) fn reach(edges: &DependencyEdges, from: &Set, depth: usize) -> Set {
     let is_near = |distance: Option<usize>| distance.is_some_and(|it| it <= depth);
     distances(edges, from).into_iter().map(is_near).collect()
 }
 
 /// A shortest chain of dependencies, in order, or none. Labels decide between equals.
-pub(crate) fn path(plan: &Plan<'_>, edges: &Dependencies, from: &Set, to: &Set) -> Vec<NodeId> {
+pub(crate) fn path(plan: &Plan<'_>, edges: &DependencyEdges, from: &Set, to: &Set) -> Vec<NodeId> {
     let left = distances(&edges.reversed(), to);
     let nearest = |nodes: &mut dyn Iterator<Item = NodeId>| {
         let leading_there = nodes.filter(|&node| left[node].is_some());

@@ -6,7 +6,7 @@
 
 use fastrand::Rng;
 use graph_kdl::resources::{Resource, Weights};
-use graph_resources::{History, UseOutcome, rank};
+use graph_resources::{BoardHistory, UseOutcome, rank};
 use std::collections::VecDeque;
 
 const SEEDS: u64 = 20;
@@ -55,7 +55,7 @@ fn simulate(policy: Policy, load: f64, seed: u64) -> Outcome {
     let count = reliability.len();
     let boards: Vec<_> = (0..count).map(|it| Resource::new(it.to_string())).collect();
     let mut running: Vec<Option<Run>> = boards.iter().map(|_| None).collect();
-    let (mut history, mut busy) = (History::default(), vec![0.0; count]);
+    let (mut history, mut busy) = (BoardHistory::default(), vec![0.0; count]);
     let (mut clock, mut now, mut runs, mut waited) = (0.0, 0.0_f64, 0.0, 0.0);
     let arrive = |_| {
         clock -= (1.0 - world.f64()).ln() * JOB_SECONDS / (load * count as f64);

@@ -17,7 +17,7 @@ const SET_ASIDE_FOR: f64 = HOUR / 4.0;
 
 /// Records by the name of their resource.
 #[derive(Clone, Debug, Default)]
-pub struct History(pub BTreeMap<String, BoardRecord>);
+pub struct BoardHistory(pub BTreeMap<String, BoardRecord>);
 
 /// One board's past.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub fn now() -> f64 {
         .map_or(0.0, |elapsed| elapsed.as_secs_f64())
 }
 
-impl History {
+impl BoardHistory {
     /// A board that was never used has a blank record.
     pub fn of(&self, name: &str) -> BoardRecord {
         self.0.get(name).cloned().unwrap_or_default()

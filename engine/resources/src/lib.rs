@@ -20,7 +20,7 @@ mod user;
 
 pub use choose::{Choice, Chooser, RunSeries, Score, Shortlist, rank};
 pub use error::BoardError;
-pub use history::{BoardRecord, History, UseOutcome, now};
+pub use history::{BoardHistory, BoardRecord, UseOutcome, now};
 pub use lab_file::{lab_path, read_lab};
 pub use locks::folder::LockFolder;
 pub use locks::holder::{Holder, time_since};

@@ -49,7 +49,7 @@ pub(crate) fn digest_of_listing(folder: &Path) -> Digest {
 }
 
 /// Everything under some folders, shallowest first.
-pub(crate) struct Tree {
+pub(crate) struct FolderTree {
     /// The names in the digest start here.
     base: PathBuf,
     /// The folders that were listed, present or absent.
@@ -58,7 +58,7 @@ pub(crate) struct Tree {
     leaves: Vec<PathBuf>,
 }
 
-impl Tree {
+impl FolderTree {
     /// Lists each folder to the depth given with it, through symlinks. Depth 0 is for a file.
     pub(crate) fn of(base: &Path, roots: impl IntoIterator<Item = (PathBuf, usize)>) -> Self {
         let mut queue: VecDeque<_> = roots.into_iter().collect();

@@ -1,7 +1,7 @@
 //! A fingerprint of what is installed, for the actions that cannot be traced.
 
 use crate::finder::{answer, file_name};
-use crate::listing::{Tree, digest_of_listing, digest_of_names, entries};
+use crate::listing::{FolderTree, digest_of_listing, digest_of_names, entries};
 use graph_cache::Digest;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -101,7 +101,7 @@ fn searched_folders(root: &Path) -> Vec<PathBuf> {
 }
 
 /// What compilers, the loader, pkg-config, CMake and aclocal find under /usr/local unasked.
-fn local_installs(local: &Path) -> Tree {
+fn local_installs(local: &Path) -> FolderTree {
     let mut whole = ["include", "share/pkgconfig", "share/cmake", "share/aclocal"]
         .map(|name| local.join(name))
         .to_vec();
@@ -112,17 +112,17 @@ fn local_installs(local: &Path) -> Tree {
         whole.extend(inner.into_iter().filter(|it| it.is_dir()));
     }
     let whole = whole.into_iter().map(|folder| (folder, usize::MAX));
-    Tree::of(
+    FolderTree::of(
         local,
         whole.chain(libraries.into_iter().map(|folder| (folder, 1))),
     )
 }
 
 /// What decides which shared libraries a program gets.
-fn loader_settings(root: &Path) -> Tree {
+fn loader_settings(root: &Path) -> FolderTree {
     let files = ["ld.so.cache", "ld.so.conf", "ld.so.preload"].map(|name| (name, 0));
     let places = files.into_iter().chain([("ld.so.conf.d", 1)]);
-    Tree::of(
+    FolderTree::of(
         root,
         places.map(|(name, depth)| (root.join("etc").join(name), depth)),
     )

@@ -18,7 +18,7 @@ mod tracer;
 
 pub use graph_preload::Freedom;
 pub use observer::{
-    Address, CommandLine, Observer, Operation, Request, Start, Untraceable, Verdict,
+    Address, CommandLine, Decision, Observer, Operation, PathRequest, Start, Untraceable,
 };
 pub use tracer::Tracer;
 
@@ -27,7 +27,7 @@ pub type Tid = libc::pid_t;
 
 /// How a traced command ended.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum CommandEnding {
     /// With this wait status.
     Exited(i32),
     /// It was killed, since its trace could not have been whole.

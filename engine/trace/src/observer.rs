@@ -33,9 +33,9 @@ impl Operation {
     }
 }
 
-/// One path of a system call that waits for its [`Verdict`].
+/// One path of a system call that waits for its [`Decision`].
 #[derive(Debug)]
-pub struct Request<'a> {
+pub struct PathRequest<'a> {
     pub thread: Tid,
     pub operation: Operation,
     /// Absolute, but with its symlinks and `..` as they were given.
@@ -51,7 +51,7 @@ pub struct Request<'a> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Decision {
     Allow,
     /// The call is not made, and gives this `errno`.
     Fail(i32),
@@ -126,7 +126,7 @@ pub trait Observer {
     /// What the observer keeps for a thread. A new thread or process starts with its creator's.
     type Context: Clone + Default;
 
-    fn access(&mut self, context: &mut Self::Context, request: &Request<'_>) -> Verdict;
+    fn access(&mut self, context: &mut Self::Context, request: &PathRequest<'_>) -> Decision;
 
     /// Whether the thread's program looks for so many paths that a preloaded library pays.
     fn preloads(&self, context: &Self::Context) -> bool;

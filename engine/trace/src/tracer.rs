@@ -1,6 +1,6 @@
 //! Stands in for the tracer on an architecture whose system calls and registers it does not know.
 
-use crate::{Ending, Observer, Tid};
+use crate::{CommandEnding, Observer, Tid};
 use std::io;
 
 pub enum Tracer {}
@@ -17,7 +17,7 @@ impl Tracer {
         match *self {}
     }
 
-    pub fn follow<O: Observer>(&mut self, _: Tid, _: &mut O) -> Ending {
+    pub fn follow<O: Observer>(&mut self, _: Tid, _: &mut O) -> CommandEnding {
         match *self {}
     }
 }

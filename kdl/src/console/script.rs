@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Steps that run in order.
-pub type Steps = Arc<[Step]>;
+pub type Steps = Arc<[ConsoleStep]>;
 
 /// `on` is the index of a console.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Step {
+pub enum ConsoleStep {
     /// Waits for any one of the patterns.
     Expect {
         on: usize,
@@ -125,7 +125,7 @@ impl PatternSpec {
     }
 }
 
-impl Step {
+impl ConsoleStep {
     /// Its own strings, without those of the steps inside it.
     pub(super) fn texts(&self) -> Vec<&Text> {
         match self {
@@ -140,13 +140,13 @@ impl Step {
 }
 
 /// These steps and all those inside them.
-pub fn all_steps(outer: &[Step]) -> Vec<&Step> {
-    let mut steps: Vec<&Step> = outer.iter().collect();
+pub fn all_steps(outer: &[ConsoleStep]) -> Vec<&ConsoleStep> {
+    let mut steps: Vec<&ConsoleStep> = outer.iter().collect();
     let mut next = 0;
     while let Some(&step) = steps.get(next) {
         match step {
-            Step::Repeat { steps: body, .. } => steps.extend(body.iter()),
-            Step::Parallel { lanes, .. } => {
+            ConsoleStep::Repeat { steps: body, .. } => steps.extend(body.iter()),
+            ConsoleStep::Parallel { lanes, .. } => {
                 steps.extend(lanes.iter().flat_map(|lane| lane.steps.iter()));
             }
             _ => {}

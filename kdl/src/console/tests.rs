@@ -1,4 +1,4 @@
-use super::{Session, Step, lower};
+use super::{ConsoleStep, Session, lower};
 use crate::Kind;
 use crate::reader::read;
 
@@ -35,7 +35,7 @@ fn lanes_of_one_name_join() {
         r#"pty "sh"
         script { parallel { lane "a" { set n=1; }; lane "b"; lane "a" { send "{{n}}"; }; }; }"#,
     );
-    let [Step::Parallel { lanes, .. }] = &*script.script.unwrap() else {
+    let [ConsoleStep::Parallel { lanes, .. }] = &*script.script.unwrap() else {
         panic!("one block was written");
     };
     let lengths: Vec<_> = lanes

@@ -9,9 +9,9 @@ mod variables;
 pub(crate) use template::Templates;
 pub(crate) use variables::declarations;
 
-use crate::reader::Context;
-use crate::report::Report;
-use crate::root::Shared;
+use crate::reader::ValueContext;
+use crate::report::Diagnostics;
+use crate::root::SharedDeclarations;
 use crate::scope::Scope;
 use crate::tree::Node;
 use crate::{Diagnostic, Kind, Loader, Span, limits, lower};
@@ -28,9 +28,9 @@ pub(crate) struct Instance<'a> {
 }
 
 pub(crate) struct Expander<'a> {
-    report: &'a Report,
+    report: &'a Diagnostics,
     package: &'a str,
-    shared: &'a Shared,
+    shared: &'a SharedDeclarations,
     loader: &'a dyn Loader,
     /// The file's own, then those of `graph.kdl`.
     templates: [&'a Templates; 2],
@@ -46,9 +46,9 @@ pub(crate) struct Expander<'a> {
 
 impl<'a> Expander<'a> {
     pub(crate) fn new(
-        report: &'a Report,
+        report: &'a Diagnostics,
         package: &'a str,
-        shared: &'a Shared,
+        shared: &'a SharedDeclarations,
         loader: &'a dyn Loader,
     ) -> Self {
         Self {
@@ -65,11 +65,11 @@ impl<'a> Expander<'a> {
         }
     }
 
-    fn context<'s>(&self, scope: &'s Scope) -> Context<'s>
+    fn context<'s>(&self, scope: &'s Scope) -> ValueContext<'s>
     where
         'a: 's,
     {
-        Context::new(self.report, scope, self.package)
+        ValueContext::new(self.report, scope, self.package)
     }
 
     /// Expands the declarations of a file, given its [top level](Self::top_level).

@@ -5,14 +5,14 @@ use super::variables::{Names, first_argument};
 use crate::reader::Reader;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::Node;
-use crate::{Diagnostic, Hole, Part, Text, path};
+use crate::{Diagnostic, Part, Placeholder, Text, path};
 use std::collections::HashMap;
 use std::sync::Arc;
 
 /// The values of one variable.
 struct Values {
     default: Variable,
-    cases: Vec<(Hole, Vec<Text>)>,
+    cases: Vec<(Placeholder, Vec<Text>)>,
 }
 
 impl<'a> Expander<'a> {
@@ -63,7 +63,7 @@ impl<'a> Expander<'a> {
         let value = self.evaluate_with(name, node, scope, &["for"]);
         (value.state == State::Ready && values.default.state == State::Ready).then_some(())?;
         for glob in globs? {
-            let test = Hole::Matches {
+            let test = Placeholder::Matches {
                 variable: name.into(),
                 glob: path::normal(&glob.value),
             };

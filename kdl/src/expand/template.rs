@@ -2,8 +2,8 @@
 
 use super::variables::{Names, declarations, variable, variable_of};
 use super::{Expander, keywords};
-use crate::reader::{Context, Reader};
-use crate::report::Report;
+use crate::reader::{Reader, ValueContext};
+use crate::report::Diagnostics;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::Node;
 use crate::value::Value;
@@ -14,7 +14,10 @@ use std::sync::Arc;
 pub(crate) type Templates = BTreeMap<String, Node>;
 
 /// The templates among a file's nodes.
-pub(super) fn declared<'n>(nodes: &'n [Node], context: Context<'_>) -> BTreeMap<&'n str, &'n Node> {
+pub(super) fn declared<'n>(
+    nodes: &'n [Node],
+    context: ValueContext<'_>,
+) -> BTreeMap<&'n str, &'n Node> {
     let mut templates = BTreeMap::new();
     for node in nodes.iter().filter(|node| node.name == "template") {
         let mut reader = Reader::new(node, context);
@@ -53,7 +56,7 @@ type Arguments<'s> = HashMap<&'s str, Argument<'s>>;
 
 impl Argument<'_> {
     /// For a list, the text typed in a property is split as an override is.
-    fn variable(&self, is_list: bool, report: &Report) -> Variable {
+    fn variable(&self, is_list: bool, report: &Diagnostics) -> Variable {
         let words = |value: &Value<'_>| match is_list && self.is_property {
             true => (value.text())
                 .and_then(|text| value.ok(shell_words(&text)))

@@ -3,7 +3,7 @@
 use super::Expander;
 use crate::braces::BUILT_IN;
 use crate::reader::Reader;
-use crate::report::Report;
+use crate::report::Diagnostics;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::{Literal, Node};
 use crate::value::Value;
@@ -140,7 +140,7 @@ pub(super) fn mark_later(lets: &[(&str, &Node)], scope: &mut Scope) {
 pub(crate) fn declarations<'a>(
     nodes: &'a [Node],
     keyword: &str,
-    report: &Report,
+    report: &Diagnostics,
 ) -> Vec<(&'a str, &'a Node)> {
     let mut names = Names::default();
     let named = |node: &'a Node| {
@@ -153,7 +153,7 @@ pub(crate) fn declarations<'a>(
 }
 
 /// The name in a `let` or a `param`.
-pub(super) fn first_argument<'a>(node: &'a Node, report: &Report) -> Option<&'a Literal> {
+pub(super) fn first_argument<'a>(node: &'a Node, report: &Diagnostics) -> Option<&'a Literal> {
     if node.args.is_empty() {
         let keyword = &node.name;
         let example = node.props.first().map_or("NAME", |property| &property.name);
@@ -168,7 +168,7 @@ pub(super) fn first_argument<'a>(node: &'a Node, report: &Report) -> Option<&'a 
 pub(super) struct Names<'a>(HashMap<&'a str, &'a Span>);
 
 impl<'a> Names<'a> {
-    pub(super) fn claim(&mut self, name: &'a str, span: &'a Span, report: &Report) -> bool {
+    pub(super) fn claim(&mut self, name: &'a str, span: &'a Span, report: &Diagnostics) -> bool {
         let error = if !name::is_word(name) {
             Diagnostic::new(format!("`{name}` cannot name a variable"), span)
                 .help("use letters, digits, `-` and `_`")
@@ -199,7 +199,7 @@ pub(super) fn variable(values: &[Value<'_>], owner: &Reader<'_>) -> Variable {
 pub(super) fn variable_of(
     words: impl Iterator<Item = Text>,
     span: &Span,
-    report: &Report,
+    report: &Diagnostics,
 ) -> Variable {
     let before = report.failures();
     let variable = Variable::new(words.collect());

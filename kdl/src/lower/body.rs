@@ -49,7 +49,7 @@ fn run(line: &mut Reader<'_>) -> Option<Step> {
     let stdout = line.prop("stdout").and_then(files::output);
     let stdin = line.prop("stdin").and_then(|value| value.word());
     let stdin = stdin.and_then(|text| {
-        if text.holes().is_empty() {
+        if text.placeholders().is_empty() {
             line.ok(path::per_file(text))
         } else {
             Some(text)

@@ -1,13 +1,13 @@
 //! Settings that are each well written, but cannot work together.
 
 use crate::reader::Reader;
-use crate::{Body, Diagnostic, Hole, Kind, Recipe, Step, Text, braces, git};
+use crate::{Body, Diagnostic, Kind, Placeholder, Recipe, Step, Text, braces, git};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// Refuses each hole that nothing in the target could fill.
-pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
+/// Refuses each placeholder that nothing in the target could fill.
+pub(super) fn check_placeholders(node: &Reader<'_>, recipe: &Recipe) {
     let has = |name| node.place_of(name).is_some();
     let has_each = has("each");
     let has_inputs = || {
@@ -17,27 +17,33 @@ pub(super) fn check_holes(node: &Reader<'_>, recipe: &Recipe) {
     };
     let aliases = LazyCell::new(|| aliases(node));
     for text in recipe.texts() {
-        text.visit_holes(&mut |hole| {
+        text.visit_placeholders(&mut |placeholder| {
             let needs =
-                |setting| Diagnostic::new(format!("`{hole}` needs `{setting}`"), &text.span);
-            match hole {
-                _ if (hole.is_per_file() || matches!(hole, Hole::Matches { .. })) && !has_each => {
+                |setting| Diagnostic::new(format!("`{placeholder}` needs `{setting}`"), &text.span);
+            match placeholder {
+                _ if (placeholder.is_per_file()
+                    || matches!(placeholder, Placeholder::Matches { .. }))
+                    && !has_each =>
+                {
                     node.error(
                         needs("each").help("add `each \"GLOB\"`, to run once for each file"),
                     );
                 }
-                Hole::Inputs if !has_inputs() => {
+                Placeholder::Inputs if !has_inputs() => {
                     node.error(
                         needs("inputs").help("add `inputs \"GLOB\"`, with the files that it reads"),
                     );
                 }
-                Hole::Board { alias, .. } if alias == git::ALIAS && !aliases.contains(alias) => {
-                    let error = Diagnostic::new(format!("there is no `{hole}`"), &text.span);
+                Placeholder::Board { alias, .. }
+                    if alias == git::ALIAS && !aliases.contains(alias) =>
+                {
+                    let error = Diagnostic::new(format!("there is no `{placeholder}`"), &text.span);
                     node.error(error.help("there are {{git.commit}} and {{git.describe}}"));
                 }
-                Hole::Board { alias, .. } if !aliases.contains(alias) => {
-                    let message =
-                        format!("`{hole}` is of a board, but this target needs no `{alias}`");
+                Placeholder::Board { alias, .. } if !aliases.contains(alias) => {
+                    let message = format!(
+                        "`{placeholder}` is of a board, but this target needs no `{alias}`"
+                    );
                     let help = format!(
                         "add `needs \"POOL\" as=\"{alias}\"`, or, {}",
                         braces::LITERAL_BRACES
@@ -170,14 +176,14 @@ pub(super) fn check_settings(node: &Reader<'_>, recipe: &Recipe) {
         "a console takes no `cwd`",
         "give its paths from the root",
     );
-    let starts_in_out = |cwd: &Text| cwd.holes().contains(&&Hole::Out);
+    let starts_in_out = |cwd: &Text| cwd.placeholders().contains(&&Placeholder::Out);
     refuse_if(
         recipe.writable_inputs && recipe.cwd.as_ref().is_some_and(starts_in_out),
         "cwd",
         "`{{out}}` lies outside the private copy of the inputs",
         "start in a folder of the inputs, or remove `writable-inputs` and each `at=`",
     );
-    let is_shared = |name: &Text| name.holes().is_empty();
+    let is_shared = |name: &Text| name.placeholders().is_empty();
     refuse_if(
         !recipe.outputs.iter().all(is_shared) && recipe.depfile.as_ref().is_some_and(is_shared),
         "depfile",

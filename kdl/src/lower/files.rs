@@ -3,11 +3,11 @@
 use super::compact;
 use crate::reader::Reader;
 use crate::value::Value;
-use crate::{Diagnostic, Each, Files, Hole, Input, Part, Span, Spanned, Text, path};
+use crate::{Diagnostic, Each, Files, InputArgument, Part, Placeholder, Span, Spanned, Text, path};
 use rustc_hash::FxHashMap;
 
 /// The inputs, and the globs that exclude.
-pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>) {
+pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<InputArgument>, Vec<Spanned<String>>) {
     let (mut inputs, mut excludes) = (Vec::new(), Vec::new());
     let mut places: FxHashMap<String, &Span> = FxHashMap::default();
     for mut line in node.children(&["inputs"]) {
@@ -23,8 +23,8 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
                     "give each its own `inputs` line",
                 );
             }
-            let at =
-                value.without_holes(&line.ok(path::confined(value.word()?, "the workspace"))?)?;
+            let at = value
+                .without_placeholders(&line.ok(path::confined(value.word()?, "the workspace"))?)?;
             if let Some(first) = places.insert(at.clone(), value.span()) {
                 let error =
                     Diagnostic::new(format!("two inputs are placed at `{at}`"), value.span());
@@ -36,7 +36,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<Input>, Vec<Spanned<String>>
         for word in words {
             match exclusion(&word) {
                 Some(glob) => excludes.extend(line.ok(exclude(glob))),
-                None => inputs.extend(line.ok(files(word)).map(|files| Input {
+                None => inputs.extend(line.ok(files(word)).map(|files| InputArgument {
                     files,
                     at: at.clone(),
                     optional,
@@ -57,8 +57,11 @@ fn exclusion(word: &Text) -> Option<Text> {
 }
 
 fn exclude(glob: Text) -> Result<Spanned<String>, Diagnostic> {
-    if let Some(hole) = glob.holes().first() {
-        let error = Diagnostic::new(format!("an exclusion cannot hold `{hole}`"), &glob.span);
+    if let Some(placeholder) = glob.placeholders().first() {
+        let error = Diagnostic::new(
+            format!("an exclusion cannot hold `{placeholder}`"),
+            &glob.span,
+        );
         return Err(
             error.help("exclude by a glob of the workspace, or narrow the glob that includes")
         );
@@ -73,7 +76,11 @@ fn exclude(glob: Text) -> Result<Spanned<String>, Diagnostic> {
 /// What a word without variables names.
 fn files(word: Text) -> Result<Files, Diagnostic> {
     let Text { parts, span } = &word;
-    if let [Part::Hole(Hole::Output { label, glob }), rest @ ..] = parts.as_slice() {
+    if let [
+        Part::Placeholder(Placeholder::Output { label, glob }),
+        rest @ ..,
+    ] = parts.as_slice()
+    {
         // `{{:a}}/b` is `{{:a/b}}`.
         let glob = match rest {
             [] => glob.clone(),
@@ -119,8 +126,12 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
 pub(super) fn each(mut line: Reader<'_>) -> Option<Each> {
     let (given, mut each) = (line.args("a glob"), Each::default());
     for word in given.iter().flat_map(Value::words).map(Text::flatten) {
-        if let Some(hole) = word.holes().into_iter().find(|hole| hole.is_per_file()) {
-            let message = format!("`each` cannot use `{hole}`, which it defines");
+        if let Some(placeholder) = word
+            .placeholders()
+            .into_iter()
+            .find(|placeholder| placeholder.is_per_file())
+        {
+            let message = format!("`each` cannot use `{placeholder}`, which it defines");
             let error = Diagnostic::new(message, &word.span).help("use a wildcard");
             return line.ok(Err(error));
         }
@@ -158,8 +169,8 @@ pub(super) fn cwd(mut line: Reader<'_>) -> Option<Text> {
     let value = line.arg("a folder")?;
     let folder = value.word()?.flatten();
     let is_allowed = |(position, part): (usize, &Part)| match part {
-        Part::Hole(Hole::Out | Hole::Output { .. }) => position == 0,
-        Part::Hole(hole) => hole.is_per_file(),
+        Part::Placeholder(Placeholder::Out | Placeholder::Output { .. }) => position == 0,
+        Part::Placeholder(placeholder) => placeholder.is_per_file(),
         _ => part.literal().is_some(),
     };
     let masked = folder.masked();

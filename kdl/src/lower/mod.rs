@@ -54,9 +54,9 @@ fn patterns(owner: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<Pattern>>
     for mut line in owner.children(&[name]) {
         for value in line.args("a label, such as \":app\"") {
             for word in value.words() {
-                let pattern = match (word.plain(), word.holes().as_slice()) {
+                let pattern = match (word.plain(), word.placeholders().as_slice()) {
                     (Some(text), _) => Pattern::parse(&text, Some(line.context().package)),
-                    (_, [crate::Hole::Output { label, .. }]) => {
+                    (_, [crate::Placeholder::Output { label, .. }]) => {
                         Err(format!("a label takes no braces here: write \"{label}\""))
                     }
                     _ => Err(format!("`{word}` is not a label")),

@@ -52,7 +52,7 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
         line.error(Diagnostic::new(message, line.span()).help(help));
         line.skip();
     }
-    conflicts::check_holes(&node, &recipe);
+    conflicts::check_placeholders(&node, &recipe);
     conflicts::check_settings(&node, &recipe);
     let written = |name: &&str| node.place_of(name).is_some();
     let switches = ["writable-inputs", "network", "sandbox", "retries"];

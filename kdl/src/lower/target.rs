@@ -77,7 +77,7 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
         session.secret_env.clone_from(&recipe.secret_env);
         session.has_resources = !recipe.needs.is_empty();
     }
-    conflicts::check_holes(node, &recipe);
+    conflicts::check_placeholders(node, &recipe);
     // A setting that could not be read would look absent.
     if report.failures() == before && !node.has_unknown_children() {
         conflicts::check_kind(node, kind, &recipe);

@@ -3,7 +3,7 @@
 mod unused;
 
 use crate::git::Git;
-use crate::report::Report;
+use crate::report::Diagnostics;
 use crate::scope::Scope;
 use crate::tree::Node;
 use crate::value::Value;
@@ -12,8 +12,8 @@ use std::time::Duration;
 
 /// What a value needs in order to be read.
 #[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub report: &'a Report,
+pub(crate) struct ValueContext<'a> {
+    pub report: &'a Diagnostics,
     pub scope: &'a Scope,
     /// The package that `:name` is of.
     pub package: &'a str,
@@ -25,8 +25,8 @@ pub(crate) struct Context<'a> {
     pub git: Option<&'a Git<'a>>,
 }
 
-impl<'a> Context<'a> {
-    pub(crate) fn new(report: &'a Report, scope: &'a Scope, package: &'a str) -> Self {
+impl<'a> ValueContext<'a> {
+    pub(crate) fn new(report: &'a Diagnostics, scope: &'a Scope, package: &'a str) -> Self {
         Self {
             report,
             scope,
@@ -45,7 +45,7 @@ impl<'a> Context<'a> {
 /// leave early through `?`.
 pub(crate) struct Reader<'a> {
     node: &'a Node,
-    context: Context<'a>,
+    context: ValueContext<'a>,
     args_taken: usize,
     props: Expected,
     children: Expected,
@@ -75,7 +75,7 @@ impl Expected {
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(node: &'a Node, mut context: Context<'a>) -> Self {
+    pub(crate) fn new(node: &'a Node, mut context: ValueContext<'a>) -> Self {
         context.report.charge(node.bytes(), &node.span);
         context.in_script |= node.name == "script";
         context.in_shell = node.name == "sh";
@@ -98,11 +98,11 @@ impl<'a> Reader<'a> {
         &self.node.span
     }
 
-    pub(crate) fn context(&self) -> Context<'a> {
+    pub(crate) fn context(&self) -> ValueContext<'a> {
         self.context
     }
 
-    /// From now on, git's holes get their values.
+    /// From now on, git's placeholders get their values.
     pub(crate) fn set_git(&mut self, git: &'a Git<'a>) {
         self.context.git = Some(git);
     }
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
         self.args(what).iter().filter_map(Value::text).collect()
     }
 
-    /// [`Self::args`], as strings without holes. A list gives each of its words.
+    /// [`Self::args`], as strings without placeholders. A list gives each of its words.
     pub(crate) fn strings(&mut self, what: &str) -> Vec<Spanned<String>> {
         self.args(what).iter().flat_map(Value::strings).collect()
     }
@@ -324,8 +324,8 @@ pub(crate) fn read<T>(
     lower: impl FnOnce(&mut Reader<'_>) -> T,
 ) -> Result<T, Vec<Diagnostic>> {
     let document = crate::parse("test.kdl", source.as_bytes())?;
-    let (report, scope) = (Report::new(&document), Scope::default());
-    let context = Context::new(&report, &scope, "");
+    let (report, scope) = (Diagnostics::new(&document), Scope::default());
+    let context = ValueContext::new(&report, &scope, "");
     let value = lower(&mut Reader::new(&document.top, context));
     report.finish(value)
 }

@@ -10,7 +10,7 @@ mod values;
 
 pub(crate) use values::is_inert;
 
-use crate::{Hole, Part, Text};
+use crate::{Part, Placeholder, Text};
 
 /// One character of the author's script, or the place of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,9 +20,9 @@ enum Item<'a> {
 }
 
 impl Text {
-    /// As POSIX shell source, in which every variable and hole arrives as text. A list that is a
+    /// As POSIX shell source, in which variables and placeholders arrive as text. A list that is a
     /// whole unquoted word gives several words, and elsewhere its words are joined by spaces.
-    pub fn script(&self, fill: &dyn Fn(&Hole) -> Vec<String>) -> String {
+    pub fn script(&self, fill: &dyn Fn(&Placeholder) -> Vec<String>) -> String {
         if let Some(script) = self.as_literal() {
             return script.into();
         }

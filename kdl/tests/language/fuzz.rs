@@ -62,7 +62,9 @@ fn a_text_reads_back_as_it_is_displayed() {
     for _ in 0..300 {
         let written = jumble(&mut random, &pieces, 5);
         if read(format!("build a {{ sh ##\" {written}\"## }}")).is_ok() {
-            let (first, fill) = (text(&written), |hole: &_| vec![format!("<{hole}>")]);
+            let (first, fill) = (text(&written), |placeholder: &_| {
+                vec![format!("<{placeholder}>")]
+            });
             assert_eq!(
                 text(&first.to_string()[1..]).string(&fill),
                 first.string(&fill),

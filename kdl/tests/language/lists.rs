@@ -1,13 +1,13 @@
 //! Repeated words, and values for some files of an `each`.
 
 use crate::{only_target, read};
-use graph_kdl::{Hole, Step};
+use graph_kdl::{Placeholder, Step};
 
 /// The action for `file`, where a glob matches only the file of its own name.
-fn fill(file: &str) -> impl Fn(&Hole) -> Vec<String> {
-    move |hole| match hole {
-        Hole::Matches { glob, .. } => Vec::from_iter((glob == file).then(|| file.into())),
-        Hole::Inputs => vec!["x 1".into(), "y".into()],
+fn fill(file: &str) -> impl Fn(&Placeholder) -> Vec<String> {
+    move |placeholder| match placeholder {
+        Placeholder::Matches { glob, .. } => Vec::from_iter((glob == file).then(|| file.into())),
+        Placeholder::Inputs => vec!["x 1".into(), "y".into()],
         _ => vec!["o".into()],
     }
 }

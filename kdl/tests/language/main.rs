@@ -10,7 +10,7 @@ mod shell;
 mod syntax;
 mod targets;
 
-use graph_kdl::{Diagnostic, Document, Overrides, Package, Root, Target, parse};
+use graph_kdl::{Diagnostic, Document, Overrides, Package, RootFile, Target, parse};
 use std::collections::BTreeMap;
 
 /// Reads `source` as a whole `graph.kdl`.
@@ -24,7 +24,7 @@ fn read_among(
     files: &BTreeMap<String, Document>,
 ) -> Result<Package, Vec<Diagnostic>> {
     let document = parse("graph.kdl", source.as_ref())?;
-    let root = Root::load(Some(&document), &Overrides::new(), files)?;
+    let root = RootFile::load(Some(&document), &Overrides::new(), files)?;
     root.load_package("", &document, files, |target| target)
 }
 

@@ -1,16 +1,19 @@
 //! `Text::script`, against real shells.
 
 use crate::jumble;
-use graph_kdl::{Hole, Part, Text};
+use graph_kdl::{Part, Placeholder, Text};
 use std::process::{Command, Output};
 
 const SHELLS: [&str; 2] = ["dash", "bash"];
 
-/// `@` stands for a hole.
+/// `@` stands for a placeholder.
 fn text(script: &str) -> Text {
-    let parts = script
-        .split('@')
-        .flat_map(|piece| [Part::Hole(Hole::File), Part::Literal(piece.into())]);
+    let parts = script.split('@').flat_map(|piece| {
+        [
+            Part::Placeholder(Placeholder::File),
+            Part::Literal(piece.into()),
+        ]
+    });
     Text {
         parts: parts.skip(1).collect(),
         ..Text::default()

@@ -4,11 +4,11 @@ use crate::{SAMPLE, only_target, read};
 use graph_kdl::*;
 use std::time::Duration;
 
-fn fill(hole: &Hole) -> Vec<String> {
-    vec![hole.to_string()]
+fn fill(placeholder: &Placeholder) -> Vec<String> {
+    vec![placeholder.to_string()]
 }
 
-/// The arguments of the first step, with holes as written.
+/// The arguments of the first step, with placeholders as written.
 fn argv(target: &Target) -> Vec<String> {
     let Body::Steps(steps) = &target.recipe.body else {
         panic!("no steps: {target:?}")
@@ -27,12 +27,12 @@ fn given(assignments: &[(&str, &str)]) -> graph_kdl::Overrides {
     overrides
 }
 
-fn root(source: &str, overrides: &[(&str, &str)]) -> Root {
+fn root(source: &str, overrides: &[(&str, &str)]) -> RootFile {
     let document = parse("graph.kdl", source.as_bytes()).unwrap();
-    Root::new(Some(&document), &given(overrides)).unwrap()
+    RootFile::new(Some(&document), &given(overrides)).unwrap()
 }
 
-fn package(root: &Root, source: &str) -> Package {
+fn package(root: &RootFile, source: &str) -> Package {
     root.package("a/b", &parse("targets/a/b.kdl", source.as_bytes()).unwrap())
         .unwrap()
 }
@@ -132,11 +132,11 @@ fn an_override_is_text_and_is_split_only_for_a_list() {
             .recipe
             .texts()
             .iter()
-            .all(|text| text.holes().is_empty())
+            .all(|text| text.placeholders().is_empty())
     );
 
     let document = parse("graph.kdl", b"let many 1 2").unwrap();
-    let errors = Root::new(Some(&document), &given(&[("many", "it's")])).unwrap_err();
+    let errors = RootFile::new(Some(&document), &given(&[("many", "it's")])).unwrap_err();
     assert_eq!(
         errors[0].message,
         "`many=it's` has an unclosed quote or ends in a backslash"
@@ -394,7 +394,7 @@ fn patterns() {
         assert!(Pattern::parse(text, None).is_err(), "{text}");
     }
     assert!(
-        Root::default()
+        RootFile::default()
             .package("../a", &parse("a.kdl", b"").unwrap())
             .is_err()
     );

@@ -6,7 +6,7 @@ use crate::render::github;
 use crate::render::text::{clean, count, excerpt, quoted};
 use console::{colors_enabled_stderr, style};
 use graph_build::ActionName;
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_kdl::Kind;
 
 /// The others have had their line, and `graph log` has their output.
@@ -32,7 +32,7 @@ impl Failures {
     pub(super) fn add(
         &mut self,
         action: ActionName<'_>,
-        log: &Log,
+        log: &LogWriter,
         message: &str,
         hints: &[String],
     ) {

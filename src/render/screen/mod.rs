@@ -14,7 +14,7 @@ use super::text::{LOG_WINDOW, clean, excerpt, quoted, time};
 use console::{StyledObject, Term, colors_enabled_stderr, style};
 use failures::Failures;
 use graph_build::{ActionName, Commands, Event, Outcome, Request, Verdict};
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_kdl::Kind;
 use graph_plan::Purpose;
 use graph_process::masked;
@@ -240,7 +240,13 @@ impl State {
         }
     }
 
-    fn finish(&mut self, action: ActionName<'_>, verdict: Verdict, duration: Duration, log: &Log) {
+    fn finish(
+        &mut self,
+        action: ActionName<'_>,
+        verdict: Verdict,
+        duration: Duration,
+        log: &LogWriter,
+    ) {
         self.outlet.say_verbatim(&mem::take(&mut self.after_task));
         self.passes += usize::from(verdict.is_pass());
         let show = |log: &[u8]| excerpt(log, action.label, colors_enabled_stderr());

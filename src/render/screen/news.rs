@@ -1,7 +1,7 @@
 //! What is worth showing of an action's log.
 
 use crate::render::text::{LOG_WINDOW, clean};
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_kdl::console::Stat;
 
 /// As Cargo aligns them.
@@ -15,7 +15,7 @@ const CARGO_STATUSES: [&str; 6] = [
 ];
 
 /// A log, less Cargo's account of its progress, which is old news by now.
-pub(super) fn without_progress(log: &Log) -> Vec<u8> {
+pub(super) fn without_progress(log: &LogWriter) -> Vec<u8> {
     let log = log.tail(LOG_WINDOW);
     let is_news = |line: &&[u8]| {
         !CARGO_STATUSES
@@ -35,7 +35,7 @@ pub(super) fn without_progress(log: &Log) -> Vec<u8> {
 
 /// The tables of checks in a console test's log, as narrow as they go, or nothing. A run on
 /// several boards has one for each, and it is headed by the board's folder.
-pub(super) fn checks_in(log: &Log) -> String {
+pub(super) fn checks_in(log: &LogWriter) -> String {
     let log = log.tail(LOG_WINDOW);
     let log = String::from_utf8_lossy(&log);
     let heading = Stat::ALL.map(|(name, _)| name);

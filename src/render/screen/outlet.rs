@@ -4,7 +4,7 @@
 
 use crate::render::github;
 use console::Term;
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_process::masked;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ pub(super) struct Outlet {
     pub on_github: bool,
     /// Somebody flushes soon.
     pub gathers: bool,
-    gathered: Log,
+    gathered: LogWriter,
     pub stderr: Arc<Mutex<Stderr>>,
 }
 
@@ -31,7 +31,7 @@ impl Outlet {
         Self {
             on_github: github::is_active(),
             gathers: false,
-            gathered: Log::new(env::temp_dir()),
+            gathered: LogWriter::new(env::temp_dir()),
             stderr: Arc::default(),
         }
     }
@@ -66,8 +66,8 @@ impl Outlet {
         _ = io::stdout().write_all(inert.as_deref().unwrap_or(text).as_bytes());
     }
 
-    pub(super) fn take_gathered(&mut self) -> Log {
-        mem::replace(&mut self.gathered, Log::new(env::temp_dir()))
+    pub(super) fn take_gathered(&mut self) -> LogWriter {
+        mem::replace(&mut self.gathered, LogWriter::new(env::temp_dir()))
     }
 
     fn flush(&mut self) {
@@ -85,7 +85,7 @@ impl Outlet {
 }
 
 impl Stderr {
-    pub(super) fn write(&self, text: &Log) {
+    pub(super) fn write(&self, text: &LogWriter) {
         // A build goes on when nobody reads.
         let write = || _ = text.write_to(&mut io::stderr());
         match &self.live {

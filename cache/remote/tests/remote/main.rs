@@ -7,8 +7,8 @@ mod silence;
 
 use casd::Casd;
 use graph_cache::Digest;
-use graph_cache::store::{Entry, Log, Store, capture};
-use graph_remote::{Input, Job, Remote, Server, Source, Unavailable};
+use graph_cache::store::{Entry, LogWriter, Store, capture};
+use graph_remote::{BlobSource, Remote, RemoteInput, RemoteJob, Server, Unavailable};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, mpsc};
@@ -49,7 +49,7 @@ impl Machine {
         for (number, bytes) in files.iter().enumerate() {
             fs::write(out.join(number.to_string()), bytes).unwrap();
         }
-        let (captured, log) = (capture(&out, None).unwrap(), Log::default());
+        let (captured, log) = (capture(&out, None).unwrap(), LogWriter::default());
         let put = self.store.put(&key, &captured, &out, &log, Duration::ZERO);
         put.unwrap();
         self.store.get(&key).unwrap()
@@ -217,17 +217,17 @@ async fn a_dead_or_silent_server_is_given_up_on() {
 async fn unconfined_namespace_a_worker_runs_a_job_and_only_a_success_is_reused() {
     let casd = Casd::start(true);
     let machine = Machine::new(&casd.url(), &[]);
-    let (sha, source) = Source::bytes(*b"hello");
-    let file = Input::File {
+    let (sha, source) = BlobSource::bytes(*b"hello");
+    let file = RemoteInput::File {
         sha,
         executable: false,
         source,
     };
     let system = ["lib", "lib64"].map(|name| {
         let target = format!("usr/{name}");
-        (name.into(), Input::Symlink { target })
+        (name.into(), RemoteInput::Symlink { target })
     });
-    let mut job = Job {
+    let mut job = RemoteJob {
         inputs: [("w/a b/in".into(), file)]
             .into_iter()
             .chain(system)
@@ -235,7 +235,7 @@ async fn unconfined_namespace_a_worker_runs_a_job_and_only_a_success_is_reused()
         working_folder: "w".into(),
         remember: true,
         reuse: true,
-        ..Job::default()
+        ..RemoteJob::default()
     };
     for (path, exit_code, stdout) in [("a b/in", 0, "hello"), ("absent", 1, "")] {
         job.arguments = vec!["/usr/bin/cat".into(), path.into()];

@@ -7,7 +7,7 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bazel_remote_apis::google::longrunning::{Operation, operation};
 use bazel_remote_apis::google::protobuf::Any;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use graph_remote::{Job, Unavailable};
+use graph_remote::{RemoteJob, Unavailable};
 use prost::Message;
 use std::sync::Arc;
 use std::time::Duration;
@@ -131,7 +131,7 @@ fn machine(on_execute: Says, on_wait: Says, longest_silence: Duration) -> Machin
 #[tokio::test]
 async fn a_quiet_operation_is_asked_after_and_its_result_taken() {
     let remote = machine(Says::Running, Says::Done, Duration::MAX).remote;
-    let finished = remote.execute(&Job::default()).await;
+    let finished = remote.execute(&RemoteJob::default()).await;
     assert_eq!(finished.map(|it| it.exit_code), Ok(7));
     assert_eq!(remote.warning(), None);
 }
@@ -140,7 +140,7 @@ async fn a_quiet_operation_is_asked_after_and_its_result_taken() {
 async fn a_server_that_stays_silent_leaves_the_action_to_this_machine() {
     for on_execute in [Says::Nothing, Says::Running] {
         let remote = machine(on_execute, Says::Nothing, Duration::from_millis(200)).remote;
-        let finished = remote.execute(&Job::default()).await;
+        let finished = remote.execute(&RemoteJob::default()).await;
         assert_eq!(finished.err(), Some(Unavailable::Missing));
         let warning = remote.warning().unwrap();
         assert!(warning.contains("said nothing of an action"), "{warning}");
@@ -151,9 +151,9 @@ async fn a_server_that_stays_silent_leaves_the_action_to_this_machine() {
 #[tokio::test]
 async fn an_operation_that_outlives_its_timeout_is_given_up() {
     let remote = machine(Says::Running, Says::Running, Duration::MAX).remote;
-    let job = Job {
+    let job = RemoteJob {
         timeout: Some(Duration::from_millis(20)),
-        ..Job::default()
+        ..RemoteJob::default()
     };
     assert_eq!(remote.execute(&job).await.err(), Some(Unavailable::Missing));
     assert!(remote.warning().unwrap().contains("twice its timeout"));

@@ -47,7 +47,7 @@ impl Repository {
                 true => "`git fetch --unshallow origin`".to_owned(),
                 false => how_to_fetch("git fetch --unshallow", since),
             };
-            PlanError::Surroundings(format!(
+            PlanError::Infrastructure(format!(
                 "this shallow clone lacks the merge base of `{since}` and HEAD: get it with \
                  {fetch} (on GitHub, give actions/checkout `fetch-depth: 0`)"
             ))

@@ -63,7 +63,7 @@ fn run(git: &mut Command) -> Result<String, String> {
 }
 
 fn failed(complaint: impl std::fmt::Display) -> PlanError {
-    PlanError::Surroundings(format!("cannot ask git what changed: {complaint}"))
+    PlanError::Infrastructure(format!("cannot ask git what changed: {complaint}"))
 }
 
 impl Repository {

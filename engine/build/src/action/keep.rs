@@ -4,11 +4,11 @@ use super::run::Run;
 use super::{Pending, hints};
 use crate::checkout::log_path;
 use crate::history::save_compiles;
-use crate::schedule::Report;
+use crate::schedule::JobReport;
 use crate::state::{LogPlace, OutputFile, Record};
-use crate::target::Finding;
+use crate::target::RecordedResult;
 use crate::{Event, Verdict, withdrawn};
-use graph_action::{ActionError, Context as _};
+use graph_action::{ActionError, ErrorContext as _};
 use graph_cache::parallel;
 use graph_cache::store::{Entry, Output};
 use graph_exec::{Access, ActionResult, Base, Denial, Hit, HostView, Trace, Use, Used, outputs};
@@ -24,14 +24,14 @@ const MOST_CALLS: usize = 20;
 
 impl<'a> Run<'_, 'a> {
     /// Records how it ended, which is `None` if it was not tried, and tells the renderers.
-    pub(super) fn conclude(self, result: Option<ActionResult>) -> Report<Pending<'a>> {
+    pub(super) fn conclude(self, result: Option<ActionResult>) -> JobReport<Pending<'a>> {
         let (context, action) = (self.context, self.action);
         let blank = Record {
             reasons: Vec::from_iter(action.reasons.iter().map(|it| masked(it).into_owned())),
             ran_in: Some(context.began),
             ..self.target.blank_record(action)
         };
-        let mut finding = Finding {
+        let mut recorded = RecordedResult {
             record: blank,
             host: Some(Default::default()),
         };
@@ -44,16 +44,16 @@ impl<'a> Run<'_, 'a> {
         }) = result
         {
             let denied = std::mem::take(&mut used.denied);
-            (executed, finding.record.duration) =
+            (executed, recorded.record.duration) =
                 (duration.is_some(), duration.unwrap_or_default());
             if used.own.contains(&Access::Untraceable) {
-                finding.record.accesses = vec![(Access::Untraceable, Default::default())];
+                recorded.record.accesses = vec![(Access::Untraceable, Default::default())];
             }
             let outcome =
                 outcome.and_then(|()| self.target.check_saw_all(context, &action.spec, &used.own));
             let kept = match (outcome, remote) {
-                (Ok(()), None) => self.keep(used, &mut finding),
-                (Ok(()), Some(entry)) => self.keep_remote(used, entry, &mut finding),
+                (Ok(()), None) => self.keep(used, &mut recorded),
+                (Ok(()), Some(entry)) => self.keep_remote(used, entry, &mut recorded),
                 // What a failed test leaves shows why it failed.
                 (Err(error), entry) => {
                     entry
@@ -63,15 +63,15 @@ impl<'a> Run<'_, 'a> {
                 }
             };
             error = kept.err().map(|error| hints::blame(&self, error));
-            self.count_calls(&mut finding.record);
-            self.report(&mut finding.record, executed, error.as_ref(), &denied);
+            self.count_calls(&mut recorded.record);
+            self.report(&mut recorded.record, executed, error.as_ref(), &denied);
         }
         let results = &self.pending.results;
         drop(self);
-        results.add(context, action.position, finding, executed, error.as_ref())
+        results.add(context, action.position, recorded, executed, error.as_ref())
     }
 
-    fn trace(&self, mut used: Used, ties: impl IntoIterator<Item = Base>) -> Trace {
+    fn trace(&self, mut used: Used, embedded_bases: impl IntoIterator<Item = Base>) -> Trace {
         let spec = &self.action.spec;
         if used.may_have_read_any_input || !spec.policy.confined {
             used.own.extend(
@@ -83,7 +83,8 @@ impl<'a> Run<'_, 'a> {
             used.own
                 .extend(spec.policy.writable_inputs.then_some(Access::InputAges));
         }
-        used.own.extend(ties.into_iter().map(Access::Location));
+        used.own
+            .extend(embedded_bases.into_iter().map(Access::Location));
         used.own.sort_unstable();
         used.own.dedup();
         let own = used
@@ -97,14 +98,14 @@ impl<'a> Run<'_, 'a> {
     }
 
     /// Takes the outputs, and stores them if they can be trusted to follow from the key.
-    fn keep(&self, mut used: Used, finding: &mut Finding) -> Result<(), ActionError> {
+    fn keep(&self, mut used: Used, recorded: &mut RecordedResult) -> Result<(), ActionError> {
         let (context, target, action) = (self.context, self.target, self.action);
-        let (folder, record) = (&action.spec.outputs.folder, &mut finding.record);
+        let (folder, record) = (&action.spec.outputs.folder, &mut recorded.record);
         let capture =
             (!folder.is_empty()).then(|| outputs::capture(context.host, &action.spec.outputs));
-        let (captured, ties) = capture.transpose()?.unwrap_or_default();
+        let (captured, embedded_bases) = capture.transpose()?.unwrap_or_default();
         let changed = used.changed.take();
-        let trace = self.trace(used, ties);
+        let trace = self.trace(used, embedded_bases);
         let file = |(it, &stamp): (&Output, _)| OutputFile {
             output: Output {
                 path: join(folder, &it.path),
@@ -163,7 +164,7 @@ impl<'a> Run<'_, 'a> {
                 };
             }
         }
-        (record.accesses, finding.host) = (trace.own, Some(trace.host));
+        (record.accesses, recorded.host) = (trace.own, Some(trace.host));
         Ok(())
     }
 
@@ -197,7 +198,7 @@ impl<'a> Run<'_, 'a> {
         &self,
         mut used: Used,
         mut entry: Entry,
-        finding: &mut Finding,
+        recorded: &mut RecordedResult,
     ) -> Result<(), ActionError> {
         let (context, target, action) = (self.context, self.target, self.action);
         let view = HostView {
@@ -230,7 +231,7 @@ impl<'a> Run<'_, 'a> {
         {
             cache.share(&action.command, &trace, true);
         }
-        let Finding { mut record, host } = target.finding(action, Hit { trace, entry });
+        let RecordedResult { mut record, host } = target.result_of(action, Hit { trace, entry });
         record
             .outputs
             .iter_mut()
@@ -250,7 +251,7 @@ impl<'a> Run<'_, 'a> {
             },
         );
         (record.reasons, record.ran_in) = (action.reasons.clone(), Some(context.began));
-        *finding = Finding { record, host };
+        *recorded = RecordedResult { record, host };
         Ok(())
     }
 

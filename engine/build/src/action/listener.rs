@@ -1,10 +1,10 @@
 //! Passes on what an action says while it runs, and keeps it.
 
-use super::Runner;
+use super::ActionRunner;
 use crate::target::{HeldInputs, Keyed, ResolvedTarget};
 use crate::{CallReport, Event};
 use graph_action::{ActionSpec, Input};
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_plan::layout::STATE;
 use graph_process::{Secrets, masked};
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use std::thread::ThreadId;
 
 /// For one attempt.
 pub(super) struct Listener<'l, 'a> {
-    pub runner: &'l Runner<'l, 'a>,
+    pub runner: &'l ActionRunner<'l, 'a>,
     pub target: &'l ResolvedTarget<'a>,
     pub action: &'l Keyed,
     pub spec: &'l ActionSpec,
@@ -25,7 +25,7 @@ pub(super) struct Listener<'l, 'a> {
 
 #[derive(Default)]
 pub(super) struct Heard {
-    pub log: Log,
+    pub log: LogWriter,
     pub calls: Vec<CallReport>,
     secrets: Secrets,
 }
@@ -65,7 +65,7 @@ impl graph_exec::Listener for Listener<'_, '_> {
     fn started(&self) {
         let (context, mut heard) = (self.runner.context, self.heard.lock());
         (heard.log, heard.secrets) = (
-            Log::new(context.host.root.join(STATE)),
+            LogWriter::new(context.host.root.join(STATE)),
             Secrets::remembered(),
         );
         let (action, reasons) = (self.target.name(self.action), &self.action.reasons);

@@ -12,7 +12,7 @@ pub(crate) use visit::visit;
 use crate::Event;
 use crate::context::Context;
 use crate::outputs::restore_record;
-use crate::schedule::{Lane, Report};
+use crate::schedule::{JobReport, Lane};
 use crate::target::{Keyed, PendingResults};
 use graph_exec::{Executor, Worker};
 use graph_plan::NodeId;
@@ -27,7 +27,7 @@ pub(crate) struct Pending<'a> {
 }
 
 /// What jobs share while a pass has work.
-pub(crate) struct Runner<'r, 'a> {
+pub(crate) struct ActionRunner<'r, 'a> {
     pub context: &'r Context<'a>,
     pub executor: &'r dyn Executor,
     /// Runs a wait for something outside the build, during which another worker takes this one's place.
@@ -62,20 +62,20 @@ impl Pending<'_> {
     }
 }
 
-impl<'a> Runner<'_, 'a> {
-    pub(crate) fn run(&self, worker: &mut Worker, pending: Pending<'a>) -> Report<Pending<'a>> {
+impl<'a> ActionRunner<'_, 'a> {
+    pub(crate) fn run(&self, worker: &mut Worker, pending: Pending<'a>) -> JobReport<Pending<'a>> {
         let mut run = Run::new(self, &pending);
         let outcome = (!self.context.is_stopped()).then(|| run.here(worker));
         run.conclude(outcome)
     }
 
     /// Settles an action if the server has its result or a worker runs it, and else queues it here.
-    pub(crate) fn ask_server(&self, pending: Pending<'a>) -> Report<Pending<'a>> {
+    pub(crate) fn ask_server(&self, pending: Pending<'a>) -> JobReport<Pending<'a>> {
         let (context, target, action) = (self.context, &pending.results.target, &pending.action);
-        if let Some(finding) = self.recall(&pending) {
+        if let Some(recorded) = self.look_up_remotely(&pending) {
             return pending
                 .results
-                .add(context, action.position, finding, false, None);
+                .add(context, action.position, recorded, false, None);
         }
         Pending::announce(context, std::slice::from_ref(&pending));
         let mut run = Run::new(self, &pending);
@@ -83,12 +83,15 @@ impl<'a> Runner<'_, 'a> {
             Some(outcome) => run.conclude(Some(outcome)),
             None => {
                 drop(run);
-                Report::Actions(target.id, Lane::Local, vec![(pending.cost(), pending)])
+                JobReport::Actions(target.id, Lane::Local, vec![(pending.cost(), pending)])
             }
         }
     }
 
-    fn recall(&self, Pending { results, action }: &Pending<'a>) -> Option<crate::target::Finding> {
+    fn look_up_remotely(
+        &self,
+        Pending { results, action }: &Pending<'a>,
+    ) -> Option<crate::target::RecordedResult> {
         let (context, target) = (self.context, &results.target);
         let (cache, wanted) = (context.caches.of(false), context.wanted[target.id]);
         if target.has_failed(action)
@@ -101,8 +104,8 @@ impl<'a> Runner<'_, 'a> {
         let hit = target.with_states(context, &action.spec, |states| {
             cache.find_on_server(&action.command, states, wanted)
         })??;
-        let mut finding = target.finding(action, hit);
-        (!wanted || restore_record(&context.host.root, cache.store, &mut finding.record).ok()?)
-            .then_some(finding)
+        let mut recorded = target.result_of(action, hit);
+        (!wanted || restore_record(&context.host.root, cache.store, &mut recorded.record).ok()?)
+            .then_some(recorded)
     }
 }

@@ -1,7 +1,7 @@
 //! One action's attempts.
 
 use super::listener::{Heard, Listener};
-use super::{Pending, Runner};
+use super::{ActionRunner, Pending};
 use crate::cache::ActionCalls;
 use crate::context::Context;
 use crate::target::{HeldInputs, Keyed, ResolvedTarget, can_trace};
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 /// One action while it runs.
 pub(super) struct Run<'r, 'a> {
-    pub runner: &'r Runner<'r, 'a>,
+    pub runner: &'r ActionRunner<'r, 'a>,
     pub pending: &'r Pending<'a>,
     pub context: &'r Context<'a>,
     pub target: &'r ResolvedTarget<'a>,
@@ -25,7 +25,7 @@ pub(super) struct Run<'r, 'a> {
 }
 
 impl<'r, 'a> Run<'r, 'a> {
-    pub(super) fn new(runner: &'r Runner<'r, 'a>, pending: &'r Pending<'a>) -> Self {
+    pub(super) fn new(runner: &'r ActionRunner<'r, 'a>, pending: &'r Pending<'a>) -> Self {
         let (context, target, action) = (runner.context, &pending.results.target, &pending.action);
         Self {
             runner,

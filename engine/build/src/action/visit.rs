@@ -1,13 +1,13 @@
 //! Hands one action's place to a person, with its inputs and its boards held.
 
 use super::run::Run;
-use super::{Pending, Runner};
+use super::{ActionRunner, Pending};
 use crate::context::Context;
-use crate::schedule::Ready;
+use crate::schedule::ReadyTarget;
 use crate::target::{PendingResults, ResolvedTarget};
 use crate::{Event, Verdict};
 use graph_action::{ActionError, ActionSpec};
-use graph_exec::{Machine, Visit, Visitor, Worker};
+use graph_exec::{BoardVisitor, Machine, Visit, Worker};
 use std::sync::Arc;
 
 /// Takes the target's first action that has failed, or else its first. Returns the exit code.
@@ -16,7 +16,7 @@ pub(crate) fn visit<'a>(
     machine: &Machine<'_>,
     visit: &Visit,
     target: ResolvedTarget<'a>,
-    ready: &Ready,
+    ready: &ReadyTarget,
 ) -> Result<u8, ActionError> {
     let mut actions = target.actions(context)?;
     let has_failed = |it| (target.earlier(it)).is_some_and(|it| it.verdict == Verdict::Failed);
@@ -34,7 +34,7 @@ pub(crate) fn visit<'a>(
             commands: &|| spec.lines(),
         });
     };
-    let visitor = Visitor {
+    let visitor = BoardVisitor {
         machine,
         visit,
         has_failed: failed.is_some(),
@@ -42,7 +42,7 @@ pub(crate) fn visit<'a>(
         is_taken: false.into(),
         code: Default::default(),
     };
-    let runner = Runner {
+    let runner = ActionRunner {
         context,
         executor: &visitor,
         step_aside: &|wait| wait(),

@@ -1,6 +1,6 @@
 //! The boards of one run, while it holds them.
 
-use graph_action::{ActionError, Context};
+use graph_action::{ActionError, ErrorContext};
 use graph_exec::Board;
 use graph_kdl::resources::Need;
 use graph_process::Cancel;

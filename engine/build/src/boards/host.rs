@@ -3,7 +3,7 @@
 use graph_kdl::Diagnostic;
 use graph_kdl::resources::{Lab, Need, Resource};
 use graph_resources::{
-    BoardError, BoardRequest, Chooser, History, LockFolder, Requester, RunSeries, User, now,
+    BoardError, BoardHistory, BoardRequest, Chooser, LockFolder, Requester, RunSeries, User, now,
     read_lab,
 };
 use std::os::unix::process::CommandExt;
@@ -11,12 +11,12 @@ use std::path::Path;
 use std::process::{self, Command};
 
 /// The resources of this host and workspace, and the user who asks for them.
-pub struct Host {
+pub struct BoardHost {
     pub lab: Lab,
     pub user: User,
 }
 
-impl Host {
+impl BoardHost {
     /// Reads the host's lab file, whose declarations go before the workspace's.
     pub fn open(workspace: &Lab) -> Result<Self, Vec<Diagnostic>> {
         Ok(Self {
@@ -25,7 +25,7 @@ impl Host {
         })
     }
 
-    pub fn chooser<'a>(&'a self, history: &'a History) -> Chooser<'a> {
+    pub fn chooser<'a>(&'a self, history: &'a BoardHistory) -> Chooser<'a> {
         Chooser {
             lab: &self.lab,
             user: &self.user,
@@ -36,7 +36,7 @@ impl Host {
 
     pub(super) fn series(&self, needs: &[Need], as_is: bool) -> Result<Vec<RunSeries>, BoardError> {
         let history = match as_is {
-            true => History::default(),
+            true => BoardHistory::default(),
             false => LockFolder::open(&LockFolder::default_path())?.history_for_caller(&self.lab),
         };
         self.chooser(&history).series(needs)

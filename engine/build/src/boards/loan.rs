@@ -1,8 +1,8 @@
 //! Boards for a person: `graph resources hold`.
 
-use super::host::{Host, supervisor};
+use super::host::{BoardHost, supervisor};
 use graph_kdl::resources::Need;
-use graph_process::{Cancel, Command, Exit, Limits, interrupt, run_in_foreground};
+use graph_process::{Cancel, Exit, Limits, ProcessSpec, interrupt, run_in_foreground};
 use graph_resources::{BoardError, BoardNotice, Grant, Supervisor, UseOutcome};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub struct Loan {
 
 /// Runs a person's command while holding boards. `granted` hears which they are.
 pub fn hold(
-    host: &Host,
+    host: &BoardHost,
     loan: &Loan,
     notify: &mut dyn FnMut(BoardNotice),
     granted: impl FnOnce(&[&str]),
@@ -30,19 +30,19 @@ pub fn hold(
     let mut request = host.request(purpose, &env::current_dir()?, &loan.needs, boards);
     (request.on_terminal, request.as_is) = (true, loan.as_is);
     let cancel = Cancel::new();
-    let _interrupts = interrupt::Guard::new(&cancel);
+    let _interrupts = interrupt::InterruptGuard::new(&cancel);
     let supervisor = Supervisor::acquire(supervisor(), &request, None, &cancel, &cancel, notify)?;
     granted(&supervisor.boards());
     let (grant, name) = (supervisor.grant(), &loan.command[0]);
     let found = graph_tools::search(name, &env::var("PATH").unwrap_or_default());
-    let command = Command {
+    let command = ProcessSpec {
         program: found
             .filter(|_| !name.contains('/'))
             .unwrap_or_else(|| name.into()),
         args: loan.command.clone(),
         env: variables(grant),
         cwd: Some(loan.folder.clone()),
-        ..Command::default()
+        ..ProcessSpec::default()
     };
     let exit = supervisor.watch(|cancel| {
         let limits = Limits {

@@ -7,7 +7,7 @@ mod loan;
 mod requests;
 
 pub(crate) use held::Held;
-pub use host::Host;
+pub use host::BoardHost;
 pub use loan::{Loan, hold};
 pub(crate) use requests::Requests;
 
@@ -15,25 +15,25 @@ use crate::context::Context;
 use gate::Gate;
 use graph_action::ActionError;
 use graph_kdl::resources::{Filter, Need};
-use graph_kdl::{Hole, Recipe, Text};
+use graph_kdl::{Placeholder, Recipe, Text};
 use graph_plan::NodeId;
-use graph_resources::{BoardError, History, lab_path};
+use graph_resources::{BoardError, BoardHistory, lab_path};
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 /// What the actions of one pass share. Nothing is read until one of them needs a resource.
 #[derive(Default)]
 pub(crate) struct Boards {
-    host: OnceLock<Result<Host, ActionError>>,
+    host: OnceLock<Result<BoardHost, ActionError>>,
     /// The targets that only one board suits, with that board.
     only_choices: OnceLock<Vec<(NodeId, String)>>,
     gate: Gate,
 }
 
 impl Boards {
-    fn host(&self, context: &Context<'_>) -> Result<&Host, ActionError> {
+    fn host(&self, context: &Context<'_>) -> Result<&BoardHost, ActionError> {
         let open = || {
-            Host::open(&context.workspace.settings.lab).map_err(|mistakes| {
+            BoardHost::open(&context.workspace.settings.lab).map_err(|mistakes| {
                 let (path, first) = (lab_path(), &mistakes[0]);
                 ActionError::Infrastructure(format!(
                     "the lab file `{}` is wrong: {first}; `graph resources` shows the place",
@@ -49,11 +49,11 @@ impl Boards {
     fn reserved(
         &self,
         context: &Context<'_>,
-        host: &Host,
+        host: &BoardHost,
         is_unsettled: &dyn Fn(NodeId) -> bool,
     ) -> Vec<String> {
         let only_choices = self.only_choices.get_or_init(|| {
-            let (blank, mut found) = (History::default(), Vec::new());
+            let (blank, mut found) = (BoardHistory::default(), Vec::new());
             for node in context.plan.ids().filter(|&node| is_unsettled(node)) {
                 let series = host
                     .chooser(&blank)
@@ -77,8 +77,8 @@ impl Boards {
 /// A target's needs, narrowed to the boards that have every attribute that it uses.
 pub fn needs_of(recipe: &Recipe) -> Vec<Need> {
     let mut needs = recipe.needs.clone();
-    for hole in recipe.texts().into_iter().flat_map(Text::holes) {
-        if let Hole::Board { alias, attribute } = hole
+    for placeholder in recipe.texts().into_iter().flat_map(Text::placeholders) {
+        if let Placeholder::Board { alias, attribute } = placeholder
             && let Some(need) = needs.iter_mut().find(|need| need.alias() == alias)
             && !need.filters.contains(&Filter::has(attribute))
         {

@@ -1,6 +1,6 @@
 //! One action's requests for boards.
 
-use super::host::{Host, supervisor};
+use super::host::{BoardHost, supervisor};
 use super::{Held, action_error, needs_of};
 use crate::context::Context;
 use crate::locks::Locks;
@@ -15,7 +15,7 @@ use graph_resources::{BoardNotice, RunSeries, Supervisor, UseOutcome};
 pub(crate) struct Requests<'r, 'a> {
     pub series: Vec<RunSeries>,
     needs: Vec<Need>,
-    host: &'r Host,
+    host: &'r BoardHost,
     context: &'r Context<'a>,
     action: ActionName<'r>,
     on_terminal: bool,

@@ -8,11 +8,11 @@ pub(crate) use tidy::{Check, has_content, is_right, tidy};
 
 use crate::cache::Caches;
 use crate::claims;
-use crate::dirty::{Checked, all_hold};
-use crate::locks::{Guard, InUse, Locks, Mode};
+use crate::dirty::{CheckedTarget, all_hold};
+use crate::locks::{InUse, LockMode, Locks, TargetLock};
 use crate::once::Once;
 use crate::state::{Details, Record, TargetState};
-use graph_action::{ActionError, Context};
+use graph_action::{ActionError, ErrorContext};
 use graph_cache::store::Output;
 use graph_cache::{BuildDatabase, Packed, Stamp, Stamps, encode};
 use graph_exec::Host;
@@ -44,7 +44,7 @@ struct Target<'a> {
 
 pub(crate) struct Finished<'a> {
     plan: &'a Plan<'a>,
-    checked: &'a [Checked<'a>],
+    checked: &'a [CheckedTarget<'a>],
     database: &'a BuildDatabase,
     host: &'a Host,
     caches: &'a Caches<'a>,
@@ -65,9 +65,9 @@ pub(crate) struct Finished<'a> {
 pub(crate) type Aside<'s> = &'s dyn Fn(&mut dyn FnMut());
 
 /// How a build has a target's output folder.
-pub(crate) enum Turn<'a> {
+pub(crate) enum FolderAccess<'a> {
     /// It may change it. A dry run has no lock, and changes nothing.
-    Exclusive(Option<Guard<'a>>),
+    Exclusive(Option<TargetLock<'a>>),
     /// Another build is reading there, and has left it just as this one wants it.
     Shared,
 }
@@ -75,7 +75,7 @@ pub(crate) enum Turn<'a> {
 impl<'a> Finished<'a> {
     pub(crate) fn new(
         plan: &'a Plan<'a>,
-        checked: &'a [Checked<'a>],
+        checked: &'a [CheckedTarget<'a>],
         database: &'a BuildDatabase,
         host: &'a Host,
         caches: &'a Caches<'a>,
@@ -96,7 +96,7 @@ impl<'a> Finished<'a> {
     }
 
     fn target(&self, id: NodeId) -> MutexGuard<'_, Target<'a>> {
-        let Checked { state, on_disk, .. } = self.checked[id];
+        let CheckedTarget { state, on_disk, .. } = self.checked[id];
         let targets = self
             .targets
             .get_or_init(|| self.plan.ids().map(|_| OnceLock::new()).collect());
@@ -162,22 +162,22 @@ impl<'a> Finished<'a> {
         id: NodeId,
         aside: Aside<'_>,
         mut is_as_wanted: impl FnMut() -> bool,
-    ) -> Result<Turn<'a>, ActionError> {
+    ) -> Result<FolderAccess<'a>, ActionError> {
         // A task without outputs may run beside itself.
         let is_guarded = self.plan[id].has_outputs || self.plan[id].kind != graph_kdl::Kind::Task;
         let (Some(locks), label) = (self.locks.filter(|_| is_guarded), self.plan[id].label) else {
-            return Ok(Turn::Exclusive(None));
+            return Ok(FolderAccess::Exclusive(None));
         };
         // What readers have there changes only by way of a writer.
         let (mut turn, mut may_have_changed) = (None, true);
         let mut attempt = || {
             turn = locks
-                .try_take(label, Mode::Exclusive)?
-                .map(|guard| Turn::Exclusive(Some(guard)));
+                .try_take(label, LockMode::Exclusive)?
+                .map(|guard| FolderAccess::Exclusive(Some(guard)));
             if turn.is_none() {
-                let reading = locks.try_take(label, Mode::Shared)?;
+                let reading = locks.try_take(label, LockMode::Shared)?;
                 turn = (reading.is_some() && may_have_changed && is_as_wanted())
-                    .then_some(Turn::Shared);
+                    .then_some(FolderAccess::Shared);
                 may_have_changed = reading.is_none();
             }
             std::io::Result::Ok(turn.is_some())
@@ -193,7 +193,7 @@ impl<'a> Finished<'a> {
             waited?;
         }
         let turn = turn.expect("the wait has ended");
-        if matches!(turn, Turn::Exclusive(_)) && self.plan[id].has_outputs {
+        if matches!(turn, FolderAccess::Exclusive(_)) && self.plan[id].has_outputs {
             self.clear_way_to(id)?;
         }
         Ok(turn)
@@ -239,7 +239,7 @@ impl<'a> Finished<'a> {
                 return Ok(());
             }
             let mut folders = None;
-            if let Turn::Exclusive(_guard) = turn {
+            if let FolderAccess::Exclusive(_guard) = turn {
                 let tidied = tidy(root, &folder, records.iter_mut(), Check::Contents)
                     .cannot(format_args!("check `{folder}`"))?;
                 let restored = restore::restore(
@@ -311,7 +311,7 @@ impl<'a> Finished<'a> {
         ids: &[NodeId],
         is_intact: impl Fn(NodeId, &Listing) -> bool,
         aside: Aside<'_>,
-    ) -> Result<(Vec<Guard<'a>>, FxHashMap<NodeId, Listing>), ActionError> {
+    ) -> Result<(Vec<TargetLock<'a>>, FxHashMap<NodeId, Listing>), ActionError> {
         /// Another build that wants other outputs there has won this often.
         const MOST_TRIES: usize = 100;
         self.download(ids.iter().copied());

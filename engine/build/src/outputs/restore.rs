@@ -2,7 +2,7 @@
 
 use crate::cache::Cache;
 use crate::state::Record;
-use graph_action::{ActionError, Context};
+use graph_action::{ActionError, ErrorContext};
 use graph_cache::store::{Content, Entry, RestoreError, Store, make_folders};
 use graph_cache::{Root, Stamp, parallel};
 use graph_plan::layout::{OUT, beneath};

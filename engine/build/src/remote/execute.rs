@@ -13,7 +13,7 @@ use graph_exec::{ActionResult, Listener, OWN_PROGRAM};
 use graph_kdl::Kind;
 use graph_plan::NodeId;
 use graph_plan::layout::beneath;
-use graph_remote::{Input as Shipped, Job, Sha, Source, Unavailable};
+use graph_remote::{BlobSource, RemoteInput, RemoteJob, Sha, Unavailable};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 /// A content under the server's name for it.
-type Blob = (Sha, Source);
+type Blob = (Sha, BlobSource);
 
 /// What has been hashed for the server in this build.
 #[derive(Default)]
@@ -35,7 +35,10 @@ pub(super) struct InputBlobs {
 
 fn on_disk(path: PathBuf) -> Option<Blob> {
     let sha = Sha::of_reader(File::open(&path).ok()?).ok()?;
-    Some((sha, Source::new(move || Ok(Box::new(File::open(&path)?)))))
+    Some((
+        sha,
+        BlobSource::new(move || Ok(Box::new(File::open(&path)?))),
+    ))
 }
 
 impl InputBlobs {
@@ -78,10 +81,10 @@ impl RemoteClient {
             work: Some(work),
         };
         listener.started();
-        let job = Job {
+        let job = RemoteJob {
             remember: remember && workers.is_confined,
             reuse,
-            ..Job::default()
+            ..RemoteJob::default()
         };
         let (Report::Ran(mut ran), reused) = self.place(&order, inputs, job).ok()? else {
             return None;
@@ -121,18 +124,20 @@ impl RemoteClient {
     }
 
     /// `None` for what the protocol cannot carry, and for a file that has changed.
-    fn ship(&self, context: &Context<'_>, input: &Input) -> Option<Shipped> {
+    fn ship(&self, context: &Context<'_>, input: &Input) -> Option<RemoteInput> {
         beneath("", &input.path)?;
         match input.content.clone() {
-            Content::Symlink { target } => Some(Shipped::Symlink { target }),
-            Content::Folder { mode } => (mode == Content::EXECUTABLE).then_some(Shipped::Folder),
+            Content::Symlink { target } => Some(RemoteInput::Symlink { target }),
+            Content::Folder { mode } => {
+                (mode == Content::EXECUTABLE).then_some(RemoteInput::Folder)
+            }
             Content::File { mode, .. } if mode != Content::usual_mode(mode) => None,
             Content::File { digest, .. } => {
                 let (sha, source) = self
                     .blobs
                     .by_digest
                     .get(digest, || self.blob(context, input, digest))?;
-                Some(Shipped::File {
+                Some(RemoteInput::File {
                     sha,
                     executable: input.content.is_program(),
                     source,

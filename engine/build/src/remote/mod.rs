@@ -18,7 +18,7 @@ use graph_cache::Digest;
 use graph_cache::store::Store;
 use graph_kdl::{Diagnostic, RemoteSettings, Span};
 use graph_plan::PlanError;
-use graph_remote::{Declared, Remote, Server};
+use graph_remote::{DeclaredServer, Remote, Server};
 use std::collections::BTreeMap;
 use std::env;
 use std::os::fd::AsFd;
@@ -75,7 +75,7 @@ impl RemoteClient {
     ) -> Result<Option<Self>, BuildError> {
         let wrong = |why| PlanError::Invalid(vec![Diagnostic::new(why, &Span::default())]);
         let asked = &request.remote;
-        let declared = settings.map(|settings| Declared {
+        let declared = settings.map(|settings| DeclaredServer {
             url: &settings.url,
             instance: settings.instance.as_deref(),
         });

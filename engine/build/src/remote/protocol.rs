@@ -11,7 +11,7 @@ use graph_cache::{Digest, encode};
 use graph_exec::Used;
 use graph_plan::ToolName;
 use graph_plan::layout::{STATE, join};
-use graph_remote::{Input, Job, Source, Unavailable, unseal, vetted};
+use graph_remote::{BlobSource, RemoteInput, RemoteJob, Unavailable, unseal, vetted};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -70,15 +70,15 @@ impl RemoteClient {
     pub(super) fn place(
         &self,
         order: &Order,
-        inputs: BTreeMap<String, Input>,
-        mut job: Job,
+        inputs: BTreeMap<String, RemoteInput>,
+        mut job: RemoteJob,
     ) -> Result<(Report, bool), Unavailable> {
         let remote = self.remote();
         let unfit = |why: &str| {
             remote.warn(format!("has a worker that {why}, so actions ran here"));
             Unavailable::Missing
         };
-        let file = |(sha, source), executable| Input::File {
+        let file = |(sha, source), executable| RemoteInput::File {
             sha,
             executable,
             source,
@@ -88,15 +88,15 @@ impl RemoteClient {
             .map(|(path, input)| (join(ROOT, &path), input))
             .collect();
         job.inputs.extend([
-            (ROOT.into(), Input::Folder),
-            (ORDER.into(), file(Source::bytes(encode(order)), false)),
+            (ROOT.into(), RemoteInput::Folder),
+            (ORDER.into(), file(BlobSource::bytes(encode(order)), false)),
             (PROGRAM.into(), file(self.blobs.own_program()?, true)),
         ]);
         // Some workers make the input root their `/`, and mount only `/usr` in it.
         let into_usr = |name: &str| {
             (
                 name.into(),
-                Input::Symlink {
+                RemoteInput::Symlink {
                     target: join("usr", name),
                 },
             )

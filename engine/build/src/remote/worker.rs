@@ -4,8 +4,8 @@ use super::Workers;
 use super::protocol::{ORDER, Order, Ran, Report, Work, contents_folder};
 use crate::Cancel;
 use crate::target::can_trace;
-use graph_action::{ActionError, Context, Input};
-use graph_cache::store::{Blob, Entry, Log};
+use graph_action::{ActionError, ErrorContext, Input};
+use graph_cache::store::{Blob, Entry, LogWriter};
 use graph_cache::{Digest, Digests, Hashed, Root, decode, encode};
 use graph_exec::{
     Access, Executor, Host, Job, Listener, Machine, Toolchain, Tracing, Worker, outputs,
@@ -77,11 +77,11 @@ fn obey() -> Result<Report, ActionError> {
     run(&host, &toolchain, &work).map(|ran| Report::Ran(ran.into()))
 }
 
-struct Logger<'r>(&'r Root, Mutex<Log>);
+struct Logger<'r>(&'r Root, Mutex<LogWriter>);
 
 impl Listener for Logger<'_> {
     fn started(&self) {
-        *self.1.lock() = Log::new(self.0.join(STATE));
+        *self.1.lock() = LogWriter::new(self.0.join(STATE));
     }
 
     fn printed(&self, bytes: &[u8]) {
@@ -153,7 +153,7 @@ fn run(host: &Host, toolchain: &Toolchain, work: &Work) -> Result<Ran, ActionErr
 }
 
 /// Moves the files and the log to where the server takes them from, and notes its names for them.
-fn hand_over(root: &Root, entry: &mut Entry, out: &str, log: &Log) -> io::Result<()> {
+fn hand_over(root: &Root, entry: &mut Entry, out: &str, log: &LogWriter) -> io::Result<()> {
     let place = |blob: Blob| root.join(contents_folder()).join(blob.digest.to_string());
     for (path, blob) in entry.files() {
         let path = root.join(out).join(path);

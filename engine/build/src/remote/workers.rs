@@ -5,9 +5,9 @@ use super::{RemoteClient, WORTH_MENTIONING};
 use crate::{Event, Sink};
 use graph_cache::{Digest, encode};
 use graph_kdl::console::Device;
-use graph_kdl::{Body, Hole, Kind, Target};
+use graph_kdl::{Body, Kind, Placeholder, Target};
 use graph_plan::layout::beneath;
-use graph_plan::{Template, ToolName, has_hole};
+use graph_plan::{Template, ToolName, has_placeholder};
 use serde::{Deserialize, Serialize};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -40,7 +40,10 @@ pub(crate) fn is_portable(
     body_travels
         && target.kind != Kind::Task
         && !target.tags.iter().any(|tag| tag == "local")
-        && !(recipe.unconfined || recipe.network || sources.kvm || has_hole(recipe, &Hole::Root))
+        && !(recipe.unconfined
+            || recipe.network
+            || sources.kvm
+            || has_placeholder(recipe, &Placeholder::Root))
         && recipe.needs.is_empty()
         && sources.readable.is_empty()
         && sources

@@ -5,8 +5,8 @@ mod pool;
 mod progress;
 mod queue;
 
-pub(crate) use pool::Pool;
-pub(crate) use progress::Progress;
+pub(crate) use pool::WorkerPool;
+pub(crate) use progress::PassProgress;
 
 use crate::{Status, Tally};
 use graph_cache::{Digest, Hasher};
@@ -20,14 +20,14 @@ pub(crate) enum Lane {
     Remote,
 }
 
-pub(crate) enum Job<A> {
+pub(crate) enum ScheduledJob<A> {
     /// Find out what a target has to run, now that its dependencies are done.
-    Resolve(Ready),
+    Resolve(ReadyTarget),
     Run(A),
 }
 
 /// What the scheduler knows of a target whose dependencies are done.
-pub(crate) struct Ready {
+pub(crate) struct ReadyTarget {
     pub id: NodeId,
     /// The digest of what its dependencies made.
     pub deps: Digest,
@@ -39,17 +39,17 @@ pub(crate) struct Ready {
 }
 
 /// What a job has come to.
-pub(crate) enum Report<A> {
+pub(crate) enum JobReport<A> {
     /// These actions of a target have to run, each with what it took last time.
     Actions(NodeId, Lane, Vec<(Option<u64>, A)>),
-    Ended(NodeId, Ending),
+    Ended(NodeId, TargetEnding),
     /// Other jobs, or a later pass, will see to the target.
     Nothing,
 }
 
 /// How a target ended in this pass.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Ending {
+pub(crate) struct TargetEnding {
     /// `None` if it has to be taken up again.
     pub status: Option<Status>,
     pub tally: Tally,
@@ -59,7 +59,7 @@ pub(crate) struct Ending {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Node {
+pub(crate) struct ScheduleNode {
     pub status: Option<Status>,
     pub tally: Tally,
     result: Digest,
@@ -81,9 +81,9 @@ struct Waiting {
 
 pub(crate) struct Scheduler<'a, A> {
     plan: &'a Plan<'a>,
-    nodes: Vec<Node>,
+    nodes: Vec<ScheduleNode>,
     waiting: Vec<Waiting>,
-    queues: [Queue<Job<A>>; 2],
+    queues: [Queue<ScheduledJob<A>>; 2],
     /// A target comes up after its dependencies, whatever has become of them.
     is_dry_run: bool,
     has_lost_input: bool,
@@ -93,7 +93,7 @@ impl<'a, A> Scheduler<'a, A> {
     pub(crate) fn new(plan: &'a Plan<'a>, is_dry_run: bool) -> Self {
         Self {
             plan,
-            nodes: vec![Node::default(); plan.ids().len()],
+            nodes: vec![ScheduleNode::default(); plan.ids().len()],
             waiting: Vec::new(),
             queues: [Queue::new(), Queue::new()],
             is_dry_run,
@@ -101,7 +101,7 @@ impl<'a, A> Scheduler<'a, A> {
         }
     }
 
-    pub(crate) fn nodes(&self) -> &[Node] {
+    pub(crate) fn nodes(&self) -> &[ScheduleNode] {
         &self.nodes
     }
 
@@ -123,9 +123,9 @@ impl<'a, A> Scheduler<'a, A> {
                 .all(|&dep| self.has_succeeded(dep))
     }
 
-    pub(crate) fn ready(&self, id: NodeId) -> Ready {
+    pub(crate) fn ready(&self, id: NodeId) -> ReadyTarget {
         let (deps, node) = (self.plan.deps(id), &self.nodes[id]);
-        Ready {
+        ReadyTarget {
             id,
             deps: match deps {
                 [] => Digest::default(),
@@ -184,12 +184,12 @@ impl<'a, A> Scheduler<'a, A> {
             ..
         } = self.waiting[id];
         if unfinished_deps == 0 {
-            let job = Job::Resolve(self.ready(id));
+            let job = ScheduledJob::Resolve(self.ready(id));
             self.queues[Lane::Local as usize].push(cost + after, false, job);
         }
     }
 
-    pub(crate) fn next(&mut self, lane: Lane) -> Option<Job<A>> {
+    pub(crate) fn next(&mut self, lane: Lane) -> Option<ScheduledJob<A>> {
         self.queues[lane as usize].pop()
     }
 
@@ -197,35 +197,35 @@ impl<'a, A> Scheduler<'a, A> {
         self.queues[lane as usize].len()
     }
 
-    pub(crate) fn report(&mut self, report: Report<A>) {
+    pub(crate) fn report(&mut self, report: JobReport<A>) {
         match report {
-            Report::Nothing => {}
-            Report::Actions(id, lane, actions) => {
+            JobReport::Nothing => {}
+            JobReport::Actions(id, lane, actions) => {
                 let Waiting { cost, after, .. } = self.waiting[id];
                 for (own, action) in actions {
                     self.queues[lane as usize].push(
                         own.unwrap_or(cost) + after,
                         true,
-                        Job::Run(action),
+                        ScheduledJob::Run(action),
                     );
                 }
             }
-            Report::Ended(id, ending) => self.end(id, ending),
+            JobReport::Ended(id, ending) => self.end(id, ending),
         }
     }
 
     pub(crate) fn end(
         &mut self,
         id: NodeId,
-        Ending {
+        TargetEnding {
             status,
             tally,
             result,
             lost_input,
-        }: Ending,
+        }: TargetEnding,
     ) {
         self.has_lost_input |= lost_input;
-        self.nodes[id] = Node {
+        self.nodes[id] = ScheduleNode {
             status,
             tally,
             result,

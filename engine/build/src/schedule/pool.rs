@@ -3,7 +3,7 @@
 //! A worker starts a process, waits for it and takes the next job itself, so that no action waits
 //! for a hand-over between threads.
 
-use super::{Job, Lane, Report, Scheduler};
+use super::{JobReport, Lane, ScheduledJob, Scheduler};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{io, process, thread};
@@ -12,7 +12,7 @@ use std::{io, process, thread};
 const REMOTE_JOBS: usize = 256;
 const LANES: [Lane; 2] = [Lane::Local, Lane::Remote];
 
-pub(crate) struct Pool<'p, 'a, A> {
+pub(crate) struct WorkerPool<'p, 'a, A> {
     state: Mutex<State<'p, 'a, A>>,
     /// Wakes each lane's idle workers.
     has_jobs: [Condvar; 2],
@@ -46,7 +46,7 @@ impl<A> State<'_, '_, A> {
     }
 }
 
-impl<'p, 'a, A: Send> Pool<'p, 'a, A> {
+impl<'p, 'a, A: Send> WorkerPool<'p, 'a, A> {
     pub(crate) fn new(scheduler: &'p mut Scheduler<'a, A>, jobs: usize) -> Self {
         let lanes = [jobs, REMOTE_JOBS].map(|limit| Workers {
             limit,
@@ -67,7 +67,7 @@ impl<'p, 'a, A: Send> Pool<'p, 'a, A> {
     /// if a lane can have no thread at all.
     pub(crate) fn run<W: Default>(
         &self,
-        work: impl Fn(&mut W, Lane, Job<A>) -> Report<A> + Sync,
+        work: impl Fn(&mut W, Lane, ScheduledJob<A>) -> JobReport<A> + Sync,
     ) -> io::Result<()> {
         let work = &work;
         thread::scope(|scope| {
@@ -97,7 +97,11 @@ impl<'p, 'a, A: Send> Pool<'p, 'a, A> {
         })
     }
 
-    fn work<W: Default>(&self, lane: Lane, work: &impl Fn(&mut W, Lane, Job<A>) -> Report<A>) {
+    fn work<W: Default>(
+        &self,
+        lane: Lane,
+        work: &impl Fn(&mut W, Lane, ScheduledJob<A>) -> JobReport<A>,
+    ) {
         let (mut own, at) = (W::default(), lane as usize);
         let mut state = self.state.lock();
         while !state.is_over() && state.lanes[at].counted <= state.lanes[at].limit {

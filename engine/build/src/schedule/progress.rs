@@ -12,12 +12,12 @@ const MOST_LOSSES: u32 = 3;
 
 /// What earlier passes did. A target is made again only if its key has changed since.
 #[derive(Default)]
-pub(crate) struct Progress {
+pub(crate) struct PassProgress {
     settled: FxHashMap<String, (Status, Tally, Digest)>,
     losses: u32,
 }
 
-impl Progress {
+impl PassProgress {
     pub(crate) fn is_at_start(&self) -> bool {
         self.settled.is_empty() && self.losses == 0
     }
@@ -53,7 +53,7 @@ impl Progress {
 }
 
 impl<A> Scheduler<'_, A> {
-    pub(crate) fn resume(&mut self, progress: &Progress) {
+    pub(crate) fn resume(&mut self, progress: &PassProgress) {
         for id in self.plan.ids().filter(|_| !progress.settled.is_empty()) {
             if let Some(&(status, tally, result)) = progress.settled.get(self.plan[id].label) {
                 let node = &mut self.nodes[id];
@@ -63,7 +63,7 @@ impl<A> Scheduler<'_, A> {
         }
     }
 
-    pub(crate) fn hand_on(&self, progress: &mut Progress) {
+    pub(crate) fn hand_on(&self, progress: &mut PassProgress) {
         progress.losses += u32::from(self.has_lost_input);
         for (head, node) in self.plan.heads().iter().zip(&self.nodes) {
             if let Some(status) = node.status {

@@ -1,6 +1,6 @@
 //! An action's key, and the result that is known for it.
 
-use super::{Finding, ResolvedTarget};
+use super::{RecordedResult, ResolvedTarget};
 use crate::cache::Miss;
 use crate::context::Context;
 use crate::state::{LogPlace, OutputFile, Record};
@@ -11,9 +11,9 @@ use graph_cache::store::{Entry, Output};
 use graph_cache::{Digest, Stamp};
 use graph_exec::{Access, Base, Hit, HostView, States, Trace, ages_state, input_state};
 use graph_kdl::console::{ConsoleSpec, Device};
-use graph_kdl::{Body, Hole, Kind};
+use graph_kdl::{Body, Kind, Placeholder};
 use graph_plan::layout::join;
-use graph_plan::{KeyInputKind, KeyInputs, has_hole};
+use graph_plan::{KeyInputKind, KeyInputs, has_placeholder};
 use graph_process::masked;
 use std::ops::Deref;
 use std::sync::OnceLock;
@@ -41,7 +41,7 @@ impl Deref for Keyed {
 /// Whether this machine lets actions be traced. It is asked only by a build that has to know.
 pub(crate) fn can_trace() -> Result<bool, ActionError> {
     static KNOWN: OnceLock<bool> = OnceLock::new();
-    let ask = || graph_action::Context::cannot(graph_process::can_trace(), "start a process");
+    let ask = || graph_action::ErrorContext::cannot(graph_process::can_trace(), "start a process");
     KNOWN
         .get()
         .copied()
@@ -115,7 +115,7 @@ impl<'a> ResolvedTarget<'a> {
             .shared
             .iter()
             .filter(|it| it.listed)
-            .filter(|_| has_hole(recipe, &Hole::Inputs))
+            .filter(|_| has_placeholder(recipe, &Placeholder::Inputs))
         {
             all.add(KeyInputKind::File, input.path.clone(), Digest::default());
         }
@@ -270,7 +270,11 @@ impl<'a> ResolvedTarget<'a> {
     }
 
     /// Its result from the last build, or else from the store.
-    pub(super) fn look_up(&self, context: &Context<'_>, action: &Keyed) -> Result<Finding, Miss> {
+    pub(super) fn look_up(
+        &self,
+        context: &Context<'_>,
+        action: &Keyed,
+    ) -> Result<RecordedResult, Miss> {
         let earlier = self
             .earlier(action)
             .filter(|it| it.command == action.command);
@@ -296,7 +300,7 @@ impl<'a> ResolvedTarget<'a> {
                 let host = (!self.past.host_holds || uploads)
                     .then(|| context.caches.unchanged_trace(&record.host, states.host));
                 if !matches!(host, Some(None)) {
-                    return Ok(Finding {
+                    return Ok(RecordedResult {
                         record: record.clone(),
                         host: host.flatten(),
                     });
@@ -307,11 +311,11 @@ impl<'a> ResolvedTarget<'a> {
             } else {
                 Err(Miss::default())
             };
-            hit.map(|hit| self.finding(action, hit))
+            hit.map(|hit| self.result_of(action, hit))
         });
         let mut found = found.unwrap_or(Err(Miss::default()));
         match &mut found {
-            Ok(Finding {
+            Ok(RecordedResult {
                 record,
                 host: Some(host),
             }) if uploads && record.reusable => {
@@ -349,7 +353,7 @@ impl<'a> ResolvedTarget<'a> {
     }
 
     /// For a stored result, whose outputs are not on disk yet.
-    pub(crate) fn finding(&self, action: &Keyed, Hit { trace, entry }: Hit) -> Finding {
+    pub(crate) fn result_of(&self, action: &Keyed, Hit { trace, entry }: Hit) -> RecordedResult {
         let Entry {
             key,
             duration,
@@ -379,7 +383,7 @@ impl<'a> ResolvedTarget<'a> {
             },
             ..self.blank_record(action)
         };
-        Finding {
+        RecordedResult {
             record,
             host: Some(trace.host),
         }

@@ -10,18 +10,18 @@ mod sources;
 
 pub(crate) use keys::{Keyed, can_trace};
 pub(crate) use resolve::{HeldInputs, ResolvedTarget, dependency};
-pub(crate) use results::{Finding, PendingResults};
+pub(crate) use results::{PendingResults, RecordedResult};
 
-use crate::action::{Pending, Runner};
+use crate::action::{ActionRunner, Pending};
 use crate::context::Context;
-use crate::dirty::{Checked, Dirtiness};
-use crate::outputs::{self, Turn, has_content, is_right};
-use crate::schedule::{Ending, Lane, Ready, Report};
+use crate::dirty::{CheckedTarget, Dirtiness};
+use crate::outputs::{self, FolderAccess, has_content, is_right};
+use crate::schedule::{JobReport, Lane, ReadyTarget, TargetEnding};
 use crate::state::Record;
 use crate::{ActionName, Event, Status, Tally, Verdict};
 use graph_action::ActionError;
 use graph_cache::parallel;
-use graph_cache::store::Log;
+use graph_cache::store::LogWriter;
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Planned};
 use std::sync::Arc;
@@ -30,9 +30,9 @@ use std::time::Duration;
 /// How a target ends if its saved state still stands, outputs apart.
 pub(crate) fn up_to_date(
     context: &Context<'_>,
-    checked: &Checked<'_>,
-    ready: &Ready,
-) -> Option<Ending> {
+    checked: &CheckedTarget<'_>,
+    ready: &ReadyTarget,
+) -> Option<TargetEnding> {
     let (kind, mut tally) = (
         context.plan[ready.id].kind,
         ready.made_earlier.unwrap_or_default(),
@@ -49,7 +49,7 @@ pub(crate) fn up_to_date(
         }
         _ => return None,
     };
-    Some(Ending {
+    Some(TargetEnding {
         status: Some(if was_built {
             Status::Built
         } else {
@@ -63,17 +63,17 @@ pub(crate) fn up_to_date(
 
 /// The job for a target whose dependencies are done.
 pub(crate) fn begin<'a>(
-    runner: &Runner<'_, 'a>,
-    checked: &'a Checked<'a>,
+    runner: &ActionRunner<'_, 'a>,
+    checked: &'a CheckedTarget<'a>,
     planned: Option<Planned>,
-    ready: &Ready,
-) -> Result<Report<Pending<'a>>, ActionError> {
+    ready: &ReadyTarget,
+) -> Result<JobReport<Pending<'a>>, ActionError> {
     let (context, id) = (runner.context, ready.id);
-    let skipped = Report::Ended(
+    let skipped = JobReport::Ended(
         id,
-        Ending {
+        TargetEnding {
             status: Some(Status::Skipped),
-            ..Ending::default()
+            ..TargetEnding::default()
         },
     );
     if !ready.unknown_deps.is_empty() {
@@ -92,7 +92,7 @@ pub(crate) fn begin<'a>(
         needs_outputs
             .then(|| context.finished.materialize_linked(id))
             .transpose()?;
-        return Ok(Report::Ended(id, ending));
+        return Ok(JobReport::Ended(id, ending));
     }
     let target = ResolvedTarget::new(context, checked, planned, ready)?;
     let mut actions = target.actions(context)?;
@@ -135,7 +135,7 @@ pub(crate) fn begin<'a>(
     if lane == Lane::Local {
         Pending::announce(context, &pending);
     }
-    Ok(Report::Actions(
+    Ok(JobReport::Actions(
         id,
         lane,
         pending.into_iter().map(|it| (it.cost(), it)).collect(),
@@ -144,10 +144,10 @@ pub(crate) fn begin<'a>(
 
 /// Finds the results that there are, and leaves nothing else in the target's folder.
 fn look_up<'a>(
-    runner: &Runner<'_, 'a>,
+    runner: &ActionRunner<'_, 'a>,
     target: &ResolvedTarget<'a>,
     actions: &mut [Keyed],
-) -> Result<(Vec<Option<Finding>>, Turn<'a>), ActionError> {
+) -> Result<(Vec<Option<RecordedResult>>, FolderAccess<'a>), ActionError> {
     let (context, folder) = (runner.context, &target.resolver.folder);
     let (root, wanted) = (&context.host.root, context.wanted[target.id]);
     let find = || parallel::map(actions, 256, |action| target.look_up(context, action));
@@ -162,7 +162,7 @@ fn look_up<'a>(
             let records: Option<Vec<&mut Record>> = records.by_ref().collect();
             records.is_some_and(|it| is_right(root, folder, it.into_iter()))
         })?;
-    let found = if matches!(turn, Turn::Shared) {
+    let found = if matches!(turn, FolderAccess::Shared) {
         left_by_another
     } else {
         find()
@@ -184,11 +184,11 @@ fn look_up<'a>(
                 !record.outputs.iter().all(is_there) && cache.store.get(&record.key).is_none()
             });
         }
-    } else if target.head.has_outputs && matches!(turn, Turn::Exclusive(_)) {
+    } else if target.head.has_outputs && matches!(turn, FolderAccess::Exclusive(_)) {
         outputs::prepare(context.host, cache, folder, wanted, &mut records)?;
     }
     let found = records.into_iter().zip(traces).map(|(record, host)| {
-        Some(Finding {
+        Some(RecordedResult {
             record: record?,
             host,
         })
@@ -196,8 +196,8 @@ fn look_up<'a>(
     Ok((found.collect(), turn))
 }
 
-/// The target came to a halt outside any action.
-pub(crate) fn abandon<A>(context: &Context<'_>, id: NodeId, error: &ActionError) -> Report<A> {
+/// The target failed outside any action.
+pub(crate) fn abandon<A>(context: &Context<'_>, id: NodeId, error: &ActionError) -> JobReport<A> {
     let (head, mut tally) = (&context.plan[id], Tally::default());
     let status = match error {
         ActionError::LostInput => None,
@@ -207,7 +207,7 @@ pub(crate) fn abandon<A>(context: &Context<'_>, id: NodeId, error: &ActionError)
                 action: ActionName::of_target(head),
                 verdict: Verdict::Failed,
                 duration: Duration::ZERO,
-                log: &Log::default(),
+                log: &LogWriter::default(),
                 message: Some(message),
                 hints: &[],
             });
@@ -216,19 +216,19 @@ pub(crate) fn abandon<A>(context: &Context<'_>, id: NodeId, error: &ActionError)
             Some(Status::Failed)
         }
     };
-    Report::Ended(
+    JobReport::Ended(
         id,
-        Ending {
+        TargetEnding {
             status,
             tally,
             lost_input: status.is_none(),
-            ..Ending::default()
+            ..TargetEnding::default()
         },
     )
 }
 
 /// In a dry run, nobody knows what a dependency would make.
-fn announce_unknown(context: &Context<'_>, ready: &Ready) {
+fn announce_unknown(context: &Context<'_>, ready: &ReadyTarget) {
     let head = &context.plan[ready.id];
     let reasons = Vec::from_iter(
         ready

@@ -1,6 +1,6 @@
 //! Why an action has to run: the difference between what its last key held and how that is now.
 
-use super::{Finding, Keyed, ResolvedTarget};
+use super::{Keyed, RecordedResult, ResolvedTarget};
 use crate::Verdict;
 use crate::context::Context;
 use crate::state::Record;
@@ -28,7 +28,7 @@ impl ResolvedTarget<'_> {
         &self,
         context: &Context<'_>,
         actions: &mut [Keyed],
-        found: &[Option<Finding>],
+        found: &[Option<RecordedResult>],
     ) {
         let past = self
             .past

@@ -2,11 +2,11 @@
 
 use super::sources::{self, Seen, SourceFiles};
 use crate::context::Context;
-use crate::dirty::{Checked, Dirtiness};
-use crate::locks::Guard;
+use crate::dirty::{CheckedTarget, Dirtiness};
+use crate::locks::TargetLock;
 use crate::outputs::{Aside, Listing};
 use crate::remote::is_portable;
-use crate::schedule::Ready;
+use crate::schedule::ReadyTarget;
 use crate::state::{Details, Record, TargetState};
 use crate::tools::{ToolRequest, Tools};
 use graph_action::{ActionError, Dependency, Given, Input, Member, Origin, Resolver};
@@ -68,7 +68,7 @@ pub(super) struct Past<'a> {
 /// Outputs that are on disk, and that no other build changes while this lives.
 #[derive(Default)]
 pub(crate) struct HeldInputs<'a> {
-    _guards: Vec<Guard<'a>>,
+    _guards: Vec<TargetLock<'a>>,
     listings: FxHashMap<NodeId, Listing>,
     /// Those that all the target's actions read.
     shared: Option<Arc<Self>>,
@@ -100,9 +100,9 @@ pub(crate) fn dependency<'a, E>(
 impl<'a> ResolvedTarget<'a> {
     pub(crate) fn new(
         context: &Context<'a>,
-        checked: &Checked<'a>,
+        checked: &CheckedTarget<'a>,
         planned: Option<Planned>,
-        ready: &Ready,
+        ready: &ReadyTarget,
     ) -> Result<Self, ActionError> {
         let (id, host, plan) = (ready.id, context.host, context.plan);
         let (head, mut past, mut unchanged) = (&plan[id], Past::default(), FxHashMap::default());

@@ -3,11 +3,11 @@
 use super::{ResolvedTarget, abandon};
 use crate::checkout::log_path;
 use crate::context::Context;
-use crate::outputs::{Check, Turn, stamps, tidy};
-use crate::schedule::{Ending, Ready, Report};
+use crate::outputs::{Check, FolderAccess, stamps, tidy};
+use crate::schedule::{JobReport, ReadyTarget, TargetEnding};
 use crate::state::{Details, LogPlace, Record, TargetState};
 use crate::{Status, Tally, Verdict};
-use graph_action::{ActionError, Context as _};
+use graph_action::{ActionError, ErrorContext as _};
 use graph_cache::{Digest, Hasher, Packed, Stamps, encode};
 use graph_exec::HostTrace;
 use graph_plan::layout::{OUT, beneath};
@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 /// An action's result.
-pub(crate) struct Finding {
+pub(crate) struct RecordedResult {
     pub record: Record,
     /// `None` if the stamps that its target had saved still vouch for that.
     pub host: Option<Arc<HostTrace>>,
@@ -36,21 +36,21 @@ pub(crate) struct PendingResults<'a> {
 
 #[derive(Default)]
 struct State<'a> {
-    found: Vec<Option<Finding>>,
+    found: Vec<Option<RecordedResult>>,
     missing: usize,
     tally: Tally,
     /// How many of its actions ran on this machine, in this pass.
     ran_here: usize,
     lost_input: bool,
-    turn: Option<Turn<'a>>,
+    turn: Option<FolderAccess<'a>>,
 }
 
 impl<'a> PendingResults<'a> {
     pub(crate) fn new(
         target: ResolvedTarget<'a>,
-        ready: &Ready,
-        turn: Turn<'a>,
-        found: Vec<Option<Finding>>,
+        ready: &ReadyTarget,
+        turn: FolderAccess<'a>,
+        found: Vec<Option<RecordedResult>>,
     ) -> Self {
         let earlier = ready.made_earlier.unwrap_or_default();
         let tally = Tally {
@@ -79,12 +79,12 @@ impl<'a> PendingResults<'a> {
         &self,
         context: &Context<'a>,
         position: usize,
-        finding: Finding,
+        recorded: RecordedResult,
         executed: bool,
         error: Option<&ActionError>,
-    ) -> Report<A> {
+    ) -> JobReport<A> {
         let mut state = self.state.lock();
-        let [calls_executed, calls_cached] = finding.record.call_counts;
+        let [calls_executed, calls_cached] = recorded.record.call_counts;
         state.tally.executed += u32::from(executed);
         state.tally.calls_executed += calls_executed;
         state.tally.calls_cached += calls_cached;
@@ -96,26 +96,26 @@ impl<'a> PendingResults<'a> {
             }
             Some(ActionError::Cancelled) | None => {}
         }
-        state.found[position] = Some(finding);
+        state.found[position] = Some(recorded);
         state.missing -= 1;
         let is_last = state.missing == 0;
         drop(state);
         if is_last {
             self.close(context)
         } else {
-            Report::Nothing
+            JobReport::Nothing
         }
     }
 
-    pub(super) fn close<A>(&self, context: &Context<'a>) -> Report<A> {
+    pub(super) fn close<A>(&self, context: &Context<'a>) -> JobReport<A> {
         let id = self.target.id;
         self.try_close(context).map_or_else(
             |error| abandon(context, id, &error),
-            |ending| Report::Ended(id, ending),
+            |ending| JobReport::Ended(id, ending),
         )
     }
 
-    fn try_close(&self, context: &Context<'a>) -> Result<Ending, ActionError> {
+    fn try_close(&self, context: &Context<'a>) -> Result<TargetEnding, ActionError> {
         let target = &self.target;
         let State {
             found,
@@ -162,7 +162,7 @@ impl<'a> PendingResults<'a> {
                 Status::Cached
             }),
         };
-        Ok(Ending {
+        Ok(TargetEnding {
             status,
             tally,
             result: *state.result,

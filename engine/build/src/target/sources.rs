@@ -1,6 +1,6 @@
 //! Reads a target's sources, and follows the symlinks among them.
 
-use graph_action::{ActionError, Context, Input, Origin};
+use graph_action::{ActionError, ErrorContext, Input, Origin};
 use graph_cache::store::Content;
 use graph_cache::walk::{Found, walk};
 use graph_cache::{FileKind, Hashed, Stamp, Stamps, parallel};

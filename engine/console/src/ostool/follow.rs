@@ -6,9 +6,9 @@ use super::run_file::RunFile;
 use super::variables::RunFileVariables;
 use crate::failure::{ConsoleFailure, OrCannot, Result};
 use crate::placeholders::Placeholders;
-use crate::program::Program;
+use crate::program::ConsoleProgram;
 use graph_kdl::Text;
-use graph_kdl::console::{ConsoleSpec, Device, JoinMode, LaneSpec, PatternSpec, Step};
+use graph_kdl::console::{ConsoleSpec, ConsoleStep, Device, JoinMode, LaneSpec, PatternSpec};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
@@ -72,7 +72,7 @@ impl RunFile {
     }
 
     /// What it asks of the console `on`, after any script.
-    pub(crate) fn steps(&self, on: usize) -> Vec<Step> {
+    pub(crate) fn steps(&self, on: usize) -> Vec<ConsoleStep> {
         let success = (!self.success_regex.is_empty()).then(|| {
             expect(
                 on,
@@ -92,7 +92,7 @@ impl RunFile {
             return self.shell_checks(on);
         };
         // A file with both forms must meet both, in any order.
-        let lane = |exit, steps: Vec<Step>| Step::Parallel {
+        let lane = |exit, steps: Vec<ConsoleStep>| ConsoleStep::Parallel {
             exit,
             lanes: vec![LaneSpec {
                 name: "success_regex".to_owned(),
@@ -107,7 +107,7 @@ impl RunFile {
     }
 
     /// As in ostool, a step's prompt and patterns lose the white space around them.
-    fn shell_checks(&self, on: usize) -> Vec<Step> {
+    fn shell_checks(&self, on: usize) -> Vec<ConsoleStep> {
         let patterns = |list: &Option<Vec<String>>| -> Vec<PatternSpec> {
             list.iter().flatten().map(|it| regex(it.trim())).collect()
         };
@@ -115,7 +115,7 @@ impl RunFile {
         for check in self.shell_check_steps.iter().map(toml::Spanned::get_ref) {
             prompt = check.shell_prefix.as_deref().map_or(prompt, str::trim);
             steps.extend(check.shell_cmd.as_ref().map(|_| expect_prompt(on, prompt)));
-            steps.push(Step::FailOn {
+            steps.push(ConsoleStep::FailOn {
                 on,
                 patterns: patterns(&check.fail_regex),
             });
@@ -128,7 +128,7 @@ impl RunFile {
         steps
     }
 
-    pub(crate) fn start_reset(&self) -> Result<Option<Program>> {
+    pub(crate) fn start_reset(&self) -> Result<Option<ConsoleProgram>> {
         self.board_reset_cmd.as_deref().map(start).transpose()
     }
 
@@ -142,8 +142,8 @@ impl RunFile {
     }
 }
 
-fn start(script: &str) -> Result<Program> {
-    Program::start(
+fn start(script: &str) -> Result<ConsoleProgram> {
+    ConsoleProgram::start(
         Command::new("sh").args(["-c", script]).stdin(Stdio::null()),
         false,
     )
@@ -153,21 +153,21 @@ fn regex(source: &str) -> PatternSpec {
     PatternSpec::Regex(Text::literal(source))
 }
 
-fn expect(on: usize, patterns: Vec<PatternSpec>, timeout: Option<Duration>) -> Step {
-    Step::Expect {
+fn expect(on: usize, patterns: Vec<PatternSpec>, timeout: Option<Duration>) -> ConsoleStep {
+    ConsoleStep::Expect {
         on,
         patterns,
         timeout,
     }
 }
 
-fn expect_prompt(on: usize, prompt: &str) -> Step {
+fn expect_prompt(on: usize, prompt: &str) -> ConsoleStep {
     expect(on, vec![PatternSpec::Text(Text::literal(prompt))], None)
 }
 
-fn send(on: usize, command: &str) -> Step {
+fn send(on: usize, command: &str) -> ConsoleStep {
     let line = Text::literal(command.trim_end_matches(['\r', '\n']));
-    Step::Send {
+    ConsoleStep::Send {
         on,
         line,
         echo: true,

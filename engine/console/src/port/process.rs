@@ -2,8 +2,8 @@
 
 use super::stream::{ByteStream, READ_SIZE};
 use crate::failure::{OrCannot, Result};
-use crate::program::{self, Program};
-use crate::qmp::Monitor;
+use crate::program::{self, ConsoleProgram};
+use crate::qmp::QemuMonitor;
 use rustix::event::{PollFd, PollFlags};
 use rustix::pty::OpenptFlags;
 use rustix::termios::{self, LocalModes, Winsize};
@@ -23,17 +23,17 @@ pub(crate) struct ProcessPort {
     pub(super) stream: ByteStream,
     /// The program's side of a pseudo-terminal, held so that it never reads as hung up.
     pub(super) terminal: Option<OwnedFd>,
-    pub(crate) program: Program,
+    pub(crate) program: ConsoleProgram,
     /// The emulator's command line, to explain a failure.
     pub(crate) command_line: Option<String>,
-    monitor: Option<Monitor>,
+    monitor: Option<QemuMonitor>,
     /// As of the last read.
     pub(crate) status: Option<ExitStatus>,
 }
 
 impl ProcessPort {
     /// An emulator's standard input and output. What it says on standard error goes to the log.
-    pub(crate) fn piped(mut command: Command, monitor: Option<Monitor>) -> Result<Self> {
+    pub(crate) fn piped(mut command: Command, monitor: Option<QemuMonitor>) -> Result<Self> {
         let mut connect = || {
             let ((reader, stdout), (stdin, writer)) = (io::pipe()?, io::pipe()?);
             // Only speed depends on it, and a user's allowance of large pipes can run out.
@@ -44,7 +44,7 @@ impl ProcessPort {
         Ok(Self {
             stream: connect().or_cannot("make a pipe")?,
             terminal: None,
-            program: Program::start(&mut command, false)?,
+            program: ConsoleProgram::start(&mut command, false)?,
             command_line: Some(program::command_line(&command)),
             monitor,
             status: None,
@@ -67,7 +67,7 @@ impl ProcessPort {
         Ok(Self {
             stream,
             terminal: Some(terminal),
-            program: Program::start(&mut command, true)?,
+            program: ConsoleProgram::start(&mut command, true)?,
             command_line: None,
             monitor: None,
             status: None,
@@ -94,7 +94,7 @@ impl ProcessPort {
     }
 
     pub(super) fn poll_fds(&self) -> Vec<PollFd<'_>> {
-        let events = self.monitor.as_ref().and_then(Monitor::fd);
+        let events = self.monitor.as_ref().and_then(QemuMonitor::fd);
         let others = events.into_iter().chain([self.program.exit_fd()]);
         let mut fds = self.stream.poll_fds();
         fds.extend(others.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
@@ -104,7 +104,7 @@ impl ProcessPort {
     pub(super) fn read(&mut self, buffer: &mut [u8]) -> usize {
         // Asked first, so that all it wrote before its exit is read below.
         self.status = self.program.status();
-        self.monitor.iter_mut().for_each(Monitor::read_events);
+        self.monitor.iter_mut().for_each(QemuMonitor::read_events);
         self.stream.read(buffer)
     }
 

@@ -6,9 +6,9 @@ use crate::event_loop::{EventLoop, Timer};
 use crate::failure::{ConsoleFailure, Result};
 use crate::pattern::OutputPattern;
 use crate::placeholders::Placeholders;
-use crate::program::{self, Program};
+use crate::program::{self, ConsoleProgram};
 use crate::search::{OutputSearch, SearchKind};
-use graph_kdl::console::{self, JoinMode, PatternSpec, Step};
+use graph_kdl::console::{self, ConsoleStep, JoinMode, PatternSpec};
 use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Instant;
@@ -21,12 +21,12 @@ impl Script<'_> {
     pub(super) fn begin(
         &mut self,
         id: usize,
-        step: &Step,
+        step: &ConsoleStep,
         events: &mut EventLoop<'_>,
     ) -> Result<LaneWait> {
         self.lanes[id].step.clear();
         let (mut shown, wait) = match step {
-            Step::Expect {
+            ConsoleStep::Expect {
                 on,
                 patterns,
                 timeout,
@@ -46,7 +46,7 @@ impl Script<'_> {
                     LaneWait::Output { on: *on, searches },
                 )
             }
-            Step::FailOn { on, patterns } => {
+            ConsoleStep::FailOn { on, patterns } => {
                 let (patterns, lane) = (self.compile_all(id, patterns)?, &mut self.lanes[id]);
                 let search = |it| {
                     (
@@ -58,7 +58,7 @@ impl Script<'_> {
                 lane.fail_on.extend(patterns.into_iter().map(search));
                 (String::new(), LaneWait::Nothing)
             }
-            Step::Send { on, line, echo } => {
+            ConsoleStep::Send { on, line, echo } => {
                 let line = self.placeholders(id).string(line)?;
                 let input = events.consoles[*on].send(&line, *echo);
                 (
@@ -66,39 +66,40 @@ impl Script<'_> {
                     LaneWait::Typing { on: *on, input },
                 )
             }
-            Step::Key { on, name, bytes } => {
+            ConsoleStep::Key { on, name, bytes } => {
                 let input = events.consoles[*on].keyboard.key(bytes);
                 (
                     format!("send key={name:?}"),
                     LaneWait::Typing { on: *on, input },
                 )
             }
-            &Step::ExpectExit { on, code, timeout } => {
+            &ConsoleStep::ExpectExit { on, code, timeout } => {
                 self.lanes[id].timer = timeout.map(Timer::start);
                 (format!("expect-exit {code}"), LaneWait::Exit { on, code })
             }
-            &Step::Sleep(pause) => (
+            &ConsoleStep::Sleep(pause) => (
                 format!("sleep \"{}\"", humantime::format_duration(pause)),
                 LaneWait::Sleep(Instant::now().checked_add(pause)),
             ),
-            Step::Host(argv) => {
+            ConsoleStep::Host(argv) => {
                 let argv = self.placeholders(id).words(argv)?;
                 self.lanes[id].step = format!("host {}", argv.join(" "));
-                let program = Program::start(program::command(&argv)?.stdin(Stdio::null()), false)?;
+                let program =
+                    ConsoleProgram::start(program::command(&argv)?.stdin(Stdio::null()), false)?;
                 return Ok(LaneWait::Host(program));
             }
-            Step::Set { name, value } => {
+            ConsoleStep::Set { name, value } => {
                 let value = self.placeholders(id).string(value)?;
                 self.lanes[id].remember(name.clone(), value);
                 (format!("set {name}"), LaneWait::Nothing)
             }
-            Step::Repeat { times, steps } => {
+            ConsoleStep::Repeat { times, steps } => {
                 self.lanes[id]
                     .frames
                     .push(Frame::new(steps.clone(), *times));
                 ("repeat".to_owned(), LaneWait::Nothing)
             }
-            Step::Parallel { exit, lanes } => {
+            ConsoleStep::Parallel { exit, lanes } => {
                 let lanes: Result<Vec<_>> = lanes.iter().map(|lane| self.spawn(id, lane)).collect();
                 let lanes = Some(lanes?)
                     .filter(|_| *exit != JoinMode::None)
@@ -111,13 +112,13 @@ impl Script<'_> {
                     },
                 )
             }
-            Step::WaitAll => {
+            ConsoleStep::WaitAll => {
                 let lanes = (id + 1..self.lanes.len())
                     .filter(|&lane| self.descends(lane, id))
                     .collect();
                 ("wait-all".to_owned(), LaneWait::Lanes { lanes, any: false })
             }
-            Step::Check(check) => (
+            ConsoleStep::Check(check) => (
                 format!("check {:?}", check.name),
                 LaneWait::Check(check.clone()),
             ),
@@ -132,7 +133,7 @@ impl Script<'_> {
 
     fn placeholders(&self, id: usize) -> Placeholders<'_> {
         Placeholders {
-            holes: self.holes,
+            known: self.placeholders,
             recorded: &self.lanes[id].values,
         }
     }

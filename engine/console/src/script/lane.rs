@@ -4,7 +4,7 @@ use crate::event_loop::{EventLoop, Timer};
 use crate::failure::{ConsoleFailure, Result};
 use crate::keyboard::InputId;
 use crate::placeholders::RecordedValues;
-use crate::program::Program;
+use crate::program::ConsoleProgram;
 use crate::records::Records;
 use crate::search::OutputSearch;
 use crate::transcript::WINDOW;
@@ -58,7 +58,7 @@ pub(super) enum LaneWait {
         code: i32,
     },
     Sleep(Option<Instant>),
-    Host(Program),
+    Host(ConsoleProgram),
     Lanes {
         lanes: Vec<usize>,
         any: bool,

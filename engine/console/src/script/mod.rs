@@ -8,8 +8,8 @@ use crate::failure::{ConsoleFailure, Result};
 use crate::pattern::{OutputPattern, PatternSource};
 use crate::placeholders::RecordedValues;
 use crate::records::Records;
-use graph_kdl::Hole;
-use graph_kdl::console::{Step, Steps, all_steps};
+use graph_kdl::Placeholder;
+use graph_kdl::console::{ConsoleStep, Steps, all_steps};
 use lane::{LaneWait, MAIN, ScriptLane};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -20,7 +20,7 @@ use std::time::Instant;
 const STEPS_PER_TURN: usize = 1 << 18;
 
 pub(crate) struct Script<'a> {
-    holes: &'a [(Hole, Vec<String>)],
+    placeholders: &'a [(Placeholder, Vec<String>)],
     records: &'a mut Records,
     /// A lane comes after its parent.
     lanes: Vec<ScriptLane>,
@@ -39,12 +39,12 @@ impl<'a> Script<'a> {
         steps: Steps,
         cursors: Vec<usize>,
         values: RecordedValues,
-        holes: &'a [(Hole, Vec<String>)],
+        placeholders: &'a [(Placeholder, Vec<String>)],
         records: &'a mut Records,
     ) -> Self {
         let mut exit_codes = vec![Vec::new(); cursors.len()];
         for step in all_steps(&steps) {
-            if let Step::ExpectExit { on, code, .. } = *step {
+            if let ConsoleStep::ExpectExit { on, code, .. } = *step {
                 exit_codes[on].push(code);
             }
         }
@@ -57,7 +57,7 @@ impl<'a> Script<'a> {
             ..ScriptLane::new("main".to_owned(), None, 0)
         };
         Self {
-            holes,
+            placeholders,
             records,
             lanes: vec![main],
             patterns: HashMap::new(),

@@ -9,7 +9,7 @@ use crate::image::Image;
 use crate::ostool::RunFile;
 use crate::pattern::OutputPattern;
 use crate::placeholders::Placeholders;
-use crate::program::Program;
+use crate::program::ConsoleProgram;
 use graph_kdl::console::{Serial, key_bytes};
 use std::fs;
 use std::rc::Rc;
@@ -93,7 +93,7 @@ impl<'a> KernelLoader<'a> {
         &self,
         events: &'s mut EventLoop<'e>,
         on: usize,
-        reset: Option<Program>,
+        reset: Option<ConsoleProgram>,
     ) -> Result<UbootShell<'s, 'e>> {
         let (keys, doing) = match &self.stop_autoboot {
             Some(stop) => (

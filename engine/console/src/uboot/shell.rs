@@ -3,7 +3,7 @@
 use crate::event_loop::EventLoop;
 use crate::failure::{ConsoleFailure, OrCannot, Result};
 use crate::pattern::OutputPattern;
-use crate::program::Program;
+use crate::program::ConsoleProgram;
 use crate::search::{OutputSearch, SearchHit, SearchKind};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ impl<'a, 'b> UbootShell<'a, 'b> {
     pub(super) fn reach(
         events: &'a mut EventLoop<'b>,
         on: usize,
-        reset: Option<Program>,
+        reset: Option<ConsoleProgram>,
         stop: &[u8],
     ) -> Result<Self> {
         let mut shell = Self {

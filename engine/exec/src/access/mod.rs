@@ -120,9 +120,9 @@ impl Trace {
 
 /// A set of [`Use`]s of one path.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Uses(u8);
+pub(crate) struct UseSet(u8);
 
-impl Uses {
+impl UseSet {
     /// Returns whether that is more than it had.
     pub(crate) fn add(&mut self, how: Use) -> bool {
         let is_new = !self.covers(how);

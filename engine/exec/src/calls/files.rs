@@ -1,8 +1,8 @@
 //! The files that calls use in the workspace and in their action's folders.
 
 use super::CallId;
-use crate::access::{FileInfo, Identity, Uses, listing, names_on_disk};
-use crate::record::{Area, Context, Recorder};
+use crate::access::{FileInfo, Identity, UseSet, listing, names_on_disk};
+use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Use, input_state};
 use graph_action::layout::split;
 use graph_cache::walk::Found;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub(super) struct Touched {
     /// As it was before. `None` in the workspace, where the action's inputs say how it is.
     pub before: Option<FileInfo>,
-    pub uses: Uses,
+    pub uses: UseSet,
     pub states: Vec<(Use, Digest)>,
     pub is_written: bool,
 }
@@ -97,7 +97,7 @@ impl Recorder<'_> {
 
     fn names_in(&self, folder: &str) -> BTreeSet<(String, FileKind)> {
         let mut names = names_on_disk(folder);
-        names.retain(|(name, _)| self.is_listed(&Context::default(), folder, name));
+        names.retain(|(name, _)| self.is_listed(&ThreadContext::default(), folder, name));
         names
     }
 
@@ -152,7 +152,7 @@ impl Recorder<'_> {
             }
             let blank = || Touched {
                 before: info.clone(),
-                uses: Uses::default(),
+                uses: UseSet::default(),
                 states: Vec::new(),
                 is_written: false,
             };

@@ -3,7 +3,7 @@
 use super::effects::{Effects, Kept};
 use super::files::Touched;
 use super::tools::variables_in_dep_info;
-use super::{Call, CallCache, CallId, Tool};
+use super::{Call, CallCache, CallId, CallTool};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, Trace, Use};
@@ -28,7 +28,7 @@ struct Draft {
     effects: Effects,
     accesses: BTreeMap<Access, Digest>,
     /// The folders whose real paths it holds.
-    ties: BTreeSet<Base>,
+    embedded_bases: BTreeSet<Base>,
     /// The variables that its source reads, if it has said.
     variables: Option<BTreeSet<String>>,
 }
@@ -79,7 +79,7 @@ impl Recorder<'_> {
             entry: Entry::new(Digest::default(), Vec::new(), call.began.elapsed()),
             effects: Effects::default(),
             accesses: BTreeMap::new(),
-            ties: BTreeSet::new(),
+            embedded_bases: BTreeSet::new(),
             variables: None,
         };
         let mut written = BTreeMap::new();
@@ -97,14 +97,14 @@ impl Recorder<'_> {
         outputs.sort_by_key(|(_, info)| {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
-        if call.invocation.tool == Tool::Configure {
+        if call.invocation.tool == CallTool::Configure {
             refuse_times_and_links(call, &outputs)?;
         }
         for (path, info) in &outputs {
             self.add_output(cache, call, path, info, &mut draft)?;
         }
         self.add_printed(call, &mut draft);
-        self.add_surroundings(call, &mut draft);
+        self.add_environment(call, &mut draft);
         let Draft {
             mut entry,
             mut effects,
@@ -213,7 +213,7 @@ impl Recorder<'_> {
         let (place, mode) = (self.areas.name(path, area), info.mode & MODE_BITS);
         let mut relocated = |text: &[u8]| {
             let normal = paths.normalize(text).into_owned();
-            draft.ties.extend(paths.found_in(&normal));
+            draft.embedded_bases.extend(paths.found_in(&normal));
             normal
         };
         let list = call
@@ -239,11 +239,11 @@ impl Recorder<'_> {
                 }
             }
             (_, None) => {
-                let ties = Mutex::new(&mut draft.ties);
+                let embedded_bases = Mutex::new(&mut draft.embedded_bases);
                 let search = |part: &[u8]| {
                     if !call.invocation.is_log(path) {
                         let found = paths.found_in(part);
-                        ties.lock().extend(found);
+                        embedded_bases.lock().extend(found);
                     }
                 };
                 let blob =
@@ -280,13 +280,13 @@ impl Recorder<'_> {
             } else {
                 bytes.clone()
             };
-            draft.ties.extend(paths.found_in(&kept));
+            draft.embedded_bases.extend(paths.found_in(&kept));
             draft.effects.printed.push((*descriptor, kept));
         }
     }
 
     /// The variables and the folders' paths that the result rests on.
-    fn add_surroundings(&self, call: &Call, draft: &mut Draft) {
+    fn add_environment(&self, call: &Call, draft: &mut Draft) {
         let (invocation, paths) = (&call.invocation, &self.areas.paths);
         let named = draft.variables.take();
         // `OUT_DIR` is nearly always a way to a file, and a search finds it where it is not.
@@ -296,7 +296,7 @@ impl Recorder<'_> {
             .filter(|it| *it != "OUT_DIR")
             .filter_map(|it| invocation.env.get(it));
         draft
-            .ties
+            .embedded_bases
             .extend(embedded.flat_map(|value| paths.found_in(value.as_bytes())));
         let hidden = |base: &Base| {
             paths
@@ -304,17 +304,20 @@ impl Recorder<'_> {
                 .iter()
                 .any(|it| invocation.may_hide(it))
         };
-        draft.ties.extend(paths.bases().filter(hidden));
+        draft.embedded_bases.extend(paths.bases().filter(hidden));
         let is_unknown =
-            invocation.tool == Tool::Rustc && named.is_none() && !invocation.is_probe();
+            invocation.tool == CallTool::Rustc && named.is_none() && !invocation.is_probe();
         let all = (call.ran_own_code || is_unknown) && invocation.tool.is_compiler();
         let variables = named
             .into_iter()
             .flatten()
             .map(Access::Variable)
             .chain(all.then_some(Access::Environment));
-        let ties = draft.ties.iter().copied().map(Access::Location);
-        for access in variables.chain(ties).chain(call.others.iter().cloned()) {
+        let embedded_bases = draft.embedded_bases.iter().copied().map(Access::Location);
+        for access in variables
+            .chain(embedded_bases)
+            .chain(call.others.iter().cloned())
+        {
             draft
                 .accesses
                 .insert(access.clone(), self.call_state(invocation, &access));

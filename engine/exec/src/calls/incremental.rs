@@ -4,8 +4,8 @@
 //! `.incbin` or `.include`, and would use the old object without opening those files again.
 
 use super::tools::Invocation;
-use super::{CallId, Tool};
-use crate::record::{Area, Context, Recorder};
+use super::{CallId, CallTool};
+use crate::record::{Area, Recorder, ThreadContext};
 use graph_action::layout::join;
 use std::fs;
 use std::path::Path;
@@ -35,12 +35,12 @@ impl Recorder<'_> {
     }
 
     /// A process is about to read a regular file.
-    pub(crate) fn note_late_reading(&self, context: &Context, path: &str, area: Area) {
+    pub(crate) fn note_late_reading(&self, context: &ThreadContext, path: &str, area: Area) {
         let is_rusts = [".rs", ".rlib", ".rmeta"]
             .iter()
             .any(|it| path.ends_with(it));
         if let Some((_, call)) = self.calls.chain(context.call).next()
-            && context.tool == Tool::Rustc
+            && context.tool == CallTool::Rustc
             && call.is_generating_code
             && !is_rusts
             && !matches!(area, Area::Kernel | Area::Unkeyed)

@@ -14,9 +14,9 @@ mod streams;
 mod tools;
 
 pub(crate) use files::KnownFiles;
-pub(crate) use tools::{PAST_SYSTEM_PROGRAMS, Tool, is_name_service};
+pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_name_service};
 
-use crate::record::{Context, HostAccesses};
+use crate::record::{HostAccesses, ThreadContext};
 use crate::{Access, HostView, Trace};
 use files::Touched;
 use graph_cache::Digest;
@@ -166,7 +166,7 @@ impl Calls {
     }
 
     /// Whether the tool that calls `stat` on this file wants only to know that it is there.
-    pub(crate) fn stats_only_to_look(&self, context: &Context, path: &str) -> bool {
+    pub(crate) fn stats_only_to_look(&self, context: &ThreadContext, path: &str) -> bool {
         context.tool.stats_only_to_look(path)
             && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
     }
@@ -179,10 +179,10 @@ impl Calls {
     }
 
     /// Whether the names in a folder make no difference to the tool that is looking at them.
-    pub(crate) fn passes_over(&self, context: &Context, folder: &str) -> bool {
+    pub(crate) fn passes_over(&self, context: &ThreadContext, folder: &str) -> bool {
         let mut calls = self
             .chain(context.call)
-            .take(usize::from(context.tool == Tool::Rustc));
+            .take(usize::from(context.tool == CallTool::Rustc));
         calls.any(|(_, call)| call.invocation.searches_by_hash(folder))
     }
 }

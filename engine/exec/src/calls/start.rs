@@ -1,8 +1,8 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
 use super::tools::{Invocation, sharing_jobs};
-use super::{Call, CallCache, CallReport, States, Streams, Tool};
-use crate::record::{Area, Context, HostAccesses, Recorder};
+use super::{Call, CallCache, CallReport, CallTool, States, Streams};
+use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, Use, ages_state};
 use graph_action::layout::split;
 use graph_cache::{Digest, Hasher};
@@ -18,7 +18,7 @@ impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
     pub(crate) fn start(
         &mut self,
-        context: &mut Context,
+        context: &mut ThreadContext,
         process: Tid,
         program: &[String; 2],
     ) -> Start {
@@ -27,7 +27,7 @@ impl Recorder<'_> {
             .chain(context.call)
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
-        context.tool = Tool::of(program);
+        context.tool = CallTool::of(program);
         context.searches_a_lot =
             context.tool.searches_a_lot(&program[1]) && self.areas.of(&program[1]) == Area::Host;
         context.is_under_own_program |=
@@ -38,36 +38,36 @@ impl Recorder<'_> {
                 || fs::read_link(format!("/proc/{process}/exe")).is_ok_and(|it| it != *program[1])
         };
         if context.tool.is_compiler() && is_own() {
-            context.tool = Tool::Other;
+            context.tool = CallTool::Other;
         }
-        context.is_in_test |= context.tool == Tool::Other
+        context.is_in_test |= context.tool == CallTool::Other
             && self.job.spec.policy.cargo.is_some()
-            && around.is_none_or(|it| !matches!(it.0, Tool::BuildScript | Tool::Configure))
+            && around.is_none_or(|it| !matches!(it.0, CallTool::BuildScript | CallTool::Configure))
             && matches!(
                 self.areas.of(&program[1]),
                 Area::Writable(Base::Cargo | Base::Temp)
             );
         match around {
             // All that a configure step starts is a part of it.
-            Some((Tool::Configure, _)) if context.tool == Tool::Shell => {
-                context.tool = Tool::Configure
+            Some((CallTool::Configure, _)) if context.tool == CallTool::Shell => {
+                context.tool = CallTool::Configure
             }
-            Some((Tool::Configure, _)) if context.tool == Tool::Configure => {
-                context.tool = Tool::Other
+            Some((CallTool::Configure, _)) if context.tool == CallTool::Configure => {
+                context.tool = CallTool::Other
             }
-            Some((tool, leader)) if tool != Tool::BuildScript || leader == process => {}
-            _ if matches!(context.tool, Tool::Make | Tool::Ninja) => {
+            Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {}
+            _ if matches!(context.tool, CallTool::Make | CallTool::Ninja) => {
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }
-            None if context.tool == Tool::Other && self.may_be_a_test(&program[1]) => {
-                context.tool = Tool::TestProgram;
+            None if context.tool == CallTool::Other && self.may_be_a_test(&program[1]) => {
+                context.tool = CallTool::TestProgram;
                 return self
                     .start_call(context, process, &program[1])
                     .unwrap_or_default();
             }
             _ if matches!(
                 context.tool,
-                Tool::Cargo | Tool::ProbesIoUring | Tool::Other
+                CallTool::Cargo | CallTool::ProbesIoUring | CallTool::Other
             ) => {}
             _ => {
                 return self
@@ -82,7 +82,7 @@ impl Recorder<'_> {
         self.job.keeps_tests && self.areas.of(program) == crate::record::Area::Writable(Base::Cargo)
     }
 
-    fn share_jobs(&self, tool: Tool, process: Tid) -> Option<Start> {
+    fn share_jobs(&self, tool: CallTool, process: Tid) -> Option<Start> {
         let is_open =
             |number: &i32| fs::exists(format!("/proc/{process}/fd/{number}")).unwrap_or(false);
         let line = CommandLine::of(process)
@@ -91,7 +91,12 @@ impl Recorder<'_> {
         sharing_jobs(tool, line, &self.slots.make_flags()).map(Start::Change)
     }
 
-    fn start_call(&mut self, context: &mut Context, process: Tid, program: &str) -> Option<Start> {
+    fn start_call(
+        &mut self,
+        context: &mut ThreadContext,
+        process: Tid,
+        program: &str,
+    ) -> Option<Start> {
         let (began, mut line) = (Instant::now(), CommandLine::of(process).ok()?);
         let cwd = fs::read_link(format!("/proc/{process}/cwd"))
             .ok()?
@@ -122,7 +127,7 @@ impl Recorder<'_> {
         let own = &mut |access: &Access| self.call_state(&invocation, access);
         let found = cache.find(
             &command,
-            invocation.tool == Tool::TestProgram,
+            invocation.tool == CallTool::TestProgram,
             &mut States {
                 host: self.areas.view,
                 own,
@@ -277,7 +282,7 @@ impl Recorder<'_> {
                 name: invocation.name(work),
                 reason,
                 duration,
-                counts: invocation.tool != Tool::Configure,
+                counts: invocation.tool != CallTool::Configure,
                 compile: invocation.compile(work, root),
             });
         }

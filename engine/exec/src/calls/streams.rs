@@ -13,13 +13,13 @@ const NULL: u64 = 0x103;
 
 /// Tells one open file from another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Opened {
+struct OpenFile {
     inode: (u64, u64),
     kind: FileType,
     is_null: bool,
 }
 
-impl Opened {
+impl OpenFile {
     #[allow(
         clippy::unnecessary_cast,
         reason = "the fields' types differ between architectures"
@@ -38,7 +38,7 @@ impl Opened {
 
 /// A call's standard output and error.
 pub(super) struct Streams {
-    opened: [Opened; 2],
+    opened: [OpenFile; 2],
     /// In order, each with its descriptor.
     pub printed: Vec<(i32, Vec<u8>)>,
     size: usize,
@@ -56,11 +56,11 @@ impl Streams {
         let pipes = Vec::from_iter(
             jobserver
                 .iter()
-                .filter_map(|&it| Opened::at(process, it))
+                .filter_map(|&it| OpenFile::at(process, it))
                 .filter(|it| it.kind == FileType::Fifo),
         );
         let is_jobserver =
-            |number| Opened::at(process, number).is_some_and(|it| pipes.contains(&it));
+            |number| OpenFile::at(process, number).is_some_and(|it| pipes.contains(&it));
         if numbers.any(|number| number > 2 && !is_jobserver(number)) {
             return Err("it inherits a descriptor");
         } else if !has_empty_stdin(process) {
@@ -68,7 +68,7 @@ impl Streams {
         }
         // A program prints otherwise to a terminal.
         let plain = |number| {
-            Opened::at(process, number)
+            OpenFile::at(process, number)
                 .filter(|it| it.is_null || it.kind != FileType::CharacterDevice)
         };
         let opened = plain(1).zip(plain(2)).ok_or("it prints to a terminal")?;
@@ -86,7 +86,7 @@ impl Streams {
     }
 
     /// The call's descriptor for the file that a thread has open under `number`.
-    fn descriptor_of(&self, opened: Opened, number: i32) -> Option<i32> {
+    fn descriptor_of(&self, opened: OpenFile, number: i32) -> Option<i32> {
         let candidates = if number == 2 { [2, 1] } else { [1, 2] };
         candidates
             .into_iter()
@@ -103,13 +103,13 @@ fn has_empty_stdin(process: Tid) -> bool {
         poll(&mut events, Some(&Timespec::default())).ok()?;
         Some(events[0].revents() == PollFlags::HUP)
     };
-    Opened::at(process, 0)
+    OpenFile::at(process, 0)
         .is_some_and(|it| it.is_null || it.kind == FileType::Fifo && is_spent() == Some(true))
 }
 
 impl Calls {
     pub(crate) fn is_listening(&self, call: Option<CallId>, thread: Tid, number: i32) -> bool {
-        let Some(opened) = call.and_then(|_| Opened::at(thread, number)) else {
+        let Some(opened) = call.and_then(|_| OpenFile::at(thread, number)) else {
             return false;
         };
         self.chain(call)
@@ -123,7 +123,7 @@ impl Calls {
         number: i32,
         bytes: Option<&[u8]>,
     ) {
-        let opened = Opened::at(thread, number);
+        let opened = OpenFile::at(thread, number);
         self.for_each_around(call, |call| {
             let streams = &mut call.streams;
             let Some(descriptor) = opened.and_then(|it| streams.descriptor_of(it, number)) else {

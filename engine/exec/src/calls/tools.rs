@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::{fs, path::Path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Tool {
+pub(crate) enum CallTool {
     Rustc,
     /// A driver for C or C++, with the compiler, assembler and linker that it starts.
     Cc,
@@ -36,16 +36,16 @@ pub(crate) enum Tool {
 
 /// By the name of the real file, less its target and version.
 #[rustfmt::skip]
-const NAMES: &[(Tool, &[&str])] = &[
-    (Tool::Rustc, &["rustc"]),
-    (Tool::Cc, &["cc", "c++", "cpp", "gcc", "g++", "clang", "clang++"]),
-    (Tool::Binutil, &["as", "ld", "ld.bfd", "ld.gold", "ld.lld", "lld", "mold", "ar", "ranlib"]),
-    (Tool::Configure, &["configure", "cmake", "meson"]),
-    (Tool::Cargo, &["cargo"]),
-    (Tool::Make, &["make", "gmake"]),
-    (Tool::Ninja, &["ninja"]),
-    (Tool::ProbesIoUring, &["node"]),
-    (Tool::Shell, &["sh", "dash", "bash"]),
+const NAMES: &[(CallTool, &[&str])] = &[
+    (CallTool::Rustc, &["rustc"]),
+    (CallTool::Cc, &["cc", "c++", "cpp", "gcc", "g++", "clang", "clang++"]),
+    (CallTool::Binutil, &["as", "ld", "ld.bfd", "ld.gold", "ld.lld", "lld", "mold", "ar", "ranlib"]),
+    (CallTool::Configure, &["configure", "cmake", "meson"]),
+    (CallTool::Cargo, &["cargo"]),
+    (CallTool::Make, &["make", "gmake"]),
+    (CallTool::Ninja, &["ninja"]),
+    (CallTool::ProbesIoUring, &["node"]),
+    (CallTool::Shell, &["sh", "dash", "bash"]),
 ];
 
 /// The starts of the names of the variables that every compiler and linker may read. A plug-in, a
@@ -117,7 +117,7 @@ pub(crate) fn is_name_service(socket: &Path) -> bool {
         .any(|name| socket.to_string_lossy().contains(name))
 }
 
-impl Tool {
+impl CallTool {
     /// From the path that a program was started by, and its real one.
     pub(crate) fn of([named, real]: &[String; 2]) -> Self {
         let (named, real) = (split(named).1, split(real).1);
@@ -164,7 +164,7 @@ impl Tool {
 
 /// A tool's command line.
 pub(super) struct Invocation {
-    pub tool: Tool,
+    pub tool: CallTool,
     pub program: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -175,7 +175,12 @@ pub(super) struct Invocation {
 
 impl Invocation {
     /// `None` if this use of the tool is no call.
-    pub(super) fn new(tool: Tool, program: &str, line: &CommandLine, cwd: String) -> Option<Self> {
+    pub(super) fn new(
+        tool: CallTool,
+        program: &str,
+        line: &CommandLine,
+        cwd: String,
+    ) -> Option<Self> {
         let text = |bytes: &Vec<u8>| String::from_utf8(bytes.clone()).ok();
         let args: Vec<String> = line.args.iter().map(text).collect::<Option<_>>()?;
         let variable = |bytes| {
@@ -186,22 +191,24 @@ impl Invocation {
         let env: BTreeMap<_, _> = line.env.iter().map(variable).collect::<Option<_>>()?;
         let has = |wanted: &[&str]| args.iter().any(|arg| wanted.contains(&&**arg));
         let tool = match (tool, split(program).1) {
-            (Tool::Shell, _)
+            (CallTool::Shell, _)
                 if args
                     .get(1)
                     .is_some_and(|it| split(it).1 == "configure" && !it.starts_with('-')) =>
             {
-                Tool::Configure
+                CallTool::Configure
             }
-            (Tool::Configure, "cmake")
+            (CallTool::Configure, "cmake")
                 if has(CMAKE_MODES) || args.iter().any(|it| it.starts_with("--check-")) =>
             {
                 return None;
             }
-            (Tool::Configure, "meson") if !has(&["setup"]) => return None,
-            (Tool::BuildScript, _) if !env.contains_key("OUT_DIR") => return None,
-            (Tool::TestProgram, _) if !env.contains_key(graph_cargo::TEST_VARIABLE) => return None,
-            (Tool::Shell, _) => return None,
+            (CallTool::Configure, "meson") if !has(&["setup"]) => return None,
+            (CallTool::BuildScript, _) if !env.contains_key("OUT_DIR") => return None,
+            (CallTool::TestProgram, _) if !env.contains_key(graph_cargo::TEST_VARIABLE) => {
+                return None;
+            }
+            (CallTool::Shell, _) => return None,
             _ => tool,
         };
         let folders = args.iter().filter_map(|arg| {
@@ -285,7 +292,7 @@ impl Invocation {
     }
 
     pub(super) fn loads_plug_ins(&self) -> bool {
-        self.tool == Tool::Cc && self.has_option(PLUG_IN_OPTIONS)
+        self.tool == CallTool::Cc && self.has_option(PLUG_IN_OPTIONS)
     }
 
     /// Each variable that can make a difference, as a key holds it.
@@ -341,7 +348,7 @@ impl Invocation {
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
         let scatters =
             || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
-        self.tool == Tool::Cc && (definitions.any(|it| it[1].contains(folder)) || scatters())
+        self.tool == CallTool::Cc && (definitions.any(|it| it[1].contains(folder)) || scatters())
     }
 
     /// Its arguments, with those that keep this machine's paths out of its outputs. The tool's own
@@ -353,7 +360,7 @@ impl Invocation {
         names.dedup();
         match self.tool {
             _ if self.is_probe() => {}
-            Tool::Cc => {
+            CallTool::Cc => {
                 let sort = |path| {
                     if self.names(path) && self.maps_file_names() {
                         "file"
@@ -376,7 +383,7 @@ impl Invocation {
                         .then(|| "-fno-canonical-system-headers".to_owned()),
                 );
             }
-            Tool::Rustc => {
+            CallTool::Rustc => {
                 names.extend(self.env.get("CARGO_HOME").map(|it| (&**it, "~/.cargo")));
                 names.extend(folders.cargo.as_deref().map(|it| (it, "target")));
                 added.extend(
@@ -396,7 +403,7 @@ impl Invocation {
         // As a wrapper, clippy is given rustc's path first.
         let start = 1 + usize::from(
             args.get(1)
-                .is_some_and(|it| self.tool == Tool::Rustc && split(it).1 == "rustc"),
+                .is_some_and(|it| self.tool == CallTool::Rustc && split(it).1 == "rustc"),
         );
         args.splice(start..start, added);
         args
@@ -415,7 +422,7 @@ impl Invocation {
             .then(|| Some(join(folders.incremental.as_ref()?, &name.to_string()[..16])))?
     }
 
-    /// Whether an output is only for people, so that the paths in it tie the result to no folder.
+    /// Whether an output is only for people, so that its paths do not keep the result from moving.
     pub(super) fn is_log(&self, output: &str) -> bool {
         let logs = [
             "config.log",
@@ -424,7 +431,7 @@ impl Invocation {
             "CMakeConfigureLog.yaml",
             "meson-log.txt",
         ];
-        self.tool == Tool::Configure && logs.contains(&split(output).1)
+        self.tool == CallTool::Configure && logs.contains(&split(output).1)
     }
 
     /// Whether an output is a list of dependencies, whose paths can be rewritten.
@@ -440,17 +447,17 @@ impl Invocation {
                 .to_owned()
         };
         let subject = match self.tool {
-            Tool::Rustc => self.value_of("--crate-name").map(str::to_owned),
-            Tool::BuildScript => {
+            CallTool::Rustc => self.value_of("--crate-name").map(str::to_owned),
+            CallTool::BuildScript => {
                 return format!(
                     "build script of {}",
                     self.env.get("CARGO_PKG_NAME").map_or("a crate", |it| it)
                 );
             }
-            Tool::TestProgram => {
+            CallTool::TestProgram => {
                 return format!("test {}", tool.rsplit_once('-').map_or(tool, |it| it.0));
             }
-            Tool::Configure => {
+            CallTool::Configure => {
                 return if tool.ends_with("sh") {
                     "configure"
                 } else {
@@ -476,13 +483,15 @@ impl Invocation {
 
     /// For a compilation database, with a private copy's paths leading back to the root.
     pub(super) fn compile(&self, work: &str, root: &str) -> Option<Compile> {
-        (self.tool == Tool::Cc && self.source().is_some() && !self.is_probe()).then(|| Compile {
-            folder: self.cwd.replace(work, root),
-            args: self
-                .args
-                .iter()
-                .map(|arg| arg.replace(work, root))
-                .collect(),
+        (self.tool == CallTool::Cc && self.source().is_some() && !self.is_probe()).then(|| {
+            Compile {
+                folder: self.cwd.replace(work, root),
+                args: self
+                    .args
+                    .iter()
+                    .map(|arg| arg.replace(work, root))
+                    .collect(),
+            }
         })
     }
 }
@@ -506,7 +515,11 @@ pub(super) fn variables_in_dep_info(text: &str) -> impl Iterator<Item = &str> {
 /// The command line with which a make or a ninja shares the build's job slots, if it is to.
 ///
 /// A Makefile that was never run in parallel may not survive it, so make has to ask with `-j`.
-pub(super) fn sharing_jobs(tool: Tool, mut line: CommandLine, flags: &str) -> Option<CommandLine> {
+pub(super) fn sharing_jobs(
+    tool: CallTool,
+    mut line: CommandLine,
+    flags: &str,
+) -> Option<CommandLine> {
     const NAME: &[u8] = b"MAKEFLAGS=";
     let own = line
         .env
@@ -516,7 +529,7 @@ pub(super) fn sharing_jobs(tool: Tool, mut line: CommandLine, flags: &str) -> Op
     let own = String::from_utf8(own.to_vec())
         .ok()
         .filter(|it| graph_process::jobserver_address(it).is_none())?;
-    if tool == Tool::Make {
+    if tool == CallTool::Make {
         let is_number = |text: &[u8]| text.iter().all(u8::is_ascii_digit);
         let count = |arg: &Vec<u8>| {
             let rest = arg

@@ -1,17 +1,17 @@
 //! Runs a `build` or a `test`: traced if it can be, and else again without.
 
 use super::Machine;
-use super::visit::{Place, Visitor};
+use super::visit::{BoardVisitor, Place};
 use crate::calls::{Calls, KnownFiles};
-use crate::cargo::{self, Turn};
+use crate::cargo::{self, TargetFolderLease};
+use crate::environment::{environment, rules};
 use crate::leftovers::Leftovers;
 use crate::private_copy::PrivateCopy;
 use crate::record::{Areas, Folders, Recorder};
-use crate::surroundings::{environment, rules};
 use crate::{Access, ActionResult, HostTrace, HostView, Job, Tracing, Used};
 use crate::{commands, depfile, exit, outputs};
 use graph_action::layout::join;
-use graph_action::{ActionError, Command, Context, Helper, Program};
+use graph_action::{ActionError, Command, ErrorContext, Helper, Program};
 use graph_cache::walk::walk;
 use graph_process::{Limits, Sandbox, Slot, pause};
 use graph_trace::Untraceable;
@@ -24,7 +24,7 @@ struct Attempts<'a> {
     job: &'a Job<'a>,
     view: HostView<'a>,
     sandbox: &'a Sandbox,
-    turn: Option<Turn<'a>>,
+    turn: Option<TargetFolderLease<'a>>,
     env: Vec<(String, String)>,
     /// The lock files that Cargo has just been given, and so are no inputs yet.
     new_lock_files: Vec<String>,
@@ -34,7 +34,7 @@ struct Attempts<'a> {
     /// For the start of its log.
     warnings: String,
     /// Runs in place of its commands.
-    visitor: Option<&'a Visitor<'a>>,
+    visitor: Option<&'a BoardVisitor<'a>>,
 }
 
 /// How one attempt ended.
@@ -59,10 +59,10 @@ impl Machine<'_> {
         job: &Job<'_>,
         sandbox: &Sandbox,
         slot: &mut Slot,
-        visitor: Option<&Visitor<'_>>,
+        visitor: Option<&BoardVisitor<'_>>,
     ) -> Result<ActionResult, ActionError> {
         let (host, mut known) = (self.host, KnownFiles::default());
-        let turn = Turn::wait(&host.location, job)?;
+        let turn = TargetFolderLease::wait(&host.location, job)?;
         let _tokens = (self
             .slots
             .acquire_several(job.spec.policy.jobs as usize, job.cancel))
@@ -124,7 +124,7 @@ impl<'a> Attempts<'a> {
         };
         let (mut ended, mut used) = self.attempt(slot, following, known)?;
         if matches!(ended, Ended::ReadUnseen) {
-            self.start_again(slot, Turn::empty)?;
+            self.start_again(slot, TargetFolderLease::empty)?;
             began = pause::now();
             (ended, used) = self.attempt(slot, Following::Stops, KnownFiles::default())?;
         }
@@ -139,7 +139,7 @@ impl<'a> Attempts<'a> {
                 (began, Err(ActionError::Infrastructure(message)))
             }
             Ended::Untraceable(_) => {
-                self.start_again(slot, Turn::restart)?;
+                self.start_again(slot, TargetFolderLease::restart)?;
                 let began = pause::now();
                 let (ended, mut again) =
                     self.attempt(slot, Following::Untraced, KnownFiles::default())?;
@@ -170,7 +170,7 @@ impl<'a> Attempts<'a> {
     fn start_again(
         &self,
         slot: &mut Slot,
-        tidy: fn(&Turn<'a>) -> io::Result<()>,
+        tidy: fn(&TargetFolderLease<'a>) -> io::Result<()>,
     ) -> Result<(), ActionError> {
         let (root, own) = (&self.view.host.root, &self.job.spec.outputs);
         outputs::clear(root, own).and_then(|()| outputs::prepare(root, own))?;
@@ -202,7 +202,7 @@ impl<'a> Attempts<'a> {
             copy: copy.as_ref().map(|it| it.top.clone()),
             out: location.absolute(&job.spec.outputs.folder),
             temp: slot.temp_dir().to_string_lossy().into_owned(),
-            cargo: self.turn.as_ref().map(Turn::target),
+            cargo: self.turn.as_ref().map(TargetFolderLease::target),
             incremental: incremental
                 .and_then(|it| it.folder.to_str())
                 .map(str::to_owned),
@@ -307,7 +307,7 @@ impl<'a> Attempts<'a> {
             .transpose()
             .cannot("set up the sandbox")?;
         if let Some(visitor) = self.visitor {
-            self.turn.iter().for_each(Turn::end);
+            self.turn.iter().for_each(TargetFolderLease::end);
             let (confinement, temp, env) = (confinement.as_ref(), slot.temp_dir(), &*self.env);
             (confinement.map(|it| slot.share_temp_dir(it)).transpose())
                 .cannot("set up the sandbox")?;
@@ -387,7 +387,7 @@ impl<'a> Attempts<'a> {
         command: &Command,
         cwd: &str,
         slot: &Slot,
-    ) -> Result<graph_process::Command, ActionError> {
+    ) -> Result<graph_process::ProcessSpec, ActionError> {
         commands::clear_stdout(self.job.spec, command, cwd)?;
         commands::process(command, cwd, slot.temp_dir(), &|name| {
             self.job.toolchain.program(name).map(PathBuf::from)

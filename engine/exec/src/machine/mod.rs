@@ -4,10 +4,10 @@ mod attempt;
 mod terminal;
 mod visit;
 
-pub use visit::{Visit, Visitor};
+pub use visit::{BoardVisitor, Visit};
 
 use crate::{ActionResult, Executor, Host, Job, Used, Worker, outputs};
-use graph_action::{ActionError, Context, Program};
+use graph_action::{ActionError, ErrorContext, Program};
 use graph_process::{JobSlots, Sandbox, Scratch, Slot, Sweeper, landlock_is_enforced};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
@@ -138,7 +138,7 @@ impl<'a> Machine<'a> {
         );
         let outcome = fetched.map_err(|error| match error {
             _ if is_cancelled() => ActionError::Cancelled,
-            _ if error.is_surroundings() => ActionError::Infrastructure(error.to_string()),
+            _ if error.is_infrastructure() => ActionError::Infrastructure(error.to_string()),
             _ => ActionError::Failed(error.to_string()),
         });
         ActionResult {

@@ -1,9 +1,9 @@
 //! Tasks: unconfined, with the caller's environment and terminal.
 
 use super::Machine;
-use super::visit::{Place, Visitor};
+use super::visit::{BoardVisitor, Place};
 use crate::{ActionResult, Job, Used, commands, exit};
-use graph_action::{ActionError, Command, Context};
+use graph_action::{ActionError, Command, ErrorContext};
 use graph_process::{Foreground, Limits, Scratch, Secrets, pause};
 use rustix::stdio::{stderr, stdout};
 use std::env;
@@ -13,7 +13,7 @@ impl Machine<'_> {
     pub(super) fn run_on_terminal(
         &self,
         job: &Job<'_>,
-        visitor: Option<&Visitor<'_>>,
+        visitor: Option<&BoardVisitor<'_>>,
     ) -> Result<ActionResult, ActionError> {
         let (spec, temp) = (job.spec, Scratch::new().cannot("make a temporary folder")?);
         let root = &self.host.location.root;

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::{ActionResult, Executor, Job, Worker, commands, outputs};
-use graph_action::{ActionError, ActionSpec, Command, Context, Helper, Program};
+use graph_action::{ActionError, ActionSpec, Command, ErrorContext, Helper, Program};
 use graph_process::{Confinement, Exit, Foreground, Limits, Secrets, Slot};
 use parking_lot::Mutex;
 use rustix::stdio::stdout;
@@ -21,7 +21,7 @@ pub enum Visit {
 }
 
 /// Makes one visit. No action succeeds with it, so nothing is retried, scored or cached.
-pub struct Visitor<'a> {
+pub struct BoardVisitor<'a> {
     pub machine: &'a Machine<'a>,
     pub visit: &'a Visit,
     /// It gets to see what the action's last run has left.
@@ -34,7 +34,7 @@ pub struct Visitor<'a> {
     pub code: OnceLock<u8>,
 }
 
-impl Executor for Visitor<'_> {
+impl Executor for BoardVisitor<'_> {
     fn execute(&self, _: &mut Worker, job: &Job<'_>) -> ActionResult {
         let visit = || {
             outputs::prepare(&self.machine.host.root, &job.spec.outputs)?;
@@ -66,7 +66,7 @@ pub(super) struct Place<'a> {
     pub confinement: Option<&'a Confinement>,
 }
 
-impl Visitor<'_> {
+impl BoardVisitor<'_> {
     pub(super) fn run(&self, job: &Job<'_>, place: &Place<'_>) -> Result<(), ActionError> {
         let path = place.env.iter().rev().find(|(name, _)| name == "PATH");
         let path = path.map_or_else(|| env::var("PATH").unwrap_or_default(), |it| it.1.clone());
@@ -125,7 +125,7 @@ fn halted(spec: &ActionSpec) -> Program {
         ..
     } = &mut program
     {
-        let mut console: graph_console::Job = serde_json::from_str(job).expect("it is one");
+        let mut console: graph_console::ConsoleJob = serde_json::from_str(job).expect("it is one");
         (console.interactive, console.gdb) = (true, true);
         (console.session.script, console.timeout) = (None, None);
         *job = serde_json::to_string(&console).expect("plain data serialises");

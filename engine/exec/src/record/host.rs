@@ -1,7 +1,7 @@
 //! What an action or a call uses outside its inputs.
 
 use super::Recorder;
-use crate::access::{FileInfo, HostFile, Uses, within};
+use crate::access::{FileInfo, HostFile, UseSet, within};
 use crate::calls::CallId;
 use crate::{Access, HostTrace, Use};
 use graph_action::layout::{ancestors, split};
@@ -13,7 +13,7 @@ use std::sync::Arc;
 #[derive(Default)]
 pub(crate) struct HostAccesses {
     /// By their real paths, each with whether it was reached by climbing out of the root.
-    pub paths: FxHashMap<String, (Uses, bool)>,
+    pub paths: FxHashMap<String, (UseSet, bool)>,
     pub libraries: FxHashSet<String>,
     pub processor: bool,
     /// Those of the calls inside it that the cache answered, by their states.

@@ -9,9 +9,9 @@ mod workspace;
 pub(crate) use areas::{Area, Areas, Folders};
 pub(crate) use host::HostAccesses;
 
-use crate::access::{HostFiles, Uses, within};
-use crate::calls::{CallId, Calls, Tool};
-use crate::cargo::Turn;
+use crate::access::{HostFiles, UseSet, within};
+use crate::calls::{CallId, CallTool, Calls};
+use crate::cargo::TargetFolderLease;
 use crate::{Access, Base, Denial, Job, Use};
 use graph_process::JobSlots;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,12 +25,12 @@ pub(crate) struct Recorder<'a> {
     pub areas: Areas<'a>,
     pub slots: &'a JobSlots,
     pub calls: Calls,
-    pub cargo: Option<&'a Turn<'a>>,
+    pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
     /// A process has read something of the host's without waiting to be recorded.
     has_late_reads: bool,
     /// What it used of its inputs, by their paths.
-    inputs: FxHashMap<String, Uses>,
+    inputs: FxHashMap<String, UseSet>,
     pub host: HostAccesses,
     /// The host's files as they were when it first used them.
     pub host_files: HostFiles,
@@ -56,10 +56,10 @@ pub(crate) struct Recorder<'a> {
 
 /// What is kept for each thread.
 #[derive(Clone, Default)]
-pub(crate) struct Context {
+pub(crate) struct ThreadContext {
     /// The innermost call that it is a part of.
     pub call: Option<CallId>,
-    pub tool: Tool,
+    pub tool: CallTool,
     /// It is a program of the project's, or was started by one.
     pub is_under_own_program: bool,
     /// Its program looks for many paths that are not there.
@@ -72,10 +72,10 @@ pub(crate) struct Context {
     pub starting: Option<Rc<[String; 2]>>,
 }
 
-impl Context {
+impl ThreadContext {
     /// It is the Cargo that the action started, and not one that the project's code did.
     fn is_steps_cargo(&self) -> bool {
-        self.tool == Tool::Cargo && self.call.is_none() && !self.is_under_own_program
+        self.tool == CallTool::Cargo && self.call.is_none() && !self.is_under_own_program
     }
 }
 
@@ -85,7 +85,7 @@ impl<'a> Recorder<'a> {
         areas: Areas<'a>,
         slots: &'a JobSlots,
         calls: Calls,
-        cargo: Option<&'a Turn<'a>>,
+        cargo: Option<&'a TargetFolderLease<'a>>,
     ) -> Self {
         let now = clock_gettime(ClockId::RealtimeCoarse);
         Self {

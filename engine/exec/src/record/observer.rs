@@ -1,15 +1,15 @@
 //! The recorder's answers to the tracer.
 
-use super::{Area, Context, Recorder};
+use super::{Area, Recorder, ThreadContext};
 use crate::access::{FileInfo, LIBRARY_CACHE, interpreter_of};
-use crate::calls::{self, PAST_SYSTEM_PROGRAMS, Tool};
+use crate::calls::{self, CallTool, PAST_SYSTEM_PROGRAMS};
 use crate::{Access, Base, Denial, Use};
 use graph_action::Origin;
 use graph_action::layout::{join, split};
 use graph_cache::walk::{End, Found};
 use graph_process::masked;
 use graph_trace::{
-    Address, Freedom, Observer, Operation, Request, Start, Tid, Untraceable, Verdict,
+    Address, Decision, Freedom, Observer, Operation, PathRequest, Start, Tid, Untraceable,
 };
 use std::ffi::OsStr;
 use std::fs;
@@ -20,7 +20,12 @@ use std::path::Path;
 const MOST_INTERPRETERS: usize = 6;
 
 impl Recorder<'_> {
-    fn judge(&mut self, context: &mut Context, request: &Request<'_>, path: &str) -> Verdict {
+    fn judge(
+        &mut self,
+        context: &mut ThreadContext,
+        request: &PathRequest<'_>,
+        path: &str,
+    ) -> Decision {
         let operation = request.operation;
         let (end, climbed) = self.resolve(context, request.thread, path, request.follows);
         let area = self.areas.of(&end.path);
@@ -31,11 +36,11 @@ impl Recorder<'_> {
             self.calls.note_kernel_file(context.call, &end.path);
         }
         if area == Area::Kernel && self.shows_a_secret(request.thread, &end.path) {
-            return Verdict::Fail(libc::EACCES);
+            return Decision::Fail(libc::EACCES);
         }
         if request.by_loader && !context.is_static && area == Area::Host && path.contains(".so") {
             if path == LIBRARY_CACHE {
-                return Verdict::Allow;
+                return Decision::Allow;
             }
             self.note_library(context.call, split(path).1);
         }
@@ -47,7 +52,7 @@ impl Recorder<'_> {
             && end.found != Found::Absent
             && matches!(operation, Operation::Look | Operation::Stat)
         {
-            return Verdict::Allow;
+            return Decision::Allow;
         }
         let how = match operation {
             Operation::Stat if self.calls.stats_only_to_look(context, &end.path) => Use::Size,
@@ -72,7 +77,7 @@ impl Recorder<'_> {
         self.note_implied(context, operation, path, &end, area);
         let is_missed = operation == Operation::Read
             && end.found == Found::Absent
-            && context.tool != Tool::Cargo;
+            && context.tool != CallTool::Cargo;
         if is_missed && area == Area::Writable(Base::Work) {
             self.missed.insert(self.areas.name(&end.path, area).1);
         }
@@ -94,7 +99,7 @@ impl Recorder<'_> {
         }
         if operation == Operation::Run && end.found == Found::Other {
             if self.needs_privileges(&end.path) {
-                return Verdict::GiveUp(Untraceable::NeedsPrivileges);
+                return Decision::GiveUp(Untraceable::NeedsPrivileges);
             }
             context.starting = Some([path.to_owned(), end.path.clone()].into());
             self.note_interpreters(context, request.thread, &end.path);
@@ -104,11 +109,11 @@ impl Recorder<'_> {
             Area::Workspace | Area::Host
                 if writes && end.found != Found::Absent && self.job.spec.policy.confined =>
             {
-                Verdict::Fail(libc::EACCES)
+                Decision::Fail(libc::EACCES)
             }
-            _ if !is_hidden => Verdict::Allow,
-            Area::Writable(_) if writes && has_folder => Verdict::Allow,
-            _ if writes && has_folder => Verdict::Fail(libc::EACCES),
+            _ if !is_hidden => Decision::Allow,
+            Area::Writable(_) if writes && has_folder => Decision::Allow,
+            _ if writes && has_folder => Decision::Fail(libc::EACCES),
             _ => self.withhold(context, &end, area, is_probe),
         }
     }
@@ -123,15 +128,15 @@ impl Recorder<'_> {
     }
 
     /// A test has listed this folder, or has not found this path.
-    fn seek(&mut self, context: &Context, path: &str, area: Area) {
+    fn seek(&mut self, context: &ThreadContext, path: &str, area: Area) {
         let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
-        if context.is_in_test && context.tool != Tool::Cargo && has_inputs {
+        if context.is_in_test && context.tool != CallTool::Cargo && has_inputs {
             self.note_sought(context.call, &self.areas.name(path, area).1);
         }
     }
 
     /// Whether a path may no longer be as a process found it, which did not wait to be recorded.
-    fn may_have_changed(&mut self, request: &Request<'_>, end: &End, area: Area) -> bool {
+    fn may_have_changed(&mut self, request: &PathRequest<'_>, end: &End, area: Area) -> bool {
         if request.found_nothing {
             return end.found != Found::Absent;
         } else if area != Area::Host || self.areas.view.in_downloads(&end.path).is_some() {
@@ -147,7 +152,7 @@ impl Recorder<'_> {
     }
 
     /// Whether the crate graph stands for this reading, which it does only for the step's own Cargo.
-    fn is_keyed_by_meaning(&self, context: &Context, path: &str, area: Area) -> bool {
+    fn is_keyed_by_meaning(&self, context: &ThreadContext, path: &str, area: Area) -> bool {
         context.is_steps_cargo()
             && (self.input_at(path, area)).is_some_and(|it| it.origin == Origin::Manifest)
     }
@@ -155,7 +160,7 @@ impl Recorder<'_> {
     /// Notes what an operation tells beside the state of its path.
     fn note_implied(
         &mut self,
-        context: &Context,
+        context: &ThreadContext,
         operation: Operation,
         named: &str,
         end: &End,
@@ -164,7 +169,7 @@ impl Recorder<'_> {
         if operation.writes() && end.found == Found::Absent {
             self.note(context.call, split(&end.path).0, Use::Look, false);
         } else if operation == Operation::Stat
-            && matches!(context.tool, Tool::Make | Tool::Ninja)
+            && matches!(context.tool, CallTool::Make | CallTool::Ninja)
             && self.areas.folders.copy.is_some()
             && (!self.compared_ages || context.call.is_some())
             && self.input_at(&end.path, area).is_some()
@@ -176,9 +181,15 @@ impl Recorder<'_> {
         }
     }
 
-    fn withhold(&mut self, context: &Context, end: &End, area: Area, is_probe: bool) -> Verdict {
+    fn withhold(
+        &mut self,
+        context: &ThreadContext,
+        end: &End,
+        area: Area,
+        is_probe: bool,
+    ) -> Decision {
         // Cargo tries many files that it can do without.
-        if area == Area::Workspace && context.tool != Tool::Cargo {
+        if area == Area::Workspace && context.tool != CallTool::Cargo {
             let name = self.areas.name(&end.path, area).1;
             self.wanted.insert(if is_probe {
                 Denial::Look(name)
@@ -186,11 +197,17 @@ impl Recorder<'_> {
                 Denial::Read(name)
             });
         }
-        Verdict::Fail(libc::ENOENT)
+        Decision::Fail(libc::ENOENT)
     }
 
-    fn note_opening(&mut self, context: &Context, request: &Request<'_>, path: &str, area: Area) {
-        if let Some(cargo) = self.cargo.filter(|_| context.tool == Tool::Cargo) {
+    fn note_opening(
+        &mut self,
+        context: &ThreadContext,
+        request: &PathRequest<'_>,
+        path: &str,
+        area: Area,
+    ) {
+        if let Some(cargo) = self.cargo.filter(|_| context.tool == CallTool::Cargo) {
             let has_fetched = match area {
                 Area::Host => cargo.fetch_for(self.job, path),
                 Area::Workspace | Area::Writable(Base::Work) => {
@@ -205,7 +222,8 @@ impl Recorder<'_> {
                     .retain(|it, _| view.in_downloads(it).is_none());
             }
         }
-        if area == Area::Host && !self.areas.view.may_read(path) && context.tool != Tool::Cargo {
+        if area == Area::Host && !self.areas.view.may_read(path) && context.tool != CallTool::Cargo
+        {
             let is_program = request.operation == Operation::Run;
             self.wanted.insert(Denial::Outside {
                 path: path.to_owned(),
@@ -218,7 +236,7 @@ impl Recorder<'_> {
                 .spoil(context.call, "it read a lock file that is new");
             self.changed = Some(path.to_owned());
         }
-        if area != Area::Host && context.tool == Tool::Configure {
+        if area != Area::Host && context.tool == CallTool::Configure {
             self.calls.note_script(context.call, path);
         }
         if request.operation == Operation::Read {
@@ -243,7 +261,12 @@ impl Recorder<'_> {
     }
 
     /// The kernel opens these unseen.
-    pub(crate) fn note_interpreters(&mut self, context: &Context, thread: Tid, program: &str) {
+    pub(crate) fn note_interpreters(
+        &mut self,
+        context: &ThreadContext,
+        thread: Tid,
+        program: &str,
+    ) {
         let mut program = program.to_owned();
         for depth in 0..MOST_INTERPRETERS {
             let Some(mut interpreter) = self.interpreter(&program) else {
@@ -271,26 +294,26 @@ impl Recorder<'_> {
     }
 
     /// No input has such a name, so it can only be one that the action makes itself.
-    fn judge_unnameable(&mut self, context: &Context, request: &Request<'_>) -> Verdict {
+    fn judge_unnameable(&mut self, context: &ThreadContext, request: &PathRequest<'_>) -> Decision {
         let bytes = request.path.as_os_str().as_bytes();
         let text = bytes.utf8_chunks().next().map_or("", |it| it.valid());
         let (end, _) = self.resolve(context, request.thread, split(text).0, true);
         match self.areas.of(&end.path) {
-            Area::Workspace => Verdict::Fail(libc::ENOENT),
+            Area::Workspace => Decision::Fail(libc::ENOENT),
             Area::Writable(_) if !bytes[text.len()..].windows(3).any(|it| it == b"/..") => {
                 self.calls
                     .spoil(context.call, "it used a name that is not UTF-8");
-                Verdict::Allow
+                Decision::Allow
             }
-            _ => Verdict::GiveUp(Untraceable::HidesPaths),
+            _ => Decision::GiveUp(Untraceable::HidesPaths),
         }
     }
 }
 
 impl Observer for Recorder<'_> {
-    type Context = Context;
+    type Context = ThreadContext;
 
-    fn access(&mut self, context: &mut Context, request: &Request<'_>) -> Verdict {
+    fn access(&mut self, context: &mut ThreadContext, request: &PathRequest<'_>) -> Decision {
         let Some(path) = request.path.to_str() else {
             return self.judge_unnameable(context, request);
         };
@@ -298,12 +321,12 @@ impl Observer for Recorder<'_> {
             return self.judge(context, request, path);
         };
         match self.judge(context, request, &private) {
-            Verdict::Allow => Verdict::Redirect(private.into()),
+            Decision::Allow => Decision::Redirect(private.into()),
             verdict => verdict,
         }
     }
 
-    fn preloads(&self, context: &Context) -> bool {
+    fn preloads(&self, context: &ThreadContext) -> bool {
         self.may_preload && context.searches_a_lot
     }
 
@@ -311,7 +334,7 @@ impl Observer for Recorder<'_> {
         self.areas.freedoms()
     }
 
-    fn list(&mut self, context: &Context, folder: &Path) -> bool {
+    fn list(&mut self, context: &ThreadContext, folder: &Path) -> bool {
         let Some(folder) = folder.to_str().filter(|it| it.starts_with('/')) else {
             return false;
         };
@@ -327,7 +350,7 @@ impl Observer for Recorder<'_> {
             || self.areas.is_shared_temp(folder)
     }
 
-    fn shows(&self, context: &Context, folder: &Path, name: &OsStr) -> bool {
+    fn shows(&self, context: &ThreadContext, folder: &Path, name: &OsStr) -> bool {
         match folder.to_str().zip(name.to_str()) {
             Some((folder, name)) if self.areas.is_shared_temp(folder) => {
                 self.areas.leads_somewhere(&join(folder, name))
@@ -337,7 +360,7 @@ impl Observer for Recorder<'_> {
         }
     }
 
-    fn connect(&mut self, context: &Context, address: Address) {
+    fn connect(&mut self, context: &ThreadContext, address: Address) {
         match address {
             Address::Internet if self.job.spec.policy.confined && !self.job.spec.policy.network => {
                 self.wanted.insert(Denial::Network);
@@ -359,11 +382,11 @@ impl Observer for Recorder<'_> {
         self.calls.spoil(context.call, "it connected to a socket");
     }
 
-    fn refused_io_uring(&mut self, context: &Context) {
-        self.refused_io_uring |= context.tool != Tool::ProbesIoUring;
+    fn refused_io_uring(&mut self, context: &ThreadContext) {
+        self.refused_io_uring |= context.tool != CallTool::ProbesIoUring;
     }
 
-    fn started(&mut self, context: &mut Context, process: Tid) -> Start {
+    fn started(&mut self, context: &mut ThreadContext, process: Tid) -> Start {
         let Some(program) = context.starting.take() else {
             return Start::Run;
         };
@@ -379,25 +402,31 @@ impl Observer for Recorder<'_> {
         self.start(context, process, &program)
     }
 
-    fn is_listening(&self, context: &Context, thread: Tid, descriptor: i32) -> bool {
+    fn is_listening(&self, context: &ThreadContext, thread: Tid, descriptor: i32) -> bool {
         self.calls.is_listening(context.call, thread, descriptor)
     }
 
-    fn printed(&mut self, context: &Context, thread: Tid, descriptor: i32, bytes: Option<&[u8]>) {
+    fn printed(
+        &mut self,
+        context: &ThreadContext,
+        thread: Tid,
+        descriptor: i32,
+        bytes: Option<&[u8]>,
+    ) {
         self.calls.printed(context.call, thread, descriptor, bytes);
     }
 
     fn exiting<'c>(
         &mut self,
-        context: &Context,
+        context: &ThreadContext,
         process: Tid,
         code: i32,
-        others: impl Iterator<Item = &'c Context>,
+        others: impl Iterator<Item = &'c ThreadContext>,
     ) {
         self.finish_call(context.call, process, Some(code), others.map(|it| it.call));
     }
 
-    fn ended(&mut self, context: &Context, process: Tid) {
+    fn ended(&mut self, context: &ThreadContext, process: Tid) {
         self.finish_call(context.call, process, None, std::iter::empty());
     }
 }

@@ -1,6 +1,6 @@
 //! What a recorder knows once its action has ended.
 
-use super::{Area, Context, Recorder};
+use super::{Area, Recorder, ThreadContext};
 use crate::access::within;
 use crate::{Access, Base, Denial, Use, Used, input_state};
 use graph_action::layout::{STATE, join};
@@ -15,7 +15,7 @@ impl Recorder<'_> {
         } else {
             join(cwd, path)
         };
-        let (end, climbed) = self.resolve(&Context::default(), 0, &path, true);
+        let (end, climbed) = self.resolve(&ThreadContext::default(), 0, &path, true);
         self.note(None, &end.path, Use::Read, climbed);
     }
 

@@ -1,13 +1,13 @@
 //! What a process finds at a path, and the walk that gets it there.
 
-use super::{Area, Context, Recorder};
+use super::{Area, Recorder, ThreadContext};
 use crate::access::within;
-use crate::calls::Tool;
+use crate::calls::CallTool;
 use crate::{Access, Base, Use};
 use graph_action::Input;
 use graph_action::layout::{OUT, STATE, ancestors, join, split};
 use graph_cache::store::Content;
-use graph_cache::walk::{End, Found, Visitor, walk_from};
+use graph_cache::walk::{End, Found, PathVisitor, walk_from};
 use graph_trace::Tid;
 
 /// How the kernel marks the link to an open file that has no name left.
@@ -15,7 +15,7 @@ const DELETED: &str = " (deleted)";
 
 struct Walker<'w, 'a> {
     recorder: &'w mut Recorder<'a>,
-    context: &'w Context,
+    context: &'w ThreadContext,
     thread: Tid,
     /// It has left the root through `..`.
     has_climbed: bool,
@@ -25,7 +25,7 @@ impl Recorder<'_> {
     /// Where a path leads for a thread, and whether it climbs out of the root. Notes each symlink.
     pub(super) fn resolve(
         &mut self,
-        context: &Context,
+        context: &ThreadContext,
         thread: Tid,
         path: &str,
         follows: bool,
@@ -102,21 +102,21 @@ impl Recorder<'_> {
 
     /// Cargo cannot load a workspace without seeing which targets each member has. The crate graph
     /// stands for that in the key.
-    pub(super) fn cargo_may_see(&self, context: &Context, path: &str) -> Option<Found> {
+    pub(super) fn cargo_may_see(&self, context: &ThreadContext, path: &str) -> Option<Found> {
         let name = self
             .areas
             .view
             .host
             .location
             .inside(path)
-            .filter(|_| context.tool == Tool::Cargo)?;
+            .filter(|_| context.tool == CallTool::Cargo)?;
         let is_graphs = within(OUT, &name).is_some() || name.split('/').any(|it| it == ".git");
         let found = Found::on_disk(path);
         (!is_graphs && (found != Found::Other || name.ends_with(".rs")) && found != Found::Absent)
             .then_some(found)
     }
 
-    pub(crate) fn is_listed(&self, context: &Context, folder: &str, name: &str) -> bool {
+    pub(crate) fn is_listed(&self, context: &ThreadContext, folder: &str, name: &str) -> bool {
         let path = join(folder, name);
         let (area, from_root) = (
             self.areas.of(&path),
@@ -131,7 +131,7 @@ impl Recorder<'_> {
     }
 }
 
-impl Visitor for Walker<'_, '_> {
+impl PathVisitor for Walker<'_, '_> {
     fn find(&mut self, path: &str) -> Found {
         let (area, recorder) = (self.recorder.areas.of(path), &mut *self.recorder);
         let found = match area {

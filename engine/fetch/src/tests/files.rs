@@ -4,7 +4,7 @@ use graph_kdl::{Checksum, Fetch};
 
 use super::{Workspace, declare};
 use crate::file_name;
-use crate::source::{Location, is_file_name};
+use crate::source::{SourceLocation, is_file_name};
 
 /// Of `abc`, from FIPS 180.
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -46,7 +46,7 @@ fn a_wrong_or_missing_hash_gives_the_text_to_paste() {
             error.to_string().ends_with(&format!("sha256=\"{SHA256}\"")),
             "{error}"
         );
-        assert!(!error.is_surroundings());
+        assert!(!error.is_infrastructure());
     }
 }
 
@@ -105,7 +105,7 @@ fn any_url_gives_one_safe_name_and_shows_no_password() {
         let url = format!("https://me:secret@{rest}");
         let name = file_name(&declare(&url, b""));
         assert!(is_file_name(&name) && !name.contains('/'), "{url}");
-        if let Ok(source) = Location::parse(&url) {
+        if let Ok(source) = SourceLocation::parse(&url) {
             assert!(!source.to_string().contains("secret"), "{url}");
             accepted += 1;
         }

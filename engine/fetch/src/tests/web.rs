@@ -75,7 +75,7 @@ fn a_location_is_taken_from_the_address_that_gave_it() {
 #[test]
 fn failures_name_their_cause_and_no_secret() {
     let huge = "HTTP/1.1 200 OK\r\nContent-Length: 99999999999\r\n\r\n";
-    for (answer, reason, tries, is_surroundings) in [
+    for (answer, reason, tries, is_infrastructure) in [
         (
             answer("404 Gone").as_str(),
             "/file: the server answered 404 Not Found",
@@ -101,7 +101,7 @@ fn failures_name_their_cause_and_no_secret() {
             !format!("{error} {error:?}").contains("secret"),
             "{error:?}"
         );
-        assert_eq!(error.is_surroundings(), is_surroundings, "{error}");
+        assert_eq!(error.is_infrastructure(), is_infrastructure, "{error}");
         assert_eq!(server.requests.try_iter().count(), tries, "{error}");
     }
 }
@@ -115,7 +115,7 @@ fn a_silent_server_times_out() {
     };
     let error = workspace.fetch(&declare(&server.url(), b"")).unwrap_err();
     assert!(
-        error.is_surroundings() && error.to_string().contains("timeout"),
+        error.is_infrastructure() && error.to_string().contains("timeout"),
         "{error}"
     );
 }

@@ -36,7 +36,7 @@ pub(crate) fn implicit_packages(workspace: &Workspace<'_>) -> Result<Vec<String>
         return Ok(Vec::new());
     }
     let (name, context) = (("members", ""), Digest::default());
-    let names: Vec<&str> = match workspace.recall(name, context) {
+    let names: Vec<&str> = match workspace.remembered(name, context) {
         Some(saved) => saved,
         None => {
             let db = workspace.planner.database();

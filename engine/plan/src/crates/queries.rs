@@ -7,7 +7,7 @@ use crate::search::{Declared, Form, sources};
 use crate::{EntryKind, Glob, GlobList, PlanError};
 use graph_cache::{Digest, FileKind, parallel};
 use graph_crates::{DirEntry, FileTree, NamedPath, PathKind, Purpose, Workspace};
-use graph_kdl::{CrateSettings, Diagnostic, Input, Span};
+use graph_kdl::{CrateSettings, Diagnostic, InputArgument, Span};
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -36,8 +36,8 @@ impl GatewayFiles<'_> {
             .unwrap_or_default()
     }
 
-    fn entries(&self, answer: Result<Arc<[crate::Entry]>, PlanError>) -> Vec<DirEntry> {
-        let convert = |entry: &crate::Entry| {
+    fn entries(&self, answer: Result<Arc<[crate::TreeEntry]>, PlanError>) -> Vec<DirEntry> {
+        let convert = |entry: &crate::TreeEntry| {
             let kind = match entry.kind {
                 EntryKind::File => PathKind::File,
                 EntryKind::Folder => PathKind::Folder,
@@ -215,7 +215,7 @@ pub(super) fn crate_files<'db>(
 }
 
 /// Whether an input is source files where they lie, and so can be a part of a crate.
-pub(super) fn is_plain(input: &Input) -> bool {
+pub(super) fn is_plain(input: &InputArgument) -> bool {
     input.at.is_none() && matches!(input.files, graph_kdl::Files::Sources(_))
 }
 

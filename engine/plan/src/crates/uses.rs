@@ -120,7 +120,7 @@ fn optional_dependencies(used: &Use<'_>, step: &Cargo) -> Option<OptionalDepende
     let words = flags_of(step);
     let flags = Vec::from_iter(words.iter().map(String::as_str));
     let is_open = |flag: &&str| OPEN_FEATURES.iter().any(|it| flag.starts_with(it));
-    let has_placeholder = step.args.iter().any(|arg| !arg.holes().is_empty());
+    let has_placeholder = step.args.iter().any(|arg| !arg.placeholders().is_empty());
     if !Subcommand::of(&step.subcommand).compiles() || has_placeholder || flags.iter().any(is_open)
     {
         return None;

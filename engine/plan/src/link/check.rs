@@ -5,7 +5,7 @@ use crate::body::source_inputs;
 use crate::layout::file_part;
 use crate::{Glob, PlanError, Sources, Workspace, crates};
 use graph_cache::parallel;
-use graph_kdl::{Diagnostic, Files, Hole, Pattern, Recipe, Target, Text};
+use graph_kdl::{Diagnostic, Files, Pattern, Placeholder, Recipe, Target, Text};
 use std::sync::Arc;
 
 /// All that [`Workspace::check`] found.
@@ -85,10 +85,10 @@ fn unmatched_cases(recipe: &Recipe, sources: &Sources) -> Vec<Diagnostic> {
         return unmatched;
     }
     for text in recipe.texts() {
-        for hole in text.holes() {
+        for placeholder in text.placeholders() {
             let mut files = sources.files.iter().filter(|file| file.uses.each);
-            if let Hole::Matches { variable, glob } = hole
-                && !files.any(|file| file_part(hole, &file.path).is_some())
+            if let Placeholder::Matches { variable, glob } = placeholder
+                && !files.any(|file| file_part(placeholder, &file.path).is_some())
             {
                 let message =
                     format!("`let {variable} … for=\"{glob}\"` matches no file of `each`");
@@ -109,9 +109,9 @@ fn unmatched_globs(recipe: &Recipe, sources: &Sources) -> impl Iterator<Item = D
     let plain = source_inputs(recipe)
         .filter_map(|(text, optional)| (!optional).then_some(text))
         .chain(each)
-        .filter(|text| text.holes().is_empty());
+        .filter(|text| text.placeholders().is_empty());
     let patterns = plain.flat_map(|text: &Text| {
-        let words = text.words(&|_: &Hole| Vec::new());
+        let words = text.words(&|_: &Placeholder| Vec::new());
         words.into_iter().map(move |word| (word, &text.span))
     });
     patterns.filter_map(|(pattern, span)| {

@@ -210,7 +210,7 @@ impl<'w, 'a> Linker<'w, 'a> {
                 continue;
             }
             sorted = false;
-            let pattern = Pattern::parse(mention, None).map_err(PlanError::Surroundings)?;
+            let pattern = Pattern::parse(mention, None).map_err(PlanError::Infrastructure)?;
             match self.find(&pattern)? {
                 Ok(found) => deps.extend(
                     found

@@ -3,17 +3,17 @@ use std::time::{Duration, Instant};
 
 use graph_process::{Cancel, Exit, Limits};
 
-use crate::{Bench, exists, until};
+use crate::{Fixture, exists, until};
 
 /// Prints the id of a process that has left its parent, session, environment and pipe.
 const DAEMON: &str = "echo $(env -i setsid /bin/sh -c 'echo $$; exec sleep 600 >&- 2>&-' &)";
 
 /// Runs a script, and cancels it at its first output.
 fn cancel_once_started(script: &str) -> (Exit, String) {
-    let (mut bench, cancel, mut log) = (Bench::new(), Cancel::new(), String::new());
-    let exit = bench
+    let (mut fixture, cancel, mut log) = (Fixture::new(), Cancel::new(), String::new());
+    let exit = fixture
         .slot
-        .run(&bench.shell(script), None, until(&cancel), &mut |bytes| {
+        .run(&fixture.shell(script), None, until(&cancel), &mut |bytes| {
             log.push_str(str::from_utf8(bytes).unwrap());
             cancel.cancel();
         });
@@ -23,7 +23,7 @@ fn cancel_once_started(script: &str) -> (Exit, String) {
 #[test]
 fn what_a_command_leaves_behind_is_ended() {
     let nested = "echo $( (sleep 600 >&- & echo $!; exec >&-; wait) &)";
-    let pids = Bench::new().output(&format!("sleep 600 & echo $!; {nested}; {DAEMON}"), None);
+    let pids = Fixture::new().output(&format!("sleep 600 & echo $!; {nested}; {DAEMON}"), None);
     assert_eq!(pids.lines().map(exists).collect::<Vec<_>>(), [false; 3]);
 }
 
@@ -33,16 +33,16 @@ fn other_slots_and_other_children_are_left_alone() {
         .args(["sleep", "600"])
         .spawn()
         .unwrap();
-    let (mut bench, cancel, mut daemon) = (Bench::new(), Cancel::new(), String::new());
-    let command = bench.shell(&format!("{DAEMON}; exec sleep 600"));
+    let (mut fixture, cancel, mut daemon) = (Fixture::new(), Cancel::new(), String::new());
+    let command = fixture.shell(&format!("{DAEMON}; exec sleep 600"));
     let mut outlived_neighbour = false;
     let mut run_neighbour = |bytes: &[u8]| {
         daemon.push_str(str::from_utf8(bytes).unwrap());
-        Bench::new().output(DAEMON, None);
+        Fixture::new().output(DAEMON, None);
         outlived_neighbour = exists(&daemon);
         cancel.cancel();
     };
-    bench
+    fixture
         .slot
         .run(&command, None, until(&cancel), &mut run_neighbour)
         .unwrap();
@@ -56,11 +56,11 @@ fn other_slots_and_other_children_are_left_alone() {
 
 #[test]
 fn an_orphan_that_exits_is_reaped_while_the_command_runs() {
-    let mut bench = Bench::new();
-    let command = bench.shell("pid=$(true & echo $!); while kill -0 $pid; do sleep 0.01; done");
+    let mut fixture = Fixture::new();
+    let command = fixture.shell("pid=$(true & echo $!); while kill -0 $pid; do sleep 0.01; done");
     let cancel = Cancel::new();
     let deadline = Some(Instant::now() + Duration::from_secs(60));
-    let (exit, _) = bench.run_within(
+    let (exit, _) = fixture.run_within(
         &command,
         None,
         Limits {
@@ -88,16 +88,16 @@ fn a_command_that_ignores_sigterm_is_killed() {
 
 #[test]
 fn silence_and_floods_both_time_out() {
-    let (mut bench, cancel) = (Bench::new(), Cancel::new());
+    let (mut fixture, cancel) = (Fixture::new(), Cancel::new());
     for script in ["sleep 600", "cat /dev/zero"] {
         let deadline = Some(Instant::now() + Duration::from_millis(100));
         let limits = Limits {
             deadline,
             ..until(&cancel)
         };
-        let exit = bench
+        let exit = fixture
             .slot
-            .run(&bench.shell(script), None, limits, &mut |_| {});
+            .run(&fixture.shell(script), None, limits, &mut |_| {});
         assert!(matches!(exit, Ok(Exit::TimedOut)), "{script}: {exit:?}");
     }
 }

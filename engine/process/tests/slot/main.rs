@@ -8,17 +8,17 @@ mod sharing_jobs;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use graph_process::{Cancel, Command, Confinement, Exit, Limits, Scratch, Slot};
+use graph_process::{Cancel, Confinement, Exit, Limits, ProcessSpec, Scratch, Slot};
 use tempfile::TempDir;
 
 /// A workspace and a slot to run commands in it.
-struct Bench {
+struct Fixture {
     root: TempDir,
     slot: Slot,
     _scratch: Scratch,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let scratch = Scratch::new().unwrap();
         Self {
@@ -35,20 +35,20 @@ impl Bench {
         path
     }
 
-    fn shell(&self, script: &str) -> Command {
+    fn shell(&self, script: &str) -> ProcessSpec {
         let temp = self.slot.temp_dir().to_str().unwrap().to_owned();
-        Command {
+        ProcessSpec {
             program: "/bin/sh".into(),
             args: ["sh", "-ec", script].map(String::from).into(),
             env: vec![("PATH".into(), search_path()), ("TMPDIR".into(), temp)],
             cwd: Some(self.root.path().into()),
-            ..Command::default()
+            ..ProcessSpec::default()
         }
     }
 
     fn run_within(
         &mut self,
-        command: &Command,
+        command: &ProcessSpec,
         confinement: Option<&Confinement>,
         limits: Limits,
     ) -> (Exit, String) {
@@ -59,7 +59,7 @@ impl Bench {
         (exit.unwrap(), String::from_utf8(log).unwrap())
     }
 
-    fn run(&mut self, command: &Command, confinement: Option<&Confinement>) -> (Exit, String) {
+    fn run(&mut self, command: &ProcessSpec, confinement: Option<&Confinement>) -> (Exit, String) {
         self.run_within(command, confinement, until(&Cancel::new()))
     }
 

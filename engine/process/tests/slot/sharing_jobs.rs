@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use graph_process::{Cancel, Exit, JobSlots, Limits};
 
 use crate::confining::access;
-use crate::{Bench, until};
+use crate::{Fixture, until};
 
 /// Runs a confined make in one of `jobs` slots, while `others` more are taken.
 fn make(makefile: &str, jobs: usize, others: usize) -> String {
@@ -11,12 +11,12 @@ fn make(makefile: &str, jobs: usize, others: usize) -> String {
 }
 
 fn run(script: &str, makefile: &str, jobs: usize, others: usize) -> String {
-    let (mut bench, cancel) = (Bench::new(), Cancel::new());
+    let (mut fixture, cancel) = (Fixture::new(), Cancel::new());
     let slots = JobSlots::new(Some(jobs)).unwrap();
     let _tokens: Vec<_> = (0..=others).map(|_| slots.acquire(&cancel)).collect();
-    bench.write("Makefile", makefile);
-    let rules = bench.confine(access(&[], &["."]));
-    let mut command = bench.shell(script);
+    fixture.write("Makefile", makefile);
+    let rules = fixture.confine(access(&[], &["."]));
+    let mut command = fixture.shell(script);
     command
         .env
         .extend([("MAKEFLAGS".to_owned(), slots.make_flags())]);
@@ -26,7 +26,7 @@ fn run(script: &str, makefile: &str, jobs: usize, others: usize) -> String {
         deadline,
         ..until(&cancel)
     };
-    let (exit, log) = bench.run_within(&command, Some(&rules), limits);
+    let (exit, log) = fixture.run_within(&command, Some(&rules), limits);
     assert!(matches!(exit, Exit::Code(0)), "{exit:?}: {log}");
     log
 }

@@ -3,7 +3,7 @@
 mod files;
 
 use crate::answer::AnswerSet;
-use crate::edges::{Dependencies, crate_builds};
+use crate::edges::{DependencyEdges, crate_builds};
 use crate::expression::{Chain, Direction, Expression, TargetTerm};
 use crate::walk::{self, Set};
 use crate::{Format, Query, QueryAnswer};
@@ -30,7 +30,7 @@ pub(crate) struct Evaluator<'e, 'a> {
     pub workspace: &'e Workspace<'a>,
     pub context: &'e QueryContext<'e>,
     pub plan: &'e Plan<'a>,
-    edges: &'e Dependencies,
+    edges: &'e DependencyEdges,
     /// Whether the plan is of every target.
     is_whole: bool,
     positions: OnceCell<FxHashMap<&'a str, NodeId>>,
@@ -52,9 +52,9 @@ impl Query {
                 universe.extend_from_slice(builds);
                 plan = inspect(workspace, &universe)?;
             }
-            Dependencies::with_crates(workspace, &plan)?
+            DependencyEdges::with_crates(workspace, &plan)?
         } else {
-            Dependencies::declared(&plan)
+            DependencyEdges::declared(&plan)
         };
         let evaluator = Evaluator {
             workspace,

@@ -1,7 +1,7 @@
 //! Stage 1: the boards that this user could have at all.
 
 use super::selection::Shortlist;
-use crate::history::History;
+use crate::history::BoardHistory;
 use crate::user::User;
 use graph_kdl::resources::{Lab, Resource};
 
@@ -19,7 +19,7 @@ pub(super) fn members<'a>(lab: &'a Lab, name: &str) -> Vec<&'a Resource> {
 pub(super) fn candidates<'a>(
     members: Vec<&'a Resource>,
     user: &User,
-    history: &History,
+    history: &BoardHistory,
     now: f64,
 ) -> Shortlist<'a> {
     let mut selection = Shortlist::from(members);

@@ -12,7 +12,7 @@ pub use rank::{Score, rank};
 pub use selection::Shortlist;
 
 use crate::error::BoardError;
-use crate::history::History;
+use crate::history::BoardHistory;
 use crate::matching::match_wants;
 use crate::user::User;
 use graph_kdl::resources::{Filter, Lab, Need, Resource};
@@ -42,7 +42,7 @@ pub struct RunSeries {
 pub struct Chooser<'a> {
     pub lab: &'a Lab,
     pub user: &'a User,
-    pub history: &'a History,
+    pub history: &'a BoardHistory,
     pub now: f64,
 }
 
@@ -132,7 +132,7 @@ impl<'a> Chooser<'a> {
         }
         // What `count` and `one-per` must cover does not shrink when a board is out of use.
         let candidates = match need.fans_out() {
-            true => candidates::candidates(members, self.user, &History::default(), self.now),
+            true => candidates::candidates(members, self.user, &BoardHistory::default(), self.now),
             false => self.usable(members),
         };
         let filtered = filter::filter(candidates.kept.clone(), &filters(need));

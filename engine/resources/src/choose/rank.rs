@@ -1,6 +1,6 @@
 //! Stage 3: the order in which suitable boards are tried.
 
-use crate::history::History;
+use crate::history::BoardHistory;
 use graph_kdl::resources::{Resource, Weights};
 use serde::Serialize;
 use std::time::SystemTime;
@@ -23,7 +23,7 @@ pub struct Score {
 
 impl Score {
     /// The weighted mean of the parts.
-    pub fn of(board: &Resource, history: &History, weights: Weights, now: f64) -> Self {
+    pub fn of(board: &Resource, history: &BoardHistory, weights: Weights, now: f64) -> Self {
         let record = history.of(&board.name);
         let (success, fatigue) = (record.success_rate(now), record.fatigue(now));
         let seconds = added(board).map_or(MIDDLE_AGE, |added| (now - added).max(0.0));
@@ -53,7 +53,7 @@ fn added(board: &Resource) -> Option<f64> {
 /// Higher bands first, then the least fatigue, then chance.
 pub fn rank<'a>(
     boards: &[&'a Resource],
-    history: &History,
+    history: &BoardHistory,
     weights: Weights,
     now: f64,
     chance: &mut fastrand::Rng,

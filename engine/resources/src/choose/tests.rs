@@ -8,7 +8,7 @@ const NOW: f64 = 1.8e9;
 struct World {
     lab: Lab,
     user: User,
-    history: History,
+    history: BoardHistory,
 }
 
 impl World {

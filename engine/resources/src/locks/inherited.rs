@@ -3,7 +3,7 @@
 use super::deleted::JOB_VARIABLES;
 use super::folder::LockFolder;
 use super::slot::resource_of;
-use crate::history::History;
+use crate::history::BoardHistory;
 use graph_kdl::resources::{Lab, Resource};
 use serde::{Deserialize, Serialize};
 use std::env;
@@ -21,7 +21,7 @@ pub(crate) struct InheritedLocks {
 
 impl LockFolder {
     /// The history as this process must see it: whoever holds a board for it has chosen to use that.
-    pub fn history_for_caller(&self, lab: &Lab) -> History {
+    pub fn history_for_caller(&self, lab: &Lab) -> BoardHistory {
         InheritedLocks::from_environment().history(self, lab)
     }
 }
@@ -37,7 +37,7 @@ impl InheritedLocks {
     }
 
     /// The history, less that of the boards which are held for this process.
-    pub(crate) fn history(&self, folder: &LockFolder, lab: &Lab) -> History {
+    pub(crate) fn history(&self, folder: &LockFolder, lab: &Lab) -> BoardHistory {
         let mut history = folder.history(lab);
         for resource in lab.resources.iter().filter(|it| self.include(folder, it)) {
             history.0.remove(&resource.name);

@@ -1,17 +1,17 @@
 //! The history on disk: a small file for each board, shared by the host's users.
 
 use super::folder::LockFolder;
-use crate::history::{BoardRecord, History};
+use crate::history::{BoardHistory, BoardRecord};
 use crate::user::printable;
 use graph_kdl::resources::Lab;
 use std::io;
 
 impl LockFolder {
     /// The records of a lab's boards on this machine. A damaged one is blank.
-    pub fn history(&self, lab: &Lab) -> History {
+    pub fn history(&self, lab: &Lab) -> BoardHistory {
         let local = lab.resources.iter().filter(|it| it.host.is_none());
         let names = local.map(|resource| &resource.name);
-        History(
+        BoardHistory(
             names
                 .map(|name| (name.clone(), self.record(name)))
                 .collect(),

@@ -3,7 +3,7 @@
 use super::link::{HostLink, LinkEvent};
 use super::relay::near::Relay;
 use super::session::HostSession;
-use super::wire::{AskReply, FromHost, Ready, ToHost};
+use super::wire::{AskReply, BoardsReady, FromHost, ToHost};
 use crate::history::UseOutcome;
 use crate::request::{BoardNotice, BoardRequest, OnLoss};
 use graph_kdl::resources::Resource;
@@ -24,7 +24,7 @@ pub(crate) struct RemoteGrant {
 struct GrantedHost {
     index: usize,
     link: HostLink,
-    ready: Ready,
+    ready: BoardsReady,
 }
 
 pub(crate) struct RemoteHold {

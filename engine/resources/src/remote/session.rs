@@ -1,7 +1,7 @@
 //! What a client knows of one host while it asks for boards.
 
 use super::link::HostLink;
-use super::wire::{Ask, Ready, ToHost, Want};
+use super::wire::{Ask, BoardsReady, ToHost, Want};
 use crate::matching::Units;
 use crate::request::{BoardRequest, Wait};
 use crate::status::BoardStatus;
@@ -28,7 +28,7 @@ pub(super) struct PendingAsk {
     /// A board for each of `needs`.
     pub locked: Option<Vec<String>>,
     is_resetting: bool,
-    pub ready: Option<Ready>,
+    pub ready: Option<BoardsReady>,
 }
 
 impl HostSession {

@@ -9,7 +9,7 @@ use super::session::HostSession;
 use super::wire::{AskReply, FromHost};
 use crate::choose::Chooser;
 use crate::error::BoardError;
-use crate::history::{History, now};
+use crate::history::{BoardHistory, now};
 use crate::matching::Units;
 use crate::request::{BoardNotice, BoardRequest, Wait};
 use crate::status::BoardStatus;
@@ -189,7 +189,7 @@ impl<'a> Strategy<'a> {
         let chooser = Chooser {
             lab,
             user,
-            history: &History(records.collect()),
+            history: &BoardHistory(records.collect()),
             now: now(),
         };
         let is_inherited = |name: &String| statuses().any(|it| it.is_inherited && it.name == *name);

@@ -119,14 +119,14 @@ pub(crate) enum AskReply {
     Notice(BoardNotice),
     /// A board for each want. They are locked, and not yet reset.
     Locked(Vec<String>),
-    Ready(Ready),
+    Ready(BoardsReady),
     /// The request has ended. A status comes first, which shows any board that went out of use.
     Refused(String),
 }
 
 /// The boards are reset.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Ready {
+pub(crate) struct BoardsReady {
     pub endpoints: Vec<Endpoint>,
     /// For `$GRAPH_HELD`.
     pub held_entries: Vec<String>,

@@ -5,7 +5,7 @@
 use super::children::Children;
 use super::spawn;
 use graph_kdl::resources::Hook;
-use graph_process::{Cancel, Command, Exit, Limits, Scratch, Secrets, Slot};
+use graph_process::{Cancel, Exit, Limits, ProcessSpec, Scratch, Secrets, Slot};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -56,7 +56,7 @@ impl HookCall<'_> {
         self.judge(exit, &output)
     }
 
-    fn command(&self) -> Command {
+    fn command(&self) -> ProcessSpec {
         let inherited = std::env::vars_os().filter_map(|(name, value)| {
             let name = name
                 .into_string()
@@ -66,12 +66,12 @@ impl HookCall<'_> {
         });
         // The shell only searches `PATH`: the words stay arguments.
         let search = ["sh", "-c", "exec \"$@\"", "sh"].map(String::from);
-        Command {
+        ProcessSpec {
             program: "/bin/sh".into(),
             args: [&search[..], &self.hook.argv].concat(),
             env: (inherited.chain([("GRAPH_RESOURCE".into(), self.board.into())])).collect(),
             cwd: Some(self.root.to_owned()),
-            ..Command::default()
+            ..ProcessSpec::default()
         }
     }
 

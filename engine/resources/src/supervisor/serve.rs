@@ -11,7 +11,9 @@ use crate::locks::folder::LockFolder;
 use crate::locks::inherited::InheritedLocks;
 use crate::remote::client_link::{ClientLink, Instruction};
 use crate::remote::relay::far::{HostDevices, endpoints};
-use crate::remote::wire::{Ask, AskReply, FromHost, GREETING, Hello, LocalPaths, Ready, ToHost};
+use crate::remote::wire::{
+    Ask, AskReply, BoardsReady, FromHost, GREETING, Hello, LocalPaths, ToHost,
+};
 use crate::request::BoardRequest;
 use crate::status::BoardStatus;
 use crate::user::User;
@@ -207,7 +209,7 @@ impl BoardServer {
         }
         let endpoints = endpoints(if self.is_local { &[] } else { &boards });
         client.begin_use(HostDevices::new(endpoints.clone(), client.on_loss()));
-        answer(AskReply::Ready(Ready {
+        answer(AskReply::Ready(BoardsReady {
             endpoints,
             held_entries: lease.held_entries(),
         }));

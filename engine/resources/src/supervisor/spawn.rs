@@ -1,7 +1,7 @@
 //! Runs a command whose background processes may last until the boards are given back.
 
 use super::children::Children;
-use graph_process::{Command, Exit, Limits, readable};
+use graph_process::{Exit, Limits, ProcessSpec, readable};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, wait};
 use std::fs::File;
 use std::io;
@@ -19,7 +19,7 @@ const REAP_INTERVAL: Duration = Duration::from_millis(200);
 ///
 /// `log` is a file, which unlike a pipe needs no reader for as long as those processes last.
 pub(super) fn run(
-    command: Command,
+    command: ProcessSpec,
     log: File,
     children: &Children,
     limits: Limits,

@@ -3,7 +3,7 @@
 use super::context::SupervisorContext;
 use crate::choose::{Chooser, names};
 use crate::error::BoardError;
-use crate::history::{History, now};
+use crate::history::{BoardHistory, now};
 use crate::locks::held::HeldSlots;
 use crate::locks::slot::resource_of;
 use crate::locks::waiter::Waiter;
@@ -97,7 +97,7 @@ impl<'a> LocalWait<'a> {
         } = self.context;
         let BoardRequest { lab, user, .. } = request;
         let mut history = match request.as_is {
-            true => History::default(),
+            true => BoardHistory::default(),
             false => inherited.history(folder, lab),
         };
         let keys: BTreeMap<_, _> = (lab.resources.iter())

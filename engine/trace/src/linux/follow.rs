@@ -7,7 +7,7 @@ use super::registers::Registers;
 use super::stops::{self, Unfinished};
 use super::tracee::{Tracee, wait};
 use super::waiter::Waiter;
-use crate::{Ending, Observer, Start, Tid, Untraceable, Verdict};
+use crate::{CommandEnding, Decision, Observer, Start, Tid, Untraceable};
 use libc::c_int;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
@@ -47,7 +47,11 @@ struct Tree<'o, O: Observer> {
     early: FxHashSet<Tid>,
 }
 
-pub(super) fn follow<O: Observer>(leader: Tid, observer: &mut O, preload: &Preload) -> Ending {
+pub(super) fn follow<O: Observer>(
+    leader: Tid,
+    observer: &mut O,
+    preload: &Preload,
+) -> CommandEnding {
     let first = Thread::new(Tracee(leader), leader, O::Context::default());
     let mut tree = Tree {
         observer,
@@ -58,18 +62,18 @@ pub(super) fn follow<O: Observer>(leader: Tid, observer: &mut O, preload: &Prelo
     let mut waiter = Waiter::default();
     let ending = loop {
         let Ok((tracee, status)) = waiter.next() else {
-            break Ending::Exited(libc::SIGKILL);
+            break CommandEnding::Exited(libc::SIGKILL);
         };
         if !tree.read_log() {
             match libc::WIFSTOPPED(status) {
                 true => _ = tree.early.insert(tracee.0),
                 false => tree.forget(tracee),
             }
-            break Ending::Untraceable(Untraceable::ReadUnseen);
+            break CommandEnding::Untraceable(Untraceable::ReadUnseen);
         } else if !libc::WIFSTOPPED(status) {
             tree.forget(tracee);
             if tracee.0 == leader {
-                break Ending::Exited(status);
+                break CommandEnding::Exited(status);
             }
             continue;
         }
@@ -77,8 +81,8 @@ pub(super) fn follow<O: Observer>(leader: Tid, observer: &mut O, preload: &Prelo
             Ok(()) => {}
             // It has been killed meanwhile.
             Err(Trouble::Io(error)) if error.raw_os_error() == Some(libc::ESRCH) => {}
-            Err(Trouble::Io(_)) => break Ending::Untraceable(Untraceable::HidesPaths),
-            Err(Trouble::Untraceable(why)) => break Ending::Untraceable(why),
+            Err(Trouble::Io(_)) => break CommandEnding::Untraceable(Untraceable::HidesPaths),
+            Err(Trouble::Untraceable(why)) => break CommandEnding::Untraceable(why),
         }
     };
     tree.kill_all();
@@ -114,8 +118,8 @@ impl<O: Observer> Tree<'_, O> {
             let verdict = (self.threads.get_mut(&request.thread))
                 .map(|thread| self.observer.access(&mut thread.context, request));
             is_whole &= match verdict {
-                Some(Verdict::Fail(_)) => request.found_nothing || !request.path.exists(),
-                verdict => verdict == Some(Verdict::Allow),
+                Some(Decision::Fail(_)) => request.found_nothing || !request.path.exists(),
+                verdict => verdict == Some(Decision::Allow),
             };
         });
         is_whole

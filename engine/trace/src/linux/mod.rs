@@ -13,7 +13,7 @@ mod syscalls;
 mod tracee;
 mod waiter;
 
-use crate::{Ending, Observer, Tid};
+use crate::{CommandEnding, Observer, Tid};
 use launcher::Launcher;
 use preload::Preload;
 use std::io;
@@ -51,7 +51,7 @@ impl Tracer {
     }
 
     /// Lets a child run until it exits, and then kills all that it has started.
-    pub fn follow<O: Observer>(&mut self, child: Tid, observer: &mut O) -> Ending {
+    pub fn follow<O: Observer>(&mut self, child: Tid, observer: &mut O) -> CommandEnding {
         self.preload.begin_command();
         follow::follow(child, observer, &self.preload)
     }

@@ -3,8 +3,8 @@
 //! glibc's loader asks for a list of libraries to preload, and is led to a list of the tracer's. So
 //! no variable changes, and the program's children inherit nothing.
 
-use crate::{Observer, Operation, Request, Verdict};
-use graph_preload::{LIBRARY, LOG_PATH, Log, Question};
+use crate::{Decision, Observer, Operation, PathRequest};
+use graph_preload::{AccessLog, LIBRARY, LOG_PATH, PathQuestion};
 use memmap2::{MmapOptions, MmapRaw};
 use std::cell::{Cell, OnceCell};
 use std::ffi::OsStr;
@@ -51,14 +51,14 @@ impl Preload {
         // SAFETY: nothing reads the mapping. It fails where the loader's would, as under `noexec`.
         unsafe { MmapOptions::new().map_exec(&File::open(&self.library)?) }?;
         // Not a hole, which a full disk would fail to fill.
-        fs::write(&self.log, vec![0; size_of::<Log>()])?;
+        fs::write(&self.log, vec![0; size_of::<AccessLog>()])?;
         MmapRaw::map_raw(&File::options().read(true).write(true).open(&self.log)?)
     }
 
-    fn mapped(&self) -> Option<&Log> {
+    fn mapped(&self) -> Option<&AccessLog> {
         let mapped = self.mapped.get_or_init(|| self.make_files().ok());
         // SAFETY: it is as long as a log, which is all atomics that take any bytes.
-        (mapped.as_ref()).map(|it| unsafe { &*it.as_ptr().cast::<Log>() })
+        (mapped.as_ref()).map(|it| unsafe { &*it.as_ptr().cast::<AccessLog>() })
     }
 
     /// The observer's verdict, except for the library's own files.
@@ -66,13 +66,13 @@ impl Preload {
         &self,
         observer: &mut O,
         context: &mut O::Context,
-        request: &Request<'_>,
-    ) -> Verdict {
+        request: &PathRequest<'_>,
+    ) -> Decision {
         let path = request.path.as_os_str();
         if self.is_in_use.get() && path == self.library.as_os_str() {
-            return Verdict::Allow;
+            return Decision::Allow;
         } else if self.is_in_use.get() && path.as_bytes() == LOG_PATH.to_bytes() {
-            return Verdict::Redirect(self.log.clone());
+            return Decision::Redirect(self.log.clone());
         }
         let verdict = observer.access(context, request);
         if path == SYSTEM_LIST
@@ -82,23 +82,23 @@ impl Preload {
             if !self.is_in_use.replace(true) {
                 log.reset(observer.freedoms().iter().map(|it| (&*it.0, it.1)));
             }
-            return Verdict::Redirect(self.list.clone());
+            return Decision::Redirect(self.list.clone());
         }
         verdict
     }
 
     /// Hands over what has been logged since the last stop.
-    pub(super) fn take(&self, mut visit: impl FnMut(&Request<'_>)) {
+    pub(super) fn take(&self, mut visit: impl FnMut(&PathRequest<'_>)) {
         let Some(log) = self.is_in_use.get().then(|| self.mapped()).flatten() else {
             return;
         };
         log.take(|used| {
-            visit(&Request {
+            visit(&PathRequest {
                 thread: used.thread,
                 operation: match used.question {
-                    Question::Look => Operation::Look,
-                    Question::Stat => Operation::Stat,
-                    Question::Read => Operation::Read,
+                    PathQuestion::Look => Operation::Look,
+                    PathQuestion::Stat => Operation::Stat,
+                    PathQuestion::Read => Operation::Read,
                 },
                 path: OsStr::from_bytes(used.path).as_ref(),
                 follows: true,

@@ -6,7 +6,7 @@ use super::preload::Preload;
 use super::registers::{ARCHITECTURE, Registers};
 use super::syscalls::{Flags, LISTING, PathArgument, WRITING, path_arguments};
 use super::tracee::{Syscall, Tracee};
-use crate::{Address, Observer, Operation, Request, Untraceable, Verdict};
+use crate::{Address, Decision, Observer, Operation, PathRequest, Untraceable};
 use libc::c_int;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -105,7 +105,7 @@ fn paths<O: Observer>(
         let (operation, follows) = operation(tracee, call, argument)?;
         let opens = matches!(argument.flags, Flags::Open(_));
         let by_loader = opens && *thread.loader.get_or_insert(call.instruction) == call.instruction;
-        let request = Request {
+        let request = PathRequest {
             thread: tracee.0,
             operation,
             path: &path,
@@ -115,10 +115,10 @@ fn paths<O: Observer>(
             found_nothing: false,
         };
         match preload.judge(observer, &mut thread.context, &request) {
-            Verdict::Allow => {}
-            Verdict::Fail(errno) => return Ok(Registers::of(tracee)?.fail(tracee, errno)?),
-            Verdict::Redirect(path) => redirected.push((argument.path, path)),
-            Verdict::GiveUp(why) => return Err(Trouble::Untraceable(why)),
+            Decision::Allow => {}
+            Decision::Fail(errno) => return Ok(Registers::of(tracee)?.fail(tracee, errno)?),
+            Decision::Redirect(path) => redirected.push((argument.path, path)),
+            Decision::GiveUp(why) => return Err(Trouble::Untraceable(why)),
         }
     }
     if !redirected.is_empty() {

@@ -1,7 +1,7 @@
 //! Reads `repeat`, `parallel` and `wait-all`, and refuses a wait that could never end.
 
 use super::LaneAnalysis;
-use crate::console::{JoinMode, LaneSpec, Step};
+use crate::console::{ConsoleStep, JoinMode, LaneSpec};
 use crate::reader::Reader;
 use crate::{Diagnostic, Span};
 
@@ -15,7 +15,7 @@ fn waits_forever(node: &Reader<'_>, waiter: &Span, lane: &str, repeat: &Span) {
 }
 
 impl LaneAnalysis<'_> {
-    pub(super) fn repeat(&mut self, node: &mut Reader<'_>) -> Step {
+    pub(super) fn repeat(&mut self, node: &mut Reader<'_>) -> ConsoleStep {
         let times = node
             .optional_arg()
             .map(|times| times.integer().unwrap_or(1));
@@ -33,7 +33,7 @@ impl LaneAnalysis<'_> {
         if times.is_none() {
             self.endless = Some(node.span().clone());
         }
-        Step::Repeat { times, steps }
+        ConsoleStep::Repeat { times, steps }
     }
 
     pub(super) fn wait_all(&mut self, node: &Reader<'_>, waiter: &Span) {
@@ -43,7 +43,7 @@ impl LaneAnalysis<'_> {
         self.waited = Some(waiter.clone());
     }
 
-    pub(super) fn parallel(&mut self, node: &mut Reader<'_>) -> Step {
+    pub(super) fn parallel(&mut self, node: &mut Reader<'_>) -> ConsoleStep {
         let exits = [
             ("all", JoinMode::All),
             ("any", JoinMode::Any),
@@ -76,15 +76,15 @@ impl LaneAnalysis<'_> {
                 steps: steps.into(),
             }
         });
-        Step::Parallel {
+        ConsoleStep::Parallel {
             exit,
             lanes: lanes.collect(),
         }
     }
 
     /// The lanes of a block, with those of one name joined.
-    fn lanes(&self, block: &mut Reader<'_>) -> Vec<(String, Self, Vec<Step>)> {
-        let mut lanes: Vec<(String, Self, Vec<Step>)> = Vec::new();
+    fn lanes(&self, block: &mut Reader<'_>) -> Vec<(String, Self, Vec<ConsoleStep>)> {
+        let mut lanes: Vec<(String, Self, Vec<ConsoleStep>)> = Vec::new();
         let default = self.console(block);
         for mut node in block.children(&["lane"]) {
             let name = node

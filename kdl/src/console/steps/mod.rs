@@ -3,10 +3,10 @@
 mod lanes;
 
 use super::values::{command, console_index};
-use super::{ConsoleSpec, Device, PatternSpec, Stat, StatCheck, Step, Steps, keys};
+use super::{ConsoleSpec, ConsoleStep, Device, PatternSpec, Stat, StatCheck, Steps, keys};
 use crate::reader::Reader;
 use crate::value::Value;
-use crate::{Diagnostic, Hole, Span};
+use crate::{Diagnostic, Placeholder, Span};
 use regex_syntax::hir::{Hir, HirKind};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -129,7 +129,7 @@ impl<'a> LaneAnalysis<'a> {
             .unwrap_or(self.on)
     }
 
-    fn block(&mut self, parent: &mut Reader<'_>) -> Vec<Step> {
+    fn block(&mut self, parent: &mut Reader<'_>) -> Vec<ConsoleStep> {
         let mut steps = Vec::new();
         for mut node in parent.children(STEPS) {
             if let Some(repeat) = self.endless.take() {
@@ -145,7 +145,7 @@ impl<'a> LaneAnalysis<'a> {
             if node.name() == "set" {
                 for (name, value) in node.props() {
                     names.push(name.value.clone());
-                    steps.extend(value.text().map(|value| Step::Set {
+                    steps.extend(value.text().map(|value| ConsoleStep::Set {
                         name: name.value,
                         value,
                     }));
@@ -161,10 +161,10 @@ impl<'a> LaneAnalysis<'a> {
         steps
     }
 
-    fn check_values(&self, node: &Reader<'_>, step: &Step) {
+    fn check_values(&self, node: &Reader<'_>, step: &ConsoleStep) {
         for text in step.texts() {
-            for hole in text.holes() {
-                if let Hole::Recorded(name) = hole
+            for placeholder in text.placeholders() {
+                if let Placeholder::Recorded(name) = placeholder
                     && !self.recorded.contains(name)
                 {
                     let error = Diagnostic::new(
@@ -181,7 +181,7 @@ impl<'a> LaneAnalysis<'a> {
     }
 
     /// Adds to `names` what the step records.
-    fn step(&mut self, node: &mut Reader<'_>, names: &mut Vec<String>) -> Option<Step> {
+    fn step(&mut self, node: &mut Reader<'_>, names: &mut Vec<String>) -> Option<ConsoleStep> {
         Some(match node.name() {
             "expect" => {
                 let (on, timeout) = (self.console(node), timeout(node));
@@ -197,7 +197,7 @@ impl<'a> LaneAnalysis<'a> {
                     ));
                 }
                 *names = groups;
-                Step::Expect {
+                ConsoleStep::Expect {
                     on,
                     patterns,
                     timeout,
@@ -214,17 +214,17 @@ impl<'a> LaneAnalysis<'a> {
                     ));
                 }
                 let code = code.map_or(Some(0), |code| code.integer::<u8>())?.into();
-                Step::ExpectExit { on, code, timeout }
+                ConsoleStep::ExpectExit { on, code, timeout }
             }
-            "sleep" => Step::Sleep(node.duration()?),
-            "host" => Step::Host(command(node)),
+            "sleep" => ConsoleStep::Sleep(node.duration()?),
+            "host" => ConsoleStep::Host(command(node)),
             "repeat" => self.repeat(node),
             "parallel" => self.parallel(node),
             "wait-all" => {
                 self.wait_all(node, node.span());
-                Step::WaitAll
+                ConsoleStep::WaitAll
             }
-            _ => Step::Check(StatCheck {
+            _ => ConsoleStep::Check(StatCheck {
                 stat: node.prop("stat").and_then(|stat| stat.choice(&Stat::ALL)),
                 min: node.prop("min").as_ref().and_then(Value::float),
                 max: node.prop("max").as_ref().and_then(Value::float),
@@ -233,19 +233,19 @@ impl<'a> LaneAnalysis<'a> {
         })
     }
 
-    fn send(&self, node: &mut Reader<'_>) -> Option<Step> {
+    fn send(&self, node: &mut Reader<'_>) -> Option<ConsoleStep> {
         let on = self.console(node);
         if let Some(key) = node.prop("key") {
             let name = key.string()?;
             let bytes = keys::key_bytes(&name)
                 .or_else(|| key.refuse(format!("unknown key `{name}`"), keys::help()))?;
-            return Some(Step::Key { on, name, bytes });
+            return Some(ConsoleStep::Key { on, name, bytes });
         }
         let echo = node
             .prop("echo")
             .and_then(|echo| echo.flag())
             .unwrap_or(true);
         let line = node.arg("a line or `key=`")?.text()?;
-        Some(Step::Send { on, line, echo })
+        Some(ConsoleStep::Send { on, line, echo })
     }
 }
