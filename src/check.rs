@@ -123,7 +123,7 @@ fn absent_tools(targets: &[Arc<Target>]) -> Vec<Diagnostic> {
     }
     first.retain(|program, _| match program.contains('/') {
         true => program.starts_with('/') && !Path::new(program).is_file(),
-        false => !env::split_paths(&path).any(|folder| folder.join(program).is_file()),
+        false => graph_tools::search(program, &path.to_string_lossy()).is_none(),
     });
     let absent = first.into_iter().map(|(program, span)| {
         Diagnostic::new(format!("this host has no program `{program}`"), span)

@@ -1,19 +1,10 @@
 //! Reads the `{{ }}` in a string.
 
-use crate::reader::ValueContext;
+use crate::context::ValueContext;
+use crate::part::BUILT_IN;
 use crate::scope::State;
 use crate::tree::Literal;
 use crate::{Diagnostic, Label, Part, Placeholder, Span, Text, limits, name, repeat};
-
-/// The placeholders that have a fixed name.
-pub(crate) const BUILT_IN: [(&str, Placeholder); 6] = [
-    ("out", Placeholder::Out),
-    ("inputs", Placeholder::Inputs),
-    ("root", Placeholder::Root),
-    ("file", Placeholder::File),
-    ("dir", Placeholder::Dir),
-    ("stem", Placeholder::Stem),
-];
 
 pub(crate) const LITERAL_BRACES: &str =
     r#"for the braces themselves, write {{"{{"}} in a raw string"#;

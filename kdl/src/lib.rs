@@ -5,6 +5,7 @@
 
 mod braces;
 pub mod console;
+mod context;
 mod diagnostic;
 mod expand;
 mod git;
@@ -22,13 +23,14 @@ mod report;
 pub mod resources;
 mod root;
 mod scope;
-mod settings;
 mod shell;
 mod syntax;
 mod target;
 mod text;
 mod tree;
 mod value;
+mod variable_names;
+mod workspace_settings;
 
 pub use diagnostic::{Diagnostic, Span, Spanned};
 pub use label::{Label, Pattern};
@@ -36,10 +38,10 @@ pub use loader::{GitValue, Loader};
 pub use overrides::{LOCAL_FILE, Overrides};
 pub use part::{Part, Placeholder};
 pub use root::{Package, RootFile, parse_lab};
-pub use settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};
 pub use syntax::{format, parse};
 pub use target::{
     Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, InputArgument, Kind, Recipe, Step, Target,
 };
 pub use text::Text;
 pub use tree::Document;
+pub use workspace_settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};

@@ -1,8 +1,8 @@
 //! What replaces or extends a `let`: the command line, and `graph.local.kdl`.
 
-use crate::expand::declarations;
 use crate::report::Diagnostics;
 use crate::tree::Node;
+use crate::variable_names::declarations;
 use crate::{Diagnostic, Document, Spanned};
 use serde::Serialize;
 use std::collections::BTreeMap;

@@ -1,9 +1,18 @@
 //! The parts of a [`Text`]. A placeholder is filled when an action is due.
 
-use crate::braces::BUILT_IN;
 use crate::{Label, Text};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+/// The placeholders that have a fixed name.
+pub(crate) const BUILT_IN: [(&str, Placeholder); 6] = [
+    ("out", Placeholder::Out),
+    ("inputs", Placeholder::Inputs),
+    ("root", Placeholder::Root),
+    ("file", Placeholder::File),
+    ("dir", Placeholder::Dir),
+    ("stem", Placeholder::Stem),
+];
 
 /// A stretch of a [`Text`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! `-I{{dirs...}}`: a word that is repeated for each word of a list.
 
-use crate::reader::ValueContext;
+use crate::context::ValueContext;
 use crate::shell::is_inert;
 use crate::{Diagnostic, Part, Placeholder, Span, Text};
 

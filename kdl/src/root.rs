@@ -1,13 +1,13 @@
 //! `graph.kdl`, and the packages that are read under it.
 
-use crate::expand::{Expander, Instance, Templates};
+use crate::context::ValueContext;
+use crate::expand::{Expander, Instance, SharedDeclarations};
 use crate::git::Git;
 use crate::overrides::Local;
-use crate::reader::{Reader, ValueContext};
+use crate::reader::Reader;
 use crate::report::Diagnostics;
 use crate::resources::{self, Lab};
-use crate::scope::Scope;
-use crate::{Diagnostic, Document, LOCAL_FILE, Loader, Overrides, Settings, Spanned, Target};
+use crate::{Diagnostic, Document, LOCAL_FILE, Loader, Overrides, Settings, Target};
 use crate::{lower, name};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -20,17 +20,6 @@ use std::sync::Arc;
 pub struct RootFile {
     pub settings: Settings,
     shared: SharedDeclarations,
-}
-
-/// What every package is read with.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub(crate) struct SharedDeclarations {
-    pub variables: Arc<Scope>,
-    pub templates: Templates,
-    pub includes: BTreeSet<String>,
-    pub tools: Vec<Spanned<String>>,
-    pub overrides: Overrides,
-    pub local: Local,
 }
 
 /// The targets of one file, in the order written.

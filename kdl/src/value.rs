@@ -1,6 +1,6 @@
 //! An argument or a property, read as the type that its place calls for.
 
-use crate::reader::ValueContext;
+use crate::context::ValueContext;
 use crate::tree::{Literal, LiteralKind};
 use crate::{Diagnostic, Part, Span, Spanned, Text, braces};
 use std::time::Duration;

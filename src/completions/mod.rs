@@ -1,10 +1,9 @@
 //! `graph completions`. Each shell's script only hands the words typed so far back to `graph`, so
 //! it never goes out of date, and offers files where `graph` offers nothing.
 
-use crate::cli::Cli;
 use crate::failure::Failure;
 use crate::root;
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use graph_kdl::Kind;
 use graph_plan::Head;
 use std::collections::BTreeSet;
@@ -36,13 +35,12 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 /// `graph internal complete WORD…` prints what the last word may become.
-pub(crate) fn complete(words: &[String]) -> ExitCode {
+pub(crate) fn complete(mut top: Command, words: &[String]) -> ExitCode {
     let Some((begun, before)) = words.split_last() else {
         return ExitCode::SUCCESS;
     };
     // In a query, a label follows a bracket.
     let (kept, begun) = begun.split_at(begun.rfind(['(', ' ']).map_or(0, |at| at + 1));
-    let mut top = Cli::command();
     top.build();
     let lines: String = (Position::after(&top, before).offers(begun).iter())
         .filter(|offer| offer.starts_with(begun))

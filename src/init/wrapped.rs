@@ -91,7 +91,7 @@ pub(super) fn find() -> Result<Option<Wrapper>, Failure> {
 
 fn is_installed(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    graph_tools::search(program, &path.to_string_lossy()).is_some()
 }
 
 impl Wrapper {

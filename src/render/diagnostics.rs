@@ -2,6 +2,7 @@
 
 use super::github;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use graph_cache::Root;
 use graph_kdl::{Diagnostic, Span};
 use graph_plan::{Disk, Tree};
 use memchr::{memchr_iter, memchr2, memrchr2};
@@ -93,7 +94,7 @@ fn group<'d>(
 
 /// Empty for a pipe, which has been read already and might never end.
 fn content_of(file: &str) -> Vec<u8> {
-    let content = crate::root::current().and_then(|root| Disk::new(root).read(file));
+    let content = Root::open(".".as_ref()).and_then(|root| Disk::new(root).read(file));
     content.ok().flatten().unwrap_or_default()
 }
 

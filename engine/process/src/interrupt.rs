@@ -1,12 +1,14 @@
 //! Signals that end a build. Their handlers touch only atomics and a [`Cancel`].
 
-use crate::{Cancel, is_ignored};
+use crate::Cancel;
 use rustix::process::Signal;
 use signal_hook::SigId;
 use signal_hook::low_level::{exit, register, unregister};
+use std::ffi::c_int;
 use std::sync::Once;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::{mem, ptr};
 
 const SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
 
@@ -24,6 +26,16 @@ pub fn received() -> Option<i32> {
 /// Grows with each signal, also if it was left to a task.
 pub(crate) fn heard() -> usize {
     HEARD.load(SeqCst)
+}
+
+/// Whether this process ignores a signal.
+pub fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and the call only writes it.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 fn note(signal: Signal) {

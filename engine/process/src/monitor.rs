@@ -1,15 +1,14 @@
 //! Logs a command's output while it runs, and stops it at its deadline or when it is cancelled.
 
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, ioctl_fionread};
+use rustix::io::ioctl_fionread;
 use rustix::process::{Signal, kill_process_group};
 
 use crate::spawn::Child;
-use crate::{Exit, Limits, pause};
+use crate::{Exit, Limits, pause, readable};
 
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -104,19 +103,5 @@ impl Monitor<'_> {
             (self.log)(&self.buffer[..length]);
         }
         Ok(length)
-    }
-}
-
-/// Waits for any of `fds` to be readable or closed, and says which are. May return early.
-pub fn readable<const N: usize>(
-    fds: [BorrowedFd; N],
-    until: Option<Instant>,
-) -> io::Result<[bool; N]> {
-    let left = until.map(|until| until.saturating_duration_since(Instant::now()));
-    let timeout = left.and_then(|left| Timespec::try_from(left).ok());
-    let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-    match poll(&mut fds, timeout.as_ref()) {
-        Ok(_) | Err(Errno::INTR) => Ok(fds.map(|fd| !fd.revents().is_empty())),
-        Err(errno) => Err(errno.into()),
     }
 }

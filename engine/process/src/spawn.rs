@@ -16,6 +16,7 @@ use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, chdir, pidfd_send_signal, setsid, umask, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
+use crate::is_ignored;
 use crate::landlock::check;
 use crate::mark::Mark;
 use crate::{Confinement, Exit, ProcessSpec, Stream};
@@ -319,16 +320,6 @@ fn open_without_waiting(path: &CStr, flags: OFlags) -> rustix::io::Result<OwnedF
 pub(crate) fn keep_children() {
     if is_ignored(libc::SIGCHLD) {
         restore_default(libc::SIGCHLD);
-    }
-}
-
-/// Whether this process ignores a signal.
-pub fn is_ignored(signal: c_int) -> bool {
-    // SAFETY: zeroes are a valid `sigaction`, and the call only writes it.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &raw mut action);
-        action.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -1,6 +1,6 @@
 //! The search of `PATH`, and the collecting of one answer.
 
-use crate::{Tool, ToolError, shim};
+use crate::{Tool, ToolError};
 use graph_cache::walk::walk;
 use std::collections::BTreeMap;
 use std::fs;
@@ -63,7 +63,7 @@ impl<'a> Finder<'a> {
         }
         let short = file_name(Path::new(name));
         let path = self.locate(name)?;
-        let path = shim::behind_own_link(&path).unwrap_or(path);
+        let path = behind_own_link(&path).unwrap_or(path);
         let path = self.behind_rustup(short, path)?;
         let path = self.behind_shim(short, path)?;
         self.brought.insert(name.to_owned(), path.clone());
@@ -189,6 +189,12 @@ fn candidates(name: &str, path: &str) -> impl Iterator<Item = PathBuf> {
 /// The program that a shell would start for this name, with `path` as its `PATH`.
 pub fn search(name: &str, path: &str) -> Option<PathBuf> {
     candidates(name, path).find(|candidate| is_executable(candidate))
+}
+
+/// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action.
+fn behind_own_link(path: &Path) -> Option<PathBuf> {
+    let is_own = folder_of(folder_of(path)).ends_with(".graph/bin");
+    is_own.then(|| fs::read_link(path).ok())?
 }
 
 pub(crate) fn answer(command: &mut Command) -> Result<String, ToolError> {

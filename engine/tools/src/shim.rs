@@ -2,7 +2,6 @@
 
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of, is_executable};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 const TOOL_VERSIONS: &str = ".tool-versions";
@@ -16,12 +15,6 @@ const MANAGERS: [(&str, &[&str]); 6] = [
     ("asdf", &[TOOL_VERSIONS]),
     ("mise", &[TOOL_VERSIONS, "mise.toml", ".mise.toml"]),
 ];
-
-/// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action.
-pub(crate) fn behind_own_link(path: &Path) -> Option<PathBuf> {
-    let is_own = folder_of(folder_of(path)).ends_with(".graph/bin");
-    is_own.then(|| fs::read_link(path).ok())?
-}
 
 impl Finder<'_> {
     /// The program that a shim would start at the root. Any other path is returned as it is.

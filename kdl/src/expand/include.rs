@@ -1,10 +1,11 @@
 //! The top level of a file: its variables and templates, with those of the files that it includes.
 
-use super::variables::{declarations, mark_later};
+use super::variables::mark_later;
 use super::{Expander, Templates, template};
 use crate::reader::Reader;
 use crate::scope::Scope;
 use crate::tree::Node;
+use crate::variable_names::declarations;
 use crate::{Diagnostic, Document, Span, Spanned, limits, path};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -1,10 +1,11 @@
 //! `matrix` and `except`.
 
 use super::Expander;
-use super::variables::{Names, variable};
+use super::variables::variable;
 use crate::reader::Reader;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::Node;
+use crate::variable_names::Names;
 use crate::{Diagnostic, Spanned};
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -7,16 +7,27 @@ mod template;
 mod variables;
 
 pub(crate) use template::Templates;
-pub(crate) use variables::declarations;
 
-use crate::reader::ValueContext;
+use crate::context::ValueContext;
+use crate::overrides::Local;
 use crate::report::Diagnostics;
-use crate::root::SharedDeclarations;
 use crate::scope::Scope;
 use crate::tree::Node;
-use crate::{Diagnostic, Kind, Loader, Span, limits, lower};
+use crate::{Diagnostic, Kind, Loader, Overrides, Span, Spanned, limits, lower};
+use serde::Serialize;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+/// What every package is read with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct SharedDeclarations {
+    pub variables: Arc<Scope>,
+    pub templates: Templates,
+    pub includes: BTreeSet<String>,
+    pub tools: Vec<Spanned<String>>,
+    pub overrides: Overrides,
+    pub local: Local,
+}
 
 /// One target, ready to be read.
 pub(crate) struct Instance<'a> {

@@ -1,10 +1,10 @@
 //! The `let`s inside a target, which with `for=` hold for only some files of its `each`.
 
 use super::Expander;
-use super::variables::{Names, first_argument};
 use crate::reader::Reader;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::Node;
+use crate::variable_names::{Names, first_argument};
 use crate::{Diagnostic, Part, Placeholder, Text, path};
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,12 +1,14 @@
 //! `template`, `param`, and the uses of a template.
 
-use super::variables::{Names, declarations, variable, variable_of};
+use super::variables::{variable, variable_of};
 use super::{Expander, keywords};
-use crate::reader::{Reader, ValueContext};
+use crate::context::ValueContext;
+use crate::reader::Reader;
 use crate::report::Diagnostics;
 use crate::scope::{Scope, State, Variable};
 use crate::tree::Node;
 use crate::value::Value;
+use crate::variable_names::{Names, declarations};
 use crate::{Diagnostic, Span, Text, limits, name};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -3,11 +3,11 @@
 mod body;
 mod conflicts;
 mod files;
-mod settings;
 mod target;
+mod workspace_settings;
 
-pub(crate) use settings::{SETTINGS, settings};
 pub(crate) use target::{target, with_git};
+pub(crate) use workspace_settings::{SETTINGS, settings};
 
 use crate::reader::Reader;
 use crate::{CrateUse, Diagnostic, Pattern, Spanned, braces};

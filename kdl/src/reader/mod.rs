@@ -2,41 +2,12 @@
 
 mod unused;
 
+use crate::context::ValueContext;
 use crate::git::Git;
-use crate::report::Diagnostics;
-use crate::scope::Scope;
 use crate::tree::Node;
 use crate::value::Value;
 use crate::{Diagnostic, Span, Spanned, Text};
 use std::time::Duration;
-
-/// What a value needs in order to be read.
-#[derive(Clone, Copy)]
-pub(crate) struct ValueContext<'a> {
-    pub report: &'a Diagnostics,
-    pub scope: &'a Scope,
-    /// The package that `:name` is of.
-    pub package: &'a str,
-    /// In a console's `script`, an unknown name is a recorded value.
-    pub in_script: bool,
-    /// In `sh`, shell syntax ends a repeated word.
-    pub in_shell: bool,
-    /// Present inside a target, unless it needs a board called `git`.
-    pub git: Option<&'a Git<'a>>,
-}
-
-impl<'a> ValueContext<'a> {
-    pub(crate) fn new(report: &'a Diagnostics, scope: &'a Scope, package: &'a str) -> Self {
-        Self {
-            report,
-            scope,
-            package,
-            in_script: false,
-            in_shell: false,
-            git: None,
-        }
-    }
-}
 
 /// One node. Where a method gives `None` for a mistake, it has reported it.
 ///
@@ -324,7 +295,10 @@ pub(crate) fn read<T>(
     lower: impl FnOnce(&mut Reader<'_>) -> T,
 ) -> Result<T, Vec<Diagnostic>> {
     let document = crate::parse("test.kdl", source.as_bytes())?;
-    let (report, scope) = (Diagnostics::new(&document), Scope::default());
+    let (report, scope) = (
+        crate::report::Diagnostics::new(&document),
+        crate::scope::Scope::default(),
+    );
     let context = ValueContext::new(&report, &scope, "");
     let value = lower(&mut Reader::new(&document.top, context));
     report.finish(value)

@@ -1,4 +1,7 @@
 //! `--report`: one HTML page that needs no script and no other file.
+//!
+//! `write` lists the sections. "Targets" and "Failures" are in `targets`, and the table of the
+//! critical path is in `timeline`.
 
 mod graph;
 mod plot;
