@@ -36,9 +36,33 @@ fn example(name: &str) -> Project {
     project
 }
 
+/// An example as 0.1.0 had it. Only its `graph.kdl` has changed since.
+fn first_version_of(name: &str) -> Project {
+    let (project, file) = (
+        example(name),
+        format!("tests/cli/fixtures/examples-0.1.0/{name}.kdl"),
+    );
+    project.write("graph.kdl", fs::read(file).unwrap());
+    project
+}
+
 #[test]
 fn the_c_project_compiles_only_what_reads_a_changed_header() {
-    let project = example("c-project");
+    try_c_project(&example("c-project"));
+}
+
+#[test]
+fn the_wrapped_makefile_leaves_its_sources_clean() {
+    try_wrapped_makefile(&example("wrapped-makefile"));
+}
+
+#[test]
+fn the_examples_of_the_first_release_still_work() {
+    try_c_project(&first_version_of("c-project"));
+    try_wrapped_makefile(&first_version_of("wrapped-makefile"));
+}
+
+fn try_c_project(project: &Project) {
     project.graph("test").exits(0);
     project
         .graph("run convert -- 3 km m")
@@ -50,9 +74,7 @@ fn the_c_project_compiles_only_what_reads_a_changed_header() {
     assert_eq!(project.build(""), 0);
 }
 
-#[test]
-fn the_wrapped_makefile_leaves_its_sources_clean() {
-    let project = example("wrapped-makefile");
+fn try_wrapped_makefile(project: &Project) {
     project.graph("test").exits(0);
     assert_eq!(files_beneath(&project.path("vendor")).len(), 3);
     project.write("main.c", "int main(void) { return 0; }\n");

@@ -1,6 +1,7 @@
 //! `sh` bodies.
 
 use crate::project::Project;
+use crate::waiting::SLOT_STATE;
 
 #[test]
 fn a_pipe_in_a_comment_does_not_change_what_a_script_means() {
@@ -41,15 +42,19 @@ fn a_task_finds_a_tool_that_is_named_by_its_path() {
 }
 
 #[test]
-fn an_action_that_takes_every_job_slot_runs_alone() {
-    let project = Project::new(
-        r#"test "a" {
-            each "*.in"
-            jobs 2
-            sandbox #false
-            sh "mkdir busy; sleep 0.1; rmdir busy"
-        }"#,
-    );
+fn an_action_takes_as_many_job_slots_as_it_counts_for() {
+    for (limit, state) in [(1, "taken\n"), (2, "taken\n"), (3, "free\n")] {
+        let project = Project::new(&format!(
+            r#"build "a" {{ jobs 2; sh "({SLOT_STATE}) > {{{{out}}}}/state"; }}"#
+        ));
+        project.graph(&format!("build -j{limit}")).exits(0);
+        assert_eq!(project.read("graph-out/a/state"), state, "-j{limit}");
+    }
+}
+
+#[test]
+fn actions_that_each_need_most_job_slots_take_turns() {
+    let project = Project::new(r#"test "a" { each "*.in"; jobs 2; run "true"; }"#);
     project
         .write("1.in", "")
         .write("2.in", "")

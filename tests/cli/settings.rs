@@ -1,6 +1,7 @@
 //! The settings and flags that users of make rely on.
 
 use crate::project::{GRAPH, Project, Ran};
+use crate::waiting::SLOT_STATE;
 
 #[test]
 fn a_failure_stops_the_build_unless_it_keeps_going() {
@@ -183,28 +184,20 @@ fn a_fetch_is_keyed_by_its_hash_alone() {
 
 #[test]
 fn make_above_and_below_share_one_limit() {
-    // Each job holds a folder while it runs, so two at once fail the build.
-    let job = "mkdir ../busy && sleep 0.02 && rmdir ../busy";
-    let project = Project::new(&format!(
-        r#"
-        build "own-{{{{n}}}}" {{ matrix {{ n 1 2 3; }}; sandbox #false; sh "{job}"; }}
-        build "below" {{ sandbox #false; run "make" "a" "b" "c"; }}
-        "#
-    ));
-    // Two slots: one is kept by `waits` until `graph` has ended, and the other is all that is left.
+    // `waits` keeps one slot until `graph` has ended, and `graph` itself has another.
     let makefile = format!(
-        "above: waits graph\nwaits: fifo\n\t@cat fifo\nfifo:\n\t@mkfifo fifo\ngraph: fifo\n\t+@{GRAPH} build; s=$$?; echo > fifo; exit $$s\na b c:\n\t@{job}\n"
+        "above: waits graph\nwaits: fifo\n\t@cat fifo\nfifo:\n\t@mkfifo fifo\ngraph: fifo\n\t+@{GRAPH} build; s=$$?; echo > fifo; exit $$s\nbelow:\n\t+@bash state >> seen\n"
     );
-    project.write("Makefile", makefile);
-    project.graph("build -j1").exits(0);
-    Ran::from(
+    for (limit, state) in [("-j2", "taken\n"), ("-j3", "free\n")] {
+        let project =
+            Project::new(r#"build "a" { sandbox #false; sh "bash state > seen; make -j below"; }"#);
         project
-            .program("make")
-            .args(["-j2", "above"])
-            .output()
-            .unwrap(),
-    )
-    .exits(0);
+            .write("Makefile", &makefile)
+            .write("state", SLOT_STATE);
+        let make = project.program("make").args([limit, "above"]).output();
+        Ran::from(make.unwrap()).exits(0);
+        assert_eq!(project.read("seen"), state.repeat(2), "{limit}");
+    }
 }
 
 #[test]

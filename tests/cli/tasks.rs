@@ -107,6 +107,8 @@ fn a_debugger_at_its_prompt_takes_any_number_of_ctrl_c() {
     terminal.until(&["(gdb)"]);
     for number in 1..=3 {
         terminal.press("\x03");
+        terminal.until_shown("Quit", number);
+        // Signals that come closer together than this would count as one.
         std::thread::sleep(std::time::Duration::from_millis(150));
         terminal.press(&format!("\nprint {number}00 + 1\n"));
         terminal.until(&[&format!("= {number}01")]);

@@ -84,6 +84,12 @@ impl Terminal {
         self.contents()
     }
 
+    pub(crate) fn until_shown(&mut self, text: &str, times: usize) {
+        while self.contents().matches(text).count() < times {
+            assert!(self.read(), "no {text:?} in:\n{}", self.contents());
+        }
+    }
+
     /// The first word of each line that is left.
     pub(crate) fn end(&mut self) -> String {
         while self.read() {}

@@ -12,6 +12,10 @@ use tempfile::TempDir;
 /// For a script: says that it has come so far, and waits for [`open_gate`].
 pub(crate) const GATE: &str = "touch {{out}}/reached; until [ -e {{out}}/gate ]; do sleep 0.01; done; rm {{out}}/gate {{out}}/reached";
 
+/// For bash: prints `free` if another job could start now, and else `taken`. It takes no token.
+pub(crate) const SLOT_STATE: &str =
+    "pipe=${CARGO_MAKEFLAGS##*=}; read -t 0 -u ${pipe%,*} && echo free || echo taken";
+
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();

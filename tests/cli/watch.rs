@@ -369,7 +369,7 @@ fn an_edit_cuts_short_only_a_build_that_it_has_outdated() {
     assert!(watch.until("Changed in").contains("Cancelled"));
     reaches_gate(&project, "slow");
     watch.save("src/a.txt", "b");
-    // Longer than it would take to cut the build short.
+    // No event says that an edit was ignored. A slow machine can only make this wait too lenient.
     thread::sleep(Duration::from_millis(400));
     open_gate(&project, "slow");
     assert!(!watch.round().contains("Cancelled"));

@@ -40,8 +40,12 @@ fn make_uses_a_free_slot() {
 
 #[test]
 fn make_uses_no_slot_that_is_taken() {
-    let makefile = "all: a b c\na b c:; echo in; sleep 0.05; echo out\n";
-    assert_eq!(make(makefile, 3, 2), "in\nout\n".repeat(3));
+    // `read -t 0` tells whether the pipe holds a token, and leaves it there.
+    let makefile = "SHELL = bash
+all: a b c
+a b c:; +pipe=$${MAKEFLAGS##*=}; read -t 0 -u $${pipe%%,*} && echo free || echo taken";
+    assert_eq!(make(makefile, 3, 2), "taken\n".repeat(3));
+    assert_eq!(run("make -s a", makefile, 3, 1), "free\n");
 }
 
 #[test]
