@@ -1,6 +1,6 @@
 //! Cargo's folder, around an action that has a `cargo` step or the `cargo` tool.
 
-use crate::calls::KnownFiles;
+use crate::known_files::KnownFiles;
 use crate::{Host, Job};
 use graph_action::layout::{STATE, join, split};
 use graph_action::{ActionError, CargoUse, ErrorContext, Location};

@@ -2,7 +2,7 @@
 
 use crate::record::Folders;
 use crate::toolchain::all_links;
-use crate::{HostView, Job, OWN_PROGRAM};
+use crate::{HostView, Job, OWN_PROGRAM, SYSTEM_PATH};
 use graph_action::Origin;
 use graph_cache::store::Content;
 use graph_process::{JobSlots, Rules};
@@ -10,8 +10,6 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// The system's standard folders, whose programs need no declaring.
-pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 /// Names the root to unconfined actions, where a `graph` would otherwise wait for its own parent.
 pub const BUILDING: &str = "GRAPH_BUILDING";
 

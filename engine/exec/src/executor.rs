@@ -1,6 +1,6 @@
 //! What an executor is given, and what it gives back.
 
-use crate::{Access, CallCache, CallReport, HostTrace, Toolchain};
+use crate::{Access, CallCache, HostTrace, Toolchain};
 use graph_action::{ActionError, ActionSpec, Input};
 use graph_cache::store::Entry;
 use graph_process::{Cancel, Slot};
@@ -86,6 +86,26 @@ pub trait Listener: Sync {
 
     /// Whether an input is still on disk as its content says.
     fn is_unchanged(&self, input: &Input) -> bool;
+}
+
+/// What people are told of a call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallReport {
+    /// Such as `rustc serde` or `cc src/main.c`.
+    pub name: String,
+    /// Why it ran. `None` if the cache answered it.
+    pub reason: Option<String>,
+    pub duration: Duration,
+    /// It is no version probe and no configure step.
+    pub counts: bool,
+    pub compile: Option<Compile>,
+}
+
+/// A C compiler's command line. Its paths lead to the real sources.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Compile {
+    pub folder: String,
+    pub args: Vec<String>,
 }
 
 pub struct ActionResult {

@@ -6,13 +6,14 @@
 //! a *call*, which a [`CallCache`] may answer.
 
 mod access;
-mod calls;
+mod call_cache;
 mod cargo;
 mod commands;
 mod depfile;
 mod environment;
 mod executor;
 mod exit;
+mod known_files;
 mod leftovers;
 mod machine;
 pub mod outputs;
@@ -21,8 +22,11 @@ mod record;
 mod toolchain;
 
 pub use access::{Access, Base, Host, HostTrace, HostView, Trace, Use, ages_state, input_state};
-pub use calls::{CallCache, CallReport, Compile, Hit, States};
-pub use environment::{BUILDING, SYSTEM_PATH};
-pub use executor::{ActionResult, Board, Denial, Executor, Job, Listener, Tracing, Used, Worker};
-pub use machine::{BoardVisitor, Machine, OWN_PROGRAM, Visit};
-pub use toolchain::Toolchain;
+pub use call_cache::{CallCache, Hit, States};
+pub use environment::BUILDING;
+pub use executor::{
+    ActionResult, Board, CallReport, Compile, Denial, Executor, Job, Listener, Tracing, Used,
+    Worker,
+};
+pub use machine::{BoardVisitor, Machine, Visit};
+pub use toolchain::{OWN_PROGRAM, SYSTEM_PATH, Toolchain};

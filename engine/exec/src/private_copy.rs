@@ -1,7 +1,7 @@
 //! `writable-inputs`: a private copy of an action's inputs, for it to run in.
 
 use crate::access::FileInfo;
-use crate::calls::KnownFiles;
+use crate::known_files::KnownFiles;
 use graph_action::layout::{join, split};
 use graph_action::{ActionSpec, Input, Location};
 use graph_cache::Digest;

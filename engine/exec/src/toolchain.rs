@@ -1,7 +1,5 @@
 //! An action's tools on this machine, and the folder that puts them on its `PATH`.
 
-use crate::SYSTEM_PATH;
-use crate::access::DOWNLOADS;
 use graph_action::Location;
 use graph_action::layout::{STATE, join};
 use graph_cache::Digest;
@@ -10,7 +8,17 @@ use graph_tools::Tool;
 use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{env, fs, io};
+
+/// The system's standard folders, whose programs need no declaring.
+pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
+
+/// Where Cargo unpacks downloads in its home. Each holds folders of packages' folders.
+const DOWNLOADS: [&str; 2] = ["registry/src", "git/checkouts"];
+
+pub static OWN_PROGRAM: LazyLock<PathBuf> =
+    LazyLock::new(|| env::current_exe().unwrap_or_else(|_| "graph".into()));
 
 /// Every path is absolute.
 #[derive(Debug, Default)]

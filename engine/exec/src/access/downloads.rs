@@ -7,8 +7,6 @@ use super::{FileInfo, HostView, within};
 use graph_action::layout::{join, split};
 use graph_cache::walk::Found;
 
-/// In Cargo's home. Each holds folders of packages' folders.
-pub(crate) const DOWNLOADS: [&str; 2] = ["registry/src", "git/checkouts"];
 /// Cargo writes it last.
 const DONE: &str = ".cargo-ok";
 

@@ -10,7 +10,6 @@ mod loader;
 mod relocation;
 mod state;
 
-pub(crate) use downloads::DOWNLOADS;
 pub use host::{Host, HostTrace, HostView};
 pub(crate) use host::{HostFile, HostFiles, within};
 pub use inputs::{ages_state, input_state};

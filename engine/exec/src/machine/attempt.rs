@@ -2,12 +2,12 @@
 
 use super::Machine;
 use super::visit::{BoardVisitor, Place};
-use crate::calls::{Calls, KnownFiles};
 use crate::cargo::{self, TargetFolderLease};
 use crate::environment::{environment, rules};
+use crate::known_files::KnownFiles;
 use crate::leftovers::Leftovers;
 use crate::private_copy::PrivateCopy;
-use crate::record::{Areas, Folders, Recorder};
+use crate::record::{Areas, Calls, Folders, Recorder};
 use crate::{Access, ActionResult, HostTrace, HostView, Job, Tracing, Used};
 use crate::{commands, depfile, exit, outputs};
 use graph_action::layout::join;

@@ -6,17 +6,13 @@ mod visit;
 
 pub use visit::{BoardVisitor, Visit};
 
-use crate::{ActionResult, Executor, Host, Job, Used, Worker, outputs};
+use crate::{ActionResult, Executor, Host, Job, OWN_PROGRAM, Used, Worker, outputs};
 use graph_action::{ActionError, ErrorContext, Program};
 use graph_process::{JobSlots, Sandbox, Scratch, Slot, Sweeper, landlock_is_enforced};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::PathBuf;
-use std::sync::{LazyLock, OnceLock};
+use std::process;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-use std::{env, process};
-
-pub static OWN_PROGRAM: LazyLock<PathBuf> =
-    LazyLock::new(|| env::current_exe().unwrap_or_else(|_| "graph".into()));
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 

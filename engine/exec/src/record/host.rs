@@ -1,8 +1,8 @@
 //! What an action or a call uses outside its inputs.
 
 use super::Recorder;
+use super::calls::CallId;
 use crate::access::{FileInfo, HostFile, UseSet, within};
-use crate::calls::CallId;
 use crate::{Access, HostTrace, Use};
 use graph_action::layout::{ancestors, split};
 use graph_cache::walk::Found;

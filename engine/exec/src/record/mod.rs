@@ -1,18 +1,20 @@
 //! Turns what the tracer tells into accesses, and shows an action only its inputs.
 
 mod areas;
+mod calls;
 mod host;
 mod observer;
 mod report;
 mod workspace;
 
 pub(crate) use areas::{Area, Areas, Folders};
+pub(crate) use calls::Calls;
 pub(crate) use host::HostAccesses;
 
 use crate::access::{HostFiles, UseSet, within};
-use crate::calls::{CallId, CallTool, Calls};
 use crate::cargo::TargetFolderLease;
 use crate::{Access, Base, Denial, Job, Use};
+use calls::{CallId, CallTool};
 use graph_process::JobSlots;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::time::{ClockId, clock_gettime};

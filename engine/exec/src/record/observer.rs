@@ -1,8 +1,8 @@
 //! The recorder's answers to the tracer.
 
+use super::calls::{self, CallTool, PAST_SYSTEM_PROGRAMS};
 use super::{Area, Recorder, ThreadContext};
 use crate::access::{FileInfo, LIBRARY_CACHE, interpreter_of};
-use crate::calls::{self, CallTool, PAST_SYSTEM_PROGRAMS};
 use crate::{Access, Base, Denial, Use};
 use graph_action::Origin;
 use graph_action::layout::{join, split};

@@ -1,8 +1,8 @@
 //! What a process finds at a path, and the walk that gets it there.
 
+use super::calls::CallTool;
 use super::{Area, Recorder, ThreadContext};
 use crate::access::within;
-use crate::calls::CallTool;
 use crate::{Access, Base, Use};
 use graph_action::Input;
 use graph_action::layout::{OUT, STATE, ancestors, join, split};

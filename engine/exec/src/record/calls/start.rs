@@ -1,9 +1,9 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
 use super::tools::{Invocation, sharing_jobs};
-use super::{Call, CallCache, CallReport, CallTool, States, Streams};
+use super::{Call, CallTool, Streams};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
-use crate::{Access, Base, Use, ages_state};
+use crate::{Access, Base, CallCache, CallReport, States, Use, ages_state};
 use graph_action::layout::split;
 use graph_cache::{Digest, Hasher};
 use graph_trace::{CommandLine, Start, Tid};

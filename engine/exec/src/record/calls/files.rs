@@ -1,15 +1,14 @@
 //! The files that calls use in the workspace and in their action's folders.
 
 use super::CallId;
-use crate::access::{FileInfo, Identity, UseSet, listing, names_on_disk};
+use crate::access::{FileInfo, UseSet, listing, names_on_disk};
 use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Use, input_state};
 use graph_action::layout::split;
 use graph_cache::walk::Found;
 use graph_cache::{Digest, FileKind, Hashed};
-use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// A path that a call has used.
 pub(super) struct Touched {
@@ -18,54 +17,6 @@ pub(super) struct Touched {
     pub uses: UseSet,
     pub states: Vec<(Use, Digest)>,
     pub is_written: bool,
-}
-
-/// The digests of files that calls have made. Those are too young for their stamps to vouch for
-/// them, but the tracer sees every write.
-#[derive(Default)]
-pub(crate) struct KnownFiles {
-    by_inode: FxHashMap<(u64, u64), (Identity, Digest)>,
-    /// What the last action left in Cargo's target folder, by its paths in there.
-    previous: FxHashMap<String, (Identity, Digest)>,
-    previous_folder: PathBuf,
-    /// The same, for the next action.
-    made: Vec<(String, (Identity, Digest))>,
-}
-
-impl KnownFiles {
-    /// `index` is what [`Self::index`] gave for the files that are now in `folder`.
-    pub(crate) fn take_over(&mut self, folder: PathBuf, index: &[u8]) {
-        let files: Vec<_> = postcard::from_bytes(index).unwrap_or_default();
-        (self.previous, self.previous_folder) = (files.into_iter().collect(), folder);
-    }
-
-    pub(crate) fn index(&self) -> Vec<u8> {
-        let is_current = |(_, file): &&(String, (Identity, Digest))| {
-            self.by_inode.get(&file.0.inode) == Some(file)
-        };
-        graph_cache::encode(&Vec::from_iter(self.made.iter().filter(is_current)))
-    }
-
-    /// `in_cargo` is its path in Cargo's target folder, if it lies there.
-    pub(crate) fn add(&mut self, identity: Identity, digest: Digest, in_cargo: Option<&str>) {
-        self.by_inode.insert(identity.inode, (identity, digest));
-        self.made
-            .extend(in_cargo.map(|path| (path.to_owned(), (identity, digest))));
-    }
-
-    fn get(&self, identity: Identity) -> Option<Digest> {
-        self.by_inode
-            .get(&identity.inode)
-            .filter(|it| it.0 == identity)
-            .map(|it| it.1)
-    }
-
-    /// The last action's file for this path, if it still has this content.
-    pub(super) fn left_over(&self, path: &str, digest: &Digest) -> Option<PathBuf> {
-        let (identity, _) = self.previous.get(path).filter(|it| it.1 == *digest)?;
-        let old = self.previous_folder.join(path);
-        (FileInfo::of(old.to_str()?).identity == *identity).then_some(old)
-    }
 }
 
 impl Recorder<'_> {
@@ -185,12 +136,7 @@ impl Recorder<'_> {
     /// The path has been noted as used already.
     pub(crate) fn note_write_for_calls(&mut self, writer: Option<CallId>, path: &str) {
         let calls = &mut self.calls;
-        if !calls.known.by_inode.is_empty() {
-            calls
-                .known
-                .by_inode
-                .remove(&FileInfo::of(path).identity.inode);
-        }
+        calls.known.forget(path);
         let writers = Vec::from_iter(calls.chain(writer).map(|(id, _)| id));
         for (id, call) in &mut calls.running {
             match call.files.get_mut(path) {

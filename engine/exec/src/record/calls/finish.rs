@@ -3,10 +3,10 @@
 use super::effects::{Effects, Kept};
 use super::files::Touched;
 use super::tools::variables_in_dep_info;
-use super::{Call, CallCache, CallId, CallTool};
+use super::{Call, CallId, CallTool};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
-use crate::{Access, Base, Trace, Use};
+use crate::{Access, Base, CallCache, Trace, Use};
 use graph_action::layout::{ancestors, join};
 use graph_cache::Digest;
 use graph_cache::store::{Content, Entry, Output};

@@ -13,74 +13,19 @@ mod start;
 mod streams;
 mod tools;
 
-pub(crate) use files::KnownFiles;
 pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_name_service};
 
+use crate::Access;
+use crate::known_files::KnownFiles;
 use crate::record::{HostAccesses, ThreadContext};
-use crate::{Access, HostView, Trace};
 use files::Touched;
 use graph_cache::Digest;
-use graph_cache::store::{Entry, Store};
 use graph_trace::Tid;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::io;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use streams::Streams;
 use tools::Invocation;
-
-/// Where the results of calls are kept.
-pub trait CallCache: Sync {
-    /// For the contents of new results.
-    fn store(&self) -> &Store;
-
-    /// The result for this command and the present states, with the store of its contents, or else why there is none.
-    fn find(
-        &self,
-        command: &Digest,
-        is_test: bool,
-        states: &mut States<'_>,
-    ) -> Result<(Hit, &Store), String>;
-
-    /// Keeps a result, whose key is that of `trace`. Its contents are in the store.
-    fn put(&self, command: &Digest, trace: &Trace, entry: Entry) -> io::Result<()>;
-
-    /// Stands for all else that every key holds.
-    fn salt(&self) -> Digest;
-}
-
-/// How things are now, for one action or call.
-pub struct States<'s> {
-    pub host: HostView<'s>,
-    /// The state of an access that is not the host's.
-    pub own: &'s mut dyn FnMut(&Access) -> Digest,
-}
-
-pub struct Hit {
-    pub trace: Trace,
-    pub entry: Entry,
-}
-
-/// What people are told of a call.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CallReport {
-    /// Such as `rustc serde` or `cc src/main.c`.
-    pub name: String,
-    /// Why it ran. `None` if the cache answered it.
-    pub reason: Option<String>,
-    pub duration: Duration,
-    /// It is no version probe and no configure step.
-    pub counts: bool,
-    pub compile: Option<Compile>,
-}
-
-/// A C compiler's command line. Its paths lead to the real sources.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Compile {
-    pub folder: String,
-    pub args: Vec<String>,
-}
 
 pub(crate) type CallId = u32;
 

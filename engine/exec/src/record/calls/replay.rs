@@ -1,10 +1,10 @@
 //! Puts back what a call did.
 
+use super::CallId;
 use super::effects::{Effects, Kept};
-use super::{CallId, Hit};
 use crate::access::FileInfo;
 use crate::record::Recorder;
-use crate::{Access, Base, Use};
+use crate::{Access, Base, Hit, Use};
 use graph_cache::store::{Content, Entry, Store};
 use graph_cache::walk::Found;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};

@@ -1,0 +1,185 @@
+//! Reads a tool's command line: whether it is a call, and what it works on.
+
+use super::{C_SOURCES, CMAKE_MODES, CallTool, PLUG_IN_OPTIONS, PROBE_OPTIONS};
+use crate::Compile;
+use crate::access::within;
+use graph_action::layout::{join, normalize, split};
+use graph_trace::CommandLine;
+use std::collections::BTreeMap;
+
+/// A tool's command line.
+pub(crate) struct Invocation {
+    pub tool: CallTool,
+    pub program: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: String,
+    /// The folders in which rustc finds crates by their hashes.
+    dependency_folders: Vec<String>,
+}
+
+impl Invocation {
+    /// `None` if this use of the tool is no call.
+    pub(crate) fn new(
+        tool: CallTool,
+        program: &str,
+        line: &CommandLine,
+        cwd: String,
+    ) -> Option<Self> {
+        let text = |bytes: &Vec<u8>| String::from_utf8(bytes.clone()).ok();
+        let args: Vec<String> = line.args.iter().map(text).collect::<Option<_>>()?;
+        let variable = |bytes| {
+            text(bytes)?
+                .split_once('=')
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        };
+        let env: BTreeMap<_, _> = line.env.iter().map(variable).collect::<Option<_>>()?;
+        let has = |wanted: &[&str]| args.iter().any(|arg| wanted.contains(&&**arg));
+        let tool = match (tool, split(program).1) {
+            (CallTool::Shell, _)
+                if args
+                    .get(1)
+                    .is_some_and(|it| split(it).1 == "configure" && !it.starts_with('-')) =>
+            {
+                CallTool::Configure
+            }
+            (CallTool::Configure, "cmake")
+                if has(CMAKE_MODES) || args.iter().any(|it| it.starts_with("--check-")) =>
+            {
+                return None;
+            }
+            (CallTool::Configure, "meson") if !has(&["setup"]) => return None,
+            (CallTool::BuildScript, _) if !env.contains_key("OUT_DIR") => return None,
+            (CallTool::TestProgram, _) if !env.contains_key(graph_cargo::TEST_VARIABLE) => {
+                return None;
+            }
+            (CallTool::Shell, _) => return None,
+            _ => tool,
+        };
+        let folders = args.iter().filter_map(|arg| {
+            arg.strip_prefix("-L")
+                .unwrap_or(arg)
+                .strip_prefix("dependency=")
+        });
+        let dependency_folders = folders.map(|it| absolute(&cwd, it)).collect();
+        Some(Self {
+            tool,
+            program: program.to_owned(),
+            args,
+            env,
+            cwd,
+            dependency_folders,
+        })
+    }
+
+    /// What is in such a folder depends on the schedule. A crate that is found there is opened.
+    pub(crate) fn searches_by_hash(&self, folder: &str) -> bool {
+        self.dependency_folders.iter().any(|it| it == folder)
+    }
+
+    pub(super) fn has_option(&self, starts: &[&str]) -> bool {
+        self.args[1..]
+            .iter()
+            .any(|arg| starts.iter().any(|start| arg.starts_with(start)))
+    }
+
+    pub(super) fn value_of(&self, option: &str) -> Option<&str> {
+        self.args
+            .iter()
+            .skip_while(|arg| *arg != option)
+            .nth(1)
+            .map(String::as_str)
+    }
+
+    pub(super) fn source(&self) -> Option<&str> {
+        let is_source = |arg: &&String| {
+            arg.rsplit_once('.')
+                .is_some_and(|it| C_SOURCES.contains(&it.1))
+        };
+        self.args[1..]
+            .iter()
+            .filter(|it| !it.starts_with('-'))
+            .find(is_source)
+            .map(String::as_str)
+    }
+
+    /// It only asks what the tool is or can do.
+    pub(crate) fn is_probe(&self) -> bool {
+        let compiles_nothing =
+            self.args.iter().any(|arg| arg == "/dev/null") && self.source().is_none();
+        self.tool.is_compiler()
+            && (self.has_option(PROBE_OPTIONS) || compiles_nothing || self.args[1..] == ["-v"])
+    }
+
+    pub(crate) fn asks_the_processor(&self) -> bool {
+        self.args.iter().any(|arg| arg.ends_with("=native"))
+    }
+
+    pub(crate) fn loads_plug_ins(&self) -> bool {
+        self.tool == CallTool::Cc && self.has_option(PLUG_IN_OPTIONS)
+    }
+
+    pub(crate) fn name(&self, work: &str) -> String {
+        let tool = split(&self.args[0]).1;
+        let short = |path: &str| {
+            within(work, &absolute(&self.cwd, path))
+                .unwrap_or(split(path).1)
+                .to_owned()
+        };
+        let subject = match self.tool {
+            CallTool::Rustc => self.value_of("--crate-name").map(str::to_owned),
+            CallTool::BuildScript => {
+                return format!(
+                    "build script of {}",
+                    self.env.get("CARGO_PKG_NAME").map_or("a crate", |it| it)
+                );
+            }
+            CallTool::TestProgram => {
+                return format!("test {}", tool.rsplit_once('-').map_or(tool, |it| it.0));
+            }
+            CallTool::Configure => {
+                return if tool.ends_with("sh") {
+                    "configure"
+                } else {
+                    split(&self.program).1
+                }
+                .to_owned();
+            }
+            _ => {
+                let archive = || {
+                    self.args[1..]
+                        .iter()
+                        .find(|it| it.ends_with(".a"))
+                        .map(String::as_str)
+                };
+                self.source()
+                    .or(self.value_of("-o"))
+                    .or_else(archive)
+                    .map(short)
+            }
+        };
+        subject.map_or(tool.to_owned(), |subject| format!("{tool} {subject}"))
+    }
+
+    /// For a compilation database, with a private copy's paths leading back to the root.
+    pub(crate) fn compile(&self, work: &str, root: &str) -> Option<Compile> {
+        (self.tool == CallTool::Cc && self.source().is_some() && !self.is_probe()).then(|| {
+            Compile {
+                folder: self.cwd.replace(work, root),
+                args: self
+                    .args
+                    .iter()
+                    .map(|arg| arg.replace(work, root))
+                    .collect(),
+            }
+        })
+    }
+}
+
+fn absolute(cwd: &str, path: &str) -> String {
+    normalize(&if path.starts_with('/') {
+        path.to_owned()
+    } else {
+        join(cwd, path)
+    })
+}

@@ -1,0 +1,174 @@
+//! All that is known of particular tools: which are calls, and what would spoil their hits.
+//!
+//! The tables are here, and the submodules apply them to a command line.
+
+mod invocation;
+mod jobs;
+mod portable;
+mod variables;
+
+pub(super) use invocation::Invocation;
+pub(super) use jobs::sharing_jobs;
+pub(super) use variables::variables_in_dep_info;
+
+use graph_action::layout::split;
+use graph_tools::without_target_and_version;
+use memchr::memmem;
+use std::{fs, path::Path};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum CallTool {
+    Rustc,
+    /// A driver for C or C++, with the compiler, assembler and linker that it starts.
+    Cc,
+    /// An assembler, a linker or an archiver.
+    Binutil,
+    BuildScript,
+    /// One that a `cargo "test"` step starts.
+    TestProgram,
+    Configure,
+    Cargo,
+    Make,
+    Ninja,
+    /// It asks for an io_uring, and does as well without.
+    ProbesIoUring,
+    /// It may turn out to run a `configure`.
+    Shell,
+    #[default]
+    Other,
+}
+
+/// By the name of the real file, less its target and version.
+#[rustfmt::skip]
+const NAMES: &[(CallTool, &[&str])] = &[
+    (CallTool::Rustc, &["rustc"]),
+    (CallTool::Cc, &["cc", "c++", "cpp", "gcc", "g++", "clang", "clang++"]),
+    (CallTool::Binutil, &["as", "ld", "ld.bfd", "ld.gold", "ld.lld", "lld", "mold", "ar", "ranlib"]),
+    (CallTool::Configure, &["configure", "cmake", "meson"]),
+    (CallTool::Cargo, &["cargo"]),
+    (CallTool::Make, &["make", "gmake"]),
+    (CallTool::Ninja, &["ninja"]),
+    (CallTool::ProbesIoUring, &["node"]),
+    (CallTool::Shell, &["sh", "dash", "bash"]),
+];
+
+/// The starts of the names of the variables that every compiler and linker may read. A plug-in, a
+/// macro or a script may read any, and a Rust source those that its dep-info names.
+#[rustfmt::skip]
+const COMPILERS_VARIABLES: &[&str] = &[
+    "PATH", "PWD", "LANG", "LC_", "LD", "GCC_", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH",
+    "OBJC", "COMPILER_PATH", "LIBRARY_PATH", "LPATH", "COLLECT_", "GNUTARGET", "SOURCE_DATE_EPOCH",
+    "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CCC_", "CLANG_", "LLVM_", "LLD_", "MOLD_",
+    "SDKROOT", "MACOSX_", "ZERO_AR_DATE", "TERM", "NO_COLOR", "CLICOLOR", "RUSTC_", "RUST_TARGET",
+    "RUST_MIN_STACK", "SYSROOT", "CLIPPY_", "UNSTABLE_RUSTDOC",
+];
+/// These differ from run to run, and say only how a call was started.
+#[rustfmt::skip]
+const INCIDENTAL_VARIABLES: &[&str] = &[
+    "_", "SHLVL", "OLDPWD", "MAKELEVEL", "MFLAGS", "CARGO_MAKEFLAGS", "GRAPH_BUILDING", "GRAPH_HELD",
+    graph_cargo::CHANNEL_VARIABLE,
+];
+/// After these, a C compiler runs code that is not its own.
+const PLUG_IN_OPTIONS: &[&str] = &[
+    "-fplugin",
+    "-fpass-plugin",
+    "-specs",
+    "--specs",
+    "-wrapper",
+    "-Xclang",
+];
+const PROBE_OPTIONS: &[&str] = &[
+    "--version",
+    "-version",
+    "-V",
+    "-vV",
+    "--help",
+    "-dump",
+    "-print",
+    "--print",
+];
+const CMAKE_MODES: &[&str] = &[
+    "--build",
+    "--install",
+    "-E",
+    "-P",
+    "--version",
+    "--regenerate-during-build",
+    "--check-build-system",
+];
+const CONFIGURE_LOGS: &[&str] = &[
+    "config.log",
+    "CMakeOutput.log",
+    "CMakeError.log",
+    "CMakeConfigureLog.yaml",
+    "meson-log.txt",
+];
+const C_SOURCES: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C", "m", "mm", "s", "S"];
+
+/// A search of `PATH` that gets here has not found its program in the system's usual folders.
+pub(crate) const PAST_SYSTEM_PROGRAMS: &str = "/usr/local/sbin/";
+
+/// Whether it is a script of CMake's or Meson's that may ask for a file's size.
+pub(super) fn asks_for_sizes(path: &str) -> bool {
+    let is_script = ["CMakeLists.txt", ".cmake", "meson.build"];
+    is_script.iter().any(|end| path.ends_with(end)) && {
+        let mut text = fs::read(path).unwrap_or_default().to_ascii_lowercase();
+        text.retain(|byte| !byte.is_ascii_whitespace());
+        ["file(size", ".size("]
+            .iter()
+            .any(|call| memmem::find(&text, call.as_bytes()).is_some())
+    }
+}
+
+/// The C library asks these about users and hosts, and they read no file of the action's.
+pub(crate) fn is_name_service(socket: &Path) -> bool {
+    let names = ["/run/nscd/", "/run/systemd/userdb/", "/sss/pipes/"];
+    names
+        .iter()
+        .any(|name| socket.to_string_lossy().contains(name))
+}
+
+impl CallTool {
+    /// From the path that a program was started by, and its real one.
+    pub(crate) fn of([named, real]: &[String; 2]) -> Self {
+        let (named, real) = (split(named).1, split(real).1);
+        let (target, base) = without_target_and_version(real);
+        // Such as `arm-none-eabi-` or `avr-`, but not the start of `gen-cpp`.
+        let is_cross = target.matches('-').count() > 1
+            || matches!(base, "gcc" | "g++" | "clang" | "clang++")
+            || target.is_empty();
+        match NAMES.iter().find(|(_, names)| names.contains(&base)) {
+            _ if named.starts_with("build-script-") || named.starts_with("build_script_") => {
+                Self::BuildScript
+            }
+            _ if real == "clippy-driver" => Self::Rustc,
+            _ if real.starts_with("qemu-") => Self::ProbesIoUring,
+            // A program of the user's may end in such a name, as `my-make` does.
+            Some((tool, _))
+                if base == real || is_cross && matches!(tool, Self::Cc | Self::Binutil) =>
+            {
+                *tool
+            }
+            _ => Self::Other,
+        }
+    }
+
+    pub(crate) fn is_compiler(self) -> bool {
+        matches!(self, Self::Rustc | Self::Cc | Self::Binutil)
+    }
+
+    /// Whether it tries so many paths that the tracer's preloaded library pays for its loading.
+    pub(crate) fn searches_a_lot(self, program: &str) -> bool {
+        matches!(self, Self::Rustc | Self::Cc | Self::Cargo)
+            || matches!(split(program).1, "cc1" | "cc1plus" | "collect2" | "cmake")
+    }
+
+    /// It asks about this file only to see that it is there, and reads those that it uses.
+    pub(crate) fn stats_only_to_look(self, path: &str) -> bool {
+        let is_code = |extension| {
+            C_SOURCES.contains(&extension) || matches!(extension, "h" | "hh" | "hpp" | "hxx" | "rs")
+        };
+        self == Self::Cargo
+            || self == Self::Configure && path.rsplit_once('.').is_some_and(|it| is_code(it.1))
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeps this machine's paths out of a call's outputs.
+
+use super::{CONFIGURE_LOGS, CallTool, Invocation};
+use crate::record::Folders;
+use graph_action::layout::{join, split};
+use graph_cache::Digest;
+use graph_tools::without_target_and_version;
+use memchr::memmem;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::fs;
+
+impl Invocation {
+    /// Whether it can be told to keep a folder out of `__FILE__`, which GCC learnt in version 8.
+    fn maps_file_names(&self) -> bool {
+        static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+        let knows = || {
+            self.program.contains("clang")
+                || memmem::find(
+                    &fs::read(&self.program).unwrap_or_default(),
+                    b"-ffile-prefix-map",
+                )
+                .is_some()
+        };
+        *KNOWN
+            .lock()
+            .entry(self.program.clone())
+            .or_insert_with(knows)
+    }
+
+    fn names(&self, folder: &str) -> bool {
+        self.args.iter().any(|arg| arg.contains(folder))
+    }
+
+    /// Whether a compiler may put a folder's path into its output in a form that no search finds:
+    /// in pieces among the instructions, or compressed.
+    pub(crate) fn may_hide(&self, folder: &str) -> bool {
+        let mut definitions = self
+            .args
+            .windows(2)
+            .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
+        let scatters =
+            || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
+        self.tool == CallTool::Cc && (definitions.any(|it| it[1].contains(folder)) || scatters())
+    }
+
+    /// Its arguments, with those that keep this machine's paths out of its outputs. The tool's own
+    /// come later, and so win.
+    pub(crate) fn portable_args(&self, folders: &Folders, root: &str) -> Vec<String> {
+        let (mut args, mut added) = (self.args.clone(), Vec::new());
+        // The last match wins, and the later folders may lie inside the first.
+        let mut names = vec![(root, "."), (&folders.work, ".")];
+        names.dedup();
+        match self.tool {
+            _ if self.is_probe() => {}
+            CallTool::Cc => {
+                let sort = |path| {
+                    if self.names(path) && self.maps_file_names() {
+                        "file"
+                    } else {
+                        "debug"
+                    }
+                };
+                added.extend(
+                    names
+                        .iter()
+                        .map(|(path, name)| format!("-f{}-prefix-map={path}={name}", sort(path))),
+                );
+                // It would ask about each folder of each system header, which is most of its stops.
+                let is_gnu = matches!(
+                    without_target_and_version(split(&self.program).1).1,
+                    "gcc" | "g++"
+                );
+                added.extend(
+                    (is_gnu && self.source().is_some())
+                        .then(|| "-fno-canonical-system-headers".to_owned()),
+                );
+            }
+            CallTool::Rustc => {
+                names.extend(self.env.get("CARGO_HOME").map(|it| (&**it, "~/.cargo")));
+                names.extend(folders.cargo.as_deref().map(|it| (it, "target")));
+                added.extend(
+                    names
+                        .iter()
+                        .map(|(path, name)| format!("--remap-path-prefix={path}={name}")),
+                );
+                if let Some(lasting) = self.incremental_folder(folders) {
+                    let incremental = args
+                        .iter_mut()
+                        .filter(|arg| arg.starts_with("incremental="));
+                    incremental.for_each(|arg| *arg = format!("incremental={lasting}"));
+                }
+            }
+            _ => {}
+        }
+        // As a wrapper, clippy is given rustc's path first.
+        let start = 1 + usize::from(
+            args.get(1)
+                .is_some_and(|it| self.tool == CallTool::Rustc && split(it).1 == "rustc"),
+        );
+        args.splice(start..start, added);
+        args
+    }
+
+    /// Where rustc is to keep its incremental state, which is neither input nor output.
+    pub(crate) fn incremental_folder(&self, folders: &Folders) -> Option<String> {
+        let unit = self.args.iter().find(|arg| arg.starts_with("metadata="));
+        let name = Digest::of_value(&(
+            self.value_of("--crate-name"),
+            unit,
+            &self.program,
+            self.value_of("--out-dir"),
+        ));
+        self.has_option(&["incremental="])
+            .then(|| Some(join(folders.incremental.as_ref()?, &name.to_string()[..16])))?
+    }
+
+    /// Whether an output is only for people, so that its paths do not keep the result from moving.
+    pub(crate) fn is_log(&self, output: &str) -> bool {
+        self.tool == CallTool::Configure && CONFIGURE_LOGS.contains(&split(output).1)
+    }
+
+    /// Whether an output is a list of dependencies, whose paths can be rewritten.
+    pub(crate) fn lists_dependencies(&self, output: &str) -> bool {
+        self.tool.is_compiler() && output.ends_with(".d")
+    }
+}
