@@ -1,15 +1,11 @@
 //! The state that `graph` keeps in a checkout.
 
-use crate::locks::Locks;
-use crate::{BuildError, Cancel, Sink, claims};
 use graph_action::{ActionError, ErrorContext, Location};
 use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Root};
 use graph_plan::layout::{OUT, STATE};
-use graph_process::{remove_output, remove_tree};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
 use std::path::PathBuf;
-use std::{fs, io};
 
 pub(crate) fn state(root: &Root, name: &str) -> PathBuf {
     root.join(STATE).join(name)
@@ -52,49 +48,4 @@ pub(crate) fn private_store(root: &Root) -> Store {
 
 pub(crate) fn log_path(root: &Root, key: &Digest) -> PathBuf {
     state(root, "logs").join(key.to_string())
-}
-
-pub(crate) fn create_state(root: &Root) -> io::Result<()> {
-    let out = root.join(OUT);
-    // A link into a scratch area outlives its folder.
-    if let Ok(folder) = fs::read_link(&out) {
-        fs::create_dir_all(root.join(folder))?;
-    }
-    claims::begin(root)?;
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(state(root, "private"))
-}
-
-/// Removes this checkout's outputs and state. The cache stays. `declared` gives the folders of the
-/// workspace's targets.
-pub fn clean(
-    root: &Root,
-    sink: Sink<'_>,
-    declared: impl FnOnce() -> Vec<String>,
-) -> Result<(), BuildError> {
-    let cancel = Cancel::new();
-    let locks = Locks::open(root, sink, &cancel)?;
-    locks.exclude_all()?;
-    let out = root.join(OUT);
-    let remove = || {
-        claims::remove_all(root, declared)?;
-        // The locks go last.
-        for entry in fs::read_dir(root.join(STATE))? {
-            let path = entry?.path();
-            if path != state(root, crate::locks::FILE) {
-                remove_output(&path)?;
-            }
-        }
-        remove_tree(&root.join(STATE))?;
-        // With other files in it, this is what shows that the link is no mistake.
-        if out.is_symlink() && fs::read_dir(&out)?.next().is_some() {
-            fs::create_dir_all(root.join(STATE))?;
-        }
-        io::Result::Ok(())
-    };
-    remove().cannot(format_args!("remove `{OUT}`"))?;
-    _ = fs::remove_dir(out);
-    Ok(())
 }

@@ -9,6 +9,7 @@ use graph_plan::layout::{OUT, STATE, ancestors, beneath};
 use graph_process::{refuse_mount_point, remove_output};
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 /// Mirrors a shared `graph-out`, with an empty file for each claim.
@@ -23,8 +24,21 @@ fn is_elsewhere(out: &Path) -> bool {
     out.is_symlink() || refuse_mount_point(out).is_err()
 }
 
+pub(crate) fn create_state(root: &Root) -> io::Result<()> {
+    let out = root.join(OUT);
+    // A link into a scratch area outlives its folder.
+    if let Ok(folder) = fs::read_link(&out) {
+        fs::create_dir_all(root.join(folder))?;
+    }
+    begin(root)?;
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(state(root, "private"))
+}
+
 /// Before the first build in a `graph-out`, which may not be there yet.
-pub(crate) fn begin(root: &Root) -> io::Result<()> {
+fn begin(root: &Root) -> io::Result<()> {
     let out = root.join(OUT);
     fs::create_dir_all(&out)?;
     // In this order, since another build may be beginning too.

@@ -4,8 +4,8 @@
 //! folder, and shared while an action reads there. Every build also shares the first byte, which
 //! `graph clean` takes for itself. A second file says which outputs a task or a program is using.
 
-use crate::checkout::{create_state, state};
-use crate::outputs::Aside;
+use crate::checkout::state;
+use crate::claims::create_state;
 use crate::{Cancel, Event, Sink};
 use graph_action::{ActionError, ErrorContext};
 use graph_cache::Root;
@@ -29,6 +29,10 @@ const CHECKOUT: i64 = 0;
 const EVERY_BYTE: i64 = -1;
 /// A wait for such a lock cannot be cancelled, so it is tried again this often.
 const RETRY: Duration = Duration::from_millis(10);
+
+/// Runs a wait, during which another worker takes this one's place. The build that it waits for may
+/// itself be waiting for an action in this build's queue.
+pub(crate) type Aside<'s> = &'s dyn Fn(&mut dyn FnMut());
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LockMode {

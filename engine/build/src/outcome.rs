@@ -1,29 +1,8 @@
 //! How a build ended.
 
-use crate::InUse;
+use crate::{InUse, Status};
 use graph_action::ActionError;
 use graph_kdl::Kind;
-use serde::Serialize;
-
-/// How a target ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Something of it ran.
-    Built,
-    Cached,
-    Failed,
-    /// It was not tried, because of a failure elsewhere or a dry run.
-    #[default]
-    Skipped,
-    Cancelled,
-}
-
-impl Status {
-    pub fn is_ok(self) -> bool {
-        matches!(self, Self::Built | Self::Cached)
-    }
-}
 
 /// Counts of a target's actions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

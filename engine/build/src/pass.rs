@@ -1,12 +1,12 @@
 //! One pass over a plan: what is done already, the jobs for the rest, and then a task.
 
-use crate::action::{self, ActionRunner, Pending};
+use crate::action::{self, ActionRunner};
 use crate::context::Context;
 use crate::dirty::{CheckedTarget, Dirtiness};
 use crate::schedule::{
     JobReport, Lane, PassProgress, ReadyTarget, ScheduledJob, Scheduler, TargetEnding, WorkerPool,
 };
-use crate::target::ResolvedTarget;
+use crate::target::{Pending, ResolvedTarget};
 use crate::{Event, Outcome, Status, TargetOutcome, interrupt, target};
 use graph_action::{ActionError, ErrorContext as _};
 use graph_exec::{Executor, Machine, Worker};
@@ -263,8 +263,14 @@ fn resolve<'a>(
     ready: &ReadyTarget,
 ) -> JobReport<Pending<'a>> {
     let planned = templates.lock().remove(&ready.id);
-    target::begin(runner, &checked[ready.id], planned, ready)
-        .unwrap_or_else(|error| target::abandon(runner.context, ready.id, &error))
+    target::begin(
+        runner.context,
+        runner.step_aside,
+        &checked[ready.id],
+        planned,
+        ready,
+    )
+    .unwrap_or_else(|error| target::abandon(runner.context, ready.id, &error))
 }
 
 /// Tells the renderers of a target that is done with.

@@ -19,13 +19,21 @@ pub struct Request {
     pub force: Force,
     /// Put the outputs of all dependencies on disk too, for a program that is about to run.
     pub with_dependencies: bool,
-    pub remote: crate::RemoteRequest,
+    pub remote: RemoteRequest,
     /// Standard output is for a document, so tasks print to standard error.
     pub stdout_is_taken: bool,
     /// For the requested task, or tests. Tests also need [`Force::Tests`].
     pub arguments: Vec<String>,
     /// Runs in place of the requested target, of which nothing is recorded.
     pub visit: Option<graph_exec::Visit>,
+}
+
+/// `--remote`, `--remote-write` and `--remote-exec`.
+#[derive(Clone, Debug, Default)]
+pub struct RemoteRequest {
+    pub url: Option<String>,
+    pub write: bool,
+    pub execute: bool,
 }
 
 /// Picks from a plan's requested targets.

@@ -1,12 +1,12 @@
 //! What is kept of an action that has run.
 
+use super::hints;
 use super::run::Run;
-use super::{Pending, hints};
 use crate::checkout::log_path;
 use crate::history::save_compiles;
 use crate::schedule::JobReport;
 use crate::state::{LogPlace, OutputFile, Record};
-use crate::target::RecordedResult;
+use crate::target::{Pending, RecordedResult};
 use crate::{Event, Verdict, withdrawn};
 use graph_action::{ActionError, ErrorContext as _};
 use graph_cache::parallel;

@@ -1,30 +1,23 @@
 //! An action that has no result: asking the server, running it, and keeping what it made.
 
+mod board_requests;
 mod hints;
 mod keep;
 mod listener;
 mod on_boards;
+mod on_worker;
 mod run;
 mod visit;
 
 pub(crate) use visit::visit;
 
-use crate::Event;
 use crate::context::Context;
 use crate::outputs::restore_record;
 use crate::schedule::{JobReport, Lane};
-use crate::target::{Keyed, PendingResults};
+use crate::target::Pending;
 use graph_exec::{Executor, Worker};
 use graph_plan::NodeId;
 use run::Run;
-use std::sync::Arc;
-use std::time::Duration;
-
-/// An action in the queue.
-pub(crate) struct Pending<'a> {
-    pub results: Arc<PendingResults<'a>>,
-    pub action: Keyed,
-}
 
 /// What jobs share while a pass has work.
 pub(crate) struct ActionRunner<'r, 'a> {
@@ -33,33 +26,6 @@ pub(crate) struct ActionRunner<'r, 'a> {
     /// Runs a wait for something outside the build, during which another worker takes this one's place.
     pub step_aside: &'r (dyn Fn(&mut dyn FnMut()) + Sync),
     pub is_unsettled: &'r (dyn Fn(NodeId) -> bool + Sync),
-}
-
-impl Pending<'_> {
-    /// Tells the renderers that these actions, all of one target, have to run.
-    pub(crate) fn announce(context: &Context<'_>, all: &[Self]) {
-        let Some(target) = all.first().map(|it| &it.results.target) else {
-            return;
-        };
-        let past = Duration::from_micros(all.iter().filter_map(Self::cost).sum());
-        (context.sink)(&Event::Queued {
-            node: target.id,
-            label: target.head.label,
-            actions: all.len(),
-            past,
-        });
-    }
-
-    /// What it took last time.
-    pub(crate) fn cost(&self) -> Option<u64> {
-        Some(
-            self.results
-                .target
-                .earlier(&self.action)?
-                .duration
-                .as_micros() as u64,
-        )
-    }
 }
 
 impl<'a> ActionRunner<'_, 'a> {

@@ -1,8 +1,9 @@
 //! Running an action that needs resources: once, or once on each of several boards.
 
+use super::board_requests::Requests;
 use super::listener::Heard;
 use super::run::Run;
-use crate::boards::{Held, Requests};
+use crate::boards::Held;
 use graph_action::{ActionError, RunOptions};
 use graph_exec::{Access, ActionResult, HostTrace, Used, Worker};
 use graph_resources::RunSeries;

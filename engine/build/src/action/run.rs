@@ -1,11 +1,13 @@
 //! One action's attempts.
 
+use super::ActionRunner;
 use super::listener::{Heard, Listener};
-use super::{ActionRunner, Pending};
+use super::on_worker::Sender;
 use crate::cache::ActionCalls;
 use crate::context::Context;
-use crate::target::{HeldInputs, Keyed, ResolvedTarget, can_trace};
+use crate::target::{HeldInputs, Keyed, Pending, ResolvedTarget};
 use crate::tools::values_of;
+use crate::tracing::can_trace;
 use crate::{Cancel, Force, IN_TASK};
 use graph_action::{ActionError, ActionSpec};
 use graph_exec::{Access, ActionResult, Board, Job, Tracing, Worker, outputs};
@@ -71,8 +73,13 @@ impl<'r, 'a> Run<'r, 'a> {
                 is_first && target.is_cacheable(),
                 is_first && target.may_be_cached(context),
             ];
-            let result =
-                client.execute(context, target, workers, &run.action.spec, may, &listener)?;
+            let result = Sender { client, context }.execute(
+                target,
+                workers,
+                &run.action.spec,
+                may,
+                &listener,
+            )?;
             Some((result, listener.finish()))
         });
         result.or_else(|| {

@@ -1,10 +1,10 @@
 //! Hands one action's place to a person, with its inputs and its boards held.
 
+use super::ActionRunner;
 use super::run::Run;
-use super::{ActionRunner, Pending};
 use crate::context::Context;
 use crate::schedule::ReadyTarget;
-use crate::target::{PendingResults, ResolvedTarget};
+use crate::target::{Pending, PendingResults, ResolvedTarget};
 use crate::{Event, Verdict};
 use graph_action::{ActionError, ActionSpec};
 use graph_exec::{BoardVisitor, Machine, Visit, Worker};

@@ -8,7 +8,7 @@ use graph_resources::{RunSeries, Supervisor};
 use std::path::Path;
 
 pub(crate) struct Held {
-    pub(super) supervisor: Supervisor,
+    pub supervisor: Supervisor,
     /// The alias of each need, in the order of the boards.
     aliases: Vec<String>,
     /// The run's own folder under `{{out}}`, if the action makes several.
@@ -17,7 +17,7 @@ pub(crate) struct Held {
 
 impl Held {
     /// Takes the board that tells this run apart out of the series.
-    pub(super) fn new(supervisor: Supervisor, needs: &[Need], series: &mut RunSeries) -> Self {
+    pub(crate) fn new(supervisor: Supervisor, needs: &[Need], series: &mut RunSeries) -> Self {
         let folder = needs.iter().position(Need::fans_out).map(|index| {
             let board = supervisor.boards()[index];
             series.boards[index].retain(|name| name != board);

@@ -34,7 +34,7 @@ impl BoardHost {
         }
     }
 
-    pub(super) fn series(&self, needs: &[Need], as_is: bool) -> Result<Vec<RunSeries>, BoardError> {
+    pub(crate) fn series(&self, needs: &[Need], as_is: bool) -> Result<Vec<RunSeries>, BoardError> {
         let history = match as_is {
             true => BoardHistory::default(),
             false => LockFolder::open(&LockFolder::default_path())?.history_for_caller(&self.lab),
@@ -42,7 +42,7 @@ impl BoardHost {
         self.chooser(&history).series(needs)
     }
 
-    pub(super) fn request(
+    pub(crate) fn request(
         &self,
         purpose: String,
         root: &Path,
@@ -74,7 +74,7 @@ impl BoardHost {
 }
 
 /// Starts a supervisor. It works even after `graph` has been replaced on disk.
-pub(super) fn supervisor() -> Command {
+pub(crate) fn supervisor() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("graph").args(["internal", "boards"]);
     graph_process::Secrets::pass_on(&mut command);

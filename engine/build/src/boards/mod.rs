@@ -4,19 +4,17 @@ mod gate;
 mod held;
 mod host;
 mod loan;
-mod requests;
 
 pub(crate) use held::Held;
 pub use host::BoardHost;
+pub(crate) use host::supervisor;
 pub use loan::{Loan, hold};
-pub(crate) use requests::Requests;
 
-use crate::context::Context;
 use gate::Gate;
 use graph_action::ActionError;
-use graph_kdl::resources::{Filter, Need};
+use graph_kdl::resources::{Filter, Lab, Need};
 use graph_kdl::{Placeholder, Recipe, Text};
-use graph_plan::NodeId;
+use graph_plan::{NodeId, Plan};
 use graph_resources::{BoardError, BoardHistory, lab_path};
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -27,13 +25,13 @@ pub(crate) struct Boards {
     host: OnceLock<Result<BoardHost, ActionError>>,
     /// The targets that only one board suits, with that board.
     only_choices: OnceLock<Vec<(NodeId, String)>>,
-    gate: Gate,
+    pub gate: Gate,
 }
 
 impl Boards {
-    fn host(&self, context: &Context<'_>) -> Result<&BoardHost, ActionError> {
+    pub(crate) fn host(&self, lab: &Lab) -> Result<&BoardHost, ActionError> {
         let open = || {
-            BoardHost::open(&context.workspace.settings.lab).map_err(|mistakes| {
+            BoardHost::open(lab).map_err(|mistakes| {
                 let (path, first) = (lab_path(), &mistakes[0]);
                 ActionError::Infrastructure(format!(
                     "the lab file `{}` is wrong: {first}; `graph resources` shows the place",
@@ -46,18 +44,18 @@ impl Boards {
 
     /// The boards that unfinished targets of this build cannot do without. They may not have
     /// reached the host's queue yet.
-    fn reserved(
+    pub(crate) fn reserved(
         &self,
-        context: &Context<'_>,
+        plan: &Plan<'_>,
         host: &BoardHost,
         is_unsettled: &dyn Fn(NodeId) -> bool,
     ) -> Vec<String> {
         let only_choices = self.only_choices.get_or_init(|| {
             let (blank, mut found) = (BoardHistory::default(), Vec::new());
-            for node in context.plan.ids().filter(|&node| is_unsettled(node)) {
+            for node in plan.ids().filter(|&node| is_unsettled(node)) {
                 let series = host
                     .chooser(&blank)
-                    .series(&needs_of(&context.plan[node].target().recipe));
+                    .series(&needs_of(&plan[node].target().recipe));
                 let wants = series
                     .into_iter()
                     .flatten()
@@ -89,7 +87,7 @@ pub fn needs_of(recipe: &Recipe) -> Vec<Need> {
 }
 
 /// Which boards there are is a fact of the host, so no error here is the action's fault.
-fn action_error(error: BoardError) -> ActionError {
+pub(crate) fn action_error(error: BoardError) -> ActionError {
     match error {
         BoardError::Cancelled => ActionError::Cancelled,
         BoardError::Request(message) | BoardError::Infrastructure(message) => {

@@ -9,7 +9,7 @@ pub(crate) use tidy::{Check, has_content, is_right, tidy};
 use crate::cache::Caches;
 use crate::claims;
 use crate::dirty::{CheckedTarget, all_hold};
-use crate::locks::{InUse, LockMode, Locks, TargetLock};
+use crate::locks::{Aside, InUse, LockMode, Locks, TargetLock};
 use crate::once::Once;
 use crate::state::{Details, Record, TargetState};
 use graph_action::{ActionError, ErrorContext};
@@ -59,10 +59,6 @@ pub(crate) struct Finished<'a> {
     /// The targets that have outputs, by their folders.
     owners: OnceLock<FxHashMap<String, NodeId>>,
 }
-
-/// Runs a wait, during which another worker takes this one's place. The build that it waits for may
-/// itself be waiting for an action in this build's queue.
-pub(crate) type Aside<'s> = &'s dyn Fn(&mut dyn FnMut());
 
 /// How a build has a target's output folder.
 pub(crate) enum FolderAccess<'a> {

@@ -9,6 +9,8 @@ mod transfers;
 mod worker;
 mod workers;
 
+pub(crate) use execute::{Blob, on_disk};
+pub(crate) use protocol::{Order, Work};
 pub use worker::worker_main;
 pub(crate) use workers::{Workers, is_portable};
 
@@ -40,18 +42,10 @@ static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
 /// The user is told of a wait that lasts this long.
 const WORTH_MENTIONING: Duration = Duration::from_secs(2);
 
-/// `--remote`, `--remote-write` and `--remote-exec`.
-#[derive(Clone, Debug, Default)]
-pub struct RemoteRequest {
-    pub url: Option<String>,
-    pub write: bool,
-    pub execute: bool,
-}
-
 pub(crate) struct RemoteClient {
     server: Server,
     platform: BTreeMap<String, String>,
-    store: Arc<Store>,
+    pub store: Arc<Store>,
     cancel: Cancel,
     /// A dry run asks the server nothing.
     silent: bool,
@@ -60,7 +54,7 @@ pub(crate) struct RemoteClient {
     /// Made on first use, with the task that passes a cancellation on.
     connected: OnceLock<(Remote, JoinHandle<()>)>,
     uploads: transfers::Uploads,
-    blobs: execute::InputBlobs,
+    pub blobs: execute::InputBlobs,
     /// Many actions have the same list of the host's accesses.
     host_lists: Once<Digest, Option<Vec<u8>>>,
 }

@@ -29,7 +29,7 @@ pub(super) fn contents_folder() -> String {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(crate) struct Order {
     pub tools: Vec<ToolName>,
     pub system_name: Option<String>,
     /// With none, the worker only says what its tools are.
@@ -37,7 +37,7 @@ pub(super) struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Work {
+pub(crate) struct Work {
     /// What the first worker said of its tools.
     pub tools: Digest,
     pub spec: ActionSpec,

@@ -3,7 +3,7 @@
 use super::Workers;
 use super::protocol::{ORDER, Order, Ran, Report, Work, contents_folder};
 use crate::Cancel;
-use crate::target::can_trace;
+use crate::tracing::can_trace;
 use graph_action::{ActionError, ErrorContext, Input};
 use graph_cache::store::{Blob, Entry, LogWriter};
 use graph_cache::{Digest, Digests, Hashed, Root, decode, encode};

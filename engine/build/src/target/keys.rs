@@ -5,6 +5,7 @@ use crate::cache::Miss;
 use crate::context::Context;
 use crate::state::{LogPlace, OutputFile, Record};
 use crate::tools::values_of;
+use crate::tracing::can_trace;
 use crate::{ActionName, Verdict, withdrawn};
 use graph_action::{Action, ActionError, ActionSpec, Program, RunOptions};
 use graph_cache::store::{Entry, Output};
@@ -16,7 +17,6 @@ use graph_plan::layout::join;
 use graph_plan::{KeyInputKind, KeyInputs, has_placeholder};
 use graph_process::masked;
 use std::ops::Deref;
-use std::sync::OnceLock;
 
 /// An action, with what the build knows of it.
 pub(crate) struct Keyed {
@@ -36,16 +36,6 @@ impl Deref for Keyed {
     fn deref(&self) -> &Action {
         &self.action
     }
-}
-
-/// Whether this machine lets actions be traced. It is asked only by a build that has to know.
-pub(crate) fn can_trace() -> Result<bool, ActionError> {
-    static KNOWN: OnceLock<bool> = OnceLock::new();
-    let ask = || graph_action::ErrorContext::cannot(graph_process::can_trace(), "start a process");
-    KNOWN
-        .get()
-        .copied()
-        .map_or_else(|| ask().map(|answer| *KNOWN.get_or_init(|| answer)), Ok)
 }
 
 impl<'a> ResolvedTarget<'a> {

@@ -3,18 +3,20 @@
 mod ages;
 mod hidden;
 mod keys;
+mod pending;
 mod reasons;
 mod resolve;
 mod results;
 mod sources;
 
-pub(crate) use keys::{Keyed, can_trace};
+pub(crate) use keys::Keyed;
+pub(crate) use pending::Pending;
 pub(crate) use resolve::{HeldInputs, ResolvedTarget, dependency};
 pub(crate) use results::{PendingResults, RecordedResult};
 
-use crate::action::{ActionRunner, Pending};
 use crate::context::Context;
 use crate::dirty::{CheckedTarget, Dirtiness};
+use crate::locks::Aside;
 use crate::outputs::{self, FolderAccess, has_content, is_right};
 use crate::schedule::{JobReport, Lane, ReadyTarget, TargetEnding};
 use crate::state::Record;
@@ -63,12 +65,13 @@ pub(crate) fn up_to_date(
 
 /// The job for a target whose dependencies are done.
 pub(crate) fn begin<'a>(
-    runner: &ActionRunner<'_, 'a>,
+    context: &Context<'a>,
+    step_aside: Aside<'_>,
     checked: &'a CheckedTarget<'a>,
     planned: Option<Planned>,
     ready: &ReadyTarget,
 ) -> Result<JobReport<Pending<'a>>, ActionError> {
-    let (context, id) = (runner.context, ready.id);
+    let id = ready.id;
     let skipped = JobReport::Ended(
         id,
         TargetEnding {
@@ -84,10 +87,7 @@ pub(crate) fn begin<'a>(
     if let Some(ending) = up_to_date(context, checked, ready)
         && (!needs_outputs
             || !context.request.dry_run
-                && context
-                    .finished
-                    .materialize(id, false, runner.step_aside)
-                    .is_ok())
+                && context.finished.materialize(id, false, step_aside).is_ok())
     {
         needs_outputs
             .then(|| context.finished.materialize_linked(id))
@@ -96,7 +96,7 @@ pub(crate) fn begin<'a>(
     }
     let target = ResolvedTarget::new(context, checked, planned, ready)?;
     let mut actions = target.actions(context)?;
-    let (mut found, turn) = look_up(runner, &target, &mut actions)?;
+    let (mut found, turn) = look_up(context, step_aside, &target, &mut actions)?;
     target.explain(context, &mut actions, &found);
     let to_run = actions
         .into_iter()
@@ -144,24 +144,23 @@ pub(crate) fn begin<'a>(
 
 /// Finds the results that there are, and leaves nothing else in the target's folder.
 fn look_up<'a>(
-    runner: &ActionRunner<'_, 'a>,
+    context: &Context<'a>,
+    step_aside: Aside<'_>,
     target: &ResolvedTarget<'a>,
     actions: &mut [Keyed],
 ) -> Result<(Vec<Option<RecordedResult>>, FolderAccess<'a>), ActionError> {
-    let (context, folder) = (runner.context, &target.resolver.folder);
+    let folder = &target.resolver.folder;
     let (root, wanted) = (&context.host.root, context.wanted[target.id]);
     let find = || parallel::map(actions, 256, |action| target.look_up(context, action));
     let mut left_by_another = Vec::new();
-    let turn = context
-        .finished
-        .take_turn(target.id, runner.step_aside, || {
-            left_by_another = find();
-            let mut records = left_by_another
-                .iter_mut()
-                .map(|it| Some(&mut it.as_mut().ok()?.record));
-            let records: Option<Vec<&mut Record>> = records.by_ref().collect();
-            records.is_some_and(|it| is_right(root, folder, it.into_iter()))
-        })?;
+    let turn = context.finished.take_turn(target.id, step_aside, || {
+        left_by_another = find();
+        let mut records = left_by_another
+            .iter_mut()
+            .map(|it| Some(&mut it.as_mut().ok()?.record));
+        let records: Option<Vec<&mut Record>> = records.by_ref().collect();
+        records.is_some_and(|it| is_right(root, folder, it.into_iter()))
+    })?;
     let found = if matches!(turn, FolderAccess::Shared) {
         left_by_another
     } else {

@@ -3,8 +3,8 @@
 use super::sources::{self, Seen, SourceFiles};
 use crate::context::Context;
 use crate::dirty::{CheckedTarget, Dirtiness};
-use crate::locks::TargetLock;
-use crate::outputs::{Aside, Listing};
+use crate::locks::{Aside, TargetLock};
+use crate::outputs::Listing;
 use crate::remote::is_portable;
 use crate::schedule::ReadyTarget;
 use crate::state::{Details, Record, TargetState};

@@ -1,7 +1,6 @@
 //! One action's requests for boards.
 
-use super::host::{BoardHost, supervisor};
-use super::{Held, action_error, needs_of};
+use crate::boards::{BoardHost, Held, action_error, needs_of, supervisor};
 use crate::context::Context;
 use crate::locks::Locks;
 use crate::{ActionName, Event};
@@ -12,7 +11,7 @@ use graph_plan::NodeId;
 use graph_resources::{BoardNotice, RunSeries, Supervisor, UseOutcome};
 
 /// An action's needs, and the runs that they call for.
-pub(crate) struct Requests<'r, 'a> {
+pub(super) struct Requests<'r, 'a> {
     pub series: Vec<RunSeries>,
     needs: Vec<Need>,
     host: &'r BoardHost,
@@ -23,13 +22,16 @@ pub(crate) struct Requests<'r, 'a> {
 
 impl<'r, 'a> Requests<'r, 'a> {
     /// Fails at once if no board could serve it.
-    pub(crate) fn new(
+    pub(super) fn new(
         context: &'r Context<'a>,
         recipe: &Recipe,
         action: ActionName<'r>,
         on_terminal: bool,
     ) -> Result<Self, ActionError> {
-        let (host, needs) = (context.boards.host(context)?, needs_of(recipe));
+        let (host, needs) = (
+            context.boards.host(&context.workspace.settings.lab)?,
+            needs_of(recipe),
+        );
         let series = host.series(&needs, false).map_err(action_error)?;
         Ok(Self {
             series,
@@ -42,7 +44,7 @@ impl<'r, 'a> Requests<'r, 'a> {
     }
 
     /// Waits for the boards of the next run of a series.
-    pub(crate) fn acquire(
+    pub(super) fn acquire(
         &self,
         series: &mut RunSeries,
         is_unsettled: &dyn Fn(NodeId) -> bool,
@@ -55,7 +57,7 @@ impl<'r, 'a> Requests<'r, 'a> {
             &self.needs,
             series.boards.clone(),
         );
-        request.reserved = context.boards.reserved(context, host, is_unsettled);
+        request.reserved = context.boards.reserved(context.plan, host, is_unsettled);
         request.on_terminal = self.on_terminal;
         // Should this process die, no other build starts until what ran on the boards is dead.
         let checkout = context.finished.locks.map(Locks::descriptor);
@@ -78,7 +80,7 @@ impl<'r, 'a> Requests<'r, 'a> {
     }
 
     /// Frees the boards, and says in a failure which they were.
-    pub(crate) fn release(
+    pub(super) fn release(
         &self,
         held: Held,
         outcome: Result<(), ActionError>,
