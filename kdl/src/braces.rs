@@ -1,8 +1,8 @@
 //! Reads the `{{ }}` in a string.
 
 use crate::context::ValueContext;
-use crate::part::BUILT_IN;
 use crate::scope::State;
+use crate::text::BUILT_IN;
 use crate::tree::Literal;
 use crate::{Diagnostic, Label, Part, Placeholder, Span, Text, limits, name, repeat};
 

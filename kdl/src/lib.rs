@@ -9,13 +9,13 @@ mod context;
 mod diagnostic;
 mod expand;
 mod git;
+mod kind;
 mod label;
 mod limits;
 mod loader;
 mod lower;
 mod name;
 mod overrides;
-mod part;
 mod path;
 mod reader;
 mod repeat;
@@ -33,15 +33,15 @@ mod variable_names;
 mod workspace_settings;
 
 pub use diagnostic::{Diagnostic, Span, Spanned};
+pub use kind::Kind;
 pub use label::{Label, Pattern};
 pub use loader::{GitValue, Loader};
 pub use overrides::{LOCAL_FILE, Overrides};
-pub use part::{Part, Placeholder};
 pub use root::{Package, RootFile, parse_lab};
 pub use syntax::{format, parse};
 pub use target::{
-    Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, InputArgument, Kind, Recipe, Step, Target,
+    Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, InputArgument, Recipe, Step, Target,
 };
-pub use text::Text;
+pub use text::{Part, Placeholder, Text};
 pub use tree::Document;
 pub use workspace_settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};

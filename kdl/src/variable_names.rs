@@ -1,7 +1,7 @@
 //! The names that `let`, `param` and `matrix` declare.
 
-use crate::part::BUILT_IN;
 use crate::report::Diagnostics;
+use crate::text::BUILT_IN;
 use crate::tree::{Literal, Node};
 use crate::{Diagnostic, Span, name};
 use std::collections::HashMap;

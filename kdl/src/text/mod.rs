@@ -1,7 +1,12 @@
 //! Strings with `{{ }}` in them.
 
-use crate::part::joined;
-use crate::{Part, Placeholder, Span};
+mod part;
+
+pub(crate) use part::BUILT_IN;
+pub use part::{Part, Placeholder};
+
+use crate::Span;
+use part::joined;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
