@@ -7,7 +7,8 @@ use crate::{
 use graph_cargo::{ROOT_MARK, Subcommand, TARGET_FOLDER};
 use graph_kdl::console::Session;
 use graph_kdl::{Body, Cargo, Kind, Placeholder, Step, Text};
-use graph_plan::layout::{OUT, beneath, file_part, join, normalize};
+use graph_plan::file_part;
+use graph_plan::layout::{OUT, beneath, join, normalize};
 use graph_plan::{TEST_VARIABLES, output_names};
 use serde::Serialize;
 use std::cell::Cell;

@@ -3,10 +3,9 @@
 //! No stamp can vouch for the last two. A saved package lists the values that it used, and holds
 //! for as long as asking again gives the same.
 
-use crate::gateway::{Db, Key};
-use crate::{PlanError, Planner, Tree, git};
+use crate::{Tree, git};
 use graph_cache::Digest;
-use graph_kdl::{Diagnostic, Document, GitValue, LOCAL_FILE, Loader, Span};
+use graph_kdl::GitValue;
 use serde::{Deserialize, Serialize};
 use std::env::{self, VarError};
 
@@ -52,79 +51,5 @@ impl ExternalDependencies {
             values: distinct.into_iter().cloned().collect(),
             includes: includes.into_iter().collect(),
         }
-    }
-}
-
-impl Planner {
-    pub(crate) fn note_includes(&self, found: &ExternalDependencies) {
-        if !found.includes.is_empty() {
-            self.includes.lock().extend(found.includes.iter().cloned());
-        }
-    }
-
-    /// Whether the values are as they were.
-    pub(crate) fn confirm(&self, saved: &ExternalDependencies) -> bool {
-        self.note_includes(saved);
-        saved.values.iter().all(|UsedValues(external, digest)| {
-            let now = match external {
-                External::Env(_) => external.read(&*self.tree),
-                // The database keeps the answer, so git runs once for all packages.
-                External::Git(_) => self.database().peek(external),
-            };
-            Digest::of_value(&now) == *digest
-        })
-    }
-
-    /// The `let`s of `graph.local.kdl` that the command line leaves in effect, as `name=value`.
-    pub fn local_variables(&self) -> Vec<String> {
-        let bytes = self.tree.read(LOCAL_FILE).ok().flatten();
-        let document = bytes.and_then(|bytes| graph_kdl::parse(LOCAL_FILE, &bytes).ok());
-        let lets = document.iter().flat_map(Document::variables);
-        let in_effect = lets.filter(|(name, _)| !self.overrides.replaces(name));
-        in_effect
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect()
-    }
-
-    /// The paths that the target files read so far include.
-    pub fn included_files(&self) -> Vec<String> {
-        self.includes.lock().iter().cloned().collect()
-    }
-}
-
-/// A parsed file, or `None` if there is none.
-#[salsa::tracked]
-pub(crate) fn document<'db>(
-    db: &'db dyn Db,
-    path: Key<'db>,
-) -> Result<Option<Document>, PlanError> {
-    parse(db, path.text(db))
-}
-
-/// The same, for a file that is read once, and too large to keep.
-pub(crate) fn parse(db: &dyn Db, path: &str) -> Result<Option<Document>, PlanError> {
-    let parsed = db.file(path)?.map(|bytes| graph_kdl::parse(path, &bytes));
-    Ok(parsed.transpose()?)
-}
-
-/// Answers the language's questions through the gateway.
-pub(crate) struct Gateway<'db>(pub &'db dyn Db);
-
-impl Loader for Gateway<'_> {
-    fn document(&self, path: &str) -> Result<Option<&Document>, Vec<Diagnostic>> {
-        match document(self.0, Key::new(self.0, path)) {
-            Ok(document) => Ok(document.as_ref()),
-            Err(PlanError::Invalid(mistakes)) => Err(mistakes.clone()),
-            Err(error) => Err(vec![Diagnostic::new(error.to_string(), &Span::default())]),
-        }
-    }
-
-    fn env(&self, name: &str) -> Result<Option<String>, String> {
-        self.0.external(&External::Env(name.into()))
-    }
-
-    fn git(&self, value: GitValue) -> Result<String, String> {
-        let value = self.0.external(&External::Git(value))?;
-        Ok(value.unwrap_or_default())
     }
 }

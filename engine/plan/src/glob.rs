@@ -1,8 +1,8 @@
 //! Path patterns: `*` stops at `/`, and `**` does not.
 
-use crate::layout::{ancestors, beneath, file_part, join, normalize};
+use crate::layout::{ancestors, beneath, join, normalize, on_disk, split};
 use crate::matcher::{Matcher, SPECIAL};
-use graph_kdl::{Diagnostic, Span, Spanned, Text};
+use graph_kdl::{Diagnostic, Placeholder, Span, Spanned, Text};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock};
@@ -11,6 +11,20 @@ use std::sync::{Arc, LazyLock};
 const LONGEST: usize = 4096;
 /// Of braces. It panics past about 80 too.
 const DEEPEST: usize = 32;
+
+/// What `{{file}}`, `{{dir}}`, `{{stem}}` or the test of a `let … for=` is for this file.
+pub fn file_part<'a>(placeholder: &Placeholder, file: &'a str) -> Option<&'a str> {
+    match placeholder {
+        Placeholder::File => Some(file),
+        Placeholder::Dir => Some(on_disk(split(file).0)),
+        Placeholder::Matches { glob, .. } => {
+            let glob = Glob::new(glob, &Default::default()).ok()?;
+            glob.matches(file).then_some(file)
+        }
+        Placeholder::Stem => std::path::Path::new(file).file_stem()?.to_str(),
+        _ => None,
+    }
+}
 
 /// A literal path, or a folder and a pattern for what lies beneath it.
 #[derive(Clone, Debug)]

@@ -1,7 +1,6 @@
 //! Where things are in a workspace. Every path is relative to the root, which is the empty path.
 
 use graph_crates::path as text;
-use graph_kdl::Placeholder;
 
 /// Marks the root, and declares the root package.
 pub const ROOT_FILE: &str = "graph.kdl";
@@ -66,18 +65,4 @@ pub fn normalize(path: &str) -> String {
 /// The path as the system wants it: the root is `.`.
 pub fn on_disk(path: &str) -> &str {
     if path.is_empty() { "." } else { path }
-}
-
-/// What `{{file}}`, `{{dir}}`, `{{stem}}` or the test of a `let … for=` is for this file.
-pub fn file_part<'a>(placeholder: &Placeholder, file: &'a str) -> Option<&'a str> {
-    match placeholder {
-        Placeholder::File => Some(file),
-        Placeholder::Dir => Some(on_disk(split(file).0)),
-        Placeholder::Matches { glob, .. } => {
-            let glob = crate::Glob::new(glob, &Default::default()).ok()?;
-            glob.matches(file).then_some(file)
-        }
-        Placeholder::Stem => std::path::Path::new(file).file_stem()?.to_str(),
-        _ => None,
-    }
 }

@@ -1,6 +1,7 @@
 //! The outputs that a recipe declares, for each of its actions.
 
-use crate::layout::{ancestors, beneath, file_part, normalize};
+use crate::file_part;
+use crate::layout::{ancestors, beneath, normalize};
 use graph_kdl::resources::Need;
 use graph_kdl::{Body, Diagnostic, Recipe, Step, Text};
 use rustc_hash::FxHashMap;

@@ -1,7 +1,7 @@
 //! Target files to targets, and the flat form in which a package is saved.
 
 use crate::body::{has_outputs, mentions};
-use crate::external::{self, Gateway};
+use crate::documents::{self, Gateway};
 use crate::gateway::{Db, Key};
 use crate::layout::{ROOT_FILE, package_file, split_label};
 use crate::{PlanError, crates};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 fn root_document(db: &dyn Db) -> Result<Option<&Document>, PlanError> {
-    let document = external::document(db, Key::new(db, ROOT_FILE)).as_ref();
+    let document = documents::document(db, Key::new(db, ROOT_FILE)).as_ref();
     document.map(Option::as_ref).map_err(Clone::clone)
 }
 
@@ -49,7 +49,7 @@ fn read<T>(db: &dyn Db, name: &str, keep: impl Fn(Target) -> T) -> Named<T> {
     let root = root(db).as_ref().map_err(Clone::clone)?;
     let document = match name {
         "" => root_document(db)?.cloned(),
-        _ => external::parse(db, &package_file(name))?,
+        _ => documents::parse(db, &package_file(name))?,
     };
     let mut mistake = Ok(());
     let adds_settings = crates::settings_add_to_recipes(&root.settings);

@@ -1,8 +1,7 @@
 //! Matches an input such as `expected/*/{{stem}}.txt` for every file of an `each` at once, in time
 //! that grows with the number of files and not with its square.
 
-use crate::Glob;
-use crate::layout::file_part;
+use crate::{Glob, file_part};
 use aho_corasick::AhoCorasick;
 use graph_kdl::{Diagnostic, Placeholder, Text};
 use rustc_hash::FxHashMap;

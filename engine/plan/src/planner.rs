@@ -1,9 +1,11 @@
 //! The salsa database, started only when something has to be planned.
 
-use crate::gateway::Database;
-use crate::{Changes, PlanError, Tree, Workspace};
-use graph_cache::{BuildDatabase, Observation};
-use graph_kdl::{LOCAL_FILE, Overrides};
+use crate::external::{External, ExternalDependencies, UsedValues};
+use crate::gateway::{Database, Key};
+use crate::walk::matching;
+use crate::{Changes, PlanError, Tree};
+use graph_cache::{Digest, Observation};
+use graph_kdl::{Document, LOCAL_FILE, Overrides};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,11 +26,6 @@ impl Planner {
             includes: Mutex::default(),
             database: Mutex::new(None),
         }
-    }
-
-    /// Reads the workspace's settings. Plans borrow from the build database, and add to it.
-    pub fn open<'a>(&'a self, build_db: &'a BuildDatabase) -> Result<Workspace<'a>, PlanError> {
-        Workspace::open(self, build_db)
     }
 
     /// Where its files are, if they are on disk.
@@ -63,6 +60,47 @@ impl Planner {
         if let Some(database) = &*self.database.lock() {
             database.observe(visit);
         }
+    }
+
+    pub(crate) fn note_includes(&self, found: &ExternalDependencies) {
+        if !found.includes.is_empty() {
+            self.includes.lock().extend(found.includes.iter().cloned());
+        }
+    }
+
+    /// Whether the values are as they were.
+    pub(crate) fn confirm(&self, saved: &ExternalDependencies) -> bool {
+        self.note_includes(saved);
+        saved.values.iter().all(|UsedValues(external, digest)| {
+            let now = match external {
+                External::Env(_) => external.read(&*self.tree),
+                // The database keeps the answer, so git runs once for all packages.
+                External::Git(_) => self.database().peek(external),
+            };
+            Digest::of_value(&now) == *digest
+        })
+    }
+
+    /// The `let`s of `graph.local.kdl` that the command line leaves in effect, as `name=value`.
+    pub fn local_variables(&self) -> Vec<String> {
+        let bytes = self.tree.read(LOCAL_FILE).ok().flatten();
+        let document = bytes.and_then(|bytes| graph_kdl::parse(LOCAL_FILE, &bytes).ok());
+        let lets = document.iter().flat_map(Document::variables);
+        let in_effect = lets.filter(|(name, _)| !self.overrides.replaces(name));
+        in_effect
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect()
+    }
+
+    /// The paths that the target files read so far include.
+    pub fn included_files(&self) -> Vec<String> {
+        self.includes.lock().iter().cloned().collect()
+    }
+
+    /// The files that a glob matches, less those that git ignores.
+    pub fn matching(&self, glob: &str) -> Result<Vec<String>, PlanError> {
+        let db = self.database();
+        matching(&db, Key::new(&db, glob)).clone()
     }
 
     /// A handle for one thread.

@@ -1,11 +1,10 @@
 //! From the patterns of a request to its targets.
 
-use crate::link::Linker;
-use crate::{Head, NodeId, Plan, PlanError};
+use crate::purpose::MANUAL;
+use crate::workspace::Linker;
+use crate::{Head, NodeId, Plan, PlanError, Purpose, Workspace};
 use graph_kdl::{Diagnostic, Kind, Pattern, Span};
 use serde::Serialize;
-
-const MANUAL: &str = "manual";
 
 /// The targets that a request asks for.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -18,40 +17,21 @@ pub struct Selection {
     pub without_tags: Vec<String>,
 }
 
-/// Decides what a wildcard takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub enum Purpose {
-    /// Builds, fetches and groups.
-    Build,
-    /// Tests.
-    Test,
-    /// Both of those.
-    #[default]
-    Any,
-    /// Tasks and `manual` targets too.
-    Inspect,
-}
-
-impl Purpose {
-    pub(crate) fn takes(self, head: &Head<'_>, tags: &[String]) -> bool {
-        let held_back = head.tags.contains(&MANUAL) && !tags.iter().any(|tag| tag == MANUAL);
-        match (self, head.kind) {
-            (Self::Inspect, _) => true,
-            (_, Kind::Task) | (Self::Build, Kind::Test) => false,
-            (Self::Test, kind) => kind == Kind::Test && !held_back,
-            _ => !held_back,
-        }
-    }
-}
-
 /// A wrong label or tag must not leave a CI job green.
 fn no_test(message: String) -> PlanError {
     let help = "`graph build` builds a target, and `graph list` shows the tests and their tags";
     Diagnostic::new(message, &Span::default()).help(help).into()
 }
 
+impl<'a> Workspace<'a> {
+    /// The chosen targets and all that they depend on.
+    pub fn plan(&self, selection: &Selection) -> Result<Plan<'a>, PlanError> {
+        selection.plan(Linker::new(self))
+    }
+}
+
 impl Selection {
-    pub(crate) fn plan<'a>(&self, mut linker: Linker<'_, 'a>) -> Result<Plan<'a>, PlanError> {
+    fn plan<'a>(&self, mut linker: Linker<'_, 'a>) -> Result<Plan<'a>, PlanError> {
         let settings = &linker.workspace.settings;
         let is_default = self.patterns.is_empty()
             && self.purpose == Purpose::Build

@@ -1,8 +1,34 @@
 //! The files of the tree that a target may read.
 
-use crate::CrateFolder;
 use graph_cache::Digest;
+use graph_crates::{ManifestPart, path};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A local crate that a target reaches.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CrateFolder {
+    pub name: String,
+    pub folder: String,
+    /// The manifest of its workspace.
+    pub manifest: String,
+    /// Its files that a source or `graph.kdl` names. All its others lie in `folder`.
+    pub named: Arc<[String]>,
+    /// All its files, sorted, until they are merged into the target's.
+    #[serde(skip)]
+    pub files: Arc<[String]>,
+    /// The position in the target's list of the crate that brings this one in.
+    pub user: Option<usize>,
+}
+
+impl CrateFolder {
+    /// Whether this is the path of one of its files, or the name of a fact of its manifest.
+    pub fn has(&self, name: &str) -> bool {
+        let manifest = path::join(&self.folder, "Cargo.toml");
+        let listed = self.files.binary_search_by(|file| file.as_str().cmp(name));
+        listed.is_ok() || ManifestPart::ALL.iter().any(|it| it.of(&manifest) == name)
+    }
+}
 
 /// What a target takes from the tree and from the crate graph.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

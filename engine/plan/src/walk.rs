@@ -2,7 +2,7 @@
 
 use crate::gateway::{Db, Key};
 use crate::layout::join;
-use crate::{EntryKind, Glob, PlanError, Planner};
+use crate::{EntryKind, Glob, PlanError};
 use graph_kdl::{Diagnostic, Span};
 
 /// The files and symlinks that a valid glob matches, or that lie beneath a literal folder.
@@ -77,12 +77,4 @@ pub(crate) fn unmatched<'db>(db: &'db dyn Db, top: Key<'db>) -> Result<Unmatched
             .extend(entries.is_empty().then_some(folder));
     }
     Ok(found)
-}
-
-impl Planner {
-    /// The files that a glob matches, less those that git ignores.
-    pub fn matching(&self, glob: &str) -> Result<Vec<String>, PlanError> {
-        let db = self.database();
-        matching(&db, Key::new(&db, glob)).clone()
-    }
 }

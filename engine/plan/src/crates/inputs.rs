@@ -5,38 +5,12 @@ use super::uses::{Use, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::Db;
 use crate::layout::{OUT, join};
-use crate::{GlobList, PlanError};
+use crate::{CrateFolder, GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
 use graph_crates::{CONFIG_FILES, ManifestPart, Purpose, Workspace, files_beneath, path};
 use graph_kdl::Recipe;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-
-/// A local crate that a target reaches.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CrateFolder {
-    pub name: String,
-    pub folder: String,
-    /// The manifest of its workspace.
-    pub manifest: String,
-    /// Its files that a source or `graph.kdl` names. All its others lie in `folder`.
-    pub named: Arc<[String]>,
-    /// All its files, sorted, until they are merged into the target's.
-    #[serde(skip)]
-    pub files: Arc<[String]>,
-    /// The position in the target's list of the crate that brings this one in.
-    pub user: Option<usize>,
-}
-
-impl CrateFolder {
-    /// Whether this is the path of one of its files, or the name of a fact of its manifest.
-    pub fn has(&self, name: &str) -> bool {
-        let manifest = path::join(&self.folder, "Cargo.toml");
-        let listed = self.files.binary_search_by(|file| file.as_str().cmp(name));
-        listed.is_ok() || ManifestPart::ALL.iter().any(|it| it.of(&manifest) == name)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct CrateInputs {

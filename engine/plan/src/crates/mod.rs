@@ -10,7 +10,6 @@ pub use implicit::test_of;
 pub(crate) use implicit::{
     PACKAGE, add_to_recipe, implicit_packages, implicit_targets, settings_add_to_recipes,
 };
-pub use inputs::CrateFolder;
 pub(crate) use inputs::inputs;
 pub use queries::Members;
 pub(crate) use uses::is_used_by;

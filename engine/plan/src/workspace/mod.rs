@@ -1,14 +1,16 @@
 //! Answers about a workspace: from the build database where its stamps hold, and else from salsa.
 
+mod link;
+
+pub use link::Checked;
+pub(crate) use link::Linker;
+
 use crate::external::{ExternalDependencies, UsedValues};
 use crate::gateway::{Database, Db, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, package_file, split, split_label};
-use crate::link::Linker;
 use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
-use crate::{
-    EntryKind, Head, Plan, PlanError, Planner, Selection, Sources, Template, Tree, template,
-};
+use crate::{EntryKind, Head, PlanError, Planner, Sources, Template, Tree, template};
 use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{LOCAL_FILE, RootFile, Settings, Target};
 use serde::{Deserialize, Serialize};
@@ -34,11 +36,15 @@ pub struct Planned {
 
 pub(crate) type LoadedPackage<'a> = Option<SavedPackage<'a, Head<'a>>>;
 
+impl Planner {
+    /// Reads the workspace's settings. Plans borrow from the build database, and add to it.
+    pub fn open<'a>(&'a self, build_db: &'a BuildDatabase) -> Result<Workspace<'a>, PlanError> {
+        Workspace::open(self, build_db)
+    }
+}
+
 impl<'a> Workspace<'a> {
-    pub(crate) fn open(
-        planner: &'a Planner,
-        build_db: &'a BuildDatabase,
-    ) -> Result<Self, PlanError> {
+    fn open(planner: &'a Planner, build_db: &'a BuildDatabase) -> Result<Self, PlanError> {
         let mut workspace = Self {
             planner,
             build_db,
@@ -67,11 +73,6 @@ impl<'a> Workspace<'a> {
 
     pub fn tree(&self) -> &dyn Tree {
         &*self.planner.tree
-    }
-
-    /// The chosen targets and all that they depend on.
-    pub fn plan(&self, selection: &Selection) -> Result<Plan<'a>, PlanError> {
-        selection.plan(Linker::new(self))
     }
 
     /// The template of each of these targets.

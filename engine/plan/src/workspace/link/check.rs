@@ -2,7 +2,7 @@
 
 use super::Linker;
 use crate::body::source_inputs;
-use crate::layout::file_part;
+use crate::file_part;
 use crate::{Glob, PlanError, Sources, Workspace, crates};
 use graph_cache::parallel;
 use graph_kdl::{Diagnostic, Files, Pattern, Placeholder, Recipe, Target, Text};
