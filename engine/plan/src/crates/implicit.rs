@@ -3,10 +3,9 @@
 use super::ROOT_MANIFEST;
 use super::queries::{is_plain, settings_of, workspace};
 use super::uses::uses;
-use crate::gateway::{Db, Seen};
+use crate::gateway::Db;
 use crate::layout::{beneath, join};
-use crate::{PlanError, Workspace, packages};
-use graph_cache::Digest;
+use crate::{PlanError, packages};
 use graph_kdl::{
     Body, Cargo, CrateSettings, Kind, Label, Recipe, Span, Spanned, Step, Target, Text,
 };
@@ -15,7 +14,7 @@ use graph_kdl::{
 pub(crate) const PACKAGE: &str = "crates";
 
 #[salsa::tracked]
-fn members(db: &dyn Db) -> Result<Vec<String>, PlanError> {
+pub(crate) fn member_names(db: &dyn Db) -> Result<Vec<String>, PlanError> {
     let Some(workspace) = workspace(db, ROOT_MANIFEST)? else {
         return Ok(Vec::new());
     };
@@ -31,33 +30,12 @@ fn can_share_features(db: &dyn Db) -> bool {
     found.is_some_and(|it| it.members().count() > 1 && !it.sets_unification)
 }
 
-pub(crate) fn implicit_packages(workspace: &Workspace<'_>) -> Result<Vec<String>, PlanError> {
-    if workspace.settings.no_crate_targets {
-        return Ok(Vec::new());
-    }
-    let (name, context) = (("members", ""), Digest::default());
-    let names: Vec<&str> = match workspace.remembered(name, context) {
-        Some(saved) => saved,
-        None => {
-            let db = workspace.planner.database();
-            let names = members(&db).as_ref().map_err(Clone::clone)?;
-            workspace.remember(
-                name,
-                context,
-                db.observations(members::accumulated::<Seen>(&db), |_| false),
-                names,
-            )
-        }
-    };
-    Ok(names.into_iter().map(|name| join(PACKAGE, name)).collect())
-}
-
 pub(crate) fn implicit_targets(db: &dyn Db, package: &str) -> Result<Vec<Target>, PlanError> {
     let root = &packages::root(db).as_ref().map_err(Clone::clone)?.settings;
     let Some(name) = beneath(PACKAGE, package).filter(|_| !root.no_crate_targets) else {
         return Ok(Vec::new());
     };
-    if !members(db)
+    if !member_names(db)
         .as_ref()
         .map_err(Clone::clone)?
         .iter()

@@ -8,10 +8,12 @@ mod uses;
 
 pub use implicit::test_of;
 pub(crate) use implicit::{
-    PACKAGE, add_to_recipe, implicit_packages, implicit_targets, settings_add_to_recipes,
+    PACKAGE, add_to_recipe, implicit_targets, member_names, settings_add_to_recipes,
 };
 pub(crate) use inputs::inputs;
+pub(crate) use programs::count_test_programs;
 pub use queries::Members;
+pub(crate) use queries::read_members;
 pub(crate) use uses::is_used_by;
 
 /// The manifest of the workspace whose members have targets without being declared.

@@ -4,7 +4,7 @@ use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::{Db, Key};
 use crate::packages;
 use crate::search::{Declared, Form, sources};
-use crate::{EntryKind, Glob, GlobList, PlanError};
+use crate::{EntryKind, Glob, GlobList, PlanError, Planner};
 use graph_cache::{Digest, FileKind, parallel};
 use graph_crates::{DirEntry, FileTree, NamedPath, PathKind, Purpose, Workspace};
 use graph_kdl::{CrateSettings, Diagnostic, InputArgument, Span};
@@ -246,34 +246,32 @@ pub struct Members {
     pub cargo_files: Vec<String>,
 }
 
-impl crate::Workspace<'_> {
-    /// Also reads every member's sources, on all cores: targets that share crates would wait for
-    /// each other.
-    pub fn members(&self) -> Result<Members, PlanError> {
-        let db = self.planner.database();
-        let Some(workspace) = workspace(&db, ROOT_MANIFEST)? else {
-            return Ok(Members::default());
-        };
-        let members: Vec<_> = workspace
-            .members()
-            .map(|index| &workspace.crates[index])
-            .collect();
-        parallel::map_with(
-            &members,
-            1,
-            || self.planner.database(),
-            |db, own| {
-                crate_files(
-                    db,
-                    CrateKey::new(db, workspace.manifest.as_str(), own.folder.as_str()),
-                );
-            },
-        );
-        let mut names: Vec<_> = members.iter().map(|own| own.name.clone()).collect();
-        names.sort_unstable();
-        Ok(Members {
-            names,
-            cargo_files: workspace.cargo_files.iter().cloned().collect(),
-        })
-    }
+/// Also reads every member's sources, on all cores: targets that share crates would wait for
+/// each other.
+pub(crate) fn read_members(planner: &Planner) -> Result<Members, PlanError> {
+    let db = planner.database();
+    let Some(workspace) = workspace(&db, ROOT_MANIFEST)? else {
+        return Ok(Members::default());
+    };
+    let members: Vec<_> = workspace
+        .members()
+        .map(|index| &workspace.crates[index])
+        .collect();
+    parallel::map_with(
+        &members,
+        1,
+        || planner.database(),
+        |db, own| {
+            crate_files(
+                db,
+                CrateKey::new(db, workspace.manifest.as_str(), own.folder.as_str()),
+            );
+        },
+    );
+    let mut names: Vec<_> = members.iter().map(|own| own.name.clone()).collect();
+    names.sort_unstable();
+    Ok(Members {
+        names,
+        cargo_files: workspace.cargo_files.iter().cloned().collect(),
+    })
 }

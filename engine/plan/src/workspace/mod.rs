@@ -1,6 +1,7 @@
 //! Answers about a workspace: from the build database where its stamps hold, and else from salsa.
 
 mod link;
+mod members;
 
 pub use link::Checked;
 pub(crate) use link::Linker;

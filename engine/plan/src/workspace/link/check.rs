@@ -3,7 +3,7 @@
 use super::Linker;
 use crate::body::source_inputs;
 use crate::file_part;
-use crate::{Glob, PlanError, Sources, Workspace, crates};
+use crate::{Glob, PlanError, Sources, Workspace};
 use graph_cache::parallel;
 use graph_kdl::{Diagnostic, Files, Pattern, Placeholder, Recipe, Target, Text};
 use std::sync::Arc;
@@ -29,7 +29,7 @@ impl Workspace<'_> {
 
     fn check_into(&self, checked: &mut Checked) -> Result<(), PlanError> {
         let mut names = self.declared_packages("")?;
-        match crates::implicit_packages(self) {
+        match self.implicit_packages() {
             Ok(implicit) => names.extend(implicit),
             Err(error) => checked.errors.push(error),
         }

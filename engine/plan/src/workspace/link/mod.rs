@@ -90,7 +90,7 @@ impl<'w, 'a> Linker<'w, 'a> {
     fn load_beneath(&mut self, prefix: &str, with_crates: bool) -> Result<Vec<NodeId>, PlanError> {
         let mut names = self.workspace.declared_packages(prefix)?;
         if with_crates && (prefix.is_empty() || prefix.split('/').next() == Some(crates::PACKAGE)) {
-            let implicit = crates::implicit_packages(self.workspace)?;
+            let implicit = self.workspace.implicit_packages()?;
             names.extend(
                 implicit
                     .into_iter()
