@@ -1,5 +1,6 @@
 //! The folder that Cargo works in, and making it ready for an action.
 
+use crate::PrepareError;
 use crate::fetch::{Downloads, Progress};
 use crate::layout::{FOLDER_VARIABLE, text};
 use graph_cache::{Digest, Root};
@@ -41,17 +42,6 @@ pub struct Prepared {
     pub lock_files: Vec<String>,
     /// For the start of the action's log.
     pub warnings: String,
-}
-
-/// Why a [`Folder`] could not be made ready.
-#[derive(Debug, thiserror::Error)]
-pub enum PrepareError {
-    #[error("`{0}` is out of date: run `cargo update --workspace` beside it")]
-    OutdatedLock(String),
-    #[error("it was cancelled")]
-    Cancelled,
-    #[error("cannot prepare Cargo's folder: {0}")]
-    Io(#[from] io::Error),
 }
 
 impl Folder {

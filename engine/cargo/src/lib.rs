@@ -8,6 +8,7 @@
 //! the sandbox, [`main`] runs one [`Step`] there.
 
 mod artifacts;
+mod error;
 mod fetch;
 mod folder;
 mod layout;
@@ -18,8 +19,9 @@ mod test_log;
 mod test_program;
 mod test_run;
 
+pub use error::PrepareError;
 pub use fetch::{Downloads, Progress};
-pub use folder::{Folder, PrepareError, Prepared, Usage};
+pub use folder::{Folder, Prepared, Usage};
 pub use graph_crates::Subcommand;
 pub use layout::CHANNEL_VARIABLE;
 pub use share::Share;

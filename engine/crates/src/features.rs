@@ -5,7 +5,6 @@
 //! manifest is not at hand. A certain feature is recorded by its name, and an uncertain one by all
 //! the rules that could turn it on. So equal records mean equal features on every platform.
 
-use crate::Workspace;
 use crate::link::ResolvedPackage;
 use crate::manifest::{Dependency, Manifest};
 use crate::members::LocalPackage;
@@ -115,48 +114,43 @@ pub(crate) fn resolve(
     all
 }
 
-impl Workspace {
-    /// Those that building `roots` without their tests may turn on, on any platform. `None` if any may be.
-    pub fn optional_dependencies(
-        &self,
-        roots: &[usize],
-        request: &FeatureRequest<'_>,
-    ) -> Option<OptionalDependencies> {
-        // Resolver 1 gives `--features` to other packages than the chosen ones.
-        let is_member = |&root: &usize| self.crates[root].member;
-        if self.unifies_dev || self.sets_unification || !roots.iter().all(is_member) {
-            return None;
-        }
-        let resolver = Resolver {
-            locals: &self.locals,
-            packages: &self.packages,
-            dev: false,
-        };
-        let (mut on, mut asked) = (BTreeSet::new(), Vec::new());
-        for built in resolver.roots(roots.iter().copied(), false) {
-            let manifest = &self.locals[built.package].manifest;
-            let prefix = format!("{}/", manifest.name);
-            let names = request.names.iter().copied().filter(|it| !it.is_empty());
-            let bare = names.clone().filter_map(|it| it.strip_prefix(&prefix));
-            let rules = resolver.rules_in(&built, manifest, names.chain(bare));
-            asked.extend(rules.into_iter().map(|(feature, _)| feature));
-        }
-        if request.as_in_workspace {
-            for (user, features) in self.features[0].iter().enumerate() {
-                on.extend(features.optional.iter().map(|key| (user, key.clone())));
-            }
-        } else {
-            asked.extend(resolver.roots(roots.iter().copied(), request.defaults));
-        }
-        for feature in resolver.possible(asked).keys() {
-            on.extend(
-                feature
-                    .dependency()
-                    .map(|key| (feature.package, key.into())),
-            );
-        }
-        Some(OptionalDependencies(on))
+/// Those that building `roots` may turn on. `in_workspace` is what [`resolve`] gave without dev-dependencies.
+pub(crate) fn optional_dependencies(
+    locals: &[LocalPackage],
+    packages: &[ResolvedPackage],
+    in_workspace: &[Features],
+    roots: &[usize],
+    request: &FeatureRequest<'_>,
+) -> OptionalDependencies {
+    let resolver = Resolver {
+        locals,
+        packages,
+        dev: false,
+    };
+    let (mut on, mut asked) = (BTreeSet::new(), Vec::new());
+    for built in resolver.roots(roots.iter().copied(), false) {
+        let manifest = &locals[built.package].manifest;
+        let prefix = format!("{}/", manifest.name);
+        let names = request.names.iter().copied().filter(|it| !it.is_empty());
+        let bare = names.clone().filter_map(|it| it.strip_prefix(&prefix));
+        let rules = resolver.rules_in(&built, manifest, names.chain(bare));
+        asked.extend(rules.into_iter().map(|(feature, _)| feature));
     }
+    if request.as_in_workspace {
+        for (user, features) in in_workspace.iter().enumerate() {
+            on.extend(features.optional.iter().map(|key| (user, key.clone())));
+        }
+    } else {
+        asked.extend(resolver.roots(roots.iter().copied(), request.defaults));
+    }
+    for feature in resolver.possible(asked).keys() {
+        on.extend(
+            feature
+                .dependency()
+                .map(|key| (feature.package, key.into())),
+        );
+    }
+    OptionalDependencies(on)
 }
 
 /// Makes rules conditional, since each is only half of a cause.

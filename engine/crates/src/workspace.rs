@@ -2,7 +2,7 @@
 
 use crate::config::{CargoConfig, CargoSetting};
 use crate::document::{ManifestError, TomlFile, get, text};
-use crate::features::{self, Features, OptionalDependencies};
+use crate::features::{self, FeatureRequest, Features, OptionalDependencies};
 use crate::link::{ResolvedPackage, link};
 use crate::lock::Lockfile;
 use crate::members::{LocalPackage, ManifestFinder, workspace_list};
@@ -217,6 +217,27 @@ impl Workspace {
             next += 1;
         }
         users
+    }
+
+    /// Those that building `roots` without their tests may turn on, on any platform. `None` if any may be.
+    pub fn optional_dependencies(
+        &self,
+        roots: &[usize],
+        request: &FeatureRequest<'_>,
+    ) -> Option<OptionalDependencies> {
+        // Resolver 1 gives `--features` to other packages than the chosen ones.
+        let is_member = |&root: &usize| self.crates[root].member;
+        if self.unifies_dev || self.sets_unification || !roots.iter().all(is_member) {
+            return None;
+        }
+        let (locals, packages) = (&self.locals, &self.packages);
+        Some(features::optional_dependencies(
+            locals,
+            packages,
+            &self.features[0],
+            roots,
+            request,
+        ))
     }
 
     /// Whether an edge is more than an optional dependency that is off.
