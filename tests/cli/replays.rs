@@ -168,3 +168,46 @@ fn a_tools_symlink_or_folder_that_is_swapped_after_its_reading_leaves_nothing_ca
             .says("changed while it ran");
     }
 }
+
+#[test]
+fn a_folder_that_is_listed_after_a_change_of_its_mode() {
+    let files = "mkdir c; touch c/a; echo 'chmod u+w c; echo c/*' > configure";
+    follows(files, "sh configure", "touch c/b");
+}
+
+#[test]
+fn the_mode_of_a_file_that_a_call_copies() {
+    let files = "touch a; echo 'cp a b' > configure";
+    follows(files, "sh configure; stat -c %a b", "chmod 600 a");
+}
+
+#[test]
+fn the_size_of_a_header_that_a_configure_in_perl_asks_for() {
+    let files =
+        r#"echo 1 > a.h; printf '#!/usr/bin/perl\nprint -s "a.h"' > configure; chmod +x configure"#;
+    follows(files, "./configure", "echo 22 > a.h");
+}
+
+#[test]
+fn a_path_in_an_output_is_that_of_a_clean_build() {
+    for script in [
+        "ld -r -b binary $PWD/data -o a.o; nm a.o",
+        "cpp -P data | cksum",
+        "pwd",
+    ] {
+        let project = Project::empty();
+        let target = format!(
+            r#"build "it" {{ inputs "data" "round"; writable-inputs; sh "cat round; ({script}) > {{{{out}}}}/result"; }}"#
+        );
+        let result = |at: &str, arguments: &str| {
+            project.write(format!("{at}/graph.kdl"), &target);
+            // Only the last script has no call, and is to be found as a whole action.
+            project.write(format!("{at}/round"), if script == "pwd" { "" } else { at });
+            project.write(format!("{at}/data"), format!("{:?}", project.path("one")));
+            project.build(&format!("-C {at} {arguments}"));
+            project.read(format!("{at}/graph-out/it/result"))
+        };
+        result("one", "");
+        assert_eq!(result("two", ""), result("two", "-B"), "{script}");
+    }
+}

@@ -1,7 +1,6 @@
 //! One action's part of an output folder: made ready, captured or cleared.
 
 use crate::access::Relocation;
-use crate::private_copy::COPIES;
 use crate::{Base, Host};
 use graph_action::layout::{OUT, join, split};
 use graph_action::{ActionError, ErrorContext, Outputs};
@@ -72,13 +71,7 @@ pub fn missing(outputs: &Outputs, name: &str) -> ActionError {
 /// checkout or another user back here.
 pub fn capture(host: &Host, outputs: &Outputs) -> Result<(Captured, BTreeSet<Base>), ActionError> {
     let (location, folder) = (&host.location, host.root.join(&outputs.folder));
-    // A private copy is gone before anything could follow its path.
-    let copies = location.absolute(COPIES);
-    let folders = [
-        (Base::Work, &*location.root),
-        (Base::Home, &host.home),
-        (Base::Temp, &copies),
-    ];
+    let folders = [(Base::Work, &*location.root), (Base::Home, &host.home)];
     let paths = Relocation::new(
         folders
             .into_iter()
@@ -88,9 +81,7 @@ pub fn capture(host: &Host, outputs: &Outputs) -> Result<(Captured, BTreeSet<Bas
     let search = |name: &str, part: &[u8]| {
         if outputs.may_be_read && outputs.depfile.as_deref() != Some(name) {
             let found = paths.found_in(part);
-            embedded_bases
-                .lock()
-                .extend(found.into_iter().filter(|base| *base != Base::Temp));
+            embedded_bases.lock().extend(found);
         }
     };
     let present = outputs

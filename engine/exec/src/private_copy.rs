@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io, iter};
 
 /// Holds the copies.
-pub(crate) const COPIES: &str = "graph-out/.graph/work";
+const COPIES: &str = "graph-out/.graph/work";
 /// Names the folders that set a copy deep enough for its inputs that start with `..`.
 const BELOW: &str = ".graph-below";
 /// What git tracks has this time, so that a make inside sees the same on every machine: 2020-01-01.

@@ -276,13 +276,11 @@ impl<'a> Run<'_, 'a> {
         let counted = self.heard.calls.iter().filter(|it| it.counts);
         let ran = counted.clone().filter(|it| it.reason.is_some()).count();
         record.call_counts = [ran as u32, (counted.count() - ran) as u32];
-        let ran = self
-            .heard
-            .calls
-            .iter()
-            .filter(|it| it.reason.is_some())
-            .take(MOST_CALLS);
-        record.calls = ran
+        let mut ran = Vec::from_iter(self.heard.calls.iter().filter(|it| it.reason.is_some()));
+        if ran.len() > MOST_CALLS {
+            ran.sort_by_key(|it| std::cmp::Reverse(it.duration));
+        }
+        record.calls = (ran.into_iter().take(MOST_CALLS))
             .map(|it| crate::CallReport {
                 compile: None,
                 ..it.clone()

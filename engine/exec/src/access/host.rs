@@ -356,7 +356,8 @@ impl HostView<'_> {
         if self.is_as_downloaded(path, info) {
             return Digest::default().tagged(1);
         }
-        info.state(how, &self.host.paths, || match info.found {
+        // The other bits differ between machines that have the same files.
+        info.state(how, 0o100, &self.host.paths, || match info.found {
             Found::Folder if path == self.toolchain.folder => {
                 listing(self.toolchain.links.keys().map(|it| (it, FileKind::Other)))
             }

@@ -102,13 +102,24 @@ impl Relocation {
 
     /// The bases whose real paths are in these bytes. A path counts for its innermost base alone.
     pub(crate) fn found_in(&self, bytes: &[u8]) -> Vec<Base> {
+        // A linker makes a symbol of the path of a file that it takes as data.
+        const DATA: &str = "_binary_";
+        let symbols =
+            Vec::from_iter(memmem::find_iter(bytes, DATA).map(|at| &bytes[at + DATA.len()..]));
         let is_in = |(at, (folder, ..)): &(usize, &(String, Base, u8))| {
             let is_inner = |start: usize| {
                 self.folders[..*at]
                     .iter()
                     .any(|it| bytes[start..].starts_with(it.0.as_bytes()))
             };
+            let is_spelt = |symbol: &&[u8]| {
+                let spelling = folder
+                    .bytes()
+                    .map(|it| if it.is_ascii_alphanumeric() { it } else { b'_' });
+                spelling.eq(symbol.iter().copied().take(folder.len()))
+            };
             memmem::find_iter(bytes, folder).any(|start| !is_inner(start))
+                || symbols.iter().any(is_spelt)
         };
         self.folders
             .iter()

@@ -148,9 +148,11 @@ impl FileInfo {
         }
     }
 
+    /// Of a file's mode, `mode_bits` count.
     pub(crate) fn state(
         &self,
         how: Use,
+        mode_bits: u32,
         paths: &Relocation,
         content: impl FnOnce() -> Digest,
     ) -> Digest {
@@ -161,7 +163,7 @@ impl FileInfo {
                 mode: Content::EXECUTABLE,
             },
             Found::Other if self.is_file() => Shape::File {
-                mode: Content::usual_mode(self.mode),
+                mode: self.mode & mode_bits,
                 is_empty: self.identity.size == 0,
             },
             Found::Other => Shape::Special,

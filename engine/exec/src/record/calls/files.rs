@@ -1,6 +1,6 @@
 //! The files that calls use in the workspace and in their action's folders.
 
-use super::CallId;
+use super::{CallId, MODE_BITS};
 use crate::access::{FileInfo, UseSet, listing, names_on_disk};
 use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Use, input_state};
@@ -37,7 +37,7 @@ impl Recorder<'_> {
         } else {
             FileInfo::of(path)
         };
-        let state = info.state(how, &self.areas.paths, || match info.found {
+        let state = info.state(how, MODE_BITS, &self.areas.paths, || match info.found {
             Found::Folder => listing(self.names_in(path)),
             _ => self
                 .digest_of(path, &info)
@@ -74,7 +74,11 @@ impl Recorder<'_> {
             self.calls
                 .for_each_around(call, |call| call.has_moved_a_folder = true);
         }
-        let is_news = |touched: &Touched| !touched.is_written && { touched.uses }.add(how);
+        // A change to a folder's mode or time leaves what is in it.
+        let is_news = |touched: &Touched| {
+            let was_folder = (touched.before.as_ref()).is_some_and(|it| it.found == Found::Folder);
+            (!touched.is_written || was_folder) && { touched.uses }.add(how)
+        };
         let chain = self
             .calls
             .chain(call)
@@ -130,7 +134,7 @@ impl Recorder<'_> {
                     .map(|it| (name, it)),
             );
         }
-        info.state(Use::List, &self.areas.paths, || listing(names))
+        info.state(Use::List, MODE_BITS, &self.areas.paths, || listing(names))
     }
 
     /// The path has been noted as used already.

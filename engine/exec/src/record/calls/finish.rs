@@ -3,7 +3,7 @@
 use super::effects::{Effects, Kept};
 use super::files::Touched;
 use super::tools::variables_in_dep_info;
-use super::{Call, CallId, CallTool};
+use super::{Call, CallId, CallTool, MODE_BITS};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Trace, Use};
@@ -20,7 +20,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// rustc's exit code when it has crashed.
 const PANIC: i32 = 101;
-const MODE_BITS: u32 = 0o7777;
 
 /// A result while it is put together.
 struct Draft {
@@ -274,14 +273,28 @@ impl Recorder<'_> {
     fn add_printed(&self, call: &Call, draft: &mut Draft) {
         let (printed, paths) = (&call.streams.printed, &self.areas.paths);
         draft.effects.is_relocated = printed.iter().all(|(_, bytes)| Relocation::takes(bytes));
+        let mut has_moved_data = false;
         for (descriptor, bytes) in printed {
             let kept = if draft.effects.is_relocated {
                 paths.normalize(bytes).into_owned()
             } else {
                 bytes.clone()
             };
+            has_moved_data |= *descriptor == 1 && kept != *bytes;
             draft.embedded_bases.extend(paths.found_in(&kept));
             draft.effects.printed.push((*descriptor, kept));
+        }
+        // A path that it has copied from a file stays the same in another checkout.
+        let read = call
+            .files
+            .iter()
+            .filter(|(_, it)| it.uses.has(Use::Read) && !it.is_written);
+        for (path, _) in read.filter(|_| has_moved_data) {
+            let bytes = FileInfo::of(path)
+                .is_file()
+                .then(|| fs::read(path).ok())
+                .flatten();
+            (draft.embedded_bases).extend(paths.found_in(&bytes.unwrap_or_default()));
         }
     }
 
@@ -349,9 +362,11 @@ fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Re
         .as_secs() as i64;
     let mut inodes = BTreeSet::new();
     let mut files = outputs.iter().filter(|(_, info)| info.is_file());
-    match files
-        .find(|(_, info)| info.identity.modified.0 < began || !inodes.insert(info.identity.inode))
-    {
+    let is_as_old = |path: &str, info: &FileInfo| {
+        let before = call.files.get(path).and_then(|it| it.before.as_ref());
+        info.identity.modified.0 < began || before.is_some_and(|it| it.identity == info.identity)
+    };
+    match files.find(|(path, info)| is_as_old(path, info) || !inodes.insert(info.identity.inode)) {
         Some((path, _)) => Err(io::Error::other(format!(
             "`{path}` has an old time or a second name"
         ))),

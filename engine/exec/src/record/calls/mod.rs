@@ -27,6 +27,8 @@ use std::time::Instant;
 use streams::Streams;
 use tools::Invocation;
 
+const MODE_BITS: u32 = 0o7777;
+
 pub(crate) type CallId = u32;
 
 /// A call that is running.

@@ -1,6 +1,6 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
-use super::tools::{Invocation, sharing_jobs};
+use super::tools::{self, Invocation, sharing_jobs};
 use super::{Call, CallTool, Streams};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, CallCache, CallReport, States, Use, ages_state};
@@ -55,7 +55,12 @@ impl Recorder<'_> {
             Some((CallTool::Configure, _)) if context.tool == CallTool::Configure => {
                 context.tool = CallTool::Other
             }
-            Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {}
+            Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {
+                let asks = |line: CommandLine| tools::asks_the_processor(process, &line.args);
+                if context.tool.is_compiler() && CommandLine::of(process).is_ok_and(asks) {
+                    self.note_processor(context.call);
+                }
+            }
             _ if matches!(context.tool, CallTool::Make | CallTool::Ninja) => {
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }
@@ -106,7 +111,7 @@ impl Recorder<'_> {
         let tool = std::mem::take(&mut context.tool);
         let invocation = Invocation::new(tool, program, &line, cwd)?;
         context.tool = invocation.tool;
-        let asks_the_processor = invocation.asks_the_processor();
+        let asks_the_processor = tools::asks_the_processor(process, &invocation.args);
         if asks_the_processor {
             self.note_processor(context.call);
         }
@@ -146,6 +151,7 @@ impl Recorder<'_> {
         let call = Call {
             parent: context.call,
             leader: process,
+            asks_for_sizes: invocation.is_foreign_script(),
             ran_own_code: invocation.loads_plug_ins(),
             invocation,
             command,
@@ -157,7 +163,6 @@ impl Recorder<'_> {
                 ..HostAccesses::default()
             },
             others: BTreeSet::new(),
-            asks_for_sizes: false,
             is_generating_code: !lists_sources,
             streams,
             has_moved_a_folder: false,

@@ -107,12 +107,17 @@ impl Invocation {
     pub(crate) fn is_probe(&self) -> bool {
         let compiles_nothing =
             self.args.iter().any(|arg| arg == "/dev/null") && self.source().is_none();
-        self.tool.is_compiler()
-            && (self.has_option(PROBE_OPTIONS) || compiles_nothing || self.args[1..] == ["-v"])
+        let is_rust = |arg: &String| arg.ends_with(".rs") || arg.starts_with("--emit");
+        let only_asks = self.has_option(PROBE_OPTIONS)
+            && self.source().is_none()
+            && !self.args.iter().any(is_rust);
+        self.tool.is_compiler() && (only_asks || compiles_nothing || self.args[1..] == ["-v"])
     }
 
-    pub(crate) fn asks_the_processor(&self) -> bool {
-        self.args.iter().any(|arg| arg.ends_with("=native"))
+    /// Whether it is a `configure` in another language than the shell's, which can tell more of a
+    /// file without starting a program.
+    pub(crate) fn is_foreign_script(&self) -> bool {
+        split(&self.program).1 == "configure" && !self.args[0].ends_with("sh")
     }
 
     pub(crate) fn loads_plug_ins(&self) -> bool {

@@ -13,7 +13,9 @@ pub(super) use variables::variables_in_dep_info;
 
 use graph_action::layout::split;
 use graph_tools::without_target_and_version;
+use graph_trace::Tid;
 use memchr::memmem;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 use std::{fs, path::Path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -171,4 +173,17 @@ impl CallTool {
         self == Self::Cargo
             || self == Self::Configure && path.rsplit_once('.').is_some_and(|it| is_code(it.1))
     }
+}
+
+/// Whether a compiler that has just been loaded is to compile for this very processor.
+pub(crate) fn asks_the_processor(process: Tid, args: &[impl AsRef<[u8]>]) -> bool {
+    let response_file = |name: &[u8]| {
+        fs::read(Path::new(&format!("/proc/{process}/cwd")).join(OsStr::from_bytes(name)))
+    };
+    args.iter().any(|arg| match arg.as_ref() {
+        [b'@', name @ ..] => {
+            response_file(name).is_ok_and(|it| memmem::find(&it, b"=native").is_some())
+        }
+        arg => arg.ends_with(b"=native"),
+    })
 }
