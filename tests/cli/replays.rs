@@ -211,3 +211,34 @@ fn a_path_in_an_output_is_that_of_a_clean_build() {
         assert_eq!(result("two", ""), result("two", "-B"), "{script}");
     }
 }
+
+#[test]
+fn what_a_configure_step_does_beside_writing_files() {
+    for (configure, before, after) in [
+        ("install -d -m 700 a", "mkdir a", "stat -c %a a"),
+        ("ln a b", "echo 1 > a", "echo 2 >> a; cat b"),
+        ("cp -p a b", "echo 1 > a", "find b -newer a"),
+    ] {
+        let files = format!("echo '{configure}' > configure; echo 1 > round");
+        let script = format!("cat round; {before}; sh configure; {after}");
+        follows(&files, &script, "echo 2 > round");
+    }
+}
+
+#[test]
+fn a_call_that_names_its_output_folder_in_its_own_way_is_for_one_target() {
+    for script in [
+        "echo 'int main() { char own[] = __FILE__; }' > {{out}}/a.c; cc -c {{out}}/a.c -o {{out}}/a.o; cksum < {{out}}/a.o > {{out}}/result",
+        "ar rcT {{out}}/a.a graph.kdl; cp {{out}}/a.a {{out}}/result",
+    ] {
+        let target = format!(r#"build "it" {{ inputs "graph.kdl"; sh "{script}"; }}"#);
+        let project = Project::new(&target);
+        project.write("targets/deeper.kdl", target);
+        project.build("//:it");
+        let result = |arguments: &str| {
+            project.build(&format!("//deeper:it {arguments}"));
+            project.read("graph-out/deeper/it/result")
+        };
+        assert_eq!(result(""), result("-B"), "{script}");
+    }
+}

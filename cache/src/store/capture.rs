@@ -21,7 +21,8 @@ pub struct Captured {
     pub(super) inline: Inline,
 }
 
-/// Is shown an output's name and each part of its content, or its target if it is a symlink.
+/// Is shown an output's name with that name, with each part of its content, and with its target if it
+/// is a symlink.
 pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) + Sync);
 
 const MODE_BITS: u32 = 0o7777;
@@ -153,6 +154,7 @@ impl Walk<'_> {
     }
 
     fn add(&mut self, path: String, content: Content, stamp: Stamp) {
+        (self.search)(&path, format!("/{path}").as_bytes());
         self.found.push((Output { path, content }, stamp));
     }
 

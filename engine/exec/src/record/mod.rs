@@ -50,6 +50,8 @@ pub(crate) struct Recorder<'a> {
     began: (i64, i64),
     /// Folders that have been reached through no symlink, and not removed since.
     real_folders: FxHashSet<String>,
+    /// Those that a call may have hidden in its output.
+    hidden_bases: BTreeSet<Base>,
     connected: bool,
     pub refused_io_uring: bool,
     /// A make or a ninja has asked for the time of an input in its private copy.
@@ -108,6 +110,7 @@ impl<'a> Recorder<'a> {
             sought: BTreeSet::new(),
             changed: None,
             real_folders: FxHashSet::default(),
+            hidden_bases: BTreeSet::new(),
             connected: false,
             refused_io_uring: false,
             compared_ages: false,

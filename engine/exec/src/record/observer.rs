@@ -239,6 +239,13 @@ impl Recorder<'_> {
         if area != Area::Host && context.tool == CallTool::Configure {
             self.calls.note_script(context.call, path);
         }
+        // `__FILE__` may put this folder's name among the instructions, where no search finds it.
+        if area == Area::Writable(Base::Out)
+            && self.calls.is_c_compiler(context.call)
+            && calls::is_code(path)
+        {
+            self.calls.note_other(context.call, &Access::OutFolder);
+        }
         if request.operation == Operation::Read {
             self.note_late_reading(context, path, area);
         }

@@ -28,6 +28,8 @@ impl Recorder<'_> {
             Vec::from_iter(each.map(|(path, how)| Access::Path(Base::Work, path.clone(), how)));
         own.extend(self.sought.iter().cloned().map(Access::Sought));
         own.extend(self.compared_ages.then_some(Access::InputAges));
+        let hidden = (self.hidden_bases.iter()).filter(|_| self.job.spec.outputs.may_be_read);
+        own.extend(hidden.map(|base| Access::Location(*base)));
         own.sort_unstable();
         let (host, changed) = match self.host_trace(&self.host) {
             Ok(host) => (host, self.changed.clone()),

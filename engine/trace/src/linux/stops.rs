@@ -117,6 +117,7 @@ fn paths<O: Observer>(
         match preload.judge(observer, &mut thread.context, &request) {
             Decision::Allow => {}
             Decision::Fail(errno) => return Ok(Registers::of(tracee)?.fail(tracee, errno)?),
+            Decision::Redirect(_) if argument.flags == Flags::Descriptor => {}
             Decision::Redirect(path) => redirected.push((argument.path, path)),
             Decision::GiveUp(why) => return Err(Trouble::Untraceable(why)),
         }
@@ -152,6 +153,10 @@ fn opened(tracee: Tracee, descriptor: c_int) -> io::Result<PathBuf> {
 /// `None` where the call is about a descriptor alone, or about nothing.
 fn path(tracee: Tracee, call: &Syscall, argument: &PathArgument) -> io::Result<Option<PathBuf>> {
     let path = match call.arguments[argument.path] {
+        descriptor if argument.flags == Flags::Descriptor => {
+            let path = opened(tracee, descriptor as c_int)?;
+            return Ok((path.is_absolute() && path.exists()).then_some(path));
+        }
         0 => return Ok(None),
         address => PathBuf::from(OsString::from_vec(tracee.text(address)?)),
     };
@@ -178,7 +183,7 @@ fn operation(
     let usual = argument.operation;
     Ok(match argument.flags {
         Flags::Follows => (usual, true),
-        Flags::Stays => (usual, false),
+        Flags::Stays | Flags::Descriptor => (usual, false),
         Flags::At(at) => (usual, !has(at, libc::AT_SYMLINK_NOFOLLOW)),
         Flags::Link(at) => (usual, has(at, libc::AT_SYMLINK_FOLLOW)),
         Flags::Rename(at) if has(at, libc::RENAME_EXCHANGE as c_int) => (Operation::Move, false),

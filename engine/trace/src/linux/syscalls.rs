@@ -27,11 +27,13 @@ pub(super) enum Flags {
     At(usize),
     /// `AT_SYMLINK_FOLLOW`.
     Link(usize),
+    /// The argument is no path, but an open file.
+    Descriptor,
     /// `RENAME_*`.
     Rename(usize),
 }
 
-use Flags::{At, Follows, Link, Open, OpenHow, Rename, Stays};
+use Flags::{At, Descriptor, Follows, Link, Open, OpenHow, Rename, Stays};
 
 const fn plain(number: c_long, operation: Operation, path: usize, flags: Flags) -> PathArgument {
     PathArgument {
@@ -83,6 +85,7 @@ const EVERYWHERE: &[PathArgument] = &[
     at(RENAMEAT, Move, 1, Stays),
     at(RENAMEAT, Replace, 3, Stays),
     plain(libc::SYS_truncate, Change, 0, Follows),
+    plain(libc::SYS_fchmod, Change, 0, Descriptor),
     at(libc::SYS_fchmodat, Change, 1, Follows),
     at(FCHMODAT2, Change, 1, At(3)),
     at(libc::SYS_fchownat, Change, 1, At(4)),

@@ -15,7 +15,8 @@ use graph_trace::Tid;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// rustc's exit code when it has crashed.
@@ -266,6 +267,11 @@ impl Recorder<'_> {
                 Kept::File(outputs.len() - 1)
             }
         };
+        if leads_out(path, info) {
+            let access = Access::OutFolder;
+            let state = self.call_state(&call.invocation, &access);
+            draft.accesses.insert(access, state);
+        }
         draft.effects.outputs.push((place, kept));
         Ok(())
     }
@@ -311,13 +317,7 @@ impl Recorder<'_> {
         draft
             .embedded_bases
             .extend(embedded.flat_map(|value| paths.found_in(value.as_bytes())));
-        let hidden = |base: &Base| {
-            paths
-                .spellings(*base)
-                .iter()
-                .any(|it| invocation.may_hide(it))
-        };
-        draft.embedded_bases.extend(paths.bases().filter(hidden));
+        draft.embedded_bases.extend(self.hidden_bases(invocation));
         let is_unknown =
             invocation.tool == CallTool::Rustc && named.is_none() && !invocation.is_probe();
         let all = (call.ran_own_code || is_unknown) && invocation.tool.is_compiler();
@@ -352,6 +352,21 @@ impl Call {
     }
 }
 
+/// Whether an output may name files by the way from its own folder, as a thin archive does.
+fn leads_out(path: &str, info: &FileInfo) -> bool {
+    let mut start = [0; 8];
+    match &info.found {
+        Found::Link(target) => target.starts_with(".."),
+        _ => {
+            path.ends_with(".a")
+                && File::open(path)
+                    .and_then(|mut it| it.read_exact(&mut start))
+                    .is_ok()
+                && start == *b"!<thin>\n"
+        }
+    }
+}
+
 /// A replay makes each output a new file, which a make would tell from these.
 fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
     // File systems round times down.
@@ -360,13 +375,19 @@ fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Re
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default()
         .as_secs() as i64;
-    let mut inodes = BTreeSet::new();
+    // Some programs copy a time only to the microsecond, or to the second.
+    let roundings =
+        |(seconds, nanos): (i64, i64)| [nanos, nanos / 1000 * 1000, 0].map(|it| (seconds, it));
+    let earlier = call.files.values().filter_map(|it| it.before.as_ref());
+    let times = BTreeSet::from_iter(
+        earlier
+            .filter(|it| it.is_file())
+            .flat_map(|it| roundings(it.identity.modified)),
+    );
+    let is_old = |modified: (i64, i64)| modified.0 < began || times.contains(&modified);
+    let has_link = |path: &str| fs::symlink_metadata(path).is_ok_and(|it| it.nlink() > 1);
     let mut files = outputs.iter().filter(|(_, info)| info.is_file());
-    let is_as_old = |path: &str, info: &FileInfo| {
-        let before = call.files.get(path).and_then(|it| it.before.as_ref());
-        info.identity.modified.0 < began || before.is_some_and(|it| it.identity == info.identity)
-    };
-    match files.find(|(path, info)| is_as_old(path, info) || !inodes.insert(info.identity.inode)) {
+    match files.find(|(path, info)| is_old(info.identity.modified) || has_link(path)) {
         Some((path, _)) => Err(io::Error::other(format!(
             "`{path}` has an old time or a second name"
         ))),

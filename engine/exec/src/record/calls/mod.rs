@@ -13,7 +13,7 @@ mod start;
 mod streams;
 mod tools;
 
-pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_name_service};
+pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_code, is_name_service};
 
 use crate::Access;
 use crate::known_files::KnownFiles;
@@ -116,6 +116,10 @@ impl Calls {
     pub(crate) fn stats_only_to_look(&self, context: &ThreadContext, path: &str) -> bool {
         context.tool.stats_only_to_look(path)
             && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
+    }
+
+    pub(crate) fn is_c_compiler(&self, call: Option<CallId>) -> bool {
+        (self.chain(call).next()).is_some_and(|(_, it)| it.invocation.tool == CallTool::Cc)
     }
 
     /// A configure step is about to open a file of the project's.

@@ -56,7 +56,12 @@ impl Recorder<'_> {
                 context.tool = CallTool::Other
             }
             Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {
-                let asks = |line: CommandLine| tools::asks_the_processor(process, &line.args);
+                let asks = |line: CommandLine| {
+                    tools::asks_the_processor(&tools::spelt_out(
+                        &format!("/proc/{process}/cwd"),
+                        &line.args,
+                    ))
+                };
                 if context.tool.is_compiler() && CommandLine::of(process).is_ok_and(asks) {
                     self.note_processor(context.call);
                 }
@@ -111,9 +116,13 @@ impl Recorder<'_> {
         let tool = std::mem::take(&mut context.tool);
         let invocation = Invocation::new(tool, program, &line, cwd)?;
         context.tool = invocation.tool;
-        let asks_the_processor = tools::asks_the_processor(process, &invocation.args);
+        let asks_the_processor = tools::asks_the_processor(&invocation.options);
         if asks_the_processor {
             self.note_processor(context.call);
+        }
+        for base in Vec::from_iter(self.hidden_bases(&invocation)) {
+            self.calls.note_other(context.call, &Access::Location(base));
+            self.hidden_bases.insert(base);
         }
         let args =
             invocation.portable_args(self.areas.folders, &self.areas.view.host.location.root);
@@ -234,6 +243,18 @@ impl Recorder<'_> {
             .into_iter()
             .for_each(|base| _ = hasher.digest(&self.location_state(base)));
         hasher.finish()
+    }
+
+    /// Those whose paths a call may put in its output, in a form that no search finds.
+    pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
+        let paths = &self.areas.paths;
+        let is_hidden = move |base: &Base| {
+            paths
+                .spellings(*base)
+                .iter()
+                .any(|it| invocation.may_hide(it))
+        };
+        paths.bases().filter(is_hidden)
     }
 
     fn location_state(&self, base: Base) -> Digest {

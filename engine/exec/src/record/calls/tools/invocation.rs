@@ -12,6 +12,8 @@ pub(crate) struct Invocation {
     pub tool: CallTool,
     pub program: String,
     pub args: Vec<String>,
+    /// Those, [spelt out](super::spelt_out).
+    pub options: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: String,
     /// The folders in which rustc finds crates by their hashes.
@@ -65,6 +67,7 @@ impl Invocation {
         Some(Self {
             tool,
             program: program.to_owned(),
+            options: super::spelt_out(&cwd, &args),
             args,
             env,
             cwd,
@@ -78,8 +81,9 @@ impl Invocation {
     }
 
     pub(super) fn has_option(&self, starts: &[&str]) -> bool {
-        self.args[1..]
+        self.options
             .iter()
+            .skip(1)
             .any(|arg| starts.iter().any(|start| arg.starts_with(start)))
     }
 

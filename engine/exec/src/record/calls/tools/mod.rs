@@ -13,9 +13,7 @@ pub(super) use variables::variables_in_dep_info;
 
 use graph_action::layout::split;
 use graph_tools::without_target_and_version;
-use graph_trace::Tid;
 use memchr::memmem;
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 use std::{fs, path::Path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -167,23 +165,36 @@ impl CallTool {
 
     /// It asks about this file only to see that it is there, and reads those that it uses.
     pub(crate) fn stats_only_to_look(self, path: &str) -> bool {
-        let is_code = |extension| {
-            C_SOURCES.contains(&extension) || matches!(extension, "h" | "hh" | "hpp" | "hxx" | "rs")
-        };
-        self == Self::Cargo
-            || self == Self::Configure && path.rsplit_once('.').is_some_and(|it| is_code(it.1))
+        self == Self::Cargo || self == Self::Configure && is_code(path)
     }
 }
 
-/// Whether a compiler that has just been loaded is to compile for this very processor.
-pub(crate) fn asks_the_processor(process: Tid, args: &[impl AsRef<[u8]>]) -> bool {
-    let response_file = |name: &[u8]| {
-        fs::read(Path::new(&format!("/proc/{process}/cwd")).join(OsStr::from_bytes(name)))
-    };
-    args.iter().any(|arg| match arg.as_ref() {
-        [b'@', name @ ..] => {
-            response_file(name).is_ok_and(|it| memmem::find(&it, b"=native").is_some())
-        }
-        arg => arg.ends_with(b"=native"),
+/// Whether it is a source or a header.
+pub(crate) fn is_code(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| {
+        C_SOURCES.contains(&extension) || matches!(extension, "h" | "hh" | "hpp" | "hxx" | "rs")
     })
+}
+
+/// A compiler's arguments, with those that response files and `-Wp,` hold in their places.
+pub(crate) fn spelt_out(cwd: &str, args: &[impl AsRef<[u8]>]) -> Vec<String> {
+    let mut all = Vec::new();
+    for arg in args.iter().map(|it| String::from_utf8_lossy(it.as_ref())) {
+        if let Some(name) = arg.strip_prefix('@') {
+            let text = fs::read_to_string(Path::new(cwd).join(name)).unwrap_or_default();
+            all.extend(
+                text.split_whitespace()
+                    .map(|it| it.replace(['"', '\''], "")),
+            );
+        } else if let Some(options) = arg.strip_prefix("-Wp,") {
+            all.extend(options.split(',').map(str::to_owned));
+        } else {
+            all.push(arg.into_owned());
+        }
+    }
+    all
+}
+
+pub(crate) fn asks_the_processor(options: &[String]) -> bool {
+    options.iter().any(|it| it.ends_with("=native"))
 }

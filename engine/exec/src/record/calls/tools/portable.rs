@@ -29,14 +29,14 @@ impl Invocation {
     }
 
     fn names(&self, folder: &str) -> bool {
-        self.args.iter().any(|arg| arg.contains(folder))
+        self.options.iter().any(|arg| arg.contains(folder))
     }
 
     /// Whether a compiler may put a folder's path into its output in a form that no search finds:
     /// in pieces among the instructions, or compressed.
     pub(crate) fn may_hide(&self, folder: &str) -> bool {
         let mut definitions = self
-            .args
+            .options
             .windows(2)
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
         let scatters =
