@@ -242,3 +242,18 @@ fn a_call_that_names_its_output_folder_in_its_own_way_is_for_one_target() {
         assert_eq!(result(""), result("-B"), "{script}");
     }
 }
+
+#[test]
+fn a_path_that_a_definition_hides_ties_the_action_to_its_checkout() {
+    let project = Project::empty();
+    let result = |at: &str, arguments: &str| {
+        let target = r#"build "it" { inputs "a.c"; sh "cc -c -Wp,-DP=$(printf '\"%s\"' $PWD) a.c -o {{out}}/a.o"; }"#;
+        project.write(format!("{at}/graph.kdl"), target);
+        project.write(format!("{at}/a.c"), "int main() { char own[] = P; }");
+        project.build(&format!("-C {at} {arguments}"));
+        fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
+    };
+    let first = result("one", "");
+    let (cached, clean) = (result("two", ""), result("two", "-B"));
+    assert!(cached == clean && clean != first);
+}
