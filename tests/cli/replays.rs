@@ -218,6 +218,7 @@ fn what_a_configure_step_does_beside_writing_files() {
         ("install -d -m 700 a", "mkdir a", "stat -c %a a"),
         ("ln a b", "echo 1 > a", "echo 2 >> a; cat b"),
         ("cp -p a b", "echo 1 > a", "find b -newer a"),
+        ("touch -d 2099-01-01 a", "true", "date -r a +%Y"),
     ] {
         let files = format!("echo '{configure}' > configure; echo 1 > round");
         let script = format!("cat round; {before}; sh configure; {after}");

@@ -370,11 +370,13 @@ fn leads_out(path: &str, info: &FileInfo) -> bool {
 /// A replay makes each output a new file, which a make would tell from these.
 fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
     // File systems round times down.
-    let began = SystemTime::now() - call.began.elapsed() - Duration::from_secs(2);
-    let began = began
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_secs() as i64;
+    let seconds = |time: SystemTime| {
+        time.duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs() as i64
+    };
+    let (now, slack) = (SystemTime::now(), Duration::from_secs(2));
+    let (began, now) = (seconds(now - call.began.elapsed() - slack), seconds(now));
     // Some programs copy a time only to the microsecond, or to the second.
     let roundings =
         |(seconds, nanos): (i64, i64)| [nanos, nanos / 1000 * 1000, 0].map(|it| (seconds, it));
@@ -384,12 +386,13 @@ fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Re
             .filter(|it| it.is_file())
             .flat_map(|it| roundings(it.identity.modified)),
     );
-    let is_old = |modified: (i64, i64)| modified.0 < began || times.contains(&modified);
+    let was_set =
+        |modified: (i64, i64)| !(began..=now).contains(&modified.0) || times.contains(&modified);
     let has_link = |path: &str| fs::symlink_metadata(path).is_ok_and(|it| it.nlink() > 1);
     let mut files = outputs.iter().filter(|(_, info)| info.is_file());
-    match files.find(|(path, info)| is_old(info.identity.modified) || has_link(path)) {
+    match files.find(|(path, info)| was_set(info.identity.modified) || has_link(path)) {
         Some((path, _)) => Err(io::Error::other(format!(
-            "`{path}` has an old time or a second name"
+            "`{path}` has been given a time or a second name"
         ))),
         None => Ok(()),
     }

@@ -12,7 +12,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 2";
+const VERSION: &str = "graph call 3";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -161,7 +161,7 @@ impl Recorder<'_> {
             parent: context.call,
             leader: process,
             asks_for_sizes: invocation.is_foreign_script(),
-            ran_own_code: invocation.loads_plug_ins(),
+            ran_own_code: invocation.may_read_any_variable(),
             invocation,
             command,
             began,

@@ -124,8 +124,13 @@ impl Invocation {
         split(&self.program).1 == "configure" && !self.args[0].ends_with("sh")
     }
 
-    pub(crate) fn loads_plug_ins(&self) -> bool {
+    /// It loads a plug-in, or behaves as a tool of Windows does.
+    pub(crate) fn may_read_any_variable(&self) -> bool {
+        let name = split(&self.args[0]).1;
         self.tool == CallTool::Cc && self.has_option(PLUG_IN_OPTIONS)
+            || self.has_option(&["--driver-mode=cl", "-flavor"])
+            || name.starts_with("clang-cl")
+            || name.starts_with("lld-link")
     }
 
     pub(crate) fn name(&self, work: &str) -> String {

@@ -28,6 +28,16 @@ impl Invocation {
             .or_insert_with(knows)
     }
 
+    fn precompiles(&self) -> bool {
+        let ends = |text: &str, ends: &[&str]| ends.iter().any(|end| text.ends_with(end));
+        match self.value_of("-o") {
+            Some(output) => {
+                ends(output, &[".pch", ".gch", ".pcm"]) || self.has_option(&["-emit-pch"])
+            }
+            None => self.source().is_none() && self.args.iter().any(|it| ends(it, &[".h", ".hpp"])),
+        }
+    }
+
     fn names(&self, folder: &str) -> bool {
         self.options.iter().any(|arg| arg.contains(folder))
     }
@@ -39,9 +49,11 @@ impl Invocation {
             .options
             .windows(2)
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
+        let compresses = self.has_option(&["-fcoverage-mapping"]) && self.cwd.starts_with(folder);
         let scatters =
             || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
-        self.tool == CallTool::Cc && (definitions.any(|it| it[1].contains(folder)) || scatters())
+        self.tool == CallTool::Cc
+            && (definitions.any(|it| it[1].contains(folder)) || scatters() || compresses)
     }
 
     /// Its arguments, with those that keep this machine's paths out of its outputs. The tool's own
@@ -66,6 +78,10 @@ impl Invocation {
                         .iter()
                         .map(|(path, name)| format!("-f{}-prefix-map={path}={name}", sort(path))),
                 );
+                // It would refuse its own output once a header had a new time.
+                if self.program.contains("clang") && self.precompiles() {
+                    added.extend(["-Xclang", "-fno-pch-timestamp"].map(str::to_owned));
+                }
                 // It would ask about each folder of each system header, which is most of its stops.
                 let is_gnu = matches!(
                     without_target_and_version(split(&self.program).1).1,
