@@ -7,7 +7,9 @@ use super::filter;
 use super::tracee::{Tracee, checked, wait};
 use crate::Tid;
 use libc::{c_int, c_void, sock_filter};
-use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
+use rustix::process::{
+    Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
+};
 use rustix::thread::futex;
 use std::cell::Cell;
 use std::mem::{self, MaybeUninit};
@@ -32,6 +34,7 @@ pub(super) struct Launcher {
 
 struct Shared {
     filter: Vec<sock_filter>,
+    parent: Pid,
     is_traced: AtomicU32,
     /// Why the filter or the last child failed.
     errno: AtomicI32,
@@ -47,6 +50,7 @@ impl Launcher {
     pub(super) fn new() -> io::Result<Self> {
         let shared = Box::into_raw(Box::new(Shared {
             filter: filter::for_paths(),
+            parent: getpid(),
             is_traced: AtomicU32::new(0),
             errno: AtomicI32::new(0),
             main: Cell::new(None),
@@ -149,6 +153,10 @@ extern "C" fn serve(shared: *mut c_void) -> c_int {
         _ = kill_process(getpid(), Signal::STOP);
     };
     _ = set_parent_process_death_signal(Some(Signal::KILL));
+    // If the parent was killed before that, this process would keep its locks for ever.
+    if getppid() != Some(shared.parent) {
+        return 1;
+    }
     _ = rustix::thread::set_name(c"launcher");
     while shared.is_traced.load(SeqCst) == 0 {
         _ = futex::wait(&shared.is_traced, futex::Flags::PRIVATE, 0, None);
