@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct BuildArgs {
     /// Targets such as //pkg:name, //pkg:*, //pkg/... or name, and variables as NAME=value
     #[arg(value_name = "PATTERN")]
     pub words: Vec<String>,
@@ -74,7 +74,7 @@ pub(crate) struct Options {
     #[arg(from_global)]
     directory: Option<PathBuf>,
     #[command(flatten)]
-    remote: crate::remote::Args,
+    remote: crate::remote::RemoteArgs,
 }
 
 fn job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
@@ -95,7 +95,7 @@ pub(crate) struct TestOptions {
 #[derive(clap::Args)]
 pub(crate) struct TestArgs {
     #[command(flatten)]
-    pub build: Args,
+    pub build: BuildArgs,
     #[command(flatten)]
     pub test: TestOptions,
 }
@@ -140,7 +140,11 @@ impl Options {
     }
 }
 
-pub(crate) fn main(args: &Args, purpose: Purpose, test: &TestOptions) -> Result<ExitCode, Failure> {
+pub(crate) fn main(
+    args: &BuildArgs,
+    purpose: Purpose,
+    test: &TestOptions,
+) -> Result<ExitCode, Failure> {
     let recorder = args.reports.recorder()?;
     let screen = args.options.screen(&args.words, &test.arguments, args.json);
     let mut here = None;
@@ -198,7 +202,7 @@ pub(crate) fn main(args: &Args, purpose: Purpose, test: &TestOptions) -> Result<
     Ok(code)
 }
 
-impl Args {
+impl BuildArgs {
     fn request(
         &self,
         patterns: Vec<Pattern>,

@@ -8,16 +8,16 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct CacheArgs {
     #[command(subcommand)]
-    command: CliCommand,
+    command: CacheCommand,
     /// Print the answer as one JSON document
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum CliCommand {
+enum CacheCommand {
     /// Say where the cache is, and how large
     #[command(after_help = "Example:\n  graph cache stats --json")]
     Stats,
@@ -33,7 +33,7 @@ enum CliCommand {
     Verify,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &CacheArgs) -> Result<ExitCode, Failure> {
     let store = Store::open(Store::default_dir());
     let dir = store.dir().display();
     let unreadable =
@@ -44,7 +44,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     };
     let size = |bytes| ByteSize::b(bytes).display().si();
     let (text, json) = match args.command {
-        CliCommand::Stats => {
+        CacheCommand::Stats => {
             let (limit, stats) = (limit()?, store.stats().map_err(unreadable)?);
             let (results, blobs, bytes) = (stats.results, stats.blobs, stats.bytes);
             let (used, allowed) = (size(bytes), size(limit));
@@ -55,14 +55,14 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
                 json!({"folder": dir.to_string(), "results": results, "blobs": blobs, "bytes": bytes, "limit": limit}),
             )
         }
-        CliCommand::Gc { max_size } => {
+        CacheCommand::Gc { max_size } => {
             let done = store
                 .gc(max_size.map_or_else(limit, Ok)?)
                 .map_err(unreadable)?;
             let (freed, kept) = (size(done.removed_bytes), size(done.bytes));
             (format!("freed {freed}, kept {kept}"), json!(done))
         }
-        CliCommand::Verify => {
+        CacheCommand::Verify => {
             let done = store.verify().map_err(unreadable)?;
             let damaged: Vec<_> = done
                 .damaged

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct CheckArgs {
     /// Variables to check with
     #[arg(value_name = "NAME=value")]
     words: Vec<String>,
@@ -29,7 +29,7 @@ struct Problems {
     targets: usize,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &CheckArgs) -> Result<ExitCode, Failure> {
     root::enter()?;
     let (planner, patterns) = root::planner_for(&args.words)?;
     if !patterns.is_empty() {

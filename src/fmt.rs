@@ -18,7 +18,7 @@ const STANDARD_INPUT: &str = "<stdin>";
 const MOST_READ: u64 = 65 << 20;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct FmtArgs {
     /// Files to lay out, or - for standard input [default: every target file]
     #[arg(value_name = "FILE")]
     files: Vec<String>,
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     check: bool,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &FmtArgs) -> Result<ExitCode, Failure> {
     let files = match &args.files[..] {
         [dash] if dash == "-" => return filter(args.check),
         [] => {

@@ -5,7 +5,7 @@ use crate::{build, render, root};
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use graph_kdl::{Pattern, Spanned};
 use graph_plan::{Head, Plan, Purpose, Selection};
-use graph_query::{Format, QueryAnswer};
+use graph_query::{AnswerFormat, QueryAnswer};
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
@@ -13,7 +13,7 @@ use std::process::ExitCode;
 const WIDEST_LABEL: usize = 48;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ListArgs {
     /// Which targets, and variables as NAME=value [default: all]
     #[arg(value_name = "PATTERN")]
     words: Vec<String>,
@@ -24,7 +24,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &ListArgs) -> Result<ExitCode, Failure> {
     root::enter()?;
     let (planner, patterns) = root::planner_for(&args.words)?;
     let mut selection = Selection {
@@ -37,7 +37,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         let plan = workspace.plan(&selection)?;
         let mut out = BufWriter::new(io::stdout().lock());
         if args.json {
-            QueryAnswer::requested(plan, Format::Json).write(&mut out)?;
+            QueryAnswer::requested(plan, AnswerFormat::Json).write(&mut out)?;
         } else if plan.requested.is_empty() {
             render::remark("there are no such targets");
         } else {

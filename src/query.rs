@@ -5,7 +5,7 @@ use crate::{render, root};
 use graph_build::boards::BoardHost;
 use graph_kdl::Overrides;
 use graph_plan::{Disk, Planner};
-use graph_query::{EXPRESSION, Format, Query, QueryContext};
+use graph_query::{AnswerFormat, EXPRESSION, Query, QueryContext};
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
@@ -29,7 +29,7 @@ Examples:
   graph query 'deps(//:app)' --format dot | dot -Tsvg > app.svg";
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct QueryArgs {
     /// The expression, and variables as NAME=value
     #[arg(value_name = "EXPRESSION", required = true)]
     words: Vec<String>,
@@ -47,17 +47,17 @@ enum FormatName {
     Mermaid,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &QueryArgs) -> Result<ExitCode, Failure> {
     let is_override = |word: &String| root::assignment(word).is_some();
     let (settings, words): (Vec<_>, Vec<_>) = args.words.iter().cloned().partition(is_override);
     let (_, overrides) = root::patterns_and_overrides(&settings)?;
     let expression = words.join(" ");
     let format = match args.format {
-        FormatName::Labels => Format::Labels,
-        FormatName::Json => Format::Json,
-        FormatName::Tree => Format::Tree,
-        FormatName::Dot => Format::Dot,
-        FormatName::Mermaid => Format::Mermaid,
+        FormatName::Labels => AnswerFormat::Labels,
+        FormatName::Json => AnswerFormat::Json,
+        FormatName::Tree => AnswerFormat::Tree,
+        FormatName::Dot => AnswerFormat::Dot,
+        FormatName::Mermaid => AnswerFormat::Mermaid,
     };
     match answer(&expression, &overrides, format) {
         Err(Failure::Invalid(mistakes)) => {
@@ -68,7 +68,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     }
 }
 
-fn answer(expression: &str, overrides: &Overrides, format: Format) -> Result<(), Failure> {
+fn answer(expression: &str, overrides: &Overrides, format: AnswerFormat) -> Result<(), Failure> {
     let query = Query::parse(expression)?;
     let here = root::enter()?;
     let planner = Planner::new(Arc::new(Disk::new(root::current()?)), overrides.clone());

@@ -3,8 +3,7 @@
 use graph_build::RemoteRequest;
 
 #[derive(clap::Args, Default)]
-#[group(id = "remote-flags")]
-pub(crate) struct Args {
+pub(crate) struct RemoteArgs {
     /// Take results from this server, grpc[s]://HOST:PORT[/INSTANCE], or `off` [default: $GRAPH_REMOTE, or as graph.kdl says]
     #[arg(long, value_name = "URL")]
     remote: Option<String>,
@@ -16,7 +15,7 @@ pub(crate) struct Args {
     remote_exec: bool,
 }
 
-impl Args {
+impl RemoteArgs {
     pub(crate) fn request(&self) -> RemoteRequest {
         RemoteRequest {
             url: self.remote.clone(),

@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use std::{io, iter, ptr};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct RunArgs {
     #[command(flatten)]
     target: OneTarget,
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     arguments: Vec<String>,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &RunArgs) -> Result<ExitCode, Failure> {
     if args.gdb {
         return crate::shell::visit(&args.target, &args.options, Visit::Gdb);
     }

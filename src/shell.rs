@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ShellArgs {
     #[command(flatten)]
     target: OneTarget,
     #[command(flatten)]
@@ -21,7 +21,7 @@ pub(crate) struct Args {
     command: Vec<String>,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &ShellArgs) -> Result<ExitCode, Failure> {
     visit(
         &args.target,
         &args.options,

@@ -1,17 +1,17 @@
 //! Reads the `{{ }}` in a string.
 
 use crate::context::ValueContext;
-use crate::scope::State;
+use crate::scope::VariableState;
 use crate::text::BUILT_IN;
 use crate::tree::Literal;
-use crate::{Diagnostic, Label, Part, Placeholder, Span, Text, limits, name, repeat};
+use crate::{Diagnostic, Label, Placeholder, Span, Text, TextPart, limits, name, repeat};
 
 pub(crate) const LITERAL_BRACES: &str =
     r#"for the braces themselves, write {{"{{"}} in a raw string"#;
 
 /// The text with its variables looked up, or nothing once its mistakes are reported.
 pub(crate) fn expand(literal: &Literal, context: ValueContext<'_>) -> Option<Text> {
-    let cost = size_of::<Text>() + size_of::<Part>() + literal.text.len();
+    let cost = size_of::<Text>() + size_of::<TextPart>() + literal.text.len();
     context.report.charge(cost, &literal.span)?;
     if !context.in_script && literal.text.as_bytes().contains(&0) {
         let error = Diagnostic::new(
@@ -34,7 +34,7 @@ pub(crate) fn expand(literal: &Literal, context: ValueContext<'_>) -> Option<Tex
         parts.shrink_to_fit();
         (context.report.failures() == before).then_some(parts)?
     } else {
-        vec![Part::Literal(literal.text.as_str().into())]
+        vec![TextPart::Literal(literal.text.as_str().into())]
     };
     Some(Text {
         parts,
@@ -61,7 +61,7 @@ impl<'a> Braces<'a> {
     }
 
     /// Repeats the word around each `{{list...}}`.
-    fn repeat(&self, parts: &mut Vec<Part>) -> Option<()> {
+    fn repeat(&self, parts: &mut Vec<TextPart>) -> Option<()> {
         let mut previous = usize::MAX;
         for (list, span) in self.repeats.iter().rev() {
             // The word of the list after it has taken this one in.
@@ -75,7 +75,7 @@ impl<'a> Braces<'a> {
     }
 
     /// Reads to the end of the string or, inside braces, up to their `}}`.
-    fn parts(&mut self, depth: usize) -> Option<Vec<Part>> {
+    fn parts(&mut self, depth: usize) -> Option<Vec<TextPart>> {
         // With the usual number of parts, none has to be moved and no room given back.
         let is_one = depth > 0 || self.rest().ends_with("}}") && self.rest().starts_with("{{");
         let mut parts = Vec::with_capacity(if is_one { 1 } else { 2 });
@@ -96,14 +96,14 @@ impl<'a> Braces<'a> {
                 }
                 let plain = rest.bytes().take_while(|byte| !matches!(byte, b'{' | b'}'));
                 let len = plain.count().max(1);
-                Part::push_literal(&mut parts, &rest[..len]);
+                TextPart::push_literal(&mut parts, &rest[..len]);
                 self.at += len;
             }
         }
     }
 
     /// Reads one `{{ }}`. Gives nothing only if the rest of the string cannot be read.
-    fn braces(&mut self, depth: usize, parts: &mut Vec<Part>) -> Option<()> {
+    fn braces(&mut self, depth: usize, parts: &mut Vec<TextPart>) -> Option<()> {
         let start = self.at;
         self.at += 2;
         let literal = self.literal;
@@ -120,12 +120,12 @@ impl<'a> Braces<'a> {
         if after.starts_with("}}") {
             self.at += len + 2;
             let span = literal.span_of(start..self.at);
-            self.context.report.charge(size_of::<Part>(), &span)?;
+            self.context.report.charge(size_of::<TextPart>(), &span)?;
             parts.extend(self.named(word, &span));
             return (!self.context.report.stopped()).then_some(());
         }
         if let Some((text, after)) = quoted(self.rest()) {
-            Part::push_literal(parts, text);
+            TextPart::push_literal(parts, text);
             self.at = self.literal.text.len() - after.len();
             return Some(());
         }
@@ -138,7 +138,7 @@ impl<'a> Braces<'a> {
         self.at += 2;
         if self.context.report.failures() == before {
             let span = self.literal.span_of(start..self.at);
-            self.context.report.charge(size_of::<Part>(), &span)?;
+            self.context.report.charge(size_of::<TextPart>(), &span)?;
             let mut inner = Text { parts: inner, span };
             let repeated = strip_dots(&mut inner.parts).then(|| inner.span.clone());
             if let Some(span) = repeated.as_ref().filter(|_| depth > 1) {
@@ -154,11 +154,11 @@ impl<'a> Braces<'a> {
         (!self.context.report.stopped()).then_some(())
     }
 
-    fn meaning(&self, inner: Text) -> Option<Part> {
+    fn meaning(&self, inner: Text) -> Option<TextPart> {
         self.context.report.ok(one_word_each(&inner))?;
         let Text { parts, span } = inner.flatten();
         let (head, tail) = match parts.as_slice() {
-            [Part::Literal(head), tail @ ..] => (head.trim_start(), tail),
+            [TextPart::Literal(head), tail @ ..] => (head.trim_start(), tail),
             tail => ("", tail),
         };
         let head = if tail.is_empty() {
@@ -173,7 +173,7 @@ impl<'a> Braces<'a> {
         match (slash, tail) {
             (Some(slash), _) if is_label => {
                 let mut parts = Vec::new();
-                Part::push_literal(&mut parts, &head[slash + 1..]);
+                TextPart::push_literal(&mut parts, &head[slash + 1..]);
                 parts.extend_from_slice(tail);
                 self.output(
                     &head[..slash],
@@ -196,7 +196,7 @@ impl<'a> Braces<'a> {
         }
     }
 
-    fn output(&self, label: &str, glob: Option<Text>, span: &Span) -> Option<Part> {
+    fn output(&self, label: &str, glob: Option<Text>, span: &Span) -> Option<TextPart> {
         let label =
             Label::parse(label, self.context.package).map_err(|why| Diagnostic::new(why, span));
         let glob = glob.filter(|glob| !glob.parts.is_empty());
@@ -204,30 +204,32 @@ impl<'a> Braces<'a> {
             .map(|glob| crate::path::confined(glob, "that target's outputs"))
             .transpose();
         match (label, glob) {
-            (Ok(label), Ok(glob)) => Some(Part::Placeholder(Placeholder::Output { label, glob })),
+            (Ok(label), Ok(glob)) => {
+                Some(TextPart::Placeholder(Placeholder::Output { label, glob }))
+            }
             (Err(error), _) | (_, Err(error)) => self.fail(error),
         }
     }
 
-    fn named(&self, word: &str, span: &Span) -> Option<Part> {
+    fn named(&self, word: &str, span: &Span) -> Option<TextPart> {
         let mut part = self.look_up(word, span)?;
         self.context.git.inspect(|git| git.fill(&mut part, span));
         Some(part)
     }
 
-    fn look_up(&self, word: &str, span: &Span) -> Option<Part> {
+    fn look_up(&self, word: &str, span: &Span) -> Option<TextPart> {
         let ValueContext { scope, report, .. } = self.context;
         if let Some((_, placeholder)) = BUILT_IN.iter().find(|(name, _)| *name == word) {
-            return Some(Part::Placeholder(placeholder.clone()));
+            return Some(TextPart::Placeholder(placeholder.clone()));
         }
         if let Some(variable) = scope.get(word) {
             match &variable.state {
-                State::Ready => {}
-                State::Broken => {
+                VariableState::Ready => {}
+                VariableState::Broken => {
                     report.fail();
                     return None;
                 }
-                State::Later(declared) => {
+                VariableState::Later(declared) => {
                     let error =
                         Diagnostic::new(format!("`{word}` is used before it has a value"), span);
                     return self.fail(
@@ -238,7 +240,7 @@ impl<'a> Braces<'a> {
                 }
             }
             report.charge(variable.bytes, span)?;
-            return Some(Part::Variable {
+            return Some(TextPart::Variable {
                 name: word.into(),
                 words: variable.words.clone(),
             });
@@ -246,7 +248,7 @@ impl<'a> Braces<'a> {
         if let Some((alias, attribute)) = word.rsplit_once('.')
             && alias.split('.').chain([attribute]).all(name::is_word)
         {
-            return Some(Part::Placeholder(Placeholder::Board {
+            return Some(TextPart::Placeholder(Placeholder::Board {
                 alias: alias.into(),
                 attribute: attribute.into(),
             }));
@@ -257,7 +259,7 @@ impl<'a> Braces<'a> {
             return self.fail(Diagnostic::new(message, span).help(help));
         }
         if self.context.in_script {
-            return Some(Part::Placeholder(Placeholder::Recorded(word.into())));
+            return Some(TextPart::Placeholder(Placeholder::Recorded(word.into())));
         }
         let help =
             format!("declare it with `let {word} \"…\"`, or write {{{{:{word}}}}} for a target");
@@ -284,8 +286,8 @@ pub(crate) fn one_word_each(name: &Text) -> Result<(), Diagnostic> {
 }
 
 /// Removes a closing `...`, unless it is that of a pattern such as `//pkg/...`.
-fn strip_dots(parts: &mut [Part]) -> bool {
-    let Some(Part::Literal(text)) = parts.last_mut() else {
+fn strip_dots(parts: &mut [TextPart]) -> bool {
+    let Some(TextPart::Literal(text)) = parts.last_mut() else {
         return false;
     };
     let stripped = text.trim_end().strip_suffix("...");

@@ -3,7 +3,7 @@
 //! They are read as attributes of a board called `git`, and get their values only inside a target
 //! that needs no such board. So a `let` that no target uses never starts git.
 
-use crate::{GitValue, Loader, Part, Placeholder, Span, Spanned, Text};
+use crate::{GitValue, Loader, Placeholder, Span, Spanned, Text, TextPart};
 use std::cell::OnceCell;
 
 pub(crate) const ALIAS: &str = "git";
@@ -29,9 +29,9 @@ impl<'a> Git<'a> {
     }
 
     /// Turns each of git's placeholders in `part` into a variable that holds its value.
-    pub(crate) fn fill(&self, part: &mut Part, span: &Span) {
+    pub(crate) fn fill(&self, part: &mut TextPart, span: &Span) {
         let (alias, attribute) = match part {
-            Part::Placeholder(Placeholder::Board { alias, attribute }) => {
+            TextPart::Placeholder(Placeholder::Board { alias, attribute }) => {
                 (alias.as_str(), attribute.as_str())
             }
             _ => {
@@ -52,7 +52,7 @@ impl<'a> Git<'a> {
             });
             "unknown".into()
         });
-        *part = Part::Variable {
+        *part = TextPart::Variable {
             name,
             words: vec![Text::literal(value)],
         };

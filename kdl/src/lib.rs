@@ -42,6 +42,6 @@ pub use syntax::{format, parse};
 pub use target::{
     Body, Cargo, Checksum, CrateUse, Each, Fetch, Files, InputArgument, Recipe, Step, Target,
 };
-pub use text::{Part, Placeholder, Text};
+pub use text::{Placeholder, Text, TextPart};
 pub use tree::Document;
 pub use workspace_settings::{AffectedRules, CrateSettings, RemoteSettings, Rule, Settings};

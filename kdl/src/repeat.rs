@@ -2,12 +2,12 @@
 
 use crate::context::ValueContext;
 use crate::shell::is_inert;
-use crate::{Diagnostic, Part, Placeholder, Span, Text};
+use crate::{Diagnostic, Placeholder, Span, Text, TextPart};
 
 /// Replaces the part at `list`, and the rest of the word around it, with a list of such words.
 /// Returns that list's position.
 pub(crate) fn expand(
-    parts: &mut Vec<Part>,
+    parts: &mut Vec<TextPart>,
     list: usize,
     span: &Span,
     context: ValueContext<'_>,
@@ -37,7 +37,7 @@ pub(crate) fn expand(
         span: span.clone(),
     };
     let name = match &list {
-        Part::Variable { name, .. } => name.clone(),
+        TextPart::Variable { name, .. } => name.clone(),
         other => text(vec![other.clone()]).to_string(),
     };
     let affix_bytes = crate::scope::measure(&[text([&before[..], &after].concat())]).0;
@@ -48,10 +48,10 @@ pub(crate) fn expand(
         match item.parts[..] {
             // How many words these have is known only when the action runs.
             [
-                Part::Placeholder(Placeholder::Inputs | Placeholder::Output { .. })
-                | Part::Repeat { .. }
-                | Part::Choice { .. },
-            ] => text(vec![Part::Repeat {
+                TextPart::Placeholder(Placeholder::Inputs | Placeholder::Output { .. })
+                | TextPart::Repeat { .. }
+                | TextPart::Choice { .. },
+            ] => text(vec![TextPart::Repeat {
                 word,
                 list: before.len(),
             }]),
@@ -60,32 +60,32 @@ pub(crate) fn expand(
     });
     let words = words.collect();
     let position = parts.len();
-    parts.push(Part::Variable { name, words });
+    parts.push(TextPart::Variable { name, words });
     parts.append(&mut tail);
     Some(position)
 }
 
 /// Removes and returns what follows the last character that ends a word.
-fn take_end(parts: &mut Vec<Part>, is_end: impl Fn(char) -> bool + Copy) -> Vec<Part> {
-    let has_end = |part: &Part| part.literal().is_some_and(|text| text.contains(is_end));
+fn take_end(parts: &mut Vec<TextPart>, is_end: impl Fn(char) -> bool + Copy) -> Vec<TextPart> {
+    let has_end = |part: &TextPart| part.literal().is_some_and(|text| text.contains(is_end));
     let start = parts.iter().rposition(has_end).map_or(0, |at| at + 1);
     let mut word = Vec::new();
-    if let [.., Part::Literal(text)] = &mut parts[..start] {
+    if let [.., TextPart::Literal(text)] = &mut parts[..start] {
         let kept = text.trim_end_matches(|c| !is_end(c)).len();
-        Part::push_literal(&mut word, &text.split_off(kept));
+        TextPart::push_literal(&mut word, &text.split_off(kept));
     }
     word.extend(parts.drain(start..));
     word
 }
 
 /// Removes and returns what comes before the first character that ends a word.
-fn take_start(parts: &mut Vec<Part>, is_end: impl Fn(char) -> bool + Copy) -> Vec<Part> {
-    let has_end = |part: &Part| part.literal().is_some_and(|text| text.contains(is_end));
+fn take_start(parts: &mut Vec<TextPart>, is_end: impl Fn(char) -> bool + Copy) -> Vec<TextPart> {
+    let has_end = |part: &TextPart| part.literal().is_some_and(|text| text.contains(is_end));
     let end = parts.iter().position(has_end).unwrap_or(parts.len());
     let mut word = Vec::from_iter(parts.drain(..end));
-    if let Some(Part::Literal(text)) = parts.first_mut() {
+    if let Some(TextPart::Literal(text)) = parts.first_mut() {
         let rest = text.split_off(text.find(is_end).unwrap_or_default());
-        Part::push_literal(&mut word, &std::mem::replace(text, rest));
+        TextPart::push_literal(&mut word, &std::mem::replace(text, rest));
     }
     word
 }

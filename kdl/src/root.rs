@@ -1,10 +1,10 @@
 //! `graph.kdl`, and the packages that are read under it.
 
 use crate::context::ValueContext;
-use crate::expand::{Expander, Instance, SharedDeclarations};
+use crate::expand::{Instance, NodeExpander, SharedDeclarations};
 use crate::git::Git;
 use crate::overrides::Local;
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::report::Diagnostics;
 use crate::resources::{self, Lab};
 use crate::{Diagnostic, Document, LOCAL_FILE, Loader, Overrides, Settings, Target};
@@ -59,9 +59,9 @@ impl RootFile {
             return Ok(root);
         };
         let report = Diagnostics::new(document);
-        let top =
-            Expander::new(&report, "", &root.shared, loader).top_level(document, &Arc::default());
-        let file = Reader::new(&document.top, ValueContext::new(&report, &top.scope, ""));
+        let top = NodeExpander::new(&report, "", &root.shared, loader)
+            .top_level(document, &Arc::default());
+        let file = NodeReader::new(&document.top, ValueContext::new(&report, &top.scope, ""));
         root.settings = lower::settings(file, loader);
         root.settings.local = root.shared.local.names();
         root.shared = SharedDeclarations {
@@ -121,7 +121,7 @@ impl RootFile {
             "" => Arc::default(),
             _ => self.shared.variables.clone(),
         };
-        let mut expander = Expander::new(report, name, &self.shared, loader);
+        let mut expander = NodeExpander::new(report, name, &self.shared, loader);
         let top = expander.top_level(document, &outer);
         expander.file(&document.top.children, top.scope, &top.templates);
 
@@ -135,7 +135,7 @@ impl RootFile {
                 Git::new(loader),
                 ValueContext::new(report, &instance.scope, name),
             );
-            let reader = lower::with_git(Reader::new(instance.node, context), &git);
+            let reader = lower::with_git(NodeReader::new(instance.node, context), &git);
             let Some(mut target) = lower::target(reader, instance.kind, &self.shared.tools) else {
                 continue;
             };
@@ -178,9 +178,9 @@ fn duplicate(name: &str, first: &Instance<'_>, again: &Instance<'_>) -> Diagnost
 pub fn parse_lab(path: &str, bytes: &[u8]) -> Result<Lab, Vec<Diagnostic>> {
     let document = crate::parse(path, bytes)?;
     let (report, shared) = (Diagnostics::new(&document), SharedDeclarations::default());
-    let scope = Expander::new(&report, "", &shared, &BTreeMap::new())
+    let scope = NodeExpander::new(&report, "", &shared, &BTreeMap::new())
         .declare(&document.top.children, &Arc::default());
-    let mut file = Reader::new(&document.top, ValueContext::new(&report, &scope, ""));
+    let mut file = NodeReader::new(&document.top, ValueContext::new(&report, &scope, ""));
     for mut line in file.children(&["let"]) {
         if let Some(env) = line.prop("env") {
             let message = "a lab file is the same for every user, whatever their environment";

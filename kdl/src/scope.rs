@@ -1,6 +1,6 @@
 //! The variables that a value can see.
 
-use crate::{Part, Placeholder, Span, Text};
+use crate::{Placeholder, Span, Text, TextPart};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ pub(crate) struct Variable {
     #[serde(skip)]
     pub depth: usize,
     #[serde(skip)]
-    pub state: State,
+    pub state: VariableState,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum VariableState {
     #[default]
     Ready,
     /// Its declaration has a mistake, which its uses need not report again.
@@ -38,11 +38,11 @@ impl Variable {
             declared: None,
             bytes,
             depth,
-            state: State::Ready,
+            state: VariableState::Ready,
         }
     }
 
-    pub(crate) fn unusable(state: State) -> Self {
+    pub(crate) fn unusable(state: VariableState) -> Self {
         Self {
             state,
             ..Self::default()
@@ -57,17 +57,17 @@ pub(crate) fn measure<'t>(texts: impl IntoIterator<Item = &'t Text>) -> (usize, 
         bytes += size_of::<Text>();
         for part in &text.parts {
             let own = match part {
-                Part::Literal(text) | Part::Variable { name: text, .. } => text.len(),
-                Part::Placeholder(placeholder) => placeholder_bytes(placeholder),
-                Part::Choice { cases, .. } => {
+                TextPart::Literal(text) | TextPart::Variable { name: text, .. } => text.len(),
+                TextPart::Placeholder(placeholder) => placeholder_bytes(placeholder),
+                TextPart::Choice { cases, .. } => {
                     let bytes =
                         |case: &(Placeholder, _)| size_of_val(case) + placeholder_bytes(&case.0);
                     cases.iter().map(bytes).sum()
                 }
-                Part::Repeat { .. } => 0,
+                TextPart::Repeat { .. } => 0,
             };
             let (inner_bytes, inner_depth) = measure(part.texts());
-            bytes += size_of::<Part>() + own + inner_bytes;
+            bytes += size_of::<TextPart>() + own + inner_bytes;
             depth = depth.max(inner_depth + 1);
         }
     }

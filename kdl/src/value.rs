@@ -2,7 +2,7 @@
 
 use crate::context::ValueContext;
 use crate::tree::{Literal, LiteralKind};
-use crate::{Diagnostic, Part, Span, Spanned, Text, braces};
+use crate::{Diagnostic, Span, Spanned, Text, TextPart, braces};
 use std::time::Duration;
 
 /// Every method expands variables first, so `cpus="{{n}}"` is a number as much as `cpus=2`.
@@ -88,7 +88,7 @@ impl<'a> Value<'a> {
     pub(crate) fn string(&self) -> Option<String> {
         let mut text = self.text()?;
         match text.parts.as_mut_slice() {
-            [Part::Literal(only)] => Some(std::mem::take(only)),
+            [TextPart::Literal(only)] => Some(std::mem::take(only)),
             _ => self.without_placeholders(&text),
         }
     }

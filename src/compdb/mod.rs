@@ -24,7 +24,7 @@ const SOURCES: [&str; 11] = [
 const TAKE_FILES: [&str; 5] = ["-o", "-include", "-imacros", "-MF", "-MT"];
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct CompdbArgs {
     /// Which targets, with all that they depend on, and variables as NAME=value [default: all]
     #[arg(value_name = "PATTERN")]
     words: Vec<String>,
@@ -34,7 +34,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Entry<'e> {
+struct CompileCommand<'e> {
     directory: &'e Path,
     file: &'e str,
     arguments: &'e [String],
@@ -42,7 +42,7 @@ struct Entry<'e> {
     output: Option<&'e str>,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &CompdbArgs) -> Result<ExitCode, Failure> {
     if let Some(file) = &args.output {
         overwrite::check("--output", file, |start| {
             start.trim() == "[]" || start.starts_with('[') && start.contains(r#""directory""#)
@@ -92,7 +92,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 /// One for each source that a command compiles.
-fn entries<'e>(command: &'e [String], directory: &'e Path) -> Vec<Entry<'e>> {
+fn entries<'e>(command: &'e [String], directory: &'e Path) -> Vec<CompileCommand<'e>> {
     let is_wrapper = |word: &&String| LAUNCHERS.contains(&split(word).1) || word.contains('=');
     let arguments = &command[command.iter().take_while(is_wrapper).count()..];
     if !arguments
@@ -110,7 +110,7 @@ fn entries<'e>(command: &'e [String], directory: &'e Path) -> Vec<Entry<'e>> {
         is_source && !word.starts_with('-') && !TAKE_FILES.contains(before)
     });
     sources
-        .map(|(_, file)| Entry {
+        .map(|(_, file)| CompileCommand {
             directory,
             file,
             arguments,

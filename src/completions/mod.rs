@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct CompletionsArgs {
     /// The shell to print a script for
     shell: Shell,
 }
@@ -24,7 +24,7 @@ enum Shell {
     Fish,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &CompletionsArgs) -> Result<ExitCode, Failure> {
     let script = match args.shell {
         Shell::Bash => include_str!("graph.bash"),
         Shell::Zsh => include_str!("graph.zsh"),

@@ -20,10 +20,10 @@ const LONGEST_TEXT: usize = 4 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// The content of the files that places lie in. One that cannot be read is empty.
-type Contents<'d> = HashMap<&'d str, Cow<'d, [u8]>>;
+type FileContents<'d> = HashMap<&'d str, Cow<'d, [u8]>>;
 
 pub(crate) fn diagnostics(mistakes: &[Diagnostic]) {
-    print(&Level::ERROR, mistakes, Contents::new());
+    print(&Level::ERROR, mistakes, FileContents::new());
 }
 
 /// For places in a text that is no file.
@@ -32,10 +32,10 @@ pub(crate) fn diagnostics_in(name: &str, text: &[u8], mistakes: &[Diagnostic]) {
 }
 
 pub(crate) fn warnings(doubts: &[Diagnostic]) {
-    print(&Level::WARNING, doubts, Contents::new());
+    print(&Level::WARNING, doubts, FileContents::new());
 }
 
-fn print<'d>(level: &Level<'static>, all: &'d [Diagnostic], mut contents: Contents<'d>) {
+fn print<'d>(level: &Level<'static>, all: &'d [Diagnostic], mut contents: FileContents<'d>) {
     let width = console::Term::stderr().size_checked().map(|size| size.1);
     let renderer = match console::colors_enabled_stderr() {
         true => Renderer::styled(),
@@ -72,7 +72,7 @@ fn print<'d>(level: &Level<'static>, all: &'d [Diagnostic], mut contents: Conten
 fn group<'d>(
     level: &Level<'static>,
     diagnostic: &'d Diagnostic,
-    contents: &mut Contents<'d>,
+    contents: &mut FileContents<'d>,
 ) -> Group<'d> {
     let related = (diagnostic.related.iter()).map(|(span, note)| (span, Some(note.as_str())));
     let mut lines: Vec<Line<'d>> = Vec::new();

@@ -6,24 +6,24 @@ use serde::Serialize;
 use std::io::{self, BufWriter, Write};
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct BuildJson<'a> {
     ok: bool,
     executed: u32,
-    calls: Calls,
-    targets: Vec<Target<'a>>,
+    calls: CallsJson,
+    targets: Vec<TargetJson<'a>>,
     /// What stopped the build.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
 }
 
 #[derive(Serialize)]
-struct Calls {
+struct CallsJson {
     executed: u32,
     cached: u32,
 }
 
 #[derive(Serialize)]
-struct Target<'a> {
+struct TargetJson<'a> {
     label: &'a str,
     status: Status,
     out: Option<String>,
@@ -32,7 +32,7 @@ struct Target<'a> {
 }
 
 pub(crate) fn json(outcome: &Outcome, error: Option<&str>) -> io::Result<()> {
-    let targets = outcome.targets.iter().map(|target| Target {
+    let targets = outcome.targets.iter().map(|target| TargetJson {
         label: &target.label,
         status: target.status,
         out: target.has_outputs.then(|| out_folder(&target.label)),
@@ -42,11 +42,11 @@ pub(crate) fn json(outcome: &Outcome, error: Option<&str>) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     serde_json::to_writer(
         &mut out,
-        &Document {
+        &BuildJson {
             ok: outcome.is_ok() && error.is_none(),
             error,
             executed: outcome.executed(),
-            calls: Calls { executed, cached },
+            calls: CallsJson { executed, cached },
             targets: targets.collect(),
         },
     )?;

@@ -1,6 +1,6 @@
 //! All that is known of a build, by target: its outcome, its recording and its target states.
 
-use super::recorder::{Recording, Span};
+use super::recorder::{Interval, Recording};
 use crate::render::text::{LOG_WINDOW, clean, excerpt};
 use graph_build::{History, Outcome, PastAction, TargetOutcome, Verdict};
 use graph_kdl::Body;
@@ -24,14 +24,14 @@ pub(super) struct Account<'a> {
     pub error: Option<&'a str>,
     pub recording: &'a Recording,
     /// Each after its dependencies.
-    pub targets: Vec<Target<'a>>,
+    pub targets: Vec<ReportedTarget<'a>>,
     positions: FxHashMap<&'a str, usize>,
 }
 
-pub(super) struct Target<'a> {
+pub(super) struct ReportedTarget<'a> {
     pub outcome: &'a TargetOutcome,
     pub deps: Vec<usize>,
-    pub actions: Vec<Action<'a>>,
+    pub actions: Vec<ReportedAction<'a>>,
     /// Positions in the recording.
     pub spans: Vec<usize>,
     pub bounds: Vec<Bound>,
@@ -81,7 +81,7 @@ fn bounds_of(body: &Body) -> Vec<Bound> {
 }
 
 #[derive(Default)]
-pub(super) struct Action<'a> {
+pub(super) struct ReportedAction<'a> {
     pub file: Option<String>,
     pub verdict: Verdict,
     pub message: Option<String>,
@@ -106,7 +106,7 @@ impl<'a> Account<'a> {
         let mut targets: Vec<_> = outcome
             .targets
             .iter()
-            .map(|it| Target::new(it, history))
+            .map(|it| ReportedTarget::new(it, history))
             .collect();
         let position = |node| positions.get(plan[node].label).copied();
         for (node, own) in plan.ids().filter_map(|node| Some((node, position(node)?))) {
@@ -132,7 +132,7 @@ impl<'a> Account<'a> {
         }
     }
 
-    pub(super) fn target_of(&self, span: &Span) -> Option<usize> {
+    pub(super) fn target_of(&self, span: &Interval) -> Option<usize> {
         self.positions.get(&*span.label).copied()
     }
 
@@ -158,12 +158,12 @@ impl<'a> Account<'a> {
     }
 }
 
-impl<'a> Target<'a> {
+impl<'a> ReportedTarget<'a> {
     fn new(outcome: &'a TargetOutcome, history: &'a History) -> Self {
         // The target state of a target that this build did not get to is an earlier build's.
         let is_current = outcome.tally.executed + outcome.tally.passed > 0;
         let past = is_current.then(|| history.of(&outcome.label)).flatten();
-        let action = |past: PastAction<'a>| Action {
+        let action = |past: PastAction<'a>| ReportedAction {
             file: past.file().map(str::to_owned),
             verdict: past.verdict(),
             message: past.message().map(str::to_owned),
@@ -189,13 +189,13 @@ impl<'a> Target<'a> {
     }
 
     fn refuse(&mut self, file: &Option<String>, message: &str) {
-        let is_known = |it: &Action<'_>| it.file == *file && it.verdict == Verdict::Failed;
+        let is_known = |it: &ReportedAction<'_>| it.file == *file && it.verdict == Verdict::Failed;
         if !self.actions.iter().any(is_known) {
-            self.actions.push(Action {
+            self.actions.push(ReportedAction {
                 file: file.clone(),
                 verdict: Verdict::Failed,
                 message: Some(message.to_owned()),
-                ..Action::default()
+                ..ReportedAction::default()
             });
         }
     }
@@ -203,11 +203,11 @@ impl<'a> Target<'a> {
     /// What the actions that ran took in all.
     pub(super) fn duration(&self) -> Duration {
         let runs = self.actions.iter().filter(|action| action.has_run);
-        runs.map(Action::duration).sum()
+        runs.map(ReportedAction::duration).sum()
     }
 }
 
-impl Action<'_> {
+impl ReportedAction<'_> {
     /// For a cached result, what it took when it was made.
     pub(super) fn duration(&self) -> Duration {
         self.past

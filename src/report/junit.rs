@@ -1,7 +1,8 @@
 //! `--junit`: a suite for each test and each failed build, and a case for each verdict.
 
-use super::account::{Account, Action, Target, excerpt_of};
+use super::account::{Account, ReportedAction, ReportedTarget, excerpt_of};
 use graph_build::{Status, Verdict};
+use graph_cargo::TestVerdict;
 use graph_kdl::Kind;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 use std::io::{self, Write};
@@ -9,8 +10,9 @@ use std::io::{self, Write};
 pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()> {
     let mut report = Report::new("graph");
     report.set_time(account.recording.duration);
-    let is_told =
-        |it: &&Target<'_>| it.outcome.kind == Kind::Test || it.outcome.status == Status::Failed;
+    let is_told = |it: &&ReportedTarget<'_>| {
+        it.outcome.kind == Kind::Test || it.outcome.status == Status::Failed
+    };
     report.add_test_suites(account.targets.iter().filter(is_told).map(suite));
     let interrupted = account.outcome.cancelled.then_some("it was interrupted");
     if let Some(error) = account.error.or(interrupted) {
@@ -43,10 +45,10 @@ fn skipped(why: &str) -> TestCaseStatus {
     status
 }
 
-fn suite(target: &Target<'_>) -> TestSuite {
+fn suite(target: &ReportedTarget<'_>) -> TestSuite {
     let label = &*target.outcome.label;
     let mut suite = TestSuite::new(label);
-    suite.set_time(target.actions.iter().map(Action::duration).sum());
+    suite.set_time(target.actions.iter().map(ReportedAction::duration).sum());
     let is_test = target.outcome.kind == Kind::Test;
     for action in &target.actions {
         if is_test || action.verdict == Verdict::Failed {
@@ -60,7 +62,7 @@ fn suite(target: &Target<'_>) -> TestSuite {
 }
 
 /// The single tests in an action's log. The action itself is a case unless they tell its verdict.
-fn cases(target: &Target<'_>, action: &Action<'_>) -> Vec<TestCase> {
+fn cases(target: &ReportedTarget<'_>, action: &ReportedAction<'_>) -> Vec<TestCase> {
     let (label, log) = (&*target.outcome.label, action.log());
     // Of an action that was tried again, the last attempt counts.
     let last = memchr::memmem::rfind(&log, b"; trying again\n");
@@ -69,9 +71,7 @@ fn cases(target: &Target<'_>, action: &Action<'_>) -> Vec<TestCase> {
         line.is_some_and(|it| it.starts_with(b"graph: "))
     });
     let mut singles = graph_cargo::test_cases(&log[last.unwrap_or(0)..]);
-    let has_failure = singles
-        .iter()
-        .any(|it| it.verdict == graph_cargo::Verdict::Failed);
+    let has_failure = singles.iter().any(|it| it.verdict == TestVerdict::Failed);
     let is_told = match action.verdict {
         Verdict::Passed => !singles.is_empty() && !has_failure,
         Verdict::Failed => has_failure,
@@ -90,11 +90,11 @@ fn cases(target: &Target<'_>, action: &Action<'_>) -> Vec<TestCase> {
     cases
 }
 
-fn single(label: &str, action: &Action<'_>, single: &graph_cargo::TestCase) -> TestCase {
+fn single(label: &str, action: &ReportedAction<'_>, single: &graph_cargo::TestCase) -> TestCase {
     let status = match single.verdict {
-        graph_cargo::Verdict::Passed => TestCaseStatus::success(),
-        graph_cargo::Verdict::Ignored => skipped(&single.output),
-        graph_cargo::Verdict::Failed => {
+        TestVerdict::Passed => TestCaseStatus::success(),
+        TestVerdict::Ignored => skipped(&single.output),
+        TestVerdict::Failed => {
             let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
             let output = excerpt_of(single.output.trim().as_bytes(), label);
             let first_line = output.lines().next().map(str::to_owned);
@@ -110,7 +110,7 @@ fn single(label: &str, action: &Action<'_>, single: &graph_cargo::TestCase) -> T
     case
 }
 
-fn whole(target: &Target<'_>, action: &Action<'_>, log: &[u8]) -> TestCase {
+fn whole(target: &ReportedTarget<'_>, action: &ReportedAction<'_>, log: &[u8]) -> TestCase {
     let (label, mut status) = (&*target.outcome.label, TestCaseStatus::success());
     let log = excerpt_of(log, label);
     match action.verdict {

@@ -19,25 +19,25 @@ use std::path::{Path, PathBuf};
 
 type Writer = fn(&Account<'_>, &mut dyn Write) -> io::Result<()>;
 
-struct Format {
+struct ReportFormat {
     option: &'static str,
     write: Writer,
     /// Whether a file that starts so is such a report.
     is_own: fn(&str) -> bool,
 }
 
-const FORMATS: [Format; 3] = [
-    Format {
+const FORMATS: [ReportFormat; 3] = [
+    ReportFormat {
         option: "--junit",
         write: junit::write,
         is_own: |start| start.contains(r#"<testsuites name="graph""#),
     },
-    Format {
+    ReportFormat {
         option: "--profile",
         write: trace::write,
         is_own: |start| start.starts_with(trace::START),
     },
-    Format {
+    ReportFormat {
         option: "--report",
         write: page::write,
         is_own: |start| start.contains(page::POLICY),
@@ -59,7 +59,7 @@ pub(crate) struct ReportFiles {
 }
 
 impl ReportFiles {
-    fn asked_for(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
+    fn asked_for(&self) -> impl Iterator<Item = (&PathBuf, ReportFormat)> {
         let paths = [&self.junit, &self.profile, &self.report].into_iter();
         (paths.zip(FORMATS)).filter_map(|(path, format)| Some((path.as_ref()?, format)))
     }

@@ -8,10 +8,10 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 /// A label, and the file in a target with `each`.
-type Name = (String, Option<String>);
+type LabelAndFile = (String, Option<String>);
 
 /// A stretch of one action's time, counted from the start of the build.
-pub(super) struct Span {
+pub(super) struct Interval {
     pub label: String,
     pub file: Option<String>,
     /// As the screen has it.
@@ -28,7 +28,7 @@ pub(super) struct Span {
 }
 
 /// A call inside an action.
-pub(super) struct Call {
+pub(super) struct RecordedCall {
     pub action: String,
     pub report: CallReport,
     pub end: Duration,
@@ -37,15 +37,15 @@ pub(super) struct Call {
 #[derive(Default)]
 pub(super) struct Recording {
     /// In the order of their ends.
-    pub calls: Vec<Call>,
+    pub calls: Vec<RecordedCall>,
 
     /// In the order of their starts.
-    pub spans: Vec<Span>,
+    pub spans: Vec<Interval>,
     /// The failures of actions that never started, and of whole targets.
-    pub refusals: Vec<(Name, String)>,
+    pub refusals: Vec<(LabelAndFile, String)>,
     pub duration: Duration,
     /// The spans of each action that has not finished.
-    open: FxHashMap<Name, Vec<usize>>,
+    open: FxHashMap<LabelAndFile, Vec<usize>>,
 }
 
 pub(crate) struct ReportRecorder {
@@ -69,7 +69,7 @@ impl ReportRecorder {
             } => self.begin(action, None, reasons),
             Event::Called { action, call } => {
                 let (action, report) = (action.to_string(), call.clone());
-                self.recording.lock().calls.push(Call {
+                self.recording.lock().calls.push(RecordedCall {
                     action,
                     report,
                     end: self.began.elapsed(),
@@ -102,7 +102,7 @@ impl ReportRecorder {
         recording.stop(&name, now, |span| {
             span.wait.is_some() || span.thread == thread
         });
-        recording.spans.push(Span {
+        recording.spans.push(Interval {
             label: name.0.clone(),
             file: name.1.clone(),
             name: action.to_string(),
@@ -148,7 +148,7 @@ impl Lanes {
 }
 
 impl Recording {
-    fn stop(&mut self, name: &Name, now: Duration, ends: impl Fn(&Span) -> bool) {
+    fn stop(&mut self, name: &LabelAndFile, now: Duration, ends: impl Fn(&Interval) -> bool) {
         for &at in self.open.get(name).into_iter().flatten() {
             if ends(&self.spans[at]) {
                 self.spans[at].end = self.spans[at].end.min(now);
@@ -157,7 +157,7 @@ impl Recording {
     }
 
     /// Returns whether the action has run.
-    fn end(&mut self, name: &Name, verdict: Verdict, now: Duration) -> bool {
+    fn end(&mut self, name: &LabelAndFile, verdict: Verdict, now: Duration) -> bool {
         self.stop(name, now, |_| true);
         let spans = self.open.remove(name).unwrap_or_default();
         spans
@@ -175,7 +175,7 @@ impl Recording {
     }
 }
 
-impl Span {
+impl Interval {
     pub(super) fn duration(&self) -> Duration {
         self.end - self.start
     }
@@ -188,7 +188,7 @@ impl Span {
     }
 }
 
-fn name_of(action: ActionName<'_>) -> Name {
+fn name_of(action: ActionName<'_>) -> LabelAndFile {
     (
         action.label.to_owned(),
         action.file.map(|it| masked(it).into_owned()),

@@ -1,7 +1,7 @@
 //! `--profile`: Chrome's trace event format.
 
 use super::account::Account;
-use super::recorder::{Call, Lanes};
+use super::recorder::{Lanes, RecordedCall};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -54,7 +54,7 @@ pub(super) fn write(account: &Account<'_>, to: &mut dyn Write) -> io::Result<()>
     if !calls.is_empty() {
         put(name("process_name", CALLS, 0, "Calls"))?;
     }
-    for Call {
+    for RecordedCall {
         action,
         report,
         end,

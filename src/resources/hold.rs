@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct HoldArgs {
     /// Resources or pools, all taken at once
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
@@ -30,7 +30,11 @@ pub(super) struct Args {
 }
 
 /// The command starts in `folder`.
-pub(super) fn main(host: &BoardHost, folder: PathBuf, args: &Args) -> Result<ExitCode, Failure> {
+pub(super) fn main(
+    host: &BoardHost,
+    folder: PathBuf,
+    args: &HoldArgs,
+) -> Result<ExitCode, Failure> {
     let need = |name| Need {
         wait: args.wait.map(Into::into),
         limit: args.limit.map(Into::into),

@@ -15,21 +15,21 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub(crate) struct Args {
+pub(crate) struct ResourcesArgs {
     #[command(subcommand)]
-    command: Option<CliCommand>,
+    command: Option<ResourcesCommand>,
     /// Print holders, queues and scores as one JSON document
     #[arg(long)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum CliCommand {
+enum ResourcesCommand {
     /// Hold boards for a command, or for a shell
     #[command(
         after_help = "Example:\n  graph resources hold board-phytiumpi -- picocom /dev/ttyUSB0"
     )]
-    Hold(hold::Args),
+    Hold(hold::HoldArgs),
     /// Keep new runs off a board
     #[command(
         after_help = "Example:\n  graph resources disable board-phytiumpi --reason 'new SD card'"
@@ -48,15 +48,15 @@ enum CliCommand {
     Explain(crate::one_target::OneTarget),
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &ResourcesArgs) -> Result<ExitCode, Failure> {
     match &args.command {
         None => status::print(&host()?, args.json)?,
-        Some(CliCommand::Hold(args)) => {
+        Some(ResourcesCommand::Hold(args)) => {
             let folder = std::env::current_dir()?;
             return hold::main(&host()?, folder, args);
         }
-        Some(CliCommand::Explain(args)) => return explain::main(args),
-        Some(CliCommand::Disable { name, reason }) => {
+        Some(ResourcesCommand::Explain(args)) => return explain::main(args),
+        Some(ResourcesCommand::Disable { name, reason }) => {
             let (board, user) = in_charge_of(name)?;
             let note = reason
                 .iter()
@@ -64,7 +64,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
             set_disabled(&board, Some(note))?;
             remark(&format!("{name} is disabled"));
         }
-        Some(CliCommand::Enable { name }) => {
+        Some(ResourcesCommand::Enable { name }) => {
             set_disabled(&in_charge_of(name)?.0, None)?;
             remark(&format!("{name} is enabled"));
         }

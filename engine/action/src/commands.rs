@@ -261,7 +261,7 @@ impl Expander<'_> {
         let unasked = TEST_VARIABLES
             .into_iter()
             .filter(|it| !target.recipe.has_env(it));
-        let step = graph_cargo::Step {
+        let step = graph_cargo::CargoStep {
             subcommand: step.subcommand.clone(),
             args,
             package: step.package.as_ref().map(|it| it.value.clone()),

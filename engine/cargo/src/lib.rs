@@ -5,7 +5,7 @@
 //! scripts that Cargo then starts are answered from the cache.
 //!
 //! There are two halves. Before an action, the executor locks a [`Folder`] and prepares it. Inside
-//! the sandbox, [`main`] runs one [`Step`] there.
+//! the sandbox, [`main`] runs one [`CargoStep`] there.
 
 mod artifacts;
 mod error;
@@ -25,18 +25,18 @@ pub use folder::{Folder, Prepared, Usage};
 pub use graph_crates::Subcommand;
 pub use layout::CHANNEL_VARIABLE;
 pub use share::Share;
-pub use step::{ROOT_MARK, Step, TARGET_FOLDER};
-pub use test_log::{TestCase, Verdict, test_cases};
+pub use step::{CargoStep, ROOT_MARK, TARGET_FOLDER};
+pub use test_log::{TestCase, TestVerdict, test_cases};
 pub use test_program::TEST_VARIABLE;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-/// `graph internal cargo`, with a [`Step`] as JSON in pieces.
+/// `graph internal cargo`, with a [`CargoStep`] as JSON in pieces.
 pub fn main(args: &[String]) -> ExitCode {
     let step = serde_json::from_str(&args.concat()).map_err(io::Error::from);
-    let status = step.and_then(|step| Step::run(&step));
+    let status = step.and_then(|step| CargoStep::run(&step));
     match status {
         Ok(status) => exit_code(status),
         Err(error) => {

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
-/// In a value of [`Step::env`], it stands before each path that starts at the root.
+/// In a value of [`CargoStep::env`], it stands before each path that starts at the root.
 pub const ROOT_MARK: &str = "\0";
-/// In a value of [`Step::env`], it stands for Cargo's target folder.
+/// In a value of [`CargoStep::env`], it stands for Cargo's target folder.
 pub const TARGET_FOLDER: &str = "$CARGO_TARGET_DIR";
 
 const WORKSPACE_FEATURES: [&str; 2] = [
@@ -25,7 +25,7 @@ const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
 
 /// A `cargo` line of a target, with its text filled in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
+pub struct CargoStep {
     pub subcommand: String,
     pub args: Vec<String>,
     pub package: Option<String>,
@@ -45,7 +45,7 @@ pub struct Step {
     pub out: String,
 }
 
-impl Step {
+impl CargoStep {
     /// The command line as its user would type it.
     pub fn shown(&self) -> Vec<String> {
         let typed = self.arguments(false, &[]).into_iter();

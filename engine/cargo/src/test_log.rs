@@ -8,14 +8,14 @@ pub struct TestCase {
     /// The package and the test program, as `app (tests/cli.rs)`, as far as the log tells.
     pub suite: String,
     pub name: String,
-    pub verdict: Verdict,
+    pub verdict: TestVerdict,
     pub duration: Option<Duration>,
     /// What it printed if it failed, or why it is ignored.
     pub output: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum TestVerdict {
     Passed,
     Failed,
     Ignored,
@@ -24,23 +24,23 @@ pub enum Verdict {
 /// Reads the output of the standard test harness and of nextest. Any other log gives nothing.
 pub fn test_cases(log: &[u8]) -> Vec<TestCase> {
     let log = String::from_utf8_lossy(log);
-    let mut reader = Reader::default();
+    let mut reader = TestLogReader::default();
     let log = console::strip_ansi_codes(&log);
     log.lines().for_each(|line| reader.line(line));
     reader.cases
 }
 
 #[derive(Default)]
-struct Reader {
+struct TestLogReader {
     cases: Vec<TestCase>,
     suite: String,
     /// Where the running program's cases start.
     first: usize,
-    place: Place,
+    place: LogSection,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum LogSection {
     #[default]
     BetweenPrograms,
     Verdicts,
@@ -52,32 +52,33 @@ enum Place {
     Nextest(Option<usize>),
 }
 
-impl Reader {
+impl TestLogReader {
     fn line(&mut self, line: &str) {
         // A program that crashes prints no summary, so a heading counts anywhere.
         if let Some(suite) = suite_of(line) {
-            (self.suite, self.place) = (suite, Place::BetweenPrograms);
+            (self.suite, self.place) = (suite, LogSection::BetweenPrograms);
             return;
         }
         if line.starts_with("    Starting ") && line.contains(" across ") {
-            (self.first, self.place) = (self.cases.len(), Place::Nextest(None));
+            (self.first, self.place) = (self.cases.len(), LogSection::Nextest(None));
             return;
         }
         match self.place {
-            Place::Nextest(case) => self.nextest_line(line, case),
-            Place::BetweenPrograms => {
+            LogSection::Nextest(case) => self.nextest_line(line, case),
+            LogSection::BetweenPrograms => {
                 if line.starts_with("running ") && line.trim_end_matches('s').ends_with(" test") {
-                    (self.first, self.place) = (self.cases.len(), Place::Verdicts);
+                    (self.first, self.place) = (self.cases.len(), LogSection::Verdicts);
                 }
             }
-            _ if line.starts_with("test result: ") => self.place = Place::BetweenPrograms,
-            _ if line == "failures:" => self.place = Place::Failures(None),
-            Place::Verdicts | Place::Running => self.verdict_line(line),
-            Place::Failures(case) => {
+            _ if line.starts_with("test result: ") => self.place = LogSection::BetweenPrograms,
+            _ if line == "failures:" => self.place = LogSection::Failures(None),
+            LogSection::Verdicts | LogSection::Running => self.verdict_line(line),
+            LogSection::Failures(case) => {
                 let heading = line.strip_prefix("---- ");
                 if let Some(name) = heading.and_then(|it| it.strip_suffix(" stdout ----")) {
                     let mut cases = self.first..self.cases.len();
-                    self.place = Place::Failures(cases.find(|&it| self.cases[it].name == name));
+                    self.place =
+                        LogSection::Failures(cases.find(|&it| self.cases[it].name == name));
                 } else if let Some(case) = case {
                     self.cases[case].output.extend([line, "\n"]);
                 }
@@ -99,32 +100,32 @@ impl Reader {
             self.cases.push(TestCase {
                 suite: self.suite.clone(),
                 name: name.to_owned(),
-                verdict: Verdict::Failed,
+                verdict: TestVerdict::Failed,
                 duration: None,
                 output: String::new(),
             });
-            (rest, self.place) = (after, Place::Running);
+            (rest, self.place) = (after, LogSection::Running);
         }
-        let (Place::Running, Some(case)) = (self.place, self.cases.last_mut()) else {
+        let (LogSection::Running, Some(case)) = (self.place, self.cases.last_mut()) else {
             return;
         };
         if let Some(reason) = rest.strip_prefix("ignored") {
-            case.verdict = Verdict::Ignored;
+            case.verdict = TestVerdict::Ignored;
             case.output = reason.trim_start_matches([',', ' ']).to_owned();
         } else if rest.starts_with("ok") || rest.starts_with("bench:") {
-            case.verdict = Verdict::Passed;
+            case.verdict = TestVerdict::Passed;
         } else if !rest.starts_with("FAILED") {
             return;
         }
         case.duration = rest
             .split_once(" <")
             .and_then(|it| seconds(it.1.strip_suffix('>')?));
-        self.place = Place::Verdicts;
+        self.place = LogSection::Verdicts;
     }
 
     fn nextest_line(&mut self, line: &str, current: Option<usize>) {
         if line.starts_with("     Summary [") {
-            self.place = Place::BetweenPrograms;
+            self.place = LogSection::BetweenPrograms;
         } else if let Some((case, is_retry)) = nextest_case(line) {
             // Of a test that was tried again, the last verdict counts.
             let is_same = |it: &TestCase| (&it.suite, &it.name) == (&case.suite, &case.name);
@@ -132,8 +133,8 @@ impl Reader {
             if let Some(earlier) = earlier.flatten() {
                 self.cases.remove(self.first + earlier);
             }
-            let has_failed = case.verdict == Verdict::Failed;
-            self.place = Place::Nextest(has_failed.then_some(self.cases.len()));
+            let has_failed = case.verdict == TestVerdict::Failed;
+            self.place = LogSection::Nextest(has_failed.then_some(self.cases.len()));
             self.cases.push(case);
         } else if let Some(case) = current {
             self.cases[case].output.extend([line.trim_start(), "\n"]);
@@ -155,11 +156,11 @@ fn nextest_case(line: &str) -> Option<(TestCase, bool)> {
     let (suite, name) = counted.map_or(rest, |it| it.1).split_once(' ')?;
     let duration = seconds(time);
     let verdict = match status.split_whitespace().last()? {
-        "SKIP" => Verdict::Ignored,
+        "SKIP" => TestVerdict::Ignored,
         // A test that is still running has no duration yet.
         _ if duration.is_none() => return None,
-        "PASS" | "LEAK" | "SLOW" | "TMPASS" | "TIMEOUT-PASS" => Verdict::Passed,
-        _ => Verdict::Failed,
+        "PASS" | "LEAK" | "SLOW" | "TMPASS" | "TIMEOUT-PASS" => TestVerdict::Passed,
+        _ => TestVerdict::Failed,
     };
     let case = TestCase {
         suite: suite.to_owned(),
@@ -227,15 +228,15 @@ test src/lib.rs - add (line 3) ... ok
             .collect();
         let (unit, output) = ("app (src/lib.rs)", "test imagined ... ok\n1 is not 2\n\n");
         let expected = [
-            (unit, "adds", Verdict::Passed, ""),
-            (unit, "noisy", Verdict::Passed, ""),
-            (unit, "slow", Verdict::Ignored, "needs a board"),
-            (unit, "wrong", Verdict::Failed, output),
-            ("cli (tests/cli.rs)", "aborts", Verdict::Failed, ""),
+            (unit, "adds", TestVerdict::Passed, ""),
+            (unit, "noisy", TestVerdict::Passed, ""),
+            (unit, "slow", TestVerdict::Ignored, "needs a board"),
+            (unit, "wrong", TestVerdict::Failed, output),
+            ("cli (tests/cli.rs)", "aborts", TestVerdict::Failed, ""),
             (
                 "app (documentation)",
                 "src/lib.rs - add (line 3)",
-                Verdict::Passed,
+                TestVerdict::Passed,
                 "",
             ),
         ];

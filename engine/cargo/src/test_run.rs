@@ -29,7 +29,7 @@ impl Log {
 }
 
 /// A test program, with its title.
-type Job = (String, TestProgram);
+type TitledProgram = (String, TestProgram);
 
 /// Runs a Cargo that has a [`Runner`](crate::test_program::Runner), and the programs that it names.
 pub(crate) fn run(cargo: Command, share: Option<&Share>) -> io::Result<ExitStatus> {
@@ -67,7 +67,11 @@ pub(crate) fn run(cargo: Command, share: Option<&Share>) -> io::Result<ExitStatu
 }
 
 /// Gives the failures.
-fn run_programs(queue: impl Iterator<Item = Job>, slots: &JobSlots, log: &Log) -> Vec<String> {
+fn run_programs(
+    queue: impl Iterator<Item = TitledProgram>,
+    slots: &JobSlots,
+    log: &Log,
+) -> Vec<String> {
     let (never, mut queue) = (Cancel::new(), queue.peekable());
     // The queue ends with Cargo, so these do not overlap with the doctests either.
     if queue.peek().is_some_and(|(_, it)| it.is_serial()) {
@@ -88,7 +92,7 @@ fn run_programs(queue: impl Iterator<Item = Job>, slots: &JobSlots, log: &Log) -
 }
 
 /// Gives its failure.
-fn run_one((title, program): Job, section: Section) -> Option<String> {
+fn run_one((title, program): TitledProgram, section: Section) -> Option<String> {
     let mut ends_line = true;
     let mut print = |bytes: &[u8]| {
         ends_line = bytes.ends_with(b"\n");
@@ -109,7 +113,7 @@ fn run_one((title, program): Job, section: Section) -> Option<String> {
 /// Sorts what Cargo prints into test programs and text.
 struct CargoOutput {
     log: Log,
-    jobs: Sender<Job>,
+    jobs: Sender<TitledProgram>,
     section: Option<Section>,
     line: Vec<u8>,
     /// Cargo's line for the program that it is about to start.

@@ -3,7 +3,7 @@
 use crate::failure::{ConsoleFailure, Result};
 use crate::pattern::PatternSource;
 use graph_kdl::console::PatternSpec;
-use graph_kdl::{Part, Placeholder, Text};
+use graph_kdl::{Placeholder, Text, TextPart};
 use std::collections::BTreeMap;
 
 /// Recorded values, by name.
@@ -60,9 +60,9 @@ impl Placeholders<'_> {
 
     /// As a regular expression, in which what fills a placeholder matches only itself.
     fn regex(&self, text: &Text) -> Result<String> {
-        let part = |part: &Part| match part {
-            Part::Literal(source) => Ok(source.clone()),
-            Part::Variable { words, .. } => {
+        let part = |part: &TextPart| match part {
+            TextPart::Literal(source) => Ok(source.clone()),
+            TextPart::Variable { words, .. } => {
                 let words: Result<Vec<_>> = words.iter().map(|word| self.regex(word)).collect();
                 Ok(words?.join(" "))
             }

@@ -1,7 +1,7 @@
 //! What governs a whole workspace: its root manifest, Cargo's configuration and the toolchain file.
 
 use crate::document::{ManifestError, TomlFile, digest, entries, get, items, text};
-use crate::manifest::{Dependency, declaration};
+use crate::manifest::{ManifestDependency, declaration};
 use crate::{CONFIG_FILES, ConfigFile, FileTree, PathKind, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
@@ -30,7 +30,7 @@ pub(crate) struct CargoSetting {
 pub(crate) struct CargoConfig {
     pub(crate) settings: Vec<CargoSetting>,
     /// From `[patch]` and `[replace]`.
-    pub(crate) patches: Vec<Dependency>,
+    pub(crate) patches: Vec<ManifestDependency>,
     /// From `paths`: folders whose packages stand in for those of the same name.
     pub(crate) overrides: Vec<String>,
     /// Folders of vendored packages.
@@ -106,7 +106,7 @@ impl CargoConfig {
 
     fn add_patch(&mut self, name: String, key: &str, value: &Value, base: &str) {
         let declaration = declaration(value, base);
-        let patch = Dependency::new(key, &declaration);
+        let patch = ManifestDependency::new(key, &declaration);
         self.set(name, &declaration, Some(&patch.package));
         self.patches.push(patch);
     }

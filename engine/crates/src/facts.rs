@@ -1,6 +1,6 @@
 //! What Cargo's own files say about one build, as named digests.
 
-use crate::{Purpose, Workspace, path};
+use crate::{CargoWorkspace, CratePurpose, path};
 use graph_cache::Digest;
 use std::collections::BTreeMap;
 
@@ -27,14 +27,14 @@ impl ManifestPart {
     }
 }
 
-impl Workspace {
+impl CargoWorkspace {
     /// All in `cargo_files` that can change the result of building `roots` together, sorted.
     /// Each name reads well before "changed".
-    pub fn facts(&self, roots: &[usize], purpose: Purpose) -> Vec<(String, Digest)> {
+    pub fn facts(&self, roots: &[usize], purpose: CratePurpose) -> Vec<(String, Digest)> {
         // Packages that are not compiled still count when they choose features for those that are.
         let roots = [roots, &self.unified].concat();
-        let dev = purpose == Purpose::Tests || self.unifies_dev;
-        let reached = self.walk(&roots, if dev { Purpose::Tests } else { purpose });
+        let dev = purpose == CratePurpose::Tests || self.unifies_dev;
+        let reached = self.walk(&roots, if dev { CratePurpose::Tests } else { purpose });
 
         let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
         for &index in &reached {
@@ -49,9 +49,9 @@ impl Workspace {
             facts.extend(self.own_facts(
                 index,
                 if tested {
-                    Purpose::Tests
+                    CratePurpose::Tests
                 } else {
-                    Purpose::Library
+                    CratePurpose::Library
                 },
             ));
         }
@@ -102,9 +102,9 @@ impl Workspace {
     }
 
     /// The features that the packages beneath `roots` get when the whole workspace is built.
-    pub fn features(&self, roots: &[usize], purpose: Purpose) -> Digest {
+    pub fn features(&self, roots: &[usize], purpose: CratePurpose) -> Digest {
         let mut pending = self.walk(roots, purpose);
-        let all = &self.features[usize::from(purpose == Purpose::Tests)];
+        let all = &self.features[usize::from(purpose == CratePurpose::Tests)];
         let (mut counted, mut digests) = (vec![false; self.packages.len()], Vec::new());
         while let Some(index) = pending.pop() {
             if !std::mem::replace(&mut counted[index], true) {
@@ -118,10 +118,10 @@ impl Workspace {
     }
 
     /// What a crate's own manifest says.
-    pub fn own_facts(&self, index: usize, purpose: Purpose) -> Vec<(String, Digest)> {
+    pub fn own_facts(&self, index: usize, purpose: CratePurpose) -> Vec<(String, Digest)> {
         let own = &self.crates[index];
         let mut facts = vec![(ManifestPart::Meaning.of(&own.manifest), own.digest)];
-        if purpose == Purpose::Tests {
+        if purpose == CratePurpose::Tests {
             facts.push((
                 ManifestPart::DevDependencies.of(&own.manifest),
                 own.dev_digest,

@@ -6,7 +6,7 @@
 //! the rules that could turn it on. So equal records mean equal features on every platform.
 
 use crate::link::ResolvedPackage;
-use crate::manifest::{Dependency, Manifest};
+use crate::manifest::{Manifest, ManifestDependency};
 use crate::members::LocalPackage;
 use graph_cache::Digest;
 use std::collections::{BTreeMap, BTreeSet};
@@ -70,7 +70,7 @@ pub(crate) fn resolve(
     packages: &[ResolvedPackage],
     dev: bool,
 ) -> Vec<Features> {
-    let resolver = Resolver {
+    let resolver = FeatureResolver {
         locals,
         packages,
         dev,
@@ -122,7 +122,7 @@ pub(crate) fn optional_dependencies(
     roots: &[usize],
     request: &FeatureRequest<'_>,
 ) -> OptionalDependencies {
-    let resolver = Resolver {
+    let resolver = FeatureResolver {
         locals,
         packages,
         dev: false,
@@ -158,13 +158,13 @@ fn weak(rules: Vec<Implication>) -> impl Iterator<Item = Implication> {
     (rules.into_iter()).map(|(feature, platform)| (feature, Some(format!("{platform:?}?"))))
 }
 
-struct Resolver<'a> {
+struct FeatureResolver<'a> {
     locals: &'a [LocalPackage],
     packages: &'a [ResolvedPackage],
     dev: bool,
 }
 
-impl Resolver<'_> {
+impl FeatureResolver<'_> {
     /// What choosing some members turns on.
     fn roots(&self, members: impl Iterator<Item = usize>, defaults: bool) -> Vec<Feature> {
         let mut roots = Vec::new();
@@ -221,7 +221,7 @@ impl Resolver<'_> {
         }
         if feature.name == BUILT || feature.dependency().is_some() {
             let key = feature.dependency();
-            let is_turned_on = |it: &Dependency| it.optional.then_some(&*it.key) == key;
+            let is_turned_on = |it: &ManifestDependency| it.optional.then_some(&*it.key) == key;
             let mut rules = self.requests(feature, is_turned_on, None);
             // `KEY?/NAME` takes effect once both its feature and the dependency are on.
             let values = manifest.features.values().flatten();
@@ -254,7 +254,7 @@ impl Resolver<'_> {
             };
             let (is_weak, key) = (key.ends_with('?'), key.trim_end_matches('?'));
             for dependency in manifest.dependencies.iter().filter(|it| it.key == key) {
-                let is_this = |it: &Dependency| std::ptr::eq(it, dependency);
+                let is_this = |it: &ManifestDependency| std::ptr::eq(it, dependency);
                 let requests = self.requests(feature, is_this, Some(name));
                 if !dependency.optional {
                     rules.extend(requests);
@@ -275,7 +275,7 @@ impl Resolver<'_> {
     fn requests(
         &self,
         user: &Feature,
-        wanted: impl Fn(&Dependency) -> bool,
+        wanted: impl Fn(&ManifestDependency) -> bool,
         only: Option<&str>,
     ) -> Vec<Implication> {
         let local = &self.locals[user.package];

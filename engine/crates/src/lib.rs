@@ -38,4 +38,4 @@ pub use scan::scan;
 pub use sources::{CrateSources, files_beneath, is_documentation};
 pub use subcommand::Subcommand;
 pub use test_folders::is_in_test_folder;
-pub use workspace::{Crate, Purpose, Workspace};
+pub use workspace::{CargoWorkspace, Crate, CratePurpose};

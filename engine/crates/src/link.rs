@@ -2,7 +2,7 @@
 
 use crate::config::CargoConfig;
 use crate::lock::Lockfile;
-use crate::manifest::Dependency;
+use crate::manifest::ManifestDependency;
 use crate::members::LocalPackage;
 use graph_cache::Digest;
 use semver::Version;
@@ -136,7 +136,7 @@ impl<'a> LockResolver<'a> {
     }
 
     /// What a dependency may be, given the entries that the lock lists for its user.
-    fn targets(&self, dependency: &Dependency, locked: &[usize]) -> Vec<usize> {
+    fn targets(&self, dependency: &ManifestDependency, locked: &[usize]) -> Vec<usize> {
         if let Some(folder) = &dependency.folder {
             return self.in_folder(folder).into_iter().collect();
         }

@@ -26,7 +26,7 @@ pub(crate) struct Manifest {
     pub(crate) version: Version,
     pub(crate) edition: String,
     pub(crate) folder: String,
-    pub(crate) dependencies: Vec<Dependency>,
+    pub(crate) dependencies: Vec<ManifestDependency>,
     pub(crate) features: BTreeMap<String, Vec<String>>,
     pub(crate) is_macro: bool,
     /// The entry files that it names, relative to the root.
@@ -40,7 +40,7 @@ pub(crate) struct Manifest {
 
 /// A dependency of any platform, optional or not.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Dependency {
+pub(crate) struct ManifestDependency {
     /// As the manifest spells it.
     pub(crate) key: String,
     pub(crate) package: String,
@@ -56,7 +56,7 @@ pub(crate) struct Dependency {
     pub(crate) features: Vec<String>,
 }
 
-impl Dependency {
+impl ManifestDependency {
     /// From a declaration whose `path` is already relative to the root.
     pub(crate) fn new(key: &str, declaration: &Table) -> Self {
         let defaults = DEFAULT_FEATURES.map(|key| declaration.get(key));
@@ -171,7 +171,7 @@ impl Manifest {
 
     /// An optional dependency is a feature too, unless a feature names it with `dep:`.
     pub(crate) fn has_feature(&self, name: &str) -> bool {
-        let is_optional = |it: &Dependency| it.optional && it.key == name;
+        let is_optional = |it: &ManifestDependency| it.optional && it.key == name;
         let hides = |value: &String| value.strip_prefix("dep:") == Some(name);
         self.features.contains_key(name)
             || self.dependencies.iter().any(is_optional)
@@ -201,12 +201,12 @@ impl DeclaredDependency {
         self.kind.starts_with("dev")
     }
 
-    fn dependency(&self) -> Dependency {
-        Dependency {
+    fn dependency(&self) -> ManifestDependency {
+        ManifestDependency {
             dev: self.is_dev(),
             for_build: self.kind.starts_with("build"),
             platform: Some(self.platform.clone()).filter(|it| !it.is_empty()),
-            ..Dependency::new(&self.key, &self.declaration)
+            ..ManifestDependency::new(&self.key, &self.declaration)
         }
     }
 }

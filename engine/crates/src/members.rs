@@ -1,7 +1,7 @@
 //! Finds a workspace's root and its local packages, by Cargo's rules.
 
 use crate::document::{ManifestError, TomlFile, get, items, text};
-use crate::manifest::{Dependency, Manifest};
+use crate::manifest::{Manifest, ManifestDependency};
 use crate::{FileTree, PathKind, path};
 use globset::{Glob, GlobSet};
 use std::collections::BTreeMap;
@@ -131,7 +131,7 @@ impl<'a> ManifestFinder<'a> {
     fn follow(
         &mut self,
         user: &TomlFile,
-        dependency: &Dependency,
+        dependency: &ManifestDependency,
         member: bool,
     ) -> Result<Option<Rc<TomlFile>>, ManifestError> {
         let (Some(folder), true) = (&dependency.folder, member || !dependency.dev) else {

@@ -2,7 +2,7 @@
 
 use crate::modules::modules;
 use crate::test_folders::{self, is_in_test_folder};
-use crate::{Crate, FileTree, NamedPath, PathKind, Workspace, path};
+use crate::{CargoWorkspace, Crate, FileTree, NamedPath, PathKind, path};
 use std::collections::BTreeSet;
 
 /// Folders where prose, and a nested manifest, are data for the crate around them.
@@ -100,7 +100,7 @@ pub struct CrateSources {
     pub named: Vec<String>,
 }
 
-impl Workspace {
+impl CargoWorkspace {
     /// The files in a crate's folder and those that its sources name. Left out are nested crates,
     /// plain documentation, target files, `.github/` and what [`Self::facts`] covers.
     pub fn sources(&self, files: &dyn FileTree, index: usize) -> CrateSources {

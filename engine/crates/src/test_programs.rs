@@ -1,9 +1,9 @@
 //! How many programs `cargo test` runs.
 
-use crate::{FileTree, PathKind, Workspace, path};
+use crate::{CargoWorkspace, FileTree, PathKind, path};
 use std::collections::BTreeSet;
 
-impl Workspace {
+impl CargoWorkspace {
     /// The doctests count as one. It is an estimate, from where the sources lie.
     pub fn test_programs(&self, files: &dyn FileTree, roots: &[usize]) -> usize {
         let (mut programs, mut has_library) = (BTreeSet::new(), false);

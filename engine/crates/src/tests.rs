@@ -1,6 +1,6 @@
 //! Workspaces on disk, with Cargo as the oracle where it can answer.
 
-use crate::{DiskTree, Purpose, Workspace};
+use crate::{CargoWorkspace, CratePurpose, DiskTree};
 use std::collections::BTreeSet;
 use std::process::Command;
 use tempfile::TempDir;
@@ -31,14 +31,14 @@ impl Project {
         DiskTree(self.0.path().into())
     }
 
-    fn load(&self, name: &str) -> (Workspace, usize) {
-        let workspace = Workspace::load(&self.disk(), "Cargo.toml").unwrap();
+    fn load(&self, name: &str) -> (CargoWorkspace, usize) {
+        let workspace = CargoWorkspace::load(&self.disk(), "Cargo.toml").unwrap();
         let index = workspace.crates.iter().position(|own| own.name == name);
         (workspace, index.unwrap())
     }
 
     /// The facts of `name` that `edit` changes, adds or removes.
-    fn changed(&self, name: &str, purpose: Purpose, edit: impl FnOnce()) -> Vec<String> {
+    fn changed(&self, name: &str, purpose: CratePurpose, edit: impl FnOnce()) -> Vec<String> {
         let facts = || {
             let (workspace, index) = self.load(name);
             BTreeSet::from_iter(workspace.facts(&[index], purpose))
@@ -130,11 +130,11 @@ fn a_lock_change_counts_only_for_the_version_that_is_reached() {
     };
     lock("1.0.0");
     assert_eq!(
-        project.changed("a", Purpose::Library, || lock("1.0.1")),
+        project.changed("a", CratePurpose::Library, || lock("1.0.1")),
         [""; 0]
     );
     assert_eq!(
-        project.changed("a", Purpose::Tests, || lock("1.0.2")),
+        project.changed("a", CratePurpose::Tests, || lock("1.0.2")),
         ["log in Cargo.lock"]
     );
 }
@@ -151,7 +151,7 @@ fn under_the_first_resolver_other_packages_choose_features() {
         let project = Project::new(&root(""));
         project.package("a", "[features]\nfast = []");
         let edit = || project.write("Cargo.toml", &root("'fast'"));
-        assert_eq!(project.changed("a", Purpose::Library, edit), expected);
+        assert_eq!(project.changed("a", CratePurpose::Library, edit), expected);
     }
 }
 
@@ -169,7 +169,7 @@ fn configuration_is_followed_to_the_files_that_it_names() {
     project.write("link.ld", "");
     project.write(".cargo/config.toml", "include = ['more.toml']");
     let more = "build.rustflags = ['-Clink-arg=-Tlink.ld']\nsource.v.directory = 'vendor'";
-    let changed = project.changed("a", Purpose::Library, || {
+    let changed = project.changed("a", CratePurpose::Library, || {
         project.write(".cargo/more.toml", more)
     });
     assert_eq!(changed, [".cargo/more.toml"]);
@@ -177,7 +177,7 @@ fn configuration_is_followed_to_the_files_that_it_names() {
     let (workspace, a) = project.load("a");
     assert_eq!(Vec::from_iter(&workspace.configured_files), ["link.ld"]);
     assert_eq!(
-        workspace.vendored(&project.disk(), &[a], Purpose::Library),
+        workspace.vendored(&project.disk(), &[a], CratePurpose::Library),
         ["vendor/log"]
     );
 }
@@ -222,7 +222,7 @@ fn mistakes_are_reported_with_their_place() {
     ] {
         let project = Project::new("\u{feff}[workspace]\r\nmembers = ['a']\r\n");
         project.package("a", rest);
-        let error = Workspace::load(&project.disk(), "Cargo.toml").unwrap_err();
+        let error = CargoWorkspace::load(&project.disk(), "Cargo.toml").unwrap_err();
         let text = std::fs::read_to_string(project.0.path().join(&error.file)).unwrap();
         assert_eq!(error.span.start, text.rfind(culprit).unwrap(), "{error}");
     }
@@ -273,10 +273,10 @@ fn a_damaged_file_loads_or_is_a_mistake_within_it() {
             pieces[random.usize(..pieces.len())],
         );
         project.write(path, &words.concat());
-        match Workspace::load(&project.disk(), "Cargo.toml") {
+        match CargoWorkspace::load(&project.disk(), "Cargo.toml") {
             Ok(workspace) => {
                 let all = Vec::from_iter(0..workspace.crates.len());
-                workspace.facts(&all, Purpose::Tests);
+                workspace.facts(&all, CratePurpose::Tests);
                 loaded += 1;
             }
             Err(error) => {
@@ -355,8 +355,8 @@ fn what_changes_the_features_in_cargo_changes_the_facts() {
         let (workspace, _) = project.load("m0");
         let of = |root| {
             (
-                workspace.facts(&[root], Purpose::Tests),
-                workspace.features(&[root], Purpose::Tests),
+                workspace.facts(&[root], CratePurpose::Tests),
+                workspace.features(&[root], CratePurpose::Tests),
             )
         };
         Vec::from_iter(workspace.members().map(of))
@@ -400,7 +400,7 @@ fn a_weak_feature_counts_once_its_dependency_is_on() {
         let uses_b = format!("[dependencies]\nb = {{ path = '../b', features = [{asked}] }}");
         project.package("c", &uses_b);
         let (workspace, a) = project.load("a");
-        workspace.features(&[a], Purpose::Tests)
+        workspace.features(&[a], CratePurpose::Tests)
     };
     assert_ne!(features_of_a(""), features_of_a("'a'"));
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 /// What a crate is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Purpose {
+pub enum CratePurpose {
     /// As a dependency or a program.
     Library,
     /// Its dev-dependencies count too.
@@ -34,7 +34,7 @@ pub struct Crate {
 
 /// Crates are named by their index in `crates`.
 #[derive(Debug, PartialEq)]
-pub struct Workspace {
+pub struct CargoWorkspace {
     /// The root manifest.
     pub manifest: String,
     /// It has a `[workspace]` table, and is not just a package.
@@ -64,7 +64,7 @@ pub struct Workspace {
     pub(crate) unifies_dev: bool,
 }
 
-impl Workspace {
+impl CargoWorkspace {
     /// Loads the workspace that `manifest` belongs to.
     pub fn load(files: &dyn FileTree, manifest: &str) -> Result<Self, ManifestError> {
         let mut finder = ManifestFinder::new(files);
@@ -152,7 +152,7 @@ impl Workspace {
     pub fn reach(
         &self,
         roots: &[usize],
-        purpose: Purpose,
+        purpose: CratePurpose,
         on: Option<&OptionalDependencies>,
     ) -> Vec<(usize, Option<usize>)> {
         let users = self.users(roots, purpose, on);
@@ -168,7 +168,12 @@ impl Workspace {
     }
 
     /// The folders and archives in `vendors` that building `roots` reads.
-    pub fn vendored(&self, files: &dyn FileTree, roots: &[usize], purpose: Purpose) -> Vec<String> {
+    pub fn vendored(
+        &self,
+        files: &dyn FileTree,
+        roots: &[usize],
+        purpose: CratePurpose,
+    ) -> Vec<String> {
         let mut found = Vec::new();
         for vendor in &self.vendors {
             let reached = self.walk(roots, purpose).into_iter();
@@ -186,7 +191,7 @@ impl Workspace {
     }
 
     /// All the packages that `roots` reach, in order.
-    pub(crate) fn walk(&self, roots: &[usize], purpose: Purpose) -> Vec<usize> {
+    pub(crate) fn walk(&self, roots: &[usize], purpose: CratePurpose) -> Vec<usize> {
         let users = self.users(roots, purpose, None).into_iter().enumerate();
         users
             .filter_map(|(index, user)| user.and(Some(index)))
@@ -197,7 +202,7 @@ impl Workspace {
     fn users(
         &self,
         roots: &[usize],
-        purpose: Purpose,
+        purpose: CratePurpose,
         on: Option<&OptionalDependencies>,
     ) -> Vec<Option<usize>> {
         let mut users = vec![None; self.packages.len()];
@@ -207,7 +212,7 @@ impl Workspace {
         }
         let mut next = 0;
         while let Some(&user) = queue.get(next) {
-            let dev = purpose == Purpose::Tests && next < roots.len();
+            let dev = purpose == CratePurpose::Tests && next < roots.len();
             for used in self.edges(user, dev) {
                 if users[used].is_none() && on.is_none_or(|on| self.may_use(user, used, dev, on)) {
                     users[used] = Some(user);

@@ -14,12 +14,12 @@ use std::{env, fs};
 pub(crate) const IGNORE_FILE: &str = ".gitignore";
 
 /// One file of patterns.
-struct Rules {
+struct IgnoreFile {
     observation: Observation<'static>,
     patterns: Gitignore,
 }
 
-impl Rules {
+impl IgnoreFile {
     fn read(root: &Root, path: impl AsRef<Path>) -> Self {
         let observation = Observation::of(root, path.as_ref().to_string_lossy());
         let mut builder = GitignoreBuilder::new("");
@@ -40,11 +40,11 @@ impl Rules {
 pub(crate) struct Ignored {
     root: Root,
     /// Rules from outside the root, strongest first, each with the root's path as they see it.
-    outer: Vec<(String, Rules)>,
+    outer: Vec<(String, IgnoreFile)>,
     /// What would bring other such rules: git's settings, a repository here, or an end to ignoring
     /// the root.
     grounds: Vec<Observation<'static>>,
-    inner: Mutex<FxHashMap<String, Arc<Rules>>>,
+    inner: Mutex<FxHashMap<String, Arc<IgnoreFile>>>,
     index: PathBuf,
     /// The files that git tracks although a pattern matches them, and their folders.
     tracked: OnceLock<(Observation<'static>, FxHashSet<String>)>,
@@ -69,7 +69,7 @@ impl Ignored {
             {
                 outer.push((
                     seen_from(folder),
-                    Rules::read(disk, folder.join(IGNORE_FILE)),
+                    IgnoreFile::read(disk, folder.join(IGNORE_FILE)),
                 ));
             }
             git_folder = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
@@ -81,11 +81,11 @@ impl Ignored {
                 excludes
                     .into_iter()
                     .flatten()
-                    .map(|file| (seen_from(top), Rules::read(disk, file))),
+                    .map(|file| (seen_from(top), IgnoreFile::read(disk, file))),
             );
         }
         // A workspace in an ignored folder is no part of the repository around it.
-        let ignores_root = |(root, rules): &&(String, Rules)| {
+        let ignores_root = |(root, rules): &&(String, IgnoreFile)| {
             !root.is_empty()
                 && rules
                     .patterns
@@ -154,7 +154,7 @@ impl Ignored {
     }
 
     /// The first rule that speaks of a path decides. `inner` has the innermost folder's first.
-    fn ignores(&self, inner: &[(&str, Arc<Rules>)], path: &str, is_folder: bool) -> bool {
+    fn ignores(&self, inner: &[(&str, Arc<IgnoreFile>)], path: &str, is_folder: bool) -> bool {
         let within = inner
             .iter()
             .map(|(base, rules)| rules.ignores(beneath(base, path)?, is_folder));
@@ -165,11 +165,11 @@ impl Ignored {
         within.chain(around).flatten().next().unwrap_or(false)
     }
 
-    fn rules_in(&self, folder: &str) -> Arc<Rules> {
+    fn rules_in(&self, folder: &str) -> Arc<IgnoreFile> {
         let mut inner = self.inner.lock();
         inner
             .entry(folder.to_owned())
-            .or_insert_with(|| Arc::new(Rules::read(&self.root, join(folder, IGNORE_FILE))))
+            .or_insert_with(|| Arc::new(IgnoreFile::read(&self.root, join(folder, IGNORE_FILE))))
             .clone()
     }
 

@@ -78,7 +78,7 @@ fn paths_by_stem<'f>(files: &[&'f str], paths: &[&str]) -> FxHashMap<&'f str, Ve
 #[cfg(test)]
 mod tests {
     use super::*;
-    use graph_kdl::Part;
+    use graph_kdl::TextPart;
 
     #[test]
     fn it_finds_what_trying_every_pair_does() {
@@ -93,9 +93,9 @@ mod tests {
         let files = ["a.c", "b/ab.c", "b.a.c"];
         for _ in 0..60 {
             let pattern = text(&["a", "*", "**/", "*/", "?", "S", "S", "{S,b}"]);
-            let pieces = pattern.split('S').map(|it| Part::Literal(it.into()));
+            let pieces = pattern.split('S').map(|it| TextPart::Literal(it.into()));
             let parts = pieces
-                .flat_map(|it| [Part::Placeholder(Placeholder::Stem), it])
+                .flat_map(|it| [TextPart::Placeholder(Placeholder::Stem), it])
                 .skip(1);
             let glob = Text {
                 parts: parts.collect(),

@@ -57,7 +57,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
             .into());
     }
     let excludes = GlobList::new(&recipe.excludes)?;
-    let mut search = Search {
+    let mut search = SourceSearch {
         db,
         recipe,
         excludes,
@@ -92,7 +92,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
     Ok(sources)
 }
 
-struct Search<'a> {
+struct SourceSearch<'a> {
     db: &'a dyn Db,
     recipe: &'a Recipe,
     excludes: GlobList,
@@ -102,7 +102,7 @@ struct Search<'a> {
     mistakes: Vec<PlanError>,
 }
 
-impl Search<'_> {
+impl SourceSearch<'_> {
     /// `each` and `inputs`.
     fn declared(&mut self) {
         let each = self.each();

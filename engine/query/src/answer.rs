@@ -6,7 +6,7 @@ use graph_plan::{NodeId, Plan};
 
 /// How an answer is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum AnswerFormat {
     /// One label or path a line.
     Labels,
     /// One document.
@@ -24,7 +24,7 @@ pub struct QueryAnswer<'a> {
     pub(crate) plan: Plan<'a>,
     pub(crate) edges: DependencyEdges,
     pub(crate) members: AnswerSet,
-    pub(crate) format: Format,
+    pub(crate) format: AnswerFormat,
 }
 
 pub(crate) enum AnswerSet {
@@ -35,7 +35,7 @@ pub(crate) enum AnswerSet {
 
 impl<'a> QueryAnswer<'a> {
     /// The targets that a plan was asked for, in the order of their labels.
-    pub fn requested(plan: Plan<'a>, format: Format) -> Self {
+    pub fn requested(plan: Plan<'a>, format: AnswerFormat) -> Self {
         let mut nodes = plan.requested.clone();
         nodes.sort_by_key(|&node| plan[node].label);
         Self {

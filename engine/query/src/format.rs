@@ -1,6 +1,6 @@
 //! An answer as text.
 
-use crate::answer::{AnswerSet, Format, QueryAnswer};
+use crate::answer::{AnswerFormat, AnswerSet, QueryAnswer};
 use crate::edges::DependencyEdges;
 use crate::walk::PathSet;
 use graph_kdl::Kind;
@@ -39,11 +39,13 @@ impl QueryAnswer<'_> {
             AnswerSet::Files(paths) => Drawing::of_files(paths),
         };
         match self.format {
-            Format::Labels => (drawing().names.iter()).try_for_each(|name| writeln!(out, "{name}")),
-            Format::Json => self.json(out),
-            Format::Tree => drawing().tree(out),
-            Format::Dot => drawing().dot(out),
-            Format::Mermaid => drawing().mermaid(out),
+            AnswerFormat::Labels => {
+                (drawing().names.iter()).try_for_each(|name| writeln!(out, "{name}"))
+            }
+            AnswerFormat::Json => self.json(out),
+            AnswerFormat::Tree => drawing().tree(out),
+            AnswerFormat::Dot => drawing().dot(out),
+            AnswerFormat::Mermaid => drawing().mermaid(out),
         }
     }
 

@@ -11,7 +11,7 @@ mod format;
 mod parser;
 mod walk;
 
-pub use answer::{Format, QueryAnswer};
+pub use answer::{AnswerFormat, QueryAnswer};
 pub use evaluate::QueryContext;
 pub use expression::Query;
 

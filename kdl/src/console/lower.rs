@@ -3,10 +3,10 @@
 use super::steps;
 use super::values::{command, console_index};
 use super::{ConsoleSpec, Device, FailOn, PatternSpec, Qemu, Serial, SerialAddress, Session};
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::{Diagnostic, Kind, Span, Text};
 
-pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
+pub(crate) fn lower(target: &mut NodeReader<'_>, kind: Kind) -> Option<Session> {
     let nodes = target.children(&["qemu", "pty", "serial"]);
     let script = target.child("script");
     let guards = target.children(&["fail-on"]);
@@ -77,19 +77,19 @@ pub(crate) fn lower(target: &mut Reader<'_>, kind: Kind) -> Option<Session> {
 }
 
 /// An empty value counts as absent, so that a template can pass on a parameter that has none.
-fn text(node: &mut Reader<'_>, name: &'static str) -> Option<Text> {
+fn text(node: &mut NodeReader<'_>, name: &'static str) -> Option<Text> {
     node.prop(name)?
         .text()
         .filter(|text| text.plain().as_deref() != Some(""))
 }
 
-fn flag(node: &mut Reader<'_>, name: &'static str) -> bool {
+fn flag(node: &mut NodeReader<'_>, name: &'static str) -> bool {
     node.prop(name)
         .and_then(|value| value.flag())
         .unwrap_or_default()
 }
 
-fn qemu(node: &mut Reader<'_>) -> Qemu {
+fn qemu(node: &mut NodeReader<'_>) -> Qemu {
     let arch = node.required_prop("arch").and_then(|arch| arch.spanned());
     let (arch, span) = arch.map(|arch| (arch.value, arch.span)).unwrap_or_default();
     let program = text(node, "program").unwrap_or_else(|| Text {
@@ -133,7 +133,7 @@ fn qemu(node: &mut Reader<'_>) -> Qemu {
     qemu
 }
 
-fn serial(node: &mut Reader<'_>) -> Serial {
+fn serial(node: &mut NodeReader<'_>) -> Serial {
     let serial = Serial {
         device: node.optional_arg().and_then(|device| device.text()),
         baud: text(node, "baud"),
@@ -165,7 +165,7 @@ fn serial(node: &mut Reader<'_>) -> Serial {
     serial
 }
 
-fn ignored_keys(console: &mut Reader<'_>, has_run_file: bool) -> Vec<String> {
+fn ignored_keys(console: &mut NodeReader<'_>, has_run_file: bool) -> Vec<String> {
     let mut keys = Vec::new();
     for mut node in console.children(&["ignore"]) {
         let names = node.args("a key of the run file");
@@ -179,7 +179,7 @@ fn ignored_keys(console: &mut Reader<'_>, has_run_file: bool) -> Vec<String> {
 }
 
 /// A link is a cable, so it has two ends.
-fn check_links(target: &Reader<'_>, consoles: &[ConsoleSpec], spans: &[&Span]) {
+fn check_links(target: &NodeReader<'_>, consoles: &[ConsoleSpec], spans: &[&Span]) {
     let link = |console: &ConsoleSpec| match &console.device {
         Device::Qemu(qemu) => qemu.link.clone(),
         _ => None,

@@ -2,7 +2,7 @@
 
 use super::ConsoleSpec;
 use crate::Text;
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::value::Value;
 
 pub(super) fn console_index(on: &Value<'_>, consoles: &[ConsoleSpec]) -> Option<usize> {
@@ -15,7 +15,7 @@ pub(super) fn console_index(on: &Value<'_>, consoles: &[ConsoleSpec]) -> Option<
 }
 
 /// A program and its arguments, with lists taken apart so that the first is the program alone.
-pub(super) fn command(node: &mut Reader<'_>) -> Vec<Text> {
+pub(super) fn command(node: &mut NodeReader<'_>) -> Vec<Text> {
     node.args("a program")
         .iter()
         .flat_map(Value::words)

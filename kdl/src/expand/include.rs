@@ -1,8 +1,8 @@
 //! The top level of a file: its variables and templates, with those of the files that it includes.
 
 use super::variables::mark_later;
-use super::{Expander, Templates, template};
-use crate::reader::Reader;
+use super::{NodeExpander, Templates, template};
+use crate::reader::NodeReader;
 use crate::scope::Scope;
 use crate::tree::Node;
 use crate::variable_names::declarations;
@@ -20,7 +20,7 @@ pub(crate) struct TopLevel {
 }
 
 struct Includer<'e, 'a> {
-    expander: &'e mut Expander<'a>,
+    expander: &'e mut NodeExpander<'a>,
     top: TopLevel,
     /// The files being read, outermost first.
     open: Vec<String>,
@@ -30,7 +30,7 @@ struct Includer<'e, 'a> {
     declared: HashMap<(&'a str, &'a str), &'a Span>,
 }
 
-impl<'a> Expander<'a> {
+impl<'a> NodeExpander<'a> {
     pub(crate) fn top_level(&mut self, document: &'a Document, outer: &Arc<Scope>) -> TopLevel {
         let mut includer = Includer {
             expander: self,
@@ -114,7 +114,7 @@ impl<'a> Includer<'_, 'a> {
     }
 
     fn include(&mut self, node: &'a Node) {
-        let mut line = Reader::new(node, self.expander.context(&self.top.scope));
+        let mut line = NodeReader::new(node, self.expander.context(&self.top.scope));
         let (optional, files) = (line.is_on("optional"), line.strings("a file"));
         line.finish();
         for Spanned { value, span } in files {

@@ -1,9 +1,9 @@
 //! `matrix` and `except`.
 
-use super::Expander;
+use super::NodeExpander;
 use super::variables::variable;
-use crate::reader::Reader;
-use crate::scope::{Scope, State, Variable};
+use crate::reader::NodeReader;
+use crate::scope::{Scope, Variable, VariableState};
 use crate::tree::Node;
 use crate::variable_names::Names;
 use crate::{Diagnostic, Spanned};
@@ -22,7 +22,7 @@ struct Axis<'a> {
 /// An `except` line, as pairs of an axis and one of its values.
 type Exception = Vec<(usize, usize)>;
 
-impl<'a> Expander<'a> {
+impl<'a> NodeExpander<'a> {
     /// One scope for each combination of the node's matrix, or just `scope` if it has none.
     pub(super) fn combinations(&mut self, node: &'a Node, scope: &Arc<Scope>) -> Vec<Arc<Scope>> {
         if !node.children.iter().any(|child| child.name == "matrix") {
@@ -32,7 +32,7 @@ impl<'a> Expander<'a> {
     }
 
     fn expand_matrix(&mut self, node: &'a Node, scope: &Arc<Scope>) -> Option<Vec<Arc<Scope>>> {
-        let mut owner = Reader::new(node, self.context(scope));
+        let mut owner = NodeReader::new(node, self.context(scope));
         let matrix = owner.child("matrix");
         owner.skip();
         let mut matrix = matrix?;
@@ -81,7 +81,7 @@ impl<'a> Expander<'a> {
     }
 }
 
-fn axes<'a>(matrix: &mut Reader<'a>) -> Option<Vec<Axis<'a>>> {
+fn axes<'a>(matrix: &mut NodeReader<'a>) -> Option<Vec<Axis<'a>>> {
     let lines = matrix.other_children();
     if lines.is_empty() {
         let error = Diagnostic::new("this matrix has no axis", matrix.span());
@@ -96,7 +96,7 @@ fn axes<'a>(matrix: &mut Reader<'a>) -> Option<Vec<Axis<'a>>> {
     axes.into_iter().collect()
 }
 
-fn axis<'a>(mut line: Reader<'a>, names: &mut Names<'a>) -> Option<Axis<'a>> {
+fn axis<'a>(mut line: NodeReader<'a>, names: &mut Names<'a>) -> Option<Axis<'a>> {
     if let Some((property, _)) = line.props().first() {
         let error = Diagnostic::new(
             format!("the axis `{}` takes only values", line.name()),
@@ -113,7 +113,7 @@ fn axis<'a>(mut line: Reader<'a>, names: &mut Names<'a>) -> Option<Axis<'a>> {
     let all = variable(&given, &line);
     if !names.claim(line.name(), line.span(), line.context().report)
         || given.is_empty()
-        || all.state != State::Ready
+        || all.state != VariableState::Ready
     {
         return None;
     }
@@ -139,7 +139,7 @@ fn axis<'a>(mut line: Reader<'a>, names: &mut Names<'a>) -> Option<Axis<'a>> {
 
 /// Gives nothing for a line that can match no combination.
 fn exception(
-    mut line: Reader<'_>,
+    mut line: NodeReader<'_>,
     axes: &[Axis<'_>],
     places: &HashMap<&str, usize>,
 ) -> Option<Exception> {

@@ -38,7 +38,7 @@ pub(crate) struct Instance<'a> {
     pub origin: Option<&'a Span>,
 }
 
-pub(crate) struct Expander<'a> {
+pub(crate) struct NodeExpander<'a> {
     report: &'a Diagnostics,
     package: &'a str,
     shared: &'a SharedDeclarations,
@@ -55,7 +55,7 @@ pub(crate) struct Expander<'a> {
     pub variables: BTreeSet<&'a str>,
 }
 
-impl<'a> Expander<'a> {
+impl<'a> NodeExpander<'a> {
     pub(crate) fn new(
         report: &'a Diagnostics,
         package: &'a str,

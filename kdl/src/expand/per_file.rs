@@ -1,21 +1,21 @@
 //! The `let`s inside a target, which with `for=` hold for only some files of its `each`.
 
-use super::Expander;
-use crate::reader::Reader;
-use crate::scope::{Scope, State, Variable};
+use super::NodeExpander;
+use crate::reader::NodeReader;
+use crate::scope::{Scope, Variable, VariableState};
 use crate::tree::Node;
 use crate::variable_names::{Names, first_argument};
-use crate::{Diagnostic, Part, Placeholder, Text, path};
+use crate::{Diagnostic, Placeholder, Text, TextPart, path};
 use std::collections::HashMap;
 use std::sync::Arc;
 
 /// The values of one variable.
-struct Values {
+struct VariableValues {
     default: Variable,
     cases: Vec<(Placeholder, Vec<Text>)>,
 }
 
-impl<'a> Expander<'a> {
+impl<'a> NodeExpander<'a> {
     /// The scope inside a target.
     pub(super) fn target_scope(&mut self, target: &'a Node, outer: Arc<Scope>) -> Arc<Scope> {
         let lets = || target.children.iter().filter(|child| child.name == "let");
@@ -23,7 +23,7 @@ impl<'a> Expander<'a> {
             return outer;
         }
         let (mut scope, mut names) = (Scope::within(&outer), Names::default());
-        let mut per_file: HashMap<&str, Values> = HashMap::new();
+        let mut per_file: HashMap<&str, VariableValues> = HashMap::new();
         for node in lets() {
             let Some(name) = first_argument(node, self.report) else {
                 continue;
@@ -37,12 +37,15 @@ impl<'a> Expander<'a> {
                 let variable = self.evaluate(name, node, &mut scope);
                 scope.define(name, variable);
             } else if is_case && Names::default().claim(name, span, self.report) {
-                let values = per_file.entry(name).or_insert_with(|| Values {
+                let values = per_file.entry(name).or_insert_with(|| VariableValues {
                     default: scope.get(name).cloned().unwrap_or_default(),
                     cases: Vec::new(),
                 });
                 let variable = self.add_case(name, node, values, &mut scope);
-                scope.define(name, variable.unwrap_or(Variable::unusable(State::Broken)));
+                scope.define(
+                    name,
+                    variable.unwrap_or(Variable::unusable(VariableState::Broken)),
+                );
             }
         }
         Arc::new(scope)
@@ -53,15 +56,16 @@ impl<'a> Expander<'a> {
         &mut self,
         name: &'a str,
         node: &'a Node,
-        values: &mut Values,
+        values: &mut VariableValues,
         scope: &mut Scope,
     ) -> Option<Variable> {
         scope.define(name, values.default.clone());
-        let mut line = Reader::new(node, self.context(scope));
+        let mut line = NodeReader::new(node, self.context(scope));
         let globs = line.prop("for").map(|value| value.strings());
         line.skip();
         let value = self.evaluate_with(name, node, scope, &["for"]);
-        (value.state == State::Ready && values.default.state == State::Ready).then_some(())?;
+        (value.state == VariableState::Ready && values.default.state == VariableState::Ready)
+            .then_some(())?;
         for glob in globs? {
             let test = Placeholder::Matches {
                 variable: name.into(),
@@ -70,7 +74,7 @@ impl<'a> Expander<'a> {
             self.report.charge(value.bytes, &glob.span)?;
             values.cases.push((test, value.words.clone()));
         }
-        let choice = Part::Choice {
+        let choice = TextPart::Choice {
             cases: values.cases.clone(),
             default: values.default.words.clone(),
         };

@@ -1,11 +1,11 @@
 //! `template`, `param`, and the uses of a template.
 
 use super::variables::{variable, variable_of};
-use super::{Expander, keywords};
+use super::{NodeExpander, keywords};
 use crate::context::ValueContext;
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::report::Diagnostics;
-use crate::scope::{Scope, State, Variable};
+use crate::scope::{Scope, Variable, VariableState};
 use crate::tree::Node;
 use crate::value::Value;
 use crate::variable_names::{Names, declarations};
@@ -22,7 +22,7 @@ pub(super) fn declared<'n>(
 ) -> BTreeMap<&'n str, &'n Node> {
     let mut templates = BTreeMap::new();
     for node in nodes.iter().filter(|node| node.name == "template") {
-        let mut reader = Reader::new(node, context);
+        let mut reader = NodeReader::new(node, context);
         reader.ignore_children();
         declarations(&node.children, "param", context.report);
         if reader.arg("a name").is_none() {
@@ -88,7 +88,7 @@ fn shell_words(text: &Text) -> Result<Vec<Text>, Diagnostic> {
     Ok(words.flat_map(Text::split).collect())
 }
 
-impl<'a> Expander<'a> {
+impl<'a> NodeExpander<'a> {
     pub(super) fn instantiate(&mut self, template: &'a Node, usage: &'a Node, scope: &Arc<Scope>) {
         let made = (template.children.iter()).filter(|child| child.name != "param");
         if self.count(made.count().max(1), &usage.span).is_none() {
@@ -134,7 +134,7 @@ impl<'a> Expander<'a> {
                 );
             }
         };
-        let mut reader = Reader::new(usage, self.context(scope));
+        let mut reader = NodeReader::new(usage, self.context(scope));
         if let Some(first) = reader.rest().first() {
             let help = format!("name the parameter, as in `{} NAME=\"value\"`", usage.name);
             first.refuse::<()>("a template takes its values by name", help);
@@ -144,7 +144,7 @@ impl<'a> Expander<'a> {
         }
         reader.ignore_children();
         for child in usage.children.iter().filter(|child| child.name != "matrix") {
-            let mut list = Reader::new(child, self.context(scope));
+            let mut list = NodeReader::new(child, self.context(scope));
             give(&child.name, &child.span, list.rest(), false);
         }
         arguments
@@ -156,7 +156,7 @@ impl<'a> Expander<'a> {
         let declared = declarations(&template.children, "param", self.report);
         let mut missing = Vec::new();
         for &(name, node) in &declared {
-            let mut reader = Reader::new(node, self.context(&scope));
+            let mut reader = NodeReader::new(node, self.context(&scope));
             reader.optional_arg();
             let (optional, marked) = (reader.is_on("optional"), reader.is_on("list"));
             let default = reader.rest();
@@ -165,7 +165,7 @@ impl<'a> Expander<'a> {
                 None if optional || !default.is_empty() => variable(&default, &reader),
                 None => {
                     missing.push((name, &node.args[0].span));
-                    Variable::unusable(State::Broken)
+                    Variable::unusable(VariableState::Broken)
                 }
             };
             reader.finish();

@@ -1,16 +1,16 @@
 //! `let`, and what overrides it.
 
-use super::Expander;
-use crate::reader::Reader;
+use super::NodeExpander;
+use crate::reader::NodeReader;
 use crate::report::Diagnostics;
-use crate::scope::{Scope, State, Variable};
+use crate::scope::{Scope, Variable, VariableState};
 use crate::tree::Node;
 use crate::value::Value;
 use crate::variable_names::declarations;
 use crate::{Diagnostic, Span, Text, limits};
 use std::sync::Arc;
 
-impl<'a> Expander<'a> {
+impl<'a> NodeExpander<'a> {
     /// The scope that the `let` nodes among `nodes` make. Each sees those above it.
     pub(crate) fn declare(&mut self, nodes: &'a [Node], outer: &Arc<Scope>) -> Scope {
         let mut scope = Scope::within(outer);
@@ -42,7 +42,7 @@ impl<'a> Expander<'a> {
         if let Some(declared) = scope.get(name).and_then(|outer| outer.declared.clone()) {
             scope.define(name, declared);
         }
-        let mut line = Reader::new(node, self.context(scope));
+        let mut line = NodeReader::new(node, self.context(scope));
         line.optional_arg();
         other.iter().for_each(|property| _ = line.prop(property));
         let is_marked = line.is_on("list");
@@ -77,19 +77,19 @@ impl<'a> Expander<'a> {
         let local = self.shared.local.get(name);
         let local = local.filter(|_| !overrides.replaces(name));
         let additions = overrides.get(name).map_or(&[][..], |it| &it.additions);
-        if local.is_none() && additions.is_empty() || declared.state != State::Ready {
+        if local.is_none() && additions.is_empty() || declared.state != VariableState::Ready {
             return declared;
         }
         let declared = Arc::new(declared);
         let mut value = Variable::clone(&declared);
         if let Some(node) = local {
             scope.define(name, declared.clone());
-            let mut line = Reader::new(node, self.context(scope));
+            let mut line = NodeReader::new(node, self.context(scope));
             line.optional_arg();
             line.is_on("list");
             value = variable(&line.rest(), &line);
         }
-        if value.state != State::Ready {
+        if value.state != VariableState::Ready {
             return value;
         }
         let added = |text: &String| self.typed(&format!("{name}+"), text, true, span).words;
@@ -113,7 +113,7 @@ impl<'a> Expander<'a> {
             let message = format!("`{name}={value}` has an unclosed quote or ends in a backslash");
             let help = "the variable is a list, so its value is split as a shell would split it";
             self.report.error(Diagnostic::new(message, span).help(help));
-            return Variable::unusable(State::Broken);
+            return Variable::unusable(VariableState::Broken);
         };
         let words = words.into_iter().map(|word| Text {
             span: span.clone(),
@@ -129,14 +129,14 @@ impl<'a> Expander<'a> {
 pub(super) fn mark_later(lets: &[(&str, &Node)], scope: &mut Scope) {
     for (name, node) in lets {
         if scope.get(name).is_none() {
-            let later = State::Later(node.args[0].span.clone());
+            let later = VariableState::Later(node.args[0].span.clone());
             scope.define(name, Variable::unusable(later));
         }
     }
 }
 
 /// The variable that holds these values, with the words of each list among them.
-pub(super) fn variable(values: &[Value<'_>], owner: &Reader<'_>) -> Variable {
+pub(super) fn variable(values: &[Value<'_>], owner: &NodeReader<'_>) -> Variable {
     let words = values.iter().flat_map(Value::words);
     variable_of(words, owner.span(), owner.context().report)
 }
@@ -164,6 +164,6 @@ pub(super) fn variable_of(
     if report.failures() == before && !report.stopped() {
         variable
     } else {
-        Variable::unusable(State::Broken)
+        Variable::unusable(VariableState::Broken)
     }
 }

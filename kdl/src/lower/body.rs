@@ -1,14 +1,14 @@
 //! What a target runs.
 
 use super::{features, files};
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::value::Value;
 use crate::{Body, Cargo, Checksum, Diagnostic, Fetch, Kind, Spanned, Step, console, path};
 use std::borrow::Cow;
 
 const STEPS: [&str; 3] = ["run", "sh", "cargo"];
 
-pub(super) fn body(node: &mut Reader<'_>, kind: Kind) -> Body {
+pub(super) fn body(node: &mut NodeReader<'_>, kind: Kind) -> Body {
     let lines = node.children(&STEPS);
     let first = lines.first().map(|line| (line.name(), line.span()));
     let mut steps = Vec::with_capacity(lines.len());
@@ -25,7 +25,7 @@ pub(super) fn body(node: &mut Reader<'_>, kind: Kind) -> Body {
     }
 }
 
-fn step(mut line: Reader<'_>) -> Option<Step> {
+fn step(mut line: NodeReader<'_>) -> Option<Step> {
     match line.name() {
         "run" => run(&mut line),
         "cargo" => cargo(&mut line).map(Step::Cargo),
@@ -42,7 +42,7 @@ fn step(mut line: Reader<'_>) -> Option<Step> {
     }
 }
 
-fn run(line: &mut Reader<'_>) -> Option<Step> {
+fn run(line: &mut NodeReader<'_>) -> Option<Step> {
     let given = line.args("a program");
     let mut argv = Vec::with_capacity(given.len());
     argv.extend(given.iter().filter_map(Value::text));
@@ -78,7 +78,7 @@ fn run(line: &mut Reader<'_>) -> Option<Step> {
     }
 }
 
-fn cargo(line: &mut Reader<'_>) -> Option<Cargo> {
+fn cargo(line: &mut NodeReader<'_>) -> Option<Cargo> {
     let subcommand = line
         .arg("a subcommand, such as \"build\"")
         .and_then(|value| {
@@ -117,7 +117,7 @@ fn cargo(line: &mut Reader<'_>) -> Option<Cargo> {
     })
 }
 
-pub(super) fn fetch(node: &mut Reader<'_>) -> Option<Fetch> {
+pub(super) fn fetch(node: &mut NodeReader<'_>) -> Option<Fetch> {
     let url = node.required_prop("url").and_then(|url| url.spanned());
     let checksum = match (node.prop("sha256"), node.prop("blake3")) {
         (Some(_), Some(second)) => {

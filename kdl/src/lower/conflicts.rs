@@ -1,13 +1,13 @@
 //! Settings that are each well written, but cannot work together.
 
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::{Body, Diagnostic, Kind, Placeholder, Recipe, Step, Text, braces, git};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// Refuses each placeholder that nothing in the target could fill.
-pub(super) fn check_placeholders(node: &Reader<'_>, recipe: &Recipe) {
+pub(super) fn check_placeholders(node: &NodeReader<'_>, recipe: &Recipe) {
     let has = |name| node.place_of(name).is_some();
     let has_each = has("each");
     let has_inputs = || {
@@ -61,7 +61,7 @@ pub(super) fn check_placeholders(node: &Reader<'_>, recipe: &Recipe) {
 }
 
 /// The names that the target's boards go by.
-pub(super) fn aliases(node: &Reader<'_>) -> BTreeSet<String> {
+pub(super) fn aliases(node: &NodeReader<'_>) -> BTreeSet<String> {
     let mut aliases = BTreeSet::new();
     for mut line in node.peek("needs") {
         let names = line
@@ -79,14 +79,14 @@ pub(super) fn aliases(node: &Reader<'_>) -> BTreeSet<String> {
 }
 
 /// Refuses a setting, where it is written, if `wrong` holds.
-fn refuse_if(node: &Reader<'_>, wrong: bool, setting: &str, message: &str, help: &str) {
+fn refuse_if(node: &NodeReader<'_>, wrong: bool, setting: &str, message: &str, help: &str) {
     if wrong && let Some(span) = node.place_of(setting) {
         node.error(Diagnostic::new(message, span).help(help));
     }
 }
 
 /// Refuses what a target of this kind would have to ignore.
-pub(super) fn check_kind(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
+pub(super) fn check_kind(node: &NodeReader<'_>, kind: Kind, recipe: &Recipe) {
     const NOT_A_TASK: &str = "make it a `build` or a `test`";
     let refuse_if = |wrong, setting, message, help| refuse_if(node, wrong, setting, message, help);
     if recipe.body == Body::Nothing {
@@ -144,7 +144,7 @@ pub(super) fn check_kind(node: &Reader<'_>, kind: Kind, recipe: &Recipe) {
 }
 
 /// Refuses settings that contradict each other.
-pub(super) fn check_settings(node: &Reader<'_>, recipe: &Recipe) {
+pub(super) fn check_settings(node: &NodeReader<'_>, recipe: &Recipe) {
     let refuse_if = |wrong, setting, message, help| refuse_if(node, wrong, setting, message, help);
     refuse_if(
         recipe.needs.iter().any(|need| need.fans_out()),

@@ -1,13 +1,15 @@
 //! The settings that name files: `inputs`, `each`, `outputs` and the like.
 
 use super::compact;
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::value::Value;
-use crate::{Diagnostic, Each, Files, InputArgument, Part, Placeholder, Span, Spanned, Text, path};
+use crate::{
+    Diagnostic, Each, Files, InputArgument, Placeholder, Span, Spanned, Text, TextPart, path,
+};
 use rustc_hash::FxHashMap;
 
 /// The inputs, and the globs that exclude.
-pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<InputArgument>, Vec<Spanned<String>>) {
+pub(super) fn inputs(node: &mut NodeReader<'_>) -> (Vec<InputArgument>, Vec<Spanned<String>>) {
     let (mut inputs, mut excludes) = (Vec::new(), Vec::new());
     let mut places: FxHashMap<String, &Span> = FxHashMap::default();
     for mut line in node.children(&["inputs"]) {
@@ -49,7 +51,7 @@ pub(super) fn inputs(node: &mut Reader<'_>) -> (Vec<InputArgument>, Vec<Spanned<
 
 /// What follows a leading `!`, in a word without variables.
 fn exclusion(word: &Text) -> Option<Text> {
-    let head = Part::Literal(word.literal_prefix().strip_prefix('!')?.into());
+    let head = TextPart::Literal(word.literal_prefix().strip_prefix('!')?.into());
     Some(Text {
         parts: [&[head], &word.parts[1..]].concat(),
         span: word.span.clone(),
@@ -77,15 +79,15 @@ fn exclude(glob: Text) -> Result<Spanned<String>, Diagnostic> {
 fn files(word: Text) -> Result<Files, Diagnostic> {
     let Text { parts, span } = &word;
     if let [
-        Part::Placeholder(Placeholder::Output { label, glob }),
+        TextPart::Placeholder(Placeholder::Output { label, glob }),
         rest @ ..,
     ] = parts.as_slice()
     {
         // `{{:a}}/b` is `{{:a/b}}`.
         let glob = match rest {
             [] => glob.clone(),
-            [Part::Literal(slash)] if slash == "/" => glob.clone(),
-            [Part::Literal(slash), ..] if slash.starts_with('/') => {
+            [TextPart::Literal(slash)] if slash == "/" => glob.clone(),
+            [TextPart::Literal(slash), ..] if slash.starts_with('/') => {
                 let head = glob.clone().unwrap_or_else(|| Text::literal("."));
                 let whole = Text {
                     parts: [&head.parts, rest].concat(),
@@ -123,7 +125,7 @@ fn files(word: Text) -> Result<Files, Diagnostic> {
     Ok(Files::Sources(glob))
 }
 
-pub(super) fn each(mut line: Reader<'_>) -> Option<Each> {
+pub(super) fn each(mut line: NodeReader<'_>) -> Option<Each> {
     let (given, mut each) = (line.args("a glob"), Each::default());
     for word in given.iter().flat_map(Value::words).map(Text::flatten) {
         if let Some(placeholder) = word
@@ -148,7 +150,7 @@ pub(super) fn each(mut line: Reader<'_>) -> Option<Each> {
 }
 
 /// Those that must appear, and those that may.
-pub(super) fn outputs(node: &mut Reader<'_>) -> (Vec<Text>, Vec<Text>) {
+pub(super) fn outputs(node: &mut NodeReader<'_>) -> (Vec<Text>, Vec<Text>) {
     let (mut required, mut optional) = (Vec::new(), Vec::new());
     for mut line in node.children(&["outputs"]) {
         let outputs = match line.is_on("optional") {
@@ -165,12 +167,12 @@ pub(super) fn outputs(node: &mut Reader<'_>) -> (Vec<Text>, Vec<Text>) {
 }
 
 /// A folder of the workspace, or one among the outputs of this or another target.
-pub(super) fn cwd(mut line: Reader<'_>) -> Option<Text> {
+pub(super) fn cwd(mut line: NodeReader<'_>) -> Option<Text> {
     let value = line.arg("a folder")?;
     let folder = value.word()?.flatten();
-    let is_allowed = |(position, part): (usize, &Part)| match part {
-        Part::Placeholder(Placeholder::Out | Placeholder::Output { .. }) => position == 0,
-        Part::Placeholder(placeholder) => placeholder.is_per_file(),
+    let is_allowed = |(position, part): (usize, &TextPart)| match part {
+        TextPart::Placeholder(Placeholder::Out | Placeholder::Output { .. }) => position == 0,
+        TextPart::Placeholder(placeholder) => placeholder.is_per_file(),
         _ => part.literal().is_some(),
     };
     let masked = folder.masked();

@@ -9,12 +9,12 @@ mod workspace_settings;
 pub(crate) use target::{target, with_git};
 pub(crate) use workspace_settings::{SETTINGS, settings};
 
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::{CrateUse, Diagnostic, Pattern, Spanned, braces};
 use std::collections::HashSet;
 
 /// The words of every child called `name`, each once. `what` is what such a child needs.
-fn words(owner: &mut Reader<'_>, name: &'static str, what: &str) -> Vec<Spanned<String>> {
+fn words(owner: &mut NodeReader<'_>, name: &'static str, what: &str) -> Vec<Spanned<String>> {
     let mut words = Vec::new();
     for mut line in owner.children(&[name]) {
         for word in line.strings(what) {
@@ -49,7 +49,7 @@ fn values(words: Vec<Spanned<String>>) -> Vec<String> {
     words.into_iter().map(|word| word.value).collect()
 }
 
-fn patterns(owner: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<Pattern>> {
+fn patterns(owner: &mut NodeReader<'_>, name: &'static str) -> Vec<Spanned<Pattern>> {
     let mut patterns = Vec::new();
     for mut line in owner.children(&[name]) {
         for value in line.args("a label, such as \":app\"") {
@@ -72,7 +72,7 @@ fn patterns(owner: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<Pattern>>
     patterns
 }
 
-fn crates(owner: &mut Reader<'_>) -> Vec<CrateUse> {
+fn crates(owner: &mut NodeReader<'_>) -> Vec<CrateUse> {
     let lines = owner
         .children(&["crates"])
         .into_iter()

@@ -2,12 +2,12 @@
 
 use super::{body, conflicts, crates, distinct, files, patterns, values, words};
 use crate::git::{self, Git};
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::{Body, Diagnostic, Kind, Label, Recipe, Span, Spanned, Target, name, resources};
 use rustc_hash::FxHashMap;
 
 /// Gives a target git's values, unless one of its boards goes by that name.
-pub(crate) fn with_git<'a>(mut node: Reader<'a>, values: &'a Git<'a>) -> Reader<'a> {
+pub(crate) fn with_git<'a>(mut node: NodeReader<'a>, values: &'a Git<'a>) -> NodeReader<'a> {
     if !conflicts::aliases(&node).contains(git::ALIAS) {
         node.set_git(values);
     }
@@ -16,7 +16,7 @@ pub(crate) fn with_git<'a>(mut node: Reader<'a>, values: &'a Git<'a>) -> Reader<
 
 /// `tools` are those that `graph.kdl` gives every target.
 pub(crate) fn target(
-    mut node: Reader<'_>,
+    mut node: NodeReader<'_>,
     kind: Kind,
     tools: &[Spanned<String>],
 ) -> Option<Target> {
@@ -27,7 +27,7 @@ pub(crate) fn target(
             .is_some()
     });
     let expanded = node.children(&["matrix", "let"]);
-    expanded.into_iter().for_each(Reader::skip);
+    expanded.into_iter().for_each(NodeReader::skip);
     let about = node
         .child("about")
         .and_then(|mut about| about.arg("a description")?.string());
@@ -58,7 +58,7 @@ pub(crate) fn target(
     })
 }
 
-fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recipe {
+fn recipe(node: &mut NodeReader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recipe {
     let report = node.context().report;
     let before = report.failures();
     let bytes = tools.iter().map(|it| size_of_val(it) + it.value.len());
@@ -87,7 +87,7 @@ fn recipe(node: &mut Reader<'_>, kind: Kind, tools: &[Spanned<String>]) -> Recip
 }
 
 /// The settings that a `crate` block shares with a target.
-pub(super) fn common_settings(node: &mut Reader<'_>) -> Recipe {
+pub(super) fn common_settings(node: &mut NodeReader<'_>) -> Recipe {
     let (inputs, excludes) = files::inputs(node);
     let (outputs, optional_outputs) = files::outputs(node);
     let mut switch = |name| node.child(name).and_then(|mut line| line.switch());
@@ -124,7 +124,7 @@ pub(super) fn common_settings(node: &mut Reader<'_>) -> Recipe {
     recipe
 }
 
-fn jobs(mut line: Reader<'_>) -> Option<u32> {
+fn jobs(mut line: NodeReader<'_>) -> Option<u32> {
     let value = line.arg("a number of job slots")?;
     match value.integer()? {
         0 => value.refuse("an action takes at least one job slot", "give 1 or more"),
@@ -132,7 +132,7 @@ fn jobs(mut line: Reader<'_>) -> Option<u32> {
     }
 }
 
-fn environment(node: &mut Reader<'_>, recipe: &mut Recipe) {
+fn environment(node: &mut NodeReader<'_>, recipe: &mut Recipe) {
     let mut names = Vec::new();
     for mut line in node.children(&["env"]) {
         let (stray, props) = (line.rest(), line.props());

@@ -3,7 +3,7 @@
 use super::target::{common_settings, with_git};
 use super::{conflicts, crates, features, patterns, values, words};
 use crate::git::Git;
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::{
     AffectedRules, CrateSettings, Diagnostic, Loader, RemoteSettings, Rule, Settings, Spanned,
     path, resources,
@@ -13,7 +13,7 @@ pub(crate) const SETTINGS: [&str; 9] = [
     "default", "tools", "system", "crates", "crate", "affected", "remote", "resource", "pool",
 ];
 
-pub(crate) fn settings(mut file: Reader<'_>, loader: &dyn Loader) -> Settings {
+pub(crate) fn settings(mut file: NodeReader<'_>, loader: &dyn Loader) -> Settings {
     let settings = Settings {
         default: patterns(&mut file, "default"),
         tools: words(&mut file, "tools", "a program's name"),
@@ -41,7 +41,7 @@ pub(crate) fn settings(mut file: Reader<'_>, loader: &dyn Loader) -> Settings {
     settings
 }
 
-fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
+fn crate_settings(mut node: NodeReader<'_>) -> Option<CrateSettings> {
     let glob = node
         .arg("a crate's name, or a glob")
         .and_then(|glob| glob.spanned());
@@ -85,7 +85,7 @@ fn crate_settings(mut node: Reader<'_>) -> Option<CrateSettings> {
     })
 }
 
-fn affected(mut node: Reader<'_>) -> AffectedRules {
+fn affected(mut node: NodeReader<'_>) -> AffectedRules {
     let rules = AffectedRules {
         ignore: globs(&mut node, "ignore"),
         all_on: globs(&mut node, "all-on"),
@@ -99,7 +99,7 @@ fn affected(mut node: Reader<'_>) -> AffectedRules {
     rules
 }
 
-fn rule(mut node: Reader<'_>) -> Option<Rule> {
+fn rule(mut node: NodeReader<'_>) -> Option<Rule> {
     let name = node.arg("a name").and_then(|name| name.string());
     let (paths, crates, select) = (
         globs(&mut node, "paths"),
@@ -127,7 +127,7 @@ fn rule(mut node: Reader<'_>) -> Option<Rule> {
     })
 }
 
-fn globs(node: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<String>> {
+fn globs(node: &mut NodeReader<'_>, name: &'static str) -> Vec<Spanned<String>> {
     let mut globs = words(node, name, "a glob");
     for glob in &mut globs {
         glob.value = match glob.value.strip_prefix('!') {
@@ -138,7 +138,7 @@ fn globs(node: &mut Reader<'_>, name: &'static str) -> Vec<Spanned<String>> {
     globs
 }
 
-fn remote(mut node: Reader<'_>) -> Option<RemoteSettings> {
+fn remote(mut node: NodeReader<'_>) -> Option<RemoteSettings> {
     let url = node.arg("a server's URL").and_then(|url| url.string());
     let instance = node.prop("instance").and_then(|instance| instance.string());
     let properties = node

@@ -14,7 +14,7 @@ use std::time::Duration;
 /// Dropping the reader reports every argument, property and child that was not asked for, with
 /// the closest name that was. After a mistake it reports only likely typos, so a function may
 /// leave early through `?`.
-pub(crate) struct Reader<'a> {
+pub(crate) struct NodeReader<'a> {
     node: &'a Node,
     context: ValueContext<'a>,
     args_taken: usize,
@@ -45,7 +45,7 @@ impl Expected {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> NodeReader<'a> {
     pub(crate) fn new(node: &'a Node, mut context: ValueContext<'a>) -> Self {
         context.report.charge(node.bytes(), &node.span);
         context.in_script |= node.name == "script";
@@ -292,7 +292,7 @@ impl<'a> Reader<'a> {
 #[cfg(test)]
 pub(crate) fn read<T>(
     source: &str,
-    lower: impl FnOnce(&mut Reader<'_>) -> T,
+    lower: impl FnOnce(&mut NodeReader<'_>) -> T,
 ) -> Result<T, Vec<Diagnostic>> {
     let document = crate::parse("test.kdl", source.as_bytes())?;
     let (report, scope) = (
@@ -300,6 +300,6 @@ pub(crate) fn read<T>(
         crate::scope::Scope::default(),
     );
     let context = ValueContext::new(&report, &scope, "");
-    let value = lower(&mut Reader::new(&document.top, context));
+    let value = lower(&mut NodeReader::new(&document.top, context));
     report.finish(value)
 }

@@ -1,12 +1,12 @@
 //! Reports what nobody asked a reader for, with the closest name that was asked for.
 
-use super::{Expected, Reader};
+use super::{Expected, NodeReader};
 use crate::{Diagnostic, Span};
 
 /// The nodes among whose arguments `NAME=value` is likely meant as one more.
 const TAKE_COMMANDS: [&str; 6] = ["run", "pty", "host", "args", "reset", "release"];
 
-impl Reader<'_> {
+impl NodeReader<'_> {
     fn unknown(&self, what: &str, name: &str, span: &Span, asked: &Expected, typos_only: bool) {
         let message = match self.name() {
             "" => format!("unknown {what} `{name}`"),
@@ -36,7 +36,7 @@ impl Reader<'_> {
     }
 }
 
-impl Drop for Reader<'_> {
+impl Drop for NodeReader<'_> {
     fn drop(&mut self) {
         let report = self.context.report;
         let typos_only = self

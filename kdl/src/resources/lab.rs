@@ -1,7 +1,7 @@
 //! Reads `resource` and `pool`.
 
 use super::{Hook, Lab, Pool, Resource, SshHost, Weights, date};
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::value::Value;
 use crate::{Diagnostic, Span, Spanned};
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ const HOST_TIMEOUT: Duration = Duration::from_secs(20);
 const HOST_TIMEOUTS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
 
 /// Takes the `resource` and `pool` children of a file.
-pub(crate) fn lower_lab(file: &mut Reader<'_>) -> Lab {
+pub(crate) fn lower_lab(file: &mut NodeReader<'_>) -> Lab {
     let mut lab = Lab::default();
     let mut declared = BTreeMap::<String, Span>::new();
     let mut mentioned = Vec::new();
@@ -52,7 +52,11 @@ pub(crate) fn lower_lab(file: &mut Reader<'_>) -> Lab {
     lab
 }
 
-fn resource(name: String, node: &mut Reader<'_>, mentioned: &mut Vec<Spanned<String>>) -> Resource {
+fn resource(
+    name: String,
+    node: &mut NodeReader<'_>,
+    mentioned: &mut Vec<Spanned<String>>,
+) -> Resource {
     let slots = node.prop("slots");
     let pools = words(node, "pools", "a pool's name").into_iter();
     let pools: Vec<_> = pools.filter_map(|pool| node.ok(checked(pool))).collect();
@@ -72,14 +76,18 @@ fn resource(name: String, node: &mut Reader<'_>, mentioned: &mut Vec<Spanned<Str
 }
 
 /// The arguments of every child of this name.
-fn words(node: &mut Reader<'_>, name: &'static str, what: &str) -> Vec<Spanned<String>> {
+fn words(node: &mut NodeReader<'_>, name: &'static str, what: &str) -> Vec<Spanned<String>> {
     let children = node.children(&[name]).into_iter();
     children.flat_map(|mut child| child.strings(what)).collect()
 }
 
-fn attrs(node: &mut Reader<'_>) -> BTreeMap<String, String> {
+fn attrs(node: &mut NodeReader<'_>) -> BTreeMap<String, String> {
     let mut attrs = BTreeMap::new();
-    for (key, value) in node.children(&["attrs"]).iter_mut().flat_map(Reader::props) {
+    for (key, value) in node
+        .children(&["attrs"])
+        .iter_mut()
+        .flat_map(NodeReader::props)
+    {
         let Some(text) = value.string() else { continue };
         let error = |message: String| Diagnostic::new(message, &key.span);
         if key.value == "name" {
@@ -96,7 +104,7 @@ fn attrs(node: &mut Reader<'_>) -> BTreeMap<String, String> {
     attrs
 }
 
-fn host(mut node: Reader<'_>) -> Option<SshHost> {
+fn host(mut node: NodeReader<'_>) -> Option<SshHost> {
     let (program, timeout) = (node.prop("graph"), node.prop("timeout"));
     let program = program.and_then(|value| match value.string()? {
         path if path.is_empty() || path.contains(char::is_control) => value.refuse(
@@ -126,7 +134,7 @@ fn host(mut node: Reader<'_>) -> Option<SshHost> {
     })
 }
 
-fn hook(mut node: Reader<'_>) -> Hook {
+fn hook(mut node: NodeReader<'_>) -> Hook {
     let argv = node.strings("a program").into_iter();
     let timeout = node.prop("timeout").and_then(|value| value.duration());
     Hook {
@@ -136,7 +144,7 @@ fn hook(mut node: Reader<'_>) -> Hook {
 }
 
 /// The `weights` child. A part that it leaves out counts for nothing.
-pub(super) fn weights(parent: &mut Reader<'_>) -> Option<Weights> {
+pub(super) fn weights(parent: &mut NodeReader<'_>) -> Option<Weights> {
     let mut node = parent.child("weights")?;
     let [success, fatigue, age] = ["success", "fatigue", "age"].map(|part| {
         let Some(value) = node.prop(part) else {

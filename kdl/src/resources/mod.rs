@@ -83,7 +83,7 @@ pub struct Need {
     /// The hold ends by itself after this long. Only `graph resources hold` sets it.
     pub limit: Option<Duration>,
     /// Applied in order.
-    pub filters: Vec<Filter>,
+    pub filters: Vec<BoardFilter>,
     /// On this many different boards; with `one_per`, for each value.
     pub count: Option<u32>,
     pub one_per: Option<String>,
@@ -92,7 +92,7 @@ pub struct Need {
 
 /// Narrows the boards that a request may have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Filter {
+pub enum BoardFilter {
     /// The board has the attribute, and it meets every bound that is given.
     Where {
         attribute: String,
@@ -100,7 +100,7 @@ pub enum Filter {
         min: Option<String>,
         max: Option<String>,
     },
-    Any(Vec<Filter>),
+    Any(Vec<BoardFilter>),
     Top {
         count: u32,
         by: String,
@@ -207,7 +207,7 @@ impl Need {
     }
 }
 
-impl Filter {
+impl BoardFilter {
     /// Keeps the boards that have the attribute at all.
     pub fn has(attribute: &str) -> Self {
         Self::Where {
@@ -220,7 +220,7 @@ impl Filter {
 }
 
 /// As it is written in a target file.
-impl std::fmt::Display for Filter {
+impl std::fmt::Display for BoardFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Where {

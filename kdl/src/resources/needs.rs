@@ -1,15 +1,15 @@
 //! Reads `needs`.
 
 use super::lab::{checked, weights, within};
-use super::{Filter, Need};
+use super::{BoardFilter, Need};
 use crate::Diagnostic;
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 
 const MOST_NEEDS: usize = 256;
 const MOST_BOARDS: u32 = 10_000;
 
 /// Takes the `needs` children of a target.
-pub(crate) fn lower_needs(target: &mut Reader<'_>) -> Vec<Need> {
+pub(crate) fn lower_needs(target: &mut NodeReader<'_>) -> Vec<Need> {
     let mut needs = Vec::<Need>::new();
     for need in target.children(&["needs"]).into_iter().flat_map(lower) {
         let error = |message: String| Diagnostic::new(message, &need.name.span);
@@ -31,7 +31,7 @@ pub(crate) fn lower_needs(target: &mut Reader<'_>) -> Vec<Need> {
     needs
 }
 
-fn lower(mut node: Reader<'_>) -> Vec<Need> {
+fn lower(mut node: NodeReader<'_>) -> Vec<Need> {
     let names = node.strings("the name of a resource or a pool");
     let alias = node.prop("as").and_then(|value| match value.string()? {
         alias if crate::name::is_word(&alias) => Some(alias),
@@ -58,16 +58,16 @@ fn lower(mut node: Reader<'_>) -> Vec<Need> {
     names.map(need).collect()
 }
 
-fn filters(parent: &mut Reader<'_>) -> Vec<Filter> {
+fn filters(parent: &mut NodeReader<'_>) -> Vec<BoardFilter> {
     let nodes = parent.children(&["where", "any", "top"]);
     nodes.into_iter().filter_map(filter).collect()
 }
 
-fn filter(mut node: Reader<'_>) -> Option<Filter> {
+fn filter(mut node: NodeReader<'_>) -> Option<BoardFilter> {
     match node.name() {
         "where" => {
             let [is, min, max] = ["is", "min", "max"].map(|key| node.prop(key)?.string());
-            Some(Filter::Where {
+            Some(BoardFilter::Where {
                 attribute: node.arg("an attribute")?.string()?,
                 is,
                 min,
@@ -76,7 +76,7 @@ fn filter(mut node: Reader<'_>) -> Option<Filter> {
         }
         "top" => {
             let (count, by) = (node.arg("a number of boards"), node.required_prop("by"));
-            Some(Filter::Top {
+            Some(BoardFilter::Top {
                 count: within(&count?, 1..=MOST_BOARDS)?,
                 by: by?.string()?,
             })
@@ -87,7 +87,7 @@ fn filter(mut node: Reader<'_>) -> Option<Filter> {
                 let error = Diagnostic::new("this `any` can match no board", node.span());
                 node.error(error.help("put a `where` in it for each alternative"));
             }
-            Some(Filter::Any(filters))
+            Some(BoardFilter::Any(filters))
         }
     }
 }

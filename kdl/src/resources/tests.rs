@@ -46,7 +46,11 @@ fn each_name_of_needs_is_a_request() {
     let aliases: Vec<_> = needs.iter().map(Need::alias).collect();
     assert_eq!(aliases, ["pi", "licence", "dut"]);
     assert_eq!(needs[1].wait, Some(Duration::from_secs(60)));
-    let filters: Vec<_> = needs[2].filters.iter().map(Filter::to_string).collect();
+    let filters: Vec<_> = needs[2]
+        .filters
+        .iter()
+        .map(BoardFilter::to_string)
+        .collect();
     let any = r#"any { where "vendor" is="a"; where "firmware" min="2.9" max="3" }"#;
     assert_eq!(filters, [any, r#"top 2 by="added""#]);
     assert_eq!(needs[2].count, Some(2));

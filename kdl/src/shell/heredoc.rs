@@ -1,6 +1,6 @@
 //! Here-documents. A quoted one with a value in it becomes an unquoted one, with its text escaped.
 
-use super::Item::{self, Char, Value};
+use super::ScriptItem::{self, Char, Value};
 use super::lexer::{Lexer, Quoting, ends_word};
 use std::ops::Range;
 
@@ -70,7 +70,7 @@ impl<'a> Lexer<'a, '_> {
     }
 
     /// Takes the body and the line that ends it.
-    fn split_body(&mut self, heredoc: &Heredoc) -> (&'a [Item<'a>], &'a [Item<'a>]) {
+    fn split_body(&mut self, heredoc: &Heredoc) -> (&'a [ScriptItem<'a>], &'a [ScriptItem<'a>]) {
         let (whole, mut len, mut continued) = (self.rest, 0, false);
         for line in whole.split_inclusive(|item| *item == Char('\n')) {
             let text = line.strip_suffix(&[Char('\n')]).unwrap_or(line);
@@ -95,7 +95,7 @@ impl<'a> Lexer<'a, '_> {
     }
 
     /// Writes a quoted body as an unquoted one, and gives its new delimiter.
-    fn unquote(&mut self, body: &[Item<'_>]) -> String {
+    fn unquote(&mut self, body: &[ScriptItem<'_>]) -> String {
         let mut text = String::new();
         for item in body {
             match *item {

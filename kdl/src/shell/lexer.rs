@@ -1,8 +1,8 @@
 //! Copies a script, following its quoting, and quotes each value for the place where it stands.
 
-use super::Item::{self, Char, Value};
+use super::ScriptItem::{self, Char, Value};
 use super::heredoc::Heredoc;
-use super::values::{Values, is_all_inert, number};
+use super::values::{ShellVariables, is_all_inert, number};
 
 /// Substitutions nested deeper are copied unread, to keep the stack small.
 const DEEPEST: usize = 100;
@@ -20,15 +20,15 @@ pub(super) enum Quoting {
 }
 
 pub(super) struct Lexer<'a, 'v> {
-    pub rest: &'a [Item<'a>],
+    pub rest: &'a [ScriptItem<'a>],
     pub out: String,
-    pub values: &'v mut Values,
+    pub values: &'v mut ShellVariables,
     /// Those whose body begins after the next newline.
     pub heredocs: Vec<Heredoc>,
     pub depth: usize,
 }
 
-pub(super) fn ends_word(item: Option<&Item<'_>>) -> bool {
+pub(super) fn ends_word(item: Option<&ScriptItem<'_>>) -> bool {
     matches!(
         item,
         None | Some(Char(
@@ -38,7 +38,11 @@ pub(super) fn ends_word(item: Option<&Item<'_>>) -> bool {
 }
 
 impl<'a, 'v> Lexer<'a, 'v> {
-    pub(super) fn new(rest: &'a [Item<'a>], values: &'v mut Values, depth: usize) -> Self {
+    pub(super) fn new(
+        rest: &'a [ScriptItem<'a>],
+        values: &'v mut ShellVariables,
+        depth: usize,
+    ) -> Self {
         Self {
             rest,
             out: String::new(),
@@ -53,7 +57,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
         self.out
     }
 
-    pub(super) fn take(&mut self) -> Option<Item<'a>> {
+    pub(super) fn take(&mut self) -> Option<ScriptItem<'a>> {
         self.rest.split_off_first().copied()
     }
 
@@ -315,7 +319,7 @@ impl<'a, 'v> Lexer<'a, 'v> {
     }
 
     /// Copies items that hold no value.
-    pub(super) fn copy_plain(&mut self, items: &[Item<'_>]) {
+    pub(super) fn copy_plain(&mut self, items: &[ScriptItem<'_>]) {
         self.out.extend(
             items
                 .iter()

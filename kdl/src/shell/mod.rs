@@ -10,11 +10,11 @@ mod values;
 
 pub(crate) use values::is_inert;
 
-use crate::{Part, Placeholder, Text};
+use crate::{Placeholder, Text, TextPart};
 
 /// One character of the author's script, or the place of a value.
 #[derive(Clone, Copy, PartialEq)]
-enum Item<'a> {
+enum ScriptItem<'a> {
     Char(char),
     Value(&'a [String]),
 }
@@ -30,11 +30,11 @@ impl Text {
         let mut items = Vec::new();
         for (part, words) in self.parts.iter().zip(&words) {
             match part {
-                Part::Literal(text) => items.extend(text.chars().map(Item::Char)),
-                _ => items.push(Item::Value(words)),
+                TextPart::Literal(text) => items.extend(text.chars().map(ScriptItem::Char)),
+                _ => items.push(ScriptItem::Value(words)),
             }
         }
-        let mut values = values::Values::default();
+        let mut values = values::ShellVariables::default();
         let body = lexer::Lexer::new(&items, &mut values, 0).script();
         values.assignments() + &body
     }

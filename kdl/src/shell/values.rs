@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 /// The shell variables that hold the values which cannot stand in the script itself.
 #[derive(Default)]
-pub(super) struct Values {
+pub(super) struct ShellVariables {
     assignments: String,
     count: usize,
 }
@@ -18,7 +18,7 @@ pub(crate) fn is_inert(c: char) -> bool {
     c.is_alphanumeric() || "_-+./:,=@%".contains(c)
 }
 
-impl Values {
+impl ShellVariables {
     /// What goes before the script, on its first line.
     pub(super) fn assignments(self) -> String {
         self.assignments

@@ -1,8 +1,8 @@
 //! The one layout of `graph fmt`. It changes only the space between tokens.
 
 use super::literal::string;
-use super::source::{Source, is_blank};
-use super::tokens::{Kind, Token, tokens};
+use super::source::{SourceText, is_blank};
+use super::tokens::{KdlToken, TokenKind, tokens};
 use crate::Diagnostic;
 
 const INDENT: &str = "    ";
@@ -10,7 +10,7 @@ const INDENT: &str = "    ";
 /// Indents by four spaces, puts one space between values, and keeps at most one empty line in a
 /// row. Comments, line breaks and the spelling of each value stay.
 pub fn format(path: &str, bytes: &[u8]) -> Result<String, Vec<Diagnostic>> {
-    let source = Source::new(path, bytes).map_err(|error| vec![error])?;
+    let source = SourceText::new(path, bytes).map_err(|error| vec![error])?;
     super::parser::parse(&source)?;
     let mut layout = Layout::default();
     tokens(&source)
@@ -28,7 +28,7 @@ struct Layout {
     depth: usize,
     /// The indentation of the line being written.
     indent: usize,
-    last: Option<Kind>,
+    last: Option<TokenKind>,
     /// The line breaks since `last`.
     newlines: usize,
     /// The line ends in `\`, perhaps with a comment after it.
@@ -38,37 +38,42 @@ struct Layout {
 }
 
 impl Layout {
-    fn add(&mut self, token: Token<'_>) {
-        if token.kind == Kind::Newline {
+    fn add(&mut self, token: KdlToken<'_>) {
+        if token.kind == TokenKind::Newline {
             self.newlines += 1;
             return;
         }
-        self.depth -= usize::from(token.kind == Kind::Close);
+        self.depth -= usize::from(token.kind == TokenKind::Close);
         match (self.last, token.kind) {
             (None, _) => {}
             _ if self.newlines > 0 => self.break_line(token.kind),
-            (Some(Kind::Equals | Kind::Slashdash), Kind::Word | Kind::Quoted | Kind::Open)
-            | (Some(Kind::Word | Kind::Quoted), Kind::Equals)
-            | (Some(Kind::Open), Kind::Close)
-            | (_, Kind::Semicolon) => {}
+            (
+                Some(TokenKind::Equals | TokenKind::Slashdash),
+                TokenKind::Word | TokenKind::Quoted | TokenKind::Open,
+            )
+            | (Some(TokenKind::Word | TokenKind::Quoted), TokenKind::Equals)
+            | (Some(TokenKind::Open), TokenKind::Close)
+            | (_, TokenKind::Semicolon) => {}
             _ => self.out.push(' '),
         }
         let text = token.text.replace("\r\n", "\n");
         match token.kind {
-            Kind::Quoted => self.out += &indented(&text, self.indent + 1).unwrap_or(text),
-            Kind::BlockComment => self.out += &text.replace('\r', "\n"),
+            TokenKind::Quoted => self.out += &indented(&text, self.indent + 1).unwrap_or(text),
+            TokenKind::BlockComment => self.out += &text.replace('\r', "\n"),
             _ => self.out += text.trim_end(),
         }
-        self.depth += usize::from(token.kind == Kind::Open);
-        self.opened = token.kind == Kind::Open || (self.opened && token.kind == Kind::LineComment);
-        self.continued |= token.kind == Kind::Continuation;
+        self.depth += usize::from(token.kind == TokenKind::Open);
+        self.opened =
+            token.kind == TokenKind::Open || (self.opened && token.kind == TokenKind::LineComment);
+        self.continued |= token.kind == TokenKind::Continuation;
         (self.last, self.newlines) = (Some(token.kind), 0);
     }
 
-    fn break_line(&mut self, next: Kind) {
+    fn break_line(&mut self, next: TokenKind) {
         let continued = std::mem::take(&mut self.continued);
         // After a `\`, an empty line is what ends the node.
-        let keeps_gap = continued || (!std::mem::take(&mut self.opened) && next != Kind::Close);
+        let keeps_gap =
+            continued || (!std::mem::take(&mut self.opened) && next != TokenKind::Close);
         self.out += if self.newlines > 1 && keeps_gap {
             "\n\n"
         } else {

@@ -1,7 +1,7 @@
 //! What one word or string means, and how to fix one that is invalid.
 
-use super::source::{Source, is_newline};
-use super::tokens::{Kind, Token, leading_hashes};
+use super::source::{SourceText, is_newline};
+use super::tokens::{KdlToken, TokenKind, leading_hashes};
 use crate::Diagnostic;
 use crate::tree::{Literal, LiteralKind};
 use kdl::{KdlEntry, KdlValue};
@@ -28,9 +28,9 @@ pub(crate) fn number(text: &str) -> Option<KdlValue> {
         .filter(|value| !value.is_string())
 }
 
-pub(super) fn literal(token: Token<'_>, source: &Source<'_>) -> Result<Literal, Diagnostic> {
+pub(super) fn literal(token: KdlToken<'_>, source: &SourceText<'_>) -> Result<Literal, Diagnostic> {
     let (text, kind) = match token.kind {
-        Kind::Quoted => quoted(token, source)?,
+        TokenKind::Quoted => quoted(token, source)?,
         _ => (
             token.text.into(),
             word(
@@ -99,7 +99,10 @@ fn word(word: &str, before_quote: bool) -> Result<LiteralKind, (String, String)>
     }
 }
 
-fn quoted(token: Token<'_>, source: &Source<'_>) -> Result<(SmolStr, LiteralKind), Diagnostic> {
+fn quoted(
+    token: KdlToken<'_>,
+    source: &SourceText<'_>,
+) -> Result<(SmolStr, LiteralKind), Diagnostic> {
     let written = token.text;
     let hashes = leading_hashes(written);
     let several_lines = written[hashes..].strip_prefix("\"\"\"");

@@ -14,12 +14,12 @@ pub use format::format;
 pub(crate) use literal::number;
 
 use crate::{Diagnostic, Document};
-use source::Source;
+use source::SourceText;
 use std::sync::Arc;
 
 /// Parses one file. `path` is only for the spans, which are offsets into `bytes`.
 pub fn parse(path: &str, bytes: &[u8]) -> Result<Document, Vec<Diagnostic>> {
-    let source = Source::new(path, bytes).map_err(|error| vec![error])?;
+    let source = SourceText::new(path, bytes).map_err(|error| vec![error])?;
     Ok(Document {
         top: Arc::new(parser::parse(&source)?),
         bytes: bytes.len(),

@@ -1,20 +1,20 @@
 //! A file's text, once it is known to be text that KDL allows.
 
-use super::tokens::{Kind, tokens};
+use super::tokens::{TokenKind, tokens};
 use crate::{Diagnostic, Span, limits};
 use std::ops::Range;
 use std::sync::Arc;
 
 const BOM: char = '\u{feff}';
 
-pub(super) struct Source<'a> {
+pub(super) struct SourceText<'a> {
     file: Arc<str>,
     pub text: &'a str,
     /// Past the byte order mark.
     pub start: usize,
 }
 
-impl<'a> Source<'a> {
+impl<'a> SourceText<'a> {
     pub(super) fn new(path: &str, bytes: &'a [u8]) -> Result<Self, Diagnostic> {
         let mut source = Self {
             file: path.into(),
@@ -64,7 +64,7 @@ impl<'a> Source<'a> {
         }
         let mut words = tokens(self)
             .flatten()
-            .filter(|token| matches!(token.kind, Kind::Word | Kind::Quoted));
+            .filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::Quoted));
         words.nth(limits::WORDS).map_or(Ok(()), |word| {
             let message = format!("this file has over {} names and values", limits::WORDS);
             Err(self.error(word.range(), message, "split it into several packages"))

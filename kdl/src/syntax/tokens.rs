@@ -1,11 +1,11 @@
 //! Finds where each word, string and comment of a file ends.
 
-use super::source::{Source, is_blank, is_newline};
+use super::source::{SourceText, is_blank, is_newline};
 use crate::Diagnostic;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     /// A bare string, a number or a keyword.
     Word,
     /// A string with quotes of any kind.
@@ -24,13 +24,13 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Token<'a> {
-    pub kind: Kind,
+pub(super) struct KdlToken<'a> {
+    pub kind: TokenKind,
     pub text: &'a str,
     pub start: usize,
 }
 
-impl Token<'_> {
+impl KdlToken<'_> {
     pub(super) fn range(&self) -> Range<usize> {
         self.start..self.start + self.text.len()
     }
@@ -38,8 +38,8 @@ impl Token<'_> {
 
 /// Ends after an error, since nothing tells where an unclosed string was meant to end.
 pub(super) fn tokens<'a>(
-    source: &'a Source<'a>,
-) -> impl Iterator<Item = Result<Token<'a>, Diagnostic>> {
+    source: &'a SourceText<'a>,
+) -> impl Iterator<Item = Result<KdlToken<'a>, Diagnostic>> {
     let mut rest = &source.text[source.start..];
     std::iter::from_fn(move || {
         let mut here = std::mem::take(&mut rest);
@@ -51,7 +51,7 @@ pub(super) fn tokens<'a>(
         Some(match measure(here, here.chars().next()?) {
             Ok((kind, len)) => {
                 rest = &here[len..];
-                Ok(Token {
+                Ok(KdlToken {
                     kind,
                     text: &here[..len],
                     start,
@@ -73,26 +73,26 @@ struct Unclosed {
 }
 
 #[inline]
-fn measure(text: &str, first: char) -> Result<(Kind, usize), Unclosed> {
+fn measure(text: &str, first: char) -> Result<(TokenKind, usize), Unclosed> {
     Ok(match first {
-        '"' => (Kind::Quoted, quoted(text, 0)?),
+        '"' => (TokenKind::Quoted, quoted(text, 0)?),
         '#' if text[leading_hashes(text)..].starts_with('"') => {
-            (Kind::Quoted, quoted(text, leading_hashes(text))?)
+            (TokenKind::Quoted, quoted(text, leading_hashes(text))?)
         }
-        '=' => (Kind::Equals, 1),
-        '{' => (Kind::Open, 1),
-        '}' => (Kind::Close, 1),
-        ';' => (Kind::Semicolon, 1),
-        '\\' => (Kind::Continuation, 1),
-        '\r' if text.starts_with("\r\n") => (Kind::Newline, 2),
-        _ if is_newline(first) => (Kind::Newline, first.len_utf8()),
-        '/' if text.starts_with("/-") => (Kind::Slashdash, 2),
+        '=' => (TokenKind::Equals, 1),
+        '{' => (TokenKind::Open, 1),
+        '}' => (TokenKind::Close, 1),
+        ';' => (TokenKind::Semicolon, 1),
+        '\\' => (TokenKind::Continuation, 1),
+        '\r' if text.starts_with("\r\n") => (TokenKind::Newline, 2),
+        _ if is_newline(first) => (TokenKind::Newline, first.len_utf8()),
+        '/' if text.starts_with("/-") => (TokenKind::Slashdash, 2),
         '/' if text.starts_with("//") => (
-            Kind::LineComment,
+            TokenKind::LineComment,
             text.find(is_newline).unwrap_or(text.len()),
         ),
-        '/' if text.starts_with("/*") => (Kind::BlockComment, block_comment(text)?),
-        _ => (Kind::Word, word(text)),
+        '/' if text.starts_with("/*") => (TokenKind::BlockComment, block_comment(text)?),
+        _ => (TokenKind::Word, word(text)),
     })
 }
 

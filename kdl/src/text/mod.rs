@@ -3,7 +3,7 @@
 mod part;
 
 pub(crate) use part::BUILT_IN;
-pub use part::{Part, Placeholder};
+pub use part::{Placeholder, TextPart};
 
 use crate::Span;
 use part::joined;
@@ -16,7 +16,7 @@ const MASK: &str = "\0";
 /// A string whose variables are known and whose placeholders the runner fills.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {
-    pub parts: Vec<Part>,
+    pub parts: Vec<TextPart>,
     #[serde(skip)]
     pub span: Span,
 }
@@ -25,7 +25,7 @@ impl Text {
     /// Plain text that has no place.
     pub fn literal(text: impl Into<String>) -> Self {
         Self {
-            parts: vec![Part::Literal(text.into())],
+            parts: vec![TextPart::Literal(text.into())],
             span: Span::default(),
         }
     }
@@ -48,10 +48,10 @@ impl Text {
     pub(crate) fn visit_placeholders<'t>(&'t self, visit: &mut dyn FnMut(&'t Placeholder)) {
         for part in &self.parts {
             match part {
-                Part::Literal(_) => continue,
-                Part::Placeholder(placeholder) => visit(placeholder),
-                Part::Choice { cases, .. } => cases.iter().for_each(|(test, _)| visit(test)),
-                Part::Variable { .. } | Part::Repeat { .. } => {}
+                TextPart::Literal(_) => continue,
+                TextPart::Placeholder(placeholder) => visit(placeholder),
+                TextPart::Choice { cases, .. } => cases.iter().for_each(|(test, _)| visit(test)),
+                TextPart::Variable { .. } | TextPart::Repeat { .. } => {}
             }
             part.texts()
                 .for_each(|inner| inner.visit_placeholders(visit));
@@ -82,10 +82,10 @@ impl Text {
     pub fn variables(&self) -> Vec<(&str, &[Text])> {
         let mut variables = Vec::new();
         for part in &self.parts {
-            if let Part::Variable { name, words } = part {
+            if let TextPart::Variable { name, words } = part {
                 variables.push((name.as_str(), words.as_slice()));
             }
-            if !matches!(part, Part::Literal(_) | Part::Placeholder(_)) {
+            if !matches!(part, TextPart::Literal(_) | TextPart::Placeholder(_)) {
                 variables.extend(part.texts().flat_map(Self::variables));
             }
         }
@@ -94,7 +94,7 @@ impl Text {
 
     /// One text for each word of a list that is the whole text, all at this text's place.
     pub(crate) fn split(mut self) -> Vec<Self> {
-        let [Part::Variable { words, .. }] = self.parts.as_mut_slice() else {
+        let [TextPart::Variable { words, .. }] = self.parts.as_mut_slice() else {
             return vec![self];
         };
         let words = std::mem::take(words).into_iter().flat_map(Self::split);
@@ -119,7 +119,7 @@ impl Text {
     /// The literal text that it begins with, which may be only the start of a longer one.
     pub(crate) fn literal_prefix(&self) -> &str {
         match self.parts.first() {
-            Some(Part::Literal(text)) => text,
+            Some(TextPart::Literal(text)) => text,
             _ => "",
         }
     }
@@ -127,7 +127,7 @@ impl Text {
     /// A string in which `MASK` stands for each part that is no literal.
     pub(crate) fn masked(&self) -> String {
         let pieces = self.parts.iter().map(|part| match part {
-            Part::Literal(text) => text,
+            TextPart::Literal(text) => text,
             _ => MASK,
         });
         pieces.collect()
@@ -135,14 +135,14 @@ impl Text {
 
     /// Texts made from pieces of [`Self::masked`], with the hidden parts put back in their order.
     pub(crate) fn unmask(&self, strings: &[String]) -> Vec<Self> {
-        let mut hidden = (self.parts.iter()).filter(|part| !matches!(part, Part::Literal(_)));
+        let mut hidden = (self.parts.iter()).filter(|part| !matches!(part, TextPart::Literal(_)));
         let restore = |masked: &String| {
             let mut parts = Vec::new();
             for (index, piece) in masked.split(MASK).enumerate() {
                 if index > 0 {
                     parts.extend(hidden.next().cloned());
                 }
-                Part::push_literal(&mut parts, piece);
+                TextPart::push_literal(&mut parts, piece);
             }
             parts.shrink_to_fit();
             let span = self.span.clone();
@@ -151,15 +151,15 @@ impl Text {
         strings.iter().map(restore).collect()
     }
 
-    fn flatten_into(&self, parts: &mut Vec<Part>) {
+    fn flatten_into(&self, parts: &mut Vec<TextPart>) {
         for part in &self.parts {
             match part {
-                Part::Literal(text) => Part::push_literal(parts, text),
-                Part::Placeholder(_) | Part::Choice { .. } => parts.push(part.clone()),
-                Part::Repeat { word, .. } => word.flatten_into(parts),
-                Part::Variable { words, .. } => {
+                TextPart::Literal(text) => TextPart::push_literal(parts, text),
+                TextPart::Placeholder(_) | TextPart::Choice { .. } => parts.push(part.clone()),
+                TextPart::Repeat { word, .. } => word.flatten_into(parts),
+                TextPart::Variable { words, .. } => {
                     for (index, word) in words.iter().enumerate() {
-                        Part::push_literal(parts, if index > 0 { " " } else { "" });
+                        TextPart::push_literal(parts, if index > 0 { " " } else { "" });
                         word.flatten_into(parts);
                     }
                 }
@@ -174,10 +174,10 @@ impl fmt::Display for Text {
         let mut parts = Vec::new();
         self.flatten_into(&mut parts);
         parts.iter().try_for_each(|part| match part {
-            Part::Literal(text) => f.write_str(&text.replace("{{", r#"{{"{{"}}"#)),
-            Part::Placeholder(placeholder) => placeholder.fmt(f),
-            Part::Choice { cases, .. } => cases.iter().take(1).try_for_each(|it| it.0.fmt(f)),
-            Part::Variable { .. } | Part::Repeat { .. } => Ok(()),
+            TextPart::Literal(text) => f.write_str(&text.replace("{{", r#"{{"{{"}}"#)),
+            TextPart::Placeholder(placeholder) => placeholder.fmt(f),
+            TextPart::Choice { cases, .. } => cases.iter().take(1).try_for_each(|it| it.0.fmt(f)),
+            TextPart::Variable { .. } | TextPart::Repeat { .. } => Ok(()),
         })
     }
 }

@@ -16,7 +16,7 @@ pub(crate) const BUILT_IN: [(&str, Placeholder); 6] = [
 
 /// A stretch of a [`Text`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Part {
+pub enum TextPart {
     /// What the author typed. In a script, this alone is shell syntax.
     Literal(String),
     /// A `let`, a template's `param` or a matrix axis, with its words.
@@ -94,18 +94,18 @@ impl fmt::Display for Placeholder {
 }
 
 /// With a space between the words of a list.
-pub(crate) fn joined(parts: &[Part], fill: &dyn Fn(&Placeholder) -> Vec<String>) -> String {
+pub(crate) fn joined(parts: &[TextPart], fill: &dyn Fn(&Placeholder) -> Vec<String>) -> String {
     let mut string = String::new();
     for part in parts {
         match part {
-            Part::Literal(text) => string += text,
+            TextPart::Literal(text) => string += text,
             _ => string += &part.words(fill).join(" "),
         }
     }
     string
 }
 
-impl Part {
+impl TextPart {
     pub(crate) fn literal(&self) -> Option<&str> {
         match self {
             Self::Literal(text) => Some(text),

@@ -1,7 +1,7 @@
 //! `Text::script`, against real shells.
 
 use crate::jumble;
-use graph_kdl::{Part, Placeholder, Text};
+use graph_kdl::{Placeholder, Text, TextPart};
 use std::process::{Command, Output};
 
 const SHELLS: [&str; 2] = ["dash", "bash"];
@@ -10,8 +10,8 @@ const SHELLS: [&str; 2] = ["dash", "bash"];
 fn text(script: &str) -> Text {
     let parts = script.split('@').flat_map(|piece| {
         [
-            Part::Placeholder(Placeholder::File),
-            Part::Literal(piece.into()),
+            TextPart::Placeholder(Placeholder::File),
+            TextPart::Literal(piece.into()),
         ]
     });
     Text {

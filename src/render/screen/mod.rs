@@ -20,12 +20,12 @@ use graph_plan::Purpose;
 use graph_process::masked;
 use outlet::Outlet;
 use parking_lot::Mutex;
-use progress::Progress;
+use progress::BuildProgress;
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{env, mem, thread};
-use stream::Streams;
+use stream::OpenLines;
 
 const TICK: Duration = Duration::from_millis(80);
 /// On a terminal, a quicker build action that prints nothing leaves no line.
@@ -44,17 +44,17 @@ pub(crate) struct Manner {
 }
 
 /// Shows one build.
-pub(crate) struct Screen(Arc<Mutex<State>>);
+pub(crate) struct Screen(Arc<Mutex<ScreenState>>);
 
-struct State {
+struct ScreenState {
     manner: Manner,
     began: Instant,
     outlet: Outlet,
     has_clock: bool,
     is_live: bool,
     /// Absent while there is no work, and while a task has the terminal.
-    progress: Option<Progress>,
-    streams: Streams,
+    progress: Option<BuildProgress>,
+    streams: OpenLines,
     failures: Failures,
     passes: usize,
     would_run: bool,
@@ -71,14 +71,14 @@ pub(crate) fn plain_notice(event: &Event<'_>) {
 
 impl Screen {
     pub(crate) fn new(manner: Manner) -> Self {
-        Self(Arc::new(Mutex::new(State {
+        Self(Arc::new(Mutex::new(ScreenState {
             manner,
             began: Instant::now(),
             outlet: Outlet::new(),
             has_clock: false,
             is_live: false,
             progress: None,
-            streams: Streams::default(),
+            streams: OpenLines::default(),
             failures: Failures::default(),
             passes: 0,
             would_run: false,
@@ -96,7 +96,7 @@ impl Screen {
                 let is_able = || env::var_os("TERM").is_some_and(|term| term != "dumb");
                 state.is_live = io::stderr().is_terminal() && is_able() && !state.outlet.on_github;
             }
-            state.progress = Some(Progress::new(plan, pending));
+            state.progress = Some(BuildProgress::new(plan, pending));
             state.outlet.gathers = state.has_clock;
         }
         state.progress.iter_mut().for_each(|it| it.note(event));
@@ -129,7 +129,7 @@ impl Screen {
     }
 }
 
-fn clock(state: Weak<Mutex<State>>) {
+fn clock(state: Weak<Mutex<ScreenState>>) {
     loop {
         thread::sleep(TICK);
         let Some(shared) = state.upgrade() else {
@@ -156,7 +156,7 @@ fn line(word: StyledObject<&str>, duration: Duration, subject: &str) -> String {
     format!("{word:>9} [{:>7}] {subject}", time(duration))
 }
 
-impl State {
+impl ScreenState {
     fn show(&mut self, event: &Event<'_>) {
         match *event {
             Event::Started {

@@ -14,7 +14,7 @@ const MOST_LINES: usize = 12;
 /// Where nothing is redrawn, an action that goes on is named this often.
 const REMINDER: Duration = Duration::from_secs(60);
 
-pub(super) struct Progress {
+pub(super) struct BuildProgress {
     began: Instant,
     /// What each target took last time, until its actions are known.
     unopened: Vec<Option<Duration>>,
@@ -39,7 +39,7 @@ struct Activity {
     reminders: u32,
 }
 
-impl Progress {
+impl BuildProgress {
     pub(super) fn new(plan: &graph_plan::Plan<'_>, pending: &[(NodeId, Duration)]) -> Self {
         let mut unopened = vec![None; plan.ids().len()];
         for &(node, past) in pending {
@@ -262,7 +262,7 @@ mod tests {
         }
     }
 
-    fn start(progress: &mut Progress, label: &str, actions: usize, minutes: u64) {
+    fn start(progress: &mut BuildProgress, label: &str, actions: usize, minutes: u64) {
         let past = Duration::from_mins(minutes);
         progress.note(&Event::Queued {
             node: 0,
@@ -280,7 +280,7 @@ mod tests {
     #[test]
     fn the_estimate_shares_the_work_out_but_never_beats_the_longest_action() {
         for (short_actions, minutes_left) in [(2, 60), (180, 120)] {
-            let mut progress = Progress::new(&graph_plan::Plan::default(), &[]);
+            let mut progress = BuildProgress::new(&graph_plan::Plan::default(), &[]);
             // Two jobs have been busy for a day.
             progress.work_done = Duration::from_hours(48);
             start(&mut progress, "//:long", 1, 60);
@@ -297,7 +297,7 @@ mod tests {
 
     #[test]
     fn a_download_shows_how_far_it_is() {
-        let mut progress = Progress::new(&graph_plan::Plan::default(), &[]);
+        let mut progress = BuildProgress::new(&graph_plan::Plan::default(), &[]);
         start(&mut progress, "//:image", 1, 0);
         progress.note(&Event::Progress {
             action: action("//:image"),

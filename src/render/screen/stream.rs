@@ -11,9 +11,9 @@ const LONGEST_WAITING: usize = 16 << 10;
 
 /// The lines that have not ended, by action and by run.
 #[derive(Default)]
-pub(super) struct Streams(FxHashMap<(String, ThreadId), Vec<u8>>);
+pub(super) struct OpenLines(FxHashMap<(String, ThreadId), Vec<u8>>);
 
-impl Streams {
+impl OpenLines {
     /// The lines that these bytes complete.
     pub(super) fn push(&mut self, action: ActionName<'_>, run: ThreadId, bytes: &[u8]) -> String {
         let waiting = self.0.entry((action.to_string(), run)).or_default();

@@ -9,7 +9,7 @@ mod targets;
 mod timeline;
 mod values;
 
-use super::account::{Account, Target};
+use super::account::{Account, ReportedTarget};
 use crate::render::text::{clean, count, time};
 use graph_build::Status;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -72,7 +72,7 @@ fn figures(account: &Account<'_>) -> Markup {
 }
 
 /// How many of the targets have each status.
-fn statuses<'a>(targets: impl Iterator<Item = &'a Target<'a>> + Clone) -> Markup {
+fn statuses<'a>(targets: impl Iterator<Item = &'a ReportedTarget<'a>> + Clone) -> Markup {
     use Status::{Built, Cached, Cancelled, Failed, Skipped};
     html! {
         @for status in [Failed, Built, Cached, Skipped, Cancelled] {

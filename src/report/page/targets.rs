@@ -2,7 +2,7 @@
 
 use super::{link, name, statuses};
 use crate::render::text::{count, time};
-use crate::report::account::{Account, Action, Target, excerpt_of};
+use crate::report::account::{Account, ReportedAction, ReportedTarget, excerpt_of};
 use graph_build::{Status, Verdict};
 use graph_plan::layout::split_label;
 use maud::{Markup, html};
@@ -79,7 +79,7 @@ fn entry(account: &Account<'_>, own: usize, budget: &mut usize) -> Markup {
     }
 }
 
-fn story(action: &Action<'_>) -> Markup {
+fn story(action: &ReportedAction<'_>) -> Markup {
     let reasons = action.past.as_ref().map(|past| past.reasons().join(", "));
     html! {
         @if action.has_run {
@@ -94,7 +94,7 @@ fn story(action: &Action<'_>) -> Markup {
     }
 }
 
-fn log(target: &Target<'_>, action: &Action<'_>, budget: &mut usize) -> Markup {
+fn log(target: &ReportedTarget<'_>, action: &ReportedAction<'_>, budget: &mut usize) -> Markup {
     let label = &target.outcome.label;
     if !action.past.as_ref().is_some_and(|past| past.has_log()) {
         return html! {};

@@ -3,7 +3,7 @@
 use super::{fitted, link, name};
 use crate::render::text::time;
 use crate::report::account::Account;
-use crate::report::recorder::Span;
+use crate::report::recorder::Interval;
 use maud::{Markup, html};
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub(super) fn timeline(account: &Account<'_>, critical: &[usize]) -> Option<Mark
     let percent = |time| format!("{:.3}%", share(time) * 100.0);
     let mut critical = critical.to_vec();
     critical.sort_unstable();
-    let bar = |at: usize, span: &Span| {
+    let bar = |at: usize, span: &Interval| {
         let y = AXIS + LANE * (span.lane + if span.wait.is_some() { jobs } else { 0 });
         let class = span
             .wait
@@ -77,7 +77,7 @@ pub(super) fn critical_path(account: &Account<'_>, critical: &[usize]) -> Option
     Some(html! {
         p.note {
             "The chain of dependencies that ended last took "
-            (time(spans().map(Span::duration).sum())) " of the build's "
+            (time(spans().map(Interval::duration).sum())) " of the build's "
             (time(account.recording.duration)) "."
         }
         div.scroll { table {

@@ -2,7 +2,7 @@
 
 use super::link;
 use super::plot::{Series, plot};
-use crate::report::account::{Account, Action, Bound};
+use crate::report::account::{Account, Bound, ReportedAction};
 use maud::{Markup, html};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub(super) fn values(account: &Account<'_>) -> Option<Markup> {
     let (mut rows, mut figures) = (Vec::new(), Vec::new());
     for (own, target) in account.targets.iter().enumerate() {
         // Other outputs on disk may be those of an earlier build.
-        let is_current = |it: &&Action<'_>| it.has_run || target.outcome.wanted;
+        let is_current = |it: &&ReportedAction<'_>| it.has_run || target.outcome.wanted;
         for action in target.actions.iter().filter(is_current) {
             let source = html! {
                 a href=(link(own)) { (target.outcome.label) " " (action.file.as_deref().unwrap_or("")) }
@@ -75,7 +75,7 @@ fn in_words(bounds: &[&Bound]) -> String {
 }
 
 /// By name. What is not a number is left out.
-fn recorded(action: &Action<'_>) -> BTreeMap<String, Vec<Series>> {
+fn recorded(action: &ReportedAction<'_>) -> BTreeMap<String, Vec<Series>> {
     let read = |folder: &Path| {
         let results = fs::read(folder.join("results.json")).ok()?;
         serde_json::from_slice(&results)

@@ -12,7 +12,7 @@ pub use loan::{Loan, hold};
 
 use gate::Gate;
 use graph_action::ActionError;
-use graph_kdl::resources::{Filter, Lab, Need};
+use graph_kdl::resources::{BoardFilter, Lab, Need};
 use graph_kdl::{Placeholder, Recipe, Text};
 use graph_plan::{NodeId, Plan};
 use graph_resources::{BoardError, BoardHistory, lab_path};
@@ -78,9 +78,9 @@ pub fn needs_of(recipe: &Recipe) -> Vec<Need> {
     for placeholder in recipe.texts().into_iter().flat_map(Text::placeholders) {
         if let Placeholder::Board { alias, attribute } = placeholder
             && let Some(need) = needs.iter_mut().find(|need| need.alias() == alias)
-            && !need.filters.contains(&Filter::has(attribute))
+            && !need.filters.contains(&BoardFilter::has(attribute))
         {
-            need.filters.insert(0, Filter::has(attribute));
+            need.filters.insert(0, BoardFilter::has(attribute));
         }
     }
     needs

@@ -19,19 +19,19 @@ const ANSWER_TIME: Duration = Duration::from_secs(10);
 /// The receiver must have said that it is ready.
 pub(super) fn send(events: &mut EventLoop<'_>, on: usize, file: &[u8]) -> Result<()> {
     events.consoles[on].transfer = Some(Vec::new());
-    let sent = Sender { events, on }.file(file);
+    let sent = YmodemSender { events, on }.file(file);
     let console = &mut events.consoles[on];
     let after = console.transfer.take().unwrap_or_default();
     console.take_in(&after);
     sent
 }
 
-struct Sender<'a, 'b> {
+struct YmodemSender<'a, 'b> {
     events: &'a mut EventLoop<'b>,
     on: usize,
 }
 
-impl Sender<'_, '_> {
+impl YmodemSender<'_, '_> {
     fn file(&mut self, file: &[u8]) -> Result<()> {
         self.deliver(&block(0, format!("image\0{}", file.len()).as_bytes()))?;
         self.answer(&[READY])?;

@@ -1,13 +1,13 @@
 //! What the crate graph gives a target.
 
 use super::queries::{Build, CrateKey, crate_files, facts, with_files, workspace};
-use super::uses::{Use, has_cargo_tool, takes_any_package, uses};
+use super::uses::{UsedCrates, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::Db;
 use crate::layout::{OUT, join};
 use crate::{CrateFolder, GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
-use graph_crates::{CONFIG_FILES, ManifestPart, Purpose, Workspace, files_beneath, path};
+use graph_crates::{CONFIG_FILES, CargoWorkspace, CratePurpose, ManifestPart, files_beneath, path};
 use graph_kdl::Recipe;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -69,13 +69,18 @@ pub(crate) fn inputs<'a>(
                     .collect(),
             };
             if !others.is_empty() {
-                inputs.add_build(db, workspace, Vec::from_iter(others), Purpose::Tests)?;
+                inputs.add_build(db, workspace, Vec::from_iter(others), CratePurpose::Tests)?;
             }
         }
     }
     if has_cargo_tool && let Some(workspace) = workspace(db, ROOT_MANIFEST)? {
         // A script may ask Cargo about any package, so all that Cargo can read is in the key.
-        inputs.add_build(db, workspace, workspace.members().collect(), Purpose::Tests)?;
+        inputs.add_build(
+            db,
+            workspace,
+            workspace.members().collect(),
+            CratePurpose::Tests,
+        )?;
         inputs.let_cargo_load(db, workspace);
     }
     inputs.facts.sort();
@@ -86,14 +91,14 @@ pub(crate) fn inputs<'a>(
 }
 
 impl CrateInputs {
-    fn add_use(&mut self, db: &dyn Db, used: &Use<'_>) -> Result<(), PlanError> {
+    fn add_use(&mut self, db: &dyn Db, used: &UsedCrates<'_>) -> Result<(), PlanError> {
         let workspace = used.workspace;
         match used.purpose {
             Some(purpose) => self.add_build(db, workspace, used.roots.clone(), purpose)?,
             None => self.facts.extend(
                 used.roots
                     .iter()
-                    .flat_map(|&root| workspace.own_facts(root, Purpose::Tests)),
+                    .flat_map(|&root| workspace.own_facts(root, CratePurpose::Tests)),
             ),
         }
         let manifests = used
@@ -105,8 +110,8 @@ impl CrateInputs {
             return Ok(());
         };
         // A build of tests has this among its own facts.
-        if step.workspace_features && used.purpose == Some(Purpose::Library) {
-            let features = workspace.features(&used.roots, Purpose::Library);
+        if step.workspace_features && used.purpose == Some(CratePurpose::Library) {
+            let features = workspace.features(&used.roots, CratePurpose::Library);
             self.facts.push((SHARED_FEATURES.into(), features));
         }
         // Macros and tests read their own manifest, comments and all. The root's is every crate's.
@@ -148,9 +153,9 @@ impl CrateInputs {
     fn add_build(
         &mut self,
         db: &dyn Db,
-        workspace: &Workspace,
+        workspace: &CargoWorkspace,
         roots: Vec<usize>,
-        purpose: Purpose,
+        purpose: CratePurpose,
     ) -> Result<(), PlanError> {
         self.files
             .extend(workspace.configured_files.iter().cloned());
@@ -166,7 +171,7 @@ impl CrateInputs {
         Ok(())
     }
 
-    fn let_cargo_load(&mut self, db: &dyn Db, workspace: &Workspace) {
+    fn let_cargo_load(&mut self, db: &dyn Db, workspace: &CargoWorkspace) {
         self.readable.extend(
             workspace
                 .cargo_files

@@ -3,7 +3,7 @@
 use super::queries::{Build, test_programs};
 use super::uses::{flags_of, of_step};
 use crate::{Head, PlanError, Planner};
-use graph_crates::{Purpose, Subcommand};
+use graph_crates::{CratePurpose, Subcommand};
 use graph_kdl::{Kind, Step};
 
 /// With these, Cargo runs only some programs, or may run them through a runner of the user's.
@@ -49,6 +49,9 @@ pub(crate) fn count_test_programs(
         return Ok(None);
     };
     let manifest = used.workspace.manifest.as_str();
-    let count = test_programs(&db, Build::new(&db, manifest, used.roots, Purpose::Tests));
+    let count = test_programs(
+        &db,
+        Build::new(&db, manifest, used.roots, CratePurpose::Tests),
+    );
     Ok(Some(count.clone()?.max(1)))
 }

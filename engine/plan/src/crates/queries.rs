@@ -6,7 +6,7 @@ use crate::packages;
 use crate::search::{Declared, Form, sources};
 use crate::{EntryKind, Glob, GlobList, PlanError, Planner};
 use graph_cache::{Digest, FileKind, parallel};
-use graph_crates::{DirEntry, FileTree, NamedPath, PathKind, Purpose, Workspace};
+use graph_crates::{CargoWorkspace, CratePurpose, DirEntry, FileTree, NamedPath, PathKind};
 use graph_kdl::{CrateSettings, Diagnostic, InputArgument, Span};
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -95,10 +95,11 @@ fn diagnostic(error: graph_crates::ManifestError) -> PlanError {
 }
 
 #[salsa::tracked]
-fn load<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Option<Workspace>, PlanError> {
+fn load<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Option<CargoWorkspace>, PlanError> {
     let manifest = manifest.text(db);
     let load = |files: &dyn FileTree| {
-        (files.kind(manifest) == Some(PathKind::File)).then(|| Workspace::load(files, manifest))
+        (files.kind(manifest) == Some(PathKind::File))
+            .then(|| CargoWorkspace::load(files, manifest))
     };
     with_files(db, load)?.transpose().map_err(diagnostic)
 }
@@ -107,7 +108,7 @@ fn load<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Option<Workspace>, P
 pub(super) fn workspace<'db>(
     db: &'db dyn Db,
     manifest: &str,
-) -> Result<Option<&'db Workspace>, PlanError> {
+) -> Result<Option<&'db CargoWorkspace>, PlanError> {
     load(db, Key::new(db, manifest))
         .as_ref()
         .map(Option::as_ref)
@@ -122,14 +123,14 @@ pub(super) struct Build<'db> {
     #[returns(deref)]
     roots: Vec<usize>,
     #[returns(copy)]
-    purpose: Purpose,
+    purpose: CratePurpose,
 }
 
 #[salsa::tracked]
 pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Digest)> {
     let workspace = workspace(db, build.manifest(db)).ok().flatten();
     // A build that was asked for in another tree may name crates that this one lacks.
-    let has_roots = |workspace: &&Workspace| {
+    let has_roots = |workspace: &&CargoWorkspace| {
         build
             .roots(db)
             .iter()
@@ -141,7 +142,7 @@ pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Dig
             let (roots, purpose) = (build.roots(db), build.purpose(db));
             let mut facts = workspace.facts(roots, purpose);
             // A crate's tests get the features that `cargo test --workspace` would give them.
-            if purpose == Purpose::Tests && roots.len() < workspace.members().count() {
+            if purpose == CratePurpose::Tests && roots.len() < workspace.members().count() {
                 facts.push((SHARED_FEATURES.into(), workspace.features(roots, purpose)));
             }
             facts

@@ -5,7 +5,9 @@ use super::queries::workspace;
 use crate::gateway::Db;
 use crate::layout::{normalize, split};
 use crate::{Glob, PlanError};
-use graph_crates::{FeatureRequest, OptionalDependencies, Purpose, Subcommand, Workspace};
+use graph_crates::{
+    CargoWorkspace, CratePurpose, FeatureRequest, OptionalDependencies, Subcommand,
+};
 use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
 
 /// These bring in the dev-dependencies, whatever the subcommand.
@@ -14,11 +16,11 @@ const TEST_FLAGS: [&str; 4] = ["--test", "--bench", "--example", "--all-targets"
 /// With these, any feature may be on.
 const OPEN_FEATURES: [&str; 3] = ["--all-features", "--config", "-Z"];
 
-pub(super) struct Use<'a> {
-    pub workspace: &'a Workspace,
+pub(super) struct UsedCrates<'a> {
+    pub workspace: &'a CargoWorkspace,
     pub roots: Vec<usize>,
     /// `None` for `direct-only`.
-    pub purpose: Option<Purpose>,
+    pub purpose: Option<CratePurpose>,
     pub step: Option<&'a Cargo>,
     /// `None` if any may be on.
     optional: Option<OptionalDependencies>,
@@ -26,7 +28,7 @@ pub(super) struct Use<'a> {
     pub pointed_at: Vec<String>,
 }
 
-impl Use<'_> {
+impl UsedCrates<'_> {
     /// Each crate, and the one through which it is reached.
     pub(super) fn reach(&self) -> Vec<(usize, Option<usize>)> {
         match self.purpose {
@@ -43,7 +45,7 @@ impl Use<'_> {
         match self.step {
             // `cargo fmt --all` goes on to the path dependencies.
             Some(step) if takes_any_package(step) || step.subcommand == "fmt" => true,
-            Some(_) => is_root && self.purpose == Some(Purpose::Tests),
+            Some(_) => is_root && self.purpose == Some(CratePurpose::Tests),
             None => is_root,
         }
     }
@@ -69,7 +71,10 @@ pub(super) fn takes_any_package(step: &Cargo) -> bool {
     Subcommand::of(&step.subcommand) == Subcommand::Other
 }
 
-pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>>, PlanError> {
+pub(super) fn uses<'a>(
+    db: &'a dyn Db,
+    recipe: &'a Recipe,
+) -> Result<Vec<UsedCrates<'a>>, PlanError> {
     let mut uses = Vec::new();
     for step in recipe.steps() {
         if let Step::Cargo(cargo) = step {
@@ -89,11 +94,11 @@ pub(super) fn uses<'a>(db: &'a dyn Db, recipe: &'a Recipe) -> Result<Vec<Use<'a>
         let (workspace, root) = find(&workspaces, &named.name)?;
         // A script that has Cargo may well run the tests.
         let purpose = if has_cargo_tool(recipe) {
-            Purpose::Tests
+            CratePurpose::Tests
         } else {
-            Purpose::Library
+            CratePurpose::Library
         };
-        uses.push(Use {
+        uses.push(UsedCrates {
             workspace,
             roots: vec![root],
             purpose: (!named.direct_only).then_some(purpose),
@@ -112,9 +117,9 @@ pub(super) fn flags_of(step: &Cargo) -> Vec<String> {
 }
 
 /// Those that a step's features may turn on, unless only Cargo can tell.
-fn optional_dependencies(used: &Use<'_>, step: &Cargo) -> Option<OptionalDependencies> {
+fn optional_dependencies(used: &UsedCrates<'_>, step: &Cargo) -> Option<OptionalDependencies> {
     // `affected --crates` goes by a crate's tests, and cannot know which features CI will ask for.
-    if used.purpose != Some(Purpose::Library) {
+    if used.purpose != Some(CratePurpose::Library) {
         return None;
     }
     let words = flags_of(step);
@@ -135,7 +140,7 @@ fn optional_dependencies(used: &Use<'_>, step: &Cargo) -> Option<OptionalDepende
     (used.workspace).optional_dependencies(&used.roots, &request)
 }
 
-pub(super) fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, PlanError> {
+pub(super) fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<UsedCrates<'a>, PlanError> {
     let words = flags_of(step);
     let flags = Vec::from_iter(words.iter().map(String::as_str));
     let (manifest, span) = match &step.manifest {
@@ -158,15 +163,15 @@ pub(super) fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, Pl
             .chain(step.profile.as_deref())
             .any(|name| matches!(name, "test" | "bench"));
     let purpose = if Subcommand::of(&step.subcommand).skips_tests() && !builds_tests {
-        Purpose::Library
+        CratePurpose::Library
     } else {
-        Purpose::Tests
+        CratePurpose::Tests
     };
     let named = values_of(&flags, &["--config", "--config-file", "--target"]);
     let pointed_at = named
         .chain(step.target.as_deref())
         .filter(|it| !it.contains('='));
-    Ok(Use {
+    Ok(UsedCrates {
         workspace,
         roots,
         pointed_at: pointed_at.map(normalize).collect(),
@@ -178,7 +183,7 @@ pub(super) fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<Use<'a>, Pl
 
 /// The packages that a step's options choose, or more where only Cargo can tell.
 fn selected(
-    workspace: &Workspace,
+    workspace: &CargoWorkspace,
     manifest: &str,
     step: &Cargo,
     flags: &[&str],
@@ -232,16 +237,16 @@ fn values_of<'a>(flags: &[&'a str], names: &[&str]) -> impl Iterator<Item = &'a 
 }
 
 /// A member wins over another local crate of its name.
-fn position(workspace: &Workspace, spec: &str) -> Option<usize> {
+fn position(workspace: &CargoWorkspace, spec: &str) -> Option<usize> {
     let name = spec.split_once('@').map_or(spec, |(name, _)| name);
     let named = (0..workspace.crates.len()).filter(|&index| workspace.crates[index].name == name);
     named.max_by_key(|&index| workspace.crates[index].member)
 }
 
 fn find<'a>(
-    workspaces: &[&'a Workspace],
+    workspaces: &[&'a CargoWorkspace],
     name: &Spanned<String>,
-) -> Result<(&'a Workspace, usize), Diagnostic> {
+) -> Result<(&'a CargoWorkspace, usize), Diagnostic> {
     let found = workspaces
         .iter()
         .find_map(|&workspace| Some((workspace, position(workspace, &name.value)?)));

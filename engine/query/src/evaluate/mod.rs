@@ -6,7 +6,7 @@ use crate::answer::AnswerSet;
 use crate::edges::{DependencyEdges, crate_builds};
 use crate::expression::{Chain, Direction, Expression, TargetTerm};
 use crate::walk::{self, Set};
-use crate::{Format, Query, QueryAnswer};
+use crate::{AnswerFormat, Query, QueryAnswer};
 use graph_affected::Affected;
 use graph_kdl::resources::Lab;
 use graph_kdl::{Overrides, Pattern, Spanned};
@@ -42,20 +42,21 @@ impl Query {
         &self,
         workspace: &Workspace<'a>,
         context: &QueryContext<'_>,
-        format: Format,
+        format: AnswerFormat,
     ) -> Result<QueryAnswer<'a>, PlanError> {
         let mut universe = self.universe();
         let is_whole = universe.iter().any(|it| is_everything(&it.value));
         let mut plan = inspect(workspace, &universe)?;
-        let edges = if self.follows_edges || !matches!(format, Format::Labels | Format::Json) {
-            if !is_whole && let builds @ [_, ..] = &crate_builds(workspace, &plan)?[..] {
-                universe.extend_from_slice(builds);
-                plan = inspect(workspace, &universe)?;
-            }
-            DependencyEdges::with_crates(workspace, &plan)?
-        } else {
-            DependencyEdges::declared(&plan)
-        };
+        let edges =
+            if self.follows_edges || !matches!(format, AnswerFormat::Labels | AnswerFormat::Json) {
+                if !is_whole && let builds @ [_, ..] = &crate_builds(workspace, &plan)?[..] {
+                    universe.extend_from_slice(builds);
+                    plan = inspect(workspace, &universe)?;
+                }
+                DependencyEdges::with_crates(workspace, &plan)?
+            } else {
+                DependencyEdges::declared(&plan)
+            };
         let evaluator = Evaluator {
             workspace,
             context,

@@ -2,10 +2,10 @@
 
 use super::selection::Shortlist;
 use super::version;
-use graph_kdl::resources::{Filter, Resource};
+use graph_kdl::resources::{BoardFilter, Resource};
 
 /// Applies the filters in order.
-pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[Filter]) -> Shortlist<'a> {
+pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[BoardFilter]) -> Shortlist<'a> {
     let mut selection = Shortlist::from(boards);
     for filter in filters {
         let among = selection.kept.clone();
@@ -17,9 +17,9 @@ pub(super) fn filter<'a>(boards: Vec<&'a Resource>, filters: &[Filter]) -> Short
     selection
 }
 
-fn keeps(filter: &Filter, board: &Resource, among: &[&Resource]) -> bool {
+fn keeps(filter: &BoardFilter, board: &Resource, among: &[&Resource]) -> bool {
     match filter {
-        Filter::Where {
+        BoardFilter::Where {
             attribute,
             is,
             min,
@@ -29,8 +29,8 @@ fn keeps(filter: &Filter, board: &Resource, among: &[&Resource]) -> bool {
                 && min.iter().all(|min| version::compare(value, min).is_ge())
                 && max.iter().all(|max| version::compare(value, max).is_le())
         }),
-        Filter::Any(filters) => filters.iter().any(|filter| keeps(filter, board, among)),
-        Filter::Top { count, by } => {
+        BoardFilter::Any(filters) => filters.iter().any(|filter| keeps(filter, board, among)),
+        BoardFilter::Top { count, by } => {
             let mut values: Vec<_> = (among.iter())
                 .filter_map(|other| Some((other.attribute(by)?, &other.name)))
                 .collect();
@@ -42,15 +42,15 @@ fn keeps(filter: &Filter, board: &Resource, among: &[&Resource]) -> bool {
 }
 
 /// What the filter saw in the board.
-fn facts(filter: &Filter, board: &Resource) -> String {
+fn facts(filter: &BoardFilter, board: &Resource) -> String {
     match filter {
-        Filter::Where { attribute, .. } | Filter::Top { by: attribute, .. } => {
+        BoardFilter::Where { attribute, .. } | BoardFilter::Top { by: attribute, .. } => {
             match board.attribute(attribute) {
                 Some(value) => format!("its {attribute} is {value:?}"),
                 None => format!("it has no {attribute}"),
             }
         }
-        Filter::Any(filters) => {
+        BoardFilter::Any(filters) => {
             let mut all: Vec<_> = filters.iter().map(|filter| facts(filter, board)).collect();
             all.dedup();
             all.join(", ")

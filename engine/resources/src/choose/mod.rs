@@ -15,7 +15,7 @@ use crate::error::BoardError;
 use crate::history::BoardHistory;
 use crate::matching::match_wants;
 use crate::user::User;
-use graph_kdl::resources::{Filter, Lab, Need, Resource};
+use graph_kdl::resources::{BoardFilter, Lab, Need, Resource};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -159,8 +159,11 @@ impl<'a> Chooser<'a> {
 }
 
 /// The written filters, and one for the attribute that `one-per` relies on.
-fn filters(need: &Need) -> Vec<Filter> {
-    let implied = need.one_per.iter().map(|attribute| Filter::has(attribute));
+fn filters(need: &Need) -> Vec<BoardFilter> {
+    let implied = need
+        .one_per
+        .iter()
+        .map(|attribute| BoardFilter::has(attribute));
     need.filters.iter().cloned().chain(implied).collect()
 }
 

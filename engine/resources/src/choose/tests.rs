@@ -44,7 +44,7 @@ impl World {
         choice.ranked.iter().map(|it| it.0.name.as_str()).collect()
     }
 
-    fn kept(&self, filters: Vec<Filter>) -> String {
+    fn kept(&self, filters: Vec<BoardFilter>) -> String {
         let series = self.chooser().series(&[arm(filters)]).unwrap();
         series[0].boards[0].concat()
     }
@@ -55,16 +55,16 @@ impl World {
     }
 }
 
-fn arm(filters: Vec<Filter>) -> Need {
+fn arm(filters: Vec<BoardFilter>) -> Need {
     Need {
         filters,
         ..Need::new("arm")
     }
 }
 
-fn bound(attribute: &str, key: &str, value: &str) -> Filter {
+fn bound(attribute: &str, key: &str, value: &str) -> BoardFilter {
     let given = |wanted| (key == wanted).then(|| value.to_owned());
-    Filter::Where {
+    BoardFilter::Where {
         attribute: attribute.into(),
         is: given("is"),
         min: given("min"),
@@ -76,13 +76,13 @@ fn bound(attribute: &str, key: &str, value: &str) -> Filter {
 fn filters_narrow_in_order() {
     let world = World::new();
     let vendor = |name| bound("vendor", "is", name);
-    let top = |count| Filter::Top {
+    let top = |count| BoardFilter::Top {
         count,
         by: "firmware".into(),
     };
     assert_eq!(world.kept(vec![bound("firmware", "min", "2.9")]), "abd");
     assert_eq!(world.kept(vec![bound("firmware", "max", "2.9")]), "bc");
-    let either = Filter::Any(vec![vendor("rockchip"), vendor("other")]);
+    let either = BoardFilter::Any(vec![vendor("rockchip"), vendor("other")]);
     assert_eq!(world.kept(vec![either]), "bd");
     assert_eq!(world.kept(vec![top(2)]), "ad");
     assert_eq!(world.kept(vec![vendor("phytium"), top(2)]), "ac");

@@ -54,7 +54,7 @@ pub(crate) struct LiveTicket {
 }
 
 /// The index, while the state lock is held.
-pub(crate) struct Queue<'a> {
+pub(crate) struct BoardQueue<'a> {
     folder: &'a SharedDir,
     index: File,
     last_number: u64,
@@ -92,7 +92,7 @@ impl LiveTicket {
     }
 }
 
-impl<'a> Queue<'a> {
+impl<'a> BoardQueue<'a> {
     /// A damaged index counts as an empty one, which the waiters fill again.
     pub(crate) fn read(folder: &'a LockFolder, _state: &'a FileLock) -> io::Result<Self> {
         let index = folder.waiting.open_or_create(INDEX, OFlags::RDWR)?;
@@ -187,7 +187,7 @@ impl LockFolder {
 
     fn map_waiters<T>(&self, each: impl FnMut(LiveTicket) -> T) -> io::Result<Vec<T>> {
         let state = self.lock_state()?;
-        let mut queue = Queue::read(self, &state)?;
+        let mut queue = BoardQueue::read(self, &state)?;
         let entries = queue.entries.clone().into_iter();
         let results = entries.filter_map(|it| queue.open(it)).map(each).collect();
         queue.save().map(|()| results)

@@ -7,7 +7,7 @@
 use super::folder::{FileLock, LockFolder};
 use super::held::HeldSlots;
 use super::marker::Marker;
-use super::queue::{LiveTicket, Queue, QueueEntry, Ticket, remove_files};
+use super::queue::{BoardQueue, LiveTicket, QueueEntry, Ticket, remove_files};
 use super::slot::{LockedSlot, Probe, key_of};
 use super::turns::{QueuedRequest, take_turns};
 use super::watch::{Watchers, drain};
@@ -28,7 +28,7 @@ const FRONT_INTERVAL: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A request that is in the queue, or is about to join it.
-pub(crate) struct Waiter<'a> {
+pub(crate) struct BoardWaiter<'a> {
     folder: &'a LockFolder,
     /// The caller keeps what it wants up to date. Its number is given in the first attempt.
     pub(crate) ticket: Ticket,
@@ -45,7 +45,7 @@ pub(crate) struct Waiter<'a> {
 type Groups = BTreeMap<u64, Ticket>;
 type Probes = BTreeMap<String, Probe>;
 
-impl<'a> Waiter<'a> {
+impl<'a> BoardWaiter<'a> {
     pub(crate) fn new(folder: &'a LockFolder, asker: &Requester) -> io::Result<Self> {
         Ok(Self {
             folder,
@@ -67,7 +67,7 @@ impl<'a> Waiter<'a> {
     pub(crate) fn attempt(&mut self, state: &FileLock) -> io::Result<Option<HeldSlots>> {
         self.longest_sleep = POLL_INTERVAL;
         self.pipe.iter().for_each(drain);
-        let mut queue = Queue::read(self.folder, state)?;
+        let mut queue = BoardQueue::read(self.folder, state)?;
         if self.ticket.number == 0 {
             self.ticket.number = queue.next_number();
         }
@@ -112,7 +112,12 @@ impl<'a> Waiter<'a> {
     }
 
     /// Locks whatever is free of all that anyone waits for.
-    fn probe(&mut self, queue: &Queue, groups: &Groups, marker: &Marker) -> io::Result<Probes> {
+    fn probe(
+        &mut self,
+        queue: &BoardQueue,
+        groups: &Groups,
+        marker: &Marker,
+    ) -> io::Result<Probes> {
         let mut in_hand = self.watchers.collect()?;
         in_hand.retain(|lock| self.folder.is_in_place(lock));
         let most_needs = groups.values().map(|it| it.wants.len()).max();
@@ -153,7 +158,12 @@ impl<'a> Waiter<'a> {
     }
 
     /// Sets up the events that [`Self::sleep`] waits for.
-    fn watch(&mut self, queue: &mut Queue, groups: &Groups, mut probes: Probes) -> io::Result<()> {
+    fn watch(
+        &mut self,
+        queue: &mut BoardQueue,
+        groups: &Groups,
+        mut probes: Probes,
+    ) -> io::Result<()> {
         let me = self.ticket.entry();
         let wants = |entry: &QueueEntry, key: &String| {
             (groups.get(&entry.group)).is_some_and(|first| first.slots.contains_key(key))
@@ -189,7 +199,7 @@ impl<'a> Waiter<'a> {
     }
 }
 
-fn groups(queue: &mut Queue) -> Groups {
+fn groups(queue: &mut BoardQueue) -> Groups {
     let mut groups = Groups::new();
     for entry in queue.entries.clone() {
         if !groups.contains_key(&entry.group) {
@@ -200,7 +210,7 @@ fn groups(queue: &mut Queue) -> Groups {
 }
 
 /// The waiters that matter to the turns: of each group, one more than there are free slots for.
-fn front(queue: &mut Queue, groups: &Groups, probes: &Probes) -> Vec<LiveTicket> {
+fn front(queue: &mut BoardQueue, groups: &Groups, probes: &Probes) -> Vec<LiveTicket> {
     let free = |key: &String| probes.get(key).map_or(0, |probe| probe.free.len());
     let mut room: BTreeMap<u64, usize> = (groups.iter())
         .map(|(&group, first)| (group, 1 + first.slots.keys().map(free).sum::<usize>()))
@@ -221,7 +231,7 @@ fn front(queue: &mut Queue, groups: &Groups, probes: &Probes) -> Vec<LiveTicket>
     front
 }
 
-impl Drop for Waiter<'_> {
+impl Drop for BoardWaiter<'_> {
     fn drop(&mut self) {
         if self.pipe.is_some() {
             remove_files(&self.folder.waiting, self.ticket.number);

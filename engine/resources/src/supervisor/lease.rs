@@ -27,14 +27,14 @@ pub(super) struct Lease<'a> {
     context: &'a SupervisorContext<'a>,
     // The watchdog shares the locks, so it goes first.
     children: Children,
-    locks: Locks,
+    locks: LeaseLocks,
     /// The slots that this process has locked itself.
     slots: Vec<String>,
     slot: Slot,
     began: Instant,
 }
 
-enum Locks {
+enum LeaseLocks {
     Local(LockKeeper),
     /// Each host has a supervisor of its own, which locks the boards and runs their hooks.
     Remote(RemoteHold),
@@ -47,18 +47,18 @@ impl<'a> Lease<'a> {
         let slots = held.names();
         let children = start_watchdog(context, &slots, held.descriptors())?;
         let keeper = LockKeeper::start(held, context.folder.clone(), context.on_loss.clone())?;
-        Self::new(context, children, Locks::Local(keeper), slots)
+        Self::new(context, children, LeaseLocks::Local(keeper), slots)
     }
 
     pub(super) fn remote(context: &'a SupervisorContext, hold: RemoteHold) -> io::Result<Self> {
         let children = start_watchdog(context, &[], hold.descriptors())?;
-        Self::new(context, children, Locks::Remote(hold), Vec::new())
+        Self::new(context, children, LeaseLocks::Remote(hold), Vec::new())
     }
 
     fn new(
         context: &'a SupervisorContext,
         children: Children,
-        locks: Locks,
+        locks: LeaseLocks,
         slots: Vec<String>,
     ) -> io::Result<Self> {
         Ok(Self {
@@ -74,8 +74,8 @@ impl<'a> Lease<'a> {
     /// One for each need, as the holder must use it.
     pub(super) fn boards(&self) -> Vec<Resource> {
         match &self.locks {
-            Locks::Local(_) => self.own_boards().cloned().collect(),
-            Locks::Remote(hold) => hold.boards.clone(),
+            LeaseLocks::Local(_) => self.own_boards().cloned().collect(),
+            LeaseLocks::Remote(hold) => hold.boards.clone(),
         }
     }
 
@@ -88,22 +88,22 @@ impl<'a> Lease<'a> {
     pub(super) fn held_entries(&self) -> Vec<String> {
         let entry = |slot: &String| inherited::entry(slot, &Sweeper::trail());
         match &self.locks {
-            Locks::Local(_) => self.slots.iter().map(entry).collect(),
-            Locks::Remote(hold) => hold.held_entries.clone(),
+            LeaseLocks::Local(_) => self.slots.iter().map(entry).collect(),
+            LeaseLocks::Remote(hold) => hold.held_entries.clone(),
         }
     }
 
     /// Makes sure that the boards are still held. If not, the loss is reported before it returns.
     pub(super) fn confirm(&self) {
         match &self.locks {
-            Locks::Local(keeper) => keeper.check(),
-            Locks::Remote(hold) => hold.confirm(),
+            LeaseLocks::Local(keeper) => keeper.check(),
+            LeaseLocks::Remote(hold) => hold.confirm(),
         }
     }
 
     /// [`Self::confirm`] for the last time, once all that was sent to the boards has reached them.
     pub(super) fn confirm_end(&mut self) {
-        if let Locks::Remote(hold) = &mut self.locks {
+        if let LeaseLocks::Remote(hold) = &mut self.locks {
             hold.flush();
         }
         self.confirm();
@@ -176,13 +176,13 @@ impl<'a> Lease<'a> {
 
     fn free(self, verdict: UseOutcome) {
         match self.locks {
-            Locks::Local(keeper) => {
+            LeaseLocks::Local(keeper) => {
                 let held = keeper.take();
                 (self.slots.iter()).for_each(|slot| self.context.folder.erase_holder(slot));
                 // A watchdog that outlived the locks could run `release` under the next holder.
                 drop((self.children, held));
             }
-            Locks::Remote(hold) => hold.finish(verdict, self.context.notify),
+            LeaseLocks::Remote(hold) => hold.finish(verdict, self.context.notify),
         }
     }
 

@@ -6,7 +6,7 @@ use crate::error::BoardError;
 use crate::history::{BoardHistory, now};
 use crate::locks::held::HeldSlots;
 use crate::locks::slot::resource_of;
-use crate::locks::waiter::Waiter;
+use crate::locks::waiter::BoardWaiter;
 use crate::request::{BoardNotice, BoardRequest, Wait};
 use graph_kdl::resources::Resource;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +21,7 @@ const MOST_RETRIES: usize = 20;
 /// A request's place in the queue, which it keeps if a board turns out to be broken.
 pub(super) struct LocalWait<'a> {
     context: &'a SupervisorContext<'a>,
-    waiter: Waiter<'a>,
+    waiter: BoardWaiter<'a>,
     began: Instant,
     /// Ties must break the same way in every attempt.
     seed: u64,
@@ -35,7 +35,7 @@ impl<'a> LocalWait<'a> {
     pub(super) fn new(context: &'a SupervisorContext) -> io::Result<Self> {
         Ok(Self {
             context,
-            waiter: Waiter::new(context.folder, &context.request.asker)?,
+            waiter: BoardWaiter::new(context.folder, &context.request.asker)?,
             began: Instant::now(),
             seed: fastrand::u64(..),
             broken: Vec::new(),

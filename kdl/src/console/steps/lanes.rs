@@ -2,10 +2,10 @@
 
 use super::LaneAnalysis;
 use crate::console::{ConsoleStep, JoinMode, LaneSpec};
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::{Diagnostic, Span};
 
-fn waits_forever(node: &Reader<'_>, waiter: &Span, lane: &str, repeat: &Span) {
+fn waits_forever(node: &NodeReader<'_>, waiter: &Span, lane: &str, repeat: &Span) {
     let error = Diagnostic::new(
         format!("this waits for lane `{lane}`, which never ends"),
         waiter,
@@ -15,7 +15,7 @@ fn waits_forever(node: &Reader<'_>, waiter: &Span, lane: &str, repeat: &Span) {
 }
 
 impl LaneAnalysis<'_> {
-    pub(super) fn repeat(&mut self, node: &mut Reader<'_>) -> ConsoleStep {
+    pub(super) fn repeat(&mut self, node: &mut NodeReader<'_>) -> ConsoleStep {
         let times = node
             .optional_arg()
             .map(|times| times.integer().unwrap_or(1));
@@ -36,14 +36,14 @@ impl LaneAnalysis<'_> {
         ConsoleStep::Repeat { times, steps }
     }
 
-    pub(super) fn wait_all(&mut self, node: &Reader<'_>, waiter: &Span) {
+    pub(super) fn wait_all(&mut self, node: &NodeReader<'_>, waiter: &Span) {
         if let Some((lane, repeat)) = self.left_running.drain(..).next() {
             waits_forever(node, waiter, &lane, &repeat);
         }
         self.waited = Some(waiter.clone());
     }
 
-    pub(super) fn parallel(&mut self, node: &mut Reader<'_>) -> ConsoleStep {
+    pub(super) fn parallel(&mut self, node: &mut NodeReader<'_>) -> ConsoleStep {
         let exits = [
             ("all", JoinMode::All),
             ("any", JoinMode::Any),
@@ -83,7 +83,7 @@ impl LaneAnalysis<'_> {
     }
 
     /// The lanes of a block, with those of one name joined.
-    fn lanes(&self, block: &mut Reader<'_>) -> Vec<(String, Self, Vec<ConsoleStep>)> {
+    fn lanes(&self, block: &mut NodeReader<'_>) -> Vec<(String, Self, Vec<ConsoleStep>)> {
         let mut lanes: Vec<(String, Self, Vec<ConsoleStep>)> = Vec::new();
         let default = self.console(block);
         for mut node in block.children(&["lane"]) {

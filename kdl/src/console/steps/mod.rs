@@ -4,7 +4,7 @@ mod lanes;
 
 use super::values::{command, console_index};
 use super::{ConsoleSpec, ConsoleStep, Device, PatternSpec, Stat, StatCheck, Steps, keys};
-use crate::reader::Reader;
+use crate::reader::NodeReader;
 use crate::value::Value;
 use crate::{Diagnostic, Placeholder, Span};
 use regex_syntax::hir::{Hir, HirKind};
@@ -38,7 +38,7 @@ struct LaneAnalysis<'a> {
     waited: Option<Span>,
 }
 
-pub(super) fn script(node: &mut Reader<'_>, consoles: &[ConsoleSpec]) -> Steps {
+pub(super) fn script(node: &mut NodeReader<'_>, consoles: &[ConsoleSpec]) -> Steps {
     let forwards = consoles.iter().flat_map(|console| match &console.device {
         Device::Qemu(qemu) => qemu.forwards.as_slice(),
         _ => &[],
@@ -59,7 +59,7 @@ pub(super) fn script(node: &mut Reader<'_>, consoles: &[ConsoleSpec]) -> Steps {
 
 /// Adds a node's `regex=` to its plain patterns, and gives the names of its groups.
 pub(super) fn patterns(
-    node: &mut Reader<'_>,
+    node: &mut NodeReader<'_>,
     mut patterns: Vec<PatternSpec>,
 ) -> (Vec<PatternSpec>, Vec<String>) {
     let mut groups = Vec::new();
@@ -107,7 +107,7 @@ fn named_groups(hir: &Hir, groups: &mut Vec<String>) {
         .for_each(|sub| named_groups(sub, groups));
 }
 
-fn timeout(node: &mut Reader<'_>) -> Option<Duration> {
+fn timeout(node: &mut NodeReader<'_>) -> Option<Duration> {
     node.prop("timeout")?.duration()
 }
 
@@ -123,13 +123,13 @@ impl<'a> LaneAnalysis<'a> {
         }
     }
 
-    fn console(&self, node: &mut Reader<'_>) -> usize {
+    fn console(&self, node: &mut NodeReader<'_>) -> usize {
         node.prop("on")
             .and_then(|on| console_index(&on, self.consoles))
             .unwrap_or(self.on)
     }
 
-    fn block(&mut self, parent: &mut Reader<'_>) -> Vec<ConsoleStep> {
+    fn block(&mut self, parent: &mut NodeReader<'_>) -> Vec<ConsoleStep> {
         let mut steps = Vec::new();
         for mut node in parent.children(STEPS) {
             if let Some(repeat) = self.endless.take() {
@@ -161,7 +161,7 @@ impl<'a> LaneAnalysis<'a> {
         steps
     }
 
-    fn check_values(&self, node: &Reader<'_>, step: &ConsoleStep) {
+    fn check_values(&self, node: &NodeReader<'_>, step: &ConsoleStep) {
         for text in step.texts() {
             for placeholder in text.placeholders() {
                 if let Placeholder::Recorded(name) = placeholder
@@ -181,7 +181,7 @@ impl<'a> LaneAnalysis<'a> {
     }
 
     /// Adds to `names` what the step records.
-    fn step(&mut self, node: &mut Reader<'_>, names: &mut Vec<String>) -> Option<ConsoleStep> {
+    fn step(&mut self, node: &mut NodeReader<'_>, names: &mut Vec<String>) -> Option<ConsoleStep> {
         Some(match node.name() {
             "expect" => {
                 let (on, timeout) = (self.console(node), timeout(node));
@@ -233,7 +233,7 @@ impl<'a> LaneAnalysis<'a> {
         })
     }
 
-    fn send(&self, node: &mut Reader<'_>) -> Option<ConsoleStep> {
+    fn send(&self, node: &mut NodeReader<'_>) -> Option<ConsoleStep> {
         let on = self.console(node);
         if let Some(key) = node.prop("key") {
             let name = key.string()?;

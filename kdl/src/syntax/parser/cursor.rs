@@ -1,11 +1,11 @@
 //! Steps from one token that means something to the next.
 
 use super::Parser;
-use crate::syntax::tokens::{Kind, Token};
+use crate::syntax::tokens::{KdlToken, TokenKind};
 use crate::{Diagnostic, limits};
 use std::ops::Range;
 
-impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
+impl<'a, I: Iterator<Item = Result<KdlToken<'a>, Diagnostic>>> Parser<'a, I> {
     pub(super) fn report(&mut self, error: Diagnostic) {
         if !self.stopped {
             self.errors.push(error);
@@ -22,10 +22,10 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
         Err(self.source.error(range, message, help))
     }
 
-    pub(super) fn advance(&mut self) -> Option<Token<'a>> {
+    pub(super) fn advance(&mut self) -> Option<KdlToken<'a>> {
         let taken = self.next.take();
         self.end = taken.map_or(self.end, |token| token.range().end);
-        let mut continuation: Option<Token<'_>> = None;
+        let mut continuation: Option<KdlToken<'_>> = None;
         while !self.stopped && self.next.is_none() {
             let token = match self.tokens.next() {
                 None => break,
@@ -37,9 +37,9 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
                 }
             };
             match (token.kind, continuation) {
-                (Kind::LineComment | Kind::BlockComment, _) => {}
-                (Kind::Newline, Some(_)) => continuation = None,
-                (Kind::Continuation, None) => continuation = Some(token),
+                (TokenKind::LineComment | TokenKind::BlockComment, _) => {}
+                (TokenKind::Newline, Some(_)) => continuation = None,
+                (TokenKind::Continuation, None) => continuation = Some(token),
                 (_, None) => self.next = Some(token),
                 (_, Some(backslash)) => {
                     self.report(self.source.error(
@@ -55,12 +55,12 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
     }
 
     #[inline]
-    pub(super) fn kind(&self) -> Option<Kind> {
+    pub(super) fn kind(&self) -> Option<TokenKind> {
         self.next.map(|token| token.kind)
     }
 
     #[inline]
-    pub(super) fn eat(&mut self, kind: Kind) -> Option<Token<'a>> {
+    pub(super) fn eat(&mut self, kind: TokenKind) -> Option<KdlToken<'a>> {
         (self.kind() == Some(kind)).then(|| self.advance())?
     }
 }

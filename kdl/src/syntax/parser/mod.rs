@@ -3,14 +3,14 @@
 mod cursor;
 
 use super::literal::literal;
-use super::source::Source;
-use super::tokens::{Kind, Token, tokens};
+use super::source::SourceText;
+use super::tokens::{KdlToken, TokenKind, tokens};
 use crate::tree::{Literal, LiteralKind, Node, Property};
 use crate::{Diagnostic, limits};
 use std::collections::HashMap;
 
 /// A nameless node whose children are the file's nodes.
-pub(super) fn parse(source: &Source<'_>) -> Result<Node, Vec<Diagnostic>> {
+pub(super) fn parse(source: &SourceText<'_>) -> Result<Node, Vec<Diagnostic>> {
     let mut parser = Parser {
         source,
         tokens: tokens(source),
@@ -23,7 +23,7 @@ pub(super) fn parse(source: &Source<'_>) -> Result<Node, Vec<Diagnostic>> {
     };
     parser.advance();
     let mut children = parser.nodes(0);
-    while let Some(close) = parser.eat(Kind::Close) {
+    while let Some(close) = parser.eat(TokenKind::Close) {
         if parser.errors.is_empty() {
             parser.report(source.error(
                 close.range(),
@@ -45,10 +45,10 @@ pub(super) fn parse(source: &Source<'_>) -> Result<Node, Vec<Diagnostic>> {
 }
 
 struct Parser<'a, I> {
-    source: &'a Source<'a>,
+    source: &'a SourceText<'a>,
     tokens: I,
     /// Never a comment or a continuation.
-    next: Option<Token<'a>>,
+    next: Option<KdlToken<'a>>,
     /// Where the token before `next` ends.
     end: usize,
     /// Those of the blocks and nodes that are open. Each takes its own when it ends, and so needs
@@ -59,14 +59,14 @@ struct Parser<'a, I> {
     stopped: bool,
 }
 
-impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
+impl<'a, I: Iterator<Item = Result<KdlToken<'a>, Diagnostic>>> Parser<'a, I> {
     /// Up to a `}` or the end of the file.
     fn nodes(&mut self, depth: usize) -> Vec<Node> {
         let first = self.nodes.len();
-        while !matches!(self.kind(), None | Some(Kind::Close)) {
+        while !matches!(self.kind(), None | Some(TokenKind::Close)) {
             if self
-                .eat(Kind::Newline)
-                .or_else(|| self.eat(Kind::Semicolon))
+                .eat(TokenKind::Newline)
+                .or_else(|| self.eat(TokenKind::Semicolon))
                 .is_some()
             {
                 continue;
@@ -87,15 +87,20 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
 
     /// Passes over the rest of a faulty node, but still reads its children.
     fn recover(&mut self, depth: usize) {
-        while !matches!(self.kind(), None | Some(Kind::Newline | Kind::Close)) {
-            match self.eat(Kind::Open) {
-                Some(open) if self.kind() == Some(Kind::Newline) => drop(self.block(open, depth)),
+        while !matches!(
+            self.kind(),
+            None | Some(TokenKind::Newline | TokenKind::Close)
+        ) {
+            match self.eat(TokenKind::Open) {
+                Some(open) if self.kind() == Some(TokenKind::Newline) => {
+                    drop(self.block(open, depth))
+                }
                 Some(_) => {
                     // On one line, these may well be the braces of an unquoted `{{name}}`.
                     let mut open = 1;
-                    while open > 0 && !matches!(self.kind(), None | Some(Kind::Newline)) {
-                        open += i32::from(self.kind() == Some(Kind::Open))
-                            - i32::from(self.kind() == Some(Kind::Close));
+                    while open > 0 && !matches!(self.kind(), None | Some(TokenKind::Newline)) {
+                        open += i32::from(self.kind() == Some(TokenKind::Open))
+                            - i32::from(self.kind() == Some(TokenKind::Close));
                         self.advance();
                     }
                 }
@@ -106,12 +111,12 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
 
     /// Whether what follows is commented out.
     fn slashdash(&mut self) -> Result<bool, Diagnostic> {
-        let Some(slashdash) = self.eat(Kind::Slashdash) else {
+        let Some(slashdash) = self.eat(TokenKind::Slashdash) else {
             return Ok(false);
         };
-        while self.eat(Kind::Newline).is_some() {}
+        while self.eat(TokenKind::Newline).is_some() {}
         match self.kind() {
-            Some(Kind::Word | Kind::Quoted | Kind::Open) => Ok(true),
+            Some(TokenKind::Word | TokenKind::Quoted | TokenKind::Open) => Ok(true),
             _ => self.fail(
                 slashdash.range(),
                 "this `/-` comments out nothing",
@@ -134,26 +139,26 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
         let (first, mut has_block) = (self.args.len(), false);
         while !matches!(
             self.kind(),
-            None | Some(Kind::Newline | Kind::Semicolon | Kind::Close)
+            None | Some(TokenKind::Newline | TokenKind::Semicolon | TokenKind::Close)
         ) {
             let (spaced, commented) = (
                 self.next.is_some_and(|next| next.start > self.end),
                 self.slashdash()?,
             );
             let Some(next) = self.next else { break };
-            if next.kind == Kind::Open && self.source.text[next.start..].starts_with("{{") {
+            if next.kind == TokenKind::Open && self.source.text[next.start..].starts_with("{{") {
                 return self.fail(
                     next.start..next.start + 2,
                     "`{{ }}` needs quotes around it",
                     "write \"{{name}}\"",
                 );
-            } else if has_block && !(commented && next.kind == Kind::Open) {
+            } else if has_block && !(commented && next.kind == TokenKind::Open) {
                 return self.fail(
                     next.range(),
                     "nothing may follow a node's `}`",
                     "begin a new line, or put `;` before this",
                 );
-            } else if let Some(open) = self.eat(Kind::Open) {
+            } else if let Some(open) = self.eat(TokenKind::Open) {
                 let children = self.block(open, depth);
                 if !commented {
                     (node.children, has_block) = (children, true);
@@ -174,7 +179,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
     }
 
     fn name(&mut self) -> Result<Literal, Diagnostic> {
-        if let Some(open) = self.next.filter(|next| next.kind == Kind::Open) {
+        if let Some(open) = self.next.filter(|next| next.kind == TokenKind::Open) {
             return self.fail(
                 open.range(),
                 "this `{` belongs to no node",
@@ -198,11 +203,11 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
 
     fn value(&mut self) -> Result<Literal, Diagnostic> {
         match self.next {
-            Some(token) if matches!(token.kind, Kind::Word | Kind::Quoted) => {
+            Some(token) if matches!(token.kind, TokenKind::Word | TokenKind::Quoted) => {
                 self.advance();
                 literal(token, self.source)
             }
-            Some(token) if token.kind == Kind::Equals => self.fail(
+            Some(token) if token.kind == TokenKind::Equals => self.fail(
                 token.range(),
                 "this `=` follows no property's name",
                 "a setting takes its values without one, as in `let cc \"gcc\"`",
@@ -226,7 +231,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
             let help = "for a quote inside a string, write \\\", or use a raw string, #\"…\"#";
             return Err(Diagnostic::new("a space is missing before this", &value.span).help(help));
         }
-        if self.eat(Kind::Equals).is_none() {
+        if self.eat(TokenKind::Equals).is_none() {
             return Ok(Some(value));
         }
         let Literal {
@@ -249,7 +254,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
     }
 
     /// After `{`.
-    fn block(&mut self, open: Token<'_>, depth: usize) -> Vec<Node> {
+    fn block(&mut self, open: KdlToken<'_>, depth: usize) -> Vec<Node> {
         if depth >= limits::NESTING {
             let message = format!("blocks nest over {} deep", limits::NESTING);
             self.report(
@@ -260,7 +265,7 @@ impl<'a, I: Iterator<Item = Result<Token<'a>, Diagnostic>>> Parser<'a, I> {
         }
         let children = self.nodes(depth + 1);
         // After another mistake, braces are likely miscounted.
-        if self.eat(Kind::Close).is_none() && self.errors.is_empty() {
+        if self.eat(TokenKind::Close).is_none() && self.errors.is_empty() {
             self.report(self.source.error(
                 open.range(),
                 "this `{` is never closed",

@@ -25,7 +25,7 @@ pub(crate) struct Linker<'w, 'a> {
 }
 
 /// The targets of a pattern, or why it is wrong.
-type Found = Result<Vec<NodeId>, Diagnostic>;
+type PatternTargets = Result<Vec<NodeId>, Diagnostic>;
 
 fn is_wildcard(mention: &str) -> bool {
     mention.ends_with(":*") || !mention.contains(':') || mention.contains("/...:")
@@ -107,7 +107,7 @@ impl<'w, 'a> Linker<'w, 'a> {
             .collect())
     }
 
-    pub(crate) fn find(&mut self, pattern: &Pattern) -> Result<Found, PlanError> {
+    pub(crate) fn find(&mut self, pattern: &Pattern) -> Result<PatternTargets, PlanError> {
         let found: Vec<NodeId> = match pattern {
             Pattern::Exact(label) => {
                 self.load([&*label.package])?;

@@ -4,7 +4,7 @@ use crate::NodeId;
 use crate::plan::Edges;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Visit {
+enum VisitState {
     Unmet,
     OnPath,
     Done,
@@ -15,18 +15,18 @@ pub(super) fn dependencies_first(
     edges: &Edges,
     roots: &[NodeId],
 ) -> Result<Vec<NodeId>, Vec<NodeId>> {
-    let mut visits = vec![Visit::Unmet; edges.ranges.len()];
+    let mut visits = vec![VisitState::Unmet; edges.ranges.len()];
     let mut order = Vec::new();
     let mut path: Vec<(NodeId, &[NodeId])> = Vec::new();
     let mut roots = roots;
     loop {
         let rest = path.last_mut().map_or(&mut roots, |(_, rest)| rest);
         match rest.split_off_first() {
-            Some(&node) if visits[node] == Visit::Unmet => {
-                visits[node] = Visit::OnPath;
+            Some(&node) if visits[node] == VisitState::Unmet => {
+                visits[node] = VisitState::OnPath;
                 path.push((node, edges.of(node)));
             }
-            Some(&node) if visits[node] == Visit::OnPath => {
+            Some(&node) if visits[node] == VisitState::OnPath => {
                 return Err(path
                     .iter()
                     .map(|(on_path, _)| *on_path)
@@ -38,7 +38,7 @@ pub(super) fn dependencies_first(
                 let Some((node, _)) = path.pop() else {
                     return Ok(order);
                 };
-                visits[node] = Visit::Done;
+                visits[node] = VisitState::Done;
                 order.push(node);
             }
         }
