@@ -86,6 +86,13 @@ impl Project {
         command
     }
 
+    /// Runs a script at the root, which must succeed.
+    #[track_caller]
+    pub(crate) fn shell(&self, script: &str) -> Ran {
+        let output = self.program("sh").args(["-ec", script]).output();
+        Ran::from(output.unwrap()).exits(0)
+    }
+
     /// `graph` with these arguments, split as a shell would.
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = self.program(GRAPH);

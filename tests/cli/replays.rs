@@ -13,11 +13,7 @@ fn follows(before: &str, script: &str, change: &str) {
     );
     project.write("script", format!("set -e\n{script}"));
     project.write("src/kept", "");
-    let shell = |script: &str| {
-        let mut shell = project.program("sh");
-        let shell = shell.args(["-ec", script]).current_dir(project.path("src"));
-        Ran::from(shell.output().unwrap()).exits(0);
-    };
+    let shell = |script: &str| project.shell(&format!("cd src; {script}"));
     let result = |arguments: &str| {
         project.graph(&format!("build it {arguments}"));
         fs::read_to_string(project.path("graph-out/it/result")).ok()
@@ -257,4 +253,40 @@ fn a_path_that_a_definition_hides_ties_the_action_to_its_checkout() {
     let first = result("one", "");
     let (cached, clean) = (result("two", ""), result("two", "-B"));
     assert!(cached == clean && clean != first);
+}
+
+#[test]
+fn a_folder_on_the_way_that_becomes_a_symlink() {
+    let files = "mkdir a b; echo 1 | tee a/h b/h; echo '#include \"a/h\"' > a.c";
+    let project = Project::new(
+        r#"build "it" { inputs "src"; writable-inputs; sh "cc -E -P src/a.c > {{out}}/result"; }"#,
+    );
+    project.write("src/kept", "");
+    for (change, result) in [
+        (files, "1"),
+        ("rm -r a; ln -s b a", "1"),
+        ("echo 2 > b/h", "2"),
+    ] {
+        project.shell(&format!("cd src; {change}"));
+        project.build("");
+        assert_eq!(project.read("graph-out/it/result").trim(), result);
+    }
+}
+
+#[test]
+fn a_call_that_writes_over_what_it_has_printed() {
+    let files = r#"printf '#!/usr/bin/perl\nsyswrite STDOUT, "ab"; sysseek STDOUT, 0, 0; syswrite STDOUT, "c"' > configure
+        chmod +x configure; echo 1 > round"#;
+    follows(files, "./configure > a; cat a round", "echo 2 > round");
+}
+
+#[test]
+fn the_mode_of_a_file_or_a_folder_that_a_call_changes() {
+    for script in [
+        "touch a.d; chmod $(cat mode) a.d; cc -MD -c a.c; stat -c %a a.d",
+        "mkdir -m $(cat mode) a; sh configure; stat -c %a a",
+    ] {
+        let files = "touch a.c; echo 'chmod u+x a' > configure; echo 600 > mode";
+        follows(files, script, "echo 664 > mode");
+    }
 }

@@ -1,6 +1,6 @@
 //! Every way in which an input can change, or seem to.
 
-use crate::project::Project;
+use crate::project::{GRAPH, Project};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
@@ -355,4 +355,55 @@ fn wildcards_pass_over_what_git_ignores_at_the_root_too() {
         .write(".gitignore", "/scratch.c\ntarget/\n")
         .build("");
     assert_eq!(project.read("graph-out/list/list"), "a.c\n");
+}
+
+#[test]
+fn an_archive_follows_the_modes_of_sources_and_of_their_folders() {
+    let project = Project::new(
+        r#"build "it" { inputs "tree"; sh "tar c tree | tar tv | cut -c-10 > {{out}}/modes"; }"#,
+    );
+    project.write("tree/tmp/a", "");
+    for (change, modes) in [
+        ("chmod -R u=rwX,go=rX tree", "drwxr-xr-x -rw-r--r--"),
+        ("chmod 1777 tree/tmp", "drwxrwxrwt -rw-r--r--"),
+        ("chmod 666 tree/tmp/a", "drwxrwxrwt -rw-rw-rw-"),
+    ] {
+        project.shell(change);
+        assert_eq!(project.build(""), 1);
+        let listed = project.read("graph-out/it/modes").replace('\n', " ");
+        assert_eq!(listed, format!("drwxr-xr-x {modes} "));
+    }
+    project.shell("touch tree/tmp");
+    assert_eq!(project.build(""), 0);
+}
+
+#[test]
+fn checkouts_with_different_umasks_share_compiles_and_private_copies() {
+    let project = Project::new(
+        r#"build "object" { inputs "src"; run "cc" "-c" "src/a.c" "-o" "{{out}}/a.o"; }
+        build "copy" { inputs "src"; writable-inputs; sh "stat -c %a . src src/a.c > {{out}}/modes"; }"#,
+    );
+    project.write("src/a.c", "int a;");
+    project.shell("chmod -R g+w src");
+    project.shell(&format!("umask 002; '{GRAPH}' build"));
+    assert_eq!(project.read("graph-out/copy/modes"), "755\n755\n644\n");
+    project.shell("chmod -R g-w src");
+    assert_eq!(project.build(""), 0);
+}
+
+#[test]
+fn hard_links_among_outputs_are_restored_and_are_in_their_readers_keys() {
+    let project = Project::new(
+        r#"build "tree" { inputs "how"; sh "echo 1 > {{out}}/a; $(cat how) {{out}}/a {{out}}/b"; }
+        build "count" { inputs "round"; sh "cat round; stat -c %h {{:tree/b}} > {{out}}/links"; }"#,
+    );
+    for (how, round, ran, links) in [
+        ("ln", "1", 2, "2\n"),
+        ("cp", "1", 2, "1\n"),
+        ("ln", "2", 1, "2\n"),
+    ] {
+        project.write("how", how).write("round", round);
+        assert_eq!(project.build("count"), ran);
+        assert_eq!(project.read("graph-out/count/links"), links);
+    }
 }

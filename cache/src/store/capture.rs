@@ -4,11 +4,13 @@ use super::entry::Inline;
 use super::{Blob, Content, Output};
 use crate::Stamp;
 use crate::hashing::{read_file, search_part};
+use rustc_hash::FxHashMap;
 use rustix::fs::{Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-
+use std::num::NonZeroU32;
 use std::path::Path;
 
 /// The outputs in a folder, with the contents of the small ones.
@@ -24,8 +26,6 @@ pub struct Captured {
 /// Is shown an output's name with that name, with each part of its content, and with its target if it
 /// is a symlink.
 pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) + Sync);
-
-const MODE_BITS: u32 = 0o7777;
 
 /// Each names an output by its path in the folder.
 #[derive(Debug, thiserror::Error)]
@@ -56,9 +56,9 @@ pub fn capture_and_search(
     let mut walk = Walk {
         folder,
         search,
-
         pending: Vec::new(),
         found: Vec::new(),
+        linked: FxHashMap::default(),
         inline: Inline::default(),
     };
     match only {
@@ -74,11 +74,11 @@ pub fn capture_and_search(
     }
     walk.found.sort_unstable_by(|a, b| a.0.path.cmp(&b.0.path));
     walk.found.dedup_by(|a, b| a.0.path == b.0.path);
+    walk.number_links();
     let (outputs, stamps) = walk.found.into_iter().unzip();
     Ok(Captured {
         outputs,
         stamps,
-
         inline: walk.inline,
     })
 }
@@ -112,9 +112,10 @@ fn unreadable<E: Into<io::Error>>(path: &str) -> impl Fn(E) -> CaptureError {
 struct Walk<'a> {
     folder: &'a Path,
     search: Search<'a>,
-
     pending: Vec<String>,
     found: Vec<(Output, Stamp)>,
+    /// The files that have several names, by device and inode, each with the names seen so far.
+    linked: FxHashMap<(u64, u64), (Blob, BTreeSet<String>)>,
     inline: Inline,
 }
 
@@ -140,12 +141,9 @@ impl Walk<'_> {
             FileType::Directory => self.list(path, file, &stat),
             _ if path.is_empty() => Err(unreadable(&path)(Errno::NOTDIR)),
             FileType::RegularFile => {
-                let size = stat.st_size as u64;
-                let stamp = Stamp::aged(size, || Stamp::from_stat(&stat));
-                let Blob { digest, size } =
-                    self.read(&path, &file, size).map_err(unreadable(&path))?;
-                let mode = stat.st_mode & MODE_BITS;
-                let content = Content::File { digest, size, mode };
+                let stamp = Stamp::aged(stat.st_size as u64, || Stamp::from_stat(&stat));
+                let blob = (self.read_once(&path, &file, &stat)).map_err(unreadable(&path))?;
+                let content = Content::file(blob.digest, blob.size, stat.st_mode);
                 self.add(path, content, stamp);
                 Ok(())
             }
@@ -156,6 +154,37 @@ impl Walk<'_> {
     fn add(&mut self, path: String, content: Content, stamp: Stamp) {
         (self.search)(&path, format!("/{path}").as_bytes());
         self.found.push((Output { path, content }, stamp));
+    }
+
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between architectures"
+    )]
+    fn read_once(&mut self, path: &str, file: &File, stat: &Stat) -> io::Result<Blob> {
+        let inode = (stat.st_dev as u64, stat.st_ino as u64);
+        let blob = match self.linked.get(&inode) {
+            Some((blob, _)) => *blob,
+            None => self.read(path, file, stat.st_size as u64)?,
+        };
+        if stat.st_nlink > 1 {
+            let (_, names) = self.linked.entry(inode).or_insert((blob, BTreeSet::new()));
+            names.insert(path.to_owned());
+        }
+        Ok(blob)
+    }
+
+    /// Numbers the files that have several names among the outputs, in the order of their paths.
+    fn number_links(&mut self) {
+        let names = self.linked.values().map(|(_, names)| names);
+        let files = BTreeSet::from_iter(names.filter(|it| it.len() > 1));
+        for (names, number) in files.into_iter().zip(1..) {
+            for name in names {
+                let at = self.found.partition_point(|it| it.0.path < *name);
+                if let Content::File { inode, .. } = &mut self.found[at].0.content {
+                    *inode = NonZeroU32::new(number);
+                }
+            }
+        }
     }
 
     fn read(&mut self, path: &str, mut file: &File, size: u64) -> io::Result<Blob> {
@@ -198,7 +227,7 @@ impl Walk<'_> {
         }
         // A folder inherits the set-group-id bit from the one that it is made in.
         let above = rustix::fs::stat(self.folder).map_or(0, |it| it.st_mode);
-        let mode = stat.st_mode & MODE_BITS & !(above & Mode::SGID.bits());
+        let mode = stat.st_mode & Content::MODE_BITS & !(above & Mode::SGID.bits());
         if !path.is_empty() && (self.pending.len() == before || mode != Content::EXECUTABLE) {
             self.add(path, Content::Folder { mode }, Stamp::from_stat(stat));
         }

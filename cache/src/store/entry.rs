@@ -5,6 +5,7 @@ use crate::Digest;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 /// All that is kept of an output besides its path.
@@ -14,6 +15,8 @@ pub enum Content {
         digest: Digest,
         size: u64,
         mode: u32,
+        /// The outputs of one action that have the same number here are hard links to one file.
+        inode: Option<NonZeroU32>,
     },
     Symlink {
         target: String,
@@ -29,8 +32,22 @@ impl Content {
     pub const EXECUTABLE: u32 = 0o755;
     /// The mode of any other new file.
     pub const PLAIN: u32 = 0o644;
+    /// The part of a file's mode that `chmod` sets.
+    pub const MODE_BITS: u32 = 0o7777;
+    /// The bits that let the group and others write, which a checkout has by its umask.
+    pub const OTHERS_WRITE: u32 = 0o022;
 
-    /// One of those two modes. The other bits of a source differ from checkout to checkout.
+    /// A file that has one name.
+    pub fn file(digest: Digest, size: u64, mode: u32) -> Self {
+        Self::File {
+            digest,
+            size,
+            mode: mode & Self::MODE_BITS,
+            inode: None,
+        }
+    }
+
+    /// [`Self::EXECUTABLE`] or [`Self::PLAIN`]. The other bits of a source differ from checkout to checkout.
     pub fn usual_mode(mode: u32) -> u32 {
         match mode & 0o100 {
             0 => Self::PLAIN,
@@ -42,10 +59,20 @@ impl Content {
         matches!(self, Self::File { mode, .. } if mode & 0o100 != 0)
     }
 
+    /// The digest of a file's bytes, and of which hard link it is.
+    pub fn file_digest(&self) -> Option<Digest> {
+        match self {
+            Self::File { digest, inode, .. } => {
+                Some(inode.map_or(*digest, |it| Digest::of_value(&(digest, it))))
+            }
+            _ => None,
+        }
+    }
+
     /// One digest of the kind, the mode and the content.
     pub fn digest(&self) -> Digest {
         let (kind, mode, digest) = match self {
-            Self::File { digest, mode, .. } => (1, *mode, *digest),
+            Self::File { mode, .. } => (1, *mode, self.file_digest().unwrap_or_default()),
             Self::Symlink { target } => (2, 0, Digest::of(target)),
             Self::Folder { mode } => (3, *mode, Digest::default()),
         };

@@ -2,6 +2,7 @@
 
 use super::disk::partial_file;
 use super::{Blob, Content, Entry, Store, blob};
+use rustc_hash::FxHashMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
@@ -27,15 +28,25 @@ impl Store {
         if !folder.is_dir() {
             fs::create_dir_all(folder)?;
         }
-        let mut made = "";
+        let (mut made, mut first_names) = ("", FxHashMap::default());
         for (done, output) in entry.outputs.iter().enumerate() {
             let parent = match output.content {
                 Content::Folder { .. } => &output.path,
                 _ => output.path.rsplit_once('/').map_or("", |split| split.0),
             };
+            let path = folder.join(&output.path);
+            let first_name = match output.content {
+                Content::File {
+                    inode: Some(inode), ..
+                } => *first_names.entry(inode).or_insert(&output.path),
+                _ => &output.path,
+            };
             let restored = make_folders(folder, if parent == made { "" } else { parent })
                 .map_err(RestoreError::Io)
-                .and_then(|()| self.create(entry, &output.content, &folder.join(&output.path)));
+                .and_then(|()| match *first_name == output.path {
+                    true => self.create(entry, &output.content, &path),
+                    false => Ok(fs::hard_link(folder.join(first_name), &path)?),
+                });
             made = parent;
             if let Err(error) = restored {
                 for output in &entry.outputs[..done] {
@@ -63,7 +74,9 @@ impl Store {
         let (digest, size, mode) = match content {
             Content::Folder { .. } => return Ok(()),
             Content::Symlink { target } => return Ok(symlink(target, path)?),
-            Content::File { digest, size, mode } => (digest, *size, *mode),
+            Content::File {
+                digest, size, mode, ..
+            } => (digest, *size, *mode),
         };
         // After writing, which clears the set-user-id bit, and whatever the umask.
         let set_mode = |file: &File| file.set_permissions(Permissions::from_mode(mode));

@@ -31,11 +31,7 @@ pub fn planned_commands(
     let (history, location) = (History::open(root), crate::checkout::location(root));
     let (mut commands, mut outputs) = (PlannedCommands::default(), Vec::<Arc<[Output]>>::new());
     // No command rests on what a file holds.
-    let unread = Content::File {
-        digest: Default::default(),
-        size: 0,
-        mode: Content::PLAIN,
-    };
+    let unread = Content::file(Default::default(), 0, Content::PLAIN);
     for (id, planned) in plan.ids().zip(templates) {
         let source = |it: &graph_plan::Source| Input {
             listed: it.uses.listed,

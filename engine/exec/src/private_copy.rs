@@ -5,7 +5,7 @@ use crate::known_files::KnownFiles;
 use graph_action::layout::{join, split};
 use graph_action::{ActionSpec, Input, Location};
 use graph_cache::Digest;
-use graph_cache::store::{Content, copy_file};
+use graph_cache::store::{Content, copy_file, make_folders};
 use graph_process::{clear_way, remove_output};
 use rustc_hash::FxHashSet;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -56,7 +56,9 @@ impl PrivateCopy {
         let work = iter::repeat_n(BELOW, depth).fold(top.clone(), |path, name| join(&path, name));
         remove_output(top.as_ref())?;
         let copy = Self { top, work };
-        fs::create_dir_all(&copy.work)?;
+        let copies = location.absolute(COPIES);
+        fs::create_dir_all(&copies)?;
+        make_folders(copies.as_ref(), &copy.work[copies.len() + 1..])?;
         copy.fill(location, spec, inputs, known)?;
         for path in also.iter().filter(|it| spec.inputs.get(it).is_none()) {
             _ = fs::copy(location.absolute(path), Path::new(&copy.work).join(path));
@@ -74,7 +76,8 @@ impl PrivateCopy {
         let work = Path::new(&self.work);
         // A copied symlink may lead anywhere, so nothing is put behind one.
         let make_folder = |folder: &str| {
-            clear_way(work, folder).and_then(|()| fs::create_dir_all(work.join(folder)))
+            make_folders(work, folder)
+                .or_else(|_| clear_way(work, folder).and_then(|()| make_folders(work, folder)))
         };
         // A placed file is copied only to its place, since it is often a large image.
         let placed: FxHashSet<&str> = inputs

@@ -71,7 +71,7 @@ impl Sender<'_, '_> {
             Content::Folder { mode } => {
                 (mode == Content::EXECUTABLE).then_some(RemoteInput::Folder)
             }
-            Content::File { mode, .. } if mode != Content::usual_mode(mode) => None,
+            Content::File { inode: Some(_), .. } => None,
             Content::File { digest, .. } => {
                 let (sha, source) = self
                     .client

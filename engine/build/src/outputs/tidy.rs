@@ -11,8 +11,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
-const MODE_BITS: u32 = 0o7777;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Check {
     /// Keep each known output unchecked, unless it has never been on disk.
@@ -120,7 +118,7 @@ fn compare<'r>(
 /// A folder inherits the set-group-id bit from the one that it is made in.
 fn has_mode(folder: &Path, mode: u32) -> bool {
     fs::symlink_metadata(folder).is_ok_and(|it| {
-        it.is_dir() && [mode, mode | libc::S_ISGID].contains(&(it.mode() & MODE_BITS))
+        it.is_dir() && [mode, mode | libc::S_ISGID].contains(&(it.mode() & Content::MODE_BITS))
     })
 }
 
@@ -156,9 +154,18 @@ pub(crate) fn has_content(root: &Root, output: &Output) -> bool {
     match &output.content {
         Content::Symlink { target } => fs::read_link(path).is_ok_and(|it| it == Path::new(target)),
         Content::Folder { mode } => has_mode(&path, *mode),
-        Content::File { digest, size, mode } => {
-            fs::symlink_metadata(&path)
-                .is_ok_and(|it| it.is_file() && (it.len(), it.mode() & MODE_BITS) == (*size, *mode))
+        Content::File {
+            digest,
+            size,
+            mode,
+            inode,
+        } => {
+            let is_alike = |it: fs::Metadata| {
+                it.is_file()
+                    && (it.len(), it.mode() & Content::MODE_BITS) == (*size, *mode)
+                    && (inode.is_none() || it.nlink() > 1)
+            };
+            fs::symlink_metadata(&path).is_ok_and(is_alike)
                 && Hashed::read(&path).is_ok_and(|it| it.digest == *digest)
         }
     }

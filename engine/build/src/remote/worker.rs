@@ -5,7 +5,7 @@ use super::protocol::{ORDER, Order, Ran, Report, Work, contents_folder};
 use crate::Cancel;
 use crate::tracing::can_trace;
 use graph_action::{ActionError, ErrorContext, Input};
-use graph_cache::store::{Blob, Entry, LogWriter};
+use graph_cache::store::{Blob, Content, Entry, LogWriter, copy_file};
 use graph_cache::{Digest, Digests, Hashed, Root, decode, encode};
 use graph_exec::{
     Access, Executor, Host, Job, Listener, Machine, Toolchain, Tracing, Worker, outputs,
@@ -73,8 +73,25 @@ fn obey() -> Result<Report, ActionError> {
     let toolchain = Toolchain::new(&host.location, &tools, &scripts, work.variables.clone());
     fs::create_dir_all(root.join(contents_folder()))
         .and_then(|()| toolchain.install())
+        .and_then(|()| set_modes(&root, &work))
         .cannot("prepare its folders")?;
     run(&host, &toolchain, &work).map(|ran| Report::Ran(ran.into()))
+}
+
+/// The protocol says only whether a file is a program.
+fn set_modes(root: &Root, work: &Work) -> io::Result<()> {
+    let (spare, inputs) = (root.join(STATE).join("input"), work.spec.inputs.iter());
+    for input in inputs.filter(|it| it.placed_from.is_none()) {
+        if let Content::File { mode, .. } = input.content
+            && mode != Content::usual_mode(mode)
+        {
+            // It may be a hard link into the server's store.
+            let path = root.join(&input.path);
+            copy_file(&path, &spare, mode)?;
+            fs::rename(&spare, path)?;
+        }
+    }
+    Ok(())
 }
 
 struct Logger<'r>(&'r Root, Mutex<LogWriter>);

@@ -124,15 +124,12 @@ impl Reader<'_> {
             .map_or_else(hash, Ok)
             .cannot(format_args!("read `{path}`"))?;
         let content = match seen.hashed {
-            Some(Hashed { digest, size, mode })
-                if self.copies && !path.starts_with('/') || !seen.stamp.is_symlink() =>
-            {
-                Content::File {
-                    digest,
-                    size,
-                    // Checkouts made with the umasks 002 and 022 agree.
-                    mode: mode & 0o7755,
-                }
+            // Copies of checkouts made with the umasks 002 and 022 agree.
+            Some(Hashed { digest, size, mode }) if self.copies && !path.starts_with('/') => {
+                Content::file(digest, size, mode & !Content::OTHERS_WRITE)
+            }
+            Some(Hashed { digest, size, mode }) if !seen.stamp.is_symlink() => {
+                Content::file(digest, size, mode)
             }
             _ if seen.stamp.is_symlink() => {
                 let target = root

@@ -392,7 +392,9 @@ impl HostView<'_> {
             let file = seen.get(path).cloned().unwrap_or_else(|| self.file(path));
             let (path, stamp) = match file.witness {
                 Some((length, stamp)) => (&path[..length], stamp),
-                None if file.info.found == Found::Folder && how != Use::List => {
+                None if file.info.found == Found::Folder
+                    && !matches!(how, Use::List | Use::Mode) =>
+                {
                     (path, Stamp::ANY_FOLDER)
                 }
                 None => (path, file.info.stamp),

@@ -2,17 +2,22 @@
 
 use super::Use;
 use super::state::{Shape, listing};
-use graph_action::Inputs;
 use graph_action::layout::{OUT, ancestors};
+use graph_action::{Inputs, Origin};
 use graph_cache::store::Content;
 use graph_cache::{Digest, Hasher};
 
 /// The state of a path of the workspace before the action starts.
 pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
     let input = inputs.get(path);
+    let is_source = input.is_some_and(|it| !matches!(it.origin, Origin::Output(_)));
     let shape = match input.map(|it| &it.content) {
         Some(&Content::File { mode, size, .. }) => Shape::File {
-            mode,
+            mode: match how {
+                Use::Read | Use::Tree => mode,
+                _ if is_source => mode & !Content::OTHERS_WRITE,
+                _ => mode,
+            },
             is_empty: size == 0,
         },
         Some(Content::Symlink { target }) => Shape::Link(target.as_bytes().into()),
@@ -31,21 +36,23 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
         }
         None => Shape::Absent,
     };
-    shape.state(how, || match input.map(|it| &it.content) {
-        Some(Content::File { digest, .. }) => *digest,
-        _ if how == Use::Tree => {
-            let mut hasher = Hasher::default();
-            for (name, input) in inputs.beneath(path) {
-                hasher.field(name).digest(&input.content.digest());
+    shape.state(how, || {
+        match input.and_then(|it| it.content.file_digest()) {
+            Some(digest) => digest,
+            _ if how == Use::Tree => {
+                let mut hasher = Hasher::default();
+                for (name, input) in inputs.beneath(path) {
+                    hasher.field(name).digest(&input.content.digest());
+                }
+                hasher.finish()
             }
-            hasher.finish()
+            _ => listing(
+                inputs
+                    .names_in(path)
+                    .into_iter()
+                    .filter(|(name, _)| (path, *name) != ("", OUT)),
+            ),
         }
-        _ => listing(
-            inputs
-                .names_in(path)
-                .into_iter()
-                .filter(|(name, _)| (path, *name) != ("", OUT)),
-        ),
     })
 }
 

@@ -49,7 +49,11 @@ pub enum Use {
     Look,
     /// Also whether it is empty.
     Size,
+    /// What it holds, as a compiler reads it: who else may write it makes no difference.
+    Compile,
     Read,
+    /// A folder's mode.
+    Mode,
     /// The names in it.
     List,
     /// All that is beneath it.
@@ -133,16 +137,22 @@ impl UseSet {
         self.0 & 1 << how as u8 != 0
     }
 
+    /// Whether a file's content was used.
+    pub(crate) fn has_read(self) -> bool {
+        self.has(Use::Compile) || self.has(Use::Read)
+    }
+
     fn covers(self, how: Use) -> bool {
         self.has(how) || self.has_more_than(how)
     }
 
     fn has_more_than(self, how: Use) -> bool {
         let more: &[Use] = match how {
-            Use::Look => &[Use::Size, Use::Read, Use::List, Use::Tree],
-            Use::Size => &[Use::Read, Use::Tree],
+            Use::Look => &[Use::Size, Use::Compile, Use::Read, Use::List, Use::Tree],
+            Use::Size => &[Use::Compile, Use::Read, Use::Tree],
+            Use::Compile => &[Use::Read, Use::Tree],
             Use::Read | Use::List => &[Use::Tree],
-            Use::Tree | Use::Write => &[],
+            Use::Mode | Use::Tree | Use::Write => &[],
         };
         more.iter().any(|&it| self.has(it))
     }
@@ -152,7 +162,9 @@ impl UseSet {
         let all = [
             Use::Look,
             Use::Size,
+            Use::Compile,
             Use::Read,
+            Use::Mode,
             Use::List,
             Use::Tree,
             Use::Write,
@@ -180,10 +192,10 @@ impl fmt::Display for Access {
                     Base::Home => "~/",
                     Base::Top => "/",
                 };
-                let what = if *how == Use::List {
-                    "the list of files in "
-                } else {
-                    ""
+                let what = match how {
+                    Use::List => "the list of files in ",
+                    Use::Mode => "the mode of ",
+                    _ => "",
                 };
                 write!(f, "{what}{start}{path}")
             }

@@ -28,15 +28,10 @@ impl Shape<'_> {
             (Self::Link(target), _) => (1, 0, Digest::of(target)),
             (Self::Folder { mode }, Use::List | Use::Tree) => (2, mode, content()),
             (Self::Folder { mode }, _) => (2, mode, Digest::default()),
-            (Self::File { mode, .. }, Use::Read | Use::Tree) => (3, mode, content()),
-            (
-                Self::File {
-                    mode,
-                    is_empty: true,
-                },
-                Use::Size,
-            ) => (4, Content::usual_mode(mode), Digest::default()),
-            (Self::File { mode, .. }, _) => (3, Content::usual_mode(mode), Digest::default()),
+            (Self::File { mode, .. }, Use::Compile | Use::Read | Use::Tree) => (3, mode, content()),
+            (Self::File { mode, is_empty }, Use::Size) if is_empty => (4, mode, Digest::default()),
+            // A file that is overwritten keeps its mode.
+            (Self::File { mode, .. }, _) => (3, mode, Digest::default()),
             (Self::Special, _) => (5, 0, Digest::default()),
         };
         digest.tagged(kind << 12 | detail as u16)
@@ -159,6 +154,9 @@ impl FileInfo {
         let shape = match &self.found {
             Found::Absent => Shape::Absent,
             Found::Link(target) => Shape::Link(paths.normalize(target.as_bytes())),
+            Found::Folder if how == Use::Mode => Shape::Folder {
+                mode: self.mode & Content::MODE_BITS,
+            },
             Found::Folder => Shape::Folder {
                 mode: Content::EXECUTABLE,
             },

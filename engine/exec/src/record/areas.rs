@@ -4,7 +4,6 @@ use crate::access::{Relocation, within};
 use crate::toolchain::all_links;
 use crate::{Base, HostView, OWN_PROGRAM};
 use graph_action::layout::{join, normalize};
-use graph_cache::walk::walk;
 use graph_trace::Freedom;
 
 /// Where programs keep their files whatever `TMPDIR` says.
@@ -21,6 +20,13 @@ pub(crate) enum Area {
     /// The checkout, where only the action's inputs show.
     Workspace,
     Host,
+}
+
+impl Area {
+    /// The action's other folders start empty.
+    pub(crate) fn has_inputs(self) -> bool {
+        matches!(self, Self::Workspace | Self::Writable(Base::Work))
+    }
 }
 
 /// The real paths of a run's folders.
@@ -213,12 +219,6 @@ impl<'a> Areas<'a> {
             (Base::Cargo, _) => join(folders.cargo.as_ref()?, name),
             _ => return None,
         })
-    }
-
-    /// Whether `graph` may write a call's output here, which it does outside the sandbox.
-    pub(crate) fn may_write(&self, path: &str) -> bool {
-        matches!(self.of(path), Area::Writable(_))
-            && walk(path, false, &mut |_: &str| {}).path == path
     }
 
     /// A confined action's own temporary folder stands for `/tmp` and `/dev/shm`. What it has been

@@ -49,7 +49,7 @@ impl Recorder<'_> {
         by_climbing: bool,
     ) {
         // The way to the checkout and to the action's own folders is there in every run.
-        if how != Use::List
+        if !matches!(how, Use::List | Use::Mode)
             && (path == "/" || self.areas.leads_somewhere(path))
             && self.host_file(path).info.found == Found::Folder
         {

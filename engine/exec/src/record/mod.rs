@@ -15,6 +15,7 @@ use crate::access::{HostFiles, UseSet, within};
 use crate::cargo::TargetFolderLease;
 use crate::{Access, Base, Denial, Job, Use};
 use calls::{CallId, CallTool};
+use graph_action::layout::OUT;
 use graph_process::JobSlots;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::time::{ClockId, clock_gettime};
@@ -123,9 +124,7 @@ impl<'a> Recorder<'a> {
             Area::Kernel | Area::Unkeyed => {}
             Area::Host => self.note_host(call, path, how, by_climbing),
             area @ (Area::Workspace | Area::Writable(_)) => {
-                // The action's other folders start empty.
-                let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
-                if has_inputs && how != Use::Write {
+                if area.has_inputs() && how != Use::Write {
                     self.inputs
                         .entry(self.areas.name(path, area).1)
                         .or_default()
@@ -133,6 +132,21 @@ impl<'a> Recorder<'a> {
                 }
                 self.note_for_calls(call, path, how);
             }
+        }
+    }
+
+    /// A process may learn a folder's mode.
+    fn note_mode(&mut self, context: &ThreadContext, folder: &str, area: Area) {
+        if self.calls.ignores_modes(context) {
+            return;
+        }
+        match area {
+            // The folders of sources are no inputs, and have whatever mode they have on disk.
+            Area::Workspace if within(OUT, &self.areas.name(folder, area).1).is_none() => {
+                self.note_host(context.call, folder, Use::Mode, false)
+            }
+            Area::Writable(_) => self.note_for_calls(context.call, folder, Use::Mode),
+            _ => {}
         }
     }
 

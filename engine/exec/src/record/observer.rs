@@ -59,6 +59,11 @@ impl Recorder<'_> {
             Operation::Read if self.is_keyed_by_meaning(context, &end.path, area) => Use::Size,
             Operation::Move if end.found == Found::Folder => Use::Tree,
             Operation::Remove if end.found == Found::Folder => Use::List,
+            Operation::Stat | Operation::Read
+                if area == Area::Workspace && self.calls.ignores_modes(context) =>
+            {
+                Use::Compile
+            }
             Operation::Stat
             | Operation::Read
             | Operation::Run
@@ -73,6 +78,10 @@ impl Recorder<'_> {
         let is_probe = matches!(operation, Operation::Look | Operation::Stat);
         if !(is_probe && self.calls.passes_over(context, split(&end.path).0)) {
             self.note(context.call, &end.path, how, climbed);
+        }
+        // Every shell asks about its folder, and the root's mode differs by how it was made.
+        if how == Use::Read && end.found == Found::Folder && end.path != self.areas.folders.work {
+            self.note_mode(context, &end.path, area);
         }
         self.note_implied(context, operation, path, &end, area);
         let is_missed = operation == Operation::Read
@@ -129,8 +138,7 @@ impl Recorder<'_> {
 
     /// A test has listed this folder, or has not found this path.
     fn seek(&mut self, context: &ThreadContext, path: &str, area: Area) {
-        let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
-        if context.is_in_test && context.tool != CallTool::Cargo && has_inputs {
+        if context.is_in_test && context.tool != CallTool::Cargo && area.has_inputs() {
             self.note_sought(context.call, &self.areas.name(path, area).1);
         }
     }
@@ -350,6 +358,7 @@ impl Observer for Recorder<'_> {
             self.areas.is_shared_temp(folder) || self.calls.passes_over(context, folder);
         if !is_unkeyed && !self.is_hidden(folder, area) {
             self.note(context.call, folder, Use::List, false);
+            self.note_mode(context, folder, area);
             self.seek(context, folder, area);
         }
         area == Area::Workspace

@@ -41,9 +41,24 @@ impl Recorder<'_> {
         (end, walker.has_climbed)
     }
 
+    /// Whether no symlink lies on the way to a path in one of the action's own folders.
+    pub(crate) fn has_real_way(&mut self, path: &str) -> bool {
+        let folder = split(path).0;
+        let area = self.areas.of(folder);
+        if !matches!(area, Area::Writable(_)) || self.real_folders.contains(folder) {
+            return true;
+        } else if !self.has_real_way(folder) {
+            return false;
+        }
+        let found = Found::on_disk(folder);
+        if found == Found::Folder && !self.is_hidden(folder, area) {
+            self.real_folders.insert(folder.to_owned());
+        }
+        !matches!(found, Found::Link(_))
+    }
+
     pub(super) fn input_at(&self, path: &str, area: Area) -> Option<&Input> {
-        let has_inputs = matches!(area, Area::Workspace | Area::Writable(Base::Work));
-        let name = has_inputs.then(|| self.areas.name(path, area).1)?;
+        let name = area.has_inputs().then(|| self.areas.name(path, area).1)?;
         self.job.spec.inputs.get(&name)
     }
 

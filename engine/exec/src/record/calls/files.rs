@@ -1,10 +1,11 @@
 //! The files that calls use in the workspace and in their action's folders.
 
-use super::{CallId, MODE_BITS};
+use super::CallId;
 use crate::access::{FileInfo, UseSet, listing, names_on_disk};
 use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Use, input_state};
 use graph_action::layout::split;
+use graph_cache::store::Content;
 use graph_cache::walk::Found;
 use graph_cache::{Digest, FileKind, Hashed};
 use std::collections::BTreeSet;
@@ -37,11 +38,13 @@ impl Recorder<'_> {
         } else {
             FileInfo::of(path)
         };
-        let state = info.state(how, MODE_BITS, &self.areas.paths, || match info.found {
-            Found::Folder => listing(self.names_in(path)),
-            _ => self
-                .digest_of(path, &info)
-                .unwrap_or_else(|| info.unreadable()),
+        let state = info.state(how, Content::MODE_BITS, &self.areas.paths, || {
+            match info.found {
+                Found::Folder => listing(self.names_in(path)),
+                _ => self
+                    .digest_of(path, &info)
+                    .unwrap_or_else(|| info.unreadable()),
+            }
         });
         (Some(info), state)
     }
@@ -134,7 +137,9 @@ impl Recorder<'_> {
                     .map(|it| (name, it)),
             );
         }
-        info.state(Use::List, MODE_BITS, &self.areas.paths, || listing(names))
+        info.state(Use::List, Content::MODE_BITS, &self.areas.paths, || {
+            listing(names)
+        })
     }
 
     /// The path has been noted as used already.

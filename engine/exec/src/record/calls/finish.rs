@@ -3,7 +3,7 @@
 use super::effects::{Effects, Kept};
 use super::files::Touched;
 use super::tools::variables_in_dep_info;
-use super::{Call, CallId, CallTool, MODE_BITS};
+use super::{Call, CallId, CallTool};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Trace, Use};
@@ -98,7 +98,10 @@ impl Recorder<'_> {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
         if call.invocation.tool == CallTool::Configure {
-            refuse_times_and_links(call, &outputs)?;
+            refuse_times(call, &outputs)?;
+        }
+        if !call.invocation.tool.is_compiler() {
+            refuse_links(&outputs)?;
         }
         for (path, info) in &outputs {
             self.add_output(cache, call, path, info, &mut draft)?;
@@ -140,7 +143,8 @@ impl Recorder<'_> {
 
     /// A write by another process of the action has been seen already, but one from outside not.
     fn is_unchanged(&self, path: &str, touched: &Touched) -> bool {
-        let Some((_, state)) = touched.states.iter().find(|(how, _)| *how == Use::Read) else {
+        let is_reading = |it: &&(Use, Digest)| matches!(it.0, Use::Compile | Use::Read);
+        let Some((_, state)) = touched.states.iter().find(is_reading) else {
             return true;
         };
         let (area, inputs) = (self.areas.of(path), &self.job.spec.inputs);
@@ -210,7 +214,7 @@ impl Recorder<'_> {
         draft: &mut Draft,
     ) -> io::Result<()> {
         let (area, paths) = (self.areas.of(path), &self.areas.paths);
-        let (place, mode) = (self.areas.name(path, area), info.mode & MODE_BITS);
+        let (place, mode) = (self.areas.name(path, area), info.mode & Content::MODE_BITS);
         let mut relocated = |text: &[u8]| {
             let normal = paths.normalize(text).into_owned();
             draft.embedded_bases.extend(paths.found_in(&normal));
@@ -252,14 +256,8 @@ impl Recorder<'_> {
                         .keep_file(&mut draft.entry, &File::open(path)?, &search)?;
                 let in_cargo = (area == Area::Writable(Base::Cargo)).then_some(&*place.1);
                 self.calls.known.add(info.identity, blob.digest, in_cargo);
-                let (content, outputs) = (
-                    Content::File {
-                        digest: blob.digest,
-                        size: blob.size,
-                        mode,
-                    },
-                    &mut draft.entry.outputs,
-                );
+                let content = Content::file(blob.digest, blob.size, mode);
+                let outputs = &mut draft.entry.outputs;
                 outputs.push(Output {
                     path: format!("{:08}", outputs.len()),
                     content,
@@ -294,7 +292,7 @@ impl Recorder<'_> {
         let read = call
             .files
             .iter()
-            .filter(|(_, it)| it.uses.has(Use::Read) && !it.is_written);
+            .filter(|(_, it)| it.uses.has_read() && !it.is_written);
         for (path, _) in read.filter(|_| has_moved_data) {
             let bytes = FileInfo::of(path)
                 .is_file()
@@ -305,7 +303,7 @@ impl Recorder<'_> {
     }
 
     /// The variables and the folders' paths that the result rests on.
-    fn add_environment(&self, call: &Call, draft: &mut Draft) {
+    fn add_environment(&mut self, call: &Call, draft: &mut Draft) {
         let (invocation, paths) = (&call.invocation, &self.areas.paths);
         let named = draft.variables.take();
         // `OUT_DIR` is nearly always a way to a file, and a search finds it where it is not.
@@ -368,7 +366,7 @@ fn leads_out(path: &str, info: &FileInfo) -> bool {
 }
 
 /// A replay makes each output a new file, which a make would tell from these.
-fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
+fn refuse_times(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
     // File systems round times down.
     let seconds = |time: SystemTime| {
         time.duration_since(UNIX_EPOCH)
@@ -388,12 +386,21 @@ fn refuse_times_and_links(call: &Call, outputs: &[(String, FileInfo)]) -> io::Re
     );
     let was_set =
         |modified: (i64, i64)| !(began..=now).contains(&modified.0) || times.contains(&modified);
-    let has_link = |path: &str| fs::symlink_metadata(path).is_ok_and(|it| it.nlink() > 1);
     let mut files = outputs.iter().filter(|(_, info)| info.is_file());
-    match files.find(|(path, info)| was_set(info.identity.modified) || has_link(path)) {
-        Some((path, _)) => Err(io::Error::other(format!(
-            "`{path}` has been given a time or a second name"
-        ))),
+    match files.find(|(_, info)| was_set(info.identity.modified)) {
+        Some((path, _)) => Err(io::Error::other(format!("`{path}` has been given a time"))),
+        None => Ok(()),
+    }
+}
+
+/// A replay would make a file of its own for each name.
+fn refuse_links(outputs: &[(String, FileInfo)]) -> io::Result<()> {
+    let has_link = |path: &str| fs::symlink_metadata(path).is_ok_and(|it| it.nlink() > 1);
+    match outputs
+        .iter()
+        .find(|(path, info)| info.is_file() && has_link(path))
+    {
+        Some((path, _)) => Err(io::Error::other(format!("`{path}` has a second name"))),
         None => Ok(()),
     }
 }

@@ -27,8 +27,6 @@ use std::time::Instant;
 use streams::Streams;
 use tools::Invocation;
 
-const MODE_BITS: u32 = 0o7777;
-
 pub(crate) type CallId = u32;
 
 /// A call that is running.
@@ -116,6 +114,13 @@ impl Calls {
     pub(crate) fn stats_only_to_look(&self, context: &ThreadContext, path: &str) -> bool {
         context.tool.stats_only_to_look(path)
             && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
+    }
+
+    /// Whether the thread's tool passes on nothing of a source's mode.
+    pub(crate) fn ignores_modes(&self, context: &ThreadContext) -> bool {
+        let around = self.chain(context.call).next();
+        context.tool.ignores_modes()
+            || around.is_some_and(|it| it.1.invocation.tool.ignores_modes())
     }
 
     pub(crate) fn is_c_compiler(&self, call: Option<CallId>) -> bool {

@@ -3,7 +3,7 @@
 use super::CallId;
 use super::effects::{Effects, Kept};
 use crate::access::FileInfo;
-use crate::record::Recorder;
+use crate::record::{Area, Recorder};
 use crate::{Access, Base, Hit, Use};
 use graph_cache::store::{Content, Entry, Store};
 use graph_cache::walk::Found;
@@ -48,15 +48,8 @@ impl Recorder<'_> {
             .map(restore)
             .collect::<Option<_>>()
             .ok_or(LOST)?;
-        let real = |(base, name): &(Base, String)| {
-            self.areas
-                .real(*base, name)
-                .filter(|it| self.areas.may_write(it))
-        };
-        let removed: Vec<String> = effects
-            .removed
-            .iter()
-            .map(real)
+        let removed: Vec<String> = (effects.removed.iter())
+            .map(|(base, name)| self.writable(*base, name))
             .collect::<Option<_>>()
             .ok_or(LOST)?;
 
@@ -101,6 +94,20 @@ impl Recorder<'_> {
         Ok(printed)
     }
 
+    /// The real path of a call's output, if `graph` may write there. It does so outside the sandbox.
+    fn writable(&mut self, base: Base, name: &str) -> Option<String> {
+        let is_plain = |path: &str| {
+            path.split('/')
+                .skip(1)
+                .all(|it| !matches!(it, "" | "." | ".."))
+        };
+        self.areas.real(base, name).filter(|path| {
+            matches!(self.areas.of(path), Area::Writable(_))
+                && is_plain(path)
+                && self.has_real_way(path)
+        })
+    }
+
     fn stage<'e>(
         &mut self,
         store: &Store,
@@ -111,11 +118,7 @@ impl Recorder<'_> {
     ) -> io::Result<()> {
         let lost = || io::Error::from(io::ErrorKind::NotFound);
         for ((base, name), kept) in &effects.outputs {
-            let path = self
-                .areas
-                .real(*base, name)
-                .filter(|it| self.areas.may_write(it))
-                .ok_or_else(lost)?;
+            let path = self.writable(*base, name).ok_or_else(lost)?;
             self.note(around, &path, Use::Look, false);
             self.note_write(around, &path);
             let at = match (Found::on_disk(&path), kept) {

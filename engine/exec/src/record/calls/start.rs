@@ -12,7 +12,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 3";
+const VERSION: &str = "graph call 4";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -89,7 +89,7 @@ impl Recorder<'_> {
     }
 
     fn may_be_a_test(&self, program: &str) -> bool {
-        self.job.keeps_tests && self.areas.of(program) == crate::record::Area::Writable(Base::Cargo)
+        self.job.keeps_tests && self.areas.of(program) == Area::Writable(Base::Cargo)
     }
 
     fn share_jobs(&self, tool: CallTool, process: Tid) -> Option<Start> {
@@ -138,14 +138,12 @@ impl Recorder<'_> {
             }
         };
         let command = self.command_digest(cache, &invocation, &streams, process);
+        let host = self.areas.view;
         let own = &mut |access: &Access| self.call_state(&invocation, access);
         let found = cache.find(
             &command,
             invocation.tool == CallTool::TestProgram,
-            &mut States {
-                host: self.areas.view,
-                own,
-            },
+            &mut States { host, own },
         );
         let reason = match found.and_then(|(hit, store)| self.replay(store, context.call, &hit)) {
             Ok(printed) => {
@@ -262,17 +260,14 @@ impl Recorder<'_> {
     }
 
     /// The present state of an access that is not the host's.
-    pub(super) fn call_state(&self, invocation: &Invocation, access: &Access) -> Digest {
+    pub(super) fn call_state(&mut self, invocation: &Invocation, access: &Access) -> Digest {
         let normal = |value: &str| self.areas.paths.normalize(value.as_bytes()).into_owned();
         match access {
             Access::Path(base, name, how) => {
-                let is_own = |path: &String| {
-                    matches!(
-                        self.areas.of(path),
-                        crate::record::Area::Workspace | crate::record::Area::Writable(_)
-                    )
-                };
-                let real = self.areas.real(*base, name).filter(is_own);
+                let real = self.areas.real(*base, name).filter(|path| {
+                    matches!(self.areas.of(path), Area::Workspace | Area::Writable(_))
+                        && self.has_real_way(path)
+                });
                 real.map_or(Digest::of("elsewhere"), |path| {
                     self.present_state(&path, *how).1
                 })

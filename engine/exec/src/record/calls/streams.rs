@@ -12,11 +12,19 @@ const MOST_PRINTED: usize = 64 << 20;
 const NULL: u64 = 0x103;
 
 /// Tells one open file from another.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 struct OpenFile {
     inode: (u64, u64),
     kind: FileType,
     is_null: bool,
+    /// Of a regular file.
+    size: Option<u64>,
+}
+
+impl PartialEq for OpenFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.inode == other.inode
+    }
 }
 
 impl OpenFile {
@@ -32,6 +40,7 @@ impl OpenFile {
             inode: (stat.st_dev as u64, stat.st_ino as u64),
             kind,
             is_null,
+            size: (kind == FileType::RegularFile).then_some(stat.st_size as u64),
         })
     }
 }
@@ -80,9 +89,23 @@ impl Streams {
     }
 
     /// What is printed where cannot be told apart alike in every arrangement, so a key holds this.
-    pub(super) fn arrangement(&self) -> [bool; 3] {
+    pub(super) fn arrangement(&self) -> [bool; 5] {
         let [out, error] = self.opened;
-        [out == error, out.is_null, error.is_null]
+        let can_seek = [out.size.is_some(), error.size.is_some()];
+        [
+            out == error,
+            out.is_null,
+            error.is_null,
+            can_seek[0],
+            can_seek[1],
+        ]
+    }
+
+    /// Whether a write of `count` bytes, which has left a file `now`, went to its end. A replay can
+    /// only add to it.
+    fn has_grown(&mut self, now: OpenFile, count: usize) -> bool {
+        let mut same = self.opened.iter_mut().filter(|it| **it == now);
+        same.all(|it| std::mem::replace(it, now).size.map(|it| it + count as u64) == now.size)
     }
 
     /// The call's descriptor for the file that a thread has open under `number`.
@@ -123,15 +146,20 @@ impl Calls {
         number: i32,
         bytes: Option<&[u8]>,
     ) {
-        let opened = OpenFile::at(thread, number);
+        let Some(opened) = OpenFile::at(thread, number) else {
+            return;
+        };
         self.for_each_around(call, |call| {
             let streams = &mut call.streams;
-            let Some(descriptor) = opened.and_then(|it| streams.descriptor_of(it, number)) else {
+            let Some(descriptor) = streams.descriptor_of(opened, number) else {
                 return;
             };
             let Some(bytes) = bytes.filter(|it| streams.size + it.len() <= MOST_PRINTED) else {
                 return call.spoilt = Some("what it printed could not be kept");
             };
+            if !streams.has_grown(opened, bytes.len()) {
+                return call.spoilt = Some("it printed into a file, and not only at its end");
+            }
             streams.size += bytes.len();
             match streams.printed.last_mut() {
                 Some((last, earlier)) if *last == descriptor => earlier.extend(bytes),

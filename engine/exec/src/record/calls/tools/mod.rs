@@ -60,7 +60,9 @@ const COMPILERS_VARIABLES: &[&str] = &[
     "OBJC", "COMPILER_PATH", "LIBRARY_PATH", "LPATH", "COLLECT_", "GNUTARGET", "SOURCE_DATE_EPOCH",
     "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CCC_", "CLANG_", "LLVM_", "LLD_", "MOLD_",
     "SDKROOT", "MACOSX_", "ZERO_AR_DATE", "TERM", "NO_COLOR", "CLICOLOR", "RUSTC_", "RUST_TARGET",
-    "RUST_MIN_STACK", "SYSROOT", "CLIPPY_", "UNSTABLE_RUSTDOC",
+    "RUST_MIN_STACK", "SYSROOT", "CLIPPY_", "UNSTABLE_RUSTDOC", "CXX_MODULE_MAPPER", "OFFLOAD_",
+    "CC_PRINT_", "CUDA_", "HIP_", "ROCM_", "COLUMNS", "COLORTERM", "POSIXLY_CORRECT", "TZ", "LOCPATH",
+    "GCONV_PATH",
 ];
 /// These differ from run to run, and say only how a call was started.
 #[rustfmt::skip]
@@ -155,6 +157,13 @@ impl CallTool {
 
     pub(crate) fn is_compiler(self) -> bool {
         matches!(self, Self::Rustc | Self::Cc | Self::Binutil)
+    }
+
+    pub(crate) fn ignores_modes(self) -> bool {
+        matches!(
+            self,
+            Self::Rustc | Self::Cc | Self::Cargo | Self::Make | Self::Ninja
+        )
     }
 
     /// Whether it tries so many paths that the tracer's preloaded library pays for its loading.
