@@ -1,9 +1,9 @@
 //! One way to build the project, with a checkout, a cache and a daemon of its own.
 
-use super::edit::{Edit, Language};
-use super::{Args, Case, files};
+use super::{Args, Case};
+use crate::edit::{Edit, Language};
 use crate::timing::{self, Sample};
-use crate::{name, on_path};
+use crate::{files, name, on_path};
 use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::path::{self, PathBuf};

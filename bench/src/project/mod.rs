@@ -1,18 +1,16 @@
 //! Times a real project under `graph`, under its own build, and under compiler caches.
 
 mod builder;
-mod edit;
-mod files;
 #[cfg(test)]
 mod tests;
 
-use crate::{name, table, timing};
+use crate::edit::{Edit, Language};
+use crate::{cells, files, name, timing};
 use builder::{Builder, Peer};
 use clap::ValueEnum;
-use edit::{Edit, Language};
 use std::io;
 use std::num::NonZeroUsize;
-use std::path::{Component, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(
@@ -94,7 +92,7 @@ pub(crate) fn run(args: &Args) -> io::Result<()> {
         let home = folder.path().join(builders.len().to_string());
         builders.push(Builder::new(args, peer, home)?);
     }
-    let others = table::headings(args.with.iter().copied().map(name));
+    let others = cells::headings(args.with.iter().copied().map(name));
     println!("| Case | graph |{others} Calls run | Calls cached |");
     println!("|---|--:|{}", "--:|--:|".repeat(args.with.len() + 1));
 
@@ -122,9 +120,9 @@ pub(crate) fn run(args: &Args) -> io::Result<()> {
             println!(
                 "| {} |{}{}{}",
                 case.title(),
-                table::times(&table::medians(samples)),
-                table::range(calls.iter().map(|calls| calls.executed)),
-                table::range(calls.iter().map(|calls| calls.cached)),
+                cells::times(&cells::medians(samples)),
+                cells::range(calls.iter().map(|calls| calls.executed)),
+                cells::range(calls.iter().map(|calls| calls.cached)),
             );
         }
     }
@@ -135,15 +133,7 @@ pub(crate) fn run(args: &Args) -> io::Result<()> {
 fn check(args: &Args) -> io::Result<Language> {
     let refuse = |message: String| Err(io::Error::other(message));
     let (folder, file) = (args.folder.display(), args.edit.display());
-    let is_inside = args
-        .edit
-        .components()
-        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    if !is_inside || !args.folder.join(&args.edit).is_file() {
-        return refuse(format!(
-            "--edit needs a file's path inside {folder}, and {file} is none"
-        ));
-    }
+    files::require_inside(&args.folder, &args.edit, "--edit")?;
     if let Some(built) = ["graph-out", "target/CACHEDIR.TAG"]
         .into_iter()
         .find(|path| args.folder.join(path).exists())

@@ -19,7 +19,7 @@ fn measure(build: &str, cases: &[Case]) -> Result<(), String> {
         "--build",
         build,
     ];
-    let Some(Mode::Project(args)) = crate::Args::parse_from(line).mode else {
+    let Mode::Project(args) = Mode::parse_from(line) else {
         unreachable!()
     };
     let language = check(&args).unwrap();

@@ -1,6 +1,7 @@
-//! The same work, in each tool's language. Each function gives paths and their texts.
+//! The generated work, in each tool's language. Each function gives paths and their texts.
 
-use crate::work::{Package, Step, Target, Verb, Work};
+use super::generated::{Generated, Package, Step, Target, Verb};
+use super::work::Shape;
 use std::fmt::Write;
 
 /// A word for the command that has no effect on its result.
@@ -13,7 +14,7 @@ fn edition(target: &Target) -> String {
     }
 }
 
-fn command(work: &Work, target: &Target, verb: &Verb, inputs: &str, output: &str) -> String {
+fn command(work: &Generated, target: &Target, verb: &Verb, inputs: &str, output: &str) -> String {
     let edition = edition(target);
     match verb {
         Verb::Copy if work.needs_shell => format!("test -s {inputs} && cp {inputs} {output}"),
@@ -23,7 +24,7 @@ fn command(work: &Work, target: &Target, verb: &Verb, inputs: &str, output: &str
     }
 }
 
-pub(crate) fn graph(work: &Work) -> Vec<(String, String)> {
+pub(super) fn graph(work: &Generated) -> Vec<(String, String)> {
     let packages = work.packages.iter().map(|package| {
         (
             format!("targets/{}.kdl", package.name),
@@ -35,7 +36,8 @@ pub(crate) fn graph(work: &Work) -> Vec<(String, String)> {
         .iter()
         .map(|package| format!(" \"//{}:sum\"", package.name))
         .collect();
-    let root = if work.has_group {
+    // A group names the last target of each package, as ninja's default does.
+    let root = if work.shape == Shape::Packages {
         format!("default \"//:all\"\ngroup \"all\" {{ deps{members}; }}\n")
     } else {
         String::new()
@@ -43,7 +45,7 @@ pub(crate) fn graph(work: &Work) -> Vec<(String, String)> {
     packages.chain([("graph.kdl".to_owned(), root)]).collect()
 }
 
-fn graph_package(work: &Work, package: &Package) -> String {
+fn graph_package(work: &Generated, package: &Package) -> String {
     let mut text = String::new();
     for (position, target) in package.targets.iter().enumerate() {
         let previous = &package.targets[position.saturating_sub(1)].name;
@@ -103,7 +105,7 @@ fn graph_package(work: &Work, package: &Package) -> String {
 }
 
 /// The final outputs that are asked for.
-pub(crate) fn goals(work: &Work) -> Vec<String> {
+pub(super) fn goals(work: &Generated) -> Vec<String> {
     let packages = &work.packages[..if work.goal.is_some() {
         1
     } else {
@@ -118,7 +120,7 @@ pub(crate) fn goals(work: &Work) -> Vec<String> {
 }
 
 /// One file with shared rules, as a generator would write it.
-pub(crate) fn ninja(work: &Work) -> Vec<(String, String)> {
+pub(super) fn ninja(work: &Generated) -> Vec<(String, String)> {
     let (mut rules, mut builds): (Vec<String>, _) = (Vec::new(), String::new());
     for (target, action) in work.packages.iter().flat_map(Package::actions) {
         let rule = command(work, target, &action.command, "$in", "$out");
@@ -149,7 +151,7 @@ pub(crate) fn ninja(work: &Work) -> Vec<(String, String)> {
     vec![("build.ninja".to_owned(), rules + &builds + &default)]
 }
 
-pub(crate) fn make(work: &Work) -> Vec<(String, String)> {
+pub(super) fn make(work: &Generated) -> Vec<(String, String)> {
     let mut text = format!(
         "MAKEFLAGS += -r\nall: {}\n%/:\n\t@mkdir -p $@\n.PRECIOUS: %/\n",
         goals(work).join(" ")
@@ -168,7 +170,7 @@ pub(crate) fn make(work: &Work) -> Vec<(String, String)> {
 }
 
 /// A Bazel package lies in its source folder, and has no network to fetch rules from.
-pub(crate) fn bazel(work: &Work) -> Vec<(String, String)> {
+pub(super) fn bazel(work: &Generated) -> Vec<(String, String)> {
     let package = |package: &Package| {
         let local = |path: &String| {
             path.replacen(&format!("src/{}/", package.name), "", 1)

@@ -1,22 +1,21 @@
 //! One tool's own copy of the work, and one timed run of it.
 
-use crate::manifests;
+use super::work::Work;
 use crate::timing::{self, Sample};
-use crate::work::Work;
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Tool {
+pub(super) enum Tool {
     Graph,
     Ninja,
     Make,
     Bazel,
 }
 
-pub(crate) struct Checkout {
+pub(super) struct Checkout {
     pub tool: Tool,
     program: PathBuf,
     /// Holds the root, the cache, and what has been discarded.
@@ -25,11 +24,11 @@ pub(crate) struct Checkout {
 }
 
 impl Checkout {
-    pub(crate) fn create(
+    pub(super) fn create(
         tool: Tool,
         program: PathBuf,
         home: PathBuf,
-        work: &Work,
+        work: &dyn Work,
     ) -> io::Result<Self> {
         let checkout = Self {
             tool,
@@ -37,26 +36,19 @@ impl Checkout {
             home,
             discarded: 0,
         };
-        for (seed, path) in work.sources().iter().enumerate() {
-            work.write_source(&checkout.root().join(path), seed as u64)?;
-        }
+        fs::create_dir_all(&checkout.home)?;
+        work.write_sources(&checkout.root())?;
         checkout.write_manifests(work)?;
         Ok(checkout)
     }
 
-    pub(crate) fn root(&self) -> PathBuf {
+    pub(super) fn root(&self) -> PathBuf {
         self.home.join("root")
     }
 
     /// Leaves the unchanged ones alone.
-    pub(crate) fn write_manifests(&self, work: &Work) -> io::Result<()> {
-        let manifests = match self.tool {
-            Tool::Graph => manifests::graph(work),
-            Tool::Ninja => manifests::ninja(work),
-            Tool::Make => manifests::make(work),
-            Tool::Bazel => manifests::bazel(work),
-        };
-        for (path, text) in manifests {
+    pub(super) fn write_manifests(&self, work: &dyn Work) -> io::Result<()> {
+        for (path, text) in work.manifests(self.tool) {
             let path = self.root().join(path);
             if !fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
                 path.parent().map(fs::create_dir_all).transpose()?;
@@ -68,12 +60,13 @@ impl Checkout {
 
     /// Leaves what a fresh checkout has. Files are moved aside, since deleting them would keep the
     /// disk busy during the next run.
-    pub(crate) fn discard_outputs(&mut self, cache_too: bool) -> io::Result<()> {
+    pub(super) fn discard_outputs(&mut self, cache_too: bool) -> io::Result<()> {
         self.stop_server()?;
         let outputs = [
             "root/graph-out",
             "root/out",
             "root/.ninja_log",
+            "root/.ninja_deps",
             "server/base",
         ];
         for name in outputs.into_iter().chain(cache_too.then_some("cache")) {
@@ -89,7 +82,7 @@ impl Checkout {
     }
 
     /// Brings the sources and the cache back into memory, from where an idle machine may drop them.
-    pub(crate) fn preload(&self) -> io::Result<()> {
+    pub(super) fn preload(&self) -> io::Result<()> {
         let mut open = vec![self.root().join("src"), self.home.join("cache")];
         while let Some(path) = open.pop() {
             if path.is_file() {
@@ -103,7 +96,7 @@ impl Checkout {
         Ok(())
     }
 
-    pub(crate) fn stop_server(&self) -> io::Result<()> {
+    pub(super) fn stop_server(&self) -> io::Result<()> {
         if self.tool == Tool::Bazel && self.home.join("server/base").exists() {
             self.command()
                 .arg("shutdown")
@@ -135,9 +128,9 @@ impl Checkout {
         command
     }
 
-    pub(crate) fn build(&self, work: &Work, jobs: usize) -> io::Result<Sample> {
+    pub(super) fn build(&self, work: &dyn Work, jobs: usize) -> io::Result<Sample> {
         let mut command = self.command();
-        let goal = work.goal.as_ref();
+        let goal = work.goal();
         match self.tool {
             Tool::Graph => command
                 .arg("build")
@@ -155,12 +148,12 @@ impl Checkout {
         self.time(command.args(["-j", &jobs.to_string()]))
     }
 
-    pub(crate) fn ask(&self, arguments: &str) -> io::Result<Sample> {
-        self.time(self.command().args(arguments.split(' ')))
+    pub(super) fn ask(&self, arguments: &str) -> io::Result<Sample> {
+        self.time(self.command().args(arguments.split_whitespace()))
     }
 
     /// Makes the sources a git repository of one commit.
-    pub(crate) fn commit(&self) -> io::Result<()> {
+    pub(super) fn commit(&self) -> io::Result<()> {
         let commit = "-c user.name=bench -c user.email=bench -c gc.auto=0 commit -qm sources";
         for arguments in ["init -q", "add .", commit] {
             self.time(
@@ -176,25 +169,11 @@ impl Checkout {
         timing::run(command, &self.home)
     }
 
-    /// What the final outputs hold, without the paths that a checksum names.
-    pub(crate) fn results(&self, work: &Work) -> io::Result<Vec<Vec<u8>>> {
-        let result = |output: &String| {
-            let folder = match self.tool {
-                Tool::Graph => "graph-out",
-                Tool::Ninja | Tool::Make => "out",
-                Tool::Bazel => "bazel-bin/src",
-            };
-            let bytes = fs::read(self.root().join(output.replacen("out", folder, 1)))?;
-            if !output.ends_with("/sum") {
-                return Ok(bytes);
-            }
-            let mut sums: Vec<&[u8]> = bytes
-                .split(|&byte| byte == b'\n')
-                .filter_map(|line| line.split(|&byte| byte == b' ').next())
-                .collect();
-            sums.sort_unstable();
-            Ok(sums.concat())
-        };
-        manifests::goals(work).iter().map(result).collect()
+    pub(super) fn outputs(&self) -> PathBuf {
+        self.root().join(match self.tool {
+            Tool::Graph => "graph-out",
+            Tool::Ninja | Tool::Make => "out",
+            Tool::Bazel => "bazel-bin/src",
+        })
     }
 }

@@ -1,17 +1,17 @@
 //! An edit that changes object code, and that no cache has seen.
 
-use super::files;
+use crate::files;
 use std::path::Path;
 use std::{fs, io};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Language {
+pub(crate) enum Language {
     Rust,
     C,
 }
 
 impl Language {
-    pub(super) fn of(file: &Path) -> Option<Self> {
+    pub(crate) fn of(file: &Path) -> Option<Self> {
         match file.extension()?.to_str()? {
             "rs" => Some(Self::Rust),
             "c" | "cc" | "cpp" | "cxx" => Some(Self::C),
@@ -21,26 +21,27 @@ impl Language {
 }
 
 /// Adds a function that returns a random string.
-pub(super) struct Edit {
+pub(crate) struct Edit {
     language: Language,
     string: String,
 }
 
 impl Edit {
-    pub(super) fn new(language: Language) -> Self {
+    pub(crate) fn new(language: Language) -> Self {
         let string = format!("edit-{:032x}", fastrand::u128(..));
         Self { language, string }
     }
 
-    pub(super) fn write(&self, original: &Path, to: &Path) -> io::Result<()> {
+    pub(crate) fn write(&self, original: &Path, to: &Path) -> io::Result<()> {
         let string = &self.string;
         // Both forms keep the function in a linked program, though nothing calls it.
         let function = match self.language {
             Language::Rust => {
                 format!("#[used]\nstatic BENCH_EDIT: fn() -> &'static str = || \"{string}\";")
             }
+            // A header may be included twice.
             Language::C => format!(
-                "__attribute__((used, retain))\nstatic const char *bench_edit(void) {{ return \"{string}\"; }}"
+                "#ifndef BENCH_EDIT\n#define BENCH_EDIT\n__attribute__((used, retain))\nstatic const char *bench_edit(void) {{ return \"{string}\"; }}\n#endif"
             ),
         };
         let text = [fs::read(original)?, format!("\n{function}\n").into_bytes()].concat();
@@ -50,7 +51,7 @@ impl Edit {
     }
 
     /// Whether a program, object or archive in `folder` holds the string.
-    pub(super) fn is_compiled_in(&self, folder: &Path) -> io::Result<bool> {
+    pub(crate) fn is_compiled_in(&self, folder: &Path) -> io::Result<bool> {
         for path in files::list(folder)? {
             let bytes = fs::read(path)?;
             let is_code = bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"!<arch>");

@@ -1,19 +1,20 @@
 //! What is timed, and what happens before.
 
-use crate::checkout::{Checkout, Tool};
+use super::checkout::{Checkout, Tool};
+use super::work::{Shape, Work};
 use crate::timing::Sample;
-use crate::work::{Shape, Work};
 use std::fs::File;
 use std::io;
 use std::time::SystemTime;
 
 /// In the order in which they run: each starts from the build before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub(crate) enum Case {
+pub(super) enum Case {
     Cold,
     Nothing,
     Edit,
     TargetEdit,
+    Everything,
     Touch,
     WarmCache,
     ColdShell,
@@ -28,12 +29,14 @@ pub(crate) enum Case {
 }
 
 impl Case {
-    pub(crate) fn title(self) -> &'static str {
+    pub(super) fn title(self, shape: Shape) -> &'static str {
         match self {
             Self::Cold => "Cold",
             Self::Nothing => "Nothing to do",
+            Self::Edit if shape == Shape::C => "One header edited",
             Self::Edit => "One source edited",
             Self::TargetEdit => "One target edited",
+            Self::Everything => "Nothing to do, asked for as `//...`",
             Self::Touch => "Every source touched",
             Self::WarmCache => "Fresh checkout, warm cache",
             Self::ColdShell => "Cold, `sh` running `cp a b`",
@@ -48,9 +51,10 @@ impl Case {
         }
     }
 
-    /// For a case that is no build: `graph`'s arguments, and the nearest that ninja has.
+    /// For a case that is not the usual build: `graph`'s arguments, and the nearest that ninja has.
     fn commands(self) -> Option<(&'static str, Option<&'static str>)> {
         Some(match self {
+            Self::Everything => ("build //...", Some("")),
             Self::Version => ("--version", Some("--version")),
             Self::Why => ("why //p0:sum", Some("-n -d explain out/p0/sum/sum")),
             Self::Query => (
@@ -65,16 +69,20 @@ impl Case {
         })
     }
 
-    /// The other commands name the targets of one shape.
-    pub(crate) fn suits(self, shape: Shape) -> bool {
-        self.commands().is_none() || shape == Shape::Packages
+    pub(super) fn suits(self, shape: Shape) -> bool {
+        match self {
+            Self::Cold | Self::Nothing | Self::Edit | Self::Touch | Self::WarmCache => true,
+            Self::TargetEdit | Self::ColdShell | Self::ColdScript => shape != Shape::C,
+            // The other commands name the targets of one shape.
+            _ => shape == Shape::Packages,
+        }
     }
 
     /// `None` where a tool has no such thing.
-    pub(crate) fn run(
+    pub(super) fn run(
         self,
         checkout: &Checkout,
-        work: &Work,
+        work: &dyn Work,
         jobs: usize,
     ) -> Option<io::Result<Sample>> {
         match (self.commands(), checkout.tool) {
@@ -89,31 +97,40 @@ impl Case {
     }
 
     /// Whether some tool runs every action.
-    pub(crate) fn is_slow(self) -> bool {
+    pub(super) fn is_slow(self) -> bool {
         self.commands().is_none() && !matches!(self, Self::Nothing | Self::Edit | Self::TargetEdit)
     }
 
-    /// Changes the work, once for all tools.
-    pub(crate) fn change(self, work: &mut Work, round: usize) {
-        match self {
-            Self::TargetEdit => {
-                let package = if work.goal.is_some() {
-                    0
-                } else {
-                    round * 7 % work.packages.len()
-                };
-                work.packages[package].targets[0].edition = Some(round + 1);
-            }
-            Self::ColdShell => work.in_shell = true,
-            Self::ColdScript => (work.in_shell, work.needs_shell) = (true, true),
-            _ => {}
+    /// Whether a tool runs every action here, only because it has no cache.
+    pub(super) fn is_cold_for(self, tool: Tool) -> bool {
+        matches!(self, Self::Touch | Self::WarmCache) && matches!(tool, Tool::Ninja | Tool::Make)
+    }
+
+    /// Whether each round changes what is built.
+    pub(super) fn is_edit(self) -> bool {
+        matches!(self, Self::Edit | Self::TargetEdit)
+    }
+
+    /// Comes once, before the rounds.
+    pub(super) fn set_up(
+        self,
+        checkout: &Checkout,
+        work: &dyn Work,
+        jobs: usize,
+    ) -> io::Result<()> {
+        match (self, checkout.tool) {
+            // The first such request is a new one, and so has something to do.
+            (Self::Everything, Tool::Graph) => self.run(checkout, work, jobs).transpose().map(drop),
+            (Self::Affected, Tool::Graph) => checkout.commit(),
+            _ => Ok(()),
         }
     }
 
-    pub(crate) fn prepare(
+    /// Comes before each run.
+    pub(super) fn prepare(
         self,
         checkout: &mut Checkout,
-        work: &Work,
+        work: &dyn Work,
         round: usize,
     ) -> io::Result<()> {
         match self {
@@ -122,23 +139,12 @@ impl Case {
                 .discard_outputs(true)
                 .and_then(|()| checkout.write_manifests(work)),
             Self::TargetEdit => checkout.write_manifests(work),
-            Self::Edit => {
-                let package = &work.packages[if work.goal.is_some() {
-                    0
-                } else {
-                    round * 13 % work.packages.len()
-                }];
-                work.write_source(
-                    &checkout.root().join(package.source(0)),
-                    u64::MAX - round as u64,
-                )
-            }
+            Self::Edit => work.write_edit(&checkout.root()),
             Self::Touch => work.sources().iter().try_for_each(|path| {
                 File::open(checkout.root().join(path))?.set_modified(SystemTime::now())
             }),
             Self::Affected if round == 0 && checkout.tool == Tool::Graph => {
-                checkout.commit()?;
-                Self::Edit.prepare(checkout, work, round)
+                work.write_edit(&checkout.root())
             }
             _ => Ok(()),
         }

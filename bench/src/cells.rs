@@ -44,6 +44,30 @@ pub(crate) fn peaks(medians: &[Option<Sample>]) -> String {
         .collect()
 }
 
+/// Each tool's time and peak memory at one size, over those at another.
+pub(crate) fn growth(before: &[Option<Sample>], after: &[Option<Sample>]) -> String {
+    let time = |(before, after): (Sample, Sample)| after.time.div_duration_f64(before.time);
+    let peak = |(before, after): (Sample, Sample)| {
+        after.peak_kilobytes as f64 / before.peak_kilobytes as f64
+    };
+    let pairs = before
+        .iter()
+        .zip(after)
+        .map(|(before, after)| before.zip(*after));
+    pairs
+        .flat_map(|pair| [pair.map(time), pair.map(peak)])
+        .map(|times| cell(times.map(|times| format!("{times:.1}"))))
+        .collect()
+}
+
+/// With commas between the thousands.
+pub(crate) fn count(number: usize) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", count(thousands), number % 1000),
+    }
+}
+
 /// A count that each round gave, as a range if the rounds differ.
 pub(crate) fn range(counts: impl Iterator<Item = u64> + Clone) -> String {
     cell(counts.clone().min().zip(counts.max()).map(|(least, most)| {

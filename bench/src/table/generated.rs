@@ -1,58 +1,43 @@
-//! The work that every tool is given: copies and checksums, in several shapes.
+//! Generated work: copies and checksums, in several shapes.
 
+use super::cases::Case;
+use super::checkout::Tool;
+use super::manifests;
+use super::work::{Shape, Work};
 use std::path::Path;
 use std::{fs, io};
 
 const SMALL_FILE: usize = 2 << 10;
-const HUGE_FILE: usize = 256 << 20;
 const HUGE_FILES: usize = 4;
 const COPIES_IN_A_PACKAGE: usize = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Shape {
-    /// Packages of ten 2 KB copies and one checksum of those
-    Packages,
-    /// The same, asked for as `//...`, so that `graph` must vouch for the copies too
-    Everything,
-    /// The same, but only one package is asked for
-    Corner,
-    /// Each action copies the output of the one before
-    Chain,
-    /// One checksum of as many files as the size says
-    Wide,
-    /// One target for each file, all in one target file
-    Flat,
-    /// One package of four 256 MB files, whatever the size
-    Huge,
-}
-
-pub(crate) struct Work {
+pub(super) struct Generated {
     pub shape: Shape,
     pub packages: Vec<Package>,
     /// The package and name of the only target that is asked for.
     pub goal: Option<(String, String)>,
-    /// A group names the last target of each package, as ninja's default does.
-    pub has_group: bool,
-    pub file_size: usize,
+    file_size: usize,
+    /// How many sources have been edited.
+    edits: usize,
     /// Commands go through a shell in `graph` too.
     pub in_shell: bool,
     /// Copies are made in a way that no tool can start without a shell.
     pub needs_shell: bool,
 }
 
-pub(crate) struct Package {
+pub(super) struct Package {
     pub name: String,
     pub targets: Vec<Target>,
 }
 
-pub(crate) struct Target {
+pub(super) struct Target {
     pub name: String,
     pub step: Step,
     /// Changes its command, and not its result.
     pub edition: Option<usize>,
 }
 
-pub(crate) enum Step {
+pub(super) enum Step {
     /// Copies each of this many files in the package's source folder.
     CopyEach(usize),
     /// Copies the source of this number.
@@ -66,7 +51,7 @@ pub(crate) enum Step {
 }
 
 /// One command, for the tools that list every one.
-pub(crate) struct Action {
+pub(super) struct Action {
     pub inputs: Vec<String>,
     pub output: String,
     pub command: Verb,
@@ -74,14 +59,15 @@ pub(crate) struct Action {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Verb {
+pub(super) enum Verb {
     Copy,
     Sum,
     SumFolder(String),
 }
 
-impl Work {
-    pub(crate) fn new(shape: Shape, size: usize) -> Self {
+impl Generated {
+    /// `None` for a shape that is not generated. The size of huge files is in megabytes.
+    pub(super) fn new(shape: Shape, size: usize) -> Option<Self> {
         let target = |name: &str, step| Target {
             name: name.to_owned(),
             step,
@@ -109,8 +95,7 @@ impl Work {
             )]
         };
         let packages = match shape {
-            Shape::Packages | Shape::Everything | Shape::Corner => (0..size
-                .div_ceil(COPIES_IN_A_PACKAGE + 1))
+            Shape::Packages | Shape::Corner => (0..size.div_ceil(COPIES_IN_A_PACKAGE + 1))
                 .map(|number| copies(number, COPIES_IN_A_PACKAGE))
                 .collect(),
             Shape::Chain => numbered(|number| {
@@ -123,30 +108,55 @@ impl Work {
             Shape::Flat => numbered(Step::CopyOne),
             Shape::Wide => vec![package(0, vec![target("sum", Step::SumSources(size))])],
             Shape::Huge => vec![copies(0, HUGE_FILES)],
+            Shape::C => return None,
         };
         let goal = match shape {
-            Shape::Packages | Shape::Everything | Shape::Flat => None,
+            Shape::Packages | Shape::Flat => None,
             _ => packages[0]
                 .targets
                 .last()
                 .map(|last| (packages[0].name.clone(), last.name.clone())),
         };
-        Self {
+        Some(Self {
             shape,
             packages,
             goal,
-            has_group: shape == Shape::Packages,
+            edits: 0,
             file_size: if shape == Shape::Huge {
-                HUGE_FILE
+                size << 20
             } else {
                 SMALL_FILE
             },
             in_shell: false,
             needs_shell: false,
+        })
+    }
+
+    /// The package of an edit, which must be among those that are asked for.
+    fn edited_package(&self, number: usize) -> usize {
+        if self.goal.is_some() {
+            0
+        } else {
+            number * 13 % self.packages.len()
         }
     }
 
-    pub(crate) fn sources(&self) -> Vec<String> {
+    /// Gives a source new content. Equal seeds give equal content.
+    fn write_source(&self, path: &Path, seed: u64) -> io::Result<()> {
+        let mut content = vec![0; self.file_size];
+        fastrand::Rng::with_seed(seed).fill(&mut content);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(path, content)
+    }
+}
+
+impl Work for Generated {
+    fn write_sources(&self, root: &Path) -> io::Result<()> {
+        (self.sources().iter().zip(0..))
+            .try_for_each(|(path, seed)| self.write_source(&root.join(path), seed))
+    }
+
+    fn sources(&self) -> Vec<String> {
         let inputs = self
             .packages
             .iter()
@@ -155,21 +165,61 @@ impl Work {
         inputs.filter(|path| path.starts_with("src/")).collect()
     }
 
-    /// Gives a source new content. Equal seeds give equal content.
-    pub(crate) fn write_source(&self, path: &Path, seed: u64) -> io::Result<()> {
-        let mut content = vec![0; self.file_size];
-        fastrand::Rng::with_seed(seed).fill(&mut content);
-        path.parent().map(fs::create_dir_all).transpose()?;
-        fs::write(path, content)
+    fn manifests(&self, tool: Tool) -> Vec<(String, String)> {
+        match tool {
+            Tool::Graph => manifests::graph(self),
+            Tool::Ninja => manifests::ninja(self),
+            Tool::Make => manifests::make(self),
+            Tool::Bazel => manifests::bazel(self),
+        }
+    }
+
+    fn goal(&self) -> Option<&(String, String)> {
+        self.goal.as_ref()
+    }
+
+    fn change(&mut self, case: Case, round: usize) {
+        match case {
+            Case::Edit | Case::Affected => self.edits += 1,
+            Case::TargetEdit => {
+                let package = self.edited_package(round);
+                self.packages[package].targets[0].edition = Some(round + 1);
+            }
+            Case::ColdShell => self.in_shell = true,
+            Case::ColdScript => (self.in_shell, self.needs_shell) = (true, true),
+            _ => {}
+        }
+    }
+
+    fn write_edit(&self, root: &Path) -> io::Result<()> {
+        let source = self.packages[self.edited_package(self.edits)].source(0);
+        self.write_source(&root.join(source), u64::MAX - self.edits as u64)
+    }
+
+    /// What the final outputs hold, without the paths that a checksum names.
+    fn results(&self, outputs: &Path) -> io::Result<Vec<Vec<u8>>> {
+        let result = |output: &String| {
+            let bytes = fs::read(outputs.join(output.trim_start_matches("out/")))?;
+            if !output.ends_with("/sum") {
+                return Ok(bytes);
+            }
+            let mut sums: Vec<&[u8]> = bytes
+                .split(|&byte| byte == b'\n')
+                .filter_map(|line| line.split(|&byte| byte == b' ').next())
+                .collect();
+            sums.sort_unstable();
+            Ok(sums.concat())
+        };
+        manifests::goals(self).iter().map(result).collect()
     }
 }
 
 impl Package {
-    pub(crate) fn source(&self, number: usize) -> String {
+    pub(super) fn source(&self, number: usize) -> String {
         format!("src/{}/f{number}.txt", self.name)
     }
 
-    pub(crate) fn actions(&self) -> Vec<(&Target, Action)> {
+    pub(super) fn actions(&self) -> Vec<(&Target, Action)> {
         let mut all: Vec<(&Target, Action)> = Vec::new();
         let mut previous = 0;
         for target in &self.targets {
