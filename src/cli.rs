@@ -35,7 +35,7 @@ pub(crate) enum CliCommand {
     Shell(crate::shell::ShellArgs),
     /// Build again whenever an input changes
     #[command(after_help = "Example:\n  graph watch //kernel/... --test")]
-    Watch(crate::watch::Args),
+    Watch(crate::watch::WatchArgs),
     /// Name the targets that a change can reach
     #[command(after_help = "Example:\n  graph affected --since main --why")]
     Affected(affected::Args),

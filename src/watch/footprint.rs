@@ -1,7 +1,9 @@
 //! The paths that a request's result rests on, each in a watched folder. They are those that the
 //! target states and the planner name, so it does not matter whether git ignores them or where they lie.
 
-use super::inotify::Inotify;
+use super::inotify::{Inotify, Notice};
+use super::names::is_target_file;
+use super::unheard::Unheard;
 use super::users::Users;
 use graph_build::History;
 use graph_cache::{FileKind, Stamp, StampList};
@@ -9,7 +11,7 @@ use graph_kdl::Kind;
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS, beneath, join, on_disk, split};
 use graph_plan::{Changes, NodeId, PlanError, Planner, Selection};
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::fs::inotify::WatchFlags;
+use rustix::fs::inotify::{ReadFlags, WatchFlags};
 use std::{fs, io, mem};
 
 /// As many as the kernel follows.
@@ -30,14 +32,15 @@ pub(super) enum Role {
 
 pub(super) struct Footprint {
     pub inotify: Inotify,
+    pub unheard: Unheard,
     pub users: Users,
     roles: FxHashMap<String, Role>,
-    found: Found,
+    found: Additions,
 }
 
 /// What was not in the footprint before.
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Additions {
     pub sources: Vec<String>,
     /// Until now, a change in these would have gone unnoticed.
     pub folders: FxHashSet<String>,
@@ -52,9 +55,10 @@ impl Footprint {
         let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         Ok(Self {
             inotify: Inotify::new(contents | entries | WatchFlags::EXCL_UNLINK)?,
+            unheard: Unheard::from_now(),
             users: Users::default(),
             roles: FxHashMap::default(),
-            found: Found::default(),
+            found: Additions::default(),
         })
     }
 
@@ -67,6 +71,26 @@ impl Footprint {
         roles.filter(|&(_, role)| role < Role::Folder)
     }
 
+    /// What has happened since the last call, whether or not the kernel told of it.
+    pub(super) fn notices(&mut self) -> io::Result<Vec<Notice>> {
+        let paths = self.roles.iter().filter(|it| *it.1 != Role::Folder);
+        let changed = self.unheard.among(paths.map(|it| it.0.as_str()));
+        let mut notices = self.inotify.notices()?;
+        for notice in &notices {
+            if let Notice::Path(path, _) = notice
+                && self.roles.contains_key(path)
+            {
+                self.unheard.heard(path);
+            }
+        }
+        notices.extend(changed.into_iter().map(|path| match self.roles[path] {
+            // Which entry is new is for the planner to find.
+            Role::Listed => Notice::Path(join(path, "*"), ReadFlags::CREATE),
+            _ => Notice::Path(path.to_owned(), ReadFlags::CLOSE_WRITE),
+        }));
+        Ok(notices)
+    }
+
     pub(super) fn forget(&mut self) {
         self.roles.clear();
     }
@@ -77,7 +101,7 @@ impl Footprint {
         planner: &mut Planner,
         selection: &Selection,
         changes: &Changes,
-    ) -> io::Result<Found> {
+    ) -> io::Result<Additions> {
         planner.refresh(changes);
         for path in [ROOT_FILE, "Cargo.toml"] {
             self.add(path, Role::Consulted, None);
@@ -201,8 +225,4 @@ impl Footprint {
             self.roles.entry(target).or_insert(Role::Consulted);
         }
     }
-}
-
-pub(super) fn is_target_file(path: &str) -> bool {
-    beneath(TARGETS, path).is_some() && path.ends_with(".kdl") && !split(path).1.starts_with('.')
 }

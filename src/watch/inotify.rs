@@ -8,6 +8,8 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+pub(super) const ARRIVES: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
+
 pub(super) struct Inotify {
     queue: OwnedFd,
     wanted: WatchFlags,

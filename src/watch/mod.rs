@@ -5,8 +5,10 @@
 
 mod footprint;
 mod inotify;
+mod names;
 mod outputs;
 mod running;
+mod unheard;
 mod users;
 mod watcher;
 
@@ -21,7 +23,7 @@ use std::process::ExitCode;
 use watcher::Watcher;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct WatchArgs {
     /// Targets such as //pkg:name, //pkg:*, //pkg/... or name, and variables as NAME=value
     #[arg(value_name = "PATTERN")]
     words: Vec<String>,
@@ -34,7 +36,7 @@ pub(crate) struct Args {
     tags: build::Tags,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &WatchArgs) -> Result<ExitCode, Failure> {
     root::enter()?;
     let (planner, patterns) = root::planner_for(&args.words)?;
     let purpose = if args.test {

@@ -11,9 +11,9 @@ use std::{fs, io};
 /// The kernel's watches are shared with the user's editor.
 const MOST_FOLDERS: usize = 2000;
 
-pub(super) struct Outputs(pub Inotify);
+pub(super) struct WatchedOutputs(pub Inotify);
 
-impl Outputs {
+impl WatchedOutputs {
     pub(super) fn new() -> io::Result<Self> {
         Inotify::new(WatchFlags::DELETE | WatchFlags::MOVED_FROM).map(Self)
     }

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 const LEAST_FOR_A_TASK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Running(Mutex<State>);
+pub(super) struct Running(Mutex<RunningActions>);
 
 #[derive(Default)]
-struct State {
+struct RunningActions {
     /// By name: the label, and from when it may be cut short.
     actions: FxHashMap<String, (String, Instant)>,
     /// How long each task took when it last passed.

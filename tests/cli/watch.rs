@@ -1,11 +1,11 @@
 //! `graph watch`, against real saves.
 
 use crate::project::Project;
-use crate::waiting::{GATE, open_gate, reaches_gate};
+use crate::waiting::{GATE, eventually, open_gate, reaches_gate};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
@@ -72,6 +72,15 @@ impl<'a> Watch<'a> {
         let draft = self.project.outside.path().join("draft");
         fs::write(&draft, content).unwrap();
         fs::rename(draft, self.project.path(path)).unwrap();
+    }
+
+    fn watches(&self, folder: &str) -> bool {
+        let inode = fs::metadata(self.project.path(folder)).unwrap().ino();
+        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.graph.id())).unwrap();
+        (descriptors
+            .flatten()
+            .flat_map(|it| fs::read_to_string(it.path())))
+        .any(|info| info.contains(&format!(" ino:{inode:x} ")))
     }
 
     fn signal(&self, signal: Signal) {
@@ -219,18 +228,36 @@ fn what_it_was_not_told_of_is_put_right_with_the_next_save() {
     project
         .write("graph.kdl", format!("{JOINED}\n{other}"))
         .write("other", "old");
-    let hard_link = project.outside.path().join("link");
-    fs::hard_link(project.path("other"), &hard_link).unwrap();
     let watch = Watch::start(&project, "");
     watch.arrives_at("a");
     project.write("graph-out/other/copy", "edited");
     watch.save("src/a.txt", "b");
     watch.arrives_at("b");
     assert_eq!(project.read("graph-out/other/copy"), "old");
-    fs::write(hard_link, "new").unwrap();
-    watch.save("src/a.txt", "c");
-    watch.arrives_at("c");
-    assert_eq!(project.read("graph-out/other/copy"), "new");
+}
+
+#[test]
+fn a_write_through_a_hard_link_elsewhere_gets_a_build() {
+    let project = joined();
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("a");
+    let link = project.outside.path().join("link");
+    fs::hard_link(project.path("src/a.txt"), &link).unwrap();
+    for content in ["bb", "ccc"] {
+        fs::write(&link, content).unwrap();
+        watch.arrives_at(content);
+    }
+}
+
+#[test]
+fn a_write_through_a_hard_link_elsewhere_restarts_a_task() {
+    let project = Project::new(r#"task "serve" { inputs "in"; sh "cat in >&2; sleep 600"; }"#);
+    let link = project.write("in", "first\n").outside.path().join("link");
+    fs::hard_link(project.path("in"), &link).unwrap();
+    let watch = Watch::start(&project, "serve");
+    watch.until("first");
+    fs::write(link, "second\n").unwrap();
+    watch.until("second");
 }
 
 #[test]
@@ -369,8 +396,12 @@ fn an_edit_cuts_short_only_a_build_that_it_has_outdated() {
     assert!(watch.until("Changed in").contains("Cancelled"));
     reaches_gate(&project, "slow");
     watch.save("src/a.txt", "b");
-    // No event says that an edit was ignored. A slow machine can only make this wait too lenient.
-    thread::sleep(Duration::from_millis(400));
+    // A new folder is watched when the edits before it are weighed. The second shows that the
+    // build has outlasted that.
+    for folder in ["src/one", "src/two"] {
+        fs::create_dir(project.path(folder)).unwrap();
+        eventually(folder, || watch.watches(folder));
+    }
     open_gate(&project, "slow");
     assert!(!watch.round().contains("Cancelled"));
     watch.arrives_at("b");

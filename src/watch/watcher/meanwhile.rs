@@ -1,9 +1,9 @@
 //! Watches while a build runs, and cuts it short when an edit outdates a running action.
 
-use super::notices::{ARRIVES, is_editors_own, is_planned_from};
-use super::{AFTER_TURMOIL, LONGEST_DELAY};
-use crate::watch::footprint::{Footprint, Found, Role};
-use crate::watch::inotify::Notice;
+use super::delays::{AFTER_TURMOIL, LONGEST_DELAY};
+use crate::watch::footprint::{Additions, Footprint, Role};
+use crate::watch::inotify::{ARRIVES, Notice};
+use crate::watch::names::{is_editors_own, is_planned_from};
 use crate::watch::running::Running;
 use graph_build::Cancel;
 use graph_cache::Digest;
@@ -26,7 +26,7 @@ pub(in crate::watch) type NewPlanner<'a> = &'a (dyn Fn() -> Option<Planner> + Sy
 #[derive(Default)]
 pub(super) struct Happened {
     pub notices: Vec<Notice>,
-    pub found: Vec<Found>,
+    pub found: Vec<Additions>,
     /// The edits for which the build was cut short.
     pub causes: BTreeSet<String>,
 }
@@ -59,10 +59,11 @@ impl Meanwhile<'_> {
         loop {
             let is_waiting = first_edit.is_some() || edits.has_arrivals || !edits.causes.is_empty();
             let until = is_waiting.then(|| Instant::now() + AFTER_TURMOIL);
+            let until = until.or(Some(self.footprint.unheard.due));
             if readable([ended.as_fd(), self.footprint.inotify.as_fd()], until)?[0] {
                 return Ok(happened);
             }
-            let notices = self.footprint.inotify.notices()?;
+            let notices = self.footprint.notices()?;
             let is_stirred = notices
                 .iter()
                 .filter(|it| self.note(it, &mut edits))

@@ -1,11 +1,14 @@
 //! When it is time for a build, and what that build has to look at.
 
+mod delays;
 mod meanwhile;
 mod notices;
 
-use super::footprint::{Footprint, Found, Role};
-use super::outputs::Outputs;
+use super::footprint::{Additions, Footprint, Role};
+use super::outputs::WatchedOutputs;
 use super::running::Running;
+use super::unheard::Unheard;
+use delays::{AFTER_A_SAVE, AFTER_TURMOIL, LONGEST_DELAY};
 use graph_build::{Cancel, Outcome};
 use graph_cache::Digest;
 use graph_plan::layout::{on_disk, split};
@@ -19,18 +22,13 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 use std::{fs, io, mem, panic, thread};
 
-/// The quiet after a finished save; that after anything that looks unfinished, such as a file that
-/// is still open or a branch switch; and how long a build can be put off in all.
-const AFTER_A_SAVE: Duration = Duration::from_millis(3);
-const AFTER_TURMOIL: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(2);
 const MOST_IN_A_SAVE: usize = 4;
 
 pub(super) struct Watcher {
     planner: Planner,
     selection: Selection,
     footprint: Footprint,
-    outputs: Outputs,
+    outputs: WatchedOutputs,
     /// All since the last build that got to its end, for only that left every target state current.
     changes: Changes,
     /// By the clock that dates files.
@@ -52,7 +50,7 @@ impl Watcher {
             planner,
             selection,
             footprint: Footprint::new()?,
-            outputs: Outputs::new()?,
+            outputs: WatchedOutputs::new()?,
             changes: Changes::Anything,
             build_began: (0, 0),
             causes: BTreeSet::new(),
@@ -79,6 +77,7 @@ impl Watcher {
     ) -> io::Result<(T, bool)> {
         let now = clock_gettime(ClockId::RealtimeCoarse);
         self.build_began = (now.tv_sec, now.tv_nsec as _);
+        self.footprint.unheard = Unheard::from_now();
         running.clear();
         let meanwhile = Meanwhile {
             footprint: &mut self.footprint,
@@ -137,6 +136,10 @@ impl Watcher {
 
     /// Returns when it is time for a build, with the paths that call for it.
     pub(super) fn wait(&mut self, task_has_run: bool) -> io::Result<Vec<String>> {
+        if task_has_run {
+            // All that it wrote must be known before the comparison below.
+            self.footprint.unheard.due = Instant::now();
+        }
         self.take_notices()?;
         // A task that writes the same again, as a formatter does, must not start itself for ever.
         let before = mem::take(&mut self.left_by_task);
@@ -152,7 +155,8 @@ impl Watcher {
             if self.causes.is_empty() && !self.has_arrivals {
                 self.left_by_task.clear();
                 self.unfinished.clear();
-                self.is_stirred_within(None)?;
+                let due = self.footprint.unheard.due;
+                self.is_stirred_within(due.saturating_duration_since(Instant::now()))?;
                 self.take_notices()?;
                 continue;
             }
@@ -179,7 +183,7 @@ impl Watcher {
             let Some(left) = quiet.checked_sub(last.elapsed()) else {
                 break;
             };
-            if self.is_stirred_within(Some(left))? && self.take_notices()? {
+            if self.is_stirred_within(left)? && self.take_notices()? {
                 last = Instant::now();
             }
         }
@@ -191,7 +195,7 @@ impl Watcher {
         self.learn().map(|found| self.take_up(found))
     }
 
-    fn take_up(&mut self, found: Found) {
+    fn take_up(&mut self, found: Additions) {
         found.sources.into_iter().for_each(|path| self.upset(path));
         if found.mistake {
             self.upset(".".to_owned());
@@ -207,15 +211,15 @@ impl Watcher {
         }
     }
 
-    fn learn(&mut self) -> io::Result<Found> {
+    fn learn(&mut self) -> io::Result<Additions> {
         self.footprint
             .learn(&mut self.planner, &self.selection, &self.changes)
     }
 
-    fn is_stirred_within(&self, time: Option<Duration>) -> io::Result<bool> {
+    fn is_stirred_within(&self, time: Duration) -> io::Result<bool> {
         let queues = [&self.footprint.inotify, &self.outputs.0];
         let mut queues = queues.map(|queue| PollFd::new(queue, PollFlags::IN));
-        let time = time.and_then(|time| Timespec::try_from(time).ok());
+        let time = Timespec::try_from(time).ok();
         Ok(rustix::io::retry_on_intr(|| poll(&mut queues, time.as_ref()))? > 0)
     }
 }

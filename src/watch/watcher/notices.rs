@@ -1,14 +1,14 @@
 //! What each of the kernel's notices means for the next build.
 
 use super::Watcher;
-use crate::watch::footprint::{Role, is_target_file};
-use crate::watch::inotify::Notice;
+use crate::watch::footprint::Role;
+use crate::watch::inotify::{ARRIVES, Notice};
+use crate::watch::names::{is_editors_own, is_planned_from, is_target_file};
 use graph_plan::Changes;
 use graph_plan::layout::{OUT, TARGETS, beneath, on_disk, split};
 use rustix::fs::inotify::ReadFlags;
 use std::io;
 
-pub(super) const ARRIVES: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
 const CONTENTS: ReadFlags = ReadFlags::MODIFY
     .union(ReadFlags::CLOSE_WRITE)
     .union(ReadFlags::ATTRIB);
@@ -19,7 +19,7 @@ impl Watcher {
     pub(super) fn take_notices(&mut self) -> io::Result<bool> {
         let mut matters = false;
         let earlier = std::mem::take(&mut self.happened.notices);
-        for notice in earlier.into_iter().chain(self.footprint.inotify.notices()?) {
+        for notice in earlier.into_iter().chain(self.footprint.notices()?) {
             matters |= match notice {
                 Notice::Path(path, what) => self.take(path, what),
                 Notice::Lost => self.take_loss("more than the kernel could list".to_owned()),
@@ -94,22 +94,4 @@ impl Watcher {
             self.causes.insert(on_disk(&cause).to_owned());
         }
     }
-}
-
-pub(super) fn is_planned_from(name: &str) -> bool {
-    [".kdl", ".toml", "Cargo.lock"]
-        .iter()
-        .any(|end| name.ends_with(end))
-}
-
-/// Vim and Emacs write these while the user types. In a crate's folder they are inputs, but no save.
-pub(super) fn is_editors_own(name: &str) -> bool {
-    let is_swap = name.starts_with('.')
-        && name
-            .rsplit_once(".sw")
-            .is_some_and(|(_, end)| end.len() == 1);
-    is_swap
-        || name.ends_with('~')
-        || name.starts_with(".#")
-        || name.starts_with('#') && name.ends_with('#')
 }
