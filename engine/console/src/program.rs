@@ -83,15 +83,13 @@ impl ConsoleProgram {
     /// Whether a thread of it wants a processor, and the processor time that all have had.
     pub(crate) fn activity(&self) -> (bool, Duration) {
         let (mut busy, mut nanoseconds) = (false, 0);
-        let threads = self
+        for thread in self
             .members()
             .into_iter()
-            .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")));
-        for thread in threads.flatten().flatten() {
-            let id = thread.file_name().to_string_lossy().parse().ok();
-            let stat = id.and_then(Pid::from_raw).and_then(ProcessStat::read);
-            busy |= stat.is_some_and(|stat| stat.is_busy);
-            let times = fs::read_to_string(thread.path().join("schedstat")).unwrap_or_default();
+            .flat_map(graph_process::threads_of)
+        {
+            busy |= ProcessStat::read(thread).is_some_and(|stat| stat.is_busy);
+            let times = fs::read_to_string(format!("/proc/{thread}/schedstat")).unwrap_or_default();
             let on_processor = times.split(' ').next().and_then(|time| time.parse().ok());
             nanoseconds += on_processor.unwrap_or(0);
         }

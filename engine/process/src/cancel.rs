@@ -8,10 +8,10 @@ use rustix::event::{EventfdFlags, eventfd};
 
 /// A request to stop, shared by its clones. Its descriptor is readable once it is cancelled.
 #[derive(Clone, Debug)]
-pub struct Cancel(Arc<Shared>);
+pub struct Cancel(Arc<CancelFlag>);
 
 #[derive(Debug)]
-struct Shared {
+struct CancelFlag {
     cancelled: AtomicBool,
     event: OwnedFd,
 }
@@ -23,7 +23,7 @@ impl Cancel {
     pub fn new() -> Self {
         let event = eventfd(0, EventfdFlags::CLOEXEC).expect("a descriptor is free");
         let cancelled = AtomicBool::new(false);
-        Self(Arc::new(Shared { cancelled, event }))
+        Self(Arc::new(CancelFlag { cancelled, event }))
     }
 
     /// Wakes all that wait. Safe in a signal handler.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
+use rustix::fs::{Stat, major, minor};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
@@ -59,6 +60,39 @@ pub fn processes() -> Vec<ProcessStat> {
     entries
         .filter_map(|entry| ProcessStat::read(parse_pid(entry.file_name().to_str()?)?))
         .collect()
+}
+
+/// The threads of a process.
+pub fn threads_of(process: Pid) -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter();
+    (entries.flatten().flatten()).filter_map(|entry| parse_pid(entry.file_name().to_str()?))
+}
+
+/// Faster than [`processes`] where there are many.
+pub fn children_of(parent: Pid) -> Vec<Pid> {
+    // A kernel without `CONFIG_PROC_CHILDREN` has no such lists.
+    if !fs::exists("/proc/thread-self/children").unwrap_or(false) {
+        let all = processes().into_iter();
+        return (all.filter(|it| it.parent == Some(parent)).map(|it| it.pid)).collect();
+    }
+    let list = |thread| fs::read_to_string(format!("/proc/{parent}/task/{thread}/children"));
+    let lists: String = threads_of(parent).flat_map(list).collect();
+    lists.split_whitespace().filter_map(parse_pid).collect()
+}
+
+/// The process that took a `flock` on this file, if it is in sight and still alive.
+pub fn flock_holder(file: &Stat) -> Option<ProcessStat> {
+    let (disk, inode) = (file.st_dev, file.st_ino);
+    let place = format!("{:02x}:{:02x}:{inode}", major(disk), minor(disk));
+    let locks = fs::read_to_string("/proc/locks").ok()?;
+    locks
+        .lines()
+        .find_map(|line| match Vec::from_iter(line.split_whitespace())[..] {
+            [_, "FLOCK", _, _, pid, locked, ..] if locked == place => {
+                ProcessStat::read(parse_pid(pid)?)
+            }
+            _ => None,
+        })
 }
 
 /// The children of this process that wear one of these marks, and all that descend from them.

@@ -23,18 +23,18 @@ const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// The right to run jobs. Clones share it.
 #[derive(Clone)]
-pub struct JobSlots(Arc<Shared>);
+pub struct JobSlots(Arc<SlotPool>);
 
 /// The right to run one job, given back when dropped.
-pub struct Token(Arc<Shared>);
+pub struct Token(Arc<SlotPool>);
 
-struct Shared {
+struct SlotPool {
     server: Jobserver,
     is_own_server: bool,
     /// A make above has a jobserver, but did not pass it on.
     is_cut_off: bool,
     limit: usize,
-    state: Mutex<State>,
+    state: Mutex<SlotsInUse>,
     line_moved: Condvar,
     gathering: Mutex<()>,
     /// Wakes the first in line, which waits on the pipe, when the implicit token comes free.
@@ -42,7 +42,7 @@ struct Shared {
 }
 
 #[derive(Default)]
-struct State {
+struct SlotsInUse {
     /// Whether the one job that needs no byte from the pipe is running.
     is_busy: bool,
     /// The bytes taken for the other jobs.
@@ -62,7 +62,7 @@ impl JobSlots {
         let (server, jobs) = above.map_or((None, jobs), |(server, jobs)| (Some(server), jobs));
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let limit = make_room_for_jobs(jobs.unwrap_or_else(cores));
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(SlotPool {
             server: server.map_or_else(|| Jobserver::serve(limit - 1), Ok)?,
             is_own_server,
             is_cut_off,
@@ -136,7 +136,7 @@ impl JobSlots {
     }
 }
 
-impl Shared {
+impl SlotPool {
     fn wait_for_change(&self, cancel: &Cancel) {
         let events = [
             self.became_idle.as_fd(),
@@ -149,7 +149,7 @@ impl Shared {
     }
 }
 
-impl State {
+impl SlotsInUse {
     fn try_take(&mut self, server: &Jobserver) -> bool {
         if !self.is_busy {
             self.is_busy = true;

@@ -36,7 +36,7 @@ mod system;
 pub use cancel::Cancel;
 pub use command::{Exit, Limits, ProcessSpec, Stream};
 pub use descriptors::make_room_for_jobs;
-pub use family::{ProcessStat, kill_descendants, processes};
+pub use family::{ProcessStat, children_of, flock_holder, kill_descendants, processes, threads_of};
 pub use foreground::{Foreground, run_in_foreground};
 pub use interrupt::is_ignored;
 pub use jobs::{JobSlots, Token};

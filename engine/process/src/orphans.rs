@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, waitpid};
 
-use crate::family::{kill_and_reap, parse_pid, processes};
+use crate::family::{children_of, kill_and_reap, parse_pid};
 use crate::mark::Mark;
 
 /// The orphans of one slot.
@@ -69,11 +69,7 @@ impl Orphans {
                 .filter_map(parse_pid)
                 .collect();
         }
-        let me = Some(getpid());
-        let children = processes()
-            .into_iter()
-            .filter(|process| process.parent == me);
-        children.map(|process| process.pid).collect()
+        children_of(getpid())
     }
 }
 

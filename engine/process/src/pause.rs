@@ -8,12 +8,12 @@ use std::io::{self, PipeReader, Read};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
-use std::{fs, mem, ptr, thread};
+use std::{mem, ptr, thread};
 
 use parking_lot::{Mutex, RwLock};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::family::{ProcessStat, family_of, parse_pid};
+use crate::family::{ProcessStat, family_of, threads_of};
 use crate::is_ignored;
 use crate::mark::Mark;
 
@@ -135,9 +135,8 @@ fn stop_commands(until: Instant) -> HashSet<Pid> {
 }
 
 fn has_busy_thread(pid: Pid) -> bool {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter();
-    (threads.flatten().flatten())
-        .filter_map(|thread| ProcessStat::read(parse_pid(thread.file_name().to_str()?)?))
+    threads_of(pid)
+        .filter_map(ProcessStat::read)
         .any(|thread| thread.is_busy)
 }
 

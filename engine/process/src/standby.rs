@@ -12,16 +12,16 @@ use std::{io, mem, process, thread};
 /// How long work waits, and how often the thread looks for it.
 const DELAY: Duration = Duration::from_millis(4);
 
-pub(crate) struct Standby(Arc<Shared>);
+pub(crate) struct Standby(Arc<Mailbox>);
 
 #[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
+struct Mailbox {
+    state: Mutex<StandbyState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-enum State {
+enum StandbyState {
     #[default]
     Idle,
     /// It found nothing to do, and has to be woken.
@@ -33,7 +33,7 @@ enum State {
 
 impl Standby {
     pub(crate) fn new() -> io::Result<Self> {
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(Mailbox::default());
         let own = shared.clone();
         thread::Builder::new().spawn(move || own.serve())?;
         Ok(Self(shared))
@@ -45,13 +45,13 @@ impl Standby {
         work: &mut (dyn FnMut() + Send),
         main: impl FnOnce() -> T,
     ) -> T {
-        struct Withdrawal<'s>(&'s Shared);
+        struct Withdrawal<'s>(&'s Mailbox);
         impl Drop for Withdrawal<'_> {
             fn drop(&mut self) {
                 let mut state = self.0.state.lock();
-                (self.0.changed).wait_while(&mut state, |it| matches!(it, State::Working));
-                if matches!(*state, State::Offered(..)) {
-                    *state = State::Idle;
+                (self.0.changed).wait_while(&mut state, |it| matches!(it, StandbyState::Working));
+                if matches!(*state, StandbyState::Offered(..)) {
+                    *state = StandbyState::Idle;
                 }
             }
         }
@@ -63,9 +63,9 @@ impl Standby {
         let _withdrawal = Withdrawal(&self.0);
         let before = mem::replace(
             &mut *self.0.state.lock(),
-            State::Offered(Instant::now(), work),
+            StandbyState::Offered(Instant::now(), work),
         );
-        if matches!(before, State::Asleep) {
+        if matches!(before, StandbyState::Asleep) {
             self.0.changed.notify_all();
         }
         main()
@@ -74,32 +74,32 @@ impl Standby {
 
 impl Drop for Standby {
     fn drop(&mut self) {
-        *self.0.state.lock() = State::Closed;
+        *self.0.state.lock() = StandbyState::Closed;
         self.0.changed.notify_all();
     }
 }
 
-impl Shared {
+impl Mailbox {
     fn serve(&self) {
         let mut state = self.state.lock();
         loop {
-            match mem::replace(&mut *state, State::Working) {
-                State::Closed => return,
-                State::Offered(since, work) if since.elapsed() >= DELAY => {
+            match mem::replace(&mut *state, StandbyState::Working) {
+                StandbyState::Closed => return,
+                StandbyState::Offered(since, work) if since.elapsed() >= DELAY => {
                     // A panic has been reported, and the other thread would wait for ever.
                     let work = || {
                         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| process::exit(101))
                     };
                     MutexGuard::unlocked(&mut state, work);
-                    *state = State::Idle;
+                    *state = StandbyState::Idle;
                     self.changed.notify_all();
                 }
-                offered @ State::Offered(..) => {
+                offered @ StandbyState::Offered(..) => {
                     *state = offered;
                     self.changed.wait_for(&mut state, DELAY);
                 }
                 _ => {
-                    *state = State::Asleep;
+                    *state = StandbyState::Asleep;
                     self.changed.wait(&mut state);
                 }
             }

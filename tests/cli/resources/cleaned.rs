@@ -1,9 +1,11 @@
 //! The lock folder is emptied or removed during a hold, as by a cleaner of `/tmp`.
 
-use super::{Running, eventually, lab, pid};
+use super::{Running, lab, pid};
 use crate::project::{GRAPH, Project};
+use crate::waiting::eventually;
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 const LAB: &str = r#"resource "a"; resource "licence" slots=2"#;
 const CLEANERS: [&str; 3] = [
@@ -43,7 +45,9 @@ fn no_second_holder_gets_on_even_before_the_files_are_back() {
         attempts.into_iter().for_each(|it| _ = it.exits(3));
 
         // Now the hooks and `flock` are kept off again, and the holder is known.
-        eventually(|| project.graph("resources").stdout.matches("held by").count() == 3);
+        eventually("all are known", || {
+            project.graph("resources").stdout.matches("held by").count() == 3
+        });
         assert!(!project.is_free("a") && !project.is_free("licence"));
         holds.into_iter().for_each(|it| _ = it.0.exits(0));
         assert!(project.is_free("a") && project.is_free("licence"));
@@ -86,11 +90,30 @@ fn a_hook_keeps_the_board_but_not_from_its_own_job() {
     project.graph("resources hold a --wait 0s -- true").exits(3);
     drop(other);
 
-    eventually(|| !project.graph("resources").stdout.contains("has waited"));
+    eventually("nobody waits", || {
+        !project.graph("resources").stdout.contains("has waited")
+    });
     let mut own = project.command("resources hold a --wait 0s -- true");
     own.envs(job);
     Running::new(own).exits(0);
     hook.exits(0);
+}
+
+#[test]
+fn a_hook_keeps_the_board_after_its_lock_file_has_been_made_again() {
+    for name in ["a", "licence"] {
+        let project = lab(LAB, "");
+        let ask = || project.graph(&format!("resources hold {name} --wait 0s -- true"));
+        // The second finds the file in place, and notes that there is no older one.
+        (0..2).for_each(|_| _ = ask().exits(0));
+        let hook = project.flock(name);
+        fs::remove_file(project.lock_path(&format!("{name}.lock"))).unwrap();
+        assert!(project.is_free(name));
+        (0..2).for_each(|_| _ = ask().exits(3).says("held by"));
+        let waiter = project.ask_for(name).until("waiting");
+        drop(hook);
+        waiter.exits(0);
+    }
 }
 
 #[test]
@@ -110,11 +133,20 @@ fn a_holder_stops_if_another_program_has_got_on() {
 fn a_lock_on_a_file_that_was_deleted_is_not_taken_for_the_board() {
     let project = lab(LAB, "");
     let old = project.flock("a");
-    let waiter = project.start("resources hold a --wait 1s -- true");
+    let waiter = project.start("resources hold a -- test -e yard/freed");
     let waiter = waiter.until("waiting");
     // Replaced in one step, so that the board is never free.
-    let _new = project.flock("new");
+    let new = project.flock("new");
     fs::rename(project.lock_path("new.lock"), project.lock_path("a.lock")).unwrap();
     drop(old);
-    waiter.exits(3);
+    let inode = format!(":{} ", new.0.metadata().unwrap().ino());
+    eventually("it waits for the new file", || {
+        let locks = fs::read_to_string("/proc/locks").unwrap();
+        locks
+            .lines()
+            .any(|it| it.contains("->") && it.contains(&inode))
+    });
+    project.write("yard/freed", "");
+    drop(new);
+    waiter.exits(0);
 }

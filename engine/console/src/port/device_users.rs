@@ -1,6 +1,8 @@
 //! Finds the program that has a serial device, in `/proc`.
 
+use graph_process::{ProcessStat, flock_holder, processes};
 use rustix::fs::{Stat, major, minor};
+use rustix::process::{Pid, getpid};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,9 +16,8 @@ pub(crate) fn check_unused(path: &str) -> Result<(), String> {
     let (Ok(device), Ok(stat)) = (fs::canonicalize(path), rustix::fs::stat(path)) else {
         return Ok(());
     };
-    let pids = entries(Path::new("/proc"))
-        .filter_map(|folder| folder.file_name()?.to_str()?.parse::<u32>().ok());
-    for pid in pids.filter(|&pid| pid != std::process::id()) {
+    for process in processes().into_iter().filter(|it| it.pid != getpid()) {
+        let pid = process.pid;
         let files: Vec<(PathBuf, PathBuf)> = entries(Path::new(&format!("/proc/{pid}/fd")))
             .filter_map(|fd| Some((fs::read_link(&fd).ok()?, fd)))
             .collect();
@@ -25,7 +26,7 @@ pub(crate) fn check_unused(path: &str) -> Result<(), String> {
             file.ends_with("ptmx") && pty_index(&stat).is_some_and(|it| is_master_of(pid, fd, it))
         };
         if files.iter().any(|(file, _)| *file == device) && !files.iter().any(is_far_end) {
-            return Err(format!("{} has it open", program(pid)));
+            return Err(format!("{} has it open", program(Some(process))));
         }
     }
     Ok(())
@@ -33,17 +34,7 @@ pub(crate) fn check_unused(path: &str) -> Result<(), String> {
 
 /// Says who holds the device's `flock`, which anyone may see.
 pub(super) fn locked_by(device: &Stat) -> String {
-    let (disk, inode) = (device.st_dev, device.st_ino);
-    let file = format!("{:02x}:{:02x}:{inode}", major(disk), minor(disk));
-    let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
-    let holder =
-        locks.lines().find_map(
-            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [_, "FLOCK", _, _, pid, locked, ..] if locked == file => pid.parse().ok(),
-                _ => None,
-            },
-        );
-    let holder = holder.map_or_else(|| "another program".to_owned(), program);
+    let holder = program(flock_holder(device));
     format!("{holder} has locked it")
 }
 
@@ -52,7 +43,7 @@ pub(super) fn pty_index(device: &Stat) -> Option<u32> {
     (major(device.st_rdev) == PTY_MAJOR).then(|| minor(device.st_rdev))
 }
 
-fn is_master_of(pid: u32, fd: &Path, index: u32) -> bool {
+fn is_master_of(pid: Pid, fd: &Path, index: u32) -> bool {
     let fd = fd.file_name().unwrap_or_default().display();
     let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).unwrap_or_default();
     (info
@@ -61,10 +52,10 @@ fn is_master_of(pid: u32, fd: &Path, index: u32) -> bool {
     .any(|number| number.trim().parse() == Ok(index))
 }
 
-fn program(pid: u32) -> String {
-    match fs::read_to_string(format!("/proc/{pid}/comm")) {
-        Ok(name) => format!("`{}` (process {pid})", name.trim_end()),
-        Err(_) => "another program".to_owned(),
+fn program(process: Option<ProcessStat>) -> String {
+    match process {
+        Some(ProcessStat { name, pid, .. }) => format!("`{name}` (process {pid})"),
+        None => "another program".to_owned(),
     }
 }
 

@@ -69,7 +69,7 @@ impl HeldSlots {
             let _state = folder.lock_state()?;
             let is_deleted = |lock: &&mut (LockName, FileLock)| !folder.is_in_place(lock);
             for (lock, file) in slot.locks.iter_mut().filter(is_deleted) {
-                let Some(new) = folder.try_lock_again(lock)? else {
+                let Some(new) = folder.try_lock_present(lock)? else {
                     return Ok(Err(format!(
                         "the lock file of {} was deleted, and another program has locked a new one",
                         resource_of(&slot.name)

@@ -5,11 +5,10 @@ use super::shared_dir;
 use super::slot::{LockName, key_of, resource_of};
 use crate::history::now;
 use crate::user::{Requester, printable};
-use graph_process::{ProcessStat, Sweeper};
+use graph_process::{Sweeper, flock_holder};
 use rustix::fs::OFlags;
-use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::thread;
@@ -127,7 +126,8 @@ impl LockFolder {
         if let Some((job, since)) = self.hook_line(name) {
             holders.insert(0, holder(format!("the CI job `{job}`"), Some(since)));
         } else if !keys.contains(&name) && self.is_held_by_another_program(name, false) {
-            let file = self.lock_file(name)?;
+            let (stem, shared) = (name.to_owned(), false);
+            let file = self.lock_file(&LockName { stem, shared })?;
             // Listing the kernel's locks is slow.
             drop(state);
             let (who, since) = locker(&file).unzip();
@@ -151,25 +151,11 @@ fn is_locked(file: &File) -> bool {
 
 /// The process that took a lock and when it started, if it is in sight and still alive.
 fn locker(file: &File) -> Option<(String, f64)> {
-    let metadata = file.metadata().ok()?;
-    let (major, minor) = (
-        rustix::fs::major(metadata.dev()),
-        rustix::fs::minor(metadata.dev()),
-    );
-    let place = format!("{major:02x}:{minor:02x}:{}", metadata.ino());
-    let locks = fs::read_to_string("/proc/locks").ok()?;
-    locks.lines().find_map(|line| {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let [_, "FLOCK", _, _, pid, file, ..] = fields[..] else {
-            return None;
-        };
-        let pid = Pid::from_raw(pid.parse().ok().filter(|&pid| pid > 0 && file == place)?)?;
-        let ProcessStat { name, started, .. } = ProcessStat::read(pid)?;
-        let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-        let uptime = Duration::try_from(uptime).ok()?.as_secs_f64();
-        let age = uptime - started as f64 / rustix::param::clock_ticks_per_second() as f64;
-        Some((format!("{name} (pid {pid})"), now() - age))
-    })
+    let holder = flock_holder(&rustix::fs::fstat(file).ok()?)?;
+    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    let uptime = Duration::try_from(uptime).ok()?.as_secs_f64();
+    let age = uptime - holder.started as f64 / rustix::param::clock_ticks_per_second() as f64;
+    Some((format!("{} (pid {})", holder.name, holder.pid), now() - age))
 }
 
 /// The time since a moment in Unix seconds, such as `2m 5s`.

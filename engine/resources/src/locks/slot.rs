@@ -69,13 +69,17 @@ impl LockFolder {
     }
 
     /// The file to wait on: one that was deleted but is still locked, or else the present one.
-    pub(crate) fn lock_file(&self, stem: &str) -> io::Result<File> {
-        let (folder, name) = self.place_of(stem);
-        let is_missing = resource_of(stem) == stem && !folder.path.join(&name).exists();
-        let deleted = is_missing.then(|| deleted::open_if_locked(&folder.path, &name));
-        deleted
-            .flatten()
-            .map_or_else(|| self.present_lock_file(stem), Ok)
+    pub(crate) fn lock_file(&self, lock: &LockName) -> io::Result<File> {
+        (self.deleted_but_taken(lock)).map_or_else(|| self.present_lock_file(&lock.stem), Ok)
+    }
+
+    fn deleted_but_taken(&self, lock: &LockName) -> Option<File> {
+        let (folder, name) = self.place_of(&lock.stem);
+        let is_public = resource_of(&lock.stem) == lock.stem;
+        let files = is_public.then(|| deleted::still_open(&folder.path, &name, &self.state))?;
+        let is_taken =
+            |file: &File| matches!(file.try_clone().and_then(|it| lock.try_on(it)), Ok(None));
+        files.into_iter().find(is_taken)
     }
 
     fn present_lock_file(&self, stem: &str) -> io::Result<File> {
@@ -98,11 +102,14 @@ impl LockFolder {
     }
 
     fn try_lock(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
-        lock.try_on(self.lock_file(&lock.stem)?)
+        match self.deleted_but_taken(lock) {
+            Some(_) => Ok(None),
+            None => self.try_lock_present(lock),
+        }
     }
 
-    /// For a holder whose own file was deleted.
-    pub(crate) fn try_lock_again(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
+    /// Heeds no deleted file, so it also serves a holder whose own file was deleted.
+    pub(crate) fn try_lock_present(&self, lock: &LockName) -> io::Result<Option<FileLock>> {
         lock.try_on(self.present_lock_file(&lock.stem)?)
     }
 
@@ -170,8 +177,10 @@ mod tests {
     fn a_lock_file_is_open_for_writing_unless_it_is_a_hard_link() {
         let dir = tempfile::tempdir().unwrap();
         let folder = LockFolder::open(dir.path()).unwrap();
-        let access =
-            || rustix::fs::fcntl_getfl(folder.lock_file("a").unwrap()).unwrap() & OFlags::RWMODE;
+        let access = || {
+            rustix::fs::fcntl_getfl(folder.present_lock_file("a").unwrap()).unwrap()
+                & OFlags::RWMODE
+        };
         assert_eq!([access(), access()], [OFlags::RDWR; 2]);
         std::fs::hard_link(dir.path().join("a.lock"), dir.path().join("other")).unwrap();
         assert_eq!(access(), OFlags::RDONLY);

@@ -38,7 +38,7 @@ impl Watchers {
         if !self.watched.insert(lock.clone()) {
             return Ok(());
         }
-        let file = folder.lock_file(&lock.stem)?;
+        let file = folder.lock_file(&lock)?;
         let (sender, mut notifier) = (self.sender.clone(), self.notifier.try_clone()?);
         let wait = move || {
             let taken = match lock.shared {

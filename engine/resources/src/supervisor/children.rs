@@ -1,9 +1,8 @@
 //! The processes that a supervisor starts on its boards.
 
-use graph_process::{Sweeper, processes};
+use graph_process::{Sweeper, children_of};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
-use std::fs;
 use std::process::Command;
 
 /// All of this subreaper's descendants but its helpers: the watchdog, and its links to hosts.
@@ -45,19 +44,4 @@ impl Children {
             }
         }
     }
-}
-
-/// Reading the whole process table would make each hand-over slower as the queue grows.
-pub(super) fn children_of(parent: Pid) -> Vec<Pid> {
-    // A kernel without `CONFIG_PROC_CHILDREN` has no such lists.
-    if !fs::exists("/proc/thread-self/children").unwrap_or(false) {
-        let all = processes().into_iter();
-        return (all.filter(|it| it.parent == Some(parent)).map(|it| it.pid)).collect();
-    }
-    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter();
-    let lists = (threads.flatten().flatten())
-        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    let lists: String = lists.collect();
-    let pids = lists.split_whitespace().filter_map(|pid| pid.parse().ok());
-    pids.filter_map(Pid::from_raw).collect()
 }

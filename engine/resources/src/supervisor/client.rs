@@ -1,12 +1,11 @@
 //! `graph`'s side of a supervisor.
 
-use super::children::children_of;
 use super::protocol::{Finish, Grant, SupervisorMessage};
 use crate::error::BoardError;
 use crate::frames::{receive, send};
 use crate::history::UseOutcome;
 use crate::request::{BoardNotice, BoardRequest};
-use graph_process::{Cancel, readable};
+use graph_process::{Cancel, children_of, readable};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 use std::io;
