@@ -1,48 +1,56 @@
 //! Time that is not an action's fault does not count against it.
 
 use crate::project::{Project, Ran};
-use crate::waiting::{GATE, Job, appears, eventually, open_gate, reaches_gate};
-use rustix::process::{Signal, WaitOptions, kill_process_group, waitpid};
+use crate::waiting::{GATE, Job, appears, eventually, with_enough_time};
+use rustix::process::{Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, thread};
 
-const TIMEOUT: Duration = Duration::from_secs(5);
-
 #[test]
 fn ctrl_z_stops_the_actions_and_their_clocks() {
+    with_enough_time(|seconds| outlasts_a_pause(Duration::from_secs(seconds)));
+}
+
+/// Whether actions with this timeout pass, though they are paused for just as long.
+fn outlasts_a_pause(timeout: Duration) -> bool {
     let ticking =
         format!("setsid sh -c 'while sleep 0.01; do echo >> {{{{out}}}}/ticks; done' & {GATE}");
     let project = Project::new(&format!(
         r#"
-        test "traced" {{ timeout "{TIMEOUT:?}"; sh "{ticking}"; }}
-        test "plain" {{ timeout "{TIMEOUT:?}"; sandbox #false; sh "{ticking}"; }}
+        test "traced" {{ timeout "{timeout:?}"; sh "{ticking}"; }}
+        test "plain" {{ timeout "{timeout:?}"; sandbox #false; sh "{ticking}"; }}
         test "console" {{
-            timeout "{TIMEOUT:?}"; pty "sh" "-c" "{ticking}; echo up"
-            script {{ expect "up" timeout="{TIMEOUT:?}"; }}
+            timeout "{timeout:?}"; pty "sh" "-c" "{ticking}; echo up"
+            script {{ expect "up" timeout="{timeout:?}"; }}
         }}"#
     ));
-    let names = ["traced", "plain", "console"];
-    let ticks = || names.map(|it| fs::read(project.path(format!("graph-out/{it}/ticks"))).ok());
+    let outs = ["traced", "plain", "console"].map(|it| project.path(format!("graph-out/{it}")));
+    let ticks = || outs.each_ref().map(|out| fs::read(out.join("ticks")).ok());
     let graph = Job::start(project.command("test -j3"));
-    names.iter().for_each(|name| reaches_gate(&project, name));
-    eventually("all tick", || ticks().iter().all(Option::is_some));
-    for length in [TIMEOUT, Duration::from_millis(100)] {
+    let reports = |what| waitid(WaitId::Pid(graph.pid()), what | WaitIdOptions::NOWAIT).unwrap();
+    let has_ended = || reports(WaitIdOptions::EXITED | WaitIdOptions::NOHANG).is_some();
+    let all_tick_after = |before: [Option<Vec<u8>>; 3]| {
+        eventually("all tick", || {
+            has_ended() || ticks().iter().zip(&before).all(|(now, then)| now != then)
+        });
+    };
+    all_tick_after([None, None, None]);
+    for length in [timeout, Duration::from_millis(100)] {
         kill_process_group(graph.pid(), Signal::TSTP).unwrap();
-        let (_, status) = waitpid(Some(graph.pid()), WaitOptions::UNTRACED)
-            .unwrap()
-            .unwrap();
-        assert!(status.stopped());
+        reports(WaitIdOptions::EXITED | WaitIdOptions::STOPPED);
         let before = ticks();
         thread::sleep(length);
         assert_eq!(ticks(), before);
         kill_process_group(graph.pid(), Signal::CONT).unwrap();
-        eventually("all go on", || {
-            ticks().iter().zip(&before).all(|(now, then)| now != then)
-        });
+        all_tick_after(before);
     }
-    names.iter().for_each(|name| open_gate(&project, name));
-    graph.end().exits(0);
+    outs.iter()
+        .for_each(|out| _ = fs::write(out.join("gate"), ""));
+    let ran = graph.end();
+    let has_timed_out = ran.stderr.contains("timed out");
+    ran.exits(has_timed_out.into());
+    !has_timed_out
 }
 
 #[test]

@@ -4,9 +4,10 @@
 mod casd;
 
 use crate::project::{Project, Ran};
+use crate::waiting::eventually;
 use casd::Casd;
+use std::fs;
 use std::process::{Command, Stdio};
-use std::{fs, thread};
 
 const CHAIN: &str = r#"
     default "//:count"
@@ -332,20 +333,13 @@ fn unconfined_namespace_an_interrupt_stops_the_worker_too() {
             fs::read(process.path().join("cmdline")).is_ok_and(|its| its == line.as_bytes())
         })
     };
-    let until = |sleeping| {
-        let start = std::time::Instant::now();
-        while is_sleeping() != sleeping {
-            assert!(start.elapsed().as_secs() < 120);
-            thread::sleep(std::time::Duration::from_millis(20));
-        }
-    };
     let mut build = command(&project, &casd.url(), "build slow --remote-exec");
     let build = build
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    until(true);
+    eventually("it starts", is_sleeping);
     let pid = rustix::process::Pid::from_child(&build);
     rustix::process::kill_process(pid, rustix::process::Signal::INT).unwrap();
     let ran = Ran::from(build.wait_with_output().unwrap()).exits(130);
@@ -353,7 +347,7 @@ fn unconfined_namespace_an_interrupt_stops_the_worker_too() {
         (ran.status("//:slow"), warnings(&ran)),
         ("cancelled".into(), 0)
     );
-    until(false);
+    eventually("it ends", || !is_sleeping());
 }
 
 #[test]

@@ -28,6 +28,14 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// For a test that needs something to happen before a timeout. `is_in_time` gets the seconds, and
+/// says whether they were enough. A slow machine then only gets more.
+#[track_caller]
+pub(crate) fn with_enough_time(is_in_time: impl FnMut(u64) -> bool) {
+    let was_enough = [2, 6, 18, 54].into_iter().any(is_in_time);
+    assert!(was_enough, "no timeout was long enough");
+}
+
 #[track_caller]
 pub(crate) fn appears(project: &Project, path: &str) {
     eventually(path, || project.path(path).exists());

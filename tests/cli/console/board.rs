@@ -4,6 +4,7 @@ use super::cable::TerminalServer;
 use super::images::{U_BOOT, printing, printing_then};
 use super::{Run, session_with};
 use crate::project::{GRAPH, Project, Ran};
+use crate::waiting::with_enough_time;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
@@ -127,10 +128,16 @@ fn a_kernel_is_loaded_over_the_line_with_every_byte_intact() {
 
 #[test]
 fn a_run_files_patterns_and_timeout_start_at_bootm() {
-    let settings = r#"uboot_cmd = ["echo Error: no ethernet", "sleep 3"]
-        timeout = 3
-        fail_regex = ["Error: "]"#;
-    Board::new().boot(&format!("{settings}{BY_TFTP}")).passes();
+    with_enough_time(|seconds| {
+        let run = Board::new().boot(&format!(
+            r#"uboot_cmd = ["echo Error: no ethernet", "sleep {seconds}"]
+            timeout = {seconds}
+            fail_regex = ["Error: "]{BY_TFTP}"#
+        ));
+        let has_timed_out = run.ran.stderr.contains("timed out");
+        run.ends(has_timed_out.into(), &[]);
+        !has_timed_out
+    });
     Board::new()
         .boot(&format!("fail_regex = ['Starting kernel']{BY_TFTP}"))
         .fails_with(&["matched: Starting kernel"]);

@@ -1,5 +1,6 @@
 //! A serial cable whose far end is the test: a pseudo-terminal, and the real ser2net in front of it.
 
+use crate::waiting::eventually;
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
@@ -109,13 +110,12 @@ impl TerminalServer {
             .expect("ser2net is installed");
         // A connection would open the device, so the kernel's table tells when it listens.
         let listening = format!("1100007F:{port:04X} 00000000:0000 0A");
-        while !std::fs::read_to_string("/proc/net/tcp")
-            .unwrap()
-            .contains(&listening)
-        {
+        eventually("ser2net listens", || {
             assert_eq!(process.try_wait().unwrap(), None);
-            std::thread::sleep(Duration::from_millis(5));
-        }
+            std::fs::read_to_string("/proc/net/tcp")
+                .unwrap()
+                .contains(&listening)
+        });
         Self {
             process,
             address: format!("{scheme}://{host}:{port}"),

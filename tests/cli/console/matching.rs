@@ -1,6 +1,7 @@
 //! When output counts as a match, and how input is typed.
 
 use super::{program, session};
+use crate::waiting::with_enough_time;
 
 /// Defines `pause`, which waits for a key, so that what follows arrives in a read of its own.
 const PAUSE: &str = "stty -echo -icanon; pause() { dd bs=1 count=1 >/dev/null 2>&1; }";
@@ -123,26 +124,31 @@ fn typing_waits_for_each_echo() {
 
 #[test]
 fn a_hang_names_the_step_and_shows_the_last_lines() {
-    let wanted = [
-        "timed out after 3s",
-        r#"step 2: expect "login""#,
-        "| mounting /",
-    ];
     for limit in [
-        r#"timeout "3s"; script { expect "mounting /"; expect "login"; }"#,
-        r#"script { expect "mounting /"; expect "login" timeout="3s"; }"#,
+        r#"timeout "LIMIT"; script { expect "mounting /"; expect "login"; }"#,
+        r#"script { expect "mounting /"; expect "login" timeout="LIMIT"; }"#,
     ] {
-        program("echo mounting /; cat", limit).fails_with(&wanted);
+        let shown = [r#"step 2: expect "login""#, "| mounting /"];
+        times_out("echo mounting /; cat", limit, &shown);
     }
+}
+
+/// The program must have the time to print what the failure shows.
+fn times_out(guest: &str, rest: &str, shown: &[&str]) {
+    with_enough_time(|seconds| {
+        let run = program(guest, &rest.replace("LIMIT", &format!("{seconds}s")));
+        let run = run.fails_with(&[&format!("timed out after {seconds}s")]);
+        shown.iter().all(|text| run.ran.stderr.contains(text))
+    });
 }
 
 #[test]
 fn a_flood_times_out_and_is_not_kept_in_memory() {
-    program(
+    times_out(
         "while :; do echo flood; done",
-        r#"timeout "3s"; script { expect "never"; }"#,
-    )
-    .fails_with(&["timed out", "| flood"]);
+        r#"timeout "LIMIT"; script { expect "never"; }"#,
+        &["| flood"],
+    );
     // The parent of the program is the process that reads it.
     let guest = "head -c 70000000 /dev/zero | tr '\\0' x; echo; grep VmHWM /proc/$PPID/status";
     let run = program(

@@ -17,7 +17,7 @@ fn a_missing_file_or_emulator_is_named_before_the_boot() {
     session(r#"qemu arch="riscv64" { args "-drive" "file=absent.img"; }"#)
         .fails_with(&["cannot read the file absent.img"]);
     session(r#"qemu arch="pdp11""#).ends(3, &["qemu-system-pdp11"]);
-    session(r#"qemu arch="riscv64" { args "-wrong"; }; script { sleep "5s"; }"#)
+    session(r#"qemu arch="riscv64" { args "-wrong"; }; script { sleep "1h"; }"#)
         .fails_with(&["-wrong", "before it printed anything"]);
 }
 
