@@ -154,14 +154,9 @@ pub(crate) fn main(
         Ok::<_, Failure>((planner, args.request(patterns, purpose, test)?))
     };
     let built = prepare().and_then(|(mut planner, request)| {
-        let outcome = on_screen(
-            &mut planner,
-            &request,
-            &Changes::Anything,
-            &screen,
-            &|event| recorder.iter().for_each(|it| it.note(event)),
-            &Cancel::new(),
-        )?;
+        let outcome = once_on_screen(&mut planner, &request, &screen, &|event| {
+            recorder.iter().for_each(|it| it.note(event))
+        })?;
         Ok((planner, request, outcome))
     });
     let (none, error) = (
@@ -229,6 +224,23 @@ impl BuildArgs {
         request.stdout_is_taken = self.json;
         Ok(request)
     }
+}
+
+/// [`on_screen`], for a build that knows of no earlier one and that only a signal cancels.
+pub(crate) fn once_on_screen(
+    planner: &mut Planner,
+    request: &Request,
+    screen: &Screen,
+    also: Sink<'_>,
+) -> Result<Outcome, Failure> {
+    on_screen(
+        planner,
+        request,
+        &Changes::Anything,
+        screen,
+        also,
+        &Cancel::new(),
+    )
 }
 
 pub(crate) fn on_screen(

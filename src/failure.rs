@@ -38,7 +38,7 @@ impl Failure {
     pub(crate) fn annotate(&self) {
         let annotations = match self {
             _ if !github::is_active() => return,
-            Self::Invalid(mistakes) => mistakes.iter().map(github::mistake).collect(),
+            Self::Invalid(mistakes) => mistakes.iter().map(render::annotation).collect(),
             _ => github::error("graph", &self.message()),
         };
         _ = io::stderr().write_all(annotations.as_bytes());

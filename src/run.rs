@@ -3,10 +3,10 @@
 use crate::build;
 use crate::failure::Failure;
 use crate::one_target::{Entered, OneTarget};
-use graph_build::{Cancel, History, IN_TASK, InUse, Visit};
+use graph_build::{History, IN_TASK, InUse, Visit};
 use graph_kdl::Kind;
+use graph_plan::Purpose;
 use graph_plan::layout::{split, split_label};
-use graph_plan::{Changes, Purpose};
 use std::convert::Infallible;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
@@ -57,14 +57,7 @@ pub(crate) fn main(args: &RunArgs) -> Result<ExitCode, Failure> {
     let screen = args
         .options
         .screen(&args.target.words, &args.arguments, false);
-    let mut outcome = build::on_screen(
-        &mut planner,
-        &request,
-        &Changes::Anything,
-        &screen,
-        &|_| {},
-        &Cancel::new(),
-    )?;
+    let mut outcome = build::once_on_screen(&mut planner, &request, &screen, &|_| {})?;
     let Some(&(ref label, kind)) = found.get() else {
         return Ok(build::exit_code(&outcome));
     };

@@ -3,10 +3,10 @@
 use crate::build;
 use crate::failure::Failure;
 use crate::one_target::OneTarget;
-use graph_build::{Cancel, Visit};
+use graph_build::Visit;
 use graph_kdl::console::Device;
 use graph_kdl::{Body, Kind};
-use graph_plan::{Changes, Head, Purpose};
+use graph_plan::{Head, Purpose};
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
@@ -52,14 +52,7 @@ pub(crate) fn visit(
         options.screen(&target.words, &[], false),
         &mut entered.planner,
     );
-    let outcome = build::on_screen(
-        planner,
-        &request,
-        &Changes::Anything,
-        &screen,
-        &|_| {},
-        &Cancel::new(),
-    )?;
+    let outcome = build::once_on_screen(planner, &request, &screen, &|_| {})?;
     if let Some((message, help)) = refused.get() {
         return Err(Failure::usage(message, *help));
     }

@@ -98,9 +98,10 @@ fn content_of(file: &str) -> Vec<u8> {
     content.ok().flatten().unwrap_or_default()
 }
 
-/// The number of the line that a place begins on.
-pub(super) fn line_number(file: &str, span: &Span) -> usize {
-    Line::of(file, &content_of(file), span, None).number
+/// The mistake as GitHub Actions shows it, beside its line.
+pub(crate) fn annotation(mistake: &Diagnostic) -> String {
+    let line_in = |file: &str| Line::of(file, &content_of(file), &mistake.span, None).number;
+    github::mistake(mistake, mistake.span.file.as_deref().map(line_in))
 }
 
 /// Without its middle if it is long, and with nothing that a terminal would obey.

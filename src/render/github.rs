@@ -36,15 +36,19 @@ pub(crate) fn error(title: &str, message: &str) -> String {
 }
 
 /// An annotation on the mistake's line.
-pub(crate) fn mistake(mistake: &Diagnostic) -> String {
-    let place = mistake.span.file.as_ref().and_then(|file| {
-        let line = super::diagnostics::line_number(file, &mistake.span);
-        // Annotations are placed from the top of the repository, which may lie above the root.
-        let path = std::path::absolute(&**file).ok()?;
-        let top = env::var_os("GITHUB_WORKSPACE").and_then(|top| path.strip_prefix(top).ok());
-        let file = top.and_then(|path| path.to_str()).unwrap_or(file);
-        Some(format!(" file={},line={line}", property(file)))
-    });
+pub(crate) fn mistake(mistake: &Diagnostic, line: Option<usize>) -> String {
+    let place = mistake
+        .span
+        .file
+        .as_ref()
+        .zip(line)
+        .and_then(|(file, line)| {
+            // Annotations are placed from the top of the repository, which may lie above the root.
+            let path = std::path::absolute(&**file).ok()?;
+            let top = env::var_os("GITHUB_WORKSPACE").and_then(|top| path.strip_prefix(top).ok());
+            let file = top.and_then(|path| path.to_str()).unwrap_or(file);
+            Some(format!(" file={},line={line}", property(file)))
+        });
     let (place, message) = (place.unwrap_or_default(), data(&mistake.message));
     format!("::error{place}::{message}\n")
 }

@@ -6,7 +6,7 @@ mod json;
 mod screen;
 pub(crate) mod text;
 
-pub(crate) use diagnostics::{diagnostics, diagnostics_in, warnings};
+pub(crate) use diagnostics::{annotation, diagnostics, diagnostics_in, warnings};
 pub(crate) use json::json;
 pub(crate) use screen::{Manner, Screen, plain_notice};
 

@@ -1,5 +1,6 @@
 //! What actions print, made fit to show, and the words for counts and times.
 
+use console::StyledObject;
 use graph_process::masked;
 use std::fmt::Write;
 use std::time::Duration;
@@ -10,6 +11,11 @@ pub(crate) const LOG_WINDOW: usize = 512 << 10;
 const FIRST_LINES: usize = 60;
 const LAST_LINES: usize = 140;
 const LONGEST_LINE: usize = 2000;
+
+/// The form of every line about an action.
+pub(crate) fn timed_line(word: StyledObject<&str>, duration: Duration, subject: &str) -> String {
+    format!("{word:>9} [{:>7}] {subject}", time(duration))
+}
 
 /// Text with no secret, and no control but tabs and line ends and, if asked for, colours that end with their line.
 pub(crate) fn clean(bytes: &[u8], colours: bool) -> String {

@@ -7,8 +7,9 @@ use std::path::Path;
 use graph_kdl::Checksum;
 use ring::digest::{Context, SHA256};
 
+use crate::FetchError;
+use crate::sizes::{CHUNK_BYTES, MOST_BYTES};
 use crate::source::SourceLocation;
-use crate::{CHUNK_BYTES, FetchError, MOST_BYTES};
 
 pub(crate) struct Download<'a> {
     file: &'a File,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::MOST_BYTES;
+use crate::sizes::MOST_BYTES;
 
 /// Why a fetch failed. No message holds a URL's credentials or query.
 #[derive(Debug, thiserror::Error)]

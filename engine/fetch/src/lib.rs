@@ -7,6 +7,7 @@ mod compression;
 mod download;
 mod error;
 mod retry;
+mod sizes;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -24,14 +25,9 @@ use tempfile::NamedTempFile;
 use crate::client::Client;
 use crate::download::Download;
 pub use crate::error::FetchError;
+use crate::sizes::{MOST_BYTES, MOST_ENTRIES};
 use crate::source::SourceLocation;
 use crate::tree::UnpackedTree;
-
-/// The most that is downloaded, and the most that is unpacked.
-const MOST_BYTES: u64 = 64 << 30;
-/// The most files, folders and links that are unpacked.
-const MOST_ENTRIES: u64 = 1_000_000;
-const CHUNK_BYTES: usize = 64 << 10;
 
 /// Puts the file, or what it unpacks to, in the empty folder `out`, which stays empty on failure.
 ///

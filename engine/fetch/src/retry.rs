@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use ureq::Error;
 use ureq::http::Uri;
 
+use crate::FetchError;
 use crate::client::{Client, HttpFailure};
 use crate::download::Download;
-use crate::{CHUNK_BYTES, FetchError};
+use crate::sizes::CHUNK_BYTES;
 
 const RETRIES: u32 = 3;
 /// A server that asks for more is not tried again.

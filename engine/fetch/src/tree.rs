@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use crate::{CHUNK_BYTES, FetchError};
+use crate::FetchError;
+use crate::sizes::CHUNK_BYTES;
 
 pub(crate) const PATH_MAX: usize = 4096;
 /// Removing a tree takes a descriptor for each level.

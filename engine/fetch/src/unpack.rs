@@ -7,9 +7,10 @@ use std::path::Path;
 
 use tar::EntryType;
 
+use crate::FetchError;
 use crate::compression::decompress;
+use crate::sizes::CHUNK_BYTES;
 use crate::tree::{PATH_MAX, UnpackedTree, refuse};
-use crate::{CHUNK_BYTES, FetchError};
 
 const TAR_BLOCK: u64 = 512;
 const TAR_MAGIC_AT: usize = 257;

@@ -2,7 +2,7 @@
 
 use super::literal::string;
 use super::source::{SourceText, is_blank};
-use super::tokens::{KdlToken, TokenKind, tokens};
+use super::tokens::{KdlToken, TokenKind, check_words, tokens};
 use crate::Diagnostic;
 
 const INDENT: &str = "    ";
@@ -11,6 +11,7 @@ const INDENT: &str = "    ";
 /// row. Comments, line breaks and the spelling of each value stay.
 pub fn format(path: &str, bytes: &[u8]) -> Result<String, Vec<Diagnostic>> {
     let source = SourceText::new(path, bytes).map_err(|error| vec![error])?;
+    check_words(&source).map_err(|error| vec![error])?;
     super::parser::parse(&source)?;
     let mut layout = Layout::default();
     tokens(&source)

@@ -20,6 +20,7 @@ use std::sync::Arc;
 /// Parses one file. `path` is only for the spans, which are offsets into `bytes`.
 pub fn parse(path: &str, bytes: &[u8]) -> Result<Document, Vec<Diagnostic>> {
     let source = SourceText::new(path, bytes).map_err(|error| vec![error])?;
+    tokens::check_words(&source).map_err(|error| vec![error])?;
     Ok(Document {
         top: Arc::new(parser::parse(&source)?),
         bytes: bytes.len(),

@@ -1,6 +1,5 @@
 //! A file's text, once it is known to be text that KDL allows.
 
-use super::tokens::{TokenKind, tokens};
 use crate::{Diagnostic, Span, limits};
 use std::ops::Range;
 use std::sync::Arc;
@@ -33,7 +32,7 @@ impl<'a> SourceText<'a> {
             0
         };
         match source.first_forbidden() {
-            None => source.check_words().map(|()| source),
+            None => Ok(source),
             Some((at, '\0')) => Err(source.not_utf8(at)),
             Some((at, c)) => Err(source.error(
                 at..at + c.len_utf8(),
@@ -55,20 +54,6 @@ impl<'a> SourceText<'a> {
         }
         let mut chars = self.text.char_indices();
         chars.find(|&(at, c)| is_forbidden(c) && at >= self.start)
-    }
-
-    /// Counts before anything is built. Two bytes are the least that a word and its end take.
-    fn check_words(&self) -> Result<(), Diagnostic> {
-        if self.text.len() < 2 * limits::WORDS {
-            return Ok(());
-        }
-        let mut words = tokens(self)
-            .flatten()
-            .filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::Quoted));
-        words.nth(limits::WORDS).map_or(Ok(()), |word| {
-            let message = format!("this file has over {} names and values", limits::WORDS);
-            Err(self.error(word.range(), message, "split it into several packages"))
-        })
     }
 
     fn not_utf8(&self, at: usize) -> Diagnostic {

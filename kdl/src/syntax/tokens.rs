@@ -1,7 +1,7 @@
 //! Finds where each word, string and comment of a file ends.
 
 use super::source::{SourceText, is_blank, is_newline};
-use crate::Diagnostic;
+use crate::{Diagnostic, limits};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +63,20 @@ pub(super) fn tokens<'a>(
                 help,
             }) => Err(source.error(start..start + opening, format!("this {what}"), help)),
         })
+    })
+}
+
+/// Counts before anything is built. Two bytes are the least that a word and its end take.
+pub(super) fn check_words(source: &SourceText<'_>) -> Result<(), Diagnostic> {
+    if source.text.len() < 2 * limits::WORDS {
+        return Ok(());
+    }
+    let mut words = tokens(source)
+        .flatten()
+        .filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::Quoted));
+    words.nth(limits::WORDS).map_or(Ok(()), |word| {
+        let message = format!("this file has over {} names and values", limits::WORDS);
+        Err(source.error(word.range(), message, "split it into several packages"))
     })
 }
 

@@ -1,7 +1,8 @@
 //! The failures, kept until the build has ended.
 
+use super::manner::Manner;
+use super::news;
 use super::outlet::Outlet;
-use super::{Manner, news};
 use crate::render::github;
 use crate::render::text::{clean, count, excerpt, quoted};
 use console::{colors_enabled_stderr, style};

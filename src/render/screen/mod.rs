@@ -3,15 +3,18 @@
 //! An event only changes the state. A clock, started when there is work, writes and draws.
 
 mod failures;
+mod manner;
 mod news;
 mod outlet;
 mod progress;
 mod stream;
 mod summary;
 
+pub(crate) use manner::Manner;
+
 use super::github;
-use super::text::{LOG_WINDOW, clean, excerpt, quoted, time};
-use console::{StyledObject, Term, colors_enabled_stderr, style};
+use super::text::{LOG_WINDOW, clean, excerpt, quoted, timed_line};
+use console::{Term, colors_enabled_stderr, style};
 use failures::Failures;
 use graph_build::{ActionName, Commands, Event, Outcome, Request, Verdict};
 use graph_cache::store::LogWriter;
@@ -30,18 +33,6 @@ use stream::OpenLines;
 const TICK: Duration = Duration::from_millis(80);
 /// On a terminal, a quicker build action that prints nothing leaves no line.
 const NOTABLE: Duration = Duration::from_secs(1);
-
-/// What the user asked of the screen.
-#[derive(Default)]
-pub(crate) struct Manner {
-    pub verbose: bool,
-    /// Standard output is for a document.
-    pub stdout_is_taken: bool,
-    /// What follows the label in a command that repeats a failure.
-    pub options: Option<Box<dyn Fn() -> String + Send + Sync>>,
-    /// Those for a task.
-    pub arguments: Vec<String>,
-}
 
 /// Shows one build.
 pub(crate) struct Screen(Arc<Mutex<ScreenState>>);
@@ -149,11 +140,6 @@ fn clock(state: Weak<Mutex<ScreenState>>) {
         frame.into_iter().for_each(|lines| stderr.draw(lines));
         stderr.write(&gathered);
     }
-}
-
-/// The form of every line about an action.
-fn line(word: StyledObject<&str>, duration: Duration, subject: &str) -> String {
-    format!("{word:>9} [{:>7}] {subject}", time(duration))
 }
 
 impl ScreenState {
@@ -273,7 +259,7 @@ impl ScreenState {
             (Verdict::Failed, _) => word("Failed").red(),
             (Verdict::Cancelled | Verdict::Skipped, _) => word("Cancelled").yellow(),
         };
-        let line = line(word, duration, &action.to_string()) + "\n";
+        let line = timed_line(word, duration, &action.to_string()) + "\n";
         self.outlet.say_with_log(&line, &log);
     }
 

@@ -1,6 +1,6 @@
 //! What runs, what waits, and how much is left.
 
-use crate::render::text::{clean, time};
+use crate::render::text::{clean, time, timed_line};
 use console::{StyledObject, style, truncate_str};
 use graph_build::{ActionName, Event, Verdict};
 use graph_kdl::Kind;
@@ -246,7 +246,7 @@ impl Activity {
 fn line(word: StyledObject<&str>, since: Instant, subject: &str, columns: u16) -> String {
     match columns {
         ..50 => format!("{word:>9} {subject}"),
-        _ => super::line(word, since.elapsed(), subject),
+        _ => timed_line(word, since.elapsed(), subject),
     }
 }
 

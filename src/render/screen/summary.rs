@@ -1,6 +1,6 @@
 //! The last lines of a build.
 
-use crate::render::text::count;
+use crate::render::text::{count, timed_line};
 use console::style;
 use graph_build::{Outcome, Status, TargetOutcome};
 use graph_kdl::Kind;
@@ -38,7 +38,7 @@ pub(super) fn line(outcome: &Outcome, passes: usize, elapsed: Duration) -> Strin
     if cached > 0 {
         counts += &format!(" ({} ran, {cached} cached)", count(ran as usize, "call"));
     }
-    super::line(word, elapsed, &counts) + "\n"
+    timed_line(word, elapsed, &counts) + "\n"
 }
 
 /// A build that a test needs counts when it fails, so that a failure never closes on `0 failed`.
