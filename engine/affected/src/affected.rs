@@ -2,6 +2,7 @@
 
 use crate::comparison::{ComparedTarget, Comparison};
 use crate::fingerprint::Reason;
+use crate::reach::Reach;
 use crate::rules::SelectionRule;
 use graph_cache::Root;
 use graph_kdl::{Kind, Overrides};
@@ -49,12 +50,18 @@ impl Affected {
             .enumerate()
             .map(|(position, node)| (node.label.clone(), position))
             .collect();
-        let unclaimed = comparison
-            .unclaimed
-            .iter()
-            .find(|path| !comparison.rules.ignore(path));
-        let unclaimed =
-            unclaimed.map(|path| vec![format!("{path} changed, and no crate or target claims it")]);
+        let changes = comparison.changed_code.iter();
+        let mut changes = changes.filter(|it| !comparison.rules.ignore(&it.path));
+        let any = changes.clone().next().map(|it| {
+            let why = "it runs outside the sandbox with no `inputs`";
+            vec![format!("{} changed, and {why}", it.path)]
+        });
+        let unclaimed = changes.find(|it| !it.is_claimed).map(|it| {
+            vec![format!(
+                "{} changed, and no crate or target claims it",
+                it.path
+            )]
+        });
         let mut affected = Self {
             comparison,
             positions,
@@ -67,7 +74,11 @@ impl Affected {
                 Ok(difference) => difference.clone(),
                 Err(error) => Some(vec![error.to_string()]),
             };
-            let unclaimed = affected.unclaimed.as_ref().filter(|_| node.is_unconfined);
+            let undeclared = match node.reach {
+                Reach::Inputs => None,
+                Reach::Unclaimed => affected.unclaimed.as_ref(),
+                Reach::Anything => any.as_ref(),
+            };
             let inherited = |dep: &String| {
                 let position = affected.positions[dep];
                 let origin = match affected.causes[position].as_ref()? {
@@ -81,7 +92,7 @@ impl Affected {
                 .or_else(|| {
                     by_rule
                         .remove(&node.label)
-                        .or(unclaimed.cloned())
+                        .or(undeclared.cloned())
                         .map(Cause::Own)
                 });
             affected.causes.push(cause);

@@ -3,12 +3,13 @@
 use crate::base::{BaseTree, WorkingTree};
 use crate::diff::{BaseEntry, Change, Diff, is_target_file};
 use crate::fingerprint::{Fingerprinter, Reason, Version, difference};
-use crate::indirect::{self, ChangedPrograms};
+use crate::indirect::ChangedPrograms;
+use crate::reach::Reach;
 use crate::rules::SelectionRules;
 use crate::snapshot::{PlannedTarget, Snapshot};
 use graph_cache::{BuildDatabase, Root};
-use graph_crates::is_documentation;
 use graph_crates::path::beneath;
+use graph_crates::{DOUBTS, MISTAKE, is_documentation};
 use graph_kdl::resources::Lab;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::layout::ROOT_FILE;
@@ -22,12 +23,18 @@ use std::thread;
 pub(crate) struct ComparedTarget {
     pub label: String,
     pub deps: Vec<String>,
-    pub is_unconfined: bool,
+    pub reach: Reach,
     pub crates: Vec<CrateFolder>,
     /// How its own key inputs differ, or why they cannot be known.
     pub difference: Result<Option<Reason>, PlanError>,
     /// Why a request may take it that did not at the base. This says nothing of its dependents.
     pub newly_taken: Option<Reason>,
+}
+
+pub(crate) struct ChangedCode {
+    pub path: String,
+    /// Some target reads it.
+    pub is_claimed: bool,
 }
 
 pub(crate) struct Comparison {
@@ -38,8 +45,8 @@ pub(crate) struct Comparison {
     pub nodes: Vec<ComparedTarget>,
     /// The crates that each member's tests reached at the base.
     pub crates_before: BTreeMap<String, Vec<CrateFolder>>,
-    /// Changed files that no target reads, and that are not documentation.
-    pub unclaimed: Vec<String>,
+    /// Changed files that are neither target files nor mere documentation.
+    pub changed_code: Vec<ChangedCode>,
     /// Why nothing can be ruled out.
     pub everything: Option<String>,
 }
@@ -97,13 +104,13 @@ impl Comparison {
             members: now.members.names.clone(),
             nodes: Vec::new(),
             crates_before: BTreeMap::new(),
-            unclaimed: Vec::new(),
+            changed_code: Vec::new(),
             everything,
         };
         comparison.compare(now, before)?;
         // As with a target file, what it changes in the targets has been compared.
         let included = planner.included_files();
-        comparison.unclaimed.retain(|path| !included.contains(path));
+        (comparison.changed_code).retain(|it| !included.contains(&it.path));
         planner.switch(Arc::new(WorkingTree(disk)), |path| base.differs(path));
         Ok((comparison, planner))
     }
@@ -148,11 +155,8 @@ impl Comparison {
             if let Some(Some(Ok(sources))) = old.map(|it| it.sources) {
                 self.crates_before.insert(new.label.clone(), sources.crates);
             }
-            let recipe = &new.target.recipe;
             self.nodes.push(ComparedTarget {
-                is_unconfined: recipe.unconfined
-                    || new.target.kind == Kind::Task
-                    || indirect::may_run_a_hook(recipe, &now.settings.lab),
+                reach: Reach::of(&new.target, &now.settings.lab),
                 newly_taken: newly_taken.remove(&new.label),
                 label: new.label,
                 deps: new.deps,
@@ -177,14 +181,16 @@ impl Comparison {
             }
             _ => old_side.claimed.contains(&**path),
         };
-        let is_code = |path: &String| {
-            beneath("", path).is_some() && !is_target_file(path) && !is_documentation(path)
+        let is_code = |ChangedCode { path, is_claimed }: &ChangedCode| {
+            beneath("", path).is_some()
+                && !is_target_file(path)
+                && (*is_claimed || !is_documentation(path))
         };
-        let unclaimed = diff.changes.values().filter(|change| !is_claimed(change));
-        self.unclaimed = unclaimed
-            .map(|it| it.path.clone())
-            .filter(is_code)
-            .collect();
+        let changes = diff.changes.values().map(|change| ChangedCode {
+            path: change.path.clone(),
+            is_claimed: is_claimed(change),
+        });
+        self.changed_code = changes.filter(is_code).collect();
         Ok(())
     }
 }
@@ -272,6 +278,10 @@ impl Trees<'_> {
 
 /// Facts are most of a key, and seldom differ. Features differ for a cause, which says more.
 fn drop_common_facts(new: &mut Sources, old: &mut Sources) {
+    // A doubt selects the crate that raised it, and mending a mistake can break no other.
+    new.facts.retain(|(name, _)| name != DOUBTS);
+    let is_mended = |it: &(String, _)| it.0.starts_with(MISTAKE) && !new.facts.contains(it);
+    old.facts.retain(|it| it.0 != DOUBTS && !is_mended(it));
     let features = [&mut new.facts, &mut old.facts]
         .map(|facts| Vec::from_iter(facts.extract_if(.., |(name, _)| name == SHARED_FEATURES)));
     if new.facts == old.facts {

@@ -12,6 +12,7 @@ mod fingerprint;
 mod git;
 pub mod github;
 mod indirect;
+mod reach;
 mod rules;
 mod snapshot;
 

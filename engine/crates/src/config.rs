@@ -1,13 +1,14 @@
 //! What governs a whole workspace: its root manifest, Cargo's configuration and the toolchain file.
 
 use crate::document::{ManifestError, TomlFile, digest, entries, get, items, text};
-use crate::manifest::{ManifestDependency, declaration};
+use crate::manifest::{ManifestDependency, WORKSPACE_TABLES, declaration};
 use crate::{CONFIG_FILES, ConfigFile, FileTree, PathKind, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 use toml::{Table, Value};
 
-/// The keys of `[workspace]` that count only through the crates that they choose or fill in.
+/// The keys of `[workspace]` that count only through the crates that they choose or fill in,
+/// and through what Cargo checks.
 const PER_CRATE_KEYS: [&str; 6] = [
     "members",
     "default-members",
@@ -75,8 +76,13 @@ impl CargoConfig {
                 self.set(format!("workspace.{key} in {file}"), value, None);
             }
         }
-        if let Some(features) = table.get("cargo-features") {
-            self.set(format!("cargo-features in {file}"), features, None);
+        // With no package, nothing else stands for the other keys, most of which are mistakes.
+        let is_virtual = !table.contains_key("package");
+        for (key, value) in table {
+            let is_read = WORKSPACE_TABLES.contains(&key.as_str()) && value.is_table();
+            if key == "cargo-features" || is_virtual && !is_read {
+                self.set(format!("{key} in {file}"), value, None);
+            }
         }
         for (profile, keys) in entries(table.get("profile")) {
             let mut general = keys.as_table().cloned().unwrap_or_default();

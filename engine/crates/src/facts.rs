@@ -1,6 +1,6 @@
 //! What Cargo's own files say about one build, as named digests.
 
-use crate::{CargoWorkspace, CratePurpose, path};
+use crate::{CargoWorkspace, CratePurpose};
 use graph_cache::Digest;
 use std::collections::BTreeMap;
 
@@ -76,7 +76,7 @@ impl CargoWorkspace {
             }
         }
 
-        let lock_file = path::join(path::parent(&self.manifest), "Cargo.lock");
+        let lock_file = self.lock_file();
         for (name, versions) in &by_name {
             let digest = match versions[..] {
                 _ if versions.iter().all(|&index| index < self.crates.len()) => continue,

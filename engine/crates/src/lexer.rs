@@ -45,6 +45,23 @@ impl<'a> Iterator for RustLexer<'a> {
     }
 }
 
+/// How far from a name the quotes of its string are looked for.
+const LONGEST_STRING: usize = 256;
+
+/// The string in which a name starts at `start`, split there, if it looks like a path with that name
+/// as a part.
+pub(crate) fn string_around(source: &[u8], start: usize) -> Option<(&str, &str)> {
+    let is_end = |byte: &u8| *byte == b'"' || byte.is_ascii_whitespace();
+    let (before, rest) = source.split_at(start);
+    let before = &before[start.saturating_sub(LONGEST_STRING)..];
+    let open = before.iter().rposition(is_end)?;
+    let close = rest.iter().take(LONGEST_STRING).position(is_end)?;
+    let prefix = str::from_utf8(before[open..].strip_prefix(b"\"")?).ok()?;
+    let inside = str::from_utf8(rest[..=close].strip_suffix(b"\"")?).ok()?;
+    let is_path = (prefix.is_empty() || prefix.ends_with('/')) && !prefix.contains("://");
+    is_path.then_some((prefix, inside))
+}
+
 pub(crate) fn is_word(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
 }

@@ -4,8 +4,11 @@
 //! same code serves the working tree and a past commit. Cargo is never started: it would need the
 //! workspace's own toolchain, which may mean a download.
 
+mod cargo_files;
+mod checks;
 mod config;
 mod config_file;
+mod discovery;
 mod document;
 mod facts;
 mod features;
@@ -27,7 +30,9 @@ mod test_programs;
 mod tests;
 mod workspace;
 
+pub use checks::{DOUBTS, MISTAKE};
 pub use config_file::{CONFIG_FILES, ConfigFile};
+pub use discovery::FoundTarget;
 pub use document::ManifestError;
 pub use facts::ManifestPart;
 pub use features::{FeatureRequest, OptionalDependencies};

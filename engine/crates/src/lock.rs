@@ -5,11 +5,18 @@ use crate::document::{ManifestError, parse};
 use semver::Version;
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use toml::Value;
 
 #[derive(Default, Deserialize)]
 pub(crate) struct Lockfile {
     #[serde(default, rename = "package")]
     pub(crate) packages: Vec<LockedPackage>,
+    /// Of the format.
+    pub(crate) version: Option<Value>,
+    /// The patches that nothing uses.
+    pub(crate) patch: Option<Value>,
+    #[serde(skip)]
+    pub(crate) exists: bool,
     #[serde(skip)]
     by_name: BTreeMap<String, Vec<usize>>,
 }
@@ -30,7 +37,10 @@ impl Lockfile {
     /// Empty if there is no such file.
     pub(crate) fn read(files: &dyn FileTree, path: &str) -> Result<Self, ManifestError> {
         let mut lock: Self = match files.read(path) {
-            Some(bytes) => parse(path, &bytes)?,
+            Some(bytes) => Self {
+                exists: true,
+                ..parse(path, &bytes)?
+            },
             None => Self::default(),
         };
         for (index, package) in lock.packages.iter().enumerate() {
@@ -40,7 +50,7 @@ impl Lockfile {
         Ok(lock)
     }
 
-    fn named(&self, name: &str) -> impl Iterator<Item = usize> {
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = usize> {
         self.by_name.get(name).into_iter().flatten().copied()
     }
 
@@ -58,6 +68,12 @@ impl Lockfile {
             .collect()
     }
 
+    /// The dependencies of an entry that have none of their own.
+    pub(crate) fn dangling(&self, index: usize) -> impl Iterator<Item = &str> {
+        let all = self.packages[index].dependencies.iter().map(String::as_str);
+        all.filter(|reference| self.resolve(reference).is_none())
+    }
+
     /// `NAME [VERSION [(SOURCE)]]`, with only as much as tells it apart.
     fn resolve(&self, reference: &str) -> Option<usize> {
         let mut words = reference.splitn(3, ' ');
@@ -73,6 +89,6 @@ impl Lockfile {
     }
 }
 
-fn without_commit(source: &str) -> &str {
+pub(crate) fn without_commit(source: &str) -> &str {
     source.split_once('#').map_or(source, |(url, _)| url)
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use toml::{Table, Value};
 
 /// The tables that speak of the whole workspace, and count only in its root manifest.
-const WORKSPACE_TABLES: [&str; 4] = ["workspace", "profile", "patch", "replace"];
+pub(crate) const WORKSPACE_TABLES: [&str; 4] = ["workspace", "profile", "patch", "replace"];
 
 const DEPENDENCY_TABLES: [&str; 5] = [
     "dependencies",
@@ -33,6 +33,8 @@ pub(crate) struct Manifest {
     pub(crate) entries: Vec<String>,
     /// Those of its tests, benchmarks and examples.
     pub(crate) test_entries: Vec<String>,
+    /// All but its dependencies and what speaks of the whole workspace.
+    pub(crate) table: Table,
     /// Its meaning, less the dev-dependencies.
     pub(crate) digest: Digest,
     pub(crate) dev_digest: Digest,
@@ -54,6 +56,8 @@ pub(crate) struct ManifestDependency {
     pub(crate) platform: Option<String>,
     /// With `default`, unless that is turned off.
     pub(crate) features: Vec<String>,
+    /// In its long form.
+    pub(crate) declaration: Table,
 }
 
 impl ManifestDependency {
@@ -76,6 +80,7 @@ impl ManifestDependency {
                 .chain(has_default.then_some("default"))
                 .map(Into::into)
                 .collect(),
+            declaration: declaration.clone(),
         }
     }
 
@@ -85,7 +90,7 @@ impl ManifestDependency {
 }
 
 /// The values of a key that both a workspace and its member may have set.
-fn flattened(value: Option<&Value>) -> Vec<&Value> {
+pub(crate) fn flattened(value: Option<&Value>) -> Vec<&Value> {
     match value {
         Some(Value::Array(values)) => values.iter().flat_map(|it| flattened(Some(it))).collect(),
         other => other.into_iter().collect(),
@@ -117,17 +122,23 @@ impl Manifest {
                 }
             }
         }
-        if let Some(lints) = table.get_mut("lints").filter(|lints| is_inherited(lints)) {
+        // With other keys beside `workspace`, it is a mistake, which must not be lost.
+        let only_inherits = |it: &&mut Value| is_inherited(it) && entries(Some(it)).count() == 1;
+        if let Some(lints) = table.get_mut("lints").filter(only_inherits) {
             *lints = inheritance.lookup(&["lints"])?.clone();
         }
 
         let mut declared = Vec::new();
         inheritance.take_dependencies(&mut table, "", &mut declared)?;
-        if let Some(Value::Table(platforms)) = table.remove("target") {
-            for (platform, tables) in platforms {
-                if let Value::Table(mut tables) = tables {
-                    inheritance.take_dependencies(&mut tables, &platform, &mut declared)?;
+        if let Some(Value::Table(platforms)) = table.get_mut("target") {
+            for (platform, tables) in platforms.iter_mut() {
+                if let Value::Table(tables) = tables {
+                    inheritance.take_dependencies(tables, platform, &mut declared)?;
                 }
+            }
+            platforms.retain(|_, rest| !rest.as_table().is_some_and(Table::is_empty));
+            if platforms.is_empty() {
+                table.remove("target");
             }
         }
         let (dev, others): (Vec<_>, Vec<_>) = declared.iter().partition(|found| found.is_dev());
@@ -166,6 +177,7 @@ impl Manifest {
                 .collect(),
             digest: digest(&(folder, &table, others)),
             dev_digest: digest(&dev),
+            table,
         })
     }
 
@@ -237,9 +249,14 @@ impl Inheritance<'_> {
         declared: &mut Vec<DeclaredDependency>,
     ) -> Result<(), ManifestError> {
         for kind in DEPENDENCY_TABLES {
-            let Some(Value::Table(dependencies)) = table.remove(kind) else {
+            let Some(Value::Table(dependencies)) = table.get(kind).cloned() else {
                 continue;
             };
+            table.remove(kind);
+            // The last edition refuses this spelling, so it leaves a trace.
+            if kind.contains('_') {
+                table.insert(kind.into(), Table::new().into());
+            }
             for (key, value) in dependencies {
                 declared.push(DeclaredDependency {
                     platform: platform.into(),

@@ -1,7 +1,8 @@
 //! Finds a workspace's root and its local packages, by Cargo's rules.
 
+use crate::checks::Doubts;
 use crate::document::{ManifestError, TomlFile, get, items, text};
-use crate::manifest::{Manifest, ManifestDependency};
+use crate::manifest::{Manifest, ManifestDependency, WORKSPACE_TABLES};
 use crate::{FileTree, PathKind, path};
 use globset::{Glob, GlobSet};
 use std::collections::BTreeMap;
@@ -26,6 +27,9 @@ pub(crate) struct ManifestFinder<'a> {
     files: &'a dyn FileTree,
     /// Every manifest that was looked for.
     documents: BTreeMap<String, Option<Rc<TomlFile>>>,
+    /// The folders that Cargo would not accept as members, though the root names them.
+    pub(crate) false_members: Vec<String>,
+    pub(crate) doubts: Doubts,
 }
 
 impl<'a> ManifestFinder<'a> {
@@ -33,6 +37,8 @@ impl<'a> ManifestFinder<'a> {
         Self {
             files,
             documents: BTreeMap::new(),
+            false_members: Vec::new(),
+            doubts: Doubts::default(),
         }
     }
 
@@ -96,11 +102,13 @@ impl<'a> ManifestFinder<'a> {
         }
         for pattern in workspace_list(root, "members") {
             let folders = self.expand(root, pattern)?;
+            self.false_members
+                .extend(folders.is_empty().then(|| pattern.into()));
             for folder in folders.iter().filter(|folder| !excludes(root, folder)) {
                 match self.in_folder(folder)? {
                     Some(found) if found.path == root.path => {}
                     Some(found) => pending.push((found, true)),
-                    None if is_glob(pattern) => {}
+                    None if is_glob(pattern) => self.false_members.push(folder.clone()),
                     None => {
                         let message = format!("the member `{pattern}` has no Cargo.toml");
                         return Err(root.error(pattern, message));
@@ -115,7 +123,15 @@ impl<'a> ManifestFinder<'a> {
             if known.is_some_and(|known| known.member || !member) {
                 continue;
             }
-            let manifest = Manifest::new(&own, &*self.root_of(&own)?)?;
+            let its_root = self.root_of(&own)?;
+            let manifest = Manifest::new(&own, &its_root)?;
+            if member && its_root.path != root.path {
+                self.false_members.push(manifest.folder.clone());
+            }
+            // Cargo parses these, though they have no effect.
+            for key in WORKSPACE_TABLES.iter().filter(|_| own.path != root.path) {
+                (own.table.get(*key)).inspect(|it| self.doubts.add(&(key, it)));
+            }
             for dependency in &manifest.dependencies {
                 if let Some(found) = self.follow(&own, dependency, member)? {
                     let joins = member && self.joins(root, &found)?;

@@ -2,7 +2,7 @@
 
 use crate::lexer::{RustLexer, RustToken, is_word};
 use crate::modules::modules;
-use crate::{NamedPath, test_folders};
+use crate::{NamedPath, cargo_files, test_folders};
 use memchr::memmem;
 
 /// Of `concat!`. Each one is read by itself too, so deeper nesting would cost its square.
@@ -36,6 +36,7 @@ pub fn scan(source: &[u8]) -> Vec<NamedPath> {
         named.extend(modules(source, false));
     }
     named.extend(test_folders::mentions(source));
+    named.extend(cargo_files::mentions(source));
     named
 }
 

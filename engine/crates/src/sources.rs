@@ -2,7 +2,7 @@
 
 use crate::modules::modules;
 use crate::test_folders::{self, is_in_test_folder};
-use crate::{CargoWorkspace, Crate, FileTree, NamedPath, PathKind, path};
+use crate::{CargoWorkspace, Crate, FileTree, NamedPath, PathKind, cargo_files, path};
 use std::collections::BTreeSet;
 
 /// Folders where prose, and a nested manifest, are data for the crate around them.
@@ -123,6 +123,7 @@ impl CargoWorkspace {
         let (tests, others): (Vec<_>, Vec<_>) = (found.into_iter().filter(is_input))
             .partition(|file| is_in_test_folder(&own.folder, file));
         let mut search = SourceScan {
+            workspace: self,
             files,
             own,
             tests: tests.iter().collect(),
@@ -160,6 +161,7 @@ impl CargoWorkspace {
 
 /// Follows the paths in a crate's sources.
 struct SourceScan<'a> {
+    workspace: &'a CargoWorkspace,
     files: &'a dyn FileTree,
     own: &'a Crate,
     /// The files in its test folders.
@@ -211,6 +213,15 @@ impl SourceScan<'_> {
     }
 
     fn add_mention(&mut self, mention: &NamedPath, named: &mut BTreeSet<String>) {
+        if cargo_files::is_named_so(&mention.path)
+            && let Some(file) = (self.workspace).mentioned_file(&self.own.folder, &mention.path)
+        {
+            named.insert(file);
+        }
+        let mut parts = mention.path.split('/');
+        if !parts.any(|it| test_folders::FOLDERS.contains(&it)) {
+            return;
+        }
         let Some(place) = mentioned(self.files, &self.own.folder, mention) else {
             return;
         };

@@ -16,15 +16,10 @@ impl CargoWorkspace {
             };
             let named = own.entries.iter().chain(&own.test_entries);
             programs.extend(named.filter(is_tested).cloned());
-            programs.extend(["src/lib.rs", "src/main.rs"].map(inside));
-            for folder in ["src/bin", "tests"].map(inside) {
-                for entry in files.list(&folder) {
-                    let place = path::join(&folder, &entry.name);
-                    programs.insert(path::join(&place, "main.rs"));
-                    programs.extend(place.ends_with(".rs").then_some(place));
-                }
+            for found in own.found_targets(files) {
+                has_library |= found.kind == "lib";
+                programs.extend(Some(found.file).filter(|it| is_tested(&it)));
             }
-            has_library |= is_file(&inside("src/lib.rs"));
         }
         programs.into_iter().filter(is_file).count() + usize::from(has_library)
     }

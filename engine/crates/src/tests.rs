@@ -5,33 +5,37 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use tempfile::TempDir;
 
-struct Project(TempDir);
+pub(crate) struct Project(TempDir);
 
 impl Project {
-    fn new(root_manifest: &str) -> Self {
+    pub(crate) fn new(root_manifest: &str) -> Self {
         let project = Self(TempDir::new().unwrap());
         project.write("Cargo.toml", root_manifest);
         project
     }
 
-    fn write(&self, path: &str, text: &str) {
+    pub(crate) fn write(&self, path: &str, text: &str) {
         let path = self.0.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
     }
 
-    fn package(&self, folder: &str, rest: &str) {
+    pub(crate) fn package(&self, folder: &str, rest: &str) {
         let name = crate::path::name(folder);
         let manifest = format!("[package]\nname = '{name}'\nversion = '1.0.0'\n{rest}");
         self.write(&format!("{folder}/Cargo.toml"), &manifest);
         self.write(&format!("{folder}/src/lib.rs"), "");
     }
 
-    fn disk(&self) -> DiskTree {
+    pub(crate) fn path(&self) -> &std::path::Path {
+        self.0.path()
+    }
+
+    pub(crate) fn disk(&self) -> DiskTree {
         DiskTree(self.0.path().into())
     }
 
-    fn load(&self, name: &str) -> (CargoWorkspace, usize) {
+    pub(crate) fn load(&self, name: &str) -> (CargoWorkspace, usize) {
         let workspace = CargoWorkspace::load(&self.disk(), "Cargo.toml").unwrap();
         let index = workspace.crates.iter().position(|own| own.name == name);
         (workspace, index.unwrap())

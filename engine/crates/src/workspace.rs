@@ -1,12 +1,13 @@
 //! A loaded workspace, and the walk over its graph.
 
+use crate::checks::{self, Doubts};
 use crate::config::{CargoConfig, CargoSetting};
 use crate::document::{ManifestError, TomlFile, get, text};
 use crate::features::{self, FeatureRequest, Features, OptionalDependencies};
 use crate::link::{ResolvedPackage, link};
 use crate::lock::Lockfile;
 use crate::members::{LocalPackage, ManifestFinder, workspace_list};
-use crate::{FileTree, PathKind, path};
+use crate::{FileTree, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 
@@ -62,6 +63,10 @@ pub struct CargoWorkspace {
     pub(crate) unified: Vec<usize>,
     /// Resolver 1: dev-dependencies choose features even when they are not built.
     pub(crate) unifies_dev: bool,
+    /// Those that need no more than the manifests and the lock file.
+    pub(crate) doubts: Doubts,
+    /// Each by its place.
+    pub(crate) mistakes: Vec<(String, Digest)>,
 }
 
 impl CargoWorkspace {
@@ -77,8 +82,9 @@ impl CargoWorkspace {
             .chain(config.overrides.iter().map(String::as_str));
         let locals = finder.locals(&root, &Vec::from_iter(patched))?;
         let locals: Vec<LocalPackage> = locals.into_values().collect();
-        let lock_file = path::join(folder, "Cargo.lock");
-        let packages = link(&locals, &Lockfile::read(files, &lock_file)?, &config);
+        let lock_file = lock_beside(&root.path);
+        let lock = Lockfile::read(files, &lock_file)?;
+        let packages = link(&locals, &lock, &config);
 
         let members = || (0..locals.len()).filter(|&index| locals[index].member);
         let root_package = members().find(|&index| locals[index].manifest.folder == folder);
@@ -88,6 +94,9 @@ impl CargoWorkspace {
             for pattern in workspace_list(&root, "default-members") {
                 folders.extend(finder.expand(&root, pattern)?);
             }
+            let is_member = |it: &String| members().any(|at| locals[at].manifest.folder == *it);
+            let others = folders.iter().filter(|it| !is_member(it));
+            finder.false_members.extend(others.cloned());
             let listed = |&index: &usize| folders.contains(&locals[index].manifest.folder);
             members().filter(listed).collect()
         } else {
@@ -99,9 +108,23 @@ impl CargoWorkspace {
             root_package.filter(|_| unifies_dev).into_iter().collect()
         };
 
+        let mut doubts = std::mem::take(&mut finder.doubts);
+        checks::root_doubts(&root, &mut doubts);
+        (locals.iter()).for_each(|it| checks::manifest_doubts(&it.manifest, &mut doubts));
+        checks::lock_doubts(&locals, &lock, &mut doubts);
+        let of_member = |it| (format!("the member `{it}`"), Digest::default());
+        let mut mistakes = Vec::from_iter(finder.false_members.iter().map(of_member));
+        // A missing one is made.
+        if lock.exists {
+            for (name, culprits) in checks::lock_mistakes(&locals, &lock, &config) {
+                let place = format!("{name} in {lock_file}");
+                mistakes.push((place, Digest::of_value(&culprits)));
+            }
+        }
+
         let mut cargo_files = config.paths;
         cargo_files.extend(finder.paths().cloned());
-        cargo_files.extend(Some(lock_file).filter(|file| files.kind(file) == Some(PathKind::File)));
+        cargo_files.extend(lock.exists.then_some(lock_file));
         Ok(Self {
             manifest: root.path.clone(),
             is_declared: root.table.contains_key("workspace"),
@@ -118,7 +141,14 @@ impl CargoWorkspace {
             settings: config.settings,
             unified,
             unifies_dev,
+            doubts,
+            mistakes,
         })
+    }
+
+    /// It may not exist.
+    pub(crate) fn lock_file(&self) -> String {
+        lock_beside(&self.manifest)
     }
 
     /// The crates that are members, and not only reached by one.
@@ -266,6 +296,10 @@ impl CargoWorkspace {
     }
 }
 
+fn lock_beside(manifest: &str) -> String {
+    path::join(path::parent(manifest), "Cargo.lock")
+}
+
 fn uses_first_resolver(root: &TomlFile, package: Option<&LocalPackage>) -> bool {
     let manifest = package.map(|local| &local.manifest);
     let written = text(&root.table, &["workspace", "resolver"])
@@ -285,7 +319,8 @@ impl From<&LocalPackage> for Crate {
             member: *member,
             entries: manifest.entries.clone(),
             test_entries: manifest.test_entries.clone(),
-            digest: manifest.digest,
+            // Clippy, profiles and paths in messages all treat a member differently.
+            digest: Digest::of_value(&(manifest.digest, member)),
             dev_digest: manifest.dev_digest,
         }
     }

@@ -1,33 +1,20 @@
-//! Target files to targets, and the flat form in which a package is saved.
+//! Target files to targets, and the form in which a package is saved.
 
-use crate::body::{has_outputs, mentions};
 use crate::documents::{self, Gateway};
 use crate::gateway::{Db, Key};
-use crate::layout::{ROOT_FILE, package_file, split_label};
+use crate::head::encode_head;
+use crate::layout::package_file;
+use crate::root_file::{root, root_document};
 use crate::{PlanError, crates};
-use graph_cache::{Digest, Hasher, Packed, encode};
-use graph_kdl::{Body, Document, Kind, Package, RootFile, Target};
+use graph_cache::{Digest, Packed};
+use graph_kdl::{Package, Target};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-
-fn root_document(db: &dyn Db) -> Result<Option<&Document>, PlanError> {
-    let document = documents::document(db, Key::new(db, ROOT_FILE)).as_ref();
-    document.map(Option::as_ref).map_err(Clone::clone)
-}
-
-#[salsa::tracked]
-pub(crate) fn root(db: &dyn Db) -> Result<RootFile, PlanError> {
-    Ok(RootFile::load(
-        root_document(db)?,
-        db.overrides(),
-        &Gateway(db),
-    )?)
-}
 
 /// A package's targets, sorted, each with its name. `None` if there is no such package.
 type Named<T> = Result<Option<Package<(String, T)>>, PlanError>;
 
-/// Each target as an encoded [`Head`], which takes a tenth of the memory, with its `secret-env`.
+/// Each target as an encoded [`Head`](crate::Head), which takes a tenth of the memory, with its `secret-env`.
 #[salsa::tracked]
 pub(crate) fn package<'db>(db: &'db dyn Db, name: Key<'db>) -> Named<(Box<[u8]>, Vec<String>)> {
     let settings = Digest::of_value(&root(db).as_ref().map_err(Clone::clone)?.settings.crates);
@@ -88,67 +75,4 @@ pub(crate) struct SavedPackage<'a, H = Packed<'a>> {
     /// What its targets' `secret-env` name.
     pub secret_variables: Vec<String>,
     pub heads: Vec<H>,
-}
-
-/// What the graph needs of a target, read in place. The rest stays packed until it has to run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Head<'a> {
-    pub label: &'a str,
-    pub kind: Kind,
-    pub tags: Vec<&'a str>,
-    /// Whether it writes to an output folder.
-    pub has_outputs: bool,
-    /// Changes with anything in a target file that could change its sources or its result.
-    pub definition: &'a Digest,
-    /// With spaces between them.
-    mentions: &'a str,
-    pub(crate) packed: Packed<'a>,
-}
-
-impl<'a> Head<'a> {
-    pub fn package(&self) -> &'a str {
-        split_label(self.label).0
-    }
-
-    pub fn name(&self) -> &'a str {
-        split_label(self.label).1
-    }
-
-    /// The labels and wildcard patterns that it names, sorted.
-    pub(crate) fn mentions(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.mentions.split_ascii_whitespace()
-    }
-
-    /// The parts of a `fetch`'s URL that must be neither saved nor shown.
-    pub fn secrets(&self) -> Vec<String> {
-        match (self.kind == Kind::Fetch).then(|| self.target().recipe.body) {
-            Some(Body::Fetch(fetch)) => fetch.secrets().map(Into::into).collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    /// The declaration, without its places.
-    pub fn target(&self) -> Target {
-        self.packed.unpack()
-    }
-}
-
-/// `settings` is the digest of the settings that sources depend on.
-fn encode_head(target: &Target, settings: &Digest) -> Vec<u8> {
-    let mut mentions: Vec<String> = mentions(target)
-        .iter()
-        .map(|(pattern, _)| pattern.to_string())
-        .collect();
-    mentions.sort_unstable();
-    mentions.dedup();
-    let packed = encode(target);
-    encode(&Head {
-        label: &target.label.to_string(),
-        kind: target.kind,
-        tags: target.tags.iter().map(String::as_str).collect(),
-        has_outputs: has_outputs(target),
-        definition: &Hasher::default().digest(settings).field(&packed).finish(),
-        mentions: &mentions.join(" "),
-        packed: Packed(&packed),
-    })
 }

@@ -412,11 +412,12 @@ fn one_members_features_reach_another() {
     // It is on already.
     let uses_core = "[dev-dependencies]\ncore = { path = '../core', features = ['fast'] }\n";
     repo.start().append("crates/other/Cargo.toml", uses_core);
+    repo.replace("Cargo.lock", "['log']", "['core', 'log']");
     assert_eq!(repo.crates(), "other");
 
     // Through a downloaded package, to one beneath it.
     repo.manifest("crates/other", "[dependencies]\nitoa = '1'");
-    repo.replace("Cargo.lock", "['log']", "['itoa']");
+    repo.replace("Cargo.lock", "['core', 'log']", "['itoa']");
     repo.start().replace(
         "crates/core/Cargo.toml",
         "serde.",
@@ -458,4 +459,34 @@ fn an_optional_dependency_counts_only_where_features_may_turn_it_on() {
         repo.selected("//crates/middle:*"),
         "//crates/middle:clippy //crates/middle:test"
     );
+}
+
+#[test]
+fn a_source_that_names_the_lock_file_or_a_manifest_rests_on_all_of_it() {
+    let repo = with_registry_packages();
+    let update = |from, to| {
+        let [from, to] = [from, to].map(|it| format!("'log'\nversion = '1.0.{it}'"));
+        repo.start().replace("Cargo.lock", &from, &to).crates()
+    };
+    assert_eq!(update(0, 1), "other");
+    repo.write("crates/core/tests/a.rs", r#"top.join("Cargo.lock")"#);
+    assert_eq!(update(1, 2), "core other");
+    repo.write("crates/core/build.rs", r#"read("../../Cargo.lock")"#);
+    assert_eq!(update(2, 3), "app core other");
+
+    assert_eq!(repo.crates_after_editing("Cargo.toml"), "");
+    repo.write("crates/app/build.rs", r#"read("../../Cargo.toml")"#);
+    assert_eq!(repo.crates_after_editing("Cargo.toml"), "app");
+}
+
+#[test]
+fn an_outdated_lock_file_selects_every_crate_and_its_mending_does_not() {
+    let repo = with_registry_packages();
+    repo.manifest("crates/other", "");
+    assert_eq!(repo.crates(), "app core other");
+    repo.affected("--crates --why")
+        .says("app  a mistake about other in Cargo.lock was added");
+    repo.start()
+        .manifest("crates/other", "[dependencies]\nlog = '1'");
+    assert_eq!(repo.crates(), "other");
 }

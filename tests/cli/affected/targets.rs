@@ -95,7 +95,7 @@ fn crates_are_inputs_with_their_dependencies_unless_direct_only() {
 fn an_unclaimed_file_selects_what_may_read_anything() {
     let repo = three_crates();
     let kdl = r#"
-        test "free" { sandbox #false; sh "true"; }
+        test "free" { sandbox #false; inputs "free/*"; sh "true"; }
         test "confined" { inputs "site/data"; sh "true"; }
         affected { ignore "site/**" "!site/*.sh"; }
     "#;
@@ -117,6 +117,40 @@ fn an_unclaimed_file_selects_what_may_read_anything() {
     assert_eq!(
         repo.selected("--why"),
         "//:free  site/deploy.sh changed, and no crate or target claims it"
+    );
+}
+
+#[test]
+fn what_runs_unconfined_and_declares_nothing_is_selected_by_any_change() {
+    let repo = three_crates();
+    let kdl = r#"
+        crates #false
+        test "confined" { inputs "data" "site/data" "GUIDE.md"; sh "true"; }
+        test "free" { sandbox #false; sh "true"; }
+        test "after" { deps ":free"; sh "true"; }
+        test "cargo" { sandbox #false; cargo "test" package="other"; }
+        task "task" { sh "true"; }
+        test "by-inputs" { sandbox #false; inputs "own"; sh "true"; }
+        task "by-crates" { crates "other"; sh "true"; }
+        affected { ignore "site/**"; }
+    "#;
+    repo.write("graph.kdl", kdl);
+    let cases = [
+        ("data", "//:after //:cargo //:confined //:free //:task"),
+        ("GUIDE.md", "//:after //:cargo //:confined //:free //:task"),
+        ("own", "//:after //:by-inputs //:cargo //:free //:task"),
+        ("crates/app/src/lib.rs", "//:after //:cargo //:free //:task"),
+        ("site/data", "//:confined"),
+        ("README.md", ""),
+    ];
+    cases.iter().for_each(|(file, _)| _ = repo.write(file, ""));
+    for (file, expected) in cases.into_iter().chain([("graph.kdl", "")]) {
+        repo.start().append(file, "\n");
+        assert_eq!(repo.selected("//... task by-crates"), expected, "{file}");
+    }
+    assert_eq!(
+        repo.start().append("data", "\n").selected("free --why"),
+        "//:free  data changed, and it runs outside the sandbox with no `inputs`"
     );
 }
 
@@ -175,7 +209,7 @@ fn a_rule_that_names_nothing_is_an_error_with_its_place() {
 #[test]
 fn a_change_to_the_declarations_takes_nothing_back() {
     let kdl = r#"
-        test "free" { sandbox #false; sh "true"; }
+        test "free" { sandbox #false; inputs "free/*"; sh "true"; }
         test "confined" { inputs "data/*"; sh "true"; }
         test "board" { sh "true"; }
         affected { ignore "ci/**" "dts/**"; all-on "ci/**"; rule r { paths "dts/*"; select board; }; }

@@ -11,6 +11,7 @@ mod steps;
 mod testing;
 mod untold;
 mod watching;
+mod whole_workspace;
 
 use crate::project::{Project, Ran};
 use std::fs::{self, File};

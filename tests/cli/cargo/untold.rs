@@ -283,8 +283,9 @@ fn incremental_state_keeps_nothing_that_the_assembler_read() {
 #[test]
 fn a_build_script_follows_all_of_the_lock_file() {
     let project = Crates::new(APP);
-    let last_line =
-        r#"fs::read_to_string("../../Cargo.lock").unwrap().lines().last().unwrap().to_owned()"#;
+    // No string names the file, so only the trace can tell.
+    let last_line = r#"let lock = fs::read_to_string(["../../Cargo", "lock"].join("."));
+        lock.unwrap().lines().last().unwrap().to_owned()"#;
     project.app("", PRINTS_VALUE).dep("", "");
     project.script("crates/app", last_line);
     for version in ["1.0.0", "2.0.0", "3.0.0"] {

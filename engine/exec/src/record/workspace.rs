@@ -116,7 +116,8 @@ impl Recorder<'_> {
     }
 
     /// Cargo cannot load a workspace without seeing which targets each member has. The crate graph
-    /// stands for that in the key.
+    /// stands for that in the key: a fact holds what Cargo might refuse, and one names each target
+    /// that it would try to build from a hidden source.
     pub(super) fn cargo_may_see(&self, context: &ThreadContext, path: &str) -> Option<Found> {
         let name = self
             .areas

@@ -5,7 +5,7 @@ use super::queries::{is_plain, settings_of, workspace};
 use super::uses::uses;
 use crate::gateway::Db;
 use crate::layout::{beneath, join};
-use crate::{PlanError, packages};
+use crate::{PlanError, root_file};
 use graph_kdl::{
     Body, Cargo, CrateSettings, Kind, Label, Recipe, Span, Spanned, Step, Target, Text,
 };
@@ -31,7 +31,7 @@ fn can_share_features(db: &dyn Db) -> bool {
 }
 
 pub(crate) fn implicit_targets(db: &dyn Db, package: &str) -> Result<Vec<Target>, PlanError> {
-    let root = &packages::root(db).as_ref().map_err(Clone::clone)?.settings;
+    let root = &root_file::root(db).as_ref().map_err(Clone::clone)?.settings;
     let Some(name) = beneath(PACKAGE, package).filter(|_| !root.no_crate_targets) else {
         return Ok(Vec::new());
     };

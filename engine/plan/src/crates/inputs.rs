@@ -1,9 +1,9 @@
 //! What the crate graph gives a target.
 
-use super::queries::{Build, CrateKey, crate_files, facts, with_files, workspace};
+use super::queries::{Build, CrateKey, acceptance, crate_files, facts, with_files, workspace};
 use super::uses::{UsedCrates, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
-use crate::gateway::Db;
+use crate::gateway::{Db, Key};
 use crate::layout::{OUT, join};
 use crate::{CrateFolder, GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
@@ -38,27 +38,44 @@ pub(crate) fn inputs<'a>(
             .collect(),
     };
     let has_cargo_tool = has_cargo_tool(recipe);
-    for used in uses(db, recipe)? {
+    for (position, used) in uses(db, recipe)?.into_iter().enumerate() {
         let workspace = used.workspace;
         let (reach, first) = (used.reach(), inputs.crates.len());
         for &(index, user) in &reach {
             let own = &workspace.crates[index];
             let key = CrateKey::new(db, workspace.manifest.as_str(), own.folder.as_str());
             let files = crate_files(db, key).as_ref().map_err(Clone::clone)?;
+            let with_tests = used.may_read_tests(index) || has_cargo_tool;
+            let readable = narrow(if with_tests {
+                &files.all
+            } else {
+                &files.without_tests
+            });
+            // Cargo sees these, and then fails to build them.
+            let unreadable = files.targets.iter().filter(|it| {
+                used.step.is_some()
+                    && (with_tests || !it.is_for_tests())
+                    && readable.binary_search(&it.file).is_err()
+            });
+            let fact = |file| (format!("the undeclared source {file}"), Digest::default());
+            inputs.facts.extend(unreadable.map(|it| fact(&it.file)));
             inputs.crates.push(CrateFolder {
                 name: own.name.clone(),
                 folder: own.folder.clone(),
                 manifest: workspace.manifest.clone(),
                 named: narrow(&files.named),
-                files: narrow(match used.may_read_tests(index) || has_cargo_tool {
-                    true => &files.all,
-                    false => &files.without_tests,
-                }),
+                files: readable,
                 user: user.map(|user| first + reach.partition_point(|&(index, _)| index < user)),
             });
         }
         inputs.add_use(db, &used)?;
         if let Some(step) = used.step {
+            let roots = used.roots.iter().map(|&it| &workspace.crates[it].folder);
+            let roots = Digest::of_value(&(position, Vec::from_iter(roots)));
+            inputs.facts.push(("the choice of crates".into(), roots));
+            if takes_any_package(step) {
+                inputs.add_overview(db, workspace)?;
+            }
             // What the step runs may start Cargo again, on any crate whose sources it can read.
             let others: BTreeSet<_> = match takes_any_package(step) {
                 true => workspace.members().collect(),
@@ -81,7 +98,8 @@ pub(crate) fn inputs<'a>(
             workspace.members().collect(),
             CratePurpose::Tests,
         )?;
-        inputs.let_cargo_load(db, workspace);
+        inputs.add_overview(db, workspace)?;
+        inputs.let_cargo_load(db, workspace)?;
     }
     inputs.facts.sort();
     inputs.facts.dedup();
@@ -101,6 +119,14 @@ impl CrateInputs {
                     .flat_map(|&root| workspace.own_facts(root, CratePurpose::Tests)),
             ),
         }
+        // Macros, tests and scripts read a manifest, comments and all. The root's is every crate's.
+        for own in used.roots.iter().map(|&root| &workspace.crates[root]) {
+            if own.manifest != workspace.manifest || !workspace.is_declared {
+                let text = db.file(&own.manifest)?.unwrap_or_default();
+                self.facts
+                    .push((ManifestPart::Text.of(&own.manifest), Digest::of(text)));
+            }
+        }
         let manifests = used
             .reach()
             .into_iter()
@@ -113,14 +139,6 @@ impl CrateInputs {
         if step.workspace_features && used.purpose == Some(CratePurpose::Library) {
             let features = workspace.features(&used.roots, CratePurpose::Library);
             self.facts.push((SHARED_FEATURES.into(), features));
-        }
-        // Macros and tests read their own manifest, comments and all. The root's is every crate's.
-        for own in used.roots.iter().map(|&root| &workspace.crates[root]) {
-            if own.manifest != workspace.manifest || !workspace.is_declared {
-                let text = db.file(&own.manifest)?.unwrap_or_default();
-                self.facts
-                    .push((ManifestPart::Text.of(&own.manifest), Digest::of(text)));
-            }
         }
         let settings_files: &[&str] = match step.subcommand.as_str() {
             "clippy" => &["clippy.toml", ".clippy.toml"],
@@ -146,7 +164,20 @@ impl CrateInputs {
             !workspace.cargo_files.contains(file) && db.kind(file) == FileKind::File
         });
         self.files.extend(wanted);
-        self.let_cargo_load(db, workspace);
+        self.let_cargo_load(db, workspace)
+    }
+
+    /// What `cargo metadata` tells beside the manifests and the lock file.
+    fn add_overview(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
+        let targets = with_files(db, |files| {
+            Vec::from_iter(workspace.crates.iter().map(|own| own.found_targets(files)))
+        })?;
+        let manifest = &workspace.manifest;
+        let overview = Digest::of_value(&(workspace.default_members(manifest), targets));
+        self.facts.push((
+            format!("the targets or default members of {manifest}"),
+            overview,
+        ));
         Ok(())
     }
 
@@ -171,7 +202,9 @@ impl CrateInputs {
         Ok(())
     }
 
-    fn let_cargo_load(&mut self, db: &dyn Db, workspace: &CargoWorkspace) {
+    fn let_cargo_load(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
+        let manifest = Key::new(db, workspace.manifest.as_str());
+        self.facts.extend(acceptance(db, manifest).clone()?);
         self.readable.extend(
             workspace
                 .cargo_files
@@ -180,11 +213,12 @@ impl CrateInputs {
                 .cloned(),
         );
         if workspace.is_declared {
-            return;
+            return Ok(());
         }
         // For a lone package, Cargo opens every manifest above it, in search of a workspace.
         let above = (1..=db.depth()).map(|steps| "../".repeat(steps) + ROOT_MANIFEST);
         self.files
             .extend(above.filter(|manifest| db.kind(manifest) == FileKind::File));
+        Ok(())
     }
 }

@@ -2,12 +2,14 @@
 
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::{Db, Key};
-use crate::packages;
-use crate::search::{Declared, Form, sources};
+use crate::root_file;
+use crate::source_search::SourceSearch;
 use crate::{EntryKind, Glob, GlobList, PlanError, Planner};
 use graph_cache::{Digest, FileKind, parallel};
-use graph_crates::{CargoWorkspace, CratePurpose, DirEntry, FileTree, NamedPath, PathKind};
-use graph_kdl::{CrateSettings, Diagnostic, InputArgument, Span};
+use graph_crates::{
+    CargoWorkspace, CratePurpose, DirEntry, FileTree, FoundTarget, NamedPath, PathKind,
+};
+use graph_kdl::{CrateSettings, Diagnostic, InputArgument, Recipe, Span};
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -149,6 +151,18 @@ pub(super) fn facts<'db>(db: &'db dyn Db, build: Build<'db>) -> Vec<(String, Dig
         })
 }
 
+/// The facts that tell whether Cargo accepts the workspace of a manifest.
+#[salsa::tracked]
+pub(super) fn acceptance<'db>(
+    db: &'db dyn Db,
+    manifest: Key<'db>,
+) -> Result<Vec<(String, Digest)>, PlanError> {
+    let found = workspace(db, manifest.text(db))?;
+    with_files(db, |files| {
+        found.map_or_else(Vec::new, |it| it.acceptance(files))
+    })
+}
+
 #[salsa::tracked]
 pub(super) fn test_programs<'db>(db: &'db dyn Db, build: Build<'db>) -> Result<usize, PlanError> {
     let found = workspace(db, build.manifest(db))?;
@@ -170,6 +184,7 @@ pub(super) struct CrateFiles {
     pub all: Arc<[String]>,
     pub without_tests: Arc<[String]>,
     pub named: Arc<[String]>,
+    pub targets: Vec<FoundTarget>,
 }
 
 /// A crate's own files, with what `graph.kdl` adds and takes away.
@@ -187,23 +202,19 @@ pub(super) fn crate_files<'db>(
     let mut own = with_files(db, |files| workspace.sources(files, index))?;
 
     let settings = settings_of(db, name)?;
-    let mut holder = super::test_of(name);
-    holder.recipe = graph_kdl::Recipe::default();
     let inputs = settings.iter().flat_map(|settings| &settings.recipe.inputs);
-    holder
-        .recipe
-        .inputs
-        .extend(inputs.filter(|input| is_plain(input)).cloned());
-    let added = sources(db, Declared::new(db, Form::Placed(Arc::new(holder))))
-        .as_ref()
-        .map_err(Clone::clone)?;
+    let holder = Recipe {
+        inputs: inputs.filter(|input| is_plain(input)).cloned().collect(),
+        ..Recipe::default()
+    };
+    let added = SourceSearch::start(db, &holder)?.finish()?;
     let excludes: Vec<_> = settings
         .iter()
         .flat_map(|settings| settings.recipe.excludes.clone())
         .collect();
     let excludes = GlobList::new(&excludes)?;
     for list in [&mut own.all, &mut own.without_tests, &mut own.named] {
-        list.extend(added.files.iter().map(|file| file.path.clone()));
+        list.extend(added.iter().map(|file| file.path.clone()));
         list.retain(|file| !excludes.covers(file));
         list.sort();
         list.dedup();
@@ -212,6 +223,7 @@ pub(super) fn crate_files<'db>(
         all: own.all.into(),
         without_tests: own.without_tests.into(),
         named: own.named.into(),
+        targets: with_files(db, |files| workspace.crates[index].found_targets(files))?,
     })
 }
 
@@ -226,7 +238,7 @@ pub(super) fn settings_of<'db>(
     name: &str,
 ) -> Result<Vec<&'db CrateSettings>, PlanError> {
     let mut matching = Vec::new();
-    for settings in &packages::root(db)
+    for settings in &root_file::root(db)
         .as_ref()
         .map_err(Clone::clone)?
         .settings

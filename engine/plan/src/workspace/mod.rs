@@ -11,7 +11,7 @@ use crate::gateway::{Database, Db, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, package_file, split, split_label};
 use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
-use crate::{EntryKind, Head, PlanError, Planner, Sources, Template, Tree, template};
+use crate::{EntryKind, Head, PlanError, Planner, Sources, Template, Tree, root_file, template};
 use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{LOCAL_FILE, RootFile, Settings, Target};
 use serde::{Deserialize, Serialize};
@@ -59,12 +59,12 @@ impl<'a> Workspace<'a> {
             Some(saved) => saved,
             None => {
                 let db = planner.database();
-                let root: &RootFile = packages::root(&db).as_ref().map_err(Clone::clone)?;
+                let root: &RootFile = root_file::root(&db).as_ref().map_err(Clone::clone)?;
                 let settings = &root.settings;
                 let shared =
                     Digest::of_value(&(root.shared(), &settings.crates, settings.no_crate_targets));
-                let seen = db.observations(packages::root::accumulated::<Seen>(&db), |_| false);
-                let used = packages::root::accumulated::<UsedValues>(&db);
+                let seen = db.observations(root_file::root::accumulated::<Seen>(&db), |_| false);
+                let used = root_file::root::accumulated::<UsedValues>(&db);
                 let dependencies = ExternalDependencies::new(used, root.includes().iter().cloned());
                 workspace.remember_with(name, context, seen, dependencies, &(settings, shared))
             }
@@ -164,7 +164,7 @@ impl<'a> Workspace<'a> {
 
     /// The settings with their places.
     pub fn declared_settings(&self) -> Result<Settings, PlanError> {
-        Ok(packages::root(&self.planner.database())
+        Ok(root_file::root(&self.planner.database())
             .as_ref()
             .map_err(Clone::clone)?
             .settings
@@ -257,7 +257,7 @@ impl<'a> Workspace<'a> {
             |_| false,
         );
         // `shared` stands for what another package takes from the root's files.
-        let root = packages::root(db).as_ref().map_err(Clone::clone)?;
+        let root = root_file::root(db).as_ref().map_err(Clone::clone)?;
         let is_the_roots =
             |path: &str| [ROOT_FILE, LOCAL_FILE].contains(&path) || root.includes().contains(path);
         seen.retain(|seen| name.is_empty() || !is_the_roots(&seen.path));

@@ -1,0 +1,59 @@
+//! Cargo builds no crate of a workspace unless it accepts all of them, and the lock file too.
+//!
+//! So a key holds whatever Cargo might refuse. What is sure to pass is left out, which is all that
+//! most edits touch. No check has to know that something is wrong: to doubt it is enough, and a
+//! needless doubt costs a run only when it changes.
+
+mod graph;
+mod lock;
+mod syntax;
+mod targets;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use lock::{lock_doubts, lock_mistakes};
+pub(crate) use syntax::{manifest_doubts, root_doubts};
+
+use crate::document::digest;
+use crate::{CargoWorkspace, FileTree};
+use graph_cache::Digest;
+use std::collections::BTreeSet;
+
+/// The name of the fact that holds the doubts. A doubt about a crate comes with a change to its
+/// own facts.
+pub const DOUBTS: &str = "what Cargo checks in the whole workspace";
+
+/// Starts the name of each fact that is a mistake, which may be no one crate's.
+pub const MISTAKE: &str = "a mistake about ";
+
+/// What only Cargo can judge. One that several members share counts once.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Doubts(BTreeSet<Digest>);
+
+impl Doubts {
+    pub(crate) fn add(&mut self, what: &impl serde::Serialize) {
+        self.0.insert(digest(what));
+    }
+}
+
+impl CargoWorkspace {
+    /// The facts that tell whether Cargo accepts the workspace.
+    pub fn acceptance(&self, files: &dyn FileTree) -> Vec<(String, Digest)> {
+        let mut doubts = self.doubts.clone();
+        graph::doubts(self, &mut doubts);
+        for (own, local) in self.crates.iter().zip(&self.locals) {
+            let found = own.found_targets(files);
+            if !targets::are_sound(&local.manifest.table, &found) {
+                doubts.add(&(own.digest, found));
+            }
+        }
+        for setting in self.settings.iter().filter(|it| it.package.is_some()) {
+            doubts.add(&(&setting.name, setting.digest));
+        }
+        let mistakes = self.mistakes.iter();
+        mistakes
+            .map(|(place, digest)| ([MISTAKE, place].concat(), *digest))
+            .chain([(DOUBTS.into(), Digest::of_value(&doubts.0))])
+            .collect()
+    }
+}

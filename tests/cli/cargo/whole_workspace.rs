@@ -1,0 +1,120 @@
+//! What Cargo takes from the rest of the workspace when it builds one crate.
+
+use super::{APP, Crates, PRINTS_DEP, USES_DEP};
+use std::fs;
+
+/// A built app, beside two members that it does not use.
+fn beside_others() -> Crates {
+    let project = Crates::new(APP);
+    project.app("", "fn main() {}").dep("", "");
+    project.package("crates/other", "", "lib.rs", "");
+    project.shell("cargo generate-lockfile --offline");
+    assert_eq!(project.printed(""), "");
+    project
+}
+
+#[test]
+fn no_pass_is_kept_while_cargo_refuses_another_member() {
+    let project = beside_others();
+    let build = || project.with(&[], "build --json app");
+    let fails = |complaint: &str| _ = project.with(&[], "build app").exits(1).says(complaint);
+
+    project.package("crates/other", USES_DEP, "lib.rs", "");
+    fails("`Cargo.lock` is out of date");
+    project.shell("cargo update --offline --workspace");
+    assert_eq!(build().exits(0).executed(), 0);
+
+    fs::remove_file(project.path("crates/other/src/lib.rs")).unwrap();
+    fails("no targets specified");
+    project.write("crates/other/src/main.rs", "");
+    assert_eq!(build().exits(0).executed(), 0);
+
+    project.dep("[features]\nall = ['none']", "");
+    fails("`none`");
+    project.dep("description = 'new'\n[features]\nall = []", "// new");
+    project.write("crates/dep/tests/new.rs", "");
+    assert_eq!(build().exits(0).executed(), 0);
+
+    project.write("crates/stray/notes.txt", "");
+    fails("crates/stray");
+}
+
+#[test]
+fn a_crate_that_joins_the_members_gets_their_profile() {
+    let project = Crates::new(APP);
+    let root = "profile.dev.package.'*'.debug-assertions = false\n\
+                [workspace]\nmembers = ['app']\nresolver = '3'\n";
+    let library = "pub const VALUE: bool = cfg!(debug_assertions);";
+    project
+        .package("app", USES_DEP, "main.rs", PRINTS_DEP)
+        .package("dep", "", "lib.rs", library)
+        .write("Cargo.toml", format!("{root}exclude = ['dep']"));
+    project.shell("cargo generate-lockfile --offline");
+    assert_eq!(project.printed(""), "false");
+    project.write("Cargo.toml", root);
+    assert_eq!(project.printed(""), "true");
+}
+
+#[test]
+fn a_step_with_no_package_follows_the_default_members() {
+    let project = Crates::new(r#"build "app" { cargo "build"; }"#);
+    let root = |members: &str| {
+        let package = "[package]\nname = 'app'\nedition = '2024'";
+        format!("{package}\n[workspace]\nmembers = ['user']\ndefault-members = [{members}]")
+    };
+    project
+        .package("user", "[dependencies]\napp.path = '..'", "lib.rs", "")
+        .write("src/lib.rs", "")
+        .write("src/main.rs", "fn main() { print!(\"built\") }")
+        .write("Cargo.toml", root("'user'"));
+    project.shell("cargo generate-lockfile --offline");
+    project.with(&[], "build app").exits(0);
+    assert!(!project.path("graph-out/app/app").exists());
+    project.write("Cargo.toml", root("'user', '.'"));
+    assert_eq!(project.printed(""), "built");
+}
+
+#[test]
+fn a_target_that_git_ignores_counts_where_cargo_would_build_it() {
+    let project = Crates::new(&format!("{APP}\ntest unit {{ cargo test package=app; }}"));
+    project.app_and_dep();
+    project.write(".gitignore", "x.rs\nbuild.rs");
+    project.shell("git init -q; cargo generate-lockfile --offline");
+    for (file, command, is_built) in [
+        ("crates/app/src/bin/x.rs", "build app", true),
+        ("crates/dep/build.rs", "build app", true),
+        ("crates/app/tests/x.rs", "build app", false),
+        ("crates/app/tests/x.rs", "test unit", true),
+        ("crates/dep/tests/x.rs", "test unit", false),
+    ] {
+        project.with(&[], command).exits(0);
+        project.write(file, "fn main() {}");
+        if is_built {
+            project.with(&[], command).exits(1).says(file);
+        } else {
+            let ran = project.with(&[], &format!("{command} --json"));
+            assert_eq!(ran.exits(0).executed(), 0, "{file}");
+        }
+        fs::remove_file(project.path(file)).unwrap();
+    }
+}
+
+#[test]
+fn a_script_with_cargo_follows_every_members_targets() {
+    let project = Crates::new(
+        r#"build "facts" { tools "cargo"; sh "cargo metadata --no-deps > {{out}}/all"; }"#,
+    );
+    project.app_and_dep();
+    project.shell("cargo generate-lockfile --offline");
+    let told = || {
+        project.with(&[], "build facts").exits(0);
+        project.read("graph-out/facts/all")
+    };
+    assert!(!told().contains("tests/new.rs"));
+    project.write("crates/dep/tests/new.rs", "");
+    let before = told();
+    assert!(before.contains("tests/new.rs"));
+    let root = project.read("Cargo.toml") + "\ndefault-members = ['crates/dep']";
+    project.write("Cargo.toml", root);
+    assert_ne!(told(), before);
+}
