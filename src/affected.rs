@@ -4,11 +4,9 @@ use crate::failure::Failure;
 use crate::{build, root};
 use graph_affected::github::{self, Selected};
 use graph_affected::{Affected, Reason, axci};
-use graph_cache::BuildDatabase;
-use graph_kdl::Kind;
-use graph_plan::{Planner, Purpose, Selection};
+use graph_plan::{Purpose, Selection};
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -73,7 +71,18 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         .as_ref()
         .map(|file| axci::AxciRules::read(&here.join(file).to_string_lossy()))
         .transpose()?;
-    let (affected, planner) = Affected::with_planner(root::current()?, &args.since, overrides)?;
+    let mut selection = Selection {
+        patterns,
+        purpose: if args.tests {
+            Purpose::Test
+        } else {
+            Purpose::Any
+        },
+        ..Selection::default()
+    };
+    args.tags.narrow(&mut selection);
+    let selection = Some(&selection).filter(|_| rules.is_none() && !args.crates);
+    let affected = Affected::with_selection(root::current()?, &args.since, overrides, selection)?;
     let format = args.format.unwrap_or(if rules.is_some() {
         OutputFormat::Json
     } else {
@@ -87,20 +96,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
     let entries = match &rules {
         Some(rules) => rules.select(&affected)?.into_iter().map(named).collect(),
         None if args.crates => affected.crates()?.into_iter().map(named).collect(),
-        None => {
-            let purpose = if args.tests {
-                Purpose::Test
-            } else {
-                Purpose::Any
-            };
-            let mut selection = Selection {
-                patterns,
-                purpose,
-                ..Selection::default()
-            };
-            args.tags.narrow(&mut selection);
-            targets(&affected, &selection, &planner, format)?
-        }
+        None => affected.selected(format == OutputFormat::Github)?,
     };
     let text = match format {
         OutputFormat::Labels => entries.iter().map(|entry| line(entry, args.why)).collect(),
@@ -108,42 +104,9 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
         OutputFormat::Github => for_github(args, &affected, &entries)?,
     };
     io::stdout().write_all(text.as_bytes())?;
-    // The process is about to end, which frees two plans faster.
-    std::mem::forget((affected, planner));
+    // The process is about to end, which frees it faster.
+    std::mem::forget(affected);
     Ok(ExitCode::SUCCESS)
-}
-
-fn targets(
-    affected: &Affected,
-    selection: &Selection,
-    planner: &Planner,
-    format: OutputFormat,
-) -> Result<Vec<Selected>, Failure> {
-    let build_db = BuildDatabase::default();
-    let plan = planner.open(&build_db)?.plan(selection)?;
-    let mut nodes = affected.among(&plan)?;
-    let mut resources = vec![Vec::new(); plan.ids().len()];
-    if format == OutputFormat::Github {
-        // As a job, a group would run all its members, affected or not.
-        nodes.retain(|&node| plan[node].kind != Kind::Group);
-        for node in plan.ids() {
-            let needs = plan[node].target().recipe.needs.into_iter();
-            // A runner needs the boards of a target's dependencies too.
-            let of_deps = plan
-                .deps(node)
-                .iter()
-                .flat_map(|&dep| resources[dep].clone());
-            let all: BTreeSet<String> = needs.map(|need| need.name.value).chain(of_deps).collect();
-            resources[node] = Vec::from_iter(all);
-        }
-    }
-    let entry = |node: usize| Selected {
-        name: plan[node].label.into(),
-        reason: affected.reason(plan[node].label).unwrap_or_default(),
-        tags: plan[node].tags.iter().map(|&tag| tag.into()).collect(),
-        resources: resources[node].clone(),
-    };
-    Ok(nodes.into_iter().map(entry).collect())
 }
 
 fn line(entry: &Selected, why: bool) -> String {

@@ -2,11 +2,12 @@
 
 use crate::comparison::{ComparedTarget, Comparison};
 use crate::fingerprint::Reason;
+use crate::indirect::may_run_a_hook;
 use crate::reach::Reach;
 use crate::rules::SelectionRule;
 use graph_cache::Root;
 use graph_kdl::{Kind, Overrides};
-use graph_plan::{NodeId, Plan, PlanError, Planner, test_of};
+use graph_plan::{NodeId, Plan, PlanError, Selection, test_of};
 use rustc_hash::FxHashMap;
 
 /// A longer chain of targets loses its middle, or a deep graph's reasons would fill the memory.
@@ -25,7 +26,6 @@ enum Cause {
 /// What differs between the working tree and its merge base with some commit.
 pub struct Affected {
     pub(crate) comparison: Comparison,
-    positions: FxHashMap<String, usize>,
     causes: Vec<Option<Cause>>,
     /// Why every crate counts, even where its targets do not.
     unclaimed: Option<Reason>,
@@ -34,22 +34,17 @@ pub struct Affected {
 impl Affected {
     /// Compares the working tree with the merge base of `since` and `HEAD`.
     pub fn since(root: Root, since: &str, overrides: Overrides) -> Result<Self, PlanError> {
-        Ok(Self::with_planner(root, since, overrides)?.0)
+        Self::with_selection(root, since, overrides, None)
     }
 
-    /// As [`Self::since`], with a planner that has already read the working tree's targets.
-    pub fn with_planner(
+    /// As [`Self::since`]. It plans `selection` for [`Self::selected`] while git is at work.
+    pub fn with_selection(
         root: Root,
         since: &str,
         overrides: Overrides,
-    ) -> Result<(Self, Planner), PlanError> {
-        let (comparison, planner) = Comparison::since(root, since, overrides)?;
-        let positions = comparison
-            .nodes
-            .iter()
-            .enumerate()
-            .map(|(position, node)| (node.label.clone(), position))
-            .collect();
+        selection: Option<&Selection>,
+    ) -> Result<Self, PlanError> {
+        let comparison = Comparison::since(root, since, overrides, selection)?;
         let changes = comparison.changed_code.iter();
         let mut changes = changes.filter(|it| !comparison.rules.ignore(&it.path));
         let any = changes.clone().next().map(|it| {
@@ -64,23 +59,26 @@ impl Affected {
         });
         let mut affected = Self {
             comparison,
-            positions,
             causes: Vec::new(),
             unclaimed,
         };
         let (everything, mut by_rule) = (affected.everything(), affected.by_rule()?);
-        for node in &affected.comparison.nodes {
+        let (nodes, declared) = (&affected.comparison.nodes, &affected.comparison.declared);
+        for (node, target) in nodes.iter().zip(&declared.targets) {
             let own = match &node.difference {
                 Ok(difference) => difference.clone(),
                 Err(error) => Some(vec![error.to_string()]),
             };
-            let undeclared = match node.reach {
+            let undeclared = match target.outline.reach {
+                // A hook's command line says what it reads.
+                Reach::Inputs if may_run_a_hook(&target.outline.needs, &declared.settings.lab) => {
+                    affected.unclaimed.as_ref()
+                }
                 Reach::Inputs => None,
                 Reach::Unclaimed => affected.unclaimed.as_ref(),
                 Reach::Anything => any.as_ref(),
             };
-            let inherited = |dep: &String| {
-                let position = affected.positions[dep];
+            let inherited = |&position: &usize| {
                 let origin = match affected.causes[position].as_ref()? {
                     Cause::Own(_) => position,
                     Cause::Dependency { origin, .. } => *origin,
@@ -88,10 +86,10 @@ impl Affected {
                 Some(Cause::Dependency { position, origin })
             };
             let cause = (own.or_else(|| everything.clone()).map(Cause::Own))
-                .or_else(|| node.deps.iter().find_map(inherited))
+                .or_else(|| target.deps.iter().find_map(inherited))
                 .or_else(|| {
                     by_rule
-                        .remove(&node.label)
+                        .remove(&*target.label)
                         .or(undeclared.cloned())
                         .map(Cause::Own)
                 });
@@ -100,7 +98,7 @@ impl Affected {
         for (cause, node) in affected.causes.iter_mut().zip(&affected.comparison.nodes) {
             *cause = cause.take().or(node.newly_taken.clone().map(Cause::Own));
         }
-        Ok((affected, planner))
+        Ok(affected)
     }
 
     /// The merge base's id, unless there is no base.
@@ -112,9 +110,14 @@ impl Affected {
     /// Why a target is affected, if it is.
     pub fn reason(&self, label: &str) -> Option<Reason> {
         // A target that appeared since the comparison is as new as can be.
-        let Some(&(mut position)) = self.positions.get(label) else {
-            return Some(vec!["it is new".into()]);
-        };
+        match self.comparison.declared.position(label) {
+            Some(position) => self.reason_at(position),
+            None => Some(vec!["it is new".into()]),
+        }
+    }
+
+    pub(crate) fn reason_at(&self, mut position: usize) -> Option<Reason> {
+        let declared = &self.comparison.declared;
         let mut through = Vec::new();
         loop {
             position = match *self.causes[position].as_ref()? {
@@ -135,14 +138,13 @@ impl Affected {
                 }
                 Cause::Dependency { position, .. } => position,
             };
-            through.push(self.comparison.nodes[position].label.clone());
+            through.push(declared.targets[position].label.to_string());
         }
     }
 
     fn contains(&self, label: &str) -> bool {
-        self.positions
-            .get(label)
-            .is_none_or(|&position| self.causes[position].is_some())
+        (self.comparison.declared.position(label))
+            .is_none_or(|position| self.causes[position].is_some())
     }
 
     /// The affected among a plan's requested targets and the members of its requested groups, in
@@ -170,7 +172,7 @@ impl Affected {
 
     /// The members of the root Cargo workspace whose tests are affected, in order.
     pub fn crates(&self) -> Result<Vec<(String, Reason)>, PlanError> {
-        let affected = self.comparison.members.iter().map(|name| {
+        let affected = self.comparison.declared.members.names.iter().map(|name| {
             let label = test_of(name).label.to_string();
             self.check(&label)?;
             Ok(self
@@ -185,7 +187,7 @@ impl Affected {
     }
 
     pub(crate) fn node(&self, label: &str) -> Option<&ComparedTarget> {
-        Some(&self.comparison.nodes[*self.positions.get(label)?])
+        Some(&self.comparison.nodes[self.comparison.declared.position(label)?])
     }
 
     fn check(&self, label: &str) -> Result<(), PlanError> {

@@ -91,6 +91,11 @@ impl BaseTree {
         is_changed || self.undone.contains_key(&git_path)
     }
 
+    /// Ends the `git` that gives files' content.
+    pub(crate) fn close(&self) {
+        *self.blobs.lock() = None;
+    }
+
     fn blob(&self, id: &str) -> io::Result<Vec<u8>> {
         match &mut *self.blobs.lock() {
             Some(blobs) => blobs.read(id),

@@ -1,10 +1,11 @@
 //! Plans every target in both trees, and finds those whose own key inputs differ.
 
 use crate::base::{BaseTree, WorkingTree};
+use crate::declarations::Declarations;
 use crate::diff::{BaseEntry, Change, Diff, is_target_file};
 use crate::fingerprint::{Fingerprinter, Reason, Version, difference};
 use crate::indirect::ChangedPrograms;
-use crate::reach::Reach;
+use crate::request::Requested;
 use crate::rules::SelectionRules;
 use crate::snapshot::{PlannedTarget, Snapshot};
 use graph_cache::{BuildDatabase, Root};
@@ -13,17 +14,14 @@ use graph_crates::{DOUBTS, MISTAKE, is_documentation};
 use graph_kdl::resources::Lab;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::layout::ROOT_FILE;
-use graph_plan::{CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Sources};
-use rustc_hash::{FxHashMap, FxHashSet};
+use graph_plan::{CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Selection, Sources};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 
-/// A target of the working tree, or a proxy for a crate's tests or a rule's crates.
+/// What the comparison found of a target of the working tree.
 pub(crate) struct ComparedTarget {
-    pub label: String,
-    pub deps: Vec<String>,
-    pub reach: Reach,
     pub crates: Vec<CrateFolder>,
     /// How its own key inputs differ, or why they cannot be known.
     pub difference: Result<Option<Reason>, PlanError>,
@@ -40,8 +38,10 @@ pub(crate) struct ChangedCode {
 pub(crate) struct Comparison {
     pub diff: Arc<Diff>,
     pub rules: SelectionRules,
-    pub members: Vec<String>,
-    /// Each after its dependencies.
+    /// Of the working tree.
+    pub declared: Arc<Declarations>,
+    pub requested: Result<Requested, PlanError>,
+    /// In the order of `declared`.
     pub nodes: Vec<ComparedTarget>,
     /// The crates that each member's tests reached at the base.
     pub crates_before: BTreeMap<String, Vec<CrateFolder>>,
@@ -52,34 +52,42 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    /// Also returns the planner, back on the working tree.
     pub(crate) fn since(
         root: Root,
         since: &str,
         overrides: Overrides,
-    ) -> Result<(Self, Planner), PlanError> {
+        selection: Option<&Selection>,
+    ) -> Result<Self, PlanError> {
         let (disk, build_db) = (Arc::new(Disk::new(root)), BuildDatabase::default());
         let mut planner = Planner::new(Arc::new(WorkingTree(disk.clone())), overrides);
-        let (diff, mut rules, now) = thread::scope(|scope| {
+        let (diff, mut rules, declared, requested) = thread::scope(|scope| {
             let diff = scope.spawn(|| Diff::since(since));
             let planned = planner.open(&build_db).and_then(|workspace| {
                 let rules = SelectionRules::read(&workspace)?;
-                let now = Snapshot::take(&workspace, rules.proxies())?;
-                Ok((workspace, rules, now))
+                let none = Declarations::default();
+                let declared = Declarations::read(&workspace, rules.proxies(), &none)?;
+                let requested = selection.map_or(Ok(Requested::default()), |it| {
+                    Ok(Requested::of(&workspace.plan(it)?, &declared))
+                });
+                Ok((rules, declared, requested))
             });
             let diff = diff.join().expect("asking git does not panic")?;
-            let (workspace, rules, mut now) = planned?;
-            now.find_sources(&workspace, &diff.paths());
-            Ok::<_, PlanError>((Arc::new(diff), rules, now))
+            let (rules, declared, requested) = planned?;
+            Ok::<_, PlanError>((Arc::new(diff), rules, Arc::new(declared), requested))
         })?;
 
-        let base = Arc::new(BaseTree::new(disk.clone(), diff.clone()));
+        let base = Arc::new(BaseTree::new(disk, diff.clone()));
+        let is_declared_alike = planner.holds_for(|path| base.differs(path));
+        let changed = diff.paths();
+        let now = Snapshot::take(&planner.open(&build_db)?, declared.clone(), &changed);
         planner.switch(base.clone(), |path| base.differs(path));
         let before = planner.open(&build_db).and_then(|workspace| {
             rules.add_former(&workspace);
-            let mut before = Snapshot::take(&workspace, rules.proxies())?;
-            before.find_sources(&workspace, &diff.paths());
-            Ok(before)
+            let former = match is_declared_alike {
+                true => declared.clone(),
+                false => Declarations::read(&workspace, rules.proxies(), &declared)?.into(),
+            };
+            Ok(Snapshot::take(&workspace, former, &changed))
         });
         let (before, everything) = match before {
             before if !diff.has_base => (
@@ -87,7 +95,7 @@ impl Comparison {
                 Some("there is no commit to compare with".into()),
             ),
             Ok(before) => {
-                let system = (before.settings.system != now.settings.system)
+                let system = (before.declared.settings.system != declared.settings.system)
                     .then(|| format!("`system` in {ROOT_FILE} changed"));
                 (before, system)
             }
@@ -101,7 +109,8 @@ impl Comparison {
         let mut comparison = Self {
             diff,
             rules,
-            members: now.members.names.clone(),
+            declared,
+            requested,
             nodes: Vec::new(),
             crates_before: BTreeMap::new(),
             changed_code: Vec::new(),
@@ -111,61 +120,70 @@ impl Comparison {
         // As with a target file, what it changes in the targets has been compared.
         let included = planner.included_files();
         (comparison.changed_code).retain(|it| !included.contains(&it.path));
-        planner.switch(Arc::new(WorkingTree(disk)), |path| base.differs(path));
-        Ok((comparison, planner))
+        base.close();
+        // Freeing all that it has read is slow, and the process may end first.
+        _ = thread::Builder::new().spawn(move || drop(planner));
+        Ok(comparison)
     }
 
-    fn compare(&mut self, now: Snapshot, before: Snapshot) -> Result<(), PlanError> {
-        let diff = &*self.diff;
+    fn compare(&mut self, mut now: Snapshot, mut before: Snapshot) -> Result<(), PlanError> {
+        let (diff, news, olds) = (&*self.diff, &*self.declared, before.declared.clone());
+        let labs = [&news.settings.lab, &olds.settings.lab];
         let mut trees = Trees {
             new_side: Fingerprinter::new(diff, "now"),
             old_side: Fingerprinter::new(diff, "before"),
-            labs: [&now.settings.lab, &before.settings.lab],
-            programs: ChangedPrograms::new(diff),
+            labs,
         };
+        let mut programs = ChangedPrograms::new(diff);
         trees.new_side.claim_definitions(now.definitions());
         trees.old_side.claim_definitions(before.definitions());
         let (crates, is_given_to_a_crate) = (now.crate_folders(), before.crate_inputs());
-        let olds = before.targets.into_iter().map(|it| (it.label.clone(), it));
-        let mut olds = FxHashMap::from_iter(olds);
-        let has_new_default = now.settings.default != before.settings.default;
-        let mut newly_taken = newly_taken(&now.targets, &olds, has_new_default);
-        for mut new in now.targets {
-            let mut old = olds.remove(&new.label);
-            let difference = match (&new.sources, old.as_ref().map(|it| &it.sources)) {
-                (Some(Err(error)), _) => Err(error.clone()),
-                (_, Some(Some(Err(error @ PlanError::Infrastructure(_))))) => {
-                    return Err(error.clone());
-                }
-                (_, Some(Some(Err(error)))) => Ok(Some(vec![format!("at the base, {error}")])),
-                (_, None) => {
+        let newly_taken = newly_taken(news, &olds);
+        for (position, (own, newly_taken)) in news.targets.iter().zip(newly_taken).enumerate() {
+            let (outline, old) = (&own.outline, olds.position(&own.label));
+            let found = [
+                now.found.get(&position),
+                old.and_then(|it| before.found.get(&it)),
+            ];
+            let mut difference = match found {
+                [Some(Err(error)), _] => Err(error.clone()),
+                [_, Some(Err(error @ PlanError::Infrastructure(_)))] => return Err(error.clone()),
+                [_, Some(Err(error))] => Ok(Some(vec![format!("at the base, {error}")])),
+                _ if old.is_none() => {
                     let why = self.everything.as_deref().unwrap_or("it is new");
                     Ok(Some(vec![why.into()]))
                 }
                 _ => Ok(None),
             };
-            let difference = match (difference, &mut old) {
-                (Ok(None), Some(old)) => Ok(trees.difference(&mut new, old)),
-                (known, _) => {
-                    trees.new_side.claim_inputs(&new, &now.settings.lab);
-                    olds.extend(old.take().map(|old| (old.label.clone(), old)));
-                    known
+            let is_untouched = found[0].is_none()
+                && old.is_some_and(|old| news.are_alike(position, &olds, old))
+                && (outline.needs.is_empty() || labs[0] == labs[1]);
+            let mut sources = None;
+            if !is_untouched {
+                let mut new = now.remove(position);
+                if let (Ok(None), Some(old)) = (&difference, old) {
+                    let mut old = before.remove(old);
+                    difference = Ok(trees.difference(&mut new, &mut old));
+                    let crates = old.sources.map(|it| (own.label.to_string(), it.crates));
+                    self.crates_before.extend(crates);
+                } else {
+                    trees.new_side.claim_inputs(&new, labs[0]);
                 }
-            };
-            if let Some(Some(Ok(sources))) = old.map(|it| it.sources) {
-                self.crates_before.insert(new.label.clone(), sources.crates);
+                sources = new.sources;
+            }
+            if let Ok(none @ None) = &mut difference {
+                let (named, needs) = (&outline.programs, &outline.needs);
+                let changed = programs.change_for(named, sources.as_ref(), needs, labs[0]);
+                *none = changed.map(|it| vec![format!("{it} changed")]);
             }
             self.nodes.push(ComparedTarget {
-                reach: Reach::of(&new.target, &now.settings.lab),
-                newly_taken: newly_taken.remove(&new.label),
-                label: new.label,
-                deps: new.deps,
-                crates: (new.sources.and_then(Result::ok)).map_or_else(Vec::new, |it| it.crates),
+                newly_taken,
+                crates: sources.map_or_else(Vec::new, |it| it.crates),
                 difference,
             });
         }
-        for removed in olds.values() {
-            trees.old_side.claim_inputs(removed, &before.settings.lab);
+        while let Some(&uncompared) = before.found.keys().next() {
+            (trees.old_side).claim_inputs(&before.remove(uncompared), labs[1]);
         }
         let (new_side, old_side) = (&trees.new_side, &trees.old_side);
 
@@ -196,30 +214,25 @@ impl Comparison {
 }
 
 /// Tags, groups and `default` are in no key, but they can switch on a target that fails.
-fn newly_taken(
-    targets: &[PlannedTarget],
-    olds: &FxHashMap<String, PlannedTarget>,
-    has_new_default: bool,
-) -> FxHashMap<String, Reason> {
-    let mut taken = FxHashMap::<String, Reason>::default();
+fn newly_taken(news: &Declarations, olds: &Declarations) -> Vec<Option<Reason>> {
+    let has_new_default = news.settings.default != olds.settings.default;
+    let mut taken = vec![None; news.targets.len()];
     // A group comes before its members.
-    for new in targets.iter().rev() {
-        let (label, kind, old) = (&new.label, new.target.kind, olds.get(&new.label));
-        if old.is_some_and(|old| old.target.tags != new.target.tags) {
-            taken.insert(label.clone(), vec![format!("the tags of {label} changed")]);
+    for (position, new) in news.targets.iter().enumerate().rev() {
+        let (label, kind, old) = (&new.label, new.outline.kind, olds.position(&new.label));
+        if old.is_some_and(|old| olds.targets[old].outline.tags != new.outline.tags) {
+            taken[position] = Some(vec![format!("the tags of {label} changed")]);
         } else if has_new_default && !matches!(kind, Kind::Test | Kind::Task | Kind::Group) {
-            taken.insert(
-                label.clone(),
-                vec![format!("`default` in {ROOT_FILE} changed")],
-            );
+            taken[position] = Some(vec![format!("`default` in {ROOT_FILE} changed")]);
         }
         if kind == Kind::Group {
-            let own = taken.get(label).cloned();
-            let before = FxHashSet::from_iter(old.iter().flat_map(|old| &old.deps));
-            for member in &new.deps {
+            let before = FxHashSet::from_iter(old.into_iter().flat_map(|old| olds.deps(old)));
+            for (&member, name) in new.deps.iter().zip(news.deps(position)) {
                 let joined =
-                    || (!before.contains(member)).then(|| vec![format!("{member} joined {label}")]);
-                taken.extend(own.clone().or_else(joined).map(|it| (member.clone(), it)));
+                    || (!before.contains(name)).then(|| vec![format!("{name} joined {label}")]);
+                if let Some(reason) = taken[position].clone().or_else(joined) {
+                    taken[member] = Some(reason);
+                }
             }
         }
     }
@@ -231,33 +244,15 @@ struct Trees<'a> {
     new_side: Fingerprinter<'a>,
     old_side: Fingerprinter<'a>,
     labs: [&'a Lab; 2],
-    programs: ChangedPrograms<'a>,
 }
 
 impl Trees<'_> {
     fn difference(&mut self, new: &mut PlannedTarget, old: &mut PlannedTarget) -> Option<Reason> {
-        let is_declared_alike = new.target == old.target && new.deps == old.deps;
-        let is_untouched = is_declared_alike
-            && new.sources.is_none()
-            && (new.target.recipe.needs.is_empty() || self.labs[0] == self.labs[1]);
-        let own = (!is_untouched).then(|| self.own_difference(new, old));
-        own.flatten().or_else(|| {
-            let (recipe, sources) = (&new.target.recipe, new.found_sources());
-            let changed = self.programs.change_for(recipe, sources, self.labs[0])?;
-            Some(vec![format!("{changed} changed")])
-        })
-    }
-
-    fn own_difference(
-        &mut self,
-        new: &mut PlannedTarget,
-        old: &mut PlannedTarget,
-    ) -> Option<Reason> {
         match (&mut new.sources, &mut old.sources) {
-            (Some(Ok(new)), Some(Ok(old))) => drop_common_facts(new, old),
+            (Some(new), Some(old)) => drop_common_facts(new, old),
             // The other tree's files were not listed, so only the changed ones can be compared.
-            (Some(Ok(only)), _) => only.files.retain(|it| self.new_side.is_changed(&it.path)),
-            (_, Some(Ok(only))) => only.files.retain(|it| self.old_side.is_changed(&it.path)),
+            (Some(only), _) => only.files.retain(|it| self.new_side.is_changed(&it.path)),
+            (_, Some(only)) => only.files.retain(|it| self.old_side.is_changed(&it.path)),
             _ => {}
         }
         let (new, old) = (

@@ -48,8 +48,7 @@ impl Diff {
         let has_base = since.len() < 40 || since.bytes().any(|byte| byte != b'0');
         let base = repository.merge_base(if has_base { since } else { "HEAD" })?;
         let status = repository.status(&base)?;
-        let mut known = (status.tracked.iter().map(|it| &it.git_path)).chain(&status.untracked);
-        if !known.any(|git_path| beneath(&repository.prefix, git_path).is_some()) {
+        if !status.knows_the_root {
             return Err(PlanError::Infrastructure(format!(
                 "the repository in {} ignores this workspace, so git cannot tell what changed in it",
                 repository.top
@@ -105,7 +104,7 @@ impl Diff {
     }
 
     fn add_links(&mut self, status: &GitStatus) {
-        let links = status.tracked.iter().filter(|it| it.mode == Mode::Symlink);
+        let links = status.special.iter().filter(|it| it.mode == Mode::Symlink);
         let read = |git_path: &String| {
             let target = fs::read_link(self.on_disk(git_path)).ok()?;
             Some((git_path.clone(), target.to_str()?.to_owned()))
@@ -116,7 +115,7 @@ impl Diff {
 
     /// The planner sees only what is on disk, so it would find no target for such a file.
     fn check_nothing_is_left_out(&self, status: &GitStatus) -> Result<(), PlanError> {
-        for entry in status.tracked.iter().filter(|it| it.is_left_out) {
+        for entry in status.special.iter().filter(|it| it.is_left_out) {
             let what = match beneath(&self.repository.prefix, &entry.git_path) {
                 Some(_) if self.changes.contains_key(&entry.git_path) => "has changed",
                 Some(path) if is_target_file(path) => "declares targets",

@@ -32,7 +32,7 @@ impl<'a> Version<'a> {
         Self {
             target: &planned.target,
             deps: &planned.deps,
-            sources: planned.found_sources().unwrap_or(&NONE),
+            sources: planned.sources.as_ref().unwrap_or(&NONE),
             lab,
         }
     }
@@ -82,7 +82,7 @@ impl<'a> Fingerprinter<'a> {
 
     /// For a target that has no counterpart to be compared with.
     pub(crate) fn claim_inputs(&mut self, planned: &PlannedTarget, lab: &Lab) {
-        if planned.found_sources().is_some() {
+        if planned.sources.is_some() {
             self.fingerprint(&Version::of(planned, lab));
         }
     }
@@ -118,7 +118,7 @@ impl<'a> Fingerprinter<'a> {
             lab,
         } = version;
         let mut all = KeyInputs::declared(target, sources);
-        for (name, digest) in indirect::declarations(&target.recipe, lab) {
+        for (name, digest) in indirect::declarations(&target.recipe.needs, lab) {
             all.add(KeyInputKind::Setting, name, digest);
         }
         for file in &sources.files {

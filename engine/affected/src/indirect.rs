@@ -3,7 +3,7 @@
 use crate::diff::Diff;
 use graph_cache::Digest;
 use graph_crates::path::join;
-use graph_kdl::resources::{Hook, Lab, Resource};
+use graph_kdl::resources::{Hook, Lab, Need, Resource};
 use graph_kdl::{Recipe, Step};
 use graph_plan::{Sources, programs};
 use rustc_hash::FxHashMap;
@@ -59,19 +59,17 @@ impl<'a> ChangedPrograms<'a> {
     /// A changed file that the target starts as a tool, or that a hook of its resources names.
     pub(crate) fn change_for(
         &mut self,
-        recipe: &Recipe,
+        programs: &[String],
         sources: Option<&Sources>,
+        needs: &[Need],
         lab: &Lab,
     ) -> Option<&'a str> {
-        let mut names = Vec::from_iter(programs(recipe).into_iter().map(|(name, _)| name));
-        names.extend(sources.iter().flat_map(|it| it.tools.clone()));
-        names.extend(recipe.steps().iter().filter_map(|step| match step {
-            Step::Cargo(cargo) => Some(format!("cargo-{}", cargo.subcommand)),
-            _ => None,
-        }));
-        let helper = self.changed_helper.filter(|_| !names.is_empty());
-        let tool = names.iter().find_map(|name| self.change_in(name));
-        let mut words = hooks(recipe, lab).flat_map(words_of);
+        let mut names = programs
+            .iter()
+            .chain(sources.iter().flat_map(|it| &it.tools));
+        let helper = names.clone().next().and(self.changed_helper);
+        let tool = names.find_map(|name| self.change_in(name));
+        let mut words = hooks(needs, lab).flat_map(words_of);
         tool.or(helper)
             .or_else(|| words.find_map(|word| self.change_at(word).or(self.change_in(word))))
     }
@@ -110,20 +108,30 @@ impl<'a> ChangedPrograms<'a> {
     }
 }
 
+/// Those that its declaration names.
+pub(crate) fn programs_of(recipe: &Recipe) -> Vec<String> {
+    let plug_ins = recipe.steps().iter().filter_map(|step| match step {
+        Step::Cargo(cargo) => Some(format!("cargo-{}", cargo.subcommand)),
+        _ => None,
+    });
+    let named = programs(recipe).into_iter().map(|(name, _)| name);
+    named.chain(plug_ins).collect()
+}
+
 fn is_executable(path: &str) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
 }
 
 /// The declared resources that a target may be given.
-fn resources<'a>(recipe: &'a Recipe, lab: &'a Lab) -> impl Iterator<Item = &'a Resource> {
-    recipe.needs.iter().flat_map(|need| {
+fn resources<'a>(needs: &'a [Need], lab: &'a Lab) -> impl Iterator<Item = &'a Resource> {
+    needs.iter().flat_map(|need| {
         let name = &need.name.value;
         (lab.resources.iter()).filter(move |it| it.name == *name || it.pools.contains(name))
     })
 }
 
-fn hooks<'a>(recipe: &'a Recipe, lab: &'a Lab) -> impl Iterator<Item = &'a Hook> {
-    resources(recipe, lab).flat_map(|it| it.reset.iter().chain(&it.release))
+fn hooks<'a>(needs: &'a [Need], lab: &'a Lab) -> impl Iterator<Item = &'a Hook> {
+    resources(needs, lab).flat_map(|it| it.reset.iter().chain(&it.release))
 }
 
 /// Its arguments, and the words inside them, since one may be a script for `sh -c`.
@@ -135,19 +143,21 @@ fn words_of(hook: &Hook) -> impl Iterator<Item = &str> {
 }
 
 /// What the workspace declares of a target's resources and pools, each with its name in a reason.
-pub(crate) fn declarations(recipe: &Recipe, lab: &Lab) -> Vec<(String, Digest)> {
-    let pools = recipe.needs.iter().filter_map(|need| {
+pub(crate) fn declarations(needs: &[Need], lab: &Lab) -> Vec<(String, Digest)> {
+    let pools = needs.iter().filter_map(|need| {
         let (name, weights) = (&need.name.value, lab.weights(&need.name.value)?);
         Some((format!("pool `{name}`"), Digest::of_value(&weights)))
     });
-    resources(recipe, lab)
+    resources(needs, lab)
         .map(|it| (format!("resource `{}`", it.name), Digest::of_value(it)))
         .chain(pools)
         .collect()
 }
 
 /// Whether a hook may run for the target. It runs unconfined, and a host can declare its own.
-pub(crate) fn may_run_a_hook(recipe: &Recipe, lab: &Lab) -> bool {
+pub(crate) fn may_run_a_hook(needs: &[Need], lab: &Lab) -> bool {
     let is_plain = |it: &Resource| it.reset.is_none() && it.release.is_none();
-    (recipe.needs.iter()).any(|need| !lab.resource(&need.name.value).is_some_and(is_plain))
+    needs
+        .iter()
+        .any(|need| !lab.resource(&need.name.value).is_some_and(is_plain))
 }

@@ -7,12 +7,14 @@ mod affected;
 pub mod axci;
 mod base;
 mod comparison;
+mod declarations;
 mod diff;
 mod fingerprint;
 mod git;
 pub mod github;
 mod indirect;
 mod reach;
+mod request;
 mod rules;
 mod snapshot;
 

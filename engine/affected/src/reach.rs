@@ -1,7 +1,5 @@
 //! How far beyond its inputs a target may read.
 
-use crate::indirect;
-use graph_kdl::resources::Lab;
 use graph_kdl::{Files, InputArgument, Kind, Step, Target};
 
 /// The changes that select a target, beside those that make it differ.
@@ -16,7 +14,7 @@ pub(crate) enum Reach {
 }
 
 impl Reach {
-    pub(crate) fn of(Target { kind, recipe, .. }: &Target, lab: &Lab) -> Self {
+    pub(crate) fn of(Target { kind, recipe, .. }: &Target) -> Self {
         // A `crate` block adds outputs and placed files to the targets that build its crate.
         let has_cargo = recipe.steps().iter().any(|it| matches!(it, Step::Cargo(_)));
         let is_own = |it: &InputArgument| {
@@ -27,8 +25,6 @@ impl Reach {
         match recipe.unconfined || *kind == Kind::Task {
             true if declares => Self::Unclaimed,
             true => Self::Anything,
-            // A hook's command line says what it reads.
-            false if indirect::may_run_a_hook(recipe, lab) => Self::Unclaimed,
             false => Self::Inputs,
         }
     }

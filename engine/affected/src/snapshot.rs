@@ -1,97 +1,64 @@
-//! Every target of one tree, with the sources of those that a change can reach.
+//! One tree's targets, with the sources of those that a change can reach.
 
+use crate::declarations::Declarations;
 use graph_cache::parallel;
 use graph_crates::is_in_test_folder;
 use graph_crates::path::beneath;
-use graph_kdl::{Files, Settings, Target};
-use graph_plan::{
-    Glob, Members, Paths, PlanError, Purpose, Selection, Sources, Workspace, test_of,
-};
+use graph_kdl::{Files, Target};
+use graph_plan::{Glob, Paths, PlanError, Sources, Workspace};
 use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-/// What the planner says of a target.
+/// All that the planner says of a target.
 pub(crate) struct PlannedTarget {
-    pub label: String,
     pub target: Target,
     pub deps: Vec<String>,
     /// With each crate's files kept apart. `None` if no changed file can be among them.
-    pub sources: Option<Result<Sources, PlanError>>,
-}
-
-impl PlannedTarget {
-    pub(crate) fn found_sources(&self) -> Option<&Sources> {
-        self.sources.as_ref()?.as_ref().ok()
-    }
+    pub sources: Option<Sources>,
 }
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
-    /// Each after its dependencies.
-    pub targets: Vec<PlannedTarget>,
-    pub members: Members,
-    pub settings: Settings,
+    pub declared: Arc<Declarations>,
+    /// By the positions of the targets that may read a changed file.
+    pub found: BTreeMap<usize, Result<Sources, PlanError>>,
 }
 
 impl Snapshot {
-    /// Without sources yet, so that git can still be finding the changes.
     pub(crate) fn take(
         workspace: &Workspace<'_>,
-        proxies: impl Iterator<Item = Target>,
-    ) -> Result<Self, PlanError> {
-        let members = workspace.members()?;
-        let plan = workspace.plan(&Selection {
-            purpose: Purpose::Inspect,
-            ..Selection::default()
-        })?;
-        let mut targets = parallel::map(&Vec::from_iter(plan.ids()), 1024, |&node| {
-            let deps = plan.deps(node).iter();
-            PlannedTarget {
-                label: plan[node].label.into(),
-                target: plan[node].target(),
-                deps: deps.map(|&dep| plan[dep].label.into()).collect(),
-                sources: None,
-            }
-        });
-        let labels: FxHashSet<&str> = plan.heads().iter().map(|head| head.label).collect();
-        // Crates have tests even where they have no targets.
-        let tests = members.names.iter().map(|name| test_of(name));
-        let others = tests.chain(proxies).map(|target| PlannedTarget {
-            label: target.label.to_string(),
-            target,
-            deps: Vec::new(),
-            sources: None,
-        });
-        targets.extend(others.filter(|it| !labels.contains(&*it.label)));
-        Ok(Self {
-            targets,
-            members,
-            settings: workspace.settings.clone(),
-        })
+        declared: Arc<Declarations>,
+        changed: &Paths,
+    ) -> Self {
+        let all = &declared.targets;
+        let is_reader = parallel::map(all, 2048, |it| changed.may_lie_in(&it.outline.roots));
+        let readers = Vec::from_iter((0..all.len()).filter(|&it| is_reader[it]));
+        let targets = Vec::from_iter(readers.iter().map(|&it| Arc::new(all[it].outline.target())));
+        let sources = workspace.sources_by_crate(&targets);
+        Self {
+            found: readers.into_iter().zip(sources).collect(),
+            declared,
+        }
     }
 
-    /// Finds the sources of the targets that may read one of these paths.
-    pub(crate) fn find_sources(&mut self, workspace: &Workspace<'_>, changed: &Paths) {
-        let reads = |it: &PlannedTarget| changed.may_be_read_by(&it.target.recipe);
-        let is_reader = parallel::map(&self.targets, 1024, reads);
-        let readers = self.targets.iter_mut().zip(is_reader);
-        let readers = Vec::from_iter(readers.filter_map(|(it, reads)| reads.then_some(it)));
-        let targets = Vec::from_iter(readers.iter().map(|it| it.target.clone()));
-        for (reader, sources) in readers
-            .into_iter()
-            .zip(workspace.sources_by_crate(&targets))
-        {
-            reader.sources = Some(sources);
+    /// Unpacks a target, and takes its sources away.
+    pub(crate) fn remove(&mut self, position: usize) -> PlannedTarget {
+        PlannedTarget {
+            target: self.declared.targets[position].outline.target(),
+            deps: self.declared.deps(position).map(String::from).collect(),
+            sources: self.found.remove(&position).and_then(Result::ok),
         }
     }
 
     fn sources(&self) -> impl Iterator<Item = &Sources> {
-        self.targets.iter().filter_map(PlannedTarget::found_sources)
+        self.found.values().flatten()
     }
 
     /// The files that count by their meaning, such as manifests.
     pub(crate) fn definitions(&self) -> FxHashSet<&String> {
         let readable = self.sources().flat_map(|it| &it.readable);
-        readable.chain(&self.members.cargo_files).collect()
+        readable.chain(&self.declared.members.cargo_files).collect()
     }
 
     pub(crate) fn crate_folders(&self) -> CrateFolders {
@@ -103,6 +70,7 @@ impl Snapshot {
     /// Tells whether some `crate` block would give a path to its crates.
     pub(crate) fn crate_inputs(&self) -> impl Fn(&str) -> bool + use<> {
         let inputs = self
+            .declared
             .settings
             .crates
             .iter()

@@ -3,6 +3,10 @@
 /// `path` as seen from `folder`, with no `.`, and `..` only at the start.
 pub fn join(folder: &str, path: &str) -> String {
     let folder = if path.starts_with('/') { "/" } else { folder };
+    let is_normal = |it: &str| it.split('/').all(|part| !matches!(part, "" | "." | ".."));
+    if folder.is_empty() && is_normal(path) {
+        return path.into();
+    }
     let absolute = folder.starts_with('/');
     let mut parts: Vec<&str> = Vec::new();
     for part in folder.split('/').chain(path.split('/')) {

@@ -5,6 +5,7 @@ use crate::layout::on_disk;
 use crate::{EntryKind, Tree, TreeEntry};
 use graph_cache::{FileKind, Observation, Root};
 use parking_lot::Mutex;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, statat};
 use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -37,10 +38,12 @@ fn too_large() -> io::Error {
 
 /// A file that the user names, which may be a pipe, under the same limit as the planner's own.
 pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let length = fs::File::open(path)?
-        .take(LARGEST_FILE + 1)
-        .read_to_end(&mut bytes)?;
+    read_limited(fs::File::open(path)?, 0)
+}
+
+fn read_limited(file: fs::File, likely_length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(likely_length + 1);
+    let length = file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     match length as u64 > LARGEST_FILE {
         true => Err(too_large()),
         false => Ok(bytes),
@@ -53,13 +56,21 @@ fn is_missing(error: &io::Error) -> bool {
 
 impl Tree for Disk {
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        let path = &self.root.join(path);
-        match fs::metadata(path) {
-            Ok(file) if !file.is_file() => Ok(None),
-            Ok(file) if file.len() > LARGEST_FILE => Err(too_large()),
-            Ok(_) => fs::read(path).map(Some),
+        let read = || {
+            // Opening a device or a pipe may have effects.
+            let stat = statat(&self.root, on_disk(path), AtFlags::empty())?;
+            if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
+                return Ok(None);
+            } else if stat.st_size as u64 > LARGEST_FILE {
+                return Err(too_large());
+            }
+            let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+            let file = fs::File::from(openat(&self.root, path, flags, Mode::empty())?);
+            read_limited(file, stat.st_size as usize).map(Some)
+        };
+        match read() {
             Err(error) if is_missing(&error) => Ok(None),
-            Err(error) => Err(error),
+            read => read,
         }
     }
 

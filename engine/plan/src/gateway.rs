@@ -156,7 +156,9 @@ impl Db for Database {
                 })
                 .input
         });
-        Seen(asked).accumulate(self);
+        if self.tree.root().is_some() {
+            Seen(asked).accumulate(self);
+        }
         input.answer(self).clone()
     }
 
@@ -219,9 +221,18 @@ impl Database {
         }
     }
 
+    fn has_asked_git(&self) -> bool {
+        (self.externals.lock().keys()).any(|it| matches!(it, External::Git(_)))
+    }
+
+    /// Whether a query has asked about such a path, or about the commit.
+    pub(crate) fn has_asked(&self, is_such: impl Fn(&str) -> bool) -> bool {
+        self.has_asked_git() || self.known.read().keys().any(|(_, path)| is_such(path))
+    }
+
     pub(crate) fn observe(&self, mut visit: impl FnMut(&Observation<'_>)) {
         if let Some(root) = self.tree.root()
-            && (self.externals.lock().keys()).any(|it| matches!(it, External::Git(_)))
+            && self.has_asked_git()
         {
             let files = crate::git::state_files().into_iter();
             files.for_each(|path| visit(&Observation::of(root, path)));

@@ -18,7 +18,8 @@ pub struct Head<'a> {
     pub definition: &'a Digest,
     /// With spaces between them.
     mentions: &'a str,
-    pub(crate) packed: Packed<'a>,
+    /// What [`Self::target`] unpacks.
+    pub packed: Packed<'a>,
 }
 
 impl<'a> Head<'a> {

@@ -49,7 +49,7 @@ pub use per_file::matches_per_file;
 pub use plan::{NodeId, Plan};
 pub use planner::Planner;
 pub use purpose::Purpose;
-pub use roots::Paths;
+pub use roots::{Paths, Roots};
 pub use selection::Selection;
 pub use sources::{CrateFolder, Source, SourceUses, Sources};
 pub use template::{CargoUse, Requirements, TEST_VARIABLES, Template, ToolName};

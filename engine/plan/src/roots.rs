@@ -11,10 +11,23 @@ use std::collections::BTreeSet;
 /// Files, and folders with all beneath them.
 pub struct Paths(pub BTreeSet<String>);
 
+/// Where a recipe's sources can lie.
+pub struct Roots(Option<Vec<String>>);
+
+impl Roots {
+    pub fn of(recipe: &Recipe) -> Self {
+        Self(roots(recipe))
+    }
+}
+
 impl Paths {
     /// Whether any of these may be among the recipe's sources. No file is looked at.
     pub fn may_be_read_by(&self, recipe: &Recipe) -> bool {
-        roots(recipe).is_none_or(|roots| roots.iter().any(|root| self.overlap(root)))
+        self.may_lie_in(&Roots::of(recipe))
+    }
+
+    pub fn may_lie_in(&self, Roots(roots): &Roots) -> bool {
+        (roots.as_ref()).is_none_or(|roots| roots.iter().any(|root| self.overlap(root)))
     }
 
     fn overlap(&self, root: &str) -> bool {

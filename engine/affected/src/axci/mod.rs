@@ -158,7 +158,7 @@ fn reach<'a>(affected: &'a Affected, path: &str) -> CrateImpact<'a> {
             && path != own.manifest
             && path == join(&own.folder, "Cargo.toml")
     };
-    for member in &affected.comparison.members {
+    for member in &affected.comparison.declared.members.names {
         let label = test_of(member).label.to_string();
         let trees = affected
             .node(&label)

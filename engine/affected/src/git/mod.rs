@@ -54,11 +54,13 @@ fn run(git: &mut Command) -> Result<String, String> {
     let output = git
         .output()
         .map_err(|error| format!("cannot start git: {error}"))?;
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let text = |bytes| {
+        String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())
+    };
     if output.status.success() {
-        Ok(text(&output.stdout))
+        Ok(text(output.stdout))
     } else {
-        Err(text(&output.stderr).trim().into())
+        Err(text(output.stderr).trim().into())
     }
 }
 

@@ -2,10 +2,16 @@
 
 use super::{Repository, failed, run};
 use graph_cache::parallel;
+use graph_crates::path::beneath;
 use graph_plan::PlanError;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
+use std::thread;
+
+/// How `git ls-files` starts the record of an untracked path, and of a regular file with no mark.
+const UNTRACKED: &str = "? ";
+const PLAIN: &str = "H 100";
 
 /// What git has in a git path.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +41,10 @@ pub(crate) struct DiffEntry {
 }
 
 pub(crate) struct GitStatus {
-    pub tracked: Vec<IndexEntry>,
+    /// Some file beneath the root is tracked, or is not ignored.
+    pub knows_the_root: bool,
+    /// The entries that are more than a regular file with no mark.
+    pub special: Vec<IndexEntry>,
     pub changed: Vec<DiffEntry>,
     pub untracked: Vec<String>,
 }
@@ -53,26 +62,30 @@ impl Mode {
 
 impl Repository {
     pub(crate) fn status(&self, commit: &str) -> Result<GitStatus, PlanError> {
-        let questions: [&(dyn Fn() -> _ + Sync); 3] = [
-            &|| self.raw_diff(commit, &[]),
-            &|| self.list(&["--others", "--exclude-standard"]),
-            &|| self.index_records(),
-        ];
-        let answers = PlanError::collect(parallel::map(&questions, 1, |ask| ask()))?;
-        let tracked = self.tracked(&answers[2]);
-        let mut changed = match tracked.iter().any(IndexEntry::is_hidden_from_diff) {
-            true => changed(&self.raw_diff(commit, &tracked)?),
-            false => changed(&answers[0]),
+        // Threads of their own, since they only wait, and the planner may have all that a map could get.
+        let (raw, records) = thread::scope(|scope| {
+            let raw = scope.spawn(|| self.raw_diff(commit, &[]));
+            let records = self.index_records(&["--others", "--exclude-standard"]);
+            (raw.join().expect("asking git does not panic"), records)
+        });
+        let (raw, records) = (raw?, records?);
+        let special = self.special_entries(&records);
+        let mut changed = match special.iter().any(IndexEntry::is_hidden_from_diff) {
+            true => changed(&self.raw_diff(commit, &special)?),
+            false => changed(&raw),
         };
         // Git's own record of a git path comes last, and stands.
-        changed.splice(..0, self.quiet_submodules(&tracked)?);
-        let untracked = answers[1].split_terminator('\0');
+        changed.splice(..0, self.quiet_submodules(&special)?);
+        let records = || records.split_terminator('\0');
+        let untracked = records().filter_map(|it| it.strip_prefix(UNTRACKED));
+        let untracked = Vec::from_iter(untracked.map(|it| it.trim_end_matches('/').to_owned()));
+        let tracked = records().filter_map(|it| Some(split_record(it)?.1));
+        let mut known = tracked.chain(untracked.iter().map(String::as_str));
         Ok(GitStatus {
-            tracked,
+            knows_the_root: known.any(|git_path| beneath(&self.prefix, git_path).is_some()),
+            special,
             changed,
-            untracked: untracked
-                .map(|it| it.trim_end_matches('/').into())
-                .collect(),
+            untracked,
         })
     }
 
@@ -83,7 +96,7 @@ impl Repository {
         let submodules = Vec::from_iter(tracked.iter().filter(is_there));
         let found = parallel::map(&submodules, 1, |entry| {
             let inner = self.submodule(&entry.git_path)?;
-            let tracked = inner.tracked(&inner.index_records()?);
+            let tracked = inner.special_entries(&inner.index_records(&[])?);
             let hides_a_change = tracked.iter().any(IndexEntry::is_hidden_from_diff)
                 && !inner.raw_diff("HEAD", &tracked)?.is_empty()
                 || !inner.quiet_submodules(&tracked)?.is_empty();
@@ -96,22 +109,17 @@ impl Repository {
         Ok(PlanError::collect(found)?.into_iter().flatten().collect())
     }
 
-    fn list(&self, options: &[&str]) -> Result<String, PlanError> {
-        run(self.git(&["ls-files", "-z"]).args(options)).map_err(failed)
+    fn index_records(&self, more: &[&str]) -> Result<String, PlanError> {
+        run(self.git(&["ls-files", "-z", "--stage", "-v"]).args(more)).map_err(failed)
     }
 
-    fn index_records(&self) -> Result<String, PlanError> {
-        self.list(&["--stage", "-v"])
-    }
-
-    /// Each record is `TAG MODE ID STAGE`, a tab and a git path.
-    fn tracked(&self, records: &str) -> Vec<IndexEntry> {
+    fn special_entries(&self, records: &str) -> Vec<IndexEntry> {
         let is_sparse = std::cell::LazyCell::new(|| {
             let setting = run(&mut self.git(&["config", "--type=bool", "core.sparseCheckout"]));
             setting.is_ok_and(|value| value.trim() == "true")
         });
         let entry = |record: &str| {
-            let (fields, git_path) = record.split_once('\t')?;
+            let (fields, git_path) = split_record(record).filter(|_| !record.starts_with(PLAIN))?;
             let mut fields = fields.split(' ');
             let (tag, mode) = (fields.next()?, fields.next()?);
             let skips_worktree = tag.eq_ignore_ascii_case("S");
@@ -170,6 +178,11 @@ impl Repository {
         fs::copy(&self.index, copy)?;
         File::open(copy)?.set_modified(modified)
     }
+}
+
+/// A tracked path's record is `TAG MODE ID STAGE`, a tab and the git path.
+fn split_record(record: &str) -> Option<(&str, &str)> {
+    (!record.starts_with(UNTRACKED)).then(|| record.split_once('\t'))?
 }
 
 impl IndexEntry {

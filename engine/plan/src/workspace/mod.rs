@@ -248,8 +248,13 @@ impl<'a> Workspace<'a> {
                 .map(|(_, (head, _))| Packed(head))
                 .collect(),
         });
+        let includes = || package.iter().flat_map(|it| it.includes.iter().cloned());
         let mut heads = saved.iter().flat_map(|package| &package.heads);
-        if heads.any(|head| !head.unpack::<Head<'_>>().secrets().is_empty()) {
+        // With no stamps, nothing could vouch for a record.
+        if self.tree().root().is_none()
+            || heads.any(|head| !head.unpack::<Head<'_>>().secrets().is_empty())
+        {
+            (self.planner).note_includes(&ExternalDependencies::new(Vec::new(), includes()));
             return Ok(self.build_db.lend(&saved));
         }
         let mut seen = db.observations(
@@ -263,7 +268,7 @@ impl<'a> Workspace<'a> {
         seen.retain(|seen| name.is_empty() || !is_the_roots(&seen.path));
         let dependencies = ExternalDependencies::new(
             packages::package::accumulated::<UsedValues>(db, Key::new(db, name)),
-            package.iter().flat_map(|it| it.includes.iter().cloned()),
+            includes(),
         );
         Ok(self.remember_with(("package", name), self.shared, seen, dependencies, &saved))
     }
