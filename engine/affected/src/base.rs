@@ -91,6 +91,11 @@ impl BaseTree {
         is_changed || self.undone.contains_key(&git_path)
     }
 
+    pub(crate) fn differs_behind_a_link(&self) -> bool {
+        let mut links = self.diff.links.keys();
+        links.any(|git_path| self.differs(&self.diff.on_disk(git_path)))
+    }
+
     /// Ends the `git` that gives files' content.
     pub(crate) fn close(&self) {
         *self.blobs.lock() = None;

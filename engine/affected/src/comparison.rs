@@ -13,8 +13,10 @@ use graph_crates::path::beneath;
 use graph_crates::{DOUBTS, MISTAKE, is_documentation};
 use graph_kdl::resources::Lab;
 use graph_kdl::{Kind, Overrides};
-use graph_plan::layout::ROOT_FILE;
-use graph_plan::{CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Selection, Sources};
+use graph_plan::layout::{DATABASE, ROOT_FILE};
+use graph_plan::{
+    CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Selection, Sources, Tree,
+};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -58,34 +60,43 @@ impl Comparison {
         overrides: Overrides,
         selection: Option<&Selection>,
     ) -> Result<Self, PlanError> {
-        let (disk, build_db) = (Arc::new(Disk::new(root)), BuildDatabase::default());
-        let mut planner = Planner::new(Arc::new(WorkingTree(disk.clone())), overrides);
-        let (diff, mut rules, declared, requested) = thread::scope(|scope| {
+        let saved = root.join(DATABASE);
+        let (disk, build_db) = (Arc::new(Disk::new(root)), BuildDatabase::open(&saved));
+        // Stamps are worth taking only where they may spare reading the target files.
+        let tree: Arc<dyn Tree> = match saved.exists() {
+            true => disk.clone(),
+            false => Arc::new(WorkingTree(disk.clone())),
+        };
+        let mut planner = Planner::new(tree, overrides);
+        let (diff, planned) = thread::scope(|scope| {
             let diff = scope.spawn(|| Diff::since(since));
             let planned = planner.open(&build_db).and_then(|workspace| {
                 let rules = SelectionRules::read(&workspace)?;
                 let none = Declarations::default();
-                let declared = Declarations::read(&workspace, rules.proxies(), &none)?;
-                let requested = selection.map_or(Ok(Requested::default()), |it| {
-                    Ok(Requested::of(&workspace.plan(it)?, &declared))
-                });
-                Ok((rules, declared, requested))
+                let (all, selected) = workspace.plan_all(selection)?;
+                let declared = Declarations::read(&workspace, &all, rules.proxies(), &none)?;
+                let requested = selected.map(|plan| Requested::of(&plan, &declared));
+                let declared = Arc::new(declared);
+                Ok((workspace, rules, declared, requested))
             });
-            let diff = diff.join().expect("asking git does not panic")?;
-            let (rules, declared, requested) = planned?;
-            Ok::<_, PlanError>((Arc::new(diff), rules, Arc::new(declared), requested))
-        })?;
+            (diff.join().expect("asking git does not panic"), planned)
+        });
+        let (diff, (workspace, mut rules, declared, requested)) = (Arc::new(diff?), planned?);
 
         let base = Arc::new(BaseTree::new(disk, diff.clone()));
-        let is_declared_alike = planner.holds_for(|path| base.differs(path));
+        let is_declared_alike =
+            !base.differs_behind_a_link() && workspace.holds_for(|path| base.differs(path));
         let changed = diff.paths();
-        let now = Snapshot::take(&planner.open(&build_db)?, declared.clone(), &changed);
+        let now = Snapshot::take(&workspace, declared.clone(), &changed);
         planner.switch(base.clone(), |path| base.differs(path));
         let before = planner.open(&build_db).and_then(|workspace| {
             rules.add_former(&workspace);
             let former = match is_declared_alike {
                 true => declared.clone(),
-                false => Declarations::read(&workspace, rules.proxies(), &declared)?.into(),
+                false => {
+                    let (all, _) = workspace.plan_all(None)?;
+                    Declarations::read(&workspace, &all, rules.proxies(), &declared)?.into()
+                }
             };
             Ok(Snapshot::take(&workspace, former, &changed))
         });

@@ -5,7 +5,7 @@ use crate::reach::Reach;
 use graph_cache::{decode, parallel};
 use graph_kdl::resources::Need;
 use graph_kdl::{Kind, Settings, Target};
-use graph_plan::{Members, PlanError, Purpose, Roots, Selection, Workspace, test_of};
+use graph_plan::{Members, Plan, PlanError, Roots, Workspace, test_of};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -72,17 +72,14 @@ pub(crate) struct Declarations {
 }
 
 impl Declarations {
-    /// It shares the outlines of what `other` declares alike.
+    /// `plan` has every target. It shares the outlines of what `other` declares alike.
     pub(crate) fn read(
         workspace: &Workspace<'_>,
+        plan: &Plan<'_>,
         proxies: impl Iterator<Item = Target>,
         other: &Self,
     ) -> Result<Self, PlanError> {
         let members = workspace.members()?;
-        let plan = workspace.plan(&Selection {
-            purpose: Purpose::Inspect,
-            ..Selection::default()
-        })?;
         let declare = |label: &str, form: Form, deps: &[usize]| {
             let known = other.position(label).map(|it| &other.targets[it].outline);
             let known = known.filter(|it| it.form == form).cloned();

@@ -10,6 +10,8 @@ pub const TARGETS: &str = "targets";
 pub const OUT: &str = "graph-out";
 /// What `graph` keeps about one checkout.
 pub const STATE: &str = "graph-out/.graph";
+/// The build database.
+pub const DATABASE: &str = "graph-out/.graph/database";
 
 pub fn package_file(package: &str) -> String {
     match package {

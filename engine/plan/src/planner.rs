@@ -2,7 +2,6 @@
 
 use crate::external::{External, ExternalDependencies, UsedValues};
 use crate::gateway::{Database, Key};
-use crate::layout::TARGETS;
 use crate::walk::matching;
 use crate::{Changes, PlanError, Tree};
 use graph_cache::{Digest, Observation};
@@ -49,13 +48,6 @@ impl Planner {
             database.tree = self.tree.clone();
             database.look_again(|path, _| differs(path));
         }
-    }
-
-    /// Whether all that it has planned so far is the same in a commit that gives the same answers
-    /// but where `differs` holds.
-    pub fn holds_for(&self, differs: impl Fn(&str) -> bool) -> bool {
-        // Packages are listed past the gateway.
-        !differs(TARGETS) && !self.database().has_asked(differs)
     }
 
     /// Visits all that queries have looked at on disk, those that ended in a mistake too.

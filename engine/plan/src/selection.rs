@@ -28,6 +28,17 @@ impl<'a> Workspace<'a> {
     pub fn plan(&self, selection: &Selection) -> Result<Plan<'a>, PlanError> {
         selection.plan(Linker::new(self))
     }
+
+    /// The plan of every target, and that of a selection, from one reading of the packages.
+    pub fn plan_all(
+        &self,
+        also: Option<&Selection>,
+    ) -> Result<(Plan<'a>, Result<Plan<'a>, PlanError>), PlanError> {
+        let mut linker = Linker::new(self);
+        let all = linker.find(&Pattern::Beneath(String::new()))??;
+        let selected = also.map_or(Ok(Plan::default()), |it| it.plan(linker.clone()));
+        Ok((linker.link(all)?, selected))
+    }
 }
 
 impl Selection {

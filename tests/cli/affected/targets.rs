@@ -34,6 +34,37 @@ fn a_target_differs_by_its_definition_its_inputs_or_a_dependency() {
 }
 
 #[test]
+fn packages_that_a_build_has_saved_are_compared_too() {
+    let package = |word: &str| format!("test t {{ inputs data; run echo {word}; }}");
+    let including = r#"include "shared/part.kdl"; test t { run echo "{{word}}"; }"#;
+    let repo = Repo::new(&[
+        ("graph.kdl", ""),
+        ("targets/plain.kdl", &package("old")),
+        ("targets/including.kdl", including),
+        ("shared/part.kdl", "let word old"),
+        ("shared/linked.kdl", &package("old")),
+        ("data", ""),
+    ]);
+    std::os::unix::fs::symlink("../shared/linked.kdl", repo.path("targets/linked.kdl")).unwrap();
+    for (file, expected) in [
+        ("targets/plain.kdl", "//plain:t"),
+        ("shared/part.kdl", "//including:t"),
+        ("shared/linked.kdl", "//linked:t"),
+    ] {
+        repo.start().replace(file, "old", "new");
+        repo.graph("test").exits(0);
+        assert_eq!(repo.selected(""), expected, "{file}");
+    }
+    repo.start().append("data", "more");
+    assert_eq!(repo.selected(""), "//linked:t //plain:t");
+
+    repo.write("targets/plain.kdl", package("\"{{git.commit}}\""));
+    repo.start().commit();
+    repo.graph("test").exits(0);
+    assert_eq!(repo.selected(""), "//plain:t");
+}
+
+#[test]
 fn since_runs_only_what_is_affected() {
     let repo = chain();
     assert_eq!(

@@ -11,7 +11,9 @@ use crate::gateway::{Database, Db, Key, Seen};
 use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, package_file, split, split_label};
 use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
-use crate::{EntryKind, Head, PlanError, Planner, Sources, Template, Tree, root_file, template};
+use crate::{
+    EntryKind, Head, PlanError, Planner, Sources, Template, Tree, crates, root_file, template,
+};
 use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{LOCAL_FILE, RootFile, Settings, Target};
 use serde::{Deserialize, Serialize};
@@ -74,6 +76,17 @@ impl<'a> Workspace<'a> {
 
     pub fn tree(&self) -> &dyn Tree {
         &*self.planner.tree
+    }
+
+    /// Whether the packages and members read so far are the same in a commit that differs only at
+    /// these paths. No symlink may lead to one.
+    pub fn holds_for(&self, differs: impl Fn(&str) -> bool) -> bool {
+        // A saved package has spared the queries their look at its files, and at the manifests of
+        // the crates whose settings it takes.
+        let own_files = [TARGETS, ROOT_FILE, LOCAL_FILE].map(String::from);
+        !(own_files.iter().chain(&self.planner.included_files())).any(|it| differs(it))
+            && !crates::settings_add_to_recipes(&self.settings)
+            && !self.planner.database().has_asked(differs)
     }
 
     /// The template of each of these targets.

@@ -13,6 +13,7 @@ use graph_kdl::{Diagnostic, Pattern};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+#[derive(Clone)]
 pub(crate) struct Linker<'w, 'a> {
     pub workspace: &'w Workspace<'a>,
     /// The targets of every loaded package.
