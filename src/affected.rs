@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct AffectedArgs {
     /// Compare the working tree with the merge base of this commit and HEAD
     #[arg(long, value_name = "REF")]
     since: String,
@@ -57,7 +57,7 @@ struct AffectedJson<'a> {
     reasons: Option<BTreeMap<&'a str, &'a Reason>>,
 }
 
-pub(crate) fn main(args: &Args) -> Result<ExitCode, Failure> {
+pub(crate) fn main(args: &AffectedArgs) -> Result<ExitCode, Failure> {
     let here = root::enter()?;
     let (patterns, overrides) = root::patterns_and_overrides(&args.words)?;
     if !patterns.is_empty() && (args.crates || args.rules.is_some()) {
@@ -135,7 +135,11 @@ fn document(entries: &[Selected], with_reasons: bool) -> String {
 }
 
 /// Writes the files that GitHub names, and returns the outputs for the log.
-fn for_github(args: &Args, affected: &Affected, entries: &[Selected]) -> Result<String, Failure> {
+fn for_github(
+    args: &AffectedArgs,
+    affected: &Affected,
+    entries: &[Selected],
+) -> Result<String, Failure> {
     let (key, mode) = match args.rules {
         Some(_) => ("target", "axci targets"),
         None if args.crates => ("crate", "crates"),

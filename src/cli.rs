@@ -38,7 +38,7 @@ pub(crate) enum CliCommand {
     Watch(crate::watch::WatchArgs),
     /// Name the targets that a change can reach
     #[command(after_help = "Example:\n  graph affected --since main --why")]
-    Affected(affected::Args),
+    Affected(affected::AffectedArgs),
     /// Say why a target would run now, or else why it last ran
     #[command(after_help = "Example:\n  graph why //:app")]
     Why(OneTarget),

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 #[derive(Parser)]
-struct Args {
+struct RemoteBenchArgs {
     #[arg(long, default_value = "target/release/graph")]
     graph: PathBuf,
     /// Layers of targets, each of which reads two of the layer before
@@ -34,7 +34,7 @@ struct Args {
 }
 
 fn main() -> io::Result<()> {
-    let args = Args::parse();
+    let args = RemoteBenchArgs::parse();
     let server = casd::Casd::start(false);
     let distant = proxy(server.address, Duration::from_millis(args.latency) / 2);
     let (actions, last) = (args.depth * args.width, args.depth - 1);
@@ -69,7 +69,7 @@ fn main() -> io::Result<()> {
 }
 
 /// Its last layer needs every target, and no two outputs are alike.
-fn checkout(args: &Args) -> io::Result<tempfile::TempDir> {
+fn checkout(args: &RemoteBenchArgs) -> io::Result<tempfile::TempDir> {
     let root = tempfile::tempdir()?;
     fs::write(root.path().join("graph.kdl"), "")?;
     fs::create_dir(root.path().join("targets"))?;
@@ -93,7 +93,7 @@ fn checkout(args: &Args) -> io::Result<tempfile::TempDir> {
 
 /// Fails unless exactly `executed` actions ran, with no warning.
 fn build(
-    args: &Args,
+    args: &RemoteBenchArgs,
     root: &Path,
     server: SocketAddr,
     words: &[&str],

@@ -16,17 +16,17 @@ use std::process::ExitCode;
 
 #[derive(Parser)]
 #[command(about, args_override_self = true)]
-enum Mode {
+enum Benchmark {
     /// Times generated work and a C project beside ninja
-    Table(table::Args),
+    Table(table::TableArgs),
     /// Times a real project beside its own build and compiler caches
-    Project(project::Args),
+    Project(project::ProjectArgs),
 }
 
 fn main() -> ExitCode {
-    let result = match Mode::parse() {
-        Mode::Table(args) => table::run(&args),
-        Mode::Project(args) => project::run(&args),
+    let result = match Benchmark::parse() {
+        Benchmark::Table(args) => table::run(&args),
+        Benchmark::Project(args) => project::run(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -16,9 +16,9 @@ pub static CORES: LazyLock<usize> =
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
 /// A part of that budget.
-struct Place;
+struct Permit;
 
-impl Place {
+impl Permit {
     fn take() -> Option<Self> {
         let add = |helpers| (helpers + 1 < *CORES).then_some(helpers + 1);
         HELPERS
@@ -28,7 +28,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         HELPERS.fetch_sub(1, Relaxed);
     }
@@ -69,7 +69,7 @@ pub fn map_with<'a, T: Sync, S, R: Send>(
         // Another map may give a place back at any time.
         work(&mut || {
             while helpers < unclaimed.lock().len()
-                && let Some(place) = Place::take()
+                && let Some(place) = Permit::take()
             {
                 let help = move || (work(&mut || {}), drop(place));
                 // At a limit on processes, this thread does the work of those that could not start.

@@ -80,7 +80,7 @@ fn host() -> Result<BoardHost, Failure> {
         let database = graph_build::open_database(&root::current()?);
         let workspace = planner.open(&database)?;
         // A board's hooks have the caller's variables.
-        graph_process::Secrets::remember(&workspace.secret_variables());
+        graph_process::Secrets::remember(&workspace.secret_variables(&Default::default()));
         lab = workspace.settings.lab;
     }
     let (lab, user) = (read_lab(&lab).map_err(Failure::Invalid)?, User::current());

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct ResourceRow<'a> {
     name: &'a str,
     host: Option<&'a str>,
     /// Why its host gave no answer. All that comes from there is then blank.
@@ -41,7 +41,7 @@ pub(super) fn print(host: &BoardHost, json: bool) -> Result<(), Failure> {
     let statuses = statuses(&host.lab, &host.user)?;
     let known = (host.lab.resources.iter()).filter_map(|it| Some((it, statuses.get(&it.name)?)));
     let rows: Vec<_> = known
-        .map(|(it, status)| Row::new(host, it, status))
+        .map(|(it, status)| ResourceRow::new(host, it, status))
         .collect();
     let mut out = io::stdout().lock();
     if json {
@@ -57,7 +57,7 @@ pub(super) fn print(host: &BoardHost, json: bool) -> Result<(), Failure> {
     Ok(rows.iter().try_for_each(|row| row.write(&mut out))?)
 }
 
-impl<'a> Row<'a> {
+impl<'a> ResourceRow<'a> {
     fn new(
         host: &BoardHost,
         resource: &'a Resource,

@@ -241,18 +241,29 @@ fn a_call_that_names_its_output_folder_in_its_own_way_is_for_one_target() {
 }
 
 #[test]
-fn a_path_that_a_definition_hides_ties_the_action_to_its_checkout() {
-    let project = Project::empty();
-    let result = |at: &str, arguments: &str| {
-        let target = r#"build "it" { inputs "a.c"; sh "cc -c -Wp,-DP=$(printf '\"%s\"' $PWD) a.c -o {{out}}/a.o"; }"#;
-        project.write(format!("{at}/graph.kdl"), target);
-        project.write(format!("{at}/a.c"), "int main() { char own[] = P; }");
-        project.build(&format!("-C {at} {arguments}"));
-        fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
-    };
-    let first = result("one", "");
-    let (cached, clean) = (result("two", ""), result("two", "-B"));
-    assert!(cached == clean && clean != first);
+fn a_path_that_a_compiler_hides_does_not_reach_another_checkout() {
+    for (compile, differs) in [
+        (r#"cc -Wp,-DP=$(printf '\"%s\"' $PWD)"#, true),
+        (
+            "cc -DP=__FILE__ -fprofile-generate=/profiles -frandom-seed=1",
+            true,
+        ),
+        ("CPATH=$PWD cc -DP=__FILE__ -DAGAIN", false),
+    ] {
+        let project = Project::empty();
+        let source = "#ifdef AGAIN\n#undef AGAIN\n#include <a.c>\n#else\nint main() { char own[] = P; }\n#endif";
+        let target =
+            format!(r#"build "it" {{ inputs "a.c"; sh "{compile} -c a.c -o {{{{out}}}}/a.o"; }}"#);
+        let result = |at: &str, arguments: &str| {
+            project.write(format!("{at}/graph.kdl"), &target);
+            project.write(format!("{at}/a.c"), source);
+            project.build(&format!("-C {at} {arguments}"));
+            fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
+        };
+        let first = result("one", "");
+        let (cached, clean) = (result("two", ""), result("two", "-B"));
+        assert!(cached == clean && (clean != first) == differs, "{compile}");
+    }
 }
 
 #[test]
@@ -289,4 +300,15 @@ fn the_mode_of_a_file_or_a_folder_that_a_call_changes() {
         let files = "touch a.c; echo 'chmod u+x a' > configure; echo 600 > mode";
         follows(files, script, "echo 664 > mode");
     }
+}
+
+#[test]
+fn the_order_of_the_times_of_a_configure_steps_outputs() {
+    let files = r#"echo 'echo old > made; until [ source -nt made ]; do echo new > source; done' > configure
+        echo 'made: source; cp source made' > Makefile; echo 1 > round"#;
+    follows(
+        files,
+        "sh configure; make -s; cat made round",
+        "echo 2 > round",
+    );
 }

@@ -266,10 +266,12 @@ fn more_jobs_than_the_limit_on_open_files_allows_still_pass() {
 }
 
 #[test]
-fn the_callers_umask_does_not_reach_an_action() {
-    let project = Project::new(r#"build "a" { sh "umask > {{out}}/mask"; }"#);
+fn the_callers_umask_and_stack_limit_do_not_reach_an_action() {
+    let project =
+        Project::new(r#"build "a" { sh "umask > {{out}}/mask; ulimit -s > {{out}}/stack"; }"#);
     let mut shell = project.program("sh");
-    let graph = shell.args(["-c", "umask 077; exec \"$0\"", GRAPH]);
+    let graph = shell.args(["-c", "umask 077; ulimit -Ss 4096; exec \"$0\"", GRAPH]);
     Ran::from(graph.output().unwrap()).exits(0);
     assert_eq!(project.read("graph-out/a/mask"), "0022\n");
+    assert_eq!(project.read("graph-out/a/stack"), "8192\n");
 }

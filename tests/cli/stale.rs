@@ -407,3 +407,21 @@ fn hard_links_among_outputs_are_restored_and_are_in_their_readers_keys() {
         assert_eq!(project.read("graph-out/count/links"), links);
     }
 }
+
+#[test]
+fn a_copy_follows_the_mode_of_an_input_outside_the_root() {
+    let project = Project::new(
+        r#"build "it" { inputs "../shared/key"; sh "stat -c %a ../shared ../shared/key > {{out}}/modes"; }"#,
+    );
+    project.write("../shared/key", "");
+    for (folder, file) in [(755, 644), (755, 664), (700, 664)] {
+        project.shell(&format!(
+            "chmod {folder} ../shared; chmod {file} ../shared/key"
+        ));
+        project.build("");
+        assert_eq!(
+            project.read("graph-out/it/modes"),
+            format!("{folder}\n{file}\n")
+        );
+    }
+}

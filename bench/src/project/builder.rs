@@ -1,6 +1,6 @@
 //! One way to build the project, with a checkout, a cache and a daemon of its own.
 
-use super::{Args, Case};
+use super::{ProjectArgs, ProjectCase};
 use crate::edit::{Edit, Language};
 use crate::timing::{self, Sample};
 use crate::{files, name, on_path};
@@ -52,13 +52,13 @@ impl Peer {
     }
 }
 
-pub(super) struct Calls {
+pub(super) struct CallCounts {
     pub executed: u64,
     pub cached: u64,
 }
 
 pub(super) struct Builder<'a> {
-    args: &'a Args,
+    args: &'a ProjectArgs,
     /// `None` is `graph`.
     peer: Option<Peer>,
     /// `graph`, the compiler cache, or the shell.
@@ -72,7 +72,11 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(args: &'a Args, peer: Option<Peer>, home: PathBuf) -> io::Result<Self> {
+    pub(super) fn new(
+        args: &'a ProjectArgs,
+        peer: Option<Peer>,
+        home: PathBuf,
+    ) -> io::Result<Self> {
         let program = match peer {
             None => args.graph.clone(),
             Some(Peer::Plain) => "/bin/sh".into(),
@@ -99,18 +103,18 @@ impl<'a> Builder<'a> {
     }
 
     /// Sets the case up, times one build, and checks that it compiled the edit.
-    pub(super) fn measure(&mut self, case: Case, edit: &Edit) -> io::Result<Sample> {
-        let is_fresh = !matches!(case, Case::Nothing | Case::Edit);
-        if case == Case::Cold {
+    pub(super) fn measure(&mut self, case: ProjectCase, edit: &Edit) -> io::Result<Sample> {
+        let is_fresh = !matches!(case, ProjectCase::Nothing | ProjectCase::Edit);
+        if case == ProjectCase::Cold {
             self.empty_cache()?;
         }
         if is_fresh {
             files::remove(&self.root())?;
-            self.moves += usize::from(case == Case::OtherPath);
+            self.moves += usize::from(case == ProjectCase::OtherPath);
             files::check_out(&self.args.folder, &self.root(), &self.home)?;
         }
         let file = &self.args.edit;
-        if case != Case::Nothing {
+        if case != ProjectCase::Nothing {
             edit.write(&self.args.folder.join(file), &self.root().join(file))?;
         }
         // So that no tool pays for writing back another's files.
@@ -127,7 +131,7 @@ impl<'a> Builder<'a> {
     }
 
     /// What `graph` reported of its last build.
-    pub(super) fn calls(&self) -> io::Result<Calls> {
+    pub(super) fn calls(&self) -> io::Result<CallCounts> {
         let report: serde_json::Value =
             serde_json::from_slice(&fs::read(self.home.join("stdout"))?)?;
         let count = |name: &str| {
@@ -135,7 +139,7 @@ impl<'a> Builder<'a> {
                 .as_u64()
                 .ok_or_else(|| io::Error::other(format!("graph's --json has no calls.{name}")))
         };
-        Ok(Calls {
+        Ok(CallCounts {
             executed: count("executed")?,
             cached: count("cached")?,
         })
@@ -146,7 +150,7 @@ impl<'a> Builder<'a> {
     }
 
     fn build(&self, is_fresh: bool) -> io::Result<Command> {
-        let Args {
+        let ProjectArgs {
             label,
             build,
             configure,

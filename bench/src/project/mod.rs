@@ -16,7 +16,7 @@ use std::path::PathBuf;
 #[command(
     after_help = "Example:\n  graph-bench project ../app --edit src/main.rs --label //:app --build 'cargo build' --with plain,kache"
 )]
-pub(crate) struct Args {
+pub(crate) struct ProjectArgs {
     /// A checkout with a graph.kdl, in which nothing has been built. It is only copied.
     folder: PathBuf,
     /// The Rust, C or C++ source to edit, relative to the folder
@@ -36,7 +36,7 @@ pub(crate) struct Args {
     with: Vec<Peer>,
     /// [default: all]
     #[arg(long, value_delimiter = ',')]
-    cases: Vec<Case>,
+    cases: Vec<ProjectCase>,
     #[arg(long, default_value = "target/release/graph")]
     graph: PathBuf,
     /// Runs of a case in a checkout that is built already; the table gives the median
@@ -52,7 +52,7 @@ pub(crate) struct Args {
 
 /// In the order in which they run: each starts from the build before it.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Case {
+enum ProjectCase {
     Cold,
     Nothing,
     Edit,
@@ -60,7 +60,7 @@ enum Case {
     OtherPath,
 }
 
-impl Case {
+impl ProjectCase {
     fn title(self) -> &'static str {
         match self {
             Self::Cold => "Cold",
@@ -71,7 +71,7 @@ impl Case {
         }
     }
 
-    fn runs(self, args: &Args) -> usize {
+    fn runs(self, args: &ProjectArgs) -> usize {
         match self {
             Self::Cold => args.cold_runs.get(),
             Self::Nothing | Self::Edit => args.runs.get(),
@@ -80,7 +80,7 @@ impl Case {
     }
 }
 
-pub(crate) fn run(args: &Args) -> io::Result<()> {
+pub(crate) fn run(args: &ProjectArgs) -> io::Result<()> {
     let language = check(args)?;
     let folder = tempfile::tempdir()?;
     // Dropped before the folder, which holds the sockets of their daemons.
@@ -93,22 +93,22 @@ pub(crate) fn run(args: &Args) -> io::Result<()> {
         builders.push(Builder::new(args, peer, home)?);
     }
     let others = cells::headings(args.with.iter().copied().map(name));
-    println!("| Case | graph |{others} Calls run | Calls cached |");
+    println!("| ProjectCase | graph |{others} CallCounts run | CallCounts cached |");
     println!("|---|--:|{}", "--:|--:|".repeat(args.with.len() + 1));
 
     let mut edit = Edit::new(language);
-    for &case in Case::value_variants() {
+    for &case in ProjectCase::value_variants() {
         let is_wanted = args.cases.is_empty() || args.cases.contains(&case);
         // The other cases need one cold build to fill the caches.
         let runs = if is_wanted {
             case.runs(args)
         } else {
-            usize::from(case == Case::Cold)
+            usize::from(case == ProjectCase::Cold)
         };
         let mut samples = vec![Vec::new(); builders.len()];
         let mut calls = Vec::new();
         for round in 0..runs {
-            if case != Case::Nothing {
+            if case != ProjectCase::Nothing {
                 edit = Edit::new(language);
             }
             for turn in timing::turns(builders.len(), round) {
@@ -130,7 +130,7 @@ pub(crate) fn run(args: &Args) -> io::Result<()> {
 }
 
 /// Refuses what would give a misleading table, before anything slow has run.
-fn check(args: &Args) -> io::Result<Language> {
+fn check(args: &ProjectArgs) -> io::Result<Language> {
     let refuse = |message: String| Err(io::Error::other(message));
     let (folder, file) = (args.folder.display(), args.edit.display());
     files::require_inside(&args.folder, &args.edit, "--edit")?;

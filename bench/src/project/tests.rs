@@ -1,10 +1,10 @@
 use super::*;
-use crate::Mode;
+use crate::Benchmark;
 use clap::Parser;
 use std::fs;
 
 /// Runs the cases on a C program, without a cache, and gives the first error.
-fn measure(build: &str, cases: &[Case]) -> Result<(), String> {
+fn measure(build: &str, cases: &[ProjectCase]) -> Result<(), String> {
     let folder = tempfile::tempdir().unwrap();
     let project = folder.path().join("project");
     fs::create_dir(&project).unwrap();
@@ -19,7 +19,7 @@ fn measure(build: &str, cases: &[Case]) -> Result<(), String> {
         "--build",
         build,
     ];
-    let Mode::Project(args) = Mode::parse_from(line) else {
+    let Benchmark::Project(args) = Benchmark::parse_from(line) else {
         unreachable!()
     };
     let language = check(&args).unwrap();
@@ -32,7 +32,12 @@ fn measure(build: &str, cases: &[Case]) -> Result<(), String> {
 
 #[test]
 fn unconfined_each_edit_reaches_the_program_and_only_fresh_checkouts_are_configured() {
-    let cases = [Case::Cold, Case::Edit, Case::SamePath, Case::OtherPath];
+    let cases = [
+        ProjectCase::Cold,
+        ProjectCase::Edit,
+        ProjectCase::SamePath,
+        ProjectCase::OtherPath,
+    ];
     assert_eq!(
         measure("cc -O2 -Wall -Werror main.c -o out/app", &cases),
         Ok(())
@@ -42,13 +47,13 @@ fn unconfined_each_edit_reaches_the_program_and_only_fresh_checkouts_are_configu
 #[test]
 fn unconfined_a_stale_result_is_an_error() {
     let build = "test -e out/app || cc main.c -o out/app";
-    assert_eq!(measure(build, &[Case::Cold]), Ok(()));
-    let error = measure(build, &[Case::Cold, Case::Edit]).unwrap_err();
+    assert_eq!(measure(build, &[ProjectCase::Cold]), Ok(()));
+    let error = measure(build, &[ProjectCase::Cold, ProjectCase::Edit]).unwrap_err();
     assert!(error.contains("the result is stale"), "{error}");
 }
 
 #[test]
 fn unconfined_a_failed_build_is_an_error_with_its_output() {
-    let error = measure("echo $((6 * 7))nd >&2; false", &[Case::Cold]).unwrap_err();
+    let error = measure("echo $((6 * 7))nd >&2; false", &[ProjectCase::Cold]).unwrap_err();
     assert!(error.contains("42nd"), "{error}");
 }

@@ -1,7 +1,7 @@
 //! A real C project, built natively: one compile for each source, and an archive.
 
 use super::cases::Case;
-use super::checkout::Tool;
+use super::checkout::BuildTool;
 use super::work::Work;
 use crate::edit::{Edit, Language};
 use crate::files;
@@ -12,7 +12,7 @@ use std::{fs, io};
 #[derive(clap::Args)]
 #[command(next_help_heading = "A real C project")]
 #[group(id = "c")]
-pub(super) struct Args {
+pub(super) struct CProjectArgs {
     /// Its folder, which is only copied
     #[arg(long, value_name = "FOLDER", requires_all = ["c_sources", "c_header"], conflicts_with = "with")]
     pub c_project: Option<PathBuf>,
@@ -42,7 +42,7 @@ pub(super) struct CProject {
 }
 
 impl CProject {
-    pub(super) fn new(args: &Args) -> io::Result<Self> {
+    pub(super) fn new(args: &CProjectArgs) -> io::Result<Self> {
         let (Some(folder), Some(header)) = (&args.c_project, &args.c_header) else {
             return Err(io::Error::other("the shape `c` needs --c-project"));
         };
@@ -140,9 +140,9 @@ impl Work for CProject {
     }
 
     /// --c-project excludes --with, so the other tool is ninja.
-    fn manifests(&self, tool: Tool) -> Vec<(String, String)> {
+    fn manifests(&self, tool: BuildTool) -> Vec<(String, String)> {
         vec![match tool {
-            Tool::Graph => ("graph.kdl".to_owned(), self.graph()),
+            BuildTool::Graph => ("graph.kdl".to_owned(), self.graph()),
             _ => ("build.ninja".to_owned(), self.ninja()),
         }]
     }

@@ -1,6 +1,6 @@
 //! What is timed, and what happens before.
 
-use super::checkout::{Checkout, Tool};
+use super::checkout::{BuildTool, Checkout};
 use super::work::{Shape, Work};
 use crate::timing::Sample;
 use std::fs::File;
@@ -87,11 +87,10 @@ impl Case {
     ) -> Option<io::Result<Sample>> {
         match (self.commands(), checkout.tool) {
             // make does not notice that a command changed.
-            (None, Tool::Make) if self == Self::TargetEdit => None,
+            (None, BuildTool::Make) if self == Self::TargetEdit => None,
             (None, _) => Some(checkout.build(work, jobs)),
-            (Some((arguments, _)), Tool::Graph) | (Some((_, Some(arguments))), Tool::Ninja) => {
-                Some(checkout.ask(arguments))
-            }
+            (Some((arguments, _)), BuildTool::Graph)
+            | (Some((_, Some(arguments))), BuildTool::Ninja) => Some(checkout.ask(arguments)),
             (Some(_), _) => None,
         }
     }
@@ -102,8 +101,9 @@ impl Case {
     }
 
     /// Whether a tool runs every action here, only because it has no cache.
-    pub(super) fn is_cold_for(self, tool: Tool) -> bool {
-        matches!(self, Self::Touch | Self::WarmCache) && matches!(tool, Tool::Ninja | Tool::Make)
+    pub(super) fn is_cold_for(self, tool: BuildTool) -> bool {
+        matches!(self, Self::Touch | Self::WarmCache)
+            && matches!(tool, BuildTool::Ninja | BuildTool::Make)
     }
 
     /// Whether each round changes what is built.
@@ -120,8 +120,10 @@ impl Case {
     ) -> io::Result<()> {
         match (self, checkout.tool) {
             // The first such request is a new one, and so has something to do.
-            (Self::Everything, Tool::Graph) => self.run(checkout, work, jobs).transpose().map(drop),
-            (Self::Affected, Tool::Graph) => checkout.commit(),
+            (Self::Everything, BuildTool::Graph) => {
+                self.run(checkout, work, jobs).transpose().map(drop)
+            }
+            (Self::Affected, BuildTool::Graph) => checkout.commit(),
             _ => Ok(()),
         }
     }
@@ -143,7 +145,7 @@ impl Case {
             Self::Touch => work.sources().iter().try_for_each(|path| {
                 File::open(checkout.root().join(path))?.set_modified(SystemTime::now())
             }),
-            Self::Affected if round == 0 && checkout.tool == Tool::Graph => {
+            Self::Affected if round == 0 && checkout.tool == BuildTool::Graph => {
                 work.write_edit(&checkout.root())
             }
             _ => Ok(()),

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Tool {
+pub(super) enum BuildTool {
     Graph,
     Ninja,
     Make,
@@ -16,7 +16,7 @@ pub(super) enum Tool {
 }
 
 pub(super) struct Checkout {
-    pub tool: Tool,
+    pub tool: BuildTool,
     program: PathBuf,
     /// Holds the root, the cache, and what has been discarded.
     home: PathBuf,
@@ -25,7 +25,7 @@ pub(super) struct Checkout {
 
 impl Checkout {
     pub(super) fn create(
-        tool: Tool,
+        tool: BuildTool,
         program: PathBuf,
         home: PathBuf,
         work: &dyn Work,
@@ -97,7 +97,7 @@ impl Checkout {
     }
 
     pub(super) fn stop_server(&self) -> io::Result<()> {
-        if self.tool == Tool::Bazel && self.home.join("server/base").exists() {
+        if self.tool == BuildTool::Bazel && self.home.join("server/base").exists() {
             self.command()
                 .arg("shutdown")
                 .stderr(Stdio::null())
@@ -117,7 +117,7 @@ impl Checkout {
         command
             .env("GRAPH_CACHE_DIR", self.home.join("cache"))
             .stdin(Stdio::null());
-        if self.tool == Tool::Bazel {
+        if self.tool == BuildTool::Bazel {
             // Its Java may be anywhere.
             command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
             command.arg(format!(
@@ -132,11 +132,11 @@ impl Checkout {
         let mut command = self.command();
         let goal = work.goal();
         match self.tool {
-            Tool::Graph => command
+            BuildTool::Graph => command
                 .arg("build")
                 .args(goal.map(|(package, name)| format!("//{package}:{name}"))),
-            Tool::Ninja | Tool::Make => &mut command,
-            Tool::Bazel => {
+            BuildTool::Ninja | BuildTool::Make => &mut command,
+            BuildTool::Bazel => {
                 let cache = format!("--disk_cache={}", self.home.join("cache").display());
                 command.args(["build", &cache]).arg(
                     goal.map_or("//src/...".to_owned(), |(package, _)| {
@@ -171,9 +171,9 @@ impl Checkout {
 
     pub(super) fn outputs(&self) -> PathBuf {
         self.root().join(match self.tool {
-            Tool::Graph => "graph-out",
-            Tool::Ninja | Tool::Make => "out",
-            Tool::Bazel => "bazel-bin/src",
+            BuildTool::Graph => "graph-out",
+            BuildTool::Ninja | BuildTool::Make => "out",
+            BuildTool::Bazel => "bazel-bin/src",
         })
     }
 }

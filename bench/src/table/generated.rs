@@ -1,7 +1,7 @@
 //! Generated work: copies and checksums, in several shapes.
 
 use super::cases::Case;
-use super::checkout::Tool;
+use super::checkout::BuildTool;
 use super::manifests;
 use super::work::{Shape, Work};
 use std::path::Path;
@@ -13,7 +13,7 @@ const COPIES_IN_A_PACKAGE: usize = 10;
 
 pub(super) struct Generated {
     pub shape: Shape,
-    pub packages: Vec<Package>,
+    pub packages: Vec<GeneratedPackage>,
     /// The package and name of the only target that is asked for.
     pub goal: Option<(String, String)>,
     file_size: usize,
@@ -25,19 +25,19 @@ pub(super) struct Generated {
     pub needs_shell: bool,
 }
 
-pub(super) struct Package {
+pub(super) struct GeneratedPackage {
     pub name: String,
-    pub targets: Vec<Target>,
+    pub targets: Vec<GeneratedTarget>,
 }
 
-pub(super) struct Target {
+pub(super) struct GeneratedTarget {
     pub name: String,
-    pub step: Step,
+    pub step: GeneratedStep,
     /// Changes its command, and not its result.
     pub edition: Option<usize>,
 }
 
-pub(super) enum Step {
+pub(super) enum GeneratedStep {
     /// Copies each of this many files in the package's source folder.
     CopyEach(usize),
     /// Copies the source of this number.
@@ -51,7 +51,7 @@ pub(super) enum Step {
 }
 
 /// One command, for the tools that list every one.
-pub(super) struct Action {
+pub(super) struct GeneratedAction {
     pub inputs: Vec<String>,
     pub output: String,
     pub command: Verb,
@@ -68,12 +68,12 @@ pub(super) enum Verb {
 impl Generated {
     /// `None` for a shape that is not generated. The size of huge files is in megabytes.
     pub(super) fn new(shape: Shape, size: usize) -> Option<Self> {
-        let target = |name: &str, step| Target {
+        let target = |name: &str, step| GeneratedTarget {
             name: name.to_owned(),
             step,
             edition: None,
         };
-        let package = |number: usize, targets| Package {
+        let package = |number: usize, targets| GeneratedPackage {
             name: format!("p{number}"),
             targets,
         };
@@ -81,12 +81,12 @@ impl Generated {
             package(
                 number,
                 vec![
-                    target("copies", Step::CopyEach(count)),
-                    target("sum", Step::SumPrevious),
+                    target("copies", GeneratedStep::CopyEach(count)),
+                    target("sum", GeneratedStep::SumPrevious),
                 ],
             )
         };
-        let numbered = |step: fn(usize) -> Step| {
+        let numbered = |step: fn(usize) -> GeneratedStep| {
             vec![package(
                 0,
                 (0..size)
@@ -100,13 +100,16 @@ impl Generated {
                 .collect(),
             Shape::Chain => numbered(|number| {
                 if number == 0 {
-                    Step::CopyOne(0)
+                    GeneratedStep::CopyOne(0)
                 } else {
-                    Step::CopyPrevious
+                    GeneratedStep::CopyPrevious
                 }
             }),
-            Shape::Flat => numbered(Step::CopyOne),
-            Shape::Wide => vec![package(0, vec![target("sum", Step::SumSources(size))])],
+            Shape::Flat => numbered(GeneratedStep::CopyOne),
+            Shape::Wide => vec![package(
+                0,
+                vec![target("sum", GeneratedStep::SumSources(size))],
+            )],
             Shape::Huge => vec![copies(0, HUGE_FILES)],
             Shape::C => return None,
         };
@@ -160,17 +163,17 @@ impl Work for Generated {
         let inputs = self
             .packages
             .iter()
-            .flat_map(Package::actions)
+            .flat_map(GeneratedPackage::actions)
             .flat_map(|(_, action)| action.inputs);
         inputs.filter(|path| path.starts_with("src/")).collect()
     }
 
-    fn manifests(&self, tool: Tool) -> Vec<(String, String)> {
+    fn manifests(&self, tool: BuildTool) -> Vec<(String, String)> {
         match tool {
-            Tool::Graph => manifests::graph(self),
-            Tool::Ninja => manifests::ninja(self),
-            Tool::Make => manifests::make(self),
-            Tool::Bazel => manifests::bazel(self),
+            BuildTool::Graph => manifests::graph(self),
+            BuildTool::Ninja => manifests::ninja(self),
+            BuildTool::Make => manifests::make(self),
+            BuildTool::Bazel => manifests::bazel(self),
         }
     }
 
@@ -214,19 +217,19 @@ impl Work for Generated {
     }
 }
 
-impl Package {
+impl GeneratedPackage {
     pub(super) fn source(&self, number: usize) -> String {
         format!("src/{}/f{number}.txt", self.name)
     }
 
-    pub(super) fn actions(&self) -> Vec<(&Target, Action)> {
-        let mut all: Vec<(&Target, Action)> = Vec::new();
+    pub(super) fn actions(&self) -> Vec<(&GeneratedTarget, GeneratedAction)> {
+        let mut all: Vec<(&GeneratedTarget, GeneratedAction)> = Vec::new();
         let mut previous = 0;
         for target in &self.targets {
             let action = |inputs, name: &str, command| {
                 (
                     target,
-                    Action {
+                    GeneratedAction {
                         inputs,
                         output: format!("out/{}/{}/{name}", self.name, target.name),
                         command,
@@ -243,7 +246,7 @@ impl Package {
                 taken.collect()
             };
             let actions = match target.step {
-                Step::CopyEach(count) => (0..count)
+                GeneratedStep::CopyEach(count) => (0..count)
                     .map(|number| {
                         action(
                             vec![self.source(number)],
@@ -252,12 +255,12 @@ impl Package {
                         )
                     })
                     .collect(),
-                Step::CopyOne(number) => {
+                GeneratedStep::CopyOne(number) => {
                     vec![action(vec![self.source(number)], "copy", Verb::Copy)]
                 }
-                Step::CopyPrevious => vec![action(take_previous(), "copy", Verb::Copy)],
-                Step::SumPrevious => vec![action(take_previous(), "sum", Verb::Sum)],
-                Step::SumSources(count) => {
+                GeneratedStep::CopyPrevious => vec![action(take_previous(), "copy", Verb::Copy)],
+                GeneratedStep::SumPrevious => vec![action(take_previous(), "sum", Verb::Sum)],
+                GeneratedStep::SumSources(count) => {
                     vec![action(
                         (0..count).map(|number| self.source(number)).collect(),
                         "sum",

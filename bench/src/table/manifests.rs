@@ -1,12 +1,15 @@
 //! The generated work, in each tool's language. Each function gives paths and their texts.
 
-use super::generated::{Generated, Package, Step, Target, Verb};
+use super::generated::{Generated, GeneratedPackage, GeneratedStep, GeneratedTarget, Verb};
 use super::work::Shape;
 use std::fmt::Write;
 
 /// A word for the command that has no effect on its result.
-fn edition(target: &Target) -> String {
-    let is_copy = !matches!(target.step, Step::SumPrevious | Step::SumSources(_));
+fn edition(target: &GeneratedTarget) -> String {
+    let is_copy = !matches!(
+        target.step,
+        GeneratedStep::SumPrevious | GeneratedStep::SumSources(_)
+    );
     match target.edition {
         Some(number) if is_copy => format!(" --suffix={number}"),
         Some(number) => " --untagged".repeat(number % 2),
@@ -14,7 +17,13 @@ fn edition(target: &Target) -> String {
     }
 }
 
-fn command(work: &Generated, target: &Target, verb: &Verb, inputs: &str, output: &str) -> String {
+fn command(
+    work: &Generated,
+    target: &GeneratedTarget,
+    verb: &Verb,
+    inputs: &str,
+    output: &str,
+) -> String {
     let edition = edition(target);
     match verb {
         Verb::Copy if work.needs_shell => format!("test -s {inputs} && cp {inputs} {output}"),
@@ -45,37 +54,37 @@ pub(super) fn graph(work: &Generated) -> Vec<(String, String)> {
     packages.chain([("graph.kdl".to_owned(), root)]).collect()
 }
 
-fn graph_package(work: &Generated, package: &Package) -> String {
+fn graph_package(work: &Generated, package: &GeneratedPackage) -> String {
     let mut text = String::new();
     for (position, target) in package.targets.iter().enumerate() {
         let previous = &package.targets[position.saturating_sub(1)].name;
         let folder = format!("src/{}", package.name);
         let (settings, verb, input, output) = match target.step {
-            Step::CopyEach(_) => (
+            GeneratedStep::CopyEach(_) => (
                 format!("each \"{folder}/*.txt\"; outputs \"{{{{stem}}}}.txt\"; "),
                 Verb::Copy,
                 "{{file}}".to_owned(),
                 "{{stem}}.txt",
             ),
-            Step::CopyOne(number) => (
+            GeneratedStep::CopyOne(number) => (
                 format!("inputs {:?}; ", package.source(number)),
                 Verb::Copy,
                 "{{inputs}}".to_owned(),
                 "copy",
             ),
-            Step::CopyPrevious => (
+            GeneratedStep::CopyPrevious => (
                 String::new(),
                 Verb::Copy,
                 format!("{{{{:{previous}/copy}}}}"),
                 "copy",
             ),
-            Step::SumPrevious => (
+            GeneratedStep::SumPrevious => (
                 String::new(),
                 Verb::Sum,
                 format!("{{{{:{previous}/*.txt}}}}"),
                 "sum",
             ),
-            Step::SumSources(_) => (
+            GeneratedStep::SumSources(_) => (
                 format!("inputs \"{folder}/*\"; "),
                 Verb::SumFolder(folder),
                 String::new(),
@@ -113,7 +122,7 @@ pub(super) fn goals(work: &Generated) -> Vec<String> {
     }];
     packages
         .iter()
-        .flat_map(Package::actions)
+        .flat_map(GeneratedPackage::actions)
         .filter(|(_, action)| action.is_final)
         .map(|(_, action)| action.output)
         .collect()
@@ -122,7 +131,7 @@ pub(super) fn goals(work: &Generated) -> Vec<String> {
 /// One file with shared rules, as a generator would write it.
 pub(super) fn ninja(work: &Generated) -> Vec<(String, String)> {
     let (mut rules, mut builds): (Vec<String>, _) = (Vec::new(), String::new());
-    for (target, action) in work.packages.iter().flat_map(Package::actions) {
+    for (target, action) in work.packages.iter().flat_map(GeneratedPackage::actions) {
         let rule = command(work, target, &action.command, "$in", "$out");
         let number = rules
             .iter()
@@ -156,7 +165,7 @@ pub(super) fn make(work: &Generated) -> Vec<(String, String)> {
         "MAKEFLAGS += -r\nall: {}\n%/:\n\t@mkdir -p $@\n.PRECIOUS: %/\n",
         goals(work).join(" ")
     );
-    for (target, action) in work.packages.iter().flat_map(Package::actions) {
+    for (target, action) in work.packages.iter().flat_map(GeneratedPackage::actions) {
         let folder = action.output.trim_end_matches(|character| character != '/');
         _ = writeln!(
             text,
@@ -171,7 +180,7 @@ pub(super) fn make(work: &Generated) -> Vec<(String, String)> {
 
 /// A Bazel package lies in its source folder, and has no network to fetch rules from.
 pub(super) fn bazel(work: &Generated) -> Vec<(String, String)> {
-    let package = |package: &Package| {
+    let package = |package: &GeneratedPackage| {
         let local = |path: &String| {
             path.replacen(&format!("src/{}/", package.name), "", 1)
                 .replacen(&format!("out/{}/", package.name), "", 1)

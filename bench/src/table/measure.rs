@@ -1,6 +1,6 @@
 //! Times the cases of one part, and checks after each that the tools' outputs agree.
 
-use super::Args;
+use super::TableArgs;
 use super::cases::Case;
 use super::checkout::Checkout;
 use super::parts::Part;
@@ -23,7 +23,7 @@ pub(super) struct Row {
 
 /// Hands over each row as soon as it is measured.
 pub(super) fn part(
-    args: &Args,
+    args: &TableArgs,
     part: &mut Part,
     checkouts: &mut [Checkout],
     mut finished: impl FnMut(Row) -> io::Result<()>,

@@ -13,7 +13,7 @@ mod work;
 
 use crate::{cells, name, on_path};
 use cases::Case;
-use checkout::{Checkout, Tool};
+use checkout::{BuildTool, Checkout};
 use measure::Row;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -24,7 +24,7 @@ use work::{Shape, Work};
 #[command(
     after_help = "Examples:\n  graph-bench table --c-project ../zlib --c-sources '*.c' --c-flags -DHAVE_UNISTD_H --c-header zutil.h\n  graph-bench table --shapes packages --sizes 1000,10000 --cases nothing,edit --with ninja,make"
 )]
-pub(crate) struct Args {
+pub(crate) struct TableArgs {
     /// [default: packages,flat,wide,huge, and c with --c-project]
     #[arg(long, value_delimiter = ',')]
     shapes: Vec<Shape>,
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     cases: Vec<Case>,
     /// The other tools, which must be on PATH
     #[arg(long, value_delimiter = ',', default_value = "ninja")]
-    with: Vec<Tool>,
+    with: Vec<BuildTool>,
     #[arg(long, default_value = "target/release/graph")]
     graph: PathBuf,
     /// The most runs of a case; the table gives the median
@@ -55,25 +55,25 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FOLDER")]
     generate: Option<PathBuf>,
     #[command(flatten)]
-    c: c_project::Args,
+    c: c_project::CProjectArgs,
 }
 
 /// A part that has been measured.
-struct Finished {
+struct MeasuredPart {
     shape: Shape,
     title: String,
     rows: Vec<Row>,
 }
 
-pub(crate) fn run(args: &Args) -> io::Result<()> {
-    let tools = [&[Tool::Graph], &args.with[..]].concat();
+pub(crate) fn run(args: &TableArgs) -> io::Result<()> {
+    let tools = [&[BuildTool::Graph], &args.with[..]].concat();
     match &args.generate {
         Some(folder) => checkouts(args, &tools, folder, &*parts::chosen(args)?[0].work).map(drop),
         None => print(args, &tools, &mut io::stdout()),
     }
 }
 
-fn print(args: &Args, tools: &[Tool], out: &mut impl Write) -> io::Result<()> {
+fn print(args: &TableArgs, tools: &[BuildTool], out: &mut impl Write) -> io::Result<()> {
     let parts = parts::chosen(args)?;
     let others = cells::headings(tools[1..].iter().copied().map(name));
     let peaks = each_tool(tools, |tool| format!(" Peak MB, {tool} |"));
@@ -94,7 +94,7 @@ fn print(args: &Args, tools: &[Tool], out: &mut impl Write) -> io::Result<()> {
         });
         checkouts.iter().try_for_each(Checkout::stop_server)?;
         measured?;
-        finished.push(Finished { shape, title, rows });
+        finished.push(MeasuredPart { shape, title, rows });
     }
     if finished
         .iter()
@@ -116,9 +116,9 @@ fn print(args: &Args, tools: &[Tool], out: &mut impl Write) -> io::Result<()> {
 
 /// How many times the time and the memory of one size the next one takes.
 fn print_growth(
-    tools: &[Tool],
-    from: &Finished,
-    to: &Finished,
+    tools: &[BuildTool],
+    from: &MeasuredPart,
+    to: &MeasuredPart,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let headings = each_tool(tools, |tool| {
@@ -134,18 +134,18 @@ fn print_growth(
     Ok(())
 }
 
-fn each_tool(tools: &[Tool], cells: impl Fn(String) -> String) -> String {
+fn each_tool(tools: &[BuildTool], cells: impl Fn(String) -> String) -> String {
     tools.iter().copied().map(name).map(cells).collect()
 }
 
 fn checkouts(
-    args: &Args,
-    tools: &[Tool],
+    args: &TableArgs,
+    tools: &[BuildTool],
     folder: &Path,
     work: &dyn Work,
 ) -> io::Result<Vec<Checkout>> {
     let create = |&tool| {
-        let program = if tool == Tool::Graph {
+        let program = if tool == BuildTool::Graph {
             path::absolute(&args.graph)?
         } else {
             on_path(&name(tool)).unwrap_or_else(|| name(tool).into())

@@ -1,6 +1,6 @@
 //! Which rows the table has.
 
-use super::Args;
+use super::TableArgs;
 use super::c_project::CProject;
 use super::cases::Case::{self, *};
 use super::generated::Generated;
@@ -33,7 +33,7 @@ fn standard(shape: Shape) -> &'static [(usize, &'static [Case])] {
 }
 
 /// Refuses bad options before anything slow has run.
-pub(super) fn chosen(args: &Args) -> io::Result<Vec<Part>> {
+pub(super) fn chosen(args: &TableArgs) -> io::Result<Vec<Part>> {
     let mut shapes = args.shapes.clone();
     if shapes.is_empty() {
         shapes = vec![Shape::Packages, Shape::Flat, Shape::Wide, Shape::Huge];
@@ -71,7 +71,7 @@ pub(super) fn chosen(args: &Args) -> io::Result<Vec<Part>> {
 }
 
 impl Part {
-    fn new(args: &Args, shape: Shape, size: usize, cases: Vec<Case>) -> io::Result<Self> {
+    fn new(args: &TableArgs, shape: Shape, size: usize, cases: Vec<Case>) -> io::Result<Self> {
         let (size, work): (_, Box<dyn Work>) = match Generated::new(shape, size) {
             Some(work) => (size, Box::new(work)),
             None => {

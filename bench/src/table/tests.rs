@@ -1,21 +1,21 @@
 //! ninja and make stand in for `graph`, which this crate does not build.
 
 use super::*;
-use crate::Mode;
+use crate::Benchmark;
 use clap::Parser;
 use std::fs;
 
-fn parse(options: &str) -> Args {
+fn parse(options: &str) -> TableArgs {
     let line = ["graph-bench", "table"]
         .into_iter()
         .chain(options.split_whitespace());
-    match Mode::parse_from(line) {
-        Mode::Table(args) => args,
-        Mode::Project(_) => unreachable!(),
+    match Benchmark::parse_from(line) {
+        Benchmark::Table(args) => args,
+        Benchmark::Project(_) => unreachable!(),
     }
 }
 
-fn table(tools: &[Tool], options: &str) -> Result<String, String> {
+fn table(tools: &[BuildTool], options: &str) -> Result<String, String> {
     let mut out = Vec::new();
     print(&parse(options), tools, &mut out).map_err(|error| error.to_string())?;
     Ok(String::from_utf8(out).unwrap())
@@ -24,7 +24,7 @@ fn table(tools: &[Tool], options: &str) -> Result<String, String> {
 #[test]
 fn unconfined_the_table_has_each_shape_and_the_growth() {
     let options = "--sizes 2,12 --megabytes 1 --seconds 0 --cases edit,touch";
-    let text = table(&[Tool::Ninja, Tool::Make], options).unwrap();
+    let text = table(&[BuildTool::Ninja, BuildTool::Make], options).unwrap();
     for start in [
         "| 12 actions | One source edited | ",
         "| 2 targets in one file | Every source touched † | ",
@@ -52,7 +52,7 @@ fn unconfined_outputs_that_differ_are_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let mut both = checkouts(
         &args,
-        &[Tool::Ninja, Tool::Make],
+        &[BuildTool::Ninja, BuildTool::Make],
         folder.path(),
         &*part.work,
     )
@@ -85,7 +85,7 @@ fn unconfined_an_edit_to_a_header_must_reach_the_archive() {
             r#"--shapes c --runs 1 --c-project {} --c-sources *.c --c-sources !broken.c --c-flags -DA="$a's" --c-header {header}"#,
             folder.path().display()
         );
-        table(&[Tool::Ninja], &options)
+        table(&[BuildTool::Ninja], &options)
     };
     let text = edit("used.h").unwrap();
     assert!(

@@ -1,7 +1,7 @@
 //! What every tool is given to build.
 
 use super::cases::Case;
-use super::checkout::Tool;
+use super::checkout::BuildTool;
 use std::io;
 use std::path::Path;
 
@@ -31,7 +31,7 @@ pub(super) trait Work {
     fn sources(&self) -> Vec<String>;
 
     /// Paths and their texts.
-    fn manifests(&self, tool: Tool) -> Vec<(String, String)>;
+    fn manifests(&self, tool: BuildTool) -> Vec<(String, String)>;
 
     /// The package and name of the only target that is asked for.
     fn goal(&self) -> Option<&(String, String)>;

@@ -8,14 +8,14 @@ use tokio::sync::{mpsc, oneshot};
 /// How long a request waits for company.
 const LINGER: Duration = Duration::from_millis(1);
 
-struct Waiting<Item, Answer> {
+struct BatchedItem<Item, Answer> {
     item: Item,
     /// The share of one batch that the item takes.
     share: f64,
     answer: oneshot::Sender<Result<Answer>>,
 }
 
-pub(crate) struct Batcher<Item, Answer>(mpsc::UnboundedSender<Waiting<Item, Answer>>);
+pub(crate) struct Batcher<Item, Answer>(mpsc::UnboundedSender<BatchedItem<Item, Answer>>);
 
 impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
     /// `call` gives one answer for each item, in order.
@@ -27,7 +27,7 @@ impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
         Context: Send + Sync + 'static,
         F: Future<Output = Result<Vec<Result<Answer>>>> + Send + 'static,
     {
-        let (sender, mut queue) = mpsc::unbounded_channel::<Waiting<Item, Answer>>();
+        let (sender, mut queue) = mpsc::unbounded_channel::<BatchedItem<Item, Answer>>();
         let context = context.clone();
         tokio::spawn(async move {
             while let Some(first) = queue.recv().await {
@@ -52,7 +52,7 @@ impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
 
     pub(crate) async fn ask(&self, item: Item, share: f64) -> Result<Answer> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.0.send(Waiting {
+        let _ = self.0.send(BatchedItem {
             item,
             share,
             answer,

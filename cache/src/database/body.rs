@@ -1,6 +1,6 @@
 //! The bulk of a record, kept apart so that a run which does not need it never touches it.
 
-use super::layout::{BODY, Record};
+use super::layout::{BODY, RawRecord};
 use super::{BuildDatabase, Name, key};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::Ordering;
@@ -21,7 +21,7 @@ impl BuildDatabase {
         let key = key(name) | BODY;
         let bytes = self.add(Some(key), value);
         RecordBody {
-            checksum: Record::new(key, bytes).checksum,
+            checksum: RawRecord::new(key, bytes).checksum,
             fresh: Some(bytes),
         }
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::slice;
 use std::sync::OnceLock;
 
-const PIECE: usize = 128 << 10;
+const PIECE: usize = 32 << 10;
 
 pub(super) struct Contents {
     file: File,

@@ -13,23 +13,23 @@ const HEADER: usize = 5 * 8;
 /// Key, length and checksum.
 const RECORD_HEADER: usize = 16 + 8 + 8;
 
-pub(super) type Key = u128;
+pub(super) type RecordKey = u128;
 /// Set in the keys of bodies, which lie after all other records.
-pub(super) const BODY: Key = 1 << 127;
+pub(super) const BODY: RecordKey = 1 << 127;
 
 /// The bytes are not what was written.
 #[derive(Debug)]
 pub(super) struct Damaged;
 
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
-    pub key: Key,
+pub(super) struct RawRecord<'a> {
+    pub key: RecordKey,
     pub checksum: u64,
     value: &'a [u8],
 }
 
-impl<'a> Record<'a> {
-    pub(super) fn new(key: Key, value: &'a [u8]) -> Self {
+impl<'a> RawRecord<'a> {
+    pub(super) fn new(key: RecordKey, value: &'a [u8]) -> Self {
         Self {
             key,
             checksum: xxh3_64_with_seed(value, key as u64),
@@ -37,12 +37,22 @@ impl<'a> Record<'a> {
         }
     }
 
-    fn at(file: &'a Contents, offset: usize) -> Option<Self> {
+    /// The key and the length of the value, which is not read.
+    fn header(file: &Contents, offset: usize) -> Option<(RecordKey, usize)> {
         let (key, rest) = file.get(offset, RECORD_HEADER)?.split_first_chunk()?;
+        let length = word(rest, 0)? as usize;
+        (length <= file.len() - offset - RECORD_HEADER)
+            .then_some((RecordKey::from_le_bytes(*key), length))
+    }
+
+    fn at(file: &'a Contents, offset: usize) -> Option<Self> {
+        let (key, length) = Self::header(file, offset)?;
+        let (header, value) = (file.get(offset, RECORD_HEADER + length)?).split_at(RECORD_HEADER);
+        let checksum = word(header, 3)?;
         Some(Self {
-            key: Key::from_le_bytes(*key),
-            checksum: word(rest, 1)?,
-            value: file.get(offset + RECORD_HEADER, word(rest, 0)? as usize)?,
+            key,
+            checksum,
+            value,
         })
     }
 
@@ -76,7 +86,7 @@ fn word(bytes: &[u8], index: usize) -> Option<u64> {
 #[derive(Default)]
 pub(super) struct Index {
     slots: usize,
-    tail: FxHashMap<Key, usize>,
+    tail: FxHashMap<RecordKey, usize>,
     /// `None` if the tail is full, or its last append was cut short.
     pub room: Option<Room>,
 }
@@ -121,10 +131,10 @@ impl Index {
         };
         let mut offset = field(3)? as usize;
         index.room = Some(Room::beside(index.slots, offset));
-        while let Some(record) = Record::at(bytes, offset) {
-            index.tail.insert(record.key, offset);
-            offset += record.size();
-            index.room = index.room.and_then(|room| room.after(1, record.size()));
+        while let Some((key, length)) = RawRecord::header(bytes, offset) {
+            index.tail.insert(key, offset);
+            offset += RECORD_HEADER + length;
+            index.room = (index.room).and_then(|room| room.after(1, RECORD_HEADER + length));
         }
         if offset != bytes.len() {
             // A record may have been parted from its body.
@@ -137,10 +147,10 @@ impl Index {
     pub(super) fn find<'a>(
         &self,
         bytes: &'a Contents,
-        key: Key,
-    ) -> Result<Option<Record<'a>>, Damaged> {
+        key: RecordKey,
+    ) -> Result<Option<RawRecord<'a>>, Damaged> {
         if let Some(&offset) = self.tail.get(&key) {
-            return Ok(Record::at(bytes, offset));
+            return RawRecord::at(bytes, offset).map(Some).ok_or(Damaged);
         }
         for slot in probe(key, self.slots) {
             match self.in_slot(bytes, slot)? {
@@ -151,22 +161,28 @@ impl Index {
         Ok(None)
     }
 
-    fn in_slot<'a>(&self, bytes: &'a Contents, slot: usize) -> Result<Option<Record<'a>>, Damaged> {
+    fn in_slot<'a>(
+        &self,
+        bytes: &'a Contents,
+        slot: usize,
+    ) -> Result<Option<RawRecord<'a>>, Damaged> {
         let offset = bytes.get(HEADER + 8 * slot, 8).and_then(|it| word(it, 0));
         match offset.ok_or(Damaged)? {
             0 => Ok(None),
-            offset => Record::at(bytes, offset as usize).map(Some).ok_or(Damaged),
+            offset => RawRecord::at(bytes, offset as usize)
+                .map(Some)
+                .ok_or(Damaged),
         }
     }
 
     /// Every record, oldest first. A key may come twice.
-    pub(super) fn records<'a>(&self, bytes: &'a Contents) -> Vec<Record<'a>> {
+    pub(super) fn records<'a>(&self, bytes: &'a Contents) -> Vec<RawRecord<'a>> {
         let indexed = (0..self.slots).filter_map(|slot| self.in_slot(bytes, slot).ok().flatten());
         let mut records: Vec<_> = indexed
             .chain(
                 self.tail
                     .values()
-                    .filter_map(|&offset| Record::at(bytes, offset)),
+                    .filter_map(|&offset| RawRecord::at(bytes, offset)),
             )
             .collect();
         records.sort_unstable_by_key(|record| record.value.as_ptr());
@@ -174,17 +190,17 @@ impl Index {
     }
 }
 
-fn probe(key: Key, slots: usize) -> impl Iterator<Item = usize> {
+fn probe(key: RecordKey, slots: usize) -> impl Iterator<Item = usize> {
     (0..slots).map(move |step| (key as usize).wrapping_add(step) & (slots - 1))
 }
 
 /// Writes a whole file with no tail. Of the records with one key, the last counts.
 pub(super) fn write_indexed(
-    mut records: Vec<Record<'_>>,
+    mut records: Vec<RawRecord<'_>>,
     writer: u64,
     to: &mut impl Write,
 ) -> io::Result<()> {
-    let last: FxHashMap<Key, usize> = records
+    let last: FxHashMap<RecordKey, usize> = records
         .iter()
         .enumerate()
         .map(|(at, record)| (record.key, at))

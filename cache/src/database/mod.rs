@@ -13,7 +13,7 @@ pub use body::RecordBody;
 pub use memo::Observation;
 
 use contents::Contents;
-use layout::{BODY, Damaged, Index, Key, Record};
+use layout::{BODY, Damaged, Index, RawRecord, RecordKey};
 use parking_lot::Mutex;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub type Name<'a> = (&'static str, &'a str);
 pub struct BuildDatabase {
     file: Option<(Contents, Index)>,
     /// Values made in this run, with their keys if they are to be saved.
-    added: boxcar::Vec<(Option<Key>, Box<[u8]>)>,
+    added: boxcar::Vec<(Option<RecordKey>, Box<[u8]>)>,
     /// How many of those have been saved.
     saved: Mutex<usize>,
     damaged: AtomicBool,
@@ -51,7 +51,7 @@ impl BuildDatabase {
         database
     }
 
-    fn find(&self, key: Key) -> Result<Option<Record<'_>>, Damaged> {
+    fn find(&self, key: RecordKey) -> Result<Option<RawRecord<'_>>, Damaged> {
         let file = self.file.as_ref();
         file.map_or(Ok(None), |(contents, index)| index.find(contents, key))
     }
@@ -59,7 +59,7 @@ impl BuildDatabase {
     /// The record as it was when the build database was opened.
     pub fn get<'a, T: Deserialize<'a>>(&'a self, name: Name<'_>) -> Option<T> {
         let found = self.find(key(name));
-        let value = found.and_then(|record| record.map(Record::value).transpose());
+        let value = found.and_then(|record| record.map(RawRecord::value).transpose());
         let value = value.inspect_err(|Damaged| self.damaged.store(true, Ordering::Relaxed));
         postcard::from_bytes(value.ok()??).ok()
     }
@@ -74,7 +74,7 @@ impl BuildDatabase {
         crate::decode(self.add(None, value))
     }
 
-    fn add(&self, key: Option<Key>, value: &impl Serialize) -> &[u8] {
+    fn add(&self, key: Option<RecordKey>, value: &impl Serialize) -> &[u8] {
         let at = self.added.push((key, crate::encode(value).into()));
         &self.added[at].1
     }
@@ -89,7 +89,7 @@ impl BuildDatabase {
     pub fn save(&self, path: &Path) -> io::Result<()> {
         let mut saved = self.saved.lock();
         let added: Vec<_> = (*saved..).map_while(|at| self.added.get(at)).collect();
-        let new = (added.iter()).filter_map(|(key, value)| Some(Record::new((*key)?, value)));
+        let new = (added.iter()).filter_map(|(key, value)| Some(RawRecord::new((*key)?, value)));
         let new: Vec<_> = new.collect();
         if new.is_empty() && !self.is_damaged() {
             return Ok(());
@@ -114,7 +114,7 @@ impl BuildDatabase {
     }
 }
 
-fn replace(path: &Path, records: Vec<Record<'_>>) -> io::Result<()> {
+fn replace(path: &Path, records: Vec<RawRecord<'_>>) -> io::Result<()> {
     let draft: PathBuf = path.with_extension("new");
     let write = || {
         let mut file = BufWriter::with_capacity(256 << 10, File::create(&draft)?);
@@ -129,7 +129,7 @@ fn replace(path: &Path, records: Vec<Record<'_>>) -> io::Result<()> {
     written
 }
 
-fn key((sort, name): Name<'_>) -> Key {
+fn key((sort, name): Name<'_>) -> RecordKey {
     xxh3_128_with_seed(name.as_bytes(), xxh3_64(sort.as_bytes())) & !BODY
 }
 

@@ -14,12 +14,12 @@ const LARGE: u64 = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Copies {
-    state: Mutex<State>,
+    state: Mutex<CopyQueue>,
     one_ended: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct CopyQueue {
     /// While there are any, a thread is at the first.
     files: VecDeque<(PathBuf, Blob)>,
     error: Option<io::Error>,
@@ -52,7 +52,7 @@ impl Store {
     }
 
     pub(super) fn wait_for_copy(&self, blob: Blob) {
-        let is_queued = |state: &mut State| state.files.iter().any(|it| it.1 == blob);
+        let is_queued = |state: &mut CopyQueue| state.files.iter().any(|it| it.1 == blob);
         if blob.size >= LARGE {
             (self.copies.one_ended).wait_while(&mut self.copies.state.lock(), is_queued);
         }

@@ -25,7 +25,7 @@ pub struct Captured {
 
 /// Is shown an output's name with that name, with each part of its content, and with its target if it
 /// is a symlink.
-pub type Search<'a> = &'a (dyn Fn(&str, &[u8]) + Sync);
+pub type OutputSearch<'a> = &'a (dyn Fn(&str, &[u8]) + Sync);
 
 /// Each names an output by its path in the folder.
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,7 @@ pub fn capture(folder: &Path, only: Option<&[String]>) -> Result<Captured, Captu
 pub fn capture_and_search(
     folder: &Path,
     only: Option<&[String]>,
-    search: Search<'_>,
+    search: OutputSearch<'_>,
 ) -> Result<Captured, CaptureError> {
     let mut walk = Walk {
         folder,
@@ -111,7 +111,7 @@ fn unreadable<E: Into<io::Error>>(path: &str) -> impl Fn(E) -> CaptureError {
 
 struct Walk<'a> {
     folder: &'a Path,
-    search: Search<'a>,
+    search: OutputSearch<'a>,
     pending: Vec<String>,
     found: Vec<(Output, Stamp)>,
     /// The files that have several names, by device and inode, each with the names seen so far.

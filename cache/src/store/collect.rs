@@ -1,6 +1,6 @@
 //! Measuring, checking and shrinking the store.
 
-use super::disk::{Disk, PARTIAL, Shelf};
+use super::disk::{PARTIAL, Shelf, StoreFolder};
 use super::{Store, seal};
 use crate::{Digest, hash_file, parallel};
 use bytesize::ByteSize;
@@ -179,7 +179,7 @@ impl Store {
     }
 
     /// Passes over every name that the store would not have given.
-    fn list(disk: &Disk, shelf: Shelf, folder: &Path) -> io::Result<Vec<Item>> {
+    fn list(disk: &StoreFolder, shelf: Shelf, folder: &Path) -> io::Result<Vec<Item>> {
         let mut items = Vec::new();
         for file in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {
             let file = file?;

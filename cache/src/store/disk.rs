@@ -48,7 +48,7 @@ impl Shelf {
     }
 }
 
-pub(super) struct Disk {
+pub(super) struct StoreFolder {
     root: PathBuf,
     unaccounted: AtomicU64,
     wrote: AtomicBool,
@@ -64,7 +64,7 @@ pub(super) fn partial_file(folder: &Path, mode: u32) -> io::Result<NamedTempFile
         .tempfile_in(folder)
 }
 
-impl Disk {
+impl StoreFolder {
     pub(super) fn new(dir: PathBuf) -> Self {
         Self {
             root: dir.join(LAYOUT),

@@ -18,7 +18,7 @@ mod seal;
 mod tests;
 
 pub use blob::{BlobWriter, copy_file};
-pub use capture::{CaptureError, Captured, Search, capture, capture_and_search};
+pub use capture::{CaptureError, Captured, OutputSearch, capture, capture_and_search};
 pub use collect::{Collected, Stats, Verified};
 pub use entry::{Blob, Content, Entry, Output};
 pub use incremental::Incremental;
@@ -26,7 +26,7 @@ pub use log::LogWriter;
 pub use restore::{RestoreError, make_folders};
 
 use crate::Digest;
-use disk::{Disk, Shelf};
+use disk::{Shelf, StoreFolder};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::io::{self, Write};
@@ -37,7 +37,7 @@ use std::{env, fs};
 
 /// A cache folder. Threads and processes may use one at once.
 pub struct Store {
-    disk: Disk,
+    disk: StoreFolder,
     copies: background::Copies,
     /// The blobs that this process has written, and need not check before storing them again.
     written: Mutex<FxHashSet<Digest>>,
@@ -47,7 +47,7 @@ impl Store {
     /// Does no I/O: the folder is made by the first write.
     pub fn open(dir: PathBuf) -> Self {
         Self {
-            disk: Disk::new(dir),
+            disk: StoreFolder::new(dir),
             copies: Default::default(),
             written: Mutex::default(),
         }

@@ -4,9 +4,13 @@ use graph_cache::FileKind;
 use graph_cache::store::Content;
 use graph_plan::NodeId;
 use graph_plan::layout::beneath;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::hash::BuildHasher;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
@@ -59,11 +63,55 @@ impl Input {
     }
 }
 
+/// The inputs of all of a target's actions, sorted by path.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SharedInputs {
+    sorted: Vec<Input>,
+    /// Each access asks for its input several times, and a search of a long list is slow.
+    #[serde(skip)]
+    positions: OnceLock<HashTable<u32>>,
+}
+
+impl From<Vec<Input>> for SharedInputs {
+    fn from(sorted: Vec<Input>) -> Self {
+        Self {
+            sorted,
+            positions: OnceLock::new(),
+        }
+    }
+}
+
+impl Deref for SharedInputs {
+    type Target = [Input];
+
+    fn deref(&self) -> &[Input] {
+        &self.sorted
+    }
+}
+
+impl SharedInputs {
+    fn get(&self, path: &str) -> Option<&Input> {
+        let hash = |path: &str| FxBuildHasher.hash_one(path);
+        let input = |at: &u32| &self.sorted[*at as usize];
+        let positions = self.positions.get_or_init(|| {
+            let (mut positions, hash) = (HashTable::with_capacity(self.len()), |at: &u32| {
+                hash(&input(at).path)
+            });
+            for at in 0..self.len() as u32 {
+                positions.insert_unique(hash(&at), at, hash);
+            }
+            positions
+        });
+        positions
+            .find(hash(path), |at| input(at).path == path)
+            .map(input)
+    }
+}
+
 /// An action's inputs. Both lists are sorted by path.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
-    /// Those of all its target's actions.
-    pub shared: Arc<[Input]>,
+    pub shared: Arc<SharedInputs>,
     /// These come first where both have a path.
     pub own: Vec<Input>,
 }
@@ -80,19 +128,17 @@ pub(crate) fn starting_with<'s, T>(
 
 impl Inputs {
     pub fn iter(&self) -> impl Iterator<Item = &Input> + Clone {
-        self.own.iter().chain(&*self.shared)
+        self.own.iter().chain(&**self.shared)
     }
 
     pub fn get(&self, path: &str) -> Option<&Input> {
-        [&self.own, &*self.shared].into_iter().find_map(|sorted| {
-            let at = sorted.binary_search_by(|input| input.path.as_str().cmp(path));
-            Some(&sorted[at.ok()?])
-        })
+        let at = self.own.binary_search_by(|it| it.path.as_str().cmp(path));
+        at.map_or_else(|_| self.shared.get(path), |at| Some(&self.own[at]))
     }
 
     /// Those whose paths begin with this text.
     pub fn starting_with(&self, start: &str) -> impl Iterator<Item = &Input> + use<'_> {
-        let lists = [&self.own, &*self.shared];
+        let lists = [&self.own, &**self.shared];
         lists
             .map(|sorted| starting_with(sorted, |it| &it.path, start))
             .into_iter()

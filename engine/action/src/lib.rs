@@ -16,7 +16,7 @@ pub use error::{ActionError, ErrorContext};
 pub use graph_cargo::Share;
 pub use graph_kdl::Fetch;
 pub use graph_plan::{CargoUse, layout};
-pub use inputs::{Input, Inputs, Origin};
+pub use inputs::{Input, Inputs, Origin, SharedInputs};
 pub use location::Location;
 pub use resolve::{Action, Given, Resolver, RunOptions};
 pub use spec::{ActionSpec, Command, Helper, Outputs, Policy, Program, quoted};

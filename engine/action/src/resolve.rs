@@ -1,7 +1,9 @@
 //! From a target to its actions' inputs, outputs and policy.
 
 use crate::dependencies::{Dependencies, Mention};
-use crate::{ActionError, ActionSpec, Dependency, Input, Inputs, Location, Outputs, Policy};
+use crate::{
+    ActionError, ActionSpec, Dependency, Input, Inputs, Location, Outputs, Policy, SharedInputs,
+};
 use graph_kdl::resources::Need;
 use graph_kdl::{Body, Each, Files, Kind, Placeholder, Target};
 use graph_plan::layout::{OUT, beneath, join, split};
@@ -30,7 +32,7 @@ pub struct Resolver<'a> {
     pub target: Target,
     pub template: Template,
     pub folder: String,
-    pub shared: Arc<[Input]>,
+    pub shared: Arc<SharedInputs>,
     sources: Vec<Input>,
     pub(crate) dependencies: Dependencies<'a>,
 }
@@ -92,7 +94,7 @@ impl<'a> Resolver<'a> {
             target,
             template,
             folder,
-            shared: shared.into(),
+            shared: Arc::new(shared.into()),
             sources,
             dependencies,
         })

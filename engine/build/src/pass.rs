@@ -96,7 +96,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             return Ok(());
         }
         let _interrupts = interrupt::InterruptGuard::new(context.cancel);
-        Secrets::remember(&context.workspace.secret_variables());
+        Secrets::remember(&context.workspace.secret_variables(context.plan));
         (context.sink)(&Event::Planned {
             plan: context.plan,
             pending: &pending,

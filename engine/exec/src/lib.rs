@@ -28,5 +28,5 @@ pub use executor::{
     ActionResult, Board, CallReport, Compile, Denial, Executor, Job, Listener, Tracing, Used,
     Worker,
 };
-pub use machine::{BoardVisitor, Machine, Visit};
+pub use machine::{Machine, Visit, Visitor};
 pub use toolchain::{OWN_PROGRAM, SYSTEM_PATH, Toolchain};

@@ -17,10 +17,10 @@ pub(crate) enum External {
 }
 
 /// `None` if it is not set.
-pub(crate) type Value = Result<Option<String>, String>;
+pub(crate) type ExternalValue = Result<Option<String>, String>;
 
 impl External {
-    pub(crate) fn read(&self, tree: &dyn Tree) -> Value {
+    pub(crate) fn read(&self, tree: &dyn Tree) -> ExternalValue {
         match self {
             Self::Git(value) => git::value(*value, tree.commit()).map(Some),
             Self::Env(name) => match env::var(name) {

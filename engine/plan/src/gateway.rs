@@ -1,7 +1,7 @@
 //! The one way from a query to a file. Each read becomes a salsa input, and leaves a trace from
 //! which the saved plan learns what it rests on.
 
-use crate::external::{External, UsedValues, Value};
+use crate::external::{External, ExternalValue, UsedValues};
 use crate::ignored::IGNORE_FILE;
 use crate::layout::{OUT, on_disk, split};
 use crate::{PlanError, Tree, TreeEntry};
@@ -50,13 +50,13 @@ pub(crate) enum Answer {
 }
 
 #[salsa::input]
-struct Input {
+struct AnswerInput {
     answer: Result<Answer, PlanError>,
 }
 
 #[salsa::input]
 struct ExternalInput {
-    value: Value,
+    value: ExternalValue,
 }
 
 /// A package's name or a glob, as the key of a query.
@@ -72,7 +72,7 @@ type Asked = (Question, Arc<str>);
 pub(crate) struct Seen(Asked);
 
 struct Known {
-    input: Input,
+    input: AnswerInput,
     observations: Vec<Observation<'static>>,
 }
 
@@ -82,7 +82,7 @@ pub(crate) trait Db: salsa::Database {
     /// How many folders lie above the root.
     fn depth(&self) -> usize;
     fn ask(&self, question: Question, path: &str) -> Result<Answer, PlanError>;
-    fn external(&self, external: &External) -> Value;
+    fn external(&self, external: &External) -> ExternalValue;
 }
 
 impl dyn Db + '_ {
@@ -151,7 +151,7 @@ impl Db for Database {
             known
                 .entry(asked.clone())
                 .or_insert_with(|| Known {
-                    input: Input::new(self, answer),
+                    input: AnswerInput::new(self, answer),
                     observations,
                 })
                 .input
@@ -162,7 +162,7 @@ impl Db for Database {
         input.answer(self).clone()
     }
 
-    fn external(&self, external: &External) -> Value {
+    fn external(&self, external: &External) -> ExternalValue {
         let value = self.peek(external);
         UsedValues(external.clone(), Digest::of_value(&value)).accumulate(self);
         value
@@ -184,7 +184,7 @@ impl Database {
     }
 
     /// An external value, for a caller that is no query.
-    pub(crate) fn peek(&self, external: &External) -> Value {
+    pub(crate) fn peek(&self, external: &External) -> ExternalValue {
         let read = || ExternalInput::new(self, external.read(&*self.tree));
         let input = *(self.externals.lock().entry(external.clone())).or_insert_with(read);
         input.value(self).clone()

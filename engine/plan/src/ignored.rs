@@ -206,7 +206,13 @@ fn users_settings() -> impl Iterator<Item = PathBuf> {
     let home = env::home_dir().unwrap_or_default();
     let folder = env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
     let folder = folder.map_or_else(|| home.join(".config"), PathBuf::from);
-    [home.join(".gitconfig"), folder.join("git/config")].into_iter()
+    let named = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].map(env::var_os);
+    let usual = [
+        home.join(".gitconfig"),
+        folder.join("git/config"),
+        "/etc/gitconfig".into(),
+    ];
+    named.into_iter().flatten().map(PathBuf::from).chain(usual)
 }
 
 /// The folder that one of git's pointer files names.

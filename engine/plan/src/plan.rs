@@ -2,6 +2,7 @@
 
 use crate::Head;
 use graph_kdl::Kind;
+use rustc_hash::FxHashSet;
 use std::ops::{Index, Range};
 
 /// A target's position in its [`Plan`].
@@ -14,6 +15,9 @@ pub struct Plan<'a> {
     pub(crate) edges: Edges,
     /// The targets that were asked for.
     pub requested: Vec<NodeId>,
+    /// The packages that were loaded for it, and what their `secret-env` name.
+    pub(crate) packages: FxHashSet<String>,
+    pub(crate) secret_variables: Vec<String>,
 }
 
 /// A list of nodes for each node.
@@ -114,7 +118,7 @@ impl<'a> Plan<'a> {
         if self[node].kind != Kind::Group {
             return vec![node];
         }
-        let mut met = rustc_hash::FxHashSet::default();
+        let mut met = FxHashSet::default();
         let (mut members, mut open) = (Vec::new(), vec![node]);
         while let Some(node) = open.pop() {
             match self[node].kind {
@@ -131,6 +135,10 @@ impl<'a> Plan<'a> {
     pub fn narrowed(self, requested: &[NodeId]) -> Self {
         let reached = self.reach(requested.iter().copied(), |_| true);
         let order: Vec<NodeId> = self.ids().filter(|&node| reached[node]).collect();
-        Self::in_order(self.heads, &self.edges, &order, requested)
+        Self {
+            packages: self.packages,
+            secret_variables: self.secret_variables,
+            ..Self::in_order(self.heads, &self.edges, &order, requested)
+        }
     }
 }

@@ -42,11 +42,11 @@ pub struct AccessLog {
     claimed: AtomicUsize,
     /// Each is a [`Freedom`], two bytes of length, and its text.
     rules: [AtomicU8; 4088],
-    entries: [Entry; MOST_ENTRIES],
+    entries: [LogEntry; MOST_ENTRIES],
 }
 
 #[repr(C)]
-struct Entry {
+struct LogEntry {
     thread: AtomicI32,
     /// Zero until the rest has been written.
     question: AtomicU8,

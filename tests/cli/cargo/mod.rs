@@ -126,9 +126,4 @@ impl Crates {
             .map(|call| call.split(':').next().unwrap().to_owned())
             .collect()
     }
-
-    fn shell(&self, script: &str) {
-        let mut shell = self.program("sh");
-        Ran::from(shell.args(["-ec", script]).output().unwrap()).exits(0);
-    }
 }

@@ -115,3 +115,25 @@ fn a_signal_ends_a_fetch() {
     // It ends once Cargo is dead.
     _ = io::copy(&mut from_cargo, &mut io::sink());
 }
+
+#[test]
+fn a_program_that_has_its_manifests_folder_in_any_form_is_for_one_checkout() {
+    let project = Crates::new("");
+    for at in ["one", "two"] {
+        let main = r#"const FOLDER: &[u8] = env!("CARGO_MANIFEST_DIR").as_bytes();
+            fn main() { print!("{}", const { FOLDER[FOLDER.len() - 1] } as char) }"#;
+        project.package(at, "[workspace]", "main.rs", main);
+        let manifest = "[package]\nname = 'app'\nedition = '2024'\n[workspace]";
+        project.write(format!("{at}/Cargo.toml"), manifest);
+        project.write(
+            format!("{at}/graph.kdl"),
+            r#"build "app" { cargo "build" profile="release"; }"#,
+        );
+        project.shell(&format!("cd {at}; cargo generate-lockfile --offline"));
+        project.build(&format!("-C {at} //:app"));
+        assert_eq!(
+            project.shell(&format!("{at}/graph-out/app/app")).stdout,
+            at[2..]
+        );
+    }
+}

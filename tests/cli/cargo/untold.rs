@@ -269,14 +269,21 @@ fn a_build_script_follows_a_file_that_its_action_makes() {
 
 #[test]
 fn incremental_state_keeps_nothing_that_the_assembler_read() {
-    let project = Crates::new(APP);
+    // With an inherited descriptor, the compiles are not cached.
+    let inheriting = r#"build "app" { tools "cargo"; inputs "Cargo.*" "crates"
+        sh "exec 9< Cargo.toml; cargo build; cp $CARGO_TARGET_DIR/debug/app {{out}}"; }"#;
     let main = r#"std::arch::global_asm!(".data", ".globl BYTE", "BYTE: .incbin \"crates/app/byte\"", ".text");
         unsafe extern "C" { safe static BYTE: u8; }
         fn main() { print!("{}", BYTE as char) }"#;
-    project.app("", main);
-    for byte in ["a", "b", "c"] {
-        project.write("crates/app/byte", byte);
-        assert_eq!(project.printed(""), byte);
+    for target in [APP, inheriting] {
+        let project = Crates::new(target);
+        project
+            .app("", main)
+            .shell("cargo generate-lockfile --offline");
+        for byte in ["a", "b", "c"] {
+            project.write("crates/app/byte", byte);
+            assert_eq!(project.printed(""), byte);
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use std::thread::ThreadId;
 
 /// For one attempt.
-pub(super) struct Listener<'l, 'a> {
+pub(super) struct AttemptListener<'l, 'a> {
     pub runner: &'l ActionRunner<'l, 'a>,
     pub target: &'l ResolvedTarget<'a>,
     pub action: &'l Keyed,
@@ -40,7 +40,7 @@ impl Heard {
     }
 }
 
-impl Listener<'_, '_> {
+impl AttemptListener<'_, '_> {
     fn print(&self, bytes: &[u8], is_last: bool) {
         let heard = &mut *self.heard.lock();
         let bytes = heard.secrets.mask(bytes, is_last);
@@ -61,7 +61,7 @@ impl Listener<'_, '_> {
     }
 }
 
-impl graph_exec::Listener for Listener<'_, '_> {
+impl graph_exec::Listener for AttemptListener<'_, '_> {
     fn started(&self) {
         let (context, mut heard) = (self.runner.context, self.heard.lock());
         (heard.log, heard.secrets) = (

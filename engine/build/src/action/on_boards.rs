@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use std::thread;
 
 /// What one run adds to its action.
-type Part = (Option<String>, ActionResult, Heard);
+type BoardRun = (Option<String>, ActionResult, Heard);
 
 impl Run<'_, '_> {
     /// Makes every run, and fails if one does. The wait takes neither a worker nor a job slot.
@@ -26,7 +26,7 @@ impl Run<'_, '_> {
             Ok(requests) => requests,
             Err(error) => return (error.into(), Heard::default()),
         };
-        let parts = Mutex::new(Vec::<Part>::new());
+        let parts = Mutex::new(Vec::<BoardRun>::new());
         let has_failed = || parts.lock().iter().any(|it| it.1.outcome.is_err());
         // A run asks once the one before has its board, so that they never get the same.
         let run_series = |mut series: RunSeries| {
@@ -55,7 +55,7 @@ impl Run<'_, '_> {
         gather(parts.into_inner(), context.cancel.is_cancelled())
     }
 
-    fn run_on(&self, held: Held, requests: &Requests<'_, '_>) -> Part {
+    fn run_on(&self, held: Held, requests: &Requests<'_, '_>) -> BoardRun {
         let folder = held.folder.clone();
         let attribute = |alias: &str, name: &str| held.attribute(alias, name);
         let options = RunOptions {
@@ -95,7 +95,7 @@ fn in_turn_or_beside<'s>(
     }
 }
 
-fn gather(mut parts: Vec<Part>, is_cancelled: bool) -> (ActionResult, Heard) {
+fn gather(mut parts: Vec<BoardRun>, is_cancelled: bool) -> (ActionResult, Heard) {
     parts.sort_by(|left, right| left.0.cmp(&right.0));
     let (mut all, mut errors, mut hosts) = (Heard::default(), Vec::new(), Vec::new());
     let (mut used, mut duration) = (

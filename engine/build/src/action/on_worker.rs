@@ -1,7 +1,7 @@
 //! Makes an order for a server's worker of an action and its inputs.
 
 use crate::context::Context;
-use crate::remote::{Blob, Order, RemoteClient, Work, Workers, on_disk};
+use crate::remote::{Order, OrderedAction, RemoteBlob, RemoteClient, Workers, on_disk};
 use crate::target::ResolvedTarget;
 use crate::tools::values_of;
 use graph_action::{ActionSpec, Input, Origin};
@@ -40,7 +40,7 @@ impl Sender<'_, '_> {
             inputs.collect::<Option<BTreeMap<_, _>>>()?,
             target.tools.request(),
         );
-        let work = Work {
+        let work = OrderedAction {
             tools: workers.digest,
             spec: without_node_numbers(spec),
             scripts: request.scripts.clone(),
@@ -87,7 +87,7 @@ impl Sender<'_, '_> {
         }
     }
 
-    fn blob(&self, input: &Input, digest: Digest) -> Option<Blob> {
+    fn blob(&self, input: &Input, digest: Digest) -> Option<RemoteBlob> {
         if let Origin::Output(dep) = input.origin {
             if let Some(blob) = self.known_to_server(dep)?.get(&digest) {
                 return Some(blob.clone());
@@ -102,7 +102,7 @@ impl Sender<'_, '_> {
         (hash_file(&File::open(path).ok()?).ok()? == digest).then_some(blob)
     }
 
-    fn known_to_server(&self, dep: NodeId) -> Option<Arc<FxHashMap<Digest, Blob>>> {
+    fn known_to_server(&self, dep: NodeId) -> Option<Arc<FxHashMap<Digest, RemoteBlob>>> {
         Some(
             self.client
                 .blobs
@@ -141,7 +141,7 @@ fn without_node_numbers(spec: &ActionSpec) -> ActionSpec {
     };
     let mut spec = spec.clone();
     (spec.inputs.shared, spec.inputs.own) = (
-        spec.inputs.shared.iter().map(plain).collect(),
+        Arc::new(Vec::from_iter(spec.inputs.shared.iter().map(plain)).into()),
         spec.inputs.own.iter().map(plain).collect(),
     );
     spec

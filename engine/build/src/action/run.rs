@@ -1,7 +1,7 @@
 //! One action's attempts.
 
 use super::ActionRunner;
-use super::listener::{Heard, Listener};
+use super::listener::{AttemptListener, Heard};
 use super::on_worker::Sender;
 use crate::cache::ActionCalls;
 use crate::context::Context;
@@ -112,7 +112,7 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    fn listener<'l>(&'l self, spec: &'l ActionSpec, has_a_place: bool) -> Listener<'l, 'a> {
+    fn listener<'l>(&'l self, spec: &'l ActionSpec, has_a_place: bool) -> AttemptListener<'l, 'a> {
         let Self {
             runner,
             target,
@@ -120,7 +120,7 @@ impl<'r, 'a> Run<'r, 'a> {
             held,
             ..
         } = self;
-        Listener {
+        AttemptListener {
             runner,
             target,
             action,

@@ -7,7 +7,7 @@ use crate::schedule::ReadyTarget;
 use crate::target::{Pending, PendingResults, ResolvedTarget};
 use crate::{Event, Verdict};
 use graph_action::{ActionError, ActionSpec};
-use graph_exec::{BoardVisitor, Machine, Visit, Worker};
+use graph_exec::{Machine, Visit, Visitor, Worker};
 use std::sync::Arc;
 
 /// Takes the target's first action that has failed, or else its first. Returns the exit code.
@@ -34,7 +34,7 @@ pub(crate) fn visit<'a>(
             commands: &|| spec.lines(),
         });
     };
-    let visitor = BoardVisitor {
+    let visitor = Visitor {
         machine,
         visit,
         has_failed: failed.is_some(),

@@ -34,7 +34,7 @@ pub(crate) struct Listing {
     proven: Arc<[AtomicBool]>,
 }
 
-struct Target<'a> {
+struct FinishedTarget<'a> {
     state: Option<TargetState<'a>>,
     /// Its outputs are known to be on disk and right.
     on_disk: bool,
@@ -51,7 +51,7 @@ pub(crate) struct Finished<'a> {
     /// `None` in a dry run.
     pub locks: Option<&'a Locks<'a>>,
     /// Most targets are never asked for, so each starts as its check left it.
-    targets: OnceLock<Vec<OnceLock<Box<Mutex<Target<'a>>>>>>,
+    targets: OnceLock<Vec<OnceLock<Box<Mutex<FinishedTarget<'a>>>>>>,
     /// The packages' output folders that nothing stands in the way of.
     cleared: Once<String, Result<(), ActionError>>,
     /// Others may keep files in `graph-out` too.
@@ -91,14 +91,14 @@ impl<'a> Finished<'a> {
         }
     }
 
-    fn target(&self, id: NodeId) -> MutexGuard<'_, Target<'a>> {
+    fn target(&self, id: NodeId) -> MutexGuard<'_, FinishedTarget<'a>> {
         let CheckedTarget { state, on_disk, .. } = self.checked[id];
         let targets = self
             .targets
             .get_or_init(|| self.plan.ids().map(|_| OnceLock::new()).collect());
         targets[id]
             .get_or_init(|| {
-                Box::new(Mutex::new(Target {
+                Box::new(Mutex::new(FinishedTarget {
                     state,
                     on_disk,
                     listing: None,
@@ -109,7 +109,7 @@ impl<'a> Finished<'a> {
 
     /// Takes a target's new state.
     pub(crate) fn publish(&self, id: NodeId, state: TargetState<'a>, on_disk: bool) {
-        *self.target(id) = Target {
+        *self.target(id) = FinishedTarget {
             state: Some(state),
             on_disk,
             listing: None,

@@ -16,18 +16,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 /// A content under the server's name for it.
-pub(crate) type Blob = (Sha, BlobSource);
+pub(crate) type RemoteBlob = (Sha, BlobSource);
 
 /// What has been hashed for the server in this build.
 #[derive(Default)]
 pub(crate) struct InputBlobs {
-    program: OnceLock<Option<Blob>>,
-    pub by_digest: Once<Digest, Option<Blob>>,
+    program: OnceLock<Option<RemoteBlob>>,
+    pub by_digest: Once<Digest, Option<RemoteBlob>>,
     /// By a target's result: those of its contents that came from the server.
-    pub outputs: Once<Digest, Arc<FxHashMap<Digest, Blob>>>,
+    pub outputs: Once<Digest, Arc<FxHashMap<Digest, RemoteBlob>>>,
 }
 
-pub(crate) fn on_disk(path: PathBuf) -> Option<Blob> {
+pub(crate) fn on_disk(path: PathBuf) -> Option<RemoteBlob> {
     let sha = Sha::of_reader(File::open(&path).ok()?).ok()?;
     Some((
         sha,
@@ -36,7 +36,7 @@ pub(crate) fn on_disk(path: PathBuf) -> Option<Blob> {
 }
 
 impl InputBlobs {
-    pub(super) fn own_program(&self) -> Result<Blob, Unavailable> {
+    pub(super) fn own_program(&self) -> Result<RemoteBlob, Unavailable> {
         self.program
             .get_or_init(|| on_disk(OWN_PROGRAM.clone()))
             .clone()

@@ -9,8 +9,8 @@ mod transfers;
 mod worker;
 mod workers;
 
-pub(crate) use execute::{Blob, on_disk};
-pub(crate) use protocol::{Order, Work};
+pub(crate) use execute::{RemoteBlob, on_disk};
+pub(crate) use protocol::{Order, OrderedAction};
 pub use worker::worker_main;
 pub(crate) use workers::{Workers, is_portable};
 

@@ -33,11 +33,11 @@ pub(crate) struct Order {
     pub tools: Vec<ToolName>,
     pub system_name: Option<String>,
     /// With none, the worker only says what its tools are.
-    pub work: Option<Work>,
+    pub work: Option<OrderedAction>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Work {
+pub(crate) struct OrderedAction {
     /// What the first worker said of its tools.
     pub tools: Digest,
     pub spec: ActionSpec,

@@ -1,7 +1,7 @@
 //! `graph internal worker`: carrying out an order on a server's worker.
 
 use super::Workers;
-use super::protocol::{ORDER, Order, Ran, Report, Work, contents_folder};
+use super::protocol::{ORDER, Order, OrderedAction, Ran, Report, contents_folder};
 use crate::Cancel;
 use crate::tracing::can_trace;
 use graph_action::{ActionError, ErrorContext, Input};
@@ -79,7 +79,7 @@ fn obey() -> Result<Report, ActionError> {
 }
 
 /// The protocol says only whether a file is a program.
-fn set_modes(root: &Root, work: &Work) -> io::Result<()> {
+fn set_modes(root: &Root, work: &OrderedAction) -> io::Result<()> {
     let (spare, inputs) = (root.join(STATE).join("input"), work.spec.inputs.iter());
     for input in inputs.filter(|it| it.placed_from.is_none()) {
         if let Content::File { mode, .. } = input.content
@@ -110,7 +110,7 @@ impl Listener for Logger<'_> {
     }
 }
 
-fn run(host: &Host, toolchain: &Toolchain, work: &Work) -> Result<Ran, ActionError> {
+fn run(host: &Host, toolchain: &Toolchain, work: &OrderedAction) -> Result<Ran, ActionError> {
     let machine = Machine::new(
         host,
         JobSlots::new(None).cannot("set up the job slots")?,

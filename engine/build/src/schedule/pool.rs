@@ -13,29 +13,29 @@ const REMOTE_JOBS: usize = 256;
 const LANES: [Lane; 2] = [Lane::Local, Lane::Remote];
 
 pub(crate) struct WorkerPool<'p, 'a, A> {
-    state: Mutex<State<'p, 'a, A>>,
+    state: Mutex<PoolState<'p, 'a, A>>,
     /// Wakes each lane's idle workers.
     has_jobs: [Condvar; 2],
     /// Wakes the thread that starts workers.
     needs_attention: Condvar,
 }
 
-struct State<'p, 'a, A> {
+struct PoolState<'p, 'a, A> {
     scheduler: &'p mut Scheduler<'a, A>,
-    lanes: [Workers; 2],
+    lanes: [LaneWorkers; 2],
     /// Jobs that were taken and have not ended.
     unfinished: usize,
 }
 
 #[derive(Default)]
-struct Workers {
+struct LaneWorkers {
     limit: usize,
     /// Those that count towards the limit, and those of them that have no job.
     counted: usize,
     idle: usize,
 }
 
-impl<A> State<'_, '_, A> {
+impl<A> PoolState<'_, '_, A> {
     fn is_over(&self) -> bool {
         self.unfinished == 0 && LANES.iter().all(|&lane| self.scheduler.queued(lane) == 0)
     }
@@ -48,12 +48,12 @@ impl<A> State<'_, '_, A> {
 
 impl<'p, 'a, A: Send> WorkerPool<'p, 'a, A> {
     pub(crate) fn new(scheduler: &'p mut Scheduler<'a, A>, jobs: usize) -> Self {
-        let lanes = [jobs, REMOTE_JOBS].map(|limit| Workers {
+        let lanes = [jobs, REMOTE_JOBS].map(|limit| LaneWorkers {
             limit,
-            ..Workers::default()
+            ..LaneWorkers::default()
         });
         Self {
-            state: Mutex::new(State {
+            state: Mutex::new(PoolState {
                 scheduler,
                 lanes,
                 unfinished: 0,
@@ -128,7 +128,7 @@ impl<'p, 'a, A: Send> WorkerPool<'p, 'a, A> {
         self.needs_attention.notify_one();
     }
 
-    fn call_for_help(&self, state: &State<'_, '_, A>) {
+    fn call_for_help(&self, state: &PoolState<'_, '_, A>) {
         for lane in LANES
             .into_iter()
             .filter(|&lane| state.scheduler.queued(lane) > 0)

@@ -1,6 +1,6 @@
 //! All that the actions of one target share.
 
-use super::sources::{self, Seen, SourceFiles};
+use super::sources::{self, SourceFile, SourceFiles};
 use crate::context::Context;
 use crate::dirty::{CheckedTarget, Dirtiness};
 use crate::locks::{Aside, TargetLock};
@@ -115,7 +115,7 @@ impl<'a> ResolvedTarget<'a> {
             let files =
                 files.filter(|(position, _)| checked.touched.binary_search(position).is_err());
             unchanged.extend(files.filter_map(|(_, ((path, stamp), hashed))| {
-                Some((path.to_str().ok()?, Seen { stamp, hashed }))
+                Some((path.to_str().ok()?, SourceFile { stamp, hashed }))
             }));
             past = Past {
                 state: Some((state, details)),

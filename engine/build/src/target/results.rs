@@ -31,11 +31,11 @@ pub(crate) struct PendingResults<'a> {
     /// The user has heard that one of its actions was denied a file.
     pub has_warned: AtomicBool,
     deps: Digest,
-    state: Mutex<State<'a>>,
+    state: Mutex<ResultsSoFar<'a>>,
 }
 
 #[derive(Default)]
-struct State<'a> {
+struct ResultsSoFar<'a> {
     found: Vec<Option<RecordedResult>>,
     missing: usize,
     tally: Tally,
@@ -59,12 +59,12 @@ impl<'a> PendingResults<'a> {
             ..earlier
         };
         let missing = found.iter().filter(|it| it.is_none()).count();
-        let state = State {
+        let state = ResultsSoFar {
             found,
             missing,
             tally,
             turn: Some(turn),
-            ..State::default()
+            ..ResultsSoFar::default()
         };
         Self {
             target,
@@ -117,7 +117,7 @@ impl<'a> PendingResults<'a> {
 
     fn try_close(&self, context: &Context<'a>) -> Result<TargetEnding, ActionError> {
         let target = &self.target;
-        let State {
+        let ResultsSoFar {
             found,
             mut tally,
             ran_here,

@@ -13,7 +13,7 @@ use std::io;
 
 /// A path as it was when it became an input.
 #[derive(Clone, Copy)]
-pub(super) struct Seen {
+pub(super) struct SourceFile {
     pub stamp: Stamp,
     /// Of the regular file that it is or leads to.
     pub hashed: Option<Hashed>,
@@ -29,12 +29,12 @@ pub(super) struct ReadSources {
 
 /// The stamps that vouch for a target's sources, sorted by path.
 #[derive(Default)]
-pub(super) struct SourceFiles(Vec<(String, Seen)>);
+pub(super) struct SourceFiles(Vec<(String, SourceFile)>);
 
 struct Reader<'r> {
     host: &'r Host,
     /// The files whose stamps still hold.
-    unchanged: &'r FxHashMap<&'r str, Seen>,
+    unchanged: &'r FxHashMap<&'r str, SourceFile>,
     /// In a private copy, a symlink to a file becomes that file.
     copies: bool,
 }
@@ -42,7 +42,7 @@ struct Reader<'r> {
 pub(super) fn read(
     host: &Host,
     sources: &Sources,
-    unchanged: &FxHashMap<&str, Seen>,
+    unchanged: &FxHashMap<&str, SourceFile>,
     copies: bool,
 ) -> Result<ReadSources, ActionError> {
     let (reader, mut read) = (
@@ -77,7 +77,7 @@ pub(super) fn read(
         if sources.find(&index).is_none() {
             read.files.0.push((
                 index,
-                Seen {
+                SourceFile {
                     stamp,
                     hashed: None,
                 },
@@ -106,7 +106,7 @@ pub(super) fn read(
 }
 
 impl Reader<'_> {
-    fn look(&self, path: &str, origin: Origin) -> Result<(Input, Seen), ActionError> {
+    fn look(&self, path: &str, origin: Origin) -> Result<(Input, SourceFile), ActionError> {
         let (root, digests) = (&self.host.root, &self.host.digests);
         let hash = || {
             let stamp = root.stamp(path);
@@ -115,7 +115,7 @@ impl Reader<'_> {
                 FileKind::File => digests.of(&root.join(path), stamp).map(Some),
                 FileKind::Folder | FileKind::Other => Ok(None),
             };
-            hashed.map(|hashed| Seen { stamp, hashed })
+            hashed.map(|hashed| SourceFile { stamp, hashed })
         };
         let seen = self
             .unchanged
@@ -166,7 +166,7 @@ impl Reader<'_> {
     }
 
     /// One of Cargo's own files or folders, which may be absent, with the way to it.
-    fn manifests(&self, path: &str, files: &mut Vec<(String, Seen)>) -> Vec<Input> {
+    fn manifests(&self, path: &str, files: &mut Vec<(String, SourceFile)>) -> Vec<Input> {
         let mut paths = BTreeSet::from([path.to_owned()]);
         paths.extend(
             self.way_to(path, true)
@@ -176,7 +176,7 @@ impl Reader<'_> {
         let looked = paths
             .into_iter()
             .filter_map(|path| self.look(&path, Origin::Manifest).ok());
-        let add = |(input, seen): (Input, Seen)| {
+        let add = |(input, seen): (Input, SourceFile)| {
             files.extend(seen.hashed.map(|_| (input.path.clone(), seen)));
             input
         };
@@ -201,7 +201,7 @@ impl SourceFiles {
         let Ok(at) = self.0.binary_search_by(|it| it.0.as_str().cmp(path)) else {
             return true;
         };
-        let (Seen { stamp, hashed }, now) = (self.0[at].1, host.root.stamp(path));
+        let (SourceFile { stamp, hashed }, now) = (self.0[at].1, host.root.stamp(path));
         match hashed {
             Some(then) if stamp.is_young() => {
                 stamp.agrees(now) && Hashed::read(&host.root.join(path)).is_ok_and(|it| it == then)

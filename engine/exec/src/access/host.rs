@@ -200,11 +200,13 @@ impl HostFile {
 
     /// Whether what was learnt of it is still true, and has been all along.
     pub(crate) fn is_unchanged(&self, path: &str, was_read: bool) -> bool {
+        if self.info.stamp.holds(Stamp::of(path)) {
+            return true;
+        }
         let (then, now) = (&self.info, FileInfo::of(path));
         let content = self.content.get().filter(|_| was_read);
         match content {
             _ if (&then.found, then.mode) != (&now.found, now.mode) => false,
-            Some(_) if then.stamp.holds(now.stamp) => true,
             Some(names) if then.found == Found::Folder => *names == listing(names_on_disk(path)),
             Some(bytes) => {
                 then.stamp.agrees(now.stamp)
@@ -357,7 +359,11 @@ impl HostView<'_> {
             return Digest::default().tagged(1);
         }
         // The other bits differ between machines that have the same files.
-        info.state(how, 0o100, &self.host.paths, || match info.found {
+        let mode_bits = match how {
+            Use::Mode => Content::MODE_BITS,
+            _ => Content::MODE_BITS & !Content::OTHERS_WRITE,
+        };
+        info.state(how, mode_bits, &self.host.paths, || match info.found {
             Found::Folder if path == self.toolchain.folder => {
                 listing(self.toolchain.links.keys().map(|it| (it, FileKind::Other)))
             }

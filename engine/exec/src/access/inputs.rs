@@ -1,7 +1,7 @@
 //! The workspace as a confined action finds it: its inputs, and nothing else.
 
 use super::Use;
-use super::state::{Shape, listing};
+use super::state::{Metadata, listing};
 use graph_action::layout::{OUT, ancestors};
 use graph_action::{Inputs, Origin};
 use graph_cache::store::Content;
@@ -12,7 +12,7 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
     let input = inputs.get(path);
     let is_source = input.is_some_and(|it| !matches!(it.origin, Origin::Output(_)));
     let shape = match input.map(|it| &it.content) {
-        Some(&Content::File { mode, size, .. }) => Shape::File {
+        Some(&Content::File { mode, size, .. }) => Metadata::File {
             mode: match how {
                 Use::Read | Use::Tree => mode,
                 _ if is_source => mode & !Content::OTHERS_WRITE,
@@ -20,9 +20,9 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
             },
             is_empty: size == 0,
         },
-        Some(Content::Symlink { target }) => Shape::Link(target.as_bytes().into()),
-        Some(&Content::Folder { mode }) => Shape::Folder { mode },
-        None if path.is_empty() || inputs.beneath(path).next().is_some() => Shape::Folder {
+        Some(Content::Symlink { target }) => Metadata::Link(target.as_bytes().into()),
+        Some(&Content::Folder { mode }) => Metadata::Folder { mode },
+        None if path.is_empty() || inputs.beneath(path).next().is_some() => Metadata::Folder {
             mode: Content::EXECUTABLE,
         },
         // What is in the way may be a symlink, behind which anything could be.
@@ -32,9 +32,9 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
                 .is_some_and(|it| !matches!(it.content, Content::Folder { .. }))
         }) =>
         {
-            Shape::Special
+            Metadata::Special
         }
-        None => Shape::Absent,
+        None => Metadata::Absent,
     };
     shape.state(how, || {
         match input.and_then(|it| it.content.file_digest()) {

@@ -1,6 +1,6 @@
 //! What the kernel and the dynamic loader open on a program's behalf.
 
-use graph_cache::{Digest, Hasher};
+use graph_cache::Digest;
 use memchr::memmem;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
@@ -54,8 +54,8 @@ pub(crate) fn interpreter_of(program: &str) -> Option<String> {
 
 /// glibc's cache of where the shared libraries are.
 pub(super) struct Libraries {
-    /// `None` for a format that is not known.
-    by_name: Option<FxHashMap<String, Digest>>,
+    /// The entries for each name. `None` for a format that is not known.
+    by_name: Option<FxHashMap<String, Vec<u8>>>,
     whole: Digest,
 }
 
@@ -69,29 +69,24 @@ impl Libraries {
 
     pub(super) fn state(&self, name: &str) -> Digest {
         (self.by_name.as_ref()).map_or(self.whole, |known| {
-            known.get(name).copied().unwrap_or_default()
+            known.get(name).map(Digest::of).unwrap_or_default()
         })
     }
 }
 
-fn entries(bytes: &[u8]) -> Option<FxHashMap<String, Digest>> {
+fn entries(bytes: &[u8]) -> Option<FxHashMap<String, Vec<u8>>> {
     const HEADER: usize = 48;
     const ENTRY: usize = 24;
     let cache = &bytes[memmem::find(bytes, b"glibc-ld.so.cache1.1")?..];
     let table = cache
         .get(HEADER..)?
         .get(..number::<4>(cache, 20)?.checked_mul(ENTRY)?)?;
-    let mut by_name = FxHashMap::<String, Digest>::default();
+    let mut by_name = FxHashMap::<String, Vec<u8>>::default();
     for entry in table.chunks(ENTRY) {
         let [name, path] = [4, 8].map(|at| string(cache, number::<4>(entry, at)?));
         let (flags, capabilities) = (&entry[..4], &entry[16..]);
-        let state = by_name.entry(name?.to_owned()).or_default();
-        *state = Hasher::default()
-            .digest(state)
-            .field(path?)
-            .field(flags)
-            .field(capabilities)
-            .finish();
+        let places = by_name.entry(name?.to_owned()).or_default();
+        places.extend([flags, capabilities, path?.as_bytes(), b"\0"].concat());
     }
     Some(by_name)
 }

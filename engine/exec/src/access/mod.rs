@@ -52,7 +52,7 @@ pub enum Use {
     /// What it holds, as a compiler reads it: who else may write it makes no difference.
     Compile,
     Read,
-    /// A folder's mode.
+    /// The whole mode of a folder, or of an input outside the root.
     Mode,
     /// The names in it.
     List,

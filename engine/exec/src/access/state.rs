@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 /// What can be told of a path without reading it.
-pub(super) enum Shape<'a> {
+pub(super) enum Metadata<'a> {
     Absent,
     Link(Cow<'a, [u8]>),
     Folder { mode: u32 },
@@ -20,7 +20,7 @@ pub(super) enum Shape<'a> {
     Special,
 }
 
-impl Shape<'_> {
+impl Metadata<'_> {
     /// `content` is asked only for what `how` has used: a file's digest, or a folder's.
     pub(super) fn state(self, how: Use, content: impl FnOnce() -> Digest) -> Digest {
         let (kind, detail, digest) = match (self, how) {
@@ -152,19 +152,19 @@ impl FileInfo {
         content: impl FnOnce() -> Digest,
     ) -> Digest {
         let shape = match &self.found {
-            Found::Absent => Shape::Absent,
-            Found::Link(target) => Shape::Link(paths.normalize(target.as_bytes())),
-            Found::Folder if how == Use::Mode => Shape::Folder {
+            Found::Absent => Metadata::Absent,
+            Found::Link(target) => Metadata::Link(paths.normalize(target.as_bytes())),
+            Found::Folder if how == Use::Mode => Metadata::Folder {
                 mode: self.mode & Content::MODE_BITS,
             },
-            Found::Folder => Shape::Folder {
+            Found::Folder => Metadata::Folder {
                 mode: Content::EXECUTABLE,
             },
-            Found::Other if self.is_file() => Shape::File {
+            Found::Other if self.is_file() => Metadata::File {
                 mode: self.mode & mode_bits,
                 is_empty: self.identity.size == 0,
             },
-            Found::Other => Shape::Special,
+            Found::Other => Metadata::Special,
         };
         shape.state(how, content)
     }

@@ -1,7 +1,7 @@
 //! Runs a `build` or a `test`: traced if it can be, and else again without.
 
 use super::Machine;
-use super::visit::{BoardVisitor, Place};
+use super::visit::{VisitPlace, Visitor};
 use crate::cargo::{self, TargetFolderLease};
 use crate::environment::{environment, rules};
 use crate::known_files::KnownFiles;
@@ -34,7 +34,7 @@ struct Attempts<'a> {
     /// For the start of its log.
     warnings: String,
     /// Runs in place of its commands.
-    visitor: Option<&'a BoardVisitor<'a>>,
+    visitor: Option<&'a Visitor<'a>>,
 }
 
 /// How one attempt ended.
@@ -59,7 +59,7 @@ impl Machine<'_> {
         job: &Job<'_>,
         sandbox: &Sandbox,
         slot: &mut Slot,
-        visitor: Option<&BoardVisitor<'_>>,
+        visitor: Option<&Visitor<'_>>,
     ) -> Result<ActionResult, ActionError> {
         let (host, mut known) = (self.host, KnownFiles::default());
         let turn = TargetFolderLease::wait(&host.location, job)?;
@@ -313,7 +313,7 @@ impl<'a> Attempts<'a> {
                 .cannot("set up the sandbox")?;
             let ended = visitor.run(
                 job,
-                &Place {
+                &VisitPlace {
                     cwd,
                     temp,
                     env,

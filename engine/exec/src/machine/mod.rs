@@ -4,7 +4,7 @@ mod attempt;
 mod terminal;
 mod visit;
 
-pub use visit::{BoardVisitor, Visit};
+pub use visit::{Visit, Visitor};
 
 use crate::{ActionResult, Executor, Host, Job, OWN_PROGRAM, Used, Worker, outputs};
 use graph_action::{ActionError, ErrorContext, Program};

@@ -1,7 +1,7 @@
 //! Tasks: unconfined, with the caller's environment and terminal.
 
 use super::Machine;
-use super::visit::{BoardVisitor, Place};
+use super::visit::{VisitPlace, Visitor};
 use crate::{ActionResult, Job, Used, commands, exit};
 use graph_action::{ActionError, Command, ErrorContext};
 use graph_process::{Foreground, Limits, Scratch, Secrets, pause};
@@ -13,7 +13,7 @@ impl Machine<'_> {
     pub(super) fn run_on_terminal(
         &self,
         job: &Job<'_>,
-        visitor: Option<&BoardVisitor<'_>>,
+        visitor: Option<&Visitor<'_>>,
     ) -> Result<ActionResult, ActionError> {
         let (spec, temp) = (job.spec, Scratch::new().cannot("make a temporary folder")?);
         let root = &self.host.location.root;
@@ -40,7 +40,7 @@ impl Machine<'_> {
         }
         pause::on_ctrl_z();
         if let Some(visitor) = visitor {
-            let place = Place {
+            let place = VisitPlace {
                 cwd: &cwd,
                 temp: temp.path(),
                 env: &env,

@@ -21,7 +21,7 @@ pub enum Visit {
 }
 
 /// Makes one visit. No action succeeds with it, so nothing is retried, scored or cached.
-pub struct BoardVisitor<'a> {
+pub struct Visitor<'a> {
     pub machine: &'a Machine<'a>,
     pub visit: &'a Visit,
     /// It gets to see what the action's last run has left.
@@ -34,7 +34,7 @@ pub struct BoardVisitor<'a> {
     pub code: OnceLock<u8>,
 }
 
-impl Executor for BoardVisitor<'_> {
+impl Executor for Visitor<'_> {
     fn execute(&self, _: &mut Worker, job: &Job<'_>) -> ActionResult {
         let visit = || {
             outputs::prepare(&self.machine.host.root, &job.spec.outputs)?;
@@ -59,15 +59,15 @@ impl Executor for BoardVisitor<'_> {
 }
 
 /// Where an action's commands would run.
-pub(super) struct Place<'a> {
+pub(super) struct VisitPlace<'a> {
     pub cwd: &'a str,
     pub temp: &'a Path,
     pub env: &'a [(String, String)],
     pub confinement: Option<&'a Confinement>,
 }
 
-impl BoardVisitor<'_> {
-    pub(super) fn run(&self, job: &Job<'_>, place: &Place<'_>) -> Result<(), ActionError> {
+impl Visitor<'_> {
+    pub(super) fn run(&self, job: &Job<'_>, place: &VisitPlace<'_>) -> Result<(), ActionError> {
         let path = place.env.iter().rev().find(|(name, _)| name == "PATH");
         let path = path.map_or_else(|| env::var("PATH").unwrap_or_default(), |it| it.1.clone());
         let find = |name: &str| graph_tools::search(name, &path);

@@ -5,6 +5,8 @@ use crate::toolchain::all_links;
 use crate::{Base, HostView, OWN_PROGRAM};
 use graph_action::layout::{join, normalize};
 use graph_trace::Freedom;
+use std::collections::BTreeSet;
+use std::ops::Bound;
 
 /// Where programs keep their files whatever `TMPDIR` says.
 const SHARED_TEMP: &str = "/tmp";
@@ -52,6 +54,8 @@ pub(crate) struct Areas<'a> {
     table: Vec<(String, Area)>,
     /// The names in `/tmp` that lead to something that it is given.
     given_in_temp: Vec<String>,
+    /// The inputs that lie outside the root.
+    outside: BTreeSet<String>,
     pub paths: Relocation,
 }
 
@@ -156,7 +160,11 @@ impl<'a> Areas<'a> {
         bases.extend(copy.as_ref().map(|_| (Base::Root, &*location.root)));
         bases.extend(location.linked_out.as_deref().map(|it| (Base::Beside, it)));
         bases.extend(cargo.as_deref().map(|it| (Base::Cargo, it)));
+        let outside = view
+            .readable_inputs()
+            .filter(|it| location.inside(it).is_none());
         Self {
+            outside: outside.collect(),
             view,
             folders,
             paths: Relocation::new(bases),
@@ -178,6 +186,15 @@ impl<'a> Areas<'a> {
         self.table
             .iter()
             .any(|(path, _)| within(folder, path).is_some())
+    }
+
+    /// Whether a path of the host's is an input, or a folder of one that is not above the checkout.
+    pub(crate) fn holds_an_input(&self, path: &str) -> bool {
+        let later = self
+            .outside
+            .range::<str, _>((Bound::Included(path), Bound::Unbounded));
+        let mut alike = later.take_while(|it| it.starts_with(path));
+        alike.any(|it| within(path, it).is_some()) && !self.leads_somewhere(path)
     }
 
     /// The name of a path that is writable or in the workspace.

@@ -67,6 +67,8 @@ pub(crate) struct ThreadContext {
     pub tool: CallTool,
     /// It is a program of the project's, or was started by one.
     pub is_under_own_program: bool,
+    /// It is a make or a ninja, or was started by one.
+    pub is_under_make: bool,
     /// Its program looks for many paths that are not there.
     pub searches_a_lot: bool,
     /// Its program has no dynamic loader.
@@ -135,17 +137,27 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// A process may learn a folder's mode.
-    fn note_mode(&mut self, context: &ThreadContext, folder: &str, area: Area) {
+    /// A process may learn a mode that the state of its other use of the path leaves out.
+    fn note_mode(
+        &mut self,
+        context: &ThreadContext,
+        path: &str,
+        is_folder: bool,
+        by_climbing: bool,
+    ) {
         if self.calls.ignores_modes(context) {
             return;
         }
-        match area {
-            // The folders of sources are no inputs, and have whatever mode they have on disk.
-            Area::Workspace if within(OUT, &self.areas.name(folder, area).1).is_none() => {
-                self.note_host(context.call, folder, Use::Mode, false)
+        match self.areas.of(path) {
+            Area::Host if self.areas.holds_an_input(path) => {
+                self.note_host(context.call, path, Use::Mode, by_climbing)
             }
-            Area::Writable(_) => self.note_for_calls(context.call, folder, Use::Mode),
+            _ if !is_folder => {}
+            // The folders of sources are no inputs, and have whatever mode they have on disk.
+            area @ Area::Workspace if within(OUT, &self.areas.name(path, area).1).is_none() => {
+                self.note_host(context.call, path, Use::Mode, false)
+            }
+            Area::Writable(_) => self.note_for_calls(context.call, path, Use::Mode),
             _ => {}
         }
     }

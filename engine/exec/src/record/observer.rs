@@ -80,8 +80,8 @@ impl Recorder<'_> {
             self.note(context.call, &end.path, how, climbed);
         }
         // Every shell asks about its folder, and the root's mode differs by how it was made.
-        if how == Use::Read && end.found == Found::Folder && end.path != self.areas.folders.work {
-            self.note_mode(context, &end.path, area);
+        if how == Use::Read && end.path != self.areas.folders.work {
+            self.note_mode(context, &end.path, end.found == Found::Folder, climbed);
         }
         self.note_implied(context, operation, path, &end, area);
         let is_missed = operation == Operation::Read
@@ -358,7 +358,7 @@ impl Observer for Recorder<'_> {
             self.areas.is_shared_temp(folder) || self.calls.passes_over(context, folder);
         if !is_unkeyed && !self.is_hidden(folder, area) {
             self.note(context.call, folder, Use::List, false);
-            self.note_mode(context, folder, area);
+            self.note_mode(context, folder, true, false);
             self.seek(context, folder, area);
         }
         area == Area::Workspace

@@ -14,9 +14,9 @@ use crate::tree::UnpackedTree;
 
 /// A kind, a name, and the contents or the link's target. Names are written unchecked, and a
 /// file is executable if it starts with `#!`.
-type Entry<'a> = (EntryType, &'a str, &'a str);
+type ArchiveEntry<'a> = (EntryType, &'a str, &'a str);
 
-fn tar(entries: &[Entry]) -> Vec<u8> {
+fn tar(entries: &[ArchiveEntry]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for &(kind, name, text) in entries {
         let (contents, target) = if [Link, Symlink].contains(&kind) {
@@ -40,7 +40,7 @@ fn tar(entries: &[Entry]) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
-fn zip(entries: &[Entry]) -> Vec<u8> {
+fn zip(entries: &[ArchiveEntry]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for &(kind, name, text) in entries {
         let mode = if text.starts_with("#!") { 0o555 } else { 0o400 };

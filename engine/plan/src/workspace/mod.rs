@@ -12,7 +12,7 @@ use crate::layout::{ROOT_FILE, TARGETS, ancestors, join, package_file, split, sp
 use crate::packages::{self, SavedPackage};
 use crate::search::{self, Declared, Form};
 use crate::{
-    EntryKind, Head, PlanError, Planner, Sources, Template, Tree, crates, root_file, template,
+    EntryKind, Head, Plan, PlanError, Planner, Sources, Template, Tree, crates, root_file, template,
 };
 use graph_cache::{BuildDatabase, Digest, FileKind, Name, Observation, Packed, Stamps, parallel};
 use graph_kdl::{LOCAL_FILE, RootFile, Settings, Target};
@@ -215,7 +215,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// All that any `secret-env` names. A package with a mistake is left to those who ask for it.
-    pub fn secret_variables(&self) -> Vec<String> {
+    pub fn secret_variables(&self, plan: &Plan<'_>) -> Vec<String> {
         let database = || LazyCell::new(|| self.planner.database());
         let may_name_one = |package: &str| {
             let text = self.tree().read(&package_file(package));
@@ -224,10 +224,9 @@ impl<'a> Workspace<'a> {
             words.any(|word| matches!(word, b"secret-env" | b"include"))
         };
         // The root's templates may be used anywhere.
-        let (names, in_root) = (
-            self.declared_packages("").unwrap_or_default(),
-            may_name_one(""),
-        );
+        let mut names = self.declared_packages("").unwrap_or_default();
+        names.retain(|name| !plan.packages.contains(name));
+        let in_root = !names.is_empty() && may_name_one("");
         let saved = parallel::map_with(&names, 32, database, |db, name| {
             let plan =
                 || (in_root || may_name_one(name)).then(|| self.plan_package(db, name).ok())?;
@@ -237,7 +236,8 @@ impl<'a> Workspace<'a> {
         let blocks = self.settings.crates.iter();
         let of_crates = blocks.flat_map(|block| block.recipe.secret_env.clone());
         let of_packages = saved.into_iter().flatten().flatten();
-        of_packages.chain(of_crates).collect()
+        let of_plan = plan.secret_variables.iter().cloned();
+        of_packages.chain(of_crates).chain(of_plan).collect()
     }
 
     fn plan_package(

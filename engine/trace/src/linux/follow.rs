@@ -39,7 +39,7 @@ impl From<io::Error> for Trouble {
     }
 }
 
-struct Tree<'o, O: Observer> {
+struct ProcessTree<'o, O: Observer> {
     observer: &'o mut O,
     preload: &'o Preload,
     threads: FxHashMap<Tid, Thread<O::Context>>,
@@ -53,7 +53,7 @@ pub(super) fn follow<O: Observer>(
     preload: &Preload,
 ) -> CommandEnding {
     let first = Thread::new(Tracee(leader), leader, O::Context::default());
-    let mut tree = Tree {
+    let mut tree = ProcessTree {
         observer,
         preload,
         threads: FxHashMap::from_iter([(leader, first)]),
@@ -109,7 +109,7 @@ impl<C> Thread<C> {
     }
 }
 
-impl<O: Observer> Tree<'_, O> {
+impl<O: Observer> ProcessTree<'_, O> {
     /// Before each stop, so that the observer hears of a path before anything can write to it.
     /// Returns false if one cannot be accounted for.
     fn read_log(&mut self) -> bool {

@@ -12,7 +12,7 @@ use std::io;
 /// A new program's stack has four times this much room.
 const LARGEST_WRITE: usize = 32 << 10;
 
-enum Step {
+enum InjectedCall {
     AddFilter(Vec<libc::sock_filter>),
     Write {
         descriptor: i32,
@@ -23,26 +23,26 @@ enum Step {
 }
 
 pub(super) struct Injection {
-    steps: VecDeque<Step>,
+    steps: VecDeque<InjectedCall>,
     /// The program's own call, while another is made in its place.
     swapped: Option<Registers>,
 }
 
 impl Injection {
     pub(super) fn watch(any_descriptor: bool) -> Box<Self> {
-        Self::of([Step::AddFilter(filter::for_output(any_descriptor))])
+        Self::of([InjectedCall::AddFilter(filter::for_output(any_descriptor))])
     }
 
     pub(super) fn replay(printed: Vec<(i32, Vec<u8>)>) -> Box<Self> {
-        let write = |(descriptor, bytes)| Step::Write {
+        let write = |(descriptor, bytes)| InjectedCall::Write {
             descriptor,
             bytes,
             done: 0,
         };
-        Self::of(printed.into_iter().map(write).chain([Step::Exit]))
+        Self::of(printed.into_iter().map(write).chain([InjectedCall::Exit]))
     }
 
-    fn of(steps: impl IntoIterator<Item = Step>) -> Box<Self> {
+    fn of(steps: impl IntoIterator<Item = InjectedCall>) -> Box<Self> {
         Box::new(Self {
             steps: steps.into_iter().collect(),
             swapped: None,
@@ -65,8 +65,8 @@ impl Injection {
 
     fn swap(&mut self, tracee: Tracee, stack: u64) -> io::Result<()> {
         let (number, arguments) = match &self.steps[0] {
-            Step::Exit => (libc::SYS_exit_group, [0; 3]),
-            Step::Write {
+            InjectedCall::Exit => (libc::SYS_exit_group, [0; 3]),
+            InjectedCall::Write {
                 descriptor,
                 bytes,
                 done,
@@ -78,7 +78,7 @@ impl Injection {
                     [*descriptor as u64, address, piece.len() as u64],
                 )
             }
-            Step::AddFilter(filter) => {
+            InjectedCall::AddFilter(filter) => {
                 let word = |it: &libc::sock_filter| {
                     u64::from(it.code)
                         | u64::from(it.jt) << 16
@@ -99,7 +99,7 @@ impl Injection {
     }
 }
 
-impl Step {
+impl InjectedCall {
     fn is_done_after(&mut self, result: i64) -> bool {
         /// The kernel's codes for a call that a signal cut short begin here.
         const RESTART: i64 = 512;

@@ -4,7 +4,7 @@ use crate::Base;
 use serde::{Deserialize, Serialize};
 
 /// A path, as its base and the rest.
-pub(super) type Place = (Base, String);
+pub(super) type NamedPath = (Base, String);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Effects {
@@ -12,9 +12,11 @@ pub(super) struct Effects {
     pub printed: Vec<(i32, Vec<u8>)>,
     pub is_relocated: bool,
     /// The deepest first.
-    pub removed: Vec<Place>,
-    /// In the order in which they are put back, which make can tell by their times.
-    pub outputs: Vec<(Place, Kept)>,
+    pub removed: Vec<NamedPath>,
+    /// The folders, and then the rest from the oldest on.
+    pub outputs: Vec<(NamedPath, Kept)>,
+    /// For each output of a configure step, how many different times the older ones have.
+    pub ranks: Vec<u32>,
 }
 
 #[derive(Serialize, Deserialize)]

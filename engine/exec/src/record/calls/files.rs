@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 /// A path that a call has used.
-pub(super) struct Touched {
+pub(super) struct UsedPath {
     /// As it was before. `None` in the workspace, where the action's inputs say how it is.
     pub before: Option<FileInfo>,
     pub uses: UseSet,
@@ -78,7 +78,7 @@ impl Recorder<'_> {
                 .for_each_around(call, |call| call.has_moved_a_folder = true);
         }
         // A change to a folder's mode or time leaves what is in it.
-        let is_news = |touched: &Touched| {
+        let is_news = |touched: &UsedPath| {
             let was_folder = (touched.before.as_ref()).is_some_and(|it| it.found == Found::Folder);
             (!touched.is_written || was_folder) && { touched.uses }.add(how)
         };
@@ -108,7 +108,7 @@ impl Recorder<'_> {
             {
                 call.spoilt = Some("it used a pipe that it had not made");
             }
-            let blank = || Touched {
+            let blank = || UsedPath {
                 before: info.clone(),
                 uses: UseSet::default(),
                 states: Vec::new(),

@@ -1,7 +1,7 @@
 //! The end of a call: its accesses and outputs, and whether they can be kept.
 
 use super::effects::{Effects, Kept};
-use super::files::Touched;
+use super::files::UsedPath;
 use super::tools::variables_in_dep_info;
 use super::{Call, CallId, CallTool};
 use crate::access::{FileInfo, Relocation, names_on_disk};
@@ -68,6 +68,9 @@ impl Recorder<'_> {
                 .or(has_company.then_some("it left a process running"));
             let kept =
                 spoilt.map_or_else(|| self.keep(cache, &call), |why| Err(io::Error::other(why)));
+            if kept.is_err() {
+                self.note_unknown_variables(call.parent, &call.invocation);
+            }
             reason = kept.map_or_else(|why| format!("it cannot be cached: {why}"), |()| reason);
         }
         self.report(&call.invocation, Some(reason), duration);
@@ -99,6 +102,11 @@ impl Recorder<'_> {
         });
         if call.invocation.tool == CallTool::Configure {
             refuse_times(call, &outputs)?;
+            let equals = outputs.chunk_by(|a, b| a.1.identity.modified == b.1.identity.modified);
+            let ranks = equals
+                .zip(0..)
+                .flat_map(|(files, rank)| vec![rank; files.len()]);
+            draft.effects.ranks = ranks.collect();
         }
         if !call.invocation.tool.is_compiler() {
             refuse_links(&outputs)?;
@@ -130,7 +138,7 @@ impl Recorder<'_> {
         )
     }
 
-    fn add_accesses(&self, path: &str, touched: &Touched, draft: &mut Draft) {
+    fn add_accesses(&self, path: &str, touched: &UsedPath, draft: &mut Draft) {
         let (base, name) = self.areas.name(path, self.areas.of(path));
         let states = touched
             .states
@@ -142,7 +150,7 @@ impl Recorder<'_> {
     }
 
     /// A write by another process of the action has been seen already, but one from outside not.
-    fn is_unchanged(&self, path: &str, touched: &Touched) -> bool {
+    fn is_unchanged(&self, path: &str, touched: &UsedPath) -> bool {
         let is_reading = |it: &&(Use, Digest)| matches!(it.0, Use::Compile | Use::Read);
         let Some((_, state)) = touched.states.iter().find(is_reading) else {
             return true;
@@ -167,7 +175,7 @@ impl Recorder<'_> {
         &self,
         call: &Call,
         path: &str,
-        touched: &Touched,
+        touched: &UsedPath,
         draft: &mut Draft,
         outputs: &mut BTreeMap<String, FileInfo>,
     ) -> io::Result<()> {
@@ -304,17 +312,12 @@ impl Recorder<'_> {
 
     /// The variables and the folders' paths that the result rests on.
     fn add_environment(&mut self, call: &Call, draft: &mut Draft) {
-        let (invocation, paths) = (&call.invocation, &self.areas.paths);
-        let named = draft.variables.take();
-        // `OUT_DIR` is nearly always a way to a file, and a search finds it where it is not.
-        let embedded = named
-            .iter()
-            .flatten()
-            .filter(|it| *it != "OUT_DIR")
-            .filter_map(|it| invocation.env.get(it));
-        draft
-            .embedded_bases
-            .extend(embedded.flat_map(|value| paths.found_in(value.as_bytes())));
+        let (invocation, named) = (&call.invocation, draft.variables.take());
+        for name in named.iter().flatten() {
+            let bases = self.bases_in_variable(invocation, name);
+            draft.embedded_bases.extend(&bases);
+            self.note_hidden(call.parent, bases);
+        }
         draft.embedded_bases.extend(self.hidden_bases(invocation));
         let is_unknown =
             invocation.tool == CallTool::Rustc && named.is_none() && !invocation.is_probe();
@@ -339,7 +342,7 @@ impl Recorder<'_> {
 impl Call {
     /// Then the path was absent before, whatever the call found there.
     fn has_made_a_folder_of(&self, path: &str) -> bool {
-        let is_made = |it: &Touched| {
+        let is_made = |it: &UsedPath| {
             it.is_written
                 && it
                     .before

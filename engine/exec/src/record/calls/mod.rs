@@ -11,6 +11,7 @@ mod incremental;
 mod replay;
 mod start;
 mod streams;
+mod times;
 mod tools;
 
 pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_code, is_name_service};
@@ -18,10 +19,11 @@ pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_code, is_name_service}
 use crate::Access;
 use crate::known_files::KnownFiles;
 use crate::record::{HostAccesses, ThreadContext};
-use files::Touched;
+use files::UsedPath;
 use graph_cache::Digest;
 use graph_trace::Tid;
 use rustc_hash::FxHashMap;
+use rustix::fs::Timespec;
 use std::collections::BTreeSet;
 use std::time::Instant;
 use streams::Streams;
@@ -39,7 +41,7 @@ pub(crate) struct Call {
     /// Why the cache did not answer it.
     reason: String,
     /// What it used of the workspace and of the action's folders, by the real paths.
-    files: FxHashMap<String, Touched>,
+    files: FxHashMap<String, UsedPath>,
     pub host: HostAccesses,
     /// Its accesses that are no paths.
     others: BTreeSet<Access>,
@@ -61,6 +63,8 @@ pub(crate) struct Calls {
     running: FxHashMap<CallId, Call>,
     started: CallId,
     pub known: KnownFiles,
+    /// When the last replay ended.
+    replayed: Option<Timespec>,
 }
 
 impl Calls {

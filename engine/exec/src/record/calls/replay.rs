@@ -1,7 +1,7 @@
 //! Puts back what a call did.
 
-use super::CallId;
-use super::effects::{Effects, Kept};
+use super::effects::{Effects, Kept, NamedPath};
+use super::{CallId, Invocation, times};
 use crate::access::FileInfo;
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, Hit, Use};
@@ -30,6 +30,7 @@ impl Recorder<'_> {
     pub(super) fn replay(
         &mut self,
         store: &Store,
+        invocation: &Invocation,
         around: Option<CallId>,
         hit: &Hit,
     ) -> Result<Vec<(i32, Vec<u8>)>, String> {
@@ -61,6 +62,9 @@ impl Recorder<'_> {
                         self.note(around, &path, *how, false);
                     }
                 }
+                Access::Variable(name) => {
+                    self.note_hidden(around, self.bases_in_variable(invocation, name))
+                }
                 Access::InputAges => self.note_ages(around),
                 Access::Sought(name) => self.note_sought(around, name),
                 Access::OutFolder => self.calls.note_other(around, access),
@@ -73,7 +77,7 @@ impl Recorder<'_> {
             _ = call.host.inherited.insert(host.state, host.clone())
         });
 
-        let mut staged = Vec::new();
+        let (began, mut staged) = (times::now(), Vec::new());
         if let Err(error) = self.stage(store, around, hit, &effects, &mut staged) {
             staged
                 .iter()
@@ -90,8 +94,20 @@ impl Recorder<'_> {
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
         self.commit(&hit.entry, &effects, staged)
+            .and_then(|()| self.date(began, &effects))
             .map_err(|error| error.to_string())?;
+        self.calls.replayed = Some(times::now());
         Ok(printed)
+    }
+
+    fn date(&self, began: Timespec, effects: &Effects) -> io::Result<()> {
+        let real = |((base, name), _): &(NamedPath, Kept)| self.areas.real(*base, name);
+        let ranked = effects.outputs.iter().zip(&effects.ranks);
+        let files = ranked.filter_map(|(output, rank)| Some((real(output)?, *rank)));
+        match effects.ranks.is_empty() {
+            true => Ok(()),
+            false => times::put_in_order(began, files),
+        }
     }
 
     /// The real path of a call's output, if `graph` may write there. It does so outside the sandbox.

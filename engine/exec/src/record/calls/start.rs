@@ -1,7 +1,7 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
 use super::tools::{self, Invocation, sharing_jobs};
-use super::{Call, CallTool, Streams};
+use super::{Call, CallId, CallTool, Streams, times};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, CallCache, CallReport, States, Use, ages_state};
 use graph_action::layout::split;
@@ -67,6 +67,11 @@ impl Recorder<'_> {
                 }
             }
             _ if matches!(context.tool, CallTool::Make | CallTool::Ninja) => {
+                // What it makes must be newer than what an earlier one seemed to make.
+                let is_first = !std::mem::replace(&mut context.is_under_make, true);
+                if let Some(time) = self.calls.replayed.filter(|_| is_first) {
+                    times::wait_past(time);
+                }
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }
             None if context.tool == CallTool::Other && self.may_be_a_test(&program[1]) => {
@@ -120,19 +125,18 @@ impl Recorder<'_> {
         if asks_the_processor {
             self.note_processor(context.call);
         }
-        for base in Vec::from_iter(self.hidden_bases(&invocation)) {
-            self.calls.note_other(context.call, &Access::Location(base));
-            self.hidden_bases.insert(base);
-        }
-        let args =
-            invocation.portable_args(self.areas.folders, &self.areas.view.host.location.root);
+        self.note_hidden(context.call, self.hidden_bases(&invocation).collect());
+        let streams = Streams::of(process, &self.jobservers(&invocation));
+        let root = &self.areas.view.host.location.root;
+        let args = invocation.portable_args(self.areas.folders, root, streams.is_ok());
         line.args = args.into_iter().map(String::into_bytes).collect();
         let Some(cache) = self.job.calls else {
             return Some(Start::Change(line));
         };
-        let streams = match Streams::of(process, &self.jobservers(&invocation)) {
+        let streams = match streams {
             Ok(streams) => streams,
             Err(why) => {
+                self.note_unknown_variables(context.call, &invocation);
                 self.report(&invocation, Some(why.to_owned()), Duration::ZERO);
                 return Some(Start::Change(line));
             }
@@ -145,7 +149,9 @@ impl Recorder<'_> {
             invocation.tool == CallTool::TestProgram,
             &mut States { host, own },
         );
-        let reason = match found.and_then(|(hit, store)| self.replay(store, context.call, &hit)) {
+        let reason = match found
+            .and_then(|(hit, store)| self.replay(store, &invocation, context.call, &hit))
+        {
             Ok(printed) => {
                 self.report(&invocation, None, began.elapsed());
                 return Some(Start::Replay(printed));
@@ -253,6 +259,32 @@ impl Recorder<'_> {
                 .any(|it| invocation.may_hide(it))
         };
         paths.bases().filter(is_hidden)
+    }
+
+    /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.
+    pub(super) fn bases_in_variable(&self, invocation: &Invocation, name: &str) -> Vec<Base> {
+        // This one is nearly always a way to a file, and a search finds it where it is not.
+        let value = invocation.env.get(name).filter(|_| name != "OUT_DIR");
+        value.map_or(Vec::new(), |it| self.areas.paths.found_in(it.as_bytes()))
+    }
+
+    /// A call has ended, or is left to itself, without telling which variables its crate reads.
+    pub(super) fn note_unknown_variables(
+        &mut self,
+        around: Option<CallId>,
+        invocation: &Invocation,
+    ) {
+        if invocation.tool == CallTool::Rustc && !invocation.is_probe() {
+            self.note_hidden(around, vec![Base::Work]);
+        }
+    }
+
+    /// Ties the action, and the calls `around` another, to the paths that this one may have hidden.
+    pub(super) fn note_hidden(&mut self, around: Option<CallId>, bases: Vec<Base>) {
+        for base in bases {
+            self.calls.note_other(around, &Access::Location(base));
+            self.hidden_bases.insert(base);
+        }
     }
 
     fn location_state(&self, base: Base) -> Digest {

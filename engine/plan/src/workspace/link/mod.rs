@@ -21,6 +21,7 @@ pub(crate) struct Linker<'w, 'a> {
     /// `None` for a package that was looked for and does not exist.
     packages: FxHashMap<String, Option<Range<NodeId>>>,
     variables: Vec<&'a str>,
+    secret_variables: Vec<String>,
     /// Nobody knows what these packages declare, so no mention of them is wrong yet.
     broken: Vec<String>,
 }
@@ -39,6 +40,7 @@ impl<'w, 'a> Linker<'w, 'a> {
             heads: Vec::new(),
             packages: FxHashMap::default(),
             variables: Vec::new(),
+            secret_variables: Vec::new(),
             broken: Vec::new(),
         }
     }
@@ -68,6 +70,7 @@ impl<'w, 'a> Linker<'w, 'a> {
                 let start = self.heads.len();
                 self.heads.extend(package.heads);
                 self.variables.extend(package.variables);
+                self.secret_variables.extend(package.secret_variables);
                 start..self.heads.len()
             });
             self.packages.insert(name.to_owned(), range);
@@ -186,12 +189,11 @@ impl<'w, 'a> Linker<'w, 'a> {
                 .flatten(),
         );
         PlanError::collect(mistakes.into_iter().map(Err::<(), _>))?;
-        Ok(Plan::in_order(
-            self.heads,
-            &edges,
-            &order.unwrap_or_default(),
-            &requested,
-        ))
+        Ok(Plan {
+            packages: self.packages.into_keys().collect(),
+            secret_variables: self.secret_variables,
+            ..Plan::in_order(self.heads, &edges, &order.unwrap_or_default(), &requested)
+        })
     }
 
     fn dependencies(

@@ -79,6 +79,8 @@ const PLUG_IN_OPTIONS: &[&str] = &[
     "-wrapper",
     "-Xclang",
 ];
+/// After these, a C compiler encodes the path of its folder in its output.
+const ENCODING_OPTIONS: &[&str] = &["-fcoverage-mapping", "-fprofile-generate=", "-fprofile-dir"];
 const PROBE_OPTIONS: &[&str] = &[
     "--version",
     "-version",

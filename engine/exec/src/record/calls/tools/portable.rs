@@ -1,6 +1,6 @@
 //! Keeps this machine's paths out of a call's outputs.
 
-use super::{CONFIGURE_LOGS, CallTool, Invocation};
+use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation};
 use crate::record::Folders;
 use graph_action::layout::{join, split};
 use graph_cache::Digest;
@@ -39,26 +39,34 @@ impl Invocation {
     }
 
     fn names(&self, folder: &str) -> bool {
-        self.options.iter().any(|arg| arg.contains(folder))
+        let is_for_headers = |name: &str| name == "CPATH" || name.ends_with("_INCLUDE_PATH");
+        let variables = self.env.iter().filter(|(name, _)| is_for_headers(name));
+        let mut words = self.options.iter().chain(variables.map(|it| it.1));
+        words.any(|it| it.contains(folder))
     }
 
     /// Whether a compiler may put a folder's path into its output in a form that no search finds:
-    /// in pieces among the instructions, or compressed.
+    /// in pieces among the instructions, compressed, or spelt in its own way.
     pub(crate) fn may_hide(&self, folder: &str) -> bool {
         let mut definitions = self
             .options
             .windows(2)
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
-        let compresses = self.has_option(&["-fcoverage-mapping"]) && self.cwd.starts_with(folder);
+        let encodes = self.has_option(ENCODING_OPTIONS) && self.cwd.starts_with(folder);
         let scatters =
             || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
         self.tool == CallTool::Cc
-            && (definitions.any(|it| it[1].contains(folder)) || scatters() || compresses)
+            && (definitions.any(|it| it[1].contains(folder)) || scatters() || encodes)
     }
 
     /// Its arguments, with those that keep this machine's paths out of its outputs. The tool's own
-    /// come later, and so win.
-    pub(crate) fn portable_args(&self, folders: &Folders, root: &str) -> Vec<String> {
+    /// come later, and so win. Only a call that `is_watched` can be trusted with incremental state.
+    pub(crate) fn portable_args(
+        &self,
+        folders: &Folders,
+        root: &str,
+        is_watched: bool,
+    ) -> Vec<String> {
         let (mut args, mut added) = (self.args.clone(), Vec::new());
         // The last match wins, and the later folders may lie inside the first.
         let mut names = vec![(root, "."), (&folders.work, ".")];
@@ -100,7 +108,7 @@ impl Invocation {
                         .iter()
                         .map(|(path, name)| format!("--remap-path-prefix={path}={name}")),
                 );
-                if let Some(lasting) = self.incremental_folder(folders) {
+                if let Some(lasting) = self.incremental_folder(folders).filter(|_| is_watched) {
                     let incremental = args
                         .iter_mut()
                         .filter(|arg| arg.starts_with("incremental="));
