@@ -1,12 +1,11 @@
 //! The digests of files on disk, each read at most once in a build.
 
-use crate::hashing::read_file;
+use crate::hashing::{open_to_read, read_file};
 use crate::store::Store;
 use crate::{Digest, Stamp, decode, encode};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -80,7 +79,7 @@ impl Digests {
 
 impl Hashed {
     pub fn read(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+        let file = open_to_read(path)?;
         let metadata = file.metadata()?;
         Ok(Self {
             digest: read_file(&file, metadata.len(), |_, _| Ok(()))?,

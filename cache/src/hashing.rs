@@ -2,14 +2,26 @@
 
 use crate::{Digest, parallel};
 use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
+use rustix::fs::OFlags;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 
 /// Large enough for BLAKE3's widest instructions, small enough to stay in the processor's cache.
 const LARGEST_READ: u64 = 256 << 10;
 /// What one thread takes of a large file. BLAKE3's tree needs a power of two.
 const PIECE: u64 = 2 << 20;
+
+/// Opens a file for reading, and leaves its time of access, which would cost a write to the disk.
+pub(crate) fn open_to_read(path: &Path) -> io::Result<File> {
+    let quiet = OFlags::NOATIME.bits() as i32;
+    match File::options().read(true).custom_flags(quiet).open(path) {
+        // Only its owner may ask for that.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => File::open(path),
+        opened => opened,
+    }
+}
 
 /// The digest of a whole file, in flat memory and on all cores.
 pub fn hash_file(file: &File) -> io::Result<Digest> {
@@ -36,6 +48,10 @@ pub(crate) fn read_file(
             }
             visit(offset, &buffer[..count])?;
             hasher.update(&buffer[..count]);
+            // That was its end, which spares a small file a second read.
+            if count < room && offset + count as u64 == size {
+                return Ok(hasher);
+            }
         }
     };
     if size <= PIECE {

@@ -1,6 +1,7 @@
 //! Where things lie in the cache folder, and how one file is written or read.
 
 use crate::Digest;
+use crate::hashing::open_to_read;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, Write};
@@ -150,7 +151,7 @@ impl StoreFolder {
         decode: impl FnOnce(&[u8]) -> Option<T>,
     ) -> Option<T> {
         let path = self.path(shelf, name);
-        let file = File::open(&path).ok()?;
+        let file = open_to_read(&path).ok()?;
         let mut bytes = Vec::with_capacity(BLOCK as usize);
         // Through `take`, `read_to_end` spares the two calls that ask for the size.
         let read = (&file).take(u64::MAX).read_to_end(&mut bytes);

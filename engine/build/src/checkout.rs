@@ -3,7 +3,7 @@
 use graph_action::{ActionError, ErrorContext, Location};
 use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Root};
-use graph_plan::layout::{OUT, STATE};
+use graph_plan::layout::{DATABASE, OUT, STATE};
 use std::io;
 use std::path::PathBuf;
 
@@ -24,11 +24,11 @@ pub(crate) fn location(root: &Root) -> Location {
 
 /// Reading needs no lock.
 pub fn open_database(root: &Root) -> BuildDatabase {
-    BuildDatabase::open(&state(root, "database"))
+    BuildDatabase::open(&root.join(DATABASE))
 }
 
 pub(crate) fn save_database(root: &Root, database: &BuildDatabase) -> Result<(), ActionError> {
-    match database.save(&state(root, "database")) {
+    match database.save(&root.join(DATABASE)) {
         // Nothing has been built here, or a task has removed the outputs.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         saved => saved.cannot(format_args!("write to `{STATE}`")),

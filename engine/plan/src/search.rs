@@ -57,6 +57,7 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
     let mut sources = Sources {
         readable: reached.readable,
         facts: reached.facts,
+        cargo_targets: reached.cargo_targets,
         crates: reached.crates,
         ..Sources::default()
     };

@@ -38,6 +38,9 @@ pub struct Sources {
     /// Readable, but keyed by meaning, through `facts`.
     pub readable: Vec<String>,
     pub facts: Vec<(String, Digest)>,
+    /// Of the targets that Cargo finds in its workspaces. It counts only where the project's own
+    /// code starts Cargo, which may tell it of them.
+    pub cargo_targets: Digest,
     /// The local crates that it reaches.
     pub crates: Vec<CrateFolder>,
     /// Programs and variables that a console's run file names, and whether it asks for KVM.

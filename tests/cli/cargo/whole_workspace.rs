@@ -1,6 +1,6 @@
 //! What Cargo takes from the rest of the workspace when it builds one crate.
 
-use super::{APP, Crates, PRINTS_DEP, USES_DEP};
+use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
 use std::fs;
 
 /// A built app, beside two members that it does not use.
@@ -117,4 +117,16 @@ fn a_script_with_cargo_follows_every_members_targets() {
     let root = project.read("Cargo.toml") + "\ndefault-members = ['crates/dep']";
     project.write("Cargo.toml", root);
     assert_ne!(told(), before);
+}
+
+#[test]
+fn a_build_script_that_asks_cargo_follows_every_members_targets() {
+    let project = beside_others();
+    let asks = r#"let mut cargo = process::Command::new(env::var("CARGO").unwrap());
+        let told = cargo.args(["metadata", "--no-deps"]).output().unwrap().stdout;
+        String::from_utf8(told).unwrap().contains("tests/new.rs")"#;
+    project.app("", PRINTS_VALUE).script("crates/app", asks);
+    assert_eq!(project.printed(""), "false");
+    project.write("crates/other/tests/new.rs", "");
+    assert_eq!(project.printed(""), "true");
 }

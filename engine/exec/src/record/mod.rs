@@ -43,8 +43,8 @@ pub(crate) struct Recorder<'a> {
     wanted: BTreeSet<Denial>,
     /// What it tried to open in its private copy, and did not find.
     missed: FxHashSet<String>,
-    /// The paths of its [`Access::Sought`](crate::Access::Sought).
-    sought: BTreeSet<String>,
+    /// Its accesses that are no paths, and that its calls share with it.
+    others: BTreeSet<Access>,
     /// A path that it cannot write, and that has changed meanwhile.
     changed: Option<String>,
     /// By the clock that dates files.
@@ -55,8 +55,6 @@ pub(crate) struct Recorder<'a> {
     hidden_bases: BTreeSet<Base>,
     connected: bool,
     pub refused_io_uring: bool,
-    /// A make or a ninja has asked for the time of an input in its private copy.
-    compared_ages: bool,
 }
 
 /// What is kept for each thread.
@@ -110,13 +108,12 @@ impl<'a> Recorder<'a> {
             made: FxHashSet::default(),
             wanted: BTreeSet::new(),
             missed: FxHashSet::default(),
-            sought: BTreeSet::new(),
+            others: BTreeSet::new(),
             changed: None,
             real_folders: FxHashSet::default(),
             hidden_bases: BTreeSet::new(),
             connected: false,
             refused_io_uring: false,
-            compared_ages: false,
         }
     }
 
@@ -162,9 +159,10 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub(crate) fn note_sought(&mut self, call: Option<CallId>, name: &str) {
-        self.sought.insert(name.to_owned());
-        (self.calls).note_other(call, &Access::Sought(name.to_owned()));
+    /// As [`Self::note`], for an access that is no path.
+    pub(crate) fn note_other(&mut self, call: Option<CallId>, access: Access) {
+        self.calls.note_other(call, &access);
+        self.others.insert(access);
     }
 
     /// A path may have changed between its use and its recording.
@@ -175,11 +173,6 @@ impl<'a> Recorder<'a> {
         if matches!(area, Area::Host | Area::Workspace) {
             self.changed = Some(path.to_owned());
         }
-    }
-
-    pub(crate) fn note_ages(&mut self, call: Option<CallId>) {
-        self.compared_ages = true;
-        self.calls.note_other(call, &Access::InputAges);
     }
 
     /// The path is about to be changed, made or removed.

@@ -139,7 +139,7 @@ impl Recorder<'_> {
     /// A test has listed this folder, or has not found this path.
     fn seek(&mut self, context: &ThreadContext, path: &str, area: Area) {
         if context.is_in_test && context.tool != CallTool::Cargo && area.has_inputs() {
-            self.note_sought(context.call, &self.areas.name(path, area).1);
+            self.note_other(context.call, Access::Sought(self.areas.name(path, area).1));
         }
     }
 
@@ -179,10 +179,10 @@ impl Recorder<'_> {
         } else if operation == Operation::Stat
             && matches!(context.tool, CallTool::Make | CallTool::Ninja)
             && self.areas.folders.copy.is_some()
-            && (!self.compared_ages || context.call.is_some())
+            && (!self.others.contains(&Access::InputAges) || context.call.is_some())
             && self.input_at(&end.path, area).is_some()
         {
-            self.note_ages(context.call);
+            self.note_other(context.call, Access::InputAges);
         }
         if let Some(name) = named.strip_prefix(PAST_SYSTEM_PROGRAMS) {
             (self.calls).note_other(context.call, &Access::Program(name.to_owned()));
@@ -237,6 +237,10 @@ impl Recorder<'_> {
                 path: path.to_owned(),
                 is_program,
             });
+        }
+        let is_nested_cargo = context.tool == CallTool::Cargo && !context.is_steps_cargo();
+        if is_nested_cargo && area.has_inputs() && split(path).1 == "Cargo.toml" {
+            self.note_other(context.call, Access::CargoTargets);
         }
         // One that Cargo has only just made is no input yet.
         if area == Area::Unkeyed && split(path).1 == "Cargo.lock" && !context.is_steps_cargo() {

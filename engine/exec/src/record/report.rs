@@ -26,8 +26,7 @@ impl Recorder<'_> {
             .flat_map(|(path, uses)| uses.iter().map(move |how| (path, how)));
         let mut own =
             Vec::from_iter(each.map(|(path, how)| Access::Path(Base::Work, path.clone(), how)));
-        own.extend(self.sought.iter().cloned().map(Access::Sought));
-        own.extend(self.compared_ages.then_some(Access::InputAges));
+        own.extend(self.others.iter().cloned());
         let hidden = (self.hidden_bases.iter()).filter(|_| self.job.spec.outputs.may_be_read);
         own.extend(hidden.map(|base| Access::Location(*base)));
         own.sort_unstable();

@@ -1,6 +1,8 @@
 //! What the crate graph gives a target.
 
-use super::queries::{Build, CrateKey, acceptance, crate_files, facts, with_files, workspace};
+use super::queries::{
+    Build, CrateKey, acceptance, crate_files, facts, overview, with_files, workspace,
+};
 use super::uses::{UsedCrates, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::{Db, Key};
@@ -18,6 +20,7 @@ pub(crate) struct CrateInputs {
     pub files: Vec<String>,
     pub readable: Vec<String>,
     pub facts: Vec<(String, Digest)>,
+    pub cargo_targets: Digest,
     pub crates: Vec<CrateFolder>,
 }
 
@@ -169,14 +172,11 @@ impl CrateInputs {
 
     /// What `cargo metadata` tells beside the manifests and the lock file.
     fn add_overview(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
-        let targets = with_files(db, |files| {
-            Vec::from_iter(workspace.crates.iter().map(|own| own.found_targets(files)))
-        })?;
+        let targets = overview(db, Key::new(db, workspace.manifest.as_str())).clone()?;
         let manifest = &workspace.manifest;
-        let overview = Digest::of_value(&(workspace.default_members(manifest), targets));
         self.facts.push((
             format!("the targets or default members of {manifest}"),
-            overview,
+            targets,
         ));
         Ok(())
     }
@@ -205,6 +205,8 @@ impl CrateInputs {
     fn let_cargo_load(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
         let manifest = Key::new(db, workspace.manifest.as_str());
         self.facts.extend(acceptance(db, manifest).clone()?);
+        self.cargo_targets =
+            Digest::of_value(&(self.cargo_targets, overview(db, manifest).clone()?));
         self.readable.extend(
             workspace
                 .cargo_files

@@ -163,6 +163,18 @@ pub(super) fn acceptance<'db>(
     })
 }
 
+/// Of a workspace's default members, and of the targets that Cargo finds in it.
+#[salsa::tracked]
+pub(super) fn overview<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Digest, PlanError> {
+    let found = workspace(db, manifest.text(db))?;
+    with_files(db, |files| {
+        Digest::of_value(&found.map(|it| {
+            let targets = it.crates.iter().map(|own| own.found_targets(files));
+            (it.default_members(&it.manifest), Vec::from_iter(targets))
+        }))
+    })
+}
+
 #[salsa::tracked]
 pub(super) fn test_programs<'db>(db: &'db dyn Db, build: Build<'db>) -> Result<usize, PlanError> {
     let found = workspace(db, build.manifest(db))?;

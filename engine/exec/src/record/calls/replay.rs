@@ -65,8 +65,9 @@ impl Recorder<'_> {
                 Access::Variable(name) => {
                     self.note_hidden(around, self.bases_in_variable(invocation, name))
                 }
-                Access::InputAges => self.note_ages(around),
-                Access::Sought(name) => self.note_sought(around, name),
+                Access::InputAges | Access::Sought(_) | Access::CargoTargets => {
+                    self.note_other(around, access.clone())
+                }
                 Access::OutFolder => self.calls.note_other(around, access),
                 _ => {}
             }

@@ -12,7 +12,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 4";
+const VERSION: &str = "graph call 5";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -312,6 +312,7 @@ impl Recorder<'_> {
             )),
             Access::Location(base) => self.location_state(*base),
             Access::InputAges => ages_state(&self.job.spec.inputs),
+            Access::CargoTargets => self.job.cargo_targets,
             Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
             Access::Program(name) => {
                 Digest::of_value(&invocation.later_folder_with(name).map(normal))
