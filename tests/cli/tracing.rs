@@ -88,3 +88,61 @@ fn a_source_that_becomes_private_runs_its_readers_again() {
     fs::set_permissions(project.path("key"), fs::Permissions::from_mode(0o600)).unwrap();
     assert_eq!(project.build(""), 1);
 }
+
+/// Its programs get the preloaded library.
+fn with_many_inputs(script: &str) -> Project {
+    let project = Project::new(&format!(
+        r#"build "it" {{ inputs "many/*.txt"; sh "({script}) > {{{{out}}}}/result"; }}"#
+    ));
+    for number in 0..500 {
+        project.write(format!("many/{number}.txt"), format!("{number}\n"));
+    }
+    project.write("many/hidden", "hidden");
+    project
+}
+
+#[test]
+fn an_action_with_many_inputs_is_keyed_by_those_that_it_reads() {
+    for script in [
+        "sha1sum many/1*.txt",
+        "cat many/1*.txt",
+        "cd many; tar c --mtime=@0 1*.txt",
+        "grep -rh --include=1* . many | sort",
+    ] {
+        let project = with_many_inputs(script);
+        assert_eq!(project.build(""), 1);
+        let first = project.read("graph-out/it/result");
+        assert_eq!(
+            project.write("many/200.txt", "new").build(""),
+            0,
+            "{script}"
+        );
+        assert_eq!(
+            project.write("many/100.txt", "new").build(""),
+            1,
+            "{script}"
+        );
+        assert_ne!(project.read("graph-out/it/result"), first);
+    }
+}
+
+#[test]
+fn an_action_with_many_inputs_finds_no_other_file() {
+    let project =
+        with_many_inputs("tar c many | tar t; sha1sum many/hidden || cat many/hidden || true");
+    project.build("");
+    let result = project.read("graph-out/it/result");
+    assert_eq!((result.lines().count(), result.find("hidden")), (501, None));
+}
+
+#[test]
+fn a_program_that_adds_a_seccomp_filter_runs_without_the_library() {
+    let asks = "perl -e 'syscall(PRCTL, 22, 2, 0); open M, q(/proc/self/maps); print grep /library.so/, <M>'";
+    let count = |number: libc::c_long| {
+        let project = with_many_inputs(&asks.replace("PRCTL", &number.to_string()));
+        project.build("");
+        project.read("graph-out/it/result").lines().count()
+    };
+    assert!(count(libc::SYS_getpid) > 0);
+    assert_eq!(count(libc::SYS_prctl), 0);
+}

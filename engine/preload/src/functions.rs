@@ -6,7 +6,7 @@ use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-/// The numbers of system calls on x86-64 and on AArch64.
+/// The numbers of system calls and flags on x86-64 and on AArch64.
 const fn number(x86_64: c_long, aarch64: c_long) -> c_long {
     if cfg!(target_arch = "x86_64") {
         x86_64
@@ -23,10 +23,12 @@ const READLINKAT: c_long = number(267, 78);
 const STATX: c_long = number(332, 291);
 
 const AT_FDCWD: c_int = -100;
+const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
 const ENOENT: c_int = 2;
 const O_RDWR: c_int = 2;
 const O_NOCTTY: c_int = 0o400;
 const O_NONBLOCK: c_int = 0o4000;
+const O_NOFOLLOW: c_int = number(0o400_000, 0o100_000) as c_int;
 const O_CLOEXEC: c_int = 0o2_000_000;
 const O_PATH: c_int = 0o10_000_000;
 const PATH_MAX: usize = 4096;
@@ -36,6 +38,9 @@ unsafe extern "C" {
     fn __errno_location() -> *mut c_int;
     fn canonicalize_file_name(path: *const c_char) -> *mut c_char;
     fn close(descriptor: c_int) -> c_int;
+    fn fdopen(descriptor: c_int, mode: *const c_char) -> *mut c_void;
+    /// The C library's own `fopen`.
+    fn _IO_fopen(path: *const c_char, mode: *const c_char) -> *mut c_void;
     fn free(memory: *mut c_void);
     fn mmap(
         at: *const c_void,
@@ -113,10 +118,26 @@ fn without_climbs<'b>(path: &[u8], buffer: &'b mut [u8; LONGEST_PATH]) -> &'b [u
     &buffer[..length]
 }
 
+/// Puts the real path of an open file, or of the current folder, in `to`. Returns its length.
+fn path_of(descriptor: c_int, to: &mut [u8]) -> Option<usize> {
+    let (mut link, pattern) = ([0; 40], c"/proc/thread-self/fd/%d");
+    // SAFETY: each call stays within its buffer.
+    let length = unsafe {
+        if descriptor == AT_FDCWD {
+            syscall(GETCWD, to.as_mut_ptr(), to.len()) - 1
+        } else {
+            snprintf(link.as_mut_ptr(), link.len(), pattern.as_ptr(), descriptor);
+            syscall(READLINKAT, UNSEEN, link.as_ptr(), to.as_mut_ptr(), to.len())
+        }
+    };
+    usize::try_from(length).ok().filter(|&it| it < to.len())
+}
+
 /// Makes a call that only asks about a path. `call` is given a folder's descriptor and the path.
 unsafe fn ask(
-    path: *const c_char,
+    (folder, path): (c_int, *const c_char),
     question: PathQuestion,
+    follows: bool,
     call: impl Fn(c_int, *const c_char) -> c_long,
 ) -> c_int {
     let mut whole = [0; LONGEST_PATH];
@@ -127,8 +148,8 @@ unsafe fn ask(
             .to_bytes_with_nul();
         let mut start = 0;
         if given[0] != b'/' {
-            start = usize::try_from(syscall(GETCWD, whole.as_mut_ptr(), whole.len())).ok()?;
-            *whole.get_mut(start.checked_sub(1)?)? = b'/';
+            start = path_of(folder, &mut whole)? + 1;
+            whole[start - 1] = b'/';
         }
         whole
             .get_mut(start..start + given.len())?
@@ -137,12 +158,19 @@ unsafe fn ask(
         if given.len() == 1 || path.first() != Some(&b'/') {
             return None;
         }
+        let mut buffer = [0; LONGEST_PATH];
+        let plain = without_climbs(path, &mut buffer);
         let freedom = match log.freedom(path) {
             Freedom::Nothing => return None,
             freedom if !path.windows(3).any(|it| it == b"/..") => freedom,
-            _ => log.freedom(without_climbs(path, &mut [0; LONGEST_PATH])),
+            _ => log.freedom(plain),
         };
-        let is_miss = freedom != Freedom::Read;
+        let is_miss = match freedom {
+            Freedom::Miss if log.files.may_hold(plain) => false,
+            // The log has the tracer follow symlinks, and a folder's path may be out of date.
+            _ if !follows || folder != AT_FDCWD => return None,
+            _ => freedom != Freedom::Read,
+        };
         let is_absent =
             || syscall(FACCESSAT, UNSEEN, whole.as_ptr(), 0) < 0 && *__errno_location() == ENOENT;
         let thread = (!is_miss || is_absent()).then(|| syscall(GETTID) as i32)?;
@@ -155,7 +183,7 @@ unsafe fn ask(
         .then_some(is_miss)
     });
     match unseen {
-        None => call(AT_FDCWD, path) as c_int,
+        None => call(folder, path) as c_int,
         Some(false) => call(UNSEEN, whole.as_ptr().cast()) as c_int,
         Some(true) => {
             // SAFETY: it is this thread's own variable.
@@ -165,33 +193,67 @@ unsafe fn ask(
     }
 }
 
-#[cfg_attr(preloaded, unsafe(no_mangle))]
-unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+/// Gives one function several of the C library's names.
+macro_rules! functions {
+    ([$($name:ident),+] $arguments:tt -> $result:ty = $body:expr) => {$(
+        #[cfg_attr(preloaded, unsafe(no_mangle))]
+        unsafe extern "C" fn $name $arguments -> $result {
+            // SAFETY: the arguments are the caller's, and its structures are the kernel's.
+            unsafe { $body }
+        }
+    )+};
+}
+
+unsafe fn open_in(folder: c_int, path: *const c_char, flags: c_int, mode: c_int) -> c_int {
     // SAFETY: the arguments are the caller's.
     unsafe {
         let call = |folder: c_int, path: *const c_char| syscall(OPENAT, folder, path, flags, mode);
-        match flags & !(O_CLOEXEC | O_NOCTTY | O_NONBLOCK) {
-            0 => ask(path, PathQuestion::Read, call),
-            _ => call(AT_FDCWD, path) as c_int,
+        match flags & !(O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK) {
+            0 => ask(
+                (folder, path),
+                PathQuestion::Read,
+                flags & O_NOFOLLOW == 0,
+                call,
+            ),
+            _ => call(folder, path) as c_int,
         }
     }
 }
 
-#[cfg_attr(preloaded, unsafe(no_mangle))]
-unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    unsafe { open(path, flags, mode) }
-}
+functions!([open, open64] (path: *const c_char, flags: c_int, mode: c_int) -> c_int =
+    open_in(AT_FDCWD, path, flags, mode));
+functions!([openat, openat64] (folder: c_int, path: *const c_char, flags: c_int, mode: c_int) -> c_int =
+    open_in(folder, path, flags, mode));
+functions!([__openat_2, __openat64_2] (folder: c_int, path: *const c_char, flags: c_int) -> c_int =
+    open_in(folder, path, flags, 0));
 
-#[cfg_attr(preloaded, unsafe(no_mangle))]
-unsafe extern "C" fn stat(path: *const c_char, to: *mut c_void) -> c_int {
-    // SAFETY: the arguments are the caller's, and its structure is the kernel's.
+functions!([fopen, fopen64] (path: *const c_char, mode: *const c_char) -> *mut c_void = {
+    let flags = match CStr::from_ptr(mode).to_bytes() {
+        b"r" | b"rb" => 0,
+        b"re" | b"rbe" => O_CLOEXEC,
+        _ => return _IO_fopen(path, mode),
+    };
+    match open_in(AT_FDCWD, path, flags, 0) {
+        ..0 => null_mut(),
+        descriptor => fdopen(descriptor, mode),
+    }
+});
+
+unsafe fn stat_in(folder: c_int, path: *const c_char, to: *mut c_void, flags: c_int) -> c_int {
+    // SAFETY: the arguments are the caller's.
     unsafe {
-        ask(path, PathQuestion::Stat, |folder, path| {
-            syscall(FSTATAT, folder, path, to, 0)
-        })
+        let call = |folder: c_int, path: *const c_char| syscall(FSTATAT, folder, path, to, flags);
+        match flags & !AT_SYMLINK_NOFOLLOW {
+            0 => ask((folder, path), PathQuestion::Stat, flags == 0, call),
+            _ => call(folder, path) as c_int,
+        }
     }
 }
+
+functions!([stat, stat64] (path: *const c_char, to: *mut c_void) -> c_int =
+    stat_in(AT_FDCWD, path, to, 0));
+functions!([fstatat, fstatat64] (folder: c_int, path: *const c_char, to: *mut c_void, flags: c_int) -> c_int =
+    stat_in(folder, path, to, flags));
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn statx(
@@ -206,7 +268,7 @@ unsafe extern "C" fn statx(
         let call =
             |folder: c_int, path: *const c_char| syscall(STATX, folder, path, flags, mask, to);
         match (folder, flags) {
-            (AT_FDCWD, 0) => ask(path, PathQuestion::Stat, call),
+            (AT_FDCWD, 0) => ask((folder, path), PathQuestion::Stat, true, call),
             _ => call(folder, path) as c_int,
         }
     }
@@ -216,16 +278,19 @@ unsafe extern "C" fn statx(
 unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
     // SAFETY: the arguments are the caller's.
     unsafe {
-        ask(path, PathQuestion::Look, |folder, path| {
-            syscall(FACCESSAT, folder, path, mode)
-        })
+        ask(
+            (AT_FDCWD, path),
+            PathQuestion::Look,
+            true,
+            |folder, path| syscall(FACCESSAT, folder, path, mode),
+        )
     }
 }
 
 /// The C library asks about each name on the way. The tracer follows the way for itself.
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn realpath(path: *const c_char, to: *mut c_char) -> *mut c_char {
-    let (mut real, mut link) = ([0; PATH_MAX], [0; 40]);
+    let mut real = [0; PATH_MAX];
     // SAFETY: each call stays within its buffer, and the caller's holds the longest path.
     unsafe {
         let mut found = null_mut();
@@ -239,21 +304,8 @@ unsafe extern "C" fn realpath(path: *const c_char, to: *mut c_char) -> *mut c_ch
                 return null_mut();
             }
             let file = syscall(OPENAT, UNSEEN, path, O_PATH | O_CLOEXEC) as c_int;
-            snprintf(
-                link.as_mut_ptr(),
-                link.len(),
-                c"/proc/thread-self/fd/%d".as_ptr(),
-                file,
-            );
-            if syscall(
-                READLINKAT,
-                UNSEEN,
-                link.as_ptr(),
-                real.as_mut_ptr(),
-                PATH_MAX - 1,
-            ) > 0
-            {
-                found = strdup(real.as_ptr());
+            if file >= 0 && path_of(file, &mut real).is_some() {
+                found = strdup(real.as_ptr().cast());
             }
             close(file);
         }

@@ -1,5 +1,6 @@
 //! The memory that an action's processes share with their tracer.
 
+use crate::FileSet;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicUsize};
 
@@ -43,6 +44,8 @@ pub struct AccessLog {
     /// Each is a [`Freedom`], two bytes of length, and its text.
     rules: [AtomicU8; 4088],
     entries: [LogEntry; MOST_ENTRIES],
+    /// These may be read where the rules allow only a miss.
+    pub files: FileSet,
 }
 
 #[repr(C)]

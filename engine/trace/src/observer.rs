@@ -69,7 +69,8 @@ pub enum Untraceable {
     HidesPaths,
     /// A traced program gains no privileges.
     NeedsPrivileges,
-    /// The preloaded library let it reach what the observer would have hidden, as through a symlink.
+    /// The preloaded library let it reach what the observer would have hidden, as through a symlink,
+    /// or might break the rules of a seccomp filter that it adds.
     ReadUnseen,
 }
 
@@ -134,6 +135,9 @@ pub trait Observer {
     /// What such a program may do without a stop. A rule is the start of an absolute path, or else
     /// the end of one, and the first that fits wins.
     fn freedoms(&self) -> Vec<(String, Freedom)>;
+
+    /// A folder, and regular files from there that it may read unseen where it may miss unseen.
+    fn given_files(&self) -> (&str, Vec<&str>);
 
     /// A folder is about to be listed. Returns whether [`Self::shows`] has to pass each name.
     fn list(&mut self, context: &Self::Context, folder: &Path) -> bool;

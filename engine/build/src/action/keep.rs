@@ -174,12 +174,9 @@ impl<'a> Run<'_, 'a> {
         for (access, _) in &trace.own {
             if let Access::Path(_, path, how) = access {
                 used.extend(inputs.get(path));
-                used.extend(
-                    inputs
-                        .beneath(path)
-                        .map(|it| it.1)
-                        .take(if *how == Use::Tree { usize::MAX } else { 0 }),
-                );
+                if *how == Use::Tree {
+                    used.extend(inputs.beneath(path).map(|it| it.1));
+                }
             }
         }
         let is_edited = |input: &&graph_action::Input| {

@@ -22,6 +22,9 @@ use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+/// Loading the library costs a program about as much as ten stops.
+const INPUTS_FOR_A_PRELOAD: usize = 100;
+
 /// The record of one run of an action.
 pub(crate) struct Recorder<'a> {
     pub job: &'a Job<'a>,
@@ -30,6 +33,8 @@ pub(crate) struct Recorder<'a> {
     pub calls: Calls,
     pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
+    /// How many more programs get the preloaded library in case they read the many inputs.
+    spare_preloads: usize,
     /// A process has read something of the host's without waiting to be recorded.
     has_late_reads: bool,
     /// What it used of its inputs, by their paths.
@@ -67,8 +72,8 @@ pub(crate) struct ThreadContext {
     pub is_under_own_program: bool,
     /// It is a make or a ninja, or was started by one.
     pub is_under_make: bool,
-    /// Its program looks for many paths that are not there.
-    pub searches_a_lot: bool,
+    /// Its program may name many paths.
+    pub names_many_paths: bool,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.
@@ -101,6 +106,10 @@ impl<'a> Recorder<'a> {
             calls,
             cargo,
             may_preload: false,
+            spare_preloads: match job.spec.outputs.is_shared {
+                true => 0,
+                false => job.spec.inputs.shared.len() / INPUTS_FOR_A_PRELOAD,
+            },
             has_late_reads: false,
             inputs: FxHashMap::default(),
             host: HostAccesses::default(),

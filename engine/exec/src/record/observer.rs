@@ -6,6 +6,7 @@ use crate::access::{FileInfo, LIBRARY_CACHE, interpreter_of};
 use crate::{Access, Base, Denial, Use};
 use graph_action::Origin;
 use graph_action::layout::{join, split};
+use graph_cache::store::Content;
 use graph_cache::walk::{End, Found};
 use graph_process::masked;
 use graph_trace::{
@@ -18,6 +19,8 @@ use std::path::Path;
 
 /// The kernel's own limit on a chain of interpreters, and the loader at its end.
 const MOST_INTERPRETERS: usize = 6;
+/// How many of its inputs an action of an `each` may read unseen.
+const MOST_FILES_OF_EACH: usize = 4096;
 
 impl Recorder<'_> {
     fn judge(
@@ -346,11 +349,24 @@ impl Observer for Recorder<'_> {
     }
 
     fn preloads(&self, context: &ThreadContext) -> bool {
-        self.may_preload && context.searches_a_lot
+        self.may_preload && context.names_many_paths
     }
 
     fn freedoms(&self) -> Vec<(String, Freedom)> {
         self.areas.freedoms()
+    }
+
+    fn given_files(&self) -> (&str, Vec<&str>) {
+        let (spec, folders) = (self.job.spec, self.areas.folders);
+        // Nothing is hidden in a copy. Many small actions would each pay for the whole list.
+        let most = match () {
+            () if folders.copy.is_some() => 0,
+            () if spec.outputs.is_shared => MOST_FILES_OF_EACH,
+            () => usize::MAX,
+        };
+        let files = spec.inputs.iter().take(most);
+        let files = files.filter(|it| matches!(it.content, Content::File { .. }));
+        (&folders.work, files.map(|it| &*it.path).collect())
     }
 
     fn list(&mut self, context: &ThreadContext, folder: &Path) -> bool {

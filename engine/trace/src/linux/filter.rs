@@ -90,14 +90,20 @@ pub(super) fn for_paths() -> Vec<sock_filter> {
         libc::SYS_connect,
         libc::SYS_io_uring_setup,
         libc::SYS_ptrace,
+        libc::SYS_seccomp,
     ];
     let always = (always.iter().chain(HIDING)).chain(LISTING.iter().map(|(number, _)| number));
     let escapes = skip(BPF_JSET, libc::CLONE_UNTRACED as u32, 0, 1);
     let clone = (libc::SYS_clone, vec![argument(0), escapes, STOP, PASS]);
+    let adds_a_filter = skip(BPF_JEQ, libc::PR_SET_SECCOMP as u32, 0, 1);
+    let prctl = (
+        libc::SYS_prctl,
+        vec![argument(0), adds_a_filter, STOP, PASS],
+    );
     filter(
         paths
             .chain(always.map(|&it| (it, vec![STOP])))
-            .chain([clone]),
+            .chain([clone, prctl]),
     )
 }
 

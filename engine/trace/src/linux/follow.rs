@@ -24,7 +24,7 @@ pub(super) struct Thread<C> {
     pub loader: Option<u64>,
     /// What is left to do when its present system call returns.
     pub unfinished: Option<Unfinished>,
-    injection: Option<Box<Injection>>,
+    pub injection: Option<Box<Injection>>,
 }
 
 /// Why a stop could not be dealt with.

@@ -40,6 +40,10 @@ impl Preload {
         self.is_in_use.set(false);
     }
 
+    pub(super) fn is_in_use(&self) -> bool {
+        self.is_in_use.get()
+    }
+
     fn make_files(&self) -> io::Result<MmapRaw> {
         let name = self.library.as_os_str().as_bytes();
         // The list has no way to quote these.
@@ -81,6 +85,8 @@ impl Preload {
         {
             if !self.is_in_use.replace(true) {
                 log.reset(observer.freedoms().iter().map(|it| (&*it.0, it.1)));
+                let (folder, files) = observer.given_files();
+                log.files.reset(folder, &files);
             }
             return Decision::Redirect(self.list.clone());
         }

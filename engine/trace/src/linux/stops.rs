@@ -83,6 +83,11 @@ fn decide<O: Observer>(
     } else if number == libc::SYS_io_uring_setup {
         observer.refused_io_uring(&thread.context);
         Registers::of(tracee)?.fail(tracee, libc::ENOSYS)?;
+    } else if number == libc::SYS_seccomp || number == libc::SYS_prctl {
+        // The program's own filter knows nothing of the calls that the library makes.
+        if preload.is_in_use() && observer.preloads(&thread.context) && thread.injection.is_none() {
+            return Err(Trouble::Untraceable(Untraceable::ReadUnseen));
+        }
     } else if number == libc::SYS_ptrace || number == libc::SYS_clone {
         return Err(Trouble::Untraceable(Untraceable::UsesPtrace));
     } else {

@@ -28,8 +28,7 @@ impl Recorder<'_> {
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
         context.tool = CallTool::of(program);
-        context.searches_a_lot =
-            context.tool.searches_a_lot(&program[1]) && self.areas.of(&program[1]) == Area::Host;
+        context.names_many_paths = self.names_many_paths(context.tool, &program[1]);
         context.is_under_own_program |=
             self.areas.of(&program[1]) != Area::Host && self.areas.of(&program[1]) != Area::Unkeyed;
         // A script or a program of the project's may have a compiler's name, and take other options.
@@ -91,6 +90,18 @@ impl Recorder<'_> {
             }
         }
         Start::Run
+    }
+
+    fn names_many_paths(&mut self, tool: CallTool, program: &str) -> bool {
+        if tool.searches_a_lot(program) {
+            return self.areas.of(program) == Area::Host;
+        }
+        // Another program may have a sanitizer, which must be the first library.
+        let is_worth_a_try = self.spare_preloads > 0
+            && matches!(tool, CallTool::Other | CallTool::Binutil)
+            && self.areas.view.host.system.contains(program.as_ref());
+        self.spare_preloads -= usize::from(is_worth_a_try);
+        is_worth_a_try
     }
 
     fn may_be_a_test(&self, program: &str) -> bool {
