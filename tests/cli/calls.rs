@@ -98,6 +98,29 @@ fn a_killed_call_stores_nothing_and_a_damaged_one_is_a_miss() {
 }
 
 #[test]
+fn a_configure_step_whose_probe_was_ended_is_not_kept() {
+    for (probe, timeout) in [
+        ("kill -KILL $$", "1h"),
+        ("kill -TERM $$", "1h"),
+        ("exec sleep 600", "1s"),
+    ] {
+        let project = Project::new("");
+        let script = format!("#!/bin/sh\ntrap : TERM\nsh -c '{probe}' || echo no > found");
+        project.write_program("configure", &script);
+        for round in ["first", "second"] {
+            let kdl = format!(
+                r#"build "it" {{
+                    inputs "configure"; writable-inputs; timeout "{timeout}"
+                    sh "trap : TERM; ./configure; : {round}"
+                }}"#
+            );
+            project.write("graph.kdl", kdl);
+            assert_eq!(project.graph("build --json").calls()[1], 0, "{probe}");
+        }
+    }
+}
+
+#[test]
 fn a_configure_step_follows_what_it_reads_but_not_the_sources() {
     let project = checkouts(&WRAPPED.replace(
         "make -s",

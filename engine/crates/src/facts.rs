@@ -32,7 +32,10 @@ impl CargoWorkspace {
     /// Each name reads well before "changed".
     pub fn facts(&self, roots: &[usize], purpose: CratePurpose) -> Vec<(String, Digest)> {
         // Packages that are not compiled still count when they choose features for those that are.
-        let roots = [roots, &self.unified].concat();
+        let mut roots = [roots, &self.unified].concat();
+        if roots.iter().any(|&it| !self.crates[it].member) {
+            roots.extend(self.members());
+        }
         let dev = purpose == CratePurpose::Tests || self.unifies_dev;
         let reached = self.walk(&roots, if dev { CratePurpose::Tests } else { purpose });
 

@@ -34,7 +34,7 @@ pub(crate) fn link(
             packages.push(ResolvedPackage {
                 name: locked.name.clone(),
                 version: locked.version.clone(),
-                identity: Digest::of_value(&(&locked.version, &locked.source, &locked.checksum)),
+                identity: locked.identity(),
                 dependencies,
                 dev_dependencies: Vec::new(),
                 declared: Vec::new(),

@@ -2,6 +2,7 @@
 
 use crate::FileTree;
 use crate::document::{ManifestError, parse};
+use graph_cache::Digest;
 use semver::Version;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -31,6 +32,13 @@ pub(crate) struct LockedPackage {
     #[serde(default)]
     dependencies: Vec<String>,
     replace: Option<String>,
+}
+
+impl LockedPackage {
+    /// Tells it from the other packages of its name.
+    pub(crate) fn identity(&self) -> Digest {
+        Digest::of_value(&(&self.version, &self.source, &self.checksum))
+    }
 }
 
 impl Lockfile {
@@ -89,6 +97,6 @@ impl Lockfile {
     }
 }
 
-pub(crate) fn without_commit(source: &str) -> &str {
+fn without_commit(source: &str) -> &str {
     source.split_once('#').map_or(source, |(url, _)| url)
 }

@@ -176,6 +176,12 @@ impl CargoWorkspace {
         }
     }
 
+    /// Under resolver 1, the crate that Cargo starts from chooses features even if it is not built.
+    pub fn chooser_of_features(&self, manifest: &str) -> Option<usize> {
+        let own = self.crates.iter().position(|own| own.manifest == manifest);
+        own.filter(|_| self.unifies_dev)
+    }
+
     /// The local crates that building `roots` compiles, in order. Each comes with the crate before
     /// it on a shortest chain of dependencies from a root, and a root with `None`. Without `on`, every
     /// optional dependency counts.

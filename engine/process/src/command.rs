@@ -64,7 +64,7 @@ impl Exit {
 
 impl Limits<'_> {
     /// Why a command has to be stopped, if it has.
-    pub(crate) fn interruption(self) -> Option<Exit> {
+    pub fn interruption(self) -> Option<Exit> {
         if self.cancel.is_cancelled() {
             return Some(Exit::Cancelled);
         }

@@ -130,3 +130,73 @@ fn a_build_script_that_asks_cargo_follows_every_members_targets() {
     project.write("crates/other/tests/new.rs", "");
     assert_eq!(project.printed(""), "true");
 }
+
+#[test]
+fn a_script_with_cargo_follows_the_text_of_every_manifest() {
+    let project = Crates::new(
+        r#"build "shipped" {
+            inputs "crates/dep/src"
+            tools "cargo"
+            sh """
+                cargo package -p dep --offline --no-verify --allow-dirty --target-dir $TMPDIR/t
+                tar xzOf $TMPDIR/t/package/*.crate dep-1.0.0/Cargo.toml.orig > {{out}}/manifest
+                """
+        }"#,
+    );
+    project.app_and_dep();
+    project.shell("cargo generate-lockfile --offline");
+    for comment in ["# one", "# two"] {
+        project.dep(comment, "");
+        project.with(&[], "build shipped").exits(0);
+        assert!(project.read("graph-out/shipped/manifest").contains(comment));
+    }
+}
+
+/// `other` turns on a feature of `dep`, and is not built.
+#[track_caller]
+fn follows_the_features_that_other_asks_for(root: &str, step: &str) {
+    let project = Crates::new(&format!("build app {{ cargo build package=dep {step}; }}"));
+    let prints = r#"fn main() { print!("{}", cfg!(feature = "on")) }"#;
+    project
+        .write("Cargo.toml", format!("[workspace]\n{root}"))
+        .write("dep/src/lib.rs", "");
+    project.package("dep", "[features]\non = []", "main.rs", prints);
+    for (features, expected) in [("", "false"), ("'on'", "true")] {
+        let uses = format!("[dependencies]\ndep = {{ path = '../dep', features = [{features}] }}");
+        project.package("other", &uses, "lib.rs", "");
+        project.shell("cargo generate-lockfile --offline");
+        project.with(&[], "build app").exits(0);
+        assert_eq!(project.output_of("graph-out/app/dep"), expected);
+    }
+}
+
+#[test]
+fn a_crate_that_is_no_member_gets_the_features_that_members_ask_for() {
+    let root = "members = ['other']\nexclude = ['dep']\nresolver = '3'";
+    follows_the_features_that_other_asks_for(root, "");
+}
+
+#[test]
+fn under_resolver_1_the_steps_manifest_chooses_features() {
+    let root = "members = ['other', 'dep']\nresolver = '1'";
+    follows_the_features_that_other_asks_for(root, r#"manifest="other/Cargo.toml""#);
+}
+
+#[test]
+fn no_pass_is_kept_while_the_lock_file_is_ahead_of_a_vendored_package() {
+    let project = beside_others();
+    let config = "source.crates-io.replace-with = 'here'\nsource.here.directory = 'vendor'";
+    project
+        .package("vendor/far", "", "lib.rs", "")
+        .write("vendor/far/.cargo-checksum.json", r#"{"files": {}}"#)
+        .write(".cargo/config.toml", config);
+    project.package("crates/other", "[dependencies]\nfar = '1'", "lib.rs", "");
+    project.shell("cargo generate-lockfile --offline");
+    assert_eq!(project.printed(""), "");
+    project.swap(
+        "Cargo.lock",
+        "\"far\"\nversion = \"1.0.0",
+        "\"far\"\nversion = \"1.0.1",
+    );
+    project.with(&[], "build app").exits(1).says("far");
+}

@@ -2,7 +2,7 @@
 
 use super::Doubts;
 use crate::config::CargoConfig;
-use crate::lock::{LockedPackage, Lockfile, without_commit};
+use crate::lock::{LockedPackage, Lockfile};
 use crate::manifest::{Manifest, ManifestDependency};
 use crate::members::LocalPackage;
 use std::collections::{BTreeMap, BTreeSet};
@@ -68,8 +68,8 @@ fn is_for(wanted: &ManifestDependency, it: &LockedPackage, config: &CargoConfig)
     it.name == wanted.package && wanted.accepts(&it.version) && (has_source() || is_patched())
 }
 
-/// The lock holds the optional dependencies that features turn on, and only a downloaded manifest
-/// tells which those are. So what is asked of such a package is in doubt, unless it is the default.
+/// Only a downloaded manifest tells whether its package's entry is right, and which dependencies a
+/// feature turns on. So each such entry is in doubt, and so are any features but the default.
 pub(crate) fn lock_doubts(locals: &[LocalPackage], lock: &Lockfile, doubts: &mut Doubts) {
     let members = locals.iter().filter(|it| it.member);
     let members = BTreeSet::from_iter(members.map(|it| &it.manifest.folder));
@@ -94,15 +94,19 @@ pub(crate) fn lock_doubts(locals: &[LocalPackage], lock: &Lockfile, doubts: &mut
             (features.or_default()).extend(it.features.iter().map(String::as_str).chain(forwarded));
         }
     }
-    for ((name, requirement), features) in asked {
+    for (package, features) in asked {
         if !features.iter().eq(&["default"]) {
-            let used = lock.named(name).flat_map(|it| lock.dependencies(it));
-            let used = BTreeSet::from_iter(used.map(|it| &lock.packages[it].name));
-            doubts.add(&(name, requirement, features, used));
+            doubts.add(&(package, features));
         }
     }
-    let sources = lock.packages.iter().filter_map(|it| it.source.as_deref());
-    (sources.filter(|it| it.starts_with("git+"))).for_each(|it| doubts.add(&without_commit(it)));
+    for (entry, it) in lock.packages.iter().enumerate() {
+        if it.source.is_some() {
+            let used = lock.dependencies(entry).into_iter();
+            let used = used.map(|it| &lock.packages[it]);
+            let used = BTreeSet::from_iter(used.map(|it| (&it.name, it.identity())));
+            doubts.add(&(it.identity(), &it.name, used));
+        }
+    }
     let version = lock.version.as_ref();
     let version = version.filter(|it| !matches!(it.as_integer(), Some(3 | 4)));
     doubts.add(&(version, &lock.patch));

@@ -285,12 +285,12 @@ impl<'a> Attempts<'a> {
         Ok(())
     }
 
-    fn run_commands(
-        &self,
+    fn run_commands<'r>(
+        &'r self,
         slot: &mut Slot,
         folders: &Folders,
         cwd: &str,
-        mut recorder: Option<&mut Recorder<'_>>,
+        mut recorder: Option<&mut Recorder<'r>>,
     ) -> Result<Ended, ActionError> {
         let (job, spec) = (self.job, self.job.spec);
         let confine = || {
@@ -337,6 +337,7 @@ impl<'a> Attempts<'a> {
             cancel: job.cancel,
             jobs: Some(&self.machine.slots),
         };
+        recorder.iter_mut().for_each(|it| it.limits = Some(limits));
         let print = |bytes: &[u8]| {
             self.turn.iter().for_each(|it| it.hear(bytes));
             job.listener.printed(bytes);

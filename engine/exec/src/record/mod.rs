@@ -16,7 +16,7 @@ use crate::cargo::TargetFolderLease;
 use crate::{Access, Base, Denial, Job, Use};
 use calls::{CallId, CallTool};
 use graph_action::layout::OUT;
-use graph_process::JobSlots;
+use graph_process::{JobSlots, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
@@ -33,6 +33,8 @@ pub(crate) struct Recorder<'a> {
     pub calls: Calls,
     pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
+    /// Those of its commands, once they have started.
+    pub limits: Option<Limits<'a>>,
     /// How many more programs get the preloaded library in case they read the many inputs.
     spare_preloads: usize,
     /// A process has read something of the host's without waiting to be recorded.
@@ -106,6 +108,7 @@ impl<'a> Recorder<'a> {
             calls,
             cargo,
             may_preload: false,
+            limits: None,
             spare_preloads: match job.spec.outputs.is_shared {
                 true => 0,
                 false => job.spec.inputs.shared.len() / INPUTS_FOR_A_PRELOAD,

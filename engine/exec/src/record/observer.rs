@@ -462,6 +462,11 @@ impl Observer for Recorder<'_> {
         self.finish_call(context.call, process, Some(code), others.map(|it| it.call));
     }
 
+    fn interrupted(&mut self, context: &ThreadContext) {
+        // A script takes a probe that was killed for one that failed, and goes on.
+        (self.calls).spoil(context.call, "one of its processes was told to end");
+    }
+
     fn ended(&mut self, context: &ThreadContext, process: Tid) {
         self.finish_call(context.call, process, None, std::iter::empty());
     }

@@ -115,7 +115,10 @@ impl CrateInputs {
     fn add_use(&mut self, db: &dyn Db, used: &UsedCrates<'_>) -> Result<(), PlanError> {
         let workspace = used.workspace;
         match used.purpose {
-            Some(purpose) => self.add_build(db, workspace, used.roots.clone(), purpose)?,
+            Some(purpose) => {
+                let roots = BTreeSet::from_iter(used.roots.iter().copied().chain(used.chooser));
+                self.add_build(db, workspace, Vec::from_iter(roots), purpose)?;
+            }
             None => self.facts.extend(
                 used.roots
                     .iter()
@@ -125,9 +128,7 @@ impl CrateInputs {
         // Macros, tests and scripts read a manifest, comments and all. The root's is every crate's.
         for own in used.roots.iter().map(|&root| &workspace.crates[root]) {
             if own.manifest != workspace.manifest || !workspace.is_declared {
-                let text = db.file(&own.manifest)?.unwrap_or_default();
-                self.facts
-                    .push((ManifestPart::Text.of(&own.manifest), Digest::of(text)));
+                self.add_text(db, &own.manifest)?;
             }
         }
         let manifests = used
@@ -170,8 +171,17 @@ impl CrateInputs {
         self.let_cargo_load(db, workspace)
     }
 
-    /// What `cargo metadata` tells beside the manifests and the lock file.
+    fn add_text(&mut self, db: &dyn Db, manifest: &str) -> Result<(), PlanError> {
+        let text = db.file(manifest)?.unwrap_or_default();
+        (self.facts).push((ManifestPart::Text.of(manifest), Digest::of(text)));
+        Ok(())
+    }
+
+    /// What `cargo metadata` and `cargo package` give out beside the meaning of Cargo's files.
     fn add_overview(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
+        for member in workspace.members() {
+            self.add_text(db, &workspace.crates[member].manifest)?;
+        }
         let targets = overview(db, Key::new(db, workspace.manifest.as_str())).clone()?;
         let manifest = &workspace.manifest;
         self.facts.push((

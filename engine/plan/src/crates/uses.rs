@@ -19,6 +19,8 @@ const OPEN_FEATURES: [&str; 3] = ["--all-features", "--config", "-Z"];
 pub(super) struct UsedCrates<'a> {
     pub workspace: &'a CargoWorkspace,
     pub roots: Vec<usize>,
+    /// It may not be built, but gives features to those that are.
+    pub chooser: Option<usize>,
     /// `None` for `direct-only`.
     pub purpose: Option<CratePurpose>,
     pub step: Option<&'a Cargo>,
@@ -101,6 +103,7 @@ pub(super) fn uses<'a>(
         uses.push(UsedCrates {
             workspace,
             roots: vec![root],
+            chooser: None,
             purpose: (!named.direct_only).then_some(purpose),
             step: None,
             optional: None,
@@ -174,6 +177,7 @@ pub(super) fn of_step<'a>(db: &'a dyn Db, step: &'a Cargo) -> Result<UsedCrates<
     Ok(UsedCrates {
         workspace,
         roots,
+        chooser: workspace.chooser_of_features(&manifest),
         pointed_at: pointed_at.map(normalize).collect(),
         purpose: Some(purpose),
         step: Some(step),

@@ -15,6 +15,15 @@ use std::io;
 /// How a stop at a system call's entry or exit is marked.
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
+/// The signals that end a process from outside, unlike those of its own faults and timers.
+const INTERRUPTS: [c_int; 5] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGKILL,
+];
+
 /// What the tracer keeps for a thread.
 pub(super) struct Thread<C> {
     pub tracee: Tracee,
@@ -70,7 +79,9 @@ pub(super) fn follow<O: Observer>(
                 false => tree.forget(tracee),
             }
             break CommandEnding::Untraceable(Untraceable::ReadUnseen);
-        } else if !libc::WIFSTOPPED(status) {
+        }
+        tree.tell_of_interrupt(tracee, status);
+        if !libc::WIFSTOPPED(status) {
             tree.forget(tracee);
             if tracee.0 == leader {
                 break CommandEnding::Exited(status);
@@ -123,6 +134,19 @@ impl<O: Observer> ProcessTree<'_, O> {
             };
         });
         is_whole
+    }
+
+    fn tell_of_interrupt(&mut self, tracee: Tracee, status: c_int) {
+        let signal = match libc::WIFSIGNALED(status) {
+            true => libc::WTERMSIG(status),
+            false if libc::WIFSTOPPED(status) => libc::WSTOPSIG(status),
+            false => return,
+        };
+        if INTERRUPTS.contains(&signal)
+            && let Some(thread) = self.threads.get(&tracee.0)
+        {
+            self.observer.interrupted(&thread.context);
+        }
     }
 
     fn forget(&mut self, tracee: Tracee) {

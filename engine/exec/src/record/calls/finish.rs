@@ -11,6 +11,7 @@ use graph_action::layout::{ancestors, join};
 use graph_cache::Digest;
 use graph_cache::store::{Content, Entry, Output};
 use graph_cache::walk::Found;
+use graph_process::Limits;
 use graph_trace::Tid;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
@@ -63,9 +64,12 @@ impl Recorder<'_> {
         }
         let mut reason = call.reason.clone();
         if let (Some(0), Some(cache)) = (code, self.job.calls) {
+            // The tracer does not hear of a signal that a process takes with `sigwait`.
+            let interruption = self.limits.and_then(Limits::interruption);
             let spoilt = call
                 .spoilt
-                .or(has_company.then_some("it left a process running"));
+                .or(has_company.then_some("it left a process running"))
+                .or(interruption.map(|_| "its action was stopped"));
             let kept =
                 spoilt.map_or_else(|| self.keep(cache, &call), |why| Err(io::Error::other(why)));
             if kept.is_err() {
