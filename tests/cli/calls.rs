@@ -105,9 +105,9 @@ fn a_configure_step_whose_probe_was_ended_is_not_kept() {
         ("exec sleep 600", "1s"),
     ] {
         let project = Project::new("");
-        let script = format!("#!/bin/sh\ntrap : TERM\nsh -c '{probe}' || echo no > found");
+        let script = format!("#!/bin/sh\ntrap : TERM\nsh -c '{probe}' || echo probe $$");
         project.write_program("configure", &script);
-        for round in ["first", "second"] {
+        let probed = |round| {
             let kdl = format!(
                 r#"build "it" {{
                     inputs "configure"; writable-inputs; timeout "{timeout}"
@@ -115,8 +115,12 @@ fn a_configure_step_whose_probe_was_ended_is_not_kept() {
                 }}"#
             );
             project.write("graph.kdl", kdl);
-            assert_eq!(project.graph("build --json").calls()[1], 0, "{probe}");
-        }
+            project.graph("build");
+            let log = project.graph("log it").stdout;
+            let line = log.lines().find(|it| it.starts_with("probe"));
+            line.unwrap().to_owned()
+        };
+        assert_ne!(probed("first"), probed("second"), "{probe}");
     }
 }
 

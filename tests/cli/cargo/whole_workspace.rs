@@ -154,7 +154,7 @@ fn a_script_with_cargo_follows_the_text_of_every_manifest() {
 
 /// `other` turns on a feature of `dep`, and is not built.
 #[track_caller]
-fn follows_the_features_that_other_asks_for(root: &str, step: &str) {
+fn follows_the_features_that_other_asks_for(root: &str, step: &str, rest: &str) {
     let project = Crates::new(&format!("build app {{ cargo build package=dep {step}; }}"));
     let prints = r#"fn main() { print!("{}", cfg!(feature = "on")) }"#;
     project
@@ -163,7 +163,7 @@ fn follows_the_features_that_other_asks_for(root: &str, step: &str) {
     project.package("dep", "[features]\non = []", "main.rs", prints);
     for (features, expected) in [("", "false"), ("'on'", "true")] {
         let uses = format!("[dependencies]\ndep = {{ path = '../dep', features = [{features}] }}");
-        project.package("other", &uses, "lib.rs", "");
+        project.package("other", &format!("{uses}\n{rest}"), "lib.rs", "");
         project.shell("cargo generate-lockfile --offline");
         project.with(&[], "build app").exits(0);
         assert_eq!(project.output_of("graph-out/app/dep"), expected);
@@ -173,13 +173,15 @@ fn follows_the_features_that_other_asks_for(root: &str, step: &str) {
 #[test]
 fn a_crate_that_is_no_member_gets_the_features_that_members_ask_for() {
     let root = "members = ['other']\nexclude = ['dep']\nresolver = '3'";
-    follows_the_features_that_other_asks_for(root, "");
+    // With this, the lock file has to allow for the feature either way.
+    let rest = "[dev-dependencies]\ndep = { path = '../dep', features = ['on'] }";
+    follows_the_features_that_other_asks_for(root, "", rest);
 }
 
 #[test]
 fn under_resolver_1_the_steps_manifest_chooses_features() {
     let root = "members = ['other', 'dep']\nresolver = '1'";
-    follows_the_features_that_other_asks_for(root, r#"manifest="other/Cargo.toml""#);
+    follows_the_features_that_other_asks_for(root, r#"manifest="other/Cargo.toml""#, "");
 }
 
 #[test]
