@@ -174,6 +174,18 @@ fn a_program_with_a_compilers_name_gets_its_own_arguments() {
 }
 
 #[test]
+fn an_archiver_with_a_one_word_prefix_is_a_call() {
+    let project = Project::new(
+        r#"build "it" { inputs "a"; tools "avr-ar"; run "avr-ar" "rcD" "{{out}}/a.a" "a"; }"#,
+    );
+    project.write("a", "");
+    project.shell("mkdir ../bin; cp $(command -v ar) ../bin/avr-ar");
+    let path = format!("{}/bin:/usr/bin:/bin", project.outside.path().display());
+    let built = project.command("build --json").env("PATH", path).output();
+    assert_eq!(Ran::from(built.unwrap()).exits(0).calls(), [1, 0]);
+}
+
+#[test]
 fn no_checkout_gets_the_path_of_another() {
     let project =
         checkouts(r#"build "app" { inputs "m.c"; sh "cc -O2 $PWD/m.c -o {{out}}/app"; }"#);

@@ -93,7 +93,7 @@ pub(crate) fn run(args: &ProjectArgs) -> io::Result<()> {
         builders.push(Builder::new(args, peer, home)?);
     }
     let others = cells::headings(args.with.iter().copied().map(name));
-    println!("| ProjectCase | graph |{others} CallCounts run | CallCounts cached |");
+    println!("| Case | graph |{others} Calls run | Calls cached |");
     println!("|---|--:|{}", "--:|--:|".repeat(args.with.len() + 1));
 
     let mut edit = Edit::new(language);

@@ -300,6 +300,11 @@ fn asks_why_it_ends(steps: &[ConsoleStep], console: usize) -> bool {
         ConsoleStep::Expect { on, .. }
         | ConsoleStep::Send { on, .. }
         | ConsoleStep::Key { on, .. } => on != console,
-        _ => false,
+        ConsoleStep::FailOn { .. }
+        | ConsoleStep::Set { .. }
+        | ConsoleStep::Repeat { .. }
+        | ConsoleStep::Parallel { .. }
+        | ConsoleStep::WaitAll
+        | ConsoleStep::Check(_) => false,
     })
 }

@@ -134,7 +134,13 @@ impl ConsoleStep {
             }
             Self::Send { line: text, .. } | Self::Set { value: text, .. } => vec![text],
             Self::Host(argv) => argv.iter().collect(),
-            _ => Vec::new(),
+            Self::Key { .. }
+            | Self::ExpectExit { .. }
+            | Self::Sleep(_)
+            | Self::Repeat { .. }
+            | Self::Parallel { .. }
+            | Self::WaitAll
+            | Self::Check(_) => Vec::new(),
         }
     }
 }

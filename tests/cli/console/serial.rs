@@ -100,6 +100,27 @@ fn output_counts_only_after_a_run_files_reset_command() {
 }
 
 #[test]
+fn a_step_fails_if_output_has_passed_its_fail_regex_unsearched() {
+    let (project, cable) = (Project::empty(), Cable::new());
+    let (wait, host_may_end) = meeting(&project);
+    let script = format!(r#"script {{ send key="?"; host "sh" "-c" {wait:?}; }}"#);
+    project.write(
+        "graph.kdl",
+        format!(
+            r#"test "t" {{ serial config="b.toml"; sandbox #false; timeout "3m"; {script}; }}"#
+        ),
+    );
+    let step = "[[shell_check_steps]]\nsuccess_regex = ['done']\nfail_regex = ['panic']";
+    project.write("b.toml", format!("serial = {:?}\n{step}", name(&cable)));
+    let graph = start(&project);
+    cable.hear("?");
+    let noise = format!("{}\n", "x".repeat(1023)).repeat(17 << 10);
+    cable.print(&format!("panic\n{noise}done\n"));
+    host_may_end();
+    ended(graph).exits(1).says("too much to search");
+}
+
+#[test]
 fn a_port_may_appear_late_and_drop_until_the_board_is_heard() {
     let project = Project::empty();
     let link = project.outside.path().join("ttyUSB0");

@@ -32,7 +32,7 @@ pub(super) struct ScriptLane {
     pub(super) step: String,
     /// The current step's `timeout=`.
     pub(super) timer: Option<Timer>,
-    /// The patterns of its last [`Step::FailOn`](graph_kdl::console::Step::FailOn), each with its console.
+    /// The patterns of its last [`FailOn`](graph_kdl::console::ConsoleStep::FailOn), each with its console.
     pub(super) fail_on: Vec<(usize, OutputSearch)>,
 }
 
@@ -75,7 +75,13 @@ impl LaneWait {
     pub(super) fn console(&self) -> Option<usize> {
         match *self {
             Self::Output { on, .. } | Self::Typing { on, .. } | Self::Exit { on, .. } => Some(on),
-            _ => None,
+            Self::Nothing
+            | Self::Sleep(_)
+            | Self::Host(_)
+            | Self::Lanes { .. }
+            | Self::Check(_)
+            | Self::Blocked(_)
+            | Self::Ended => None,
         }
     }
 }
@@ -110,6 +116,22 @@ impl ScriptLane {
 
     pub(super) fn has_ended(&self) -> bool {
         matches!(self.wait, LaneWait::Ended)
+    }
+
+    /// When it needs a turn even if nothing happens.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        match self.wait {
+            LaneWait::Sleep(until) => until,
+            LaneWait::Nothing
+            | LaneWait::Output { .. }
+            | LaneWait::Typing { .. }
+            | LaneWait::Exit { .. }
+            | LaneWait::Host(_)
+            | LaneWait::Lanes { .. }
+            | LaneWait::Check(_)
+            | LaneWait::Blocked(_)
+            | LaneWait::Ended => self.timer?.deadline(),
+        }
     }
 
     /// Moves to the next step, and gives its list and its index there.
@@ -165,6 +187,11 @@ impl ScriptLane {
         for (_, search) in self.fail_on.iter_mut().filter(|(of, _)| *of == on) {
             if let Some(hit) = console.look(search).filter(|hit| hit.place.start < end) {
                 return Err(events.fail_on_matched(on, &search.pattern, hit.place.start));
+            } else if search.fell_behind {
+                return Err(ConsoleFailure::new(format!(
+                    "over {} MB arrived before this step began, too much to search for its `fail_regex`",
+                    WINDOW >> 20
+                )));
             }
         }
         let Some(found) = found else {

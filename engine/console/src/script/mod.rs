@@ -95,10 +95,7 @@ impl<'a> Script<'a> {
             if let Some(failure) = self.blocked_by(MAIN) {
                 return Err(failure.clone());
             }
-            let wakes = self.lanes.iter().filter_map(|lane| match lane.wait {
-                LaneWait::Sleep(until) => until,
-                _ => lane.timer?.deadline(),
-            });
+            let wakes = self.lanes.iter().filter_map(ScriptLane::deadline);
             let hosts: Vec<_> = (self.lanes.iter())
                 .filter_map(|lane| match &lane.wait {
                     LaneWait::Host(program) => Some(program.exit_fd()),

@@ -224,12 +224,13 @@ impl<'a> LaneAnalysis<'a> {
                 self.wait_all(node, node.span());
                 ConsoleStep::WaitAll
             }
-            _ => ConsoleStep::Check(StatCheck {
+            "check" => ConsoleStep::Check(StatCheck {
                 stat: node.prop("stat").and_then(|stat| stat.choice(&Stat::ALL)),
                 min: node.prop("min").as_ref().and_then(Value::float),
                 max: node.prop("max").as_ref().and_then(Value::float),
                 name: node.arg("the name of a recorded value")?.string()?,
             }),
+            name => unreachable!("`{name}` is in `STEPS`, and is not read"),
         })
     }
 

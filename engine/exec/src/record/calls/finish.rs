@@ -3,7 +3,7 @@
 use super::effects::{Effects, Kept};
 use super::files::UsedPath;
 use super::tools::variables_in_dep_info;
-use super::{Call, CallId, CallTool};
+use super::{Call, CallId, CallTool, times};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Trace, Use};
@@ -18,7 +18,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// rustc's exit code when it has crashed.
 const PANIC: i32 = 101;
@@ -105,14 +104,14 @@ impl Recorder<'_> {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
         if call.invocation.tool == CallTool::Configure {
-            refuse_times(call, &outputs)?;
+            times::refuse_given(call, &outputs)?;
             let equals = outputs.chunk_by(|a, b| a.1.identity.modified == b.1.identity.modified);
             let ranks = equals
                 .zip(0..)
                 .flat_map(|(files, rank)| vec![rank; files.len()]);
             draft.effects.ranks = ranks.collect();
         }
-        if !call.invocation.tool.is_compiler() {
+        if !call.invocation.tool.is_compiler_or_binutil() {
             refuse_links(&outputs)?;
         }
         for (path, info) in &outputs {
@@ -189,8 +188,9 @@ impl Recorder<'_> {
             .as_ref()
             .filter(|it| it.found != Found::Absent);
         // A compiler gives its temporary files new names each time, and uses no others.
-        let is_temporary =
-            before.is_none() && now.found == Found::Absent && call.invocation.tool.is_compiler();
+        let is_temporary = before.is_none()
+            && now.found == Found::Absent
+            && call.invocation.tool.is_compiler_or_binutil();
         if !is_temporary && !call.has_made_a_folder_of(path) {
             self.add_accesses(path, touched, draft);
         }
@@ -325,7 +325,7 @@ impl Recorder<'_> {
         draft.embedded_bases.extend(self.hidden_bases(invocation));
         let is_unknown =
             invocation.tool == CallTool::Rustc && named.is_none() && !invocation.is_probe();
-        let all = (call.ran_own_code || is_unknown) && invocation.tool.is_compiler();
+        let all = (call.ran_own_code || is_unknown) && invocation.tool.is_compiler_or_binutil();
         let variables = named
             .into_iter()
             .flatten()
@@ -369,34 +369,6 @@ fn leads_out(path: &str, info: &FileInfo) -> bool {
                     .is_ok()
                 && start == *b"!<thin>\n"
         }
-    }
-}
-
-/// A replay makes each output a new file, which a make would tell from these.
-fn refuse_times(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
-    // File systems round times down.
-    let seconds = |time: SystemTime| {
-        time.duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs() as i64
-    };
-    let (now, slack) = (SystemTime::now(), Duration::from_secs(2));
-    let (began, now) = (seconds(now - call.began.elapsed() - slack), seconds(now));
-    // Some programs copy a time only to the microsecond, or to the second.
-    let roundings =
-        |(seconds, nanos): (i64, i64)| [nanos, nanos / 1000 * 1000, 0].map(|it| (seconds, it));
-    let earlier = call.files.values().filter_map(|it| it.before.as_ref());
-    let times = BTreeSet::from_iter(
-        earlier
-            .filter(|it| it.is_file())
-            .flat_map(|it| roundings(it.identity.modified)),
-    );
-    let was_set =
-        |modified: (i64, i64)| !(began..=now).contains(&modified.0) || times.contains(&modified);
-    let mut files = outputs.iter().filter(|(_, info)| info.is_file());
-    match files.find(|(_, info)| was_set(info.identity.modified)) {
-        Some((path, _)) => Err(io::Error::other(format!("`{path}` has been given a time"))),
-        None => Ok(()),
     }
 }
 

@@ -36,7 +36,7 @@ impl Recorder<'_> {
             self.areas.of(&program[1]) != Area::Host
                 || fs::read_link(format!("/proc/{process}/exe")).is_ok_and(|it| it != *program[1])
         };
-        if context.tool.is_compiler() && is_own() {
+        if context.tool.is_compiler_or_binutil() && is_own() {
             context.tool = CallTool::Other;
         }
         context.is_in_test |= context.tool == CallTool::Other
@@ -61,7 +61,8 @@ impl Recorder<'_> {
                         &line.args,
                     ))
                 };
-                if context.tool.is_compiler() && CommandLine::of(process).is_ok_and(asks) {
+                if context.tool.is_compiler_or_binutil() && CommandLine::of(process).is_ok_and(asks)
+                {
                     self.note_processor(context.call);
                 }
             }
@@ -171,7 +172,7 @@ impl Recorder<'_> {
         };
         self.check_incremental(&invocation);
         let lists_sources = invocation.args.iter().any(|it| it.contains("dep-info"));
-        let any_descriptor = !invocation.tool.is_compiler();
+        let any_descriptor = !invocation.tool.is_compiler_or_binutil();
         let call = Call {
             parent: context.call,
             leader: process,

@@ -3,9 +3,12 @@
 //! The kernel dates files by a clock that ticks every few milliseconds. A call that really runs
 //! takes longer than that, but a replay may end in the tick in which it began.
 
+use super::Call;
+use crate::access::FileInfo;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 use rustix::time::{ClockId, clock_gettime};
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{io, thread};
 
 pub(super) fn now() -> Timespec {
@@ -37,4 +40,32 @@ pub(super) fn put_in_order(
     }
     wait_past(now());
     Ok(())
+}
+
+/// A replay makes each output a new file, which a make would tell from these.
+pub(super) fn refuse_given(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
+    // File systems round times down.
+    let seconds = |time: SystemTime| {
+        time.duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs() as i64
+    };
+    let (now, slack) = (SystemTime::now(), Duration::from_secs(2));
+    let (began, now) = (seconds(now - call.began.elapsed() - slack), seconds(now));
+    // Some programs copy a time only to the microsecond, or to the second.
+    let roundings =
+        |(seconds, nanos): (i64, i64)| [nanos, nanos / 1000 * 1000, 0].map(|it| (seconds, it));
+    let earlier = call.files.values().filter_map(|it| it.before.as_ref());
+    let times = BTreeSet::from_iter(
+        earlier
+            .filter(|it| it.is_file())
+            .flat_map(|it| roundings(it.identity.modified)),
+    );
+    let was_set =
+        |modified: (i64, i64)| !(began..=now).contains(&modified.0) || times.contains(&modified);
+    let mut files = outputs.iter().filter(|(_, info)| info.is_file());
+    match files.find(|(_, info)| was_set(info.identity.modified)) {
+        Some((path, _)) => Err(io::Error::other(format!("`{path}` has been given a time"))),
+        None => Ok(()),
+    }
 }

@@ -1,4 +1,4 @@
-//! MirroredFiles the files of a client's folder to a folder of the host, such as its TFTP server's.
+//! Copies the files of a client's folder to a folder of the host, such as its TFTP server's.
 
 use crate::remote::link::LinkHandle;
 use crate::remote::wire::{FileChange, ToHost};

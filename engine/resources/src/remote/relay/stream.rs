@@ -114,7 +114,7 @@ impl RelayStream {
         Arc::strong_count(&self.event) == 1
     }
 
-    /// MirroredFiles both ways until either end closes, or it `is_over`. The device must not block.
+    /// Copies both ways until either end closes, or it `is_over`. The device must not block.
     pub(crate) fn pump(
         &self,
         device: BorrowedFd,

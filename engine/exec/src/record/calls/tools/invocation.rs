@@ -115,7 +115,8 @@ impl Invocation {
         let only_asks = self.has_option(PROBE_OPTIONS)
             && self.source().is_none()
             && !self.args.iter().any(is_rust);
-        self.tool.is_compiler() && (only_asks || compiles_nothing || self.args[1..] == ["-v"])
+        self.tool.is_compiler_or_binutil()
+            && (only_asks || compiles_nothing || self.args[1..] == ["-v"])
     }
 
     /// Whether it is a `configure` in another language than the shell's, which can tell more of a

@@ -140,7 +140,7 @@ impl CallTool {
         // Such as `arm-none-eabi-` or `avr-`, but not the start of `gen-cpp`.
         let is_cross = target.matches('-').count() > 1
             || matches!(base, "gcc" | "g++" | "clang" | "clang++")
-            || target.is_empty();
+            || matches!(target, "" | "avr-" | "llvm-");
         match NAMES.iter().find(|(_, names)| names.contains(&base)) {
             _ if named.starts_with("build-script-") || named.starts_with("build_script_") => {
                 Self::BuildScript
@@ -157,7 +157,7 @@ impl CallTool {
         }
     }
 
-    pub(crate) fn is_compiler(self) -> bool {
+    pub(crate) fn is_compiler_or_binutil(self) -> bool {
         matches!(self, Self::Rustc | Self::Cc | Self::Binutil)
     }
 

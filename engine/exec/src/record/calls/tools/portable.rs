@@ -146,6 +146,6 @@ impl Invocation {
 
     /// Whether an output is a list of dependencies, whose paths can be rewritten.
     pub(crate) fn lists_dependencies(&self, output: &str) -> bool {
-        self.tool.is_compiler() && output.ends_with(".d")
+        self.tool.is_compiler_or_binutil() && output.ends_with(".d")
     }
 }

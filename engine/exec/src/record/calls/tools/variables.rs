@@ -19,7 +19,7 @@ impl Invocation {
                     Vec::from_iter(value.split(' ').filter(|it| !is_about_jobs(it))).join(" ")
                 }
                 // The rest is the caller's, and counts only for the programs that were sought there.
-                "PATH" if self.tool.is_compiler() => value
+                "PATH" if self.tool.is_compiler_or_binutil() => value
                     .split_inclusive(SYSTEM_PATH)
                     .next()
                     .unwrap_or_default()
@@ -41,7 +41,7 @@ impl Invocation {
     pub(crate) fn usual_variables(&self) -> impl Iterator<Item = (&str, String)> {
         let is_clippy = self.program.ends_with("clippy-driver");
         self.variables().filter(move |(name, _)| {
-            !self.tool.is_compiler()
+            !self.tool.is_compiler_or_binutil()
                 || COMPILERS_VARIABLES
                     .iter()
                     .any(|start| name.starts_with(start))
