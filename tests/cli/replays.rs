@@ -312,3 +312,50 @@ fn the_order_of_the_times_of_a_configure_steps_outputs() {
         "echo 2 > round",
     );
 }
+
+#[test]
+fn a_folder_that_a_move_replaces() {
+    let script = "mkdir new; if mv -T new old; then echo moved; fi";
+    follows("mkdir old", script, "touch old/file");
+}
+
+#[test]
+fn a_compilers_soft_limits() {
+    let script = "(ulimit -S -f $(cat limit); cc -c a.c) || echo failed";
+    let before = "echo 'char a[100000] = {1};' > a.c; echo 9000 > limit";
+    follows(before, script, "echo 10 > limit");
+}
+
+#[test]
+fn a_call_that_writes_where_no_output_is_kept_runs_again() {
+    let project = Project::empty();
+    let (board, memory) = (project.outside.path().join("tftp"), "/dev/shm");
+    fs::create_dir(&board).unwrap();
+    let memory = tempfile::tempdir_in(memory).unwrap();
+    project.write("a.c", "int a;");
+    for (folder, settings) in [(&*board, "needs b"), (memory.path(), "network")] {
+        for round in ["first", "second"] {
+            let object = format!("{}/a.o", folder.display());
+            let kdl = format!(
+                r#"resource b {{ paths {board:?}; }}
+                test t {{ {settings}; cache #true; inputs a.c; sh "cc -c a.c -o {object}; rm {object}; : {round}"; }}"#
+            );
+            project.write("graph.kdl", kdl).graph("test").exits(0);
+        }
+    }
+}
+
+#[test]
+fn an_output_that_leads_through_the_tools_folder() {
+    let project = Project::new(
+        r#"build "it" { tools "cat" "other"; sh "ln -s $(command -v cat) {{out}}/cat"; }"#,
+    );
+    for prefix in ["one", "two"] {
+        project.write_program(format!("../{prefix}/bin/other"), "#!/bin/sh\n");
+        let folder = project.outside.path().join(prefix).join("bin");
+        let path = format!("{}:/usr/bin:/bin", folder.display());
+        project.shell("rm -rf graph-out");
+        Ran::from(project.command("build").env("PATH", path).output().unwrap()).exits(0);
+        assert!(project.path("graph-out/it/cat").exists());
+    }
+}

@@ -7,6 +7,7 @@ use crate::reach::Reach;
 use crate::rules::SelectionRule;
 use graph_cache::Root;
 use graph_kdl::{Kind, Overrides};
+use graph_plan::layout::split;
 use graph_plan::{NodeId, Plan, PlanError, Selection, test_of};
 use rustc_hash::FxHashMap;
 
@@ -46,12 +47,17 @@ impl Affected {
     ) -> Result<Self, PlanError> {
         let comparison = Comparison::since(root, since, overrides, selection)?;
         let changes = comparison.changed_code.iter();
-        let mut changes = changes.filter(|it| !comparison.rules.ignore(&it.path));
+        let changes = changes.filter(|it| !comparison.rules.ignore(&it.path));
         let any = changes.clone().next().map(|it| {
             let why = "it runs outside the sandbox with no `inputs`";
             vec![format!("{} changed, and {why}", it.path)]
         });
-        let unclaimed = changes.find(|it| !it.is_claimed).map(|it| {
+        let mut unclaimed = changes.filter(|it| !it.is_claimed);
+        let new = unclaimed.clone().find(|it| it.is_new).map(|it| {
+            let why = "no crate or target claims it, but a test may look for it";
+            vec![format!("{} is new, and {why}", it.path)]
+        });
+        let unclaimed = unclaimed.next().map(|it| {
             vec![format!(
                 "{} changed, and no crate or target claims it",
                 it.path
@@ -71,10 +77,13 @@ impl Affected {
             };
             let undeclared = match target.outline.reach {
                 // A hook's command line says what it reads.
-                Reach::Inputs if may_run_a_hook(&target.outline.needs, &declared.settings.lab) => {
+                Reach::Inputs | Reach::NewFiles
+                    if may_run_a_hook(&target.outline.needs, &declared.settings.lab) =>
+                {
                     affected.unclaimed.as_ref()
                 }
                 Reach::Inputs => None,
+                Reach::NewFiles => new.as_ref(),
                 Reach::Unclaimed => affected.unclaimed.as_ref(),
                 Reach::Anything => any.as_ref(),
             };
@@ -215,7 +224,11 @@ impl Affected {
             .everything
             .clone()
             .map(|reason| vec![reason]);
-        reason.or_else(|| all_on().map(|path| vec![format!("{path} changed"), "all-on".into()]))
+        // It can change what any file holds once it is checked out.
+        let attributes = || (self.changed_paths()).find(|path| split(path).1 == ".gitattributes");
+        reason
+            .or_else(|| all_on().map(|path| vec![format!("{path} changed"), "all-on".into()]))
+            .or_else(|| attributes().map(|path| vec![format!("{path} changed")]))
     }
 
     /// The labels that rules select, each with the first rule's reason.

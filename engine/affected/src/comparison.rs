@@ -5,6 +5,7 @@ use crate::declarations::Declarations;
 use crate::diff::{BaseEntry, Change, Diff, is_target_file};
 use crate::fingerprint::{Fingerprinter, Reason, Version, difference};
 use crate::indirect::ChangedPrograms;
+use crate::reach::{Reach, new_beside_inputs};
 use crate::request::Requested;
 use crate::rules::SelectionRules;
 use crate::snapshot::{PlannedTarget, Snapshot};
@@ -35,6 +36,7 @@ pub(crate) struct ChangedCode {
     pub path: String,
     /// Some target reads it.
     pub is_claimed: bool,
+    pub is_new: bool,
 }
 
 pub(crate) struct Comparison {
@@ -185,7 +187,15 @@ impl Comparison {
             if let Ok(none @ None) = &mut difference {
                 let (named, needs) = (&outline.programs, &outline.needs);
                 let changed = programs.change_for(named, sources.as_ref(), needs, labs[0]);
-                *none = changed.map(|it| vec![format!("{it} changed")]);
+                let listed = || {
+                    let sources = sources
+                        .as_ref()
+                        .filter(|_| outline.reach == Reach::NewFiles);
+                    let path = new_beside_inputs(diff, sources?)?;
+                    Some(format!("{path} is new, and a test may list its folder"))
+                };
+                let why = changed.map(|it| format!("{it} changed")).or_else(listed);
+                *none = why.map(|it| vec![it]);
             }
             self.nodes.push(ComparedTarget {
                 newly_taken,
@@ -210,7 +220,9 @@ impl Comparison {
             }
             _ => old_side.claimed.contains(&**path),
         };
-        let is_code = |ChangedCode { path, is_claimed }: &ChangedCode| {
+        let is_code = |ChangedCode {
+                           path, is_claimed, ..
+                       }: &ChangedCode| {
             beneath("", path).is_some()
                 && !is_target_file(path)
                 && (*is_claimed || !is_documentation(path))
@@ -218,6 +230,7 @@ impl Comparison {
         let changes = diff.changes.values().map(|change| ChangedCode {
             path: change.path.clone(),
             is_claimed: is_claimed(change),
+            is_new: change.is_new(),
         });
         self.changed_code = changes.filter(is_code).collect();
         Ok(())

@@ -30,6 +30,12 @@ pub(crate) struct Change {
     pub is_missing_submodule: bool,
 }
 
+impl Change {
+    pub(crate) fn is_new(&self) -> bool {
+        self.before == BaseEntry::Nothing
+    }
+}
+
 pub(crate) struct Diff {
     pub repository: Repository,
     /// The merge base, or else `HEAD`.

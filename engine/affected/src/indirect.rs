@@ -38,6 +38,7 @@ pub(crate) struct ChangedPrograms<'a> {
     /// The folders of `PATH`, without symbolic links.
     search: Vec<String>,
     changes: FxHashMap<String, Option<&'a str>>,
+    /// A change that may reach any tool.
     changed_helper: Option<&'a str>,
 }
 
@@ -52,7 +53,8 @@ impl<'a> ChangedPrograms<'a> {
             changes: FxHashMap::default(),
             changed_helper: None,
         };
-        programs.changed_helper = HELPERS.iter().find_map(|name| programs.change_in(name));
+        programs.changed_helper = (HELPERS.iter().find_map(|name| programs.change_in(name)))
+            .or_else(|| changed_version_file(diff));
         programs
     }
 
@@ -106,6 +108,13 @@ impl<'a> ChangedPrograms<'a> {
         self.changes.insert(name.into(), change);
         change
     }
+}
+
+/// One at the root or above. The machine that plans may lack the manager that reads it, so nothing
+/// tells which tools it governs.
+fn changed_version_file(diff: &Diff) -> Option<&str> {
+    let mut paths = diff.changes.values().map(|change| change.path.as_str());
+    paths.find(|path| graph_tools::is_version_file(path.trim_start_matches("../")))
 }
 
 /// Those that its declaration names.

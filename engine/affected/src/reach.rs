@@ -1,12 +1,19 @@
 //! How far beyond its inputs a target may read.
 
+use crate::diff::Diff;
+use graph_crates::Subcommand;
+use graph_crates::path::{ancestors, parent};
 use graph_kdl::{Files, InputArgument, Kind, Step, Target};
+use graph_plan::Sources;
+use rustc_hash::FxHashSet;
 
 /// The changes that select a target, beside those that make it differ.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reach {
     /// The sandbox holds it to its inputs.
     Inputs,
+    /// It does, but a Cargo test fails if it looks for a file that is hidden from it.
+    NewFiles,
     /// Nothing does, so a file that is no target's input may be one that it forgot.
     Unclaimed,
     /// Nothing does, and it has not said what it reads.
@@ -25,7 +32,27 @@ impl Reach {
         match recipe.unconfined || *kind == Kind::Task {
             true if declares => Self::Unclaimed,
             true => Self::Anything,
+            false if recipe.steps().iter().any(runs_tests) => Self::NewFiles,
             false => Self::Inputs,
         }
     }
+}
+
+fn runs_tests(step: &Step) -> bool {
+    matches!(step, Step::Cargo(it) if Subcommand::of(&it.subcommand).runs_programs())
+}
+
+/// A new file that is hidden from a target, and that shows in a listing of one of its folders.
+pub(crate) fn new_beside_inputs<'d>(diff: &'d Diff, sources: &Sources) -> Option<&'d str> {
+    let of_crates = sources.crates.iter().flat_map(|own| own.files.iter());
+    let inputs = FxHashSet::from_iter(sources.files.iter().map(|it| &it.path).chain(of_crates));
+    let mut folders = FxHashSet::from_iter(inputs.iter().map(|it| parent(it)));
+    // These nearly always hold a hidden file already, so no test that passes lists them.
+    folders.remove("");
+    (sources.crates.iter()).for_each(|own| _ = folders.remove(&*own.folder));
+    let new = diff.changes.values().filter(|it| it.is_new());
+    let mut hidden = new.map(|it| &it.path).filter(|it| !inputs.contains(it));
+    hidden
+        .find(|path| ancestors(parent(path)).any(|it| folders.contains(it)))
+        .map(String::as_str)
 }

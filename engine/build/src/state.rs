@@ -21,7 +21,7 @@ pub(crate) struct TargetState<'a> {
     pub result: &'a Digest,
     /// Names the stamps of all that its actions used outside their inputs. Many targets share them.
     pub host: &'a Digest,
-    /// Every record is reusable, and they stand for the whole target.
+    /// Its records stand for the whole target, as long as the stamps hold.
     pub reusable: bool,
     /// A symlink among its outputs leads into another target's.
     pub links_out: bool,
@@ -178,6 +178,12 @@ pub(crate) struct OutputFile {
 }
 
 impl Record {
+    /// Whether it may be reused on the word of its target's stamps. None is kept of a hidden file.
+    pub(crate) fn stands_with_its_stamps(&self) -> bool {
+        let is_sought = |(access, _): &(Access, Digest)| matches!(access, Access::Sought(_));
+        self.reusable && !self.accesses.iter().any(is_sought)
+    }
+
     /// Its key, if some of its outputs are not on disk.
     pub(crate) fn key_if_absent(&self) -> Option<Digest> {
         self.outputs

@@ -2,7 +2,7 @@
 
 use crate::document::{ManifestError, TomlFile, digest, entries, get, items, text};
 use crate::manifest::{ManifestDependency, WORKSPACE_TABLES, declaration};
-use crate::{CONFIG_FILES, ConfigFile, FileTree, PathKind, path};
+use crate::{CONFIG_FILES, ConfigFile, FileTree, PathKind, TOOLCHAIN_FILES, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 use toml::{Table, Value};
@@ -54,7 +54,7 @@ impl CargoConfig {
             for name in CONFIG_FILES {
                 config.add_configuration(files, &path::join(folder, name), workspace)?;
             }
-            for name in ["rust-toolchain", "rust-toolchain.toml"] {
+            for name in TOOLCHAIN_FILES {
                 config.add_toolchain(files, path::join(folder, name));
             }
         }

@@ -7,6 +7,8 @@ use toml::{Table, Value};
 
 /// Where a folder keeps its configuration.
 pub const CONFIG_FILES: [&str; 2] = [".cargo/config", ".cargo/config.toml"];
+/// The files in which a project tells rustup which toolchain to use.
+pub const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
 
 /// One configuration file. The paths that it gives start where its own path does.
 pub struct ConfigFile {

@@ -31,7 +31,7 @@ mod tests;
 mod workspace;
 
 pub use checks::{DOUBTS, MISTAKE};
-pub use config_file::{CONFIG_FILES, ConfigFile};
+pub use config_file::{CONFIG_FILES, ConfigFile, TOOLCHAIN_FILES};
 pub use discovery::FoundTarget;
 pub use document::ManifestError;
 pub use facts::ManifestPart;

@@ -1,7 +1,7 @@
 //! One action's part of an output folder: made ready, captured or cleared.
 
 use crate::access::Relocation;
-use crate::{Base, Host};
+use crate::{Base, Host, Toolchain};
 use graph_action::layout::{OUT, join, split};
 use graph_action::{ActionError, ErrorContext, Outputs};
 use graph_cache::Root;
@@ -69,9 +69,17 @@ pub fn missing(outputs: &Outputs, name: &str) -> ActionError {
 
 /// Reads the outputs. Also returns the folders whose real paths they hold, which would lead another
 /// checkout or another user back here.
-pub fn capture(host: &Host, outputs: &Outputs) -> Result<(Captured, BTreeSet<Base>), ActionError> {
+pub fn capture(
+    host: &Host,
+    toolchain: &Toolchain,
+    outputs: &Outputs,
+) -> Result<(Captured, BTreeSet<Base>), ActionError> {
     let (location, folder) = (&host.location, host.root.join(&outputs.folder));
-    let folders = [(Base::Work, &*location.root), (Base::Home, &host.home)];
+    let folders = [
+        (Base::Work, &*location.root),
+        (Base::Home, &host.home),
+        (Base::Tools, &toolchain.folder),
+    ];
     let paths = Relocation::new(
         folders
             .into_iter()

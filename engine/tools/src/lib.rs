@@ -19,6 +19,7 @@ mod tests;
 pub use c_compiler::{is_c_compiler, without_target_and_version};
 pub use finder::search;
 pub use script::interpreter_of;
+pub use shim::is_version_file;
 pub use system::{Packages, installed_packages};
 
 use serde::{Deserialize, Serialize};

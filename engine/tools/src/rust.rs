@@ -3,6 +3,7 @@
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of, is_executable, is_system};
 use crate::listing::entries;
+use graph_crates::TOOLCHAIN_FILES;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -28,8 +29,9 @@ impl Finder<'_> {
         if name == "rustup" || identity(&real) != identity(&rustup) {
             return Ok(path);
         }
-        self.watch_upwards("rust-toolchain.toml");
-        self.watch_upwards("rust-toolchain");
+        for file in TOOLCHAIN_FILES {
+            self.watch_upwards(file);
+        }
         let home = self.home_of("RUSTUP_HOME", ".rustup");
         self.watch(home.join("settings.toml"));
         self.watch(home.join("toolchains"));

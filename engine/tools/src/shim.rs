@@ -2,6 +2,7 @@
 
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of, is_executable};
+use graph_crates::TOOLCHAIN_FILES;
 use std::path::{Path, PathBuf};
 
 const TOOL_VERSIONS: &str = ".tool-versions";
@@ -15,6 +16,11 @@ const MANAGERS: [(&str, &[&str]); 6] = [
     ("asdf", &[TOOL_VERSIONS]),
     ("mise", &[TOOL_VERSIONS, "mise.toml", ".mise.toml"]),
 ];
+
+/// Whether a file of this name chooses the version of some tool.
+pub fn is_version_file(name: &str) -> bool {
+    TOOLCHAIN_FILES.contains(&name) || MANAGERS.iter().any(|(_, files)| files.contains(&name))
+}
 
 impl Finder<'_> {
     /// The program that a shim would start at the root. Any other path is returned as it is.

@@ -91,3 +91,64 @@ fn a_base_of_forty_zeros_selects_everything() {
     since("--format github").says("skip_all=false");
     since("--rules rules.json").says(r#"["x","y"]"#);
 }
+
+#[test]
+fn a_file_that_chooses_versions_selects_those_that_name_a_program() {
+    let kdl = r#"
+        test "run" { run "rustc"; }
+        test "tool" { tools "python3"; sh "python3"; }
+        test "plain" { sh "true"; }
+    "#;
+    let repo = Repo::new(&[("graph.kdl", kdl)]);
+    for (file, expected) in [
+        ("rust-toolchain.toml", "//:run //:tool"),
+        (".python-version", "//:run //:tool"),
+        ("other/.python-version", ""),
+        ("other/.gitattributes", "//:plain //:run //:tool"),
+    ] {
+        repo.start().write(file, "");
+        assert_eq!(repo.selected(""), expected, "{file}");
+    }
+}
+
+#[test]
+fn a_toolchain_file_above_a_steps_manifest_selects_it() {
+    let repo = super::three_crates();
+    let kdl = r#"test "t" { cargo "check" manifest="crates/core/Cargo.toml"; }"#;
+    repo.write("graph.kdl", kdl);
+    repo.start().write("crates/rust-toolchain", "nightly");
+    assert_eq!(repo.selected("//:t"), "//:t");
+}
+
+#[test]
+fn a_new_file_that_a_cargo_test_may_look_for_selects_it() {
+    let repo = super::three_crates();
+    repo.write("graph.kdl", r#"crate "other" { inputs "cases/*.md"; }"#)
+        .write("cases/a.md", "");
+    let all = "//crates/app:test //crates/core:test //crates/other:test";
+    for (file, expected) in [
+        ("settings.toml", all),
+        ("cases/more/b.rst", "//crates/other:test"),
+        ("crates/other/NOTES.md", ""),
+    ] {
+        repo.start().write(file, "");
+        assert_eq!(repo.selected("//crates/...:test"), expected, "{file}");
+    }
+}
+
+#[test]
+fn a_script_is_selected_by_the_text_of_each_manifest_that_it_may_read() {
+    let repo = super::three_crates();
+    let kdl = r#"
+        test "cargo" { tools "cargo"; sh "true"; }
+        test "style" { crates "app"; sh "true"; }
+    "#;
+    repo.write("graph.kdl", kdl);
+    for (file, expected) in [
+        ("crates/core/Cargo.toml", "//:cargo //:style"),
+        ("Cargo.toml", "//:cargo"),
+    ] {
+        repo.start().append(file, "\n# A comment.");
+        assert_eq!(repo.selected("//:cargo //:style"), expected, "{file}");
+    }
+}

@@ -143,7 +143,8 @@ fn an_unclaimed_file_selects_what_may_read_anything() {
         repo.append("site/data", "rules only add").selected(""),
         "//:confined"
     );
-    repo.start().write("site/deploy.sh", "");
+    repo.write("site/deploy.sh", "");
+    repo.start().append("site/deploy.sh", "\n");
     assert_eq!(repo.crates(), "app core other");
     assert_eq!(
         repo.selected("--why"),

@@ -242,3 +242,16 @@ fn outputs_do_not_rerun_the_build_script_of_a_package_at_the_root() {
     project.write("text", "b");
     assert_eq!(project.printed(""), "b");
 }
+
+#[test]
+fn a_test_keeps_no_pass_once_a_file_that_it_looked_for_appears() {
+    let project = Crates::new("");
+    let looks = r#"#[test] fn t() { _ = std::fs::read("../../settings.toml"); }"#;
+    project.dep("", looks);
+    project.shell("cargo generate-lockfile --offline");
+    let test = || project.with(&[], "test --json //crates/dep:test");
+    test().exits(0);
+    assert_eq!(test().exits(0).executed(), 0);
+    project.write("settings.toml", "");
+    test().exits(1).says(r#"add `inputs "settings.toml"`"#);
+}

@@ -101,8 +101,9 @@ impl<'a> Run<'_, 'a> {
     fn keep(&self, mut used: Used, recorded: &mut RecordedResult) -> Result<(), ActionError> {
         let (context, target, action) = (self.context, self.target, self.action);
         let (folder, record) = (&action.spec.outputs.folder, &mut recorded.record);
-        let capture =
-            (!folder.is_empty()).then(|| outputs::capture(context.host, &action.spec.outputs));
+        let toolchain = target.toolchain(context)?;
+        let capture = (!folder.is_empty())
+            .then(|| outputs::capture(context.host, toolchain, &action.spec.outputs));
         let (captured, embedded_bases) = capture.transpose()?.unwrap_or_default();
         let changed = used.changed.take();
         let trace = self.trace(used, embedded_bases);

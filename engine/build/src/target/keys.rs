@@ -224,6 +224,9 @@ impl<'a> ResolvedTarget<'a> {
             }
             Access::InputAges => ages_state(&spec.inputs),
             Access::Location(Base::Home) => Digest::of(&context.host.home),
+            Access::Location(Base::Tools) => {
+                Digest::of_value(&self.toolchain(context).ok().map(|it| &it.folder))
+            }
             Access::Location(_) => Digest::of_value(&(&location.root, &location.linked_out)),
             Access::TracingRefused => Digest::of_value(&can_trace().ok()),
             Access::CargoTargets => self.resolver.template.sources.cargo_targets,

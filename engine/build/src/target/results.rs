@@ -259,7 +259,7 @@ impl<'a> PendingResults<'a> {
                 host: &host,
                 reusable: target.is_cacheable()
                     && context.share_of(target.id).is_none()
-                    && records.iter().all(|record| record.reusable),
+                    && records.iter().all(Record::stands_with_its_stamps),
                 links_out: ends.any(|end| {
                     beneath(OUT, &end).is_some() && !Path::new(&end).starts_with(folder)
                 }),

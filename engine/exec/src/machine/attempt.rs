@@ -87,12 +87,7 @@ impl Machine<'_> {
         new_lock_files.retain(|it| job.spec.inputs.get(it).is_none());
         let locks = new_lock_files.iter().map(|it| host.location.absolute(it));
         let readable = Vec::from_iter(unkeyed[..pinned].iter().cloned().chain(locks.clone()));
-        let of_boards = job
-            .board
-            .iter()
-            .flat_map(|it| &it.paths)
-            .filter_map(|it| it.to_str());
-        unkeyed.extend(locks.chain(of_boards.map(|it| walk(it, false, &mut |_: &str| {}).path)));
+        unkeyed.extend(locks);
         let attempts = Attempts {
             machine: self,
             job,
@@ -207,6 +202,9 @@ impl<'a> Attempts<'a> {
                 .and_then(|it| it.folder.to_str())
                 .map(str::to_owned),
             unkeyed: self.unkeyed.clone(),
+            of_board: (job.board.iter().flat_map(|it| &it.paths))
+                .filter_map(|it| Some(walk(it.to_str()?, false, &mut |_: &str| {}).path))
+                .collect(),
         };
         let mut recorder = Recorder::new(
             job,

@@ -43,8 +43,10 @@ pub(crate) struct Folders {
     pub cargo: Option<String>,
     /// Where rustc keeps its incremental state.
     pub incremental: Option<String>,
-    /// What it may use unkeyed: Cargo's downloads, and what comes with a board.
+    /// What it may use unkeyed in Cargo's home, and its new lock files.
     pub unkeyed: Vec<String>,
+    /// What comes with a board, which no key holds either.
+    pub of_board: Vec<String>,
 }
 
 pub(crate) struct Areas<'a> {
@@ -95,7 +97,8 @@ impl<'a> Areas<'a> {
                 .iter()
                 .map(|it| (it.clone(), Area::Writable(Base::Cargo))),
         );
-        let unkeyed = folders.unkeyed.iter().chain(&folders.incremental).cloned();
+        let unkeyed = folders.unkeyed.iter().chain(&folders.of_board);
+        let unkeyed = unkeyed.chain(&folders.incremental).cloned();
         table.extend(
             unkeyed
                 .chain(OWN_PROGRAM.to_str().map(str::to_owned))
@@ -179,6 +182,15 @@ impl<'a> Areas<'a> {
             .iter()
             .find(|(folder, _)| within(folder, path).is_some());
         found.map_or(Area::Host, |(_, area)| *area)
+    }
+
+    /// Whether it is a place for data that is neither in a key nor among outputs.
+    pub(crate) fn holds_unkeyed_data(&self, path: &str, area: Area) -> bool {
+        match area {
+            Area::Kernel => within(SHARED_MEMORY, path).is_some(),
+            Area::Unkeyed => (self.folders.of_board.iter()).any(|it| within(it, path).is_some()),
+            Area::Writable(_) | Area::Workspace | Area::Host => false,
+        }
     }
 
     /// Whether a folder of the checkout lies on the way to another area.

@@ -38,6 +38,9 @@ impl Recorder<'_> {
         if area == Area::Kernel && operation != Operation::Look && operation != Operation::Stat {
             self.calls.note_kernel_file(context.call, &end.path);
         }
+        if self.areas.holds_unkeyed_data(&end.path, area) {
+            (self.calls).spoil(context.call, "it used a board's files or shared memory");
+        }
         if area == Area::Kernel && self.shows_a_secret(request.thread, &end.path) {
             return Decision::Fail(libc::EACCES);
         }
@@ -61,7 +64,7 @@ impl Recorder<'_> {
             Operation::Stat if self.calls.stats_only_to_look(context, &end.path) => Use::Size,
             Operation::Read if self.is_keyed_by_meaning(context, &end.path, area) => Use::Size,
             Operation::Move if end.found == Found::Folder => Use::Tree,
-            Operation::Remove if end.found == Found::Folder => Use::List,
+            Operation::Remove | Operation::Replace if end.found == Found::Folder => Use::List,
             Operation::Stat | Operation::Read
                 if area == Area::Workspace && self.calls.ignores_modes(context) =>
             {

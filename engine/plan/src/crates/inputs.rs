@@ -9,7 +9,9 @@ use crate::gateway::{Db, Key};
 use crate::layout::{OUT, join};
 use crate::{CrateFolder, GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
-use graph_crates::{CONFIG_FILES, CargoWorkspace, CratePurpose, ManifestPart, files_beneath, path};
+use graph_crates::{
+    CONFIG_FILES, CargoWorkspace, CratePurpose, ManifestPart, TOOLCHAIN_FILES, files_beneath, path,
+};
 use graph_kdl::Recipe;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -136,7 +138,10 @@ impl CrateInputs {
             .into_iter()
             .map(|(index, _)| &workspace.crates[index].manifest);
         let Some(step) = used.step else {
-            self.readable.extend(manifests.cloned());
+            for manifest in manifests {
+                self.readable.push(manifest.clone());
+                self.add_text(db, manifest)?;
+            }
             return Ok(());
         };
         // A build of tests has this among its own facts.
@@ -156,13 +161,14 @@ impl CrateInputs {
         for folder in manifests.flat_map(|manifest| path::ancestors(path::parent(manifest))) {
             wanted.extend(settings_files.iter().map(|name| join(folder, name)));
         }
-        // A member's own configuration counts when the step starts from its manifest.
+        // A member's own configuration and toolchain count when the step starts from its manifest.
         for folder in step
             .manifest
             .iter()
             .flat_map(|manifest| path::ancestors(path::parent(&manifest.value)))
         {
-            wanted.extend(CONFIG_FILES.map(|name| path::join(folder, name)));
+            let names = CONFIG_FILES.iter().chain(&TOOLCHAIN_FILES);
+            wanted.extend(names.map(|name| path::join(folder, name)));
         }
         wanted.retain(|file| {
             !workspace.cargo_files.contains(file) && db.kind(file) == FileKind::File
@@ -179,6 +185,7 @@ impl CrateInputs {
 
     /// What `cargo metadata` and `cargo package` give out beside the meaning of Cargo's files.
     fn add_overview(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
+        self.add_text(db, &workspace.manifest)?;
         for member in workspace.members() {
             self.add_text(db, &workspace.crates[member].manifest)?;
         }

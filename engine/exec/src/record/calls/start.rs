@@ -235,6 +235,7 @@ impl Recorder<'_> {
             .field(VERSION)
             .digest(&cache.salt())
             .field(umask)
+            .digest(&Digest::of_value(&soft_limits(process)))
             .field(streams.arrangement().map(u8::from));
         // No path tells an archive from another that was published under the same version.
         let package = invocation.env.get("CARGO_MANIFEST_DIR");
@@ -353,4 +354,25 @@ impl Recorder<'_> {
             });
         }
     }
+}
+
+/// Those that a script may set, and that are the same on all machines otherwise.
+fn soft_limits(process: Tid) -> [libc::rlim_t; 5] {
+    use libc::{RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_STACK};
+    [
+        RLIMIT_AS,
+        RLIMIT_CPU,
+        RLIMIT_DATA,
+        RLIMIT_FSIZE,
+        RLIMIT_STACK,
+    ]
+    .map(|resource| {
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: it only writes to `limit`.
+        unsafe { libc::prlimit(process, resource, std::ptr::null(), &raw mut limit) };
+        limit.rlim_cur
+    })
 }
