@@ -118,3 +118,44 @@ fn after_kill_9_no_orphan_writes_into_the_next_build() {
     second.resume().exits(0);
     assert_eq!(project.read("graph-out/a/out"), "once\n");
 }
+
+#[test]
+fn a_manifest_edited_while_its_target_waits_is_not_kept_under_its_old_meaning() {
+    let (project, listener) = pausing("PAUSE");
+    let app = r#"crates #false; build "app" { deps ":a"; cargo "build"; }"#;
+    let manifest = "[package]\nname = 'app'\nedition = '2024'\n";
+    project
+        .write("graph.kdl", format!("{}\n{app}", project.read("graph.kdl")))
+        .write("Cargo.toml", manifest)
+        .write(
+            "src/main.rs",
+            "fn main() { assert!(cfg!(debug_assertions)) }",
+        );
+    project.shell("cargo generate-lockfile --offline");
+    let paused = pause(&project, &listener);
+    let edited = format!("{manifest}[profile.dev]\ndebug-assertions = false");
+    project.write("Cargo.toml", edited);
+    paused.resume().exits(0).says("`Cargo.toml` changed");
+    project.write("Cargo.toml", manifest).build("app");
+    project.shell("graph-out/app/app");
+}
+
+#[test]
+fn what_is_found_while_an_input_is_away_is_kept_by_no_action_and_no_call() {
+    for probe in ["echo src/*", "test -e src/b && echo yes || echo no"] {
+        let (project, listener) = pausing("PAUSE; sh configure > {{out}}/result");
+        let kdl = project.read("graph.kdl");
+        project
+            .write("graph.kdl", kdl.replace(r#""in""#, r#""src" "configure""#))
+            .write("configure", probe)
+            .write("src/a", "")
+            .write("src/b", "");
+        let paused = pause(&project, &listener);
+        project.shell("rm src/b");
+        paused.resume().exits(0).says("changed while it ran");
+        let away = project.read("graph-out/a/result");
+        project.write("src/b", "");
+        pause(&project, &listener).resume().exits(0);
+        assert_ne!(project.read("graph-out/a/result"), away, "{probe}");
+    }
+}

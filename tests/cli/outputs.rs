@@ -294,3 +294,28 @@ fn a_target_that_a_task_outdates_is_made_again_although_its_dependency_is_lost()
     project.write("in", "1").build("last");
     assert_eq!(project.read("graph-out/last/text"), "first2");
 }
+
+#[test]
+fn outputs_are_as_a_first_build_leaves_them_whatever_was_there() {
+    let project = Project::new(
+        r#"let how "cp"
+        build "a" { sh "cd {{out}}; chmod 700 .; echo 1 > x; {{how}} x y"; }"#,
+    );
+    for how in ["cp", "ln", "cp"] {
+        project.build(&format!("how={how}"));
+    }
+    project.shell("cd graph-out/a; ! test x -ef y && test $(stat -c %a .) = 755");
+}
+
+#[test]
+fn a_dependent_gets_the_source_that_an_unconfined_action_has_just_written() {
+    let project = Project::new(
+        r#"build "gen" { sandbox #false; sh "cmp -s from made || cp from made"; }
+        build "user" { deps ":gen"; inputs "made"; sh "cp made {{out}}"; }"#,
+    );
+    project.write("made", "1");
+    for text in ["1", "1", "2"] {
+        project.write("from", text).build("user");
+        assert_eq!(project.read("graph-out/user/made"), text);
+    }
+}

@@ -359,3 +359,37 @@ fn an_output_that_leads_through_the_tools_folder() {
         assert!(project.path("graph-out/it/cat").exists());
     }
 }
+
+#[test]
+fn what_the_sandbox_allows_a_configure_step() {
+    let kdl =
+        r#"build "it" { inputs "configure"; SETTING; run "sh" "configure" stdout="result"; }"#;
+    let project = Project::new(&kdl.replace("SETTING", "writable-inputs"));
+    project
+        .write("configure", "touch scratch && rm scratch")
+        .build("");
+    project.write("graph.kdl", kdl.replace("SETTING;", ""));
+    project.graph("build").exits(1);
+}
+
+#[test]
+fn a_variable_of_a_tool_that_a_compiler_starts() {
+    let project = Project::new(
+        r#"let word "a"
+        build "it" {
+            inputs "a.c"; tools "wrap"; env WORD="{{word}}"
+            run "cc" "-wrapper" "wrap" "-E" "a.c" stdout="result"
+        }"#,
+    );
+    project.write("a.c", "");
+    let source = r#"char *getenv(); int puts(); int main() { puts(getenv("WORD")); }"#;
+    project.shell(&format!(
+        "mkdir ../bin; echo '{source}' | cc -w -xc - -o ../bin/wrap"
+    ));
+    let path = format!("{}/bin:/usr/bin:/bin", project.outside.path().display());
+    for word in ["a", "b"] {
+        let mut build = project.command(&format!("build word={word}"));
+        Ran::from(build.env("PATH", &path).output().unwrap()).exits(0);
+        assert_eq!(project.read("graph-out/it/result").trim(), word);
+    }
+}

@@ -5,11 +5,12 @@ use crate::fingerprint::Reason;
 use crate::indirect::may_run_a_hook;
 use crate::reach::Reach;
 use crate::rules::SelectionRule;
-use graph_cache::Root;
+use graph_cache::{Digest, Root};
+use graph_crates::DOUBTS;
 use graph_kdl::{Kind, Overrides};
 use graph_plan::layout::split;
 use graph_plan::{NodeId, Plan, PlanError, Selection, test_of};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A longer chain of targets loses its middle, or a deep graph's reasons would fill the memory.
 const LONGEST_CHAIN: usize = 32;
@@ -28,6 +29,8 @@ enum Cause {
 pub struct Affected {
     pub(crate) comparison: Comparison,
     causes: Vec<Option<Cause>>,
+    /// Each target's own [doubt](ComparedTarget::doubt), or else a dependency's.
+    doubts: Vec<Option<Digest>>,
     /// Why every crate counts, even where its targets do not.
     unclaimed: Option<Reason>,
 }
@@ -66,6 +69,7 @@ impl Affected {
         let mut affected = Self {
             comparison,
             causes: Vec::new(),
+            doubts: Vec::new(),
             unclaimed,
         };
         let (everything, mut by_rule) = (affected.everything(), affected.by_rule()?);
@@ -103,6 +107,9 @@ impl Affected {
                         .map(Cause::Own)
                 });
             affected.causes.push(cause);
+            let of_deps = || target.deps.iter().find_map(|&dep| affected.doubts[dep]);
+            let doubt = node.doubt.or_else(of_deps);
+            (affected.doubts).push(doubt.filter(|_| target.outline.kind != Kind::Group));
         }
         for (cause, node) in affected.causes.iter_mut().zip(&affected.comparison.nodes) {
             *cause = cause.take().or(node.newly_taken.clone().map(Cause::Own));
@@ -116,16 +123,27 @@ impl Affected {
         diff.has_base.then_some(&diff.base)
     }
 
-    /// Why a target is affected, if it is.
-    pub fn reason(&self, label: &str) -> Option<Reason> {
-        // A target that appeared since the comparison is as new as can be.
-        match self.comparison.declared.position(label) {
-            Some(position) => self.reason_at(position),
-            None => Some(vec!["it is new".into()]),
-        }
+    /// The affected among `wanted`, by their positions. Where Cargo may refuse a workspace and none
+    /// of them would find that out, one more is taken.
+    pub(crate) fn affected_among(&self, wanted: &[usize]) -> FxHashSet<usize> {
+        let (mut taken, mut rest): (Vec<usize>, Vec<usize>) =
+            wanted.iter().partition(|&&it| self.causes[it].is_some());
+        let mut settled = FxHashSet::from_iter(taken.iter().filter_map(|&it| self.doubts[it]));
+        let targets = &self.comparison.declared.targets;
+        rest.retain(|&it| self.doubts[it].is_some());
+        rest.sort_by_key(|&it| (targets[it].outline.needs.len(), &targets[it].label));
+        rest.retain(|&it| self.doubts[it].is_some_and(|doubt| settled.insert(doubt)));
+        taken.append(&mut rest);
+        taken.into_iter().collect()
     }
 
-    pub(crate) fn reason_at(&self, mut position: usize) -> Option<Reason> {
+    /// Why [`Self::affected_among`] takes a target.
+    pub(crate) fn reason_at(&self, position: usize) -> Reason {
+        let doubt = || vec![format!("{DOUBTS} changed, and one target has to try it")];
+        self.chain_to(position).unwrap_or_else(doubt)
+    }
+
+    fn chain_to(&self, mut position: usize) -> Option<Reason> {
         let declared = &self.comparison.declared;
         let mut through = Vec::new();
         loop {
@@ -151,11 +169,6 @@ impl Affected {
         }
     }
 
-    fn contains(&self, label: &str) -> bool {
-        (self.comparison.declared.position(label))
-            .is_none_or(|position| self.causes[position].is_some())
-    }
-
     /// The affected among a plan's requested targets and the members of its requested groups, in
     /// the order of their labels. A mistake in anything that they need is an error.
     pub fn among(&self, plan: &Plan<'_>) -> Result<Vec<NodeId>, PlanError> {
@@ -174,25 +187,34 @@ impl Affected {
     }
 
     fn wanted(&self, plan: &Plan<'_>) -> impl Iterator<Item = NodeId> {
-        let wanted = plan.wanted();
-        plan.ids()
-            .filter(move |&node| wanted[node] && self.contains(plan[node].label))
+        let is_wanted = plan.wanted();
+        let position = |node: NodeId| self.comparison.declared.position(plan[node].label);
+        let wanted = plan.ids().filter(|&node| is_wanted[node]);
+        let wanted = Vec::from_iter(wanted.map(|node| (node, position(node))));
+        let taken = self.affected_among(&Vec::from_iter(wanted.iter().filter_map(|it| it.1)));
+        // A target that appeared since the comparison is as new as can be.
+        let wanted = wanted.into_iter();
+        (wanted.filter(move |it| it.1.is_none_or(|it| taken.contains(&it)))).map(|it| it.0)
     }
 
     /// The members of the root Cargo workspace whose tests are affected, in order.
     pub fn crates(&self) -> Result<Vec<(String, Reason)>, PlanError> {
-        let affected = self.comparison.declared.members.names.iter().map(|name| {
+        let declared = &self.comparison.declared;
+        let names = &declared.members.names;
+        let tests = PlanError::collect(names.iter().map(|name| {
             let label = test_of(name).label.to_string();
             self.check(&label)?;
-            Ok(self
-                .reason(&label)
-                .or_else(|| self.unclaimed.clone())
-                .map(|reason| (name.clone(), reason)))
-        });
-        Ok(PlanError::collect(affected)?
-            .into_iter()
-            .flatten()
-            .collect())
+            Ok(declared.position(&label).expect("each member has tests"))
+        }))?;
+        let taken = self.affected_among(&tests);
+        let reason = |test: &usize| match (self.chain_to(*test), &self.unclaimed) {
+            (None, Some(unclaimed)) => Some(unclaimed.clone()),
+            _ => taken.contains(test).then(|| self.reason_at(*test)),
+        };
+        let members = names.iter().cloned().zip(&tests);
+        Ok(Vec::from_iter(
+            members.filter_map(|(name, test)| Some((name, reason(test)?))),
+        ))
     }
 
     pub(crate) fn node(&self, label: &str) -> Option<&ComparedTarget> {

@@ -9,11 +9,11 @@ use crate::reach::{Reach, new_beside_inputs};
 use crate::request::Requested;
 use crate::rules::SelectionRules;
 use crate::snapshot::{PlannedTarget, Snapshot};
-use graph_cache::{BuildDatabase, Root};
+use graph_cache::{BuildDatabase, Digest, Root};
 use graph_crates::path::beneath;
-use graph_crates::{DOUBTS, MISTAKE, is_documentation};
+use graph_crates::{DOUBTS, MISTAKE, Subcommand, is_documentation};
 use graph_kdl::resources::Lab;
-use graph_kdl::{Kind, Overrides};
+use graph_kdl::{Kind, Overrides, Step};
 use graph_plan::layout::{DATABASE, ROOT_FILE};
 use graph_plan::{
     CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Selection, Sources, Tree,
@@ -30,6 +30,8 @@ pub(crate) struct ComparedTarget {
     pub difference: Result<Option<Reason>, PlanError>,
     /// Why a request may take it that did not at the base. This says nothing of its dependents.
     pub newly_taken: Option<Reason>,
+    /// Cargo may now refuse its workspace. All the targets of that workspace have the same digest.
+    pub doubt: Option<Digest>,
 }
 
 pub(crate) struct ChangedCode {
@@ -171,11 +173,12 @@ impl Comparison {
             let is_untouched = found[0].is_none()
                 && old.is_some_and(|old| news.are_alike(position, &olds, old))
                 && (outline.needs.is_empty() || labs[0] == labs[1]);
-            let mut sources = None;
+            let (mut sources, mut doubt) = (None, None);
             if !is_untouched {
                 let mut new = now.remove(position);
                 if let (Ok(None), Some(old)) = (&difference, old) {
                     let mut old = before.remove(old);
+                    doubt = changed_doubts(&new, &old);
                     difference = Ok(trees.difference(&mut new, &mut old));
                     let crates = old.sources.map(|it| (own.label.to_string(), it.crates));
                     self.crates_before.extend(crates);
@@ -185,8 +188,7 @@ impl Comparison {
                 sources = new.sources;
             }
             if let Ok(none @ None) = &mut difference {
-                let (named, needs) = (&outline.programs, &outline.needs);
-                let changed = programs.change_for(named, sources.as_ref(), needs, labs[0]);
+                let changed = programs.change_for(outline, sources.as_ref(), labs[0]);
                 let listed = || {
                     let sources = sources
                         .as_ref()
@@ -199,6 +201,7 @@ impl Comparison {
             }
             self.nodes.push(ComparedTarget {
                 newly_taken,
+                doubt,
                 crates: sources.map_or_else(Vec::new, |it| it.crates),
                 difference,
             });
@@ -295,9 +298,21 @@ impl Trees<'_> {
     }
 }
 
+fn changed_doubts(new: &PlannedTarget, old: &PlannedTarget) -> Option<Digest> {
+    let [now, before] = [new, old].map(|it| {
+        let facts = it.sources.iter().flat_map(|it| &it.facts);
+        Vec::from_iter(facts.filter(|it| it.0 == DOUBTS))
+    });
+    // The others may never read the lock file.
+    let compiles =
+        |step: &Step| matches!(step, Step::Cargo(it) if Subcommand::of(&it.subcommand).compiles());
+    (now != before && new.target.recipe.steps().iter().any(compiles))
+        .then(|| Digest::of_value(&now))
+}
+
 /// Facts are most of a key, and seldom differ. Features differ for a cause, which says more.
 fn drop_common_facts(new: &mut Sources, old: &mut Sources) {
-    // A doubt selects the crate that raised it, and mending a mistake can break no other.
+    // One target is enough to settle a doubt, and mending a mistake can break no other.
     new.facts.retain(|(name, _)| name != DOUBTS);
     let is_mended = |it: &(String, _)| it.0.starts_with(MISTAKE) && !new.facts.contains(it);
     old.facts.retain(|it| it.0 != DOUBTS && !is_mended(it));

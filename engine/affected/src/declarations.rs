@@ -1,11 +1,11 @@
 //! Every target of one tree. Few are near a change, so each stays packed beside a short outline.
 
-use crate::indirect;
 use crate::reach::Reach;
 use graph_cache::{decode, parallel};
+use graph_crates::path::{self, parent};
 use graph_kdl::resources::Need;
-use graph_kdl::{Kind, Settings, Target};
-use graph_plan::{Members, Plan, PlanError, Roots, Workspace, test_of};
+use graph_kdl::{Kind, Recipe, Settings, Step, Target};
+use graph_plan::{Members, Plan, PlanError, Roots, Workspace, programs, test_of};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ pub(crate) struct Outline {
     pub tags: Vec<String>,
     pub needs: Vec<Need>,
     pub programs: Vec<String>,
+    pub cargo_folders: Vec<String>,
     pub roots: Roots,
     pub reach: Reach,
 }
@@ -30,10 +31,12 @@ pub(crate) struct Outline {
 impl Outline {
     fn new(form: Form) -> Arc<Self> {
         let target = form.target();
+        let programs = programs_of(&target.recipe);
         Arc::new(Self {
             form,
             kind: target.kind,
-            programs: indirect::programs_of(&target.recipe),
+            cargo_folders: cargo_folders(&target.recipe, &programs),
+            programs,
             roots: Roots::of(&target.recipe),
             reach: Reach::of(&target),
             tags: target.tags,
@@ -126,4 +129,24 @@ impl Declarations {
         self.targets[position].outline.form == other.targets[theirs].outline.form
             && self.deps(position).eq(other.deps(theirs))
     }
+}
+
+/// Those that its declaration names.
+fn programs_of(recipe: &Recipe) -> Vec<String> {
+    let plug_ins = recipe.steps().iter().filter_map(|step| match step {
+        Step::Cargo(cargo) => Some(format!("cargo-{}", cargo.subcommand)),
+        _ => None,
+    });
+    let named = programs(recipe).into_iter().map(|(name, _)| name);
+    named.chain(plug_ins).collect()
+}
+
+/// The folders in which it starts Cargo.
+fn cargo_folders(recipe: &Recipe, programs: &[String]) -> Vec<String> {
+    let of_steps = recipe.steps().iter().filter_map(|step| match step {
+        Step::Cargo(cargo) => Some(cargo.manifest.as_ref().map_or("", |it| parent(&it.value))),
+        _ => None,
+    });
+    let of_tool = programs.iter().any(|it| path::name(it) == "cargo");
+    (of_steps.chain(of_tool.then_some("")).map(String::from)).collect()
 }

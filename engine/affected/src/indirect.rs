@@ -1,11 +1,12 @@
 //! Changes that reach a target without being among its inputs: its programs, and its resources.
 
+use crate::declarations::Outline;
 use crate::diff::Diff;
 use graph_cache::Digest;
-use graph_crates::path::join;
+use graph_crates::ConfigFile;
+use graph_crates::path::{beneath, join};
 use graph_kdl::resources::{Hook, Lab, Need, Resource};
-use graph_kdl::{Recipe, Step};
-use graph_plan::{Sources, programs};
+use graph_plan::Sources;
 use rustc_hash::FxHashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -38,6 +39,8 @@ pub(crate) struct ChangedPrograms<'a> {
     /// The folders of `PATH`, without symbolic links.
     search: Vec<String>,
     changes: FxHashMap<String, Option<&'a str>>,
+    /// By the folder that Cargo starts in.
+    configured: FxHashMap<String, Option<&'a str>>,
     /// A change that may reach any tool.
     changed_helper: Option<&'a str>,
 }
@@ -51,6 +54,7 @@ impl<'a> ChangedPrograms<'a> {
             diff,
             search: search.map(|it| it.to_string_lossy().into_owned()).collect(),
             changes: FxHashMap::default(),
+            configured: FxHashMap::default(),
             changed_helper: None,
         };
         programs.changed_helper = (HELPERS.iter().find_map(|name| programs.change_in(name)))
@@ -61,19 +65,53 @@ impl<'a> ChangedPrograms<'a> {
     /// A changed file that the target starts as a tool, or that a hook of its resources names.
     pub(crate) fn change_for(
         &mut self,
-        programs: &[String],
+        outline: &Outline,
         sources: Option<&Sources>,
-        needs: &[Need],
         lab: &Lab,
     ) -> Option<&'a str> {
-        let mut names = programs
-            .iter()
-            .chain(sources.iter().flat_map(|it| &it.tools));
+        let mut names = (outline.programs.iter()).chain(sources.iter().flat_map(|it| &it.tools));
         let helper = names.clone().next().and(self.changed_helper);
         let tool = names.find_map(|name| self.change_in(name));
-        let mut words = hooks(needs, lab).flat_map(words_of);
+        let mut words = hooks(&outline.needs, lab).flat_map(words_of);
         tool.or(helper)
+            .or_else(|| (outline.cargo_folders.iter()).find_map(|it| self.change_for_cargo(it)))
             .or_else(|| words.find_map(|word| self.change_at(word).or(self.change_in(word))))
+    }
+
+    /// A change to the configuration that a Cargo in this folder reads, or to a program named there.
+    fn change_for_cargo(&mut self, folder: &str) -> Option<&'a str> {
+        if let Some(&known) = self.configured.get(folder) {
+            return known;
+        }
+        let start = self
+            .diff
+            .on_disk(&join(&self.diff.repository.prefix, folder));
+        let mut change = None;
+        let mut look = |path: &str| change = change.or_else(|| self.change_beneath(path));
+        // Cargo's home is not the repository's, so it gets no home of its own.
+        let files = ConfigFile::on_disk(&start, &join(&start, ".cargo"), &mut look);
+        let mut programs = files.iter().flat_map(ConfigFile::programs);
+        let change = change.or_else(|| programs.find_map(|it| self.change_in(&it)));
+        *self.configured.entry(folder.into()).or_insert(change)
+    }
+
+    /// A change to what comes with a program that is kept in the repository, such as its libraries.
+    fn change_around(&self, real: &str) -> Option<&'a str> {
+        let repository = &self.diff.repository;
+        beneath(&repository.top, real)?;
+        let root = self.diff.on_disk(&repository.prefix);
+        let tool = graph_tools::find(real, Path::new(&root)).ok()?;
+        (tool.readable.iter()).find_map(|it| self.change_beneath(it.to_str()?))
+    }
+
+    fn change_beneath(&self, path: &str) -> Option<&'a str> {
+        let (diff, links) = (self.diff, &self.diff.links);
+        let folder = diff.resolve(path, |it| links.get(it).cloned());
+        let mut inside = diff
+            .changes
+            .iter()
+            .filter(|it| beneath(&folder, it.0).is_some());
+        (self.change_at(path)).or_else(|| inside.next().map(|(_, change)| change.path.as_str()))
     }
 
     fn change_at(&self, path: &str) -> Option<&'a str> {
@@ -101,7 +139,11 @@ impl<'a> ChangedPrograms<'a> {
                 .or(real.and_then(|it| self.change_at(it)));
             if change.is_some() || is_executable(&candidate) {
                 let interpreter = || graph_tools::interpreter_of(Path::new(&candidate));
-                change = change.or_else(|| self.change_in(&interpreter()?));
+                // One that is named by its path from the root has only what its target declares.
+                let is_tool = candidate.starts_with('/') || !name.contains('/');
+                change = change
+                    .or_else(|| self.change_around(real.filter(|_| is_tool)?))
+                    .or_else(|| self.change_in(&interpreter()?));
                 break;
             }
         }
@@ -115,16 +157,6 @@ impl<'a> ChangedPrograms<'a> {
 fn changed_version_file(diff: &Diff) -> Option<&str> {
     let mut paths = diff.changes.values().map(|change| change.path.as_str());
     paths.find(|path| graph_tools::is_version_file(path.trim_start_matches("../")))
-}
-
-/// Those that its declaration names.
-pub(crate) fn programs_of(recipe: &Recipe) -> Vec<String> {
-    let plug_ins = recipe.steps().iter().filter_map(|step| match step {
-        Step::Cargo(cargo) => Some(format!("cargo-{}", cargo.subcommand)),
-        _ => None,
-    });
-    let named = programs(recipe).into_iter().map(|(name, _)| name);
-    named.chain(plug_ins).collect()
 }
 
 fn is_executable(path: &str) -> bool {

@@ -46,17 +46,17 @@ impl Affected {
             let needs = own.outline.needs.iter().map(|need| &need.name.value);
             resources[position] = needs.chain(of_deps).collect();
         }
-        let entry = |&position: &usize| {
+        let entry = |position: usize| {
             let own = &targets[position];
-            let reason = self.reason_at(position)?;
             (!as_jobs || own.outline.kind != Kind::Group).then(|| Selected {
                 name: own.label.to_string(),
-                reason,
+                reason: self.reason_at(position),
                 tags: own.outline.tags.clone(),
                 resources: resources[position].iter().copied().cloned().collect(),
             })
         };
-        let mut selected = Vec::from_iter(wanted.iter().filter_map(entry));
+        let mut selected =
+            Vec::from_iter(self.affected_among(wanted).into_iter().filter_map(entry));
         selected.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(selected)
     }

@@ -134,6 +134,7 @@ pub(crate) fn build_with(
             sink,
             cancel,
             stopped: &stopped,
+            has_run_unconfined: false.into(),
         };
         let mut pass = Pass::new(
             &context,

@@ -13,6 +13,7 @@ use graph_cache::BuildDatabase;
 use graph_exec::{Host, Visit};
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Plan, Workspace};
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 pub(crate) struct Context<'a> {
@@ -34,6 +35,8 @@ pub(crate) struct Context<'a> {
     pub cancel: &'a Cancel,
     /// A failure has ended the build, so nothing more starts or waits.
     pub stopped: &'a Cancel,
+    /// An action has started that may write anywhere in the workspace.
+    pub has_run_unconfined: AtomicBool,
 }
 
 impl Context<'_> {

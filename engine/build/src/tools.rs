@@ -142,7 +142,7 @@ impl<'a> ToolCache<'a> {
         {
             return Ok(saved.tool);
         }
-        let tool = match graph_tools::find(name, &root.join(folder)) {
+        let tool = match graph_tools::find(name, root.join(folder).components().as_path()) {
             Err(ToolError::NotFound(_)) if *is_optional => {
                 return Ok(self.database.lend(&Packed(&encode(&Tool::default()))));
             }

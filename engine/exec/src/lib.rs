@@ -21,7 +21,9 @@ mod private_copy;
 mod record;
 mod toolchain;
 
-pub use access::{Access, Base, Host, HostTrace, HostView, Trace, Use, ages_state, input_state};
+pub use access::{
+    Access, Base, Host, HostTrace, HostView, Trace, Use, ages_state, input_state, inputs_behind,
+};
 pub use call_cache::{CallCache, Hit, States};
 pub use environment::BUILDING;
 pub use executor::{

@@ -5,11 +5,13 @@ use crate::{Base, Host, Toolchain};
 use graph_action::layout::{OUT, join, split};
 use graph_action::{ActionError, ErrorContext, Outputs};
 use graph_cache::Root;
-use graph_cache::store::{CaptureError, Captured, capture_and_search, make_folders};
+use graph_cache::store::{CaptureError, Captured, Content, capture_and_search, make_folders};
 use graph_process::{clear_way, remove_output};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
-use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::{fs, io};
 
 /// Makes the folders that its outputs go in.
 pub fn prepare(root: &Root, outputs: &Outputs) -> Result<(), ActionError> {
@@ -92,6 +94,7 @@ pub fn capture(
             embedded_bases.lock().extend(found);
         }
     };
+    reset_mode(&folder).cannot(format_args!("set the mode of `{}`", outputs.folder))?;
     let present = outputs
         .optional
         .iter()
@@ -106,4 +109,14 @@ pub fn capture(
             _ => ActionError::Failed(error.to_string()),
         })?;
     Ok((captured, embedded_bases.into_inner()))
+}
+
+/// The folder itself is no output, so a result from the cache has it with the usual mode.
+fn reset_mode(folder: &Path) -> io::Result<()> {
+    let mode = fs::symlink_metadata(folder).ok().filter(|it| it.is_dir());
+    let mode = mode.map(|it| it.mode() & Content::MODE_BITS);
+    match mode.filter(|it| it & !libc::S_ISGID != Content::EXECUTABLE) {
+        Some(_) => fs::set_permissions(folder, fs::Permissions::from_mode(Content::EXECUTABLE)),
+        None => Ok(()),
+    }
 }

@@ -105,8 +105,8 @@ fn settings_select_every_crate_that_they_govern() {
         );
         assert_eq!(repo.crates(), expected, "{text}");
         assert_eq!(
-            repo.selected("//crates/other:test").is_empty(),
-            !expected.contains("other"),
+            repo.selected("//crates/...:test").contains("other"),
+            expected.contains("other"),
             "{text}"
         );
     }

@@ -152,3 +152,93 @@ fn a_script_is_selected_by_the_text_of_each_manifest_that_it_may_read() {
         assert_eq!(repo.selected("//:cargo //:style"), expected, "{file}");
     }
 }
+
+#[test]
+fn one_target_finds_out_whether_cargo_still_accepts_the_workspace() {
+    let repo = super::three_crates();
+    let requested = "//crates/app:test //crates/core:test";
+    repo.start()
+        .append("crates/other/Cargo.toml", "\n[features]\nall = ['none']");
+    assert_eq!(repo.selected(requested), "//crates/app:test");
+    assert_eq!(repo.crates(), "other");
+    let tested = repo.graph(&format!("test --since main {requested}"));
+    tested.exits(1).says("`none`");
+}
+
+#[test]
+fn cargos_configuration_and_its_programs_select_from_any_folder() {
+    let repo = super::three_crates();
+    let kdl = r#"
+        test "member" { cargo "check" manifest="crates/core/Cargo.toml"; }
+        test "root" { cargo "check" package="core"; }
+    "#;
+    let config = "include = ['../../../more.toml']\ntarget.'cfg(unix)'.runner = '../../run.sh'";
+    repo.write("graph.kdl", kdl)
+        .write("crates/core/.cargo/config.toml", config)
+        .write("more.toml", "")
+        .write_program("run.sh", "#!/bin/sh\n");
+    for file in ["more.toml", "run.sh"] {
+        repo.start().append(file, "# Edited.");
+        assert_eq!(repo.selected("//:member //:root"), "//:member", "{file}");
+    }
+}
+
+#[test]
+fn settings_above_the_root_are_read_and_compared() {
+    let repo = Repo::new(&[
+        ("fw/graph.kdl", "test t { cargo clippy; }"),
+        (
+            "fw/Cargo.toml",
+            "package = { name = 'a', edition = '2024' }",
+        ),
+        (
+            "fw/Cargo.lock",
+            "version = 4\n[[package]]\nname = 'a'\nversion = '0.0.0'",
+        ),
+        ("fw/src/lib.rs", "pub fn f(_a: u8, _b: u8) {}"),
+        (".cargo/config.toml", "build.rustflags = ['-Dwarnings']"),
+    ]);
+    repo.start().graph("-C fw test t").exits(0);
+    for (file, text, complaint) in [
+        (
+            "clippy.toml",
+            "too-many-arguments-threshold = 1",
+            "too many",
+        ),
+        (
+            ".cargo/config.toml",
+            "build.rustflags = ['-Dmissing-docs']",
+            "missing",
+        ),
+    ] {
+        repo.start().write(file, text);
+        let tested = repo.graph("-C fw test t --since main");
+        tested.exits(1).says(complaint);
+    }
+}
+
+#[test]
+fn the_library_of_a_tracked_program_selects_its_users() {
+    let repo = Repo::new(&[("graph.kdl", "test t { run check; }"), ("sdk/lib/x", "")]);
+    let library = |value: u8| {
+        let source = format!("int f(void) {{ return {value}; }}");
+        repo.shell(&format!(
+            "echo '{source}' | cc -shared -xc - -o sdk/lib/libf.so"
+        ));
+    };
+    library(0);
+    repo.shell(
+        "echo 'int f(void); int main() { return f(); }' |
+         cc -xc - -o sdk/check -Lsdk/lib -lf '-Wl,-rpath,$ORIGIN/lib'",
+    );
+    repo.start();
+    library(1);
+    let search = format!(
+        "{}:{}",
+        repo.path("sdk").display(),
+        env::var("PATH").unwrap()
+    );
+    let mut command = repo.command("affected --since main");
+    let ran = Ran::from(command.env("PATH", search).output().unwrap());
+    assert_eq!(ran.exits(0).stdout, "//:t\n");
+}

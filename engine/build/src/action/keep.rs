@@ -174,12 +174,11 @@ impl<'a> Run<'_, 'a> {
         let (inputs, mut used) = (&self.action.spec.inputs, Vec::new());
         for (access, _) in &trace.own {
             if let Access::Path(_, path, how) = access {
-                used.extend(inputs.get(path));
-                if *how == Use::Tree {
-                    used.extend(inputs.beneath(path).map(|it| it.1));
-                }
+                used.extend(graph_exec::inputs_behind(inputs, path, *how));
             }
         }
+        used.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
+        used.dedup_by_key(|it| std::ptr::from_ref(*it));
         let is_edited = |input: &&graph_action::Input| {
             !self
                 .target

@@ -6,7 +6,8 @@ use graph_cache::{FileKind, Hashed, Root, Stamp, Stamps};
 use graph_plan::layout::{ancestors, join};
 use graph_process::{refuse_mount_point, remove_output};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::os::unix::fs::MetadataExt;
+use std::num::NonZeroU32;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
@@ -75,6 +76,7 @@ fn compare<'r>(
             .keys()
             .flat_map(|path| ancestors(path).take_while(|it| it.len() > folder.len()));
         let (parents, mut open) = (FxHashSet::from_iter(above), vec![folder.to_owned()]);
+        let mut inodes = FxHashMap::default();
         while let Some(parent) = open.pop() {
             refuse_mount_point(&root.join(&parent))?;
             tidied
@@ -89,6 +91,7 @@ fn compare<'r>(
                 );
                 let stamp = positions
                     .get(&*path)
+                    .filter(|&&at| is_linked_rightly(&mut inodes, entry.ino(), &files[at].output))
                     .and_then(|&at| verified(root, files[at], check).map(|it| stamps[at] = it));
                 // A folder that is no output of its own has the usual mode.
                 let is_implied = || {
@@ -113,6 +116,19 @@ fn compare<'r>(
         .zip(stamps)
         .for_each(|(file, stamp)| file.stamp = stamp);
     Ok(tidied)
+}
+
+/// Two names may be of one file only if the result says so. `met` has its numbers for those so far.
+fn is_linked_rightly(
+    met: &mut FxHashMap<u64, Option<NonZeroU32>>,
+    on_disk: u64,
+    output: &Output,
+) -> bool {
+    let Content::File { inode, .. } = output.content else {
+        return true;
+    };
+    let first = met.insert(on_disk, inode);
+    first.is_none_or(|it| it.is_some() && it == inode)
 }
 
 /// A folder inherits the set-group-id bit from the one that it is made in.

@@ -27,6 +27,7 @@ use graph_cache::store::LogWriter;
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Planned};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 /// How a target ends if its saved state still stands, outputs apart.
@@ -83,6 +84,12 @@ pub(crate) fn begin<'a>(
         announce_unknown(context, ready);
         return Ok(skipped);
     }
+    // It is left to the next pass, which checks and plans it again.
+    if context.has_run_unconfined.load(Ordering::Relaxed)
+        && !checked.still_stands(&context.host.root, planned.as_ref())
+    {
+        return Ok(JobReport::Nothing);
+    }
     let needs_outputs = context.wanted[id] && context.plan[id].kind != Kind::Group;
     if let Some(ending) = up_to_date(context, checked, ready)
         && (!needs_outputs
@@ -113,6 +120,10 @@ pub(crate) fn begin<'a>(
             });
         }
         return Ok(skipped);
+    }
+    // Only the first time, or one that rewrites its own inputs would never let the build end.
+    if target.recipe().unconfined && !to_run.is_empty() && ready.made_earlier.is_none() {
+        context.has_run_unconfined.store(true, Ordering::Relaxed);
     }
     let results = Arc::new(PendingResults::new(
         target,

@@ -132,12 +132,13 @@ impl<'a> ResolvedTarget<'a> {
             }
         });
         let target = head.target();
-        let read = sources::read(
+        let mut read = sources::read(
             host,
             &template.sources,
             &unchanged,
             target.recipe.writable_inputs,
         )?;
+        read.files.hold_against(seen.list());
         let outputs = |member| context.finished.listing(member).map(|it| it.outputs);
         let dependencies = plan
             .deps(id)

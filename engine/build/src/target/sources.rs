@@ -3,7 +3,7 @@
 use graph_action::{ActionError, ErrorContext, Input, Origin};
 use graph_cache::store::Content;
 use graph_cache::walk::{Found, walk};
-use graph_cache::{FileKind, Hashed, Stamp, Stamps, parallel};
+use graph_cache::{FileKind, Hashed, Stamp, StampList, Stamps, parallel};
 use graph_exec::Host;
 use graph_plan::Sources;
 use graph_plan::layout::{join, split};
@@ -194,6 +194,18 @@ impl SourceFiles {
 
     pub(super) fn contents(&self) -> Vec<Option<Hashed>> {
         self.0.iter().map(|(_, seen)| seen.hashed).collect()
+    }
+
+    /// Takes a file for changed unless it is as the planner saw it, since the template rests on that.
+    pub(super) fn hold_against(&mut self, planned: StampList<'_>) {
+        for (path, then) in planned.filter(|it| it.1.kind() == FileKind::File) {
+            let at = (self.0).binary_search_by(|it| it.0.as_bytes().cmp(path.to_bytes()));
+            if let Ok(at) = at
+                && !then.agrees(self.0[at].1.stamp)
+            {
+                self.0[at].1.stamp = Stamp::UNKNOWN;
+            }
+        }
     }
 
     /// Whether a source has stayed as it was read.

@@ -3,7 +3,7 @@
 use super::Use;
 use super::state::{Metadata, listing};
 use graph_action::layout::{OUT, ancestors};
-use graph_action::{Inputs, Origin};
+use graph_action::{Input, Inputs, Origin};
 use graph_cache::store::Content;
 use graph_cache::{Digest, Hasher};
 
@@ -54,6 +54,20 @@ pub fn input_state(inputs: &Inputs, path: &str, how: Use) -> Digest {
             ),
         }
     })
+}
+
+/// The inputs that must not change on disk, for such a use to find what [`input_state`] says.
+pub fn inputs_behind<'i>(inputs: &'i Inputs, path: &'i str, how: Use) -> Vec<&'i Input> {
+    let mut behind = Vec::from_iter(inputs.get(path));
+    if matches!(how, Use::Tree | Use::List) {
+        let mut inside = Vec::from_iter(inputs.beneath(path));
+        if how == Use::List {
+            // A folder is there for as long as any one of its files is.
+            inside.dedup_by_key(|(rest, _)| rest.split('/').next());
+        }
+        behind.extend(inside.into_iter().map(|it| it.1));
+    }
+    behind
 }
 
 /// The state of [`Access::InputAges`](super::Access::InputAges).

@@ -12,7 +12,7 @@ mod state;
 
 pub use host::{Host, HostTrace, HostView};
 pub(crate) use host::{HostFile, HostFiles, within};
-pub use inputs::{ages_state, input_state};
+pub use inputs::{ages_state, input_state, inputs_behind};
 pub(crate) use loader::{LIBRARY_CACHE, interpreter_of};
 pub(crate) use relocation::Relocation;
 pub(crate) use state::{FileInfo, Identity, listing, names_on_disk};

@@ -161,6 +161,7 @@ impl CrateInputs {
         for folder in manifests.flat_map(|manifest| path::ancestors(path::parent(manifest))) {
             wanted.extend(settings_files.iter().map(|name| join(folder, name)));
         }
+        wanted.extend(settings_files.iter().flat_map(|name| above_root(db, name)));
         // A member's own configuration and toolchain count when the step starts from its manifest.
         for folder in step
             .manifest
@@ -235,9 +236,14 @@ impl CrateInputs {
             return Ok(());
         }
         // For a lone package, Cargo opens every manifest above it, in search of a workspace.
-        let above = (1..=db.depth()).map(|steps| "../".repeat(steps) + ROOT_MANIFEST);
+        let above = above_root(db, ROOT_MANIFEST);
         self.files
             .extend(above.filter(|manifest| db.kind(manifest) == FileKind::File));
         Ok(())
     }
+}
+
+/// A name in each folder above the root.
+fn above_root(db: &dyn Db, name: &str) -> impl Iterator<Item = String> {
+    (1..=db.depth()).map(move |steps| "../".repeat(steps) + name)
 }

@@ -6,7 +6,7 @@ use super::tools::variables_in_dep_info;
 use super::{Call, CallId, CallTool, times};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
-use crate::{Access, Base, CallCache, Trace, Use};
+use crate::{Access, Base, CallCache, Trace, Use, inputs_behind};
 use graph_action::layout::{ancestors, join};
 use graph_cache::Digest;
 use graph_cache::store::{Content, Entry, Output};
@@ -154,23 +154,20 @@ impl Recorder<'_> {
 
     /// A write by another process of the action has been seen already, but one from outside not.
     fn is_unchanged(&self, path: &str, touched: &UsedPath) -> bool {
-        let is_reading = |it: &&(Use, Digest)| matches!(it.0, Use::Compile | Use::Read);
-        let Some((_, state)) = touched.states.iter().find(is_reading) else {
-            return true;
+        let Some(before) = &touched.before else {
+            let (area, inputs) = (self.areas.of(path), &self.job.spec.inputs);
+            let name = self.areas.name(path, area).1;
+            let mut behind = (touched.uses.iter()).flat_map(|it| inputs_behind(inputs, &name, it));
+            return behind.all(|it| self.job.listener.is_unchanged(it));
         };
-        let (area, inputs) = (self.areas.of(path), &self.job.spec.inputs);
-        match &touched.before {
-            None => inputs
-                .get(&self.areas.name(path, area).1)
-                .is_none_or(|it| self.job.listener.is_unchanged(it)),
-            Some(before) if before.is_file() => {
-                let now = FileInfo::of(path);
-                before.stamp.holds(now.stamp)
-                    || before.identity == now.identity
-                        && self.present_state(path, Use::Read).1 == *state
-            }
-            Some(_) => true,
-        }
+        let is_reading = |it: &&(Use, Digest)| matches!(it.0, Use::Compile | Use::Read);
+        let read = touched.states.iter().find(is_reading);
+        read.filter(|_| before.is_file()).is_none_or(|(_, state)| {
+            let now = FileInfo::of(path);
+            before.stamp.holds(now.stamp)
+                || before.identity == now.identity
+                    && self.present_state(path, Use::Read).1 == *state
+        })
     }
 
     /// Sorts a path that the call meant to write: an output, a removal, or neither.

@@ -39,6 +39,15 @@ impl Recorder<'_> {
         if context.tool.is_compiler_or_binutil() && is_own() {
             context.tool = CallTool::Other;
         }
+        // Such as a wrapper that a compiler starts as its linker.
+        let toolchain = self.areas.view.toolchain;
+        if context.tool == CallTool::Other
+            && around.is_some()
+            && (split(&program[0]).0 == toolchain.folder
+                || toolchain.links.values().any(|it| program.contains(it)))
+        {
+            self.calls.note_own_code(context.call);
+        }
         context.is_in_test |= context.tool == CallTool::Other
             && self.job.spec.policy.cargo.is_some()
             && around.is_none_or(|it| !matches!(it.0, CallTool::BuildScript | CallTool::Configure))
@@ -237,6 +246,17 @@ impl Recorder<'_> {
             .field(umask)
             .digest(&Digest::of_value(&soft_limits(process)))
             .field(streams.arrangement().map(u8::from));
+        // What any other program is refused by the sandbox leaves no trace, and may be its answer.
+        let policy = &self.job.spec.policy;
+        if !invocation.tool.is_compiler_or_binutil() {
+            let allowed = [
+                policy.confined,
+                policy.writable_inputs,
+                policy.network,
+                policy.kvm,
+            ];
+            hasher.field(allowed.map(u8::from));
+        }
         // No path tells an archive from another that was published under the same version.
         let package = invocation.env.get("CARGO_MANIFEST_DIR");
         let download = package.and_then(|it| self.areas.view.in_downloads(it));
