@@ -3,9 +3,19 @@
 /// `path` as seen from `folder`, with no `.`, and `..` only at the start.
 pub fn join(folder: &str, path: &str) -> String {
     let folder = if path.starts_with('/') { "/" } else { folder };
-    let is_normal = |it: &str| it.split('/').all(|part| !matches!(part, "" | "." | ".."));
-    if folder.is_empty() && is_normal(path) {
-        return path.into();
+    let is_normal = |it: &str| {
+        let mut parts = it
+            .strip_prefix('/')
+            .unwrap_or(it)
+            .as_bytes()
+            .split(|&it| it == b'/');
+        parts.all(|part| !matches!(part, b"" | b"." | b".."))
+    };
+    match folder {
+        _ if !is_normal(path) => {}
+        _ if folder.is_empty() || path.starts_with('/') => return path.into(),
+        _ if is_normal(folder) => return [folder, "/", path].concat(),
+        _ => {}
     }
     let absolute = folder.starts_with('/');
     let mut parts: Vec<&str> = Vec::new();

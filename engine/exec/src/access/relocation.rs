@@ -1,16 +1,29 @@
 //! Takes the folders that differ between checkouts and runs out of a text, and puts them back.
 
 use super::Base;
-use memchr::memmem;
+use memchr::memmem::Finder;
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 /// Begins what stands for a folder. No argument, variable or path holds it.
 const MARK: u8 = 0;
+/// A linker makes such a symbol of the path of a file that it takes as data.
+static DATA: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("_binary_"));
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Relocation {
-    /// The longest first, each with the byte that follows its mark.
-    folders: Vec<(String, Base, u8)>,
+    /// The longest first.
+    folders: Vec<Spelling>,
+}
+
+#[derive(Clone, Debug)]
+struct Spelling {
+    text: String,
+    base: Base,
+    /// Follows its mark.
+    code: u8,
+    /// To make one costs more than to search an argument with it.
+    finder: Finder<'static>,
 }
 
 fn is_in_names(byte: u8) -> bool {
@@ -32,23 +45,26 @@ fn may_precede(before: &[u8]) -> bool {
 impl Relocation {
     /// A base may have a second spelling, from the root.
     pub(crate) fn new<'f>(folders: impl IntoIterator<Item = (Base, &'f str)>) -> Self {
-        let code =
-            |base: Base, text: &str| if text.starts_with('/') { b'A' } else { b'a' } + base as u8;
+        let spelling = |(base, text): (Base, &str)| Spelling {
+            text: text.to_owned(),
+            base,
+            code: if text.starts_with('/') { b'A' } else { b'a' } + base as u8,
+            finder: Finder::new(text).into_owned(),
+        };
         let folders = folders.into_iter().filter(|(_, text)| text.len() > 1);
-        let mut folders =
-            Vec::from_iter(folders.map(|(base, text)| (text.to_owned(), base, code(base, text))));
-        folders.sort_by_key(|(text, ..)| std::cmp::Reverse(text.len()));
+        let mut folders = Vec::from_iter(folders.map(spelling));
+        folders.sort_by_key(|it| std::cmp::Reverse(it.text.len()));
         Self { folders }
     }
 
     pub(crate) fn bases(&self) -> impl Iterator<Item = Base> {
-        self.folders.iter().map(|folder| folder.1)
+        self.folders.iter().map(|folder| folder.base)
     }
 
     /// Every spelling of a base.
     pub(crate) fn spellings(&self, base: Base) -> Vec<&str> {
-        let folders = self.folders.iter().filter(|folder| folder.1 == base);
-        folders.map(|folder| &*folder.0).collect()
+        let folders = self.folders.iter().filter(|folder| folder.base == base);
+        folders.map(|folder| &*folder.text).collect()
     }
 
     /// The bases whose paths tools would escape, so that they cannot be found in what those write.
@@ -59,19 +75,19 @@ impl Relocation {
         };
         self.folders
             .iter()
-            .filter(move |it| !is_plain(&it.0))
-            .map(|it| it.1)
+            .filter(move |it| !is_plain(&it.text))
+            .map(|it| it.base)
     }
 
     pub(crate) fn normalize<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
         let mut text = Cow::from(text);
-        for (folder, _, code) in &self.folders {
+        for folder in &self.folders {
             let (mut changed, mut copied) = (Vec::new(), 0);
-            for start in memmem::find_iter(&text, folder) {
-                let end = start + folder.len();
+            for start in folder.finder.find_iter(&text) {
+                let end = start + folder.text.len();
                 if may_precede(&text[..start]) && !text.get(end).copied().is_some_and(is_in_names) {
                     changed.extend_from_slice(&text[copied..start]);
-                    changed.extend([MARK, *code]);
+                    changed.extend([MARK, folder.code]);
                     copied = end;
                 }
             }
@@ -94,7 +110,13 @@ impl Relocation {
         let mut text = pieces.next()?.to_vec();
         for piece in pieces {
             let (code, rest) = piece.split_first()?;
-            text.extend(self.folders.iter().find(|it| it.2 == *code)?.0.bytes());
+            text.extend(
+                self.folders
+                    .iter()
+                    .find(|it| it.code == *code)?
+                    .text
+                    .bytes(),
+            );
             text.extend(rest);
         }
         Some(text)
@@ -102,30 +124,29 @@ impl Relocation {
 
     /// The bases whose real paths are in these bytes. A path counts for its innermost base alone.
     pub(crate) fn found_in(&self, bytes: &[u8]) -> Vec<Base> {
-        // A linker makes a symbol of the path of a file that it takes as data.
-        const DATA: &str = "_binary_";
-        let symbols =
-            Vec::from_iter(memmem::find_iter(bytes, DATA).map(|at| &bytes[at + DATA.len()..]));
-        let is_in = |(at, (folder, ..)): &(usize, &(String, Base, u8))| {
+        let symbols = DATA.find_iter(bytes);
+        let symbols = Vec::from_iter(symbols.map(|at| &bytes[at + DATA.needle().len()..]));
+        let is_in = |(at, folder): &(usize, &Spelling)| {
             let is_inner = |start: usize| {
                 self.folders[..*at]
                     .iter()
-                    .any(|it| bytes[start..].starts_with(it.0.as_bytes()))
+                    .any(|it| bytes[start..].starts_with(it.text.as_bytes()))
             };
             let is_spelt = |symbol: &&[u8]| {
                 let spelling = folder
+                    .text
                     .bytes()
                     .map(|it| if it.is_ascii_alphanumeric() { it } else { b'_' });
-                spelling.eq(symbol.iter().copied().take(folder.len()))
+                spelling.eq(symbol.iter().copied().take(folder.text.len()))
             };
-            memmem::find_iter(bytes, folder).any(|start| !is_inner(start))
+            folder.finder.find_iter(bytes).any(|start| !is_inner(start))
                 || symbols.iter().any(is_spelt)
         };
         self.folders
             .iter()
             .enumerate()
             .filter(is_in)
-            .map(|(_, it)| it.1)
+            .map(|(_, it)| it.base)
             .collect()
     }
 }
