@@ -164,6 +164,11 @@ pub struct Fetch {
 }
 
 impl Fetch {
+    /// The URL, if it is a path from the root.
+    pub fn path(&self) -> Option<&str> {
+        Some(&*self.url.value).filter(|it| !it.contains("://") && !it.starts_with('/'))
+    }
+
     /// The parts of the URL that may be secret: the user and password, and the query.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let rest = self.url.value.split_once("://").map_or("", |it| it.1);

@@ -255,19 +255,24 @@ fn random_edits_in_two_checkouts_give_what_make_gives_from_clean() {
 
 #[test]
 fn a_product_that_git_stops_tracking_is_made_again() {
-    let project = Project::new(
-        r#"build "it" { inputs "p"; writable-inputs; sh "make -s -C p; cp p/made {{out}}"; }"#,
-    );
-    project
-        .write("p/Makefile", "made: source; cp source made")
-        .write("p/source", "new")
-        .write("p/made", "old");
-    for (git, made) in [
-        ("git init -q; git add p", "old"),
-        ("git rm -q --cached p/made", "new"),
-    ] {
-        output_of(&project, git);
-        project.build("");
-        assert_eq!(project.read("graph-out/it/made"), made);
+    let submodule =
+        "git init -q p; git -C p add .; git -C p -c user.name=a -c user.email=a commit -qm a
+                     git submodule -q add ./p p; git submodule -q absorbgitdirs";
+    for add in ["git add p", submodule] {
+        let project = Project::new(
+            r#"build "it" { inputs "p"; writable-inputs; sh "make -s -C p; cp p/made {{out}}"; }"#,
+        );
+        project
+            .write("p/Makefile", "made: source; cp source made")
+            .write("p/source", "new")
+            .write("p/made", "old");
+        for (git, made) in [
+            (&*format!("git init -q; {add}"), "old"),
+            ("git -C p rm -q --cached made", "new"),
+        ] {
+            output_of(&project, git);
+            project.build("");
+            assert_eq!(project.read("graph-out/it/made"), made);
+        }
     }
 }

@@ -319,3 +319,49 @@ fn a_dependent_gets_the_source_that_an_unconfined_action_has_just_written() {
         assert_eq!(project.read("graph-out/user/made"), text);
     }
 }
+
+/// Builds `each` over three files, and returns what its folder then holds.
+fn made_by_each(settings: &str, arguments: &str) -> Option<String> {
+    let project = Project::new(&format!(r#"build "it" {{ each "s/*"; {settings}; }}"#));
+    for name in ["a", "b", "c"] {
+        project.write(format!("s/{name}"), name);
+    }
+    let built = project.command(&format!("build {arguments}")).output();
+    built.unwrap().status.success().then(|| {
+        project.shell("cd graph-out/it; find . -type f | sort | xargs cat > ../../made");
+        project.read("made")
+    })
+}
+
+#[test]
+fn the_actions_of_an_each_keep_out_of_each_others_way() {
+    let copies =
+        r#"outputs "{{stem}}" optional=#true; writable-inputs; sh "pwd > {{out}}/{{stem}}""#;
+    let folders = made_by_each(copies, "").unwrap();
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(folders.lines()).len(),
+        3
+    );
+    for (script, made) in [
+        ("chmod 700 {{out}}/d", Some("abc")),
+        (
+            "echo new > {{out}}/d/a; cp {{file}} {{out}}/d/{{stem}}",
+            Some("abc"),
+        ),
+        ("cat {{file}} >> {{out}}/all", None),
+    ] {
+        let copy = r#"outputs "d/{{stem}}"; run "cp" "{{file}}" "{{out}}/d/{{stem}}""#;
+        let settings = format!("{copy}; sh {script:?}");
+        assert_eq!(made_by_each(&settings, "-j1").as_deref(), made, "{script}");
+    }
+}
+
+#[test]
+fn two_files_of_an_each_may_not_share_a_folder() {
+    let project = Project::new(
+        r#"build "gen" { sh "touch {{out}}/x"; }
+        test "t" { each "gen/*" "{{:gen/*}}"; sh "true"; }"#,
+    );
+    let tested = project.write("gen/x", "").graph("test");
+    tested.exits(1).says("would share `graph-out/t/gen/x`");
+}

@@ -407,3 +407,14 @@ fn an_edit_cuts_short_only_a_build_that_it_has_outdated() {
     watch.arrives_at("b");
     assert_eq!(project.read("graph-out/slow/in"), "new");
 }
+
+#[test]
+fn a_new_tag_starts_a_build() {
+    let project = Project::new(r#"build "all" { run "echo" "{{git.describe}}" stdout="all"; }"#);
+    project.write(".gitignore", "graph-out");
+    project.shell("git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a");
+    let watch = Watch::start(&project, "");
+    watch.round();
+    project.shell("git tag v1");
+    watch.arrives_at("v1\n");
+}

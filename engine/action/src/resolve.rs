@@ -9,6 +9,7 @@ use graph_kdl::{Body, Each, Files, Kind, Placeholder, Target};
 use graph_plan::layout::{OUT, beneath, join, split};
 use graph_plan::{Glob, Template, has_placeholder, named_outputs, output_names, per_file_inputs};
 use graph_plan::{GlobList, matches_per_file, refuse_clashes, shares_folder};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// What a target is resolved from.
@@ -140,7 +141,10 @@ impl<'a> Resolver<'a> {
             Input::settle(&mut own);
             self.action(Some(file.path), own, options)
         };
-        files.into_iter().enumerate().map(action).collect()
+        let actions = files.into_iter().enumerate().map(action);
+        let actions: Vec<Action> = actions.collect::<Result<_, ActionError>>()?;
+        refuse_one_folder(&actions)?;
+        Ok(actions)
     }
 
     /// The files of its `each`, sorted.
@@ -314,4 +318,22 @@ impl<'a> Resolver<'a> {
         }
         Ok(placed)
     }
+}
+
+/// A source and an output may differ only by the `graph-out/` that their folders' names leave out.
+fn refuse_one_folder(actions: &[Action]) -> Result<(), ActionError> {
+    let mut files = FxHashMap::default();
+    for action in actions {
+        let (outputs, file) = (&action.spec.outputs, action.file.as_deref());
+        if !outputs.is_shared
+            && !outputs.folder.is_empty()
+            && let Some((other, file)) = files.insert(&outputs.folder, file).flatten().zip(file)
+        {
+            return Err(ActionError::Failed(format!(
+                "`{other}` and `{file}` would share `{}`: give each a target of its own",
+                outputs.folder
+            )));
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! An action, as plain data.
 
 use crate::Inputs;
+use graph_cache::Digest;
 use graph_plan::CargoUse;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -83,6 +84,14 @@ pub struct Policy {
     /// On the terminal, these go before the caller's `PATH`. A relative one is from the root.
     pub tool_folders: Vec<String>,
     pub cargo: Option<CargoUse>,
+}
+
+impl Outputs {
+    /// A short name that no other action's outputs have.
+    pub fn id(&self) -> String {
+        let digest = Digest::of_value(&(&self.folder, &self.required, &self.optional));
+        format!("{:.16}", digest.to_string())
+    }
 }
 
 /// As a shell would take it for one word.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A planner for the working tree that takes no stamps, for a plan that will not be saved.
 pub fn unsaved_planner(root: Root, overrides: Overrides) -> Planner {
@@ -51,6 +51,8 @@ pub(crate) struct BaseTree {
     /// For each folder above a change, what the base has under the names that lead to one.
     undone: FxHashMap<String, BTreeMap<String, Option<EntryKind>>>,
     blobs: Mutex<Option<Blobs>>,
+    /// A path in a changed submodule that the plan rests on. Only its new version is at hand.
+    pub guessed: OnceLock<String>,
 }
 
 impl BaseTree {
@@ -73,11 +75,41 @@ impl BaseTree {
                 names.extend(kind.map(|_| (name(folder).into(), Some(EntryKind::Folder))));
             }
         }
-        Self {
+        let mut base = Self {
             disk,
             diff,
             undone,
             blobs: Mutex::default(),
+            guessed: OnceLock::new(),
+        };
+        base.drop_new_folders();
+        base
+    }
+
+    /// Git has no folder that holds no file.
+    fn drop_new_folders(&mut self) {
+        let diff = self.diff.clone();
+        for (git_path, _) in diff.changes.iter().filter(|it| it.1.is_new()) {
+            for folder in ancestors(parent(git_path)).filter(|it| !it.is_empty()) {
+                let Some(names) = self.undone.get(folder) else {
+                    break;
+                };
+                let is_new = |name: &String| names.get(name) == Some(&None);
+                let on_disk = || self.disk.entries(&diff.on_disk(folder)).unwrap_or_default();
+                if self.known_kind(folder).is_some() || !on_disk().iter().all(|it| is_new(&it.name))
+                {
+                    break;
+                }
+                let above = self.undone.entry(parent(folder).into()).or_default();
+                above.insert(name(folder).into(), None);
+            }
+        }
+    }
+
+    fn note_guess(&self, git_path: &str) {
+        let mut above = ancestors(parent(git_path)).filter_map(|it| self.diff.changes.get(it));
+        if above.any(|it| it.before == BaseEntry::Submodule && !it.is_missing_submodule) {
+            self.guessed.get_or_init(|| git_path.to_owned());
         }
     }
 
@@ -165,7 +197,11 @@ impl Tree for BaseTree {
         {
             Some(BaseEntry::File(id)) => self.blob(id).map(Some),
             _ if self.known_kind(&git_path).is_some() => Ok(None),
-            _ => self.disk.read(&self.diff.on_disk(&git_path)),
+            _ => {
+                // A source counts as changed for all that have it, whatever it names.
+                (!git_path.ends_with(".rs")).then(|| self.note_guess(&git_path));
+                self.disk.read(&self.diff.on_disk(&git_path))
+            }
         }
     }
 
@@ -184,8 +220,13 @@ impl Tree for BaseTree {
 
     fn kind(&self, path: &str) -> FileKind {
         let git_path = self.resolve(path);
-        self.known_kind(&git_path)
-            .unwrap_or_else(|| self.disk.kind(&self.diff.on_disk(&git_path)))
+        self.known_kind(&git_path).unwrap_or_else(|| {
+            let kind = self.disk.kind(&self.diff.on_disk(&git_path));
+            // Each folder of a crate is asked for a manifest. One that matters is read.
+            let is_missed = kind == FileKind::Absent && name(&git_path) != "Cargo.toml";
+            is_missed.then(|| self.note_guess(&git_path));
+            kind
+        })
     }
 
     fn drop_ignored(

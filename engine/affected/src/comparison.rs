@@ -30,7 +30,7 @@ pub(crate) struct ComparedTarget {
     pub difference: Result<Option<Reason>, PlanError>,
     /// Why a request may take it that did not at the base. This says nothing of its dependents.
     pub newly_taken: Option<Reason>,
-    /// Cargo may now refuse its workspace. All the targets of that workspace have the same digest.
+    /// Cargo may now refuse its workspace. Targets that would find out alike have the same digest.
     pub doubt: Option<Digest>,
 }
 
@@ -85,7 +85,10 @@ impl Comparison {
             });
             (diff.join().expect("asking git does not panic"), planned)
         });
-        let (diff, (workspace, mut rules, declared, requested)) = (Arc::new(diff?), planned?);
+        let (mut diff, (workspace, mut rules, declared, requested)) = (diff?, planned?);
+        let outlines = declared.targets.iter().map(|it| &it.outline);
+        diff.add_links_to(outlines.flat_map(|it| it.roots.paths()));
+        let diff = Arc::new(diff);
 
         let base = Arc::new(BaseTree::new(disk, diff.clone()));
         let is_declared_alike =
@@ -112,7 +115,8 @@ impl Comparison {
             Ok(before) => {
                 let system = (before.declared.settings.system != declared.settings.system)
                     .then(|| format!("`system` in {ROOT_FILE} changed"));
-                (before, system)
+                let guess = |path| format!("{path} may have changed with its submodule");
+                (before, system.or(base.guessed.get().map(guess)))
             }
             // The change may be the very one that mends it.
             Err(error @ PlanError::Invalid(_)) => (
@@ -303,11 +307,19 @@ fn changed_doubts(new: &PlannedTarget, old: &PlannedTarget) -> Option<Digest> {
         let facts = it.sources.iter().flat_map(|it| &it.facts);
         Vec::from_iter(facts.filter(|it| it.0 == DOUBTS))
     });
-    // The others may never read the lock file.
-    let compiles =
-        |step: &Step| matches!(step, Step::Cargo(it) if Subcommand::of(&it.subcommand).compiles());
-    (now != before && new.target.recipe.steps().iter().any(compiles))
-        .then(|| Digest::of_value(&now))
+    // `fmt` reads no lock file, and nothing tells how far a script or an alias lets Cargo get.
+    let subcommands = new
+        .target
+        .recipe
+        .steps()
+        .iter()
+        .filter_map(|step| match step {
+            Step::Cargo(it) => Some(Subcommand::of(&it.subcommand)),
+            Step::Run { .. } | Step::Sh(_) => None,
+        });
+    let mut builders = subcommands.filter(|it| it.compiles() || *it == Subcommand::Nextest);
+    let alone = builders.next().is_none().then_some(&new.target.label);
+    (now != before).then(|| Digest::of_value(&(now, alone)))
 }
 
 /// Facts are most of a key, and seldom differ. Features differ for a cause, which says more.

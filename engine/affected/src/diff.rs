@@ -4,10 +4,11 @@
 //! first kind is a *git path*, and the second a *path*.
 
 use crate::git::{GitStatus, Mode, Repository};
+use graph_cache::parallel;
 use graph_crates::path::{ancestors, beneath, join, parent};
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS};
 use graph_plan::{Paths, PlanError};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -117,6 +118,17 @@ impl Diff {
         };
         let git_paths = links.map(|it| &it.git_path).chain(self.changes.keys());
         self.links = git_paths.filter_map(read).collect();
+    }
+
+    /// Adds the links on the way to these paths that git does not know, as it does no ignored one.
+    pub(crate) fn add_links_to<'p>(&mut self, paths: impl Iterator<Item = &'p String>) {
+        let ways = FxHashSet::from_iter(paths.flat_map(|it| ancestors(it)));
+        let link = |path: &&str| {
+            let target = fs::read_link(path).ok()?.into_os_string().into_string();
+            Some((join(&self.repository.prefix, path), target.ok()?))
+        };
+        let found = parallel::map(&Vec::from_iter(ways), 512, link);
+        self.links.extend(found.into_iter().flatten());
     }
 
     /// The planner sees only what is on disk, so it would find no target for such a file.

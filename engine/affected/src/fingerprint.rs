@@ -3,7 +3,7 @@
 //! Git already knows which files differ, so none is hashed: a file's digest only says which side
 //! of a change it is on. Dependencies count by label, and their own differences are passed on later.
 
-use crate::diff::{Change, Diff};
+use crate::diff::{BaseEntry, Change, Diff};
 use crate::indirect;
 use crate::snapshot::PlannedTarget;
 use graph_cache::Digest;
@@ -52,7 +52,8 @@ pub(crate) struct Fingerprinter<'a> {
     mark: Digest,
     /// Targets share their crates' lists, so each is looked through once, and known by its address.
     crates: FxHashMap<*const String, (Arc<[String]>, Touched)>,
-    missing_submodules: Vec<&'a Change>,
+    /// Those that have changed, and whose files in one tree or both are unknown.
+    submodules: Vec<&'a Change>,
     /// The changes that some target has among its inputs.
     pub claimed: BTreeSet<&'a str>,
     /// Those of them that a target claims by a declaration which the base has too.
@@ -61,16 +62,16 @@ pub(crate) struct Fingerprinter<'a> {
 
 impl<'a> Fingerprinter<'a> {
     pub(crate) fn new(diff: &'a Diff, name: &str) -> Self {
-        let missing_submodules = diff
+        let submodules = diff
             .changes
             .values()
-            .filter(|change| change.is_missing_submodule)
+            .filter(|change| change.is_missing_submodule || change.before == BaseEntry::Submodule)
             .collect();
         Self {
             diff,
             mark: Digest::of(name),
             crates: FxHashMap::default(),
-            missing_submodules,
+            submodules,
             claimed: BTreeSet::new(),
             claimed_as_before: BTreeSet::new(),
         }
@@ -105,7 +106,7 @@ impl<'a> Fingerprinter<'a> {
         let is_claimed = |change: &&Change| may_read_beneath(version, &change.path);
         let files = version.sources.files.iter();
         let changes = files.flat_map(|file| self.diff.changes_on_the_way(&file.path));
-        let changes = changes.chain(self.missing_submodules.iter().copied().filter(is_claimed));
+        let changes = changes.chain(self.submodules.iter().copied().filter(is_claimed));
         let paths = Vec::from_iter(changes.map(|change| change.path.as_str()));
         self.claimed_as_before.extend(paths);
     }
@@ -143,7 +144,7 @@ impl<'a> Fingerprinter<'a> {
             );
         }
         for submodule in self
-            .missing_submodules
+            .submodules
             .iter()
             .filter(|change| may_read_beneath(version, &change.path))
         {

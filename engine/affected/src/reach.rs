@@ -47,12 +47,18 @@ pub(crate) fn new_beside_inputs<'d>(diff: &'d Diff, sources: &Sources) -> Option
     let of_crates = sources.crates.iter().flat_map(|own| own.files.iter());
     let inputs = FxHashSet::from_iter(sources.files.iter().map(|it| &it.path).chain(of_crates));
     let mut folders = FxHashSet::from_iter(inputs.iter().map(|it| parent(it)));
-    // These nearly always hold a hidden file already, so no test that passes lists them.
-    folders.remove("");
-    (sources.crates.iter()).for_each(|own| _ = folders.remove(&*own.folder));
+    // Otherwise each new page of a manual would select every test. One that lists these folders
+    // would have met a hidden file already.
+    for folder in sources.crates.iter().map(|it| &*it.folder).chain([""]) {
+        folders.remove(folder);
+    }
+    let tested = sources.crates.iter().filter(|it| it.user.is_none());
+    let tested = FxHashSet::from_iter(tested.map(|it| &*it.folder));
     let new = diff.changes.values().filter(|it| it.is_new());
     let mut hidden = new.map(|it| &it.path).filter(|it| !inputs.contains(it));
     hidden
-        .find(|path| ancestors(parent(path)).any(|it| folders.contains(it)))
+        .find(|path| {
+            tested.contains(parent(path)) || ancestors(parent(path)).any(|it| folders.contains(it))
+        })
         .map(String::as_str)
 }

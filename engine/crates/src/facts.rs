@@ -1,5 +1,6 @@
 //! What Cargo's own files say about one build, as named digests.
 
+use crate::document::digest;
 use crate::{CargoWorkspace, CratePurpose};
 use graph_cache::Digest;
 use std::collections::BTreeMap;
@@ -94,6 +95,13 @@ impl CargoWorkspace {
             facts.push(([name, " in ", &lock_file].concat(), digest));
         }
 
+        if unresolved {
+            // Cargo is yet to choose versions, and goes by what every package asks for.
+            let all = self.locals.iter().flat_map(|it| &it.manifest.dependencies);
+            let asked = all.filter(|it| it.folder.is_none());
+            let asked = Vec::from_iter(asked.map(|it| (&it.package, &it.declaration)));
+            facts.push((format!("what {lock_file} will hold"), digest(&asked)));
+        }
         for setting in &self.settings {
             let package = setting.package.as_deref();
             if unresolved || package.is_none_or(|name| by_name.contains_key(name)) {

@@ -2,7 +2,6 @@
 
 use crate::record::Folders;
 use graph_action::{ActionSpec, Location};
-use graph_cache::Digest;
 use graph_process::remove_output;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -16,8 +15,7 @@ pub(crate) struct Leftovers<'a> {
 
 impl<'a> Leftovers<'a> {
     pub(crate) fn of(location: &Location, spec: &'a ActionSpec) -> Self {
-        let name = Digest::of_value(&(&spec.outputs.folder, &spec.outputs.required)).to_string();
-        let top = Path::new(&location.absolute(FOLDER)).join(&name[..16]);
+        let top = Path::new(&location.absolute(FOLDER)).join(spec.outputs.id());
         Self { top, spec }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::access::Relocation;
 use crate::{Base, Host, Toolchain};
-use graph_action::layout::{OUT, join, split};
+use graph_action::layout::{OUT, ancestors, join, split};
 use graph_action::{ActionError, ErrorContext, Outputs};
 use graph_cache::Root;
 use graph_cache::store::{CaptureError, Captured, Content, capture_and_search, make_folders};
@@ -94,7 +94,6 @@ pub fn capture(
             embedded_bases.lock().extend(found);
         }
     };
-    reset_mode(&folder).cannot(format_args!("set the mode of `{}`", outputs.folder))?;
     let present = outputs
         .optional
         .iter()
@@ -108,10 +107,16 @@ pub fn capture(
             CaptureError::Io { .. } => ActionError::Infrastructure(error.to_string()),
             _ => ActionError::Failed(error.to_string()),
         })?;
+    // The capture has made sure that no symlink is among these.
+    let above = own.iter().flatten().flat_map(|name| ancestors(name));
+    for name in BTreeSet::from_iter(above.chain([""])) {
+        let path = join(&outputs.folder, name);
+        reset_mode(&host.root.join(&path)).cannot(format_args!("set the mode of `{path}`"))?;
+    }
     Ok((captured, embedded_bases.into_inner()))
 }
 
-/// The folder itself is no output, so a result from the cache has it with the usual mode.
+/// A folder that only holds the outputs is none of them, so a result from the cache has it with the usual mode.
 fn reset_mode(folder: &Path) -> io::Result<()> {
     let mode = fs::symlink_metadata(folder).ok().filter(|it| it.is_dir());
     let mode = mode.map(|it| it.mode() & Content::MODE_BITS);

@@ -4,7 +4,6 @@ use crate::access::FileInfo;
 use crate::known_files::KnownFiles;
 use graph_action::layout::{join, split};
 use graph_action::{ActionSpec, Input, Location};
-use graph_cache::Digest;
 use graph_cache::store::{Content, copy_file, make_folders};
 use graph_process::{clear_way, remove_output};
 use rustc_hash::FxHashSet;
@@ -41,8 +40,7 @@ impl PrivateCopy {
         also: &[String],
         known: &mut KnownFiles,
     ) -> io::Result<Self> {
-        let name = Digest::of_value(&(&spec.outputs.folder, &spec.outputs.required)).to_string();
-        let top = location.absolute(&join(COPIES, &name[..16]));
+        let top = location.absolute(&join(COPIES, &spec.outputs.id()));
         // What has an absolute path is read where it is.
         let inputs = Vec::from_iter(spec.inputs.iter().filter(|it| !it.path.starts_with('/')));
         let levels_up = |input: &&Input| {

@@ -1,6 +1,6 @@
 //! What a declaration names: other targets, programs and files.
 
-use crate::layout::join;
+use crate::layout::{OUT, beneath, join, normalize};
 use graph_kdl::{Body, Files, Kind, Pattern, Placeholder, Recipe, Span, Step, Target, Text};
 
 /// Every mention of another target, with its place.
@@ -92,6 +92,14 @@ pub(crate) fn files_read(recipe: &Recipe) -> Vec<&Text> {
         Body::Console(session) => session.input_files(),
         _ => runs(recipe).filter_map(|(_, stdin)| stdin).collect(),
     }
+}
+
+/// The file of the workspace that a `fetch` copies.
+pub(crate) fn fetched_file(recipe: &Recipe) -> Option<String> {
+    let Body::Fetch(fetch) = &recipe.body else {
+        return None;
+    };
+    (fetch.path().map(normalize)).filter(|it| beneath(OUT, it).is_none())
 }
 
 /// The globs over sources in `inputs`, each with whether it is optional.

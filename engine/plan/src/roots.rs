@@ -2,7 +2,7 @@
 //!
 //! A question about a few files then needs the sources of only a few targets.
 
-use crate::body::{files_read, programs, source_inputs};
+use crate::body::{fetched_file, files_read, programs, source_inputs};
 use crate::layout::{ancestors, join, normalize, split};
 use crate::{Glob, Sources, crates};
 use graph_kdl::{Body, Files, Placeholder, Recipe, Text};
@@ -17,6 +17,11 @@ pub struct Roots(Option<Vec<String>>);
 impl Roots {
     pub fn of(recipe: &Recipe) -> Self {
         Self(roots(recipe))
+    }
+
+    /// None where only a search can tell.
+    pub fn paths(&self) -> &[String] {
+        self.0.as_deref().unwrap_or_default()
     }
 }
 
@@ -110,6 +115,9 @@ fn roots(recipe: &Recipe) -> Option<Vec<String>> {
         if program.contains('/') && !program.starts_with('/') {
             roots.push(Some(normalize(&program)).filter(|it| stays_inside(it))?);
         }
+    }
+    if let Some(file) = fetched_file(recipe) {
+        roots.push(Some(file).filter(|it| stays_inside(it))?);
     }
     Some(roots)
 }

@@ -1,9 +1,11 @@
 //! All that a target may read: what its declaration names, and what its crates bring.
 
+use crate::body::fetched_file;
 use crate::gateway::Db;
 use crate::source_search::SourceSearch;
 use crate::sources::SHARED;
 use crate::{PlanError, Sources, crates, roots};
+use graph_cache::FileKind;
 use graph_kdl::{Diagnostic, Target};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -51,7 +53,8 @@ pub(crate) fn sources<'db>(db: &'db dyn Db, declared: Declared<'db>) -> Result<S
     }
     let mut search = SourceSearch::start(db, recipe)?;
     let reached = crates::inputs(db, recipe, &search.excludes, search.paths())?;
-    for path in reached.files {
+    let fetched = fetched_file(recipe).filter(|it| db.kind(it) == FileKind::File);
+    for path in reached.files.into_iter().chain(fetched) {
         search.add(path, SHARED);
     }
     let mut sources = Sources {

@@ -53,6 +53,11 @@ impl Watcher {
             self.include(&path);
             return false;
         }
+        // `{{git.describe}}` may follow it.
+        if is_entry && is_listed && folder.ends_with("refs/tags") && !name.ends_with(".lock") {
+            self.upset(path);
+            return true;
+        }
         let is_target_folder = what.contains(ReadFlags::ISDIR) && beneath(TARGETS, &path).is_some();
         let changes_plan =
             is_target_file(&path) || is_target_folder || is_listed && name == ".gitignore";

@@ -129,7 +129,8 @@ fn a_new_file_that_a_cargo_test_may_look_for_selects_it() {
     for (file, expected) in [
         ("settings.toml", all),
         ("cases/more/b.rst", "//crates/other:test"),
-        ("crates/other/NOTES.md", ""),
+        ("crates/core/NOTES.md", "//crates/core:test"),
+        ("crates/core/docs/guide.md", ""),
     ] {
         repo.start().write(file, "");
         assert_eq!(repo.selected("//crates/...:test"), expected, "{file}");
@@ -241,4 +242,56 @@ fn the_library_of_a_tracked_program_selects_its_users() {
     let mut command = repo.command("affected --since main");
     let ran = Ran::from(command.env("PATH", search).output().unwrap());
     assert_eq!(ran.exits(0).stdout, "//:t\n");
+}
+
+#[test]
+fn a_file_that_a_fetch_copies_is_its_input() {
+    let sum = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+    let kdl = format!(r#"fetch "f" url="blob" sha256="{sum}""#);
+    let repo = Repo::new(&[("graph.kdl", &kdl), ("blob", "")]);
+    repo.start().graph("build f").exits(0);
+    assert_eq!(repo.append("blob", "new").selected("//:f"), "//:f");
+    repo.graph("build f").exits(1).says(sum);
+}
+
+#[test]
+fn an_ignored_link_is_followed() {
+    let kdl = r#"test "t" { inputs "current/c.h"; sh "true"; }"#;
+    let repo = Repo::new(&[("graph.kdl", kdl), ("boards/x/c.h", "")]);
+    repo.write(".gitignore", "current\ngraph-out").start();
+    symlink("boards/x", repo.path("current")).unwrap();
+    assert_eq!(repo.selected(""), "");
+    assert_eq!(repo.append("boards/x/c.h", "\n").selected(""), "//:t");
+}
+
+#[test]
+fn a_new_folder_among_the_members_selects_what_cargo_will_refuse() {
+    let repo = super::three_crates();
+    repo.start().write("crates/planned/docs/README.md", "");
+    assert_eq!(repo.crates(), "app core other");
+}
+
+#[test]
+fn without_a_lock_file_any_requirement_selects_all_that_download() {
+    let repo = super::three_crates();
+    let asks = |name: &str, version: &str| {
+        let table = format!("\n[build-dependencies]\nlog = '{version}'");
+        repo.append(&format!("crates/{name}/Cargo.toml"), &table);
+    };
+    asks("app", "0.4");
+    repo.start();
+    asks("other", "=0.4.1");
+    assert!(repo.crates().starts_with("app"));
+}
+
+#[test]
+fn a_submodule_that_the_plan_rests_on_selects_its_readers() {
+    let kdl = r#"include "lib/rules.kdl"; test "t" { run "{{program}}"; }"#;
+    let inner = Repo::new(&[("rules.kdl", r#"let program "true""#)]);
+    inner.commit();
+    let repo = Repo::new(&[("graph.kdl", kdl)]);
+    let from = inner.path("").display().to_string();
+    repo.git(&format!("submodule -q add {from} lib"));
+    repo.start().replace("lib/rules.kdl", "true", "false");
+    assert_eq!(repo.selected(""), "//:t");
 }

@@ -16,6 +16,8 @@ use std::{fs, io};
 pub(crate) enum Check {
     /// Keep each known output unchecked, unless it has never been on disk.
     Names,
+    /// The outputs have just been captured, so even a young stamp will do.
+    Stamps,
     Contents,
 }
 
@@ -144,6 +146,9 @@ fn verified(root: &Root, file: &OutputFile, check: Check) -> Option<Stamp> {
         return Some(file.stamp);
     }
     let now = root.stamp(&*file.output.path);
+    if check == Check::Stamps && file.stamp.agrees(now) {
+        return Some(file.stamp);
+    }
     (file.stamp.holds(now) || has_content(root, &file.output)).then_some(now)
 }
 

@@ -7,24 +7,38 @@
 use graph_action::Input;
 use graph_cache::store::Content;
 use graph_cache::{Root, Stamp};
+use graph_plan::layout::{ancestors, join, normalize};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 
-/// Returns the file that says what git tracks, with its stamp.
-pub(super) fn assign(root: &Root, sources: &mut [Input]) -> (String, Stamp) {
-    let ask = |args: &[&str]| {
+/// Returns the files that say what git tracks, with their stamps.
+pub(super) fn assign(root: &Root, sources: &mut [Input]) -> Vec<(String, Stamp)> {
+    let ask = |folder: &str, args: &[&str]| {
         let mut git = Command::new("git");
-        git.args(args).current_dir(root.path()).stdin(Stdio::null());
+        git.args(args)
+            .current_dir(root.join(folder))
+            .stdin(Stdio::null());
         git.output().map(|it| it.stdout).unwrap_or_default()
     };
-    let index =
-        match String::from_utf8_lossy(&ask(&["rev-parse", "--git-path", "index"])).trim_end() {
+    let index = |folder: &str| {
+        let said = ask(folder, &["rev-parse", "--git-path", "index"]);
+        let index = match String::from_utf8_lossy(&said).trim_end() {
             "" => ".git/index".to_owned(),
-            path => path.to_owned(),
+            path if path.starts_with('/') => path.to_owned(),
+            path => normalize(&join(folder, path)),
         };
-    let stamp = root.stamp(&*index);
-    let listed = ask(&["ls-files", "-z", "--recurse-submodules"]);
+        let stamp = root.stamp(&*index);
+        (index, stamp)
+    };
+    let folders = sources.iter().flat_map(|it| ancestors(&it.path));
+    let is_submodule = |it: &&str| root.join(&join(it, ".git")).is_file();
+    let submodules = BTreeSet::from_iter(folders)
+        .into_iter()
+        .filter(is_submodule);
+    let indexes = submodules.chain([""]).map(index).collect();
+    let listed = ask("", &["ls-files", "-z", "--recurse-submodules"]);
     let tracked = FxHashSet::from_iter(listed.split(|&byte| byte == 0));
     let is_untracked = |it: &&mut Input| {
         matches!(it.content, Content::File { .. }) && !tracked.contains(it.path.as_bytes())
@@ -45,5 +59,5 @@ pub(super) fn assign(root: &Root, sources: &mut [Input]) -> (String, Stamp) {
     for (equals, age) in others.chunk_by_mut(|a, b| a.0 == b.0).zip(1..) {
         equals.iter_mut().for_each(|(_, input)| input.age = age);
     }
-    (index, stamp)
+    indexes
 }

@@ -53,6 +53,9 @@ impl<'a> ResolvedTarget<'a> {
                 graph_fetch::file_name(fetch),
             );
             all.add(KeyInputKind::Setting, "hash", Digest::of_value(&download));
+            for file in self.resolver.shared.iter() {
+                all.add(KeyInputKind::File, file.path.clone(), file.content.digest());
+            }
             return Ok(all);
         }
         all = KeyInputs::declared(&self.resolver.target, &self.resolver.template.sources);

@@ -177,8 +177,23 @@ impl<'a> PendingResults<'a> {
         records: &mut [Record],
     ) -> Result<(), ActionError> {
         let (folder, label) = (&self.target.resolver.folder, self.target.head.label);
-        let tidied = tidy(&context.host.root, folder, records.iter_mut(), Check::Names)
-            .cannot(format_args!("check `{folder}`"))?;
+        let tidied = tidy(
+            &context.host.root,
+            folder,
+            records.iter_mut(),
+            Check::Stamps,
+        )
+        .cannot(format_args!("check `{folder}`"))?;
+        let removed = FxHashSet::from_iter(&tidied.removed);
+        let made = records.iter().filter(|it| it.ran_in == Some(context.began));
+        let mut outputs = made.flat_map(|it| &it.outputs).map(|it| &it.output.path);
+        if let Some(path) = outputs.find(|it| removed.contains(it)) {
+            context.warn(&format!(
+                "another action of {label} wrote `{path}`: have each write only its own `outputs`"
+            ));
+            // The next pass takes it from the cache.
+            return Err(ActionError::LostInput);
+        }
         if let Some(stray) = tidied.removed.first().filter(|_| {
             let recipe = self.target.recipe();
             !recipe.outputs.is_empty() || !recipe.optional_outputs.is_empty()

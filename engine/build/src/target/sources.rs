@@ -73,15 +73,11 @@ pub(super) fn read(
         read.files.0.push((source.path.clone(), seen));
     }
     if copies {
-        let (index, stamp) = super::ages::assign(&host.root, &mut read.declared);
-        if sources.find(&index).is_none() {
-            read.files.0.push((
-                index,
-                SourceFile {
-                    stamp,
-                    hashed: None,
-                },
-            ));
+        for (index, stamp) in super::ages::assign(&host.root, &mut read.declared) {
+            if sources.find(&index).is_none() {
+                let hashed = None;
+                read.files.0.push((index, SourceFile { stamp, hashed }));
+            }
         }
     }
     // A copy has its files at the declared paths.

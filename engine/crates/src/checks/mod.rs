@@ -15,7 +15,7 @@ pub(crate) use lock::{lock_doubts, lock_mistakes};
 pub(crate) use syntax::{manifest_doubts, root_doubts};
 
 use crate::document::digest;
-use crate::{CargoWorkspace, FileTree};
+use crate::{CargoWorkspace, FileTree, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
 
@@ -49,6 +49,12 @@ impl CargoWorkspace {
         }
         for setting in self.settings.iter().filter(|it| it.package.is_some()) {
             doubts.add(&(&setting.name, setting.digest));
+        }
+        for vendor in &self.vendors {
+            for package in files.list_all(vendor) {
+                let manifest = path::join(vendor, &path::join(&package.name, "Cargo.toml"));
+                doubts.add(&(files.read(&manifest).map(Digest::of), manifest));
+            }
         }
         let mistakes = self.mistakes.iter();
         mistakes

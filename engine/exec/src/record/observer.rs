@@ -127,6 +127,12 @@ impl Recorder<'_> {
                 Decision::Fail(libc::EACCES)
             }
             _ if !is_hidden => Decision::Allow,
+            // It would keep what another action has written there.
+            Area::Writable(_)
+                if operation == Operation::Change && Path::new(&end.path).is_file() =>
+            {
+                Decision::Fail(libc::EACCES)
+            }
             Area::Writable(_) if writes && has_folder => Decision::Allow,
             _ if writes && has_folder => Decision::Fail(libc::EACCES),
             _ => self.withhold(context, &end, area, is_probe),
