@@ -276,3 +276,33 @@ fn a_product_that_git_stops_tracking_is_made_again() {
         }
     }
 }
+
+/// What `script` prints in the second of two checkouts, after `change` has run in that one.
+fn in_second_checkout(names: [&str; 2], script: &str, change: &str) -> String {
+    let project = Project::empty();
+    let kdl = format!(
+        r#"build "it" {{ inputs "../common"; sh {:?}; }}"#,
+        format!("({script}) > {{{{out}}}}/said")
+    );
+    for name in names {
+        project.write(format!("{name}/root/graph.kdl"), &kdl);
+        project.write(format!("{name}/common/deep/a"), "");
+    }
+    let build = |name: &str| {
+        let root = project.path(format!("{name}/root"));
+        Ran::from(project.command("build").current_dir(root).output().unwrap()).exits(0);
+    };
+    build(names[0]);
+    output_of(&project, &format!("cd '{}'; {change}", names[1]));
+    build(names[1]);
+    project.read(format!("{}/root/graph-out/it/said", names[1]))
+}
+
+#[test]
+fn no_checkout_gets_what_lies_beside_another() {
+    let said = |script, change| in_second_checkout(["one", "two"], script, change);
+    assert!(said("find ../common", "touch common/deep/new").contains("new"));
+    assert!(said("realpath ../common/deep/a", "true").contains("/two/"));
+    let escaped = in_second_checkout(["a one", "a two"], "printf %q \"$PWD\"", "true");
+    assert!(escaped.contains("two"));
+}

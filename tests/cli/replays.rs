@@ -393,3 +393,10 @@ fn a_variable_of_a_tool_that_a_compiler_starts() {
         assert_eq!(project.read("graph-out/it/result").trim(), word);
     }
 }
+
+#[test]
+fn a_size_that_a_configure_step_asks_for_when_it_is_no_call() {
+    let before = "echo 1 > a.h
+        printf 'project(a NONE)\\nfile(SIZE a.h n)\\nmessage(STATUS size=${n})' > CMakeLists.txt";
+    follows(before, "echo y | cmake . | grep size=", "echo 22 > a.h");
+}

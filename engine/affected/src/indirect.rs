@@ -4,22 +4,28 @@ use crate::declarations::Outline;
 use crate::diff::Diff;
 use graph_cache::Digest;
 use graph_crates::ConfigFile;
-use graph_crates::path::{beneath, join};
+use graph_crates::path::{self, beneath, join, parent};
 use graph_kdl::resources::{Hook, Lab, Need, Resource};
 use graph_plan::Sources;
+use graph_tools::without_target_and_version;
 use rustc_hash::FxHashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{env, fs};
 
 /// Compilers, Cargo and parser generators start these without being told to.
-const HELPERS: [&str; 17] = [
+const HELPERS: [&str; 22] = [
     "ar",
     "as",
     "c++",
     "cargo",
     "cc",
     "ld",
+    "ld.bfd",
+    "ld.gold",
+    "ld.lld",
+    "ld.mold",
+    "mold",
     "m4",
     "nm",
     "objcopy",
@@ -33,6 +39,15 @@ const HELPERS: [&str; 17] = [
     "strip",
 ];
 
+/// What changed of all that Cargo's configuration brings.
+#[derive(Default)]
+struct ConfiguredChanges<'a> {
+    /// In the configuration, or in a program that it names.
+    own: Option<&'a str>,
+    /// One in each folder of vendored packages.
+    vendored: Vec<&'a str>,
+}
+
 /// Finds the changed files behind programs and hooks.
 pub(crate) struct ChangedPrograms<'a> {
     diff: &'a Diff,
@@ -40,7 +55,7 @@ pub(crate) struct ChangedPrograms<'a> {
     search: Vec<String>,
     changes: FxHashMap<String, Option<&'a str>>,
     /// By the folder that Cargo starts in.
-    configured: FxHashMap<String, Option<&'a str>>,
+    configured: FxHashMap<String, ConfiguredChanges<'a>>,
     /// A change that may reach any tool.
     changed_helper: Option<&'a str>,
 }
@@ -57,7 +72,10 @@ impl<'a> ChangedPrograms<'a> {
             configured: FxHashMap::default(),
             changed_helper: None,
         };
-        programs.changed_helper = (HELPERS.iter().find_map(|name| programs.change_in(name)))
+        let names = diff.changes.keys().map(|it| path::name(it));
+        let cross = names.filter(|it| HELPERS.contains(&without_target_and_version(it).1));
+        programs.changed_helper = (HELPERS.into_iter().chain(cross))
+            .find_map(|name| programs.change_in(name))
             .or_else(|| changed_version_file(diff));
         programs
     }
@@ -74,15 +92,25 @@ impl<'a> ChangedPrograms<'a> {
         let tool = names.find_map(|name| self.change_in(name));
         let mut words = hooks(&outline.needs, lab).flat_map(words_of);
         tool.or(helper)
-            .or_else(|| (outline.cargo_folders.iter()).find_map(|it| self.change_for_cargo(it)))
+            .or_else(|| {
+                (outline.cargo_folders.iter()).find_map(|it| self.change_for_cargo(it, sources))
+            })
             .or_else(|| words.find_map(|word| self.change_at(word).or(self.change_in(word))))
     }
 
-    /// A change to the configuration that a Cargo in this folder reads, or to a program named there.
-    fn change_for_cargo(&mut self, folder: &str) -> Option<&'a str> {
-        if let Some(&known) = self.configured.get(folder) {
-            return known;
+    fn change_for_cargo(&mut self, folder: &str, sources: Option<&Sources>) -> Option<&'a str> {
+        if !self.configured.contains_key(folder) {
+            let changes = self.configured_changes(folder);
+            self.configured.insert(folder.into(), changes);
         }
+        let ConfiguredChanges { own, vendored } = &self.configured[folder];
+        // The crate graph tells who uses which package of the folders that it knows.
+        let known = sources.iter().flat_map(|it| &it.readable);
+        let is_known = |path: &str| known.clone().any(|it| beneath(it, path).is_some());
+        own.or_else(|| vendored.iter().copied().find(|it| !is_known(it)))
+    }
+
+    fn configured_changes(&mut self, folder: &str) -> ConfiguredChanges<'a> {
         let start = self
             .diff
             .on_disk(&join(&self.diff.repository.prefix, folder));
@@ -91,17 +119,30 @@ impl<'a> ChangedPrograms<'a> {
         // Cargo's home is not the repository's, so it gets no home of its own.
         let files = ConfigFile::on_disk(&start, &join(&start, ".cargo"), &mut look);
         let mut programs = files.iter().flat_map(ConfigFile::programs);
-        let change = change.or_else(|| programs.find_map(|it| self.change_in(&it)));
-        *self.configured.entry(folder.into()).or_insert(change)
+        let vendors = files.iter().flat_map(ConfigFile::vendors);
+        ConfiguredChanges {
+            vendored: vendors.filter_map(|it| self.change_beneath(&it)).collect(),
+            own: change.or_else(|| programs.find_map(|it| self.change_in(&it))),
+        }
     }
 
     /// A change to what comes with a program that is kept in the repository, such as its libraries.
     fn change_around(&self, real: &str) -> Option<&'a str> {
         let repository = &self.diff.repository;
-        beneath(&repository.top, real)?;
-        let root = self.diff.on_disk(&repository.prefix);
-        let tool = graph_tools::find(real, Path::new(&root)).ok()?;
-        (tool.readable.iter()).find_map(|it| self.change_beneath(it.to_str()?))
+        let prefix = parent(parent(beneath(&repository.top, real)?));
+        // What it brought before the change can no longer be asked. In the workspace, it brings
+        // only its libraries.
+        let is_inside = beneath(&repository.prefix, prefix).is_some();
+        let mut changes = self.diff.changes.iter();
+        let gone = changes.find(|(git_path, _)| {
+            beneath(prefix, git_path).is_some_and(|it| !is_inside || it.contains(".so"))
+                && !Path::new(&self.diff.on_disk(git_path)).exists()
+        });
+        gone.map(|(_, change)| &*change.path).or_else(|| {
+            let root = self.diff.on_disk(&repository.prefix);
+            let tool = graph_tools::find(real, Path::new(&root)).ok()?;
+            (tool.readable.iter()).find_map(|it| self.change_beneath(it.to_str()?))
+        })
     }
 
     fn change_beneath(&self, path: &str) -> Option<&'a str> {

@@ -1,8 +1,8 @@
 //! How far beyond its inputs a target may read.
 
 use crate::diff::Diff;
-use graph_crates::Subcommand;
 use graph_crates::path::{ancestors, parent};
+use graph_crates::{Subcommand, is_documentation};
 use graph_kdl::{Files, InputArgument, Kind, Step, Target};
 use graph_plan::Sources;
 use rustc_hash::FxHashSet;
@@ -49,6 +49,7 @@ pub(crate) fn new_beside_inputs<'d>(diff: &'d Diff, sources: &Sources) -> Option
     let mut folders = FxHashSet::from_iter(inputs.iter().map(|it| parent(it)));
     // Otherwise each new page of a manual would select every test. One that lists these folders
     // would have met a hidden file already.
+    let has_input_at_root = folders.contains("");
     for folder in sources.crates.iter().map(|it| &*it.folder).chain([""]) {
         folders.remove(folder);
     }
@@ -56,9 +57,11 @@ pub(crate) fn new_beside_inputs<'d>(diff: &'d Diff, sources: &Sources) -> Option
     let tested = FxHashSet::from_iter(tested.map(|it| &*it.folder));
     let new = diff.changes.values().filter(|it| it.is_new());
     let mut hidden = new.map(|it| &it.path).filter(|it| !inputs.contains(it));
-    hidden
-        .find(|path| {
-            tested.contains(parent(path)) || ancestors(parent(path)).any(|it| folders.contains(it))
-        })
-        .map(String::as_str)
+    let is_near = |path: &&String| {
+        let folder = parent(path);
+        tested.contains(folder)
+            || folder.is_empty() && has_input_at_root && !is_documentation(path)
+            || ancestors(folder).any(|it| folders.contains(it))
+    };
+    hidden.find(is_near).map(String::as_str)
 }

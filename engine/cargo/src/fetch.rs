@@ -31,6 +31,8 @@ pub struct Downloads {
     /// The file that keeps a [`Fetched`] for each lock file.
     pub(crate) record: PathBuf,
     pub(crate) done: BTreeSet<String>,
+    /// As in [`Usage`](crate::Usage).
+    pub(crate) workspaces: Vec<[String; 2]>,
     pub(crate) has_run: bool,
     /// By the names of the packages' folders. Several registries may have one name.
     pub(crate) checksums: BTreeMap<String, String>,
@@ -144,10 +146,10 @@ impl Downloads {
     }
 
     fn command(&self, lock_file: &str, is_locked: bool) -> Command {
-        let (mut cargo, folder) = (
-            Command::new(&self.cargo),
-            join(&self.root, parent(lock_file)),
-        );
+        // A member's own configuration may replace a registry.
+        let step = (self.workspaces.iter()).find(|[it, _]| parent(it) == parent(lock_file));
+        let folder = join(&self.root, parent(step.map_or(lock_file, |[_, it]| it)));
+        let mut cargo = Command::new(&self.cargo);
         cargo.arg("fetch").args(is_locked.then_some("--locked"));
         cargo.stdin(Stdio::null()).current_dir(&folder);
         if Self::is_standard_library(lock_file) {

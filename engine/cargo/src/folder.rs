@@ -17,8 +17,8 @@ pub struct Folder(pub PathBuf);
 
 /// What an action is going to do with Cargo. Paths start at the root.
 pub struct Usage<'a> {
-    /// The manifests of the workspaces that its steps name.
-    pub workspaces: &'a [String],
+    /// For each step: the manifest of its workspace, and the one that it names.
+    pub workspaces: &'a [[String; 2]],
     /// Its own programs start Cargo, and so may build anything.
     pub is_open_ended: bool,
     /// The program that it starts as `cargo`.
@@ -86,6 +86,7 @@ impl Folder {
             has_run: false,
             checksums: BTreeMap::new(),
             done: BTreeSet::new(),
+            workspaces: usage.workspaces.to_vec(),
         };
         // The sandbox can only allow what is there, and a later fetch may be the first.
         if downloads.home.is_absolute() {
@@ -133,7 +134,7 @@ impl Folder {
 
 impl Usage<'_> {
     fn lock_files(&self) -> Vec<String> {
-        let mut folders: BTreeSet<_> = self.workspaces.iter().map(|it| parent(it)).collect();
+        let mut folders: BTreeSet<_> = self.workspaces.iter().map(|[it, _]| parent(it)).collect();
         if self.is_open_ended && self.inputs.contains(&"Cargo.toml") {
             folders.insert("");
         }

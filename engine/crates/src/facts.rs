@@ -1,6 +1,6 @@
 //! What Cargo's own files say about one build, as named digests.
 
-use crate::document::digest;
+use crate::document::{digest, get};
 use crate::{CargoWorkspace, CratePurpose};
 use graph_cache::Digest;
 use std::collections::BTreeMap;
@@ -100,7 +100,10 @@ impl CargoWorkspace {
             let all = self.locals.iter().flat_map(|it| &it.manifest.dependencies);
             let asked = all.filter(|it| it.folder.is_none());
             let asked = Vec::from_iter(asked.map(|it| (&it.package, &it.declaration)));
-            facts.push((format!("what {lock_file} will hold"), digest(&asked)));
+            let manifests = self.locals.iter().map(|it| &it.manifest.table);
+            let oldest = manifests.filter_map(|it| get(it, &["package", "rust-version"]));
+            let basis = digest(&(asked, Vec::from_iter(oldest)));
+            facts.push((format!("what {lock_file} will hold"), basis));
         }
         for setting in &self.settings {
             let package = setting.package.as_deref();

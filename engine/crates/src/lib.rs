@@ -15,6 +15,7 @@ mod features;
 mod files;
 mod lexer;
 mod link;
+mod lints;
 mod lock;
 mod manifest;
 mod members;

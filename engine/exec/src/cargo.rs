@@ -54,6 +54,7 @@ impl<'j> TargetFolderLease<'j> {
             .writable_inputs
             .then_some(&job.spec.outputs.folder);
         let workspace = usage.workspaces.first().filter(|_| !usage.is_open_ended);
+        let workspace = workspace.map(|[root, _]| root);
         let name = Digest::of_value(&(workspace, usage.is_open_ended, alone, job.is_private));
         let path = |end: &str| {
             location.absolute(&join(

@@ -1,7 +1,7 @@
 //! One action's part of an output folder: made ready, captured or cleared.
 
 use crate::access::Relocation;
-use crate::{Base, Host, Toolchain};
+use crate::{Base, HostView};
 use graph_action::layout::{OUT, ancestors, join, split};
 use graph_action::{ActionError, ErrorContext, Outputs};
 use graph_cache::Root;
@@ -71,23 +71,19 @@ pub fn missing(outputs: &Outputs, name: &str) -> ActionError {
 
 /// Reads the outputs. Also returns the folders whose real paths they hold, which would lead another
 /// checkout or another user back here.
-pub fn capture(
-    host: &Host,
-    toolchain: &Toolchain,
-    outputs: &Outputs,
-) -> Result<(Captured, BTreeSet<Base>), ActionError> {
+pub fn capture(view: HostView<'_>) -> Result<(Captured, BTreeSet<Base>), ActionError> {
+    let (host, outputs) = (view.host, &view.spec.outputs);
     let (location, folder) = (&host.location, host.root.join(&outputs.folder));
-    let folders = [
-        (Base::Work, &*location.root),
-        (Base::Home, &host.home),
-        (Base::Tools, &toolchain.folder),
+    let neighbours = view.neighbours();
+    let of_checkout = neighbours.iter().chain([&location.root]);
+    let of_checkout = of_checkout.chain(&location.linked_out);
+    let others = [
+        (Base::Home, &*host.home),
+        (Base::Tools, &view.toolchain.folder),
     ];
-    let paths = Relocation::new(
-        folders
-            .into_iter()
-            .chain(location.linked_out.as_deref().map(|it| (Base::Work, it))),
-    );
-    let embedded_bases = Mutex::new(BTreeSet::new());
+    let paths = Relocation::new(of_checkout.map(|it| (Base::Work, &**it)).chain(others));
+    let may_be_escaped = host.paths.fixed().filter(|_| outputs.may_be_read);
+    let embedded_bases = Mutex::new(BTreeSet::from_iter(may_be_escaped));
     let search = |name: &str, part: &[u8]| {
         if outputs.may_be_read && outputs.depfile.as_deref() != Some(name) {
             let found = paths.found_in(part);

@@ -43,8 +43,8 @@ pub struct ToolName {
 /// How a target uses Cargo.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CargoUse {
-    /// The manifests of the workspaces that its steps compile in.
-    pub workspaces: Vec<String>,
+    /// For each step that compiles: the manifest of its workspace, and the one that it names.
+    pub workspaces: Vec<[String; 2]>,
     /// One of its own programs may start Cargo, on any package.
     pub is_open_ended: bool,
 }
@@ -122,12 +122,15 @@ fn manifest_of(step: &Cargo) -> String {
     normalize(step.manifest.as_ref().map_or("Cargo.toml", |it| &it.value))
 }
 
-fn workspaces(recipe: &Recipe, sources: &Sources) -> Vec<String> {
+fn workspaces(recipe: &Recipe, sources: &Sources) -> Vec<[String; 2]> {
     let workspace_of = |step| {
         let manifest = manifest_of(step);
         let mut crates = sources.crates.iter();
         let member = crates.find(|it| join(&it.folder, "Cargo.toml") == manifest);
-        member.map_or(manifest, |it| it.manifest.clone())
+        [
+            member.map_or(&manifest, |it| &it.manifest).clone(),
+            manifest,
+        ]
     };
     let compiling = cargo_steps(recipe).filter(|step| step.subcommand != "fmt");
     compiling.map(workspace_of).collect()

@@ -232,16 +232,18 @@ fn the_library_of_a_tracked_program_selects_its_users() {
         "echo 'int f(void); int main() { return f(); }' |
          cc -xc - -o sdk/check -Lsdk/lib -lf '-Wl,-rpath,$ORIGIN/lib'",
     );
-    repo.start();
-    library(1);
     let search = format!(
         "{}:{}",
         repo.path("sdk").display(),
         env::var("PATH").unwrap()
     );
-    let mut command = repo.command("affected --since main");
-    let ran = Ran::from(command.env("PATH", search).output().unwrap());
-    assert_eq!(ran.exits(0).stdout, "//:t\n");
+    for change in [&|| library(1), &|| _ = repo.shell("rm sdk/lib/libf.so")] as [&dyn Fn(); 2] {
+        repo.start();
+        change();
+        let mut command = repo.command("affected --since main");
+        let ran = Ran::from(command.env("PATH", &search).output().unwrap());
+        assert_eq!(ran.exits(0).stdout, "//:t\n");
+    }
 }
 
 #[test]
@@ -294,4 +296,20 @@ fn a_submodule_that_the_plan_rests_on_selects_its_readers() {
     repo.git(&format!("submodule -q add {from} lib"));
     repo.start().replace("lib/rules.kdl", "true", "false");
     assert_eq!(repo.selected(""), "//:t");
+}
+
+#[test]
+fn what_asks_about_all_members_is_selected_by_any_of_their_manifests() {
+    let repo = super::three_crates();
+    let kdl = r#"
+        test "lints" { cargo "clippy" package="core" "--" "-Dclippy::cargo"; }
+        test "plain" { cargo "clippy" package="core" "--" "-Dclippy::all"; }
+        test "script" { cargo "check" package="core"; sh "cargo tree"; }
+        test "some" { cargo "nextest" "run" package="core" "-E" "not package(other)"; }
+        test "xtask" { tools "cargo"; cargo "run" package="core"; }
+    "#;
+    repo.write("graph.kdl", kdl);
+    repo.start().append("crates/other/Cargo.toml", "\n# New.");
+    let expected = "//:lints //:script //:some //:xtask";
+    assert_eq!(repo.selected(&format!("{expected} //:plain")), expected);
 }

@@ -202,3 +202,30 @@ fn no_pass_is_kept_while_the_lock_file_is_ahead_of_a_vendored_package() {
     );
     project.with(&[], "build app").exits(1).says("far");
 }
+
+#[test]
+fn a_script_beside_a_step_follows_what_its_cargo_reads() {
+    let project =
+        Crates::new(r#"build "it" { cargo "check" package="dep"; run "./tree" stdout="tree"; }"#);
+    project.app("", "fn main() {}").dep("", "");
+    project.write_program("tree", "#!/bin/sh\ncargo tree --offline -p app");
+    for (uses, lines) in [("", 1), (USES_DEP, 2)] {
+        project.app(uses, "fn main() {}");
+        project.shell("cargo generate-lockfile --offline");
+        project.with(&[], "build it").exits(0);
+        assert_eq!(project.read("graph-out/it/tree").lines().count(), lines);
+    }
+}
+
+#[test]
+fn a_members_own_configuration_may_replace_the_registry() {
+    let project = Crates::new(r#"build "app" { cargo "build" manifest="crates/app/Cargo.toml"; }"#);
+    let config = "source.crates-io.replace-with = 'here'\nsource.here.directory = '../../vendor'";
+    project
+        .app("[dependencies]\ndep = '1'", PRINTS_DEP)
+        .package("vendor/dep", "", "lib.rs", "pub const VALUE: u8 = 1;")
+        .write("vendor/dep/.cargo-checksum.json", r#"{"files": {}}"#)
+        .write("crates/app/.cargo/config.toml", config);
+    project.shell("cd crates/app; cargo generate-lockfile --offline");
+    assert_eq!(project.printed(""), "1");
+}

@@ -11,7 +11,7 @@ use crate::{Event, Verdict, withdrawn};
 use graph_action::{ActionError, ErrorContext as _};
 use graph_cache::parallel;
 use graph_cache::store::{Entry, Output};
-use graph_exec::{Access, ActionResult, Base, Denial, Hit, HostView, Trace, Use, Used, outputs};
+use graph_exec::{Access, ActionResult, Base, Denial, Hit, Trace, Use, Used, outputs};
 use graph_kdl::Kind;
 use graph_plan::layout::join;
 use graph_process::masked;
@@ -101,9 +101,8 @@ impl<'a> Run<'_, 'a> {
     fn keep(&self, mut used: Used, recorded: &mut RecordedResult) -> Result<(), ActionError> {
         let (context, target, action) = (self.context, self.target, self.action);
         let (folder, record) = (&action.spec.outputs.folder, &mut recorded.record);
-        let toolchain = target.toolchain(context)?;
-        let capture = (!folder.is_empty())
-            .then(|| outputs::capture(context.host, toolchain, &action.spec.outputs));
+        let view = target.view(context, &action.spec)?;
+        let capture = (!folder.is_empty()).then(|| outputs::capture(view));
         let (captured, embedded_bases) = capture.transpose()?.unwrap_or_default();
         let changed = used.changed.take();
         let trace = self.trace(used, embedded_bases);
@@ -198,11 +197,7 @@ impl<'a> Run<'_, 'a> {
         recorded: &mut RecordedResult,
     ) -> Result<(), ActionError> {
         let (context, target, action) = (self.context, self.target, self.action);
-        let view = HostView {
-            host: context.host,
-            toolchain: target.toolchain(context)?,
-            spec: &action.spec,
-        };
+        let view = target.view(context, &action.spec)?;
         let here = view.evaluate(used.host.accesses.iter().map(|it| it.0.clone()).collect());
         // Where the worker's files differ from this machine's, the result stands for the workers alone.
         let agrees = here.state == used.host.state && !used.own.contains(&Access::Workers);

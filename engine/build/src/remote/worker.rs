@@ -146,7 +146,12 @@ fn run(host: &Host, toolchain: &Toolchain, work: &OrderedAction) -> Result<Ran, 
         result.duration.unwrap_or_default(),
     );
     if result.outcome.is_ok() || work.keeps_outputs_of_failure {
-        match outputs::capture(host, toolchain, &work.spec.outputs) {
+        let spec = &work.spec;
+        match outputs::capture(graph_exec::HostView {
+            host,
+            toolchain,
+            spec,
+        }) {
             Ok((captured, _)) => entry.outputs = captured.outputs,
             Err(error) => result.outcome = result.outcome.and(Err(error)),
         }

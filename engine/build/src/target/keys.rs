@@ -125,6 +125,19 @@ impl<'a> ResolvedTarget<'a> {
         )
     }
 
+    /// The host as one of its actions finds it.
+    pub(crate) fn view<'v>(
+        &'v self,
+        context: &'v Context<'_>,
+        spec: &'v ActionSpec,
+    ) -> Result<HostView<'v>, ActionError> {
+        Ok(HostView {
+            host: context.host,
+            toolchain: self.toolchain(context)?,
+            spec,
+        })
+    }
+
     pub(crate) fn run_options<'o>(&self, context: &'o Context<'_>) -> RunOptions<'o> {
         RunOptions {
             arguments: context.arguments_for(self.id),
@@ -245,13 +258,8 @@ impl<'a> ResolvedTarget<'a> {
         spec: &ActionSpec,
         with: impl FnOnce(&mut States<'_>) -> T,
     ) -> Option<T> {
-        let host = HostView {
-            host: context.host,
-            toolchain: self.toolchain(context).ok()?,
-            spec,
-        };
         Some(with(&mut States {
-            host,
+            host: self.view(context, spec).ok()?,
             own: &mut |access| self.state_of(context, spec, access),
         }))
     }

@@ -13,7 +13,9 @@ const LANGUAGE_KEYS: [&str; 3] = ["edition", "rust-version", "resolver"];
 pub(crate) fn manifest_doubts(manifest: &Manifest, doubts: &mut Doubts) {
     let package = |key| get(&manifest.table, &["package", key]);
     doubts.add(&LANGUAGE_KEYS.map(package));
-    let mut doubt = |key: &str, value: &Value| doubts.add(&(&manifest.folder, key, value));
+    // A later edition refuses some of what an earlier one warns of.
+    let place = (&manifest.folder, &manifest.edition);
+    let mut doubt = |key: &str, value: &Value| doubts.add(&(place, key, value));
     for (key, value) in entries(manifest.table.get("package")) {
         let lacks_version =
             key == "publish" && package("version").is_none() && value.as_bool() != Some(false);
@@ -41,7 +43,7 @@ pub(crate) fn manifest_doubts(manifest: &Manifest, doubts: &mut Doubts) {
             doubts.add(platform);
         }
         if !is_plain_dependency(&it.key, &it.declaration) || it.dev && it.optional {
-            doubts.add(&(&manifest.folder, it.dev, &it.key, &it.declaration));
+            doubts.add(&(place, it.dev, &it.key, &it.declaration));
         }
     }
 }

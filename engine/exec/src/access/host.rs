@@ -289,6 +289,28 @@ impl HostView<'_> {
             .map(|it| self.host.location.absolute(&it.path))
     }
 
+    /// The real paths of the folders beside the root, or beside one above it, that hold inputs which
+    /// are found from the root. Another checkout has its own.
+    pub(crate) fn neighbours(&self) -> BTreeSet<String> {
+        let inputs = &self.spec.inputs;
+        // Where a symlink leads out, that file is an input by its absolute path.
+        let has_absolute = inputs.starting_with("/").next().is_some();
+        let ends = inputs.iter().take_while(|_| has_absolute);
+        let ends = ends.filter_map(|it| match &it.content {
+            Content::Symlink { target } if !target.starts_with('/') => {
+                Some(normalize(&join(split(&it.path).0, target)))
+            }
+            _ => None,
+        });
+        let neighbour = |path: String| {
+            let rest = path.trim_start_matches("../");
+            let end = path.len() - rest.len() + rest.find('/').unwrap_or(rest.len());
+            (path.starts_with("..")).then(|| self.host.location.absolute(&path[..end]))
+        };
+        let declared = inputs.starting_with("../").map(|it| it.path.clone());
+        declared.chain(ends).filter_map(neighbour).collect()
+    }
+
     pub(crate) fn may_read(&self, path: &str) -> bool {
         let holds = |folder: &str| within(folder, path).is_some();
         !self.spec.policy.confined

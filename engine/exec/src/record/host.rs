@@ -114,7 +114,7 @@ impl Recorder<'_> {
             view.host.forget();
             return Err(path.to_owned());
         }
-        let mut witnesses = FxHashMap::default();
+        let (mut witnesses, neighbours) = (FxHashMap::default(), view.neighbours());
         for (path, &(uses, by_climbing)) in &used.paths {
             let is_unchanged = match self.host_files.get(path) {
                 Some(file) if !view.is_as_downloaded(path, &file.info) => {
@@ -133,6 +133,11 @@ impl Recorder<'_> {
             }
             let (base, name) = view.name(path, by_climbing);
             accesses.extend(uses.iter().map(|how| Access::Path(base, name.clone(), how)));
+            // It may have got there from the root all the same, as `realpath` and `find` do.
+            if !by_climbing && neighbours.iter().any(|it| within(it, path).is_some()) {
+                let (base, name) = view.name(path, true);
+                accesses.extend(uses.iter().map(|how| Access::Path(base, name.clone(), how)));
+            }
             // A search that goes up from the root has other folders to try in another checkout.
             let beside = if above == "/" {
                 path.get(1..)
@@ -152,6 +157,7 @@ impl Recorder<'_> {
             );
         }
         accesses.sort_unstable();
+        accesses.dedup();
         let own = Arc::new(view.evaluate_with(accesses, &self.host_files));
         let all = Vec::from_iter(used.inherited.values().cloned().chain([own]));
         HostTrace::merged(&all).map_err(|access| access.to_string())

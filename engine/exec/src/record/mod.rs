@@ -33,6 +33,8 @@ pub(crate) struct Recorder<'a> {
     pub calls: Calls,
     pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
+    /// The crate graph stands for what a Cargo reads that the present command starts.
+    pub knows_cargo: bool,
     /// Those of its commands, once they have started.
     pub limits: Option<Limits<'a>>,
     /// How many more programs get the preloaded library in case they read the many inputs.
@@ -70,7 +72,7 @@ pub(crate) struct ThreadContext {
     /// The innermost call that it is a part of.
     pub call: Option<CallId>,
     pub tool: CallTool,
-    /// It is a program of the project's, or was started by one.
+    /// It is a program or a script of the project's, or was started by one.
     pub is_under_own_program: bool,
     /// It is a make or a ninja, or was started by one.
     pub is_under_make: bool,
@@ -108,6 +110,7 @@ impl<'a> Recorder<'a> {
             calls,
             cargo,
             may_preload: false,
+            knows_cargo: false,
             limits: None,
             spare_preloads: match job.spec.outputs.is_shared {
                 true => 0,

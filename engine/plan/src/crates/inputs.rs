@@ -12,9 +12,11 @@ use graph_cache::{Digest, FileKind};
 use graph_crates::{
     CONFIG_FILES, CargoWorkspace, CratePurpose, ManifestPart, TOOLCHAIN_FILES, files_beneath, path,
 };
-use graph_kdl::Recipe;
+use graph_kdl::{Cargo, Recipe};
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+const NEXTEST_SETTINGS: &str = ".config/nextest.toml";
 
 #[derive(Default)]
 pub(crate) struct CrateInputs {
@@ -78,7 +80,7 @@ pub(crate) fn inputs<'a>(
             let roots = used.roots.iter().map(|&it| &workspace.crates[it].folder);
             let roots = Digest::of_value(&(position, Vec::from_iter(roots)));
             inputs.facts.push(("the choice of crates".into(), roots));
-            if takes_any_package(step) {
+            if takes_any_package(step) || judges_all_members(db, &used, step)? {
                 inputs.add_overview(db, workspace)?;
             }
             // What the step runs may start Cargo again, on any crate whose sources it can read.
@@ -152,7 +154,7 @@ impl CrateInputs {
         let settings_files: &[&str] = match step.subcommand.as_str() {
             "clippy" => &["clippy.toml", ".clippy.toml"],
             "fmt" => &["rustfmt.toml", ".rustfmt.toml"],
-            "nextest" => &[".config/nextest.toml"],
+            "nextest" => &[NEXTEST_SETTINGS],
             _ => &[],
         };
         let is_source =
@@ -246,4 +248,22 @@ impl CrateInputs {
 /// A name in each folder above the root.
 fn above_root(db: &dyn Db, name: &str) -> impl Iterator<Item = String> {
     (1..=db.depth()).map(move |steps| "../".repeat(steps) + name)
+}
+
+/// Whether a step asks `cargo metadata`, and may fail for what that says of any member.
+fn judges_all_members(db: &dyn Db, used: &UsedCrates<'_>, step: &Cargo) -> Result<bool, PlanError> {
+    let (workspace, words) = (used.workspace, step.args.iter());
+    let arguments = Vec::from_iter(words.map(|it| it.string(&|_| Vec::new()))).join(" ");
+    match step.subcommand.as_str() {
+        // Its filters name packages and test programs.
+        "nextest" => {
+            let settings = join(path::parent(&workspace.manifest), NEXTEST_SETTINGS);
+            Ok(arguments.contains('(') || db.file(&settings)?.is_some())
+        }
+        "clippy" => with_files(db, |files| {
+            let mut roots = used.roots.iter();
+            roots.any(|&it| workspace.may_lint_manifests(files, it, &arguments))
+        }),
+        _ => Ok(false),
+    }
 }

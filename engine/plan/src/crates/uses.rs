@@ -55,11 +55,18 @@ impl UsedCrates<'_> {
 
 /// Whether something other than a `cargo` step can start Cargo.
 pub(super) fn has_cargo_tool(recipe: &Recipe) -> bool {
-    let is_cargo = |step: &Step| matches!(step, Step::Cargo(_));
-    !matches!(&recipe.body, Body::Steps(steps) if steps.iter().all(is_cargo))
-        && crate::programs(recipe)
-            .iter()
-            .any(|(program, _)| split(program).1 == "cargo")
+    let is_step = |step: &Step| matches!(step, Step::Cargo(_));
+    // Every crate's targets get a `tools` line of `graph.kdl`, and seldom have a use for it.
+    let is_plain = |step: &Step| matches!(step, Step::Cargo(it) if it.subcommand != "run");
+    // A `cargo` step brings Cargo for the other steps too.
+    let mentions = |step: &Step| {
+        let is_in_word = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+        matches!(step, Step::Sh(it) if it.string(&|_| Vec::new()).split(|c| !is_in_word(c)).any(|it| it == "cargo"))
+    };
+    let (steps, programs) = (recipe.steps(), crate::programs(recipe));
+    steps.iter().any(is_step) && steps.iter().any(mentions)
+        || !matches!(&recipe.body, Body::Steps(steps) if steps.iter().all(is_plain))
+            && programs.iter().any(|(it, _)| split(it).1 == "cargo")
 }
 
 /// Whether the crate graph gives this recipe anything.

@@ -125,6 +125,11 @@ impl Recorder<'_> {
             accesses,
             ..
         } = draft;
+        let hidden = call.others.iter().filter_map(|access| match access {
+            Access::Location(base) => Some(*base),
+            _ => None,
+        });
+        effects.hidden_bases = hidden.collect();
         effects.removed.sort_unstable_by(|a, b| b.cmp(a));
         entry.log = Some(
             cache
@@ -241,11 +246,10 @@ impl Recorder<'_> {
                 return Err(io::Error::other(format!("`{path}` is no plain file")));
             }
             (_, Some(text)) => {
-                let named = variables_in_dep_info(str::from_utf8(&text).unwrap_or_default());
-                draft
-                    .variables
-                    .get_or_insert_default()
-                    .extend(named.map(str::to_owned));
+                if call.invocation.writes_dep_info() {
+                    let named = variables_in_dep_info(str::from_utf8(&text).unwrap_or_default());
+                    (draft.variables.get_or_insert_default()).extend(named.map(str::to_owned));
+                }
                 Kept::Text {
                     text: relocated(&text),
                     mode,

@@ -116,7 +116,9 @@ impl Calls {
 
     /// Whether the tool that calls `stat` on this file wants only to know that it is there.
     pub(crate) fn stats_only_to_look(&self, context: &ThreadContext, path: &str) -> bool {
+        // Only a call keeps track of whether its scripts ask.
         context.tool.stats_only_to_look(path)
+            && (context.call.is_some() || context.tool == CallTool::Cargo)
             && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
     }
 

@@ -72,6 +72,7 @@ impl Recorder<'_> {
                 _ => {}
             }
         }
+        self.note_hidden(around, effects.hidden_bases.clone());
         let host = &hit.trace.host;
         self.host.inherited.insert(host.state, host.clone());
         self.calls.for_each_around(around, |call| {

@@ -31,6 +31,7 @@ impl Recorder<'_> {
         context.names_many_paths = self.names_many_paths(context.tool, &program[1]);
         context.is_under_own_program |=
             self.areas.of(&program[1]) != Area::Host && self.areas.of(&program[1]) != Area::Unkeyed;
+        context.is_under_own_program |= !self.knows_cargo;
         // A script or a program of the project's may have a compiler's name, and take other options.
         let is_own = || {
             self.areas.of(&program[1]) != Area::Host
@@ -180,7 +181,7 @@ impl Recorder<'_> {
             Err(reason) => reason,
         };
         self.check_incremental(&invocation);
-        let lists_sources = invocation.args.iter().any(|it| it.contains("dep-info"));
+        let lists_sources = invocation.writes_dep_info();
         let any_descriptor = !invocation.tool.is_compiler_or_binutil();
         let call = Call {
             parent: context.call,

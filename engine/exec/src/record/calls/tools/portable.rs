@@ -148,4 +148,8 @@ impl Invocation {
     pub(crate) fn lists_dependencies(&self, output: &str) -> bool {
         self.tool.is_compiler_or_binutil() && output.ends_with(".d")
     }
+
+    pub(crate) fn writes_dep_info(&self) -> bool {
+        self.options.iter().any(|it| it.contains("dep-info"))
+    }
 }

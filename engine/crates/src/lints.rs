@@ -1,0 +1,32 @@
+//! Clippy's lints of manifests, which judge the whole workspace from any one crate.
+
+use crate::document::{entries, get};
+use crate::{CargoWorkspace, FileTree};
+
+/// The group, and its lints.
+const OF_MANIFESTS: [&str; 6] = [
+    "cargo",
+    "cargo_common_metadata",
+    "multiple_crate_versions",
+    "negative_feature_names",
+    "redundant_feature_names",
+    "wildcard_dependencies",
+];
+
+impl CargoWorkspace {
+    /// Whether one is named in a crate's `[lints]`, in one of its entry files or in `arguments`.
+    pub fn may_lint_manifests(&self, files: &dyn FileTree, index: usize, arguments: &str) -> bool {
+        let is_one = |name: &str| OF_MANIFESTS.contains(&&*name.replace('-', "_"));
+        let names_one = |text: &str| {
+            let is_end = |c: char| !c.is_alphanumeric() && !"-_".contains(c);
+            let mut lints = text.split("clippy::").skip(1);
+            lints.any(|rest| rest.split(is_end).next().is_some_and(is_one))
+        };
+        let table = get(&self.locals[index].manifest.table, &["lints", "clippy"]);
+        let targets = self.crates[index].found_targets(files).into_iter();
+        let mut sources = targets.filter_map(|it| files.read(&it.file));
+        names_one(arguments)
+            || entries(table).any(|(name, _)| is_one(name))
+            || sources.any(|it| names_one(&String::from_utf8_lossy(&it)))
+    }
+}
