@@ -365,3 +365,16 @@ fn two_files_of_an_each_may_not_share_a_folder() {
     let tested = project.write("gen/x", "").graph("test");
     tested.exits(1).says("would share `graph-out/t/gen/x`");
 }
+
+#[test]
+fn an_unconfined_target_has_all_beneath_it_on_disk() {
+    let project = Project::new(
+        r#"build "far" { sh "touch {{out}}/x"; }
+        build "near" { deps ":far"; sh "true"; }
+        test "t" { sandbox #false; deps ":near"; sh "test -e graph-out/far/x"; }"#,
+    );
+    for _ in 0..2 {
+        project.graph("test").exits(0);
+        project.shell("rm -r graph-out");
+    }
+}

@@ -400,3 +400,9 @@ fn a_size_that_a_configure_step_asks_for_when_it_is_no_call() {
         printf 'project(a NONE)\\nfile(SIZE a.h n)\\nmessage(STATUS size=${n})' > CMakeLists.txt";
     follows(before, "echo y | cmake . | grep size=", "echo 22 > a.h");
 }
+
+#[test]
+fn a_file_that_the_parent_has_open() {
+    let script = ": > made; (cpp -P a -o made 3<&-; cat note - <&3) 3< made";
+    follows("echo a > a; echo 1 > note", script, "echo 2 > note");
+}

@@ -167,8 +167,9 @@ fn a_secret_reaches_the_action_and_neither_a_log_a_key_nor_the_cache() {
 fn a_fetch_is_keyed_by_its_hash_alone() {
     const EMPTY: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
     let project = Project::empty();
-    project.write("mirror/blob", "");
-    let fetch = |url: &str, hash: &str| {
+    project.write("../mirror/blob", "");
+    let fetch = |path: &str, hash: &str| {
+        let url = format!("file://{}/{path}", project.outside.path().display());
         project
             .write(
                 "graph.kdl",

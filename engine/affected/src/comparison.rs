@@ -149,8 +149,8 @@ impl Comparison {
         let (diff, news, olds) = (&*self.diff, &*self.declared, before.declared.clone());
         let labs = [&news.settings.lab, &olds.settings.lab];
         let mut trees = Trees {
-            new_side: Fingerprinter::new(diff, "now"),
-            old_side: Fingerprinter::new(diff, "before"),
+            new_side: Fingerprinter::new(diff, "now", &news.settings.crates),
+            old_side: Fingerprinter::new(diff, "before", &olds.settings.crates),
             labs,
         };
         let mut programs = ChangedPrograms::new(diff);
@@ -237,7 +237,7 @@ impl Comparison {
         let changes = diff.changes.values().map(|change| ChangedCode {
             path: change.path.clone(),
             is_claimed: is_claimed(change),
-            is_new: change.is_new(),
+            is_new: change.may_bring_files(),
         });
         self.changed_code = changes.filter(is_code).collect();
         Ok(())

@@ -35,6 +35,10 @@ impl Change {
     pub(crate) fn is_new(&self) -> bool {
         self.before == BaseEntry::Nothing
     }
+
+    pub(crate) fn may_bring_files(&self) -> bool {
+        matches!(self.before, BaseEntry::Nothing | BaseEntry::Submodule)
+    }
 }
 
 pub(crate) struct Diff {
@@ -198,6 +202,11 @@ impl Diff {
             );
         }
         git_path
+    }
+
+    /// The git path that `path` leads to in the working tree.
+    pub(crate) fn real(&self, path: &str) -> String {
+        self.resolve(path, |git_path| self.links.get(git_path).cloned())
     }
 
     /// The changes that make `path` differ, which may lie behind symbolic links.

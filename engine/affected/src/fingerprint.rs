@@ -9,7 +9,7 @@ use crate::snapshot::PlannedTarget;
 use graph_cache::Digest;
 use graph_crates::path::{beneath, join};
 use graph_kdl::resources::Lab;
-use graph_kdl::{Files, Placeholder, Target};
+use graph_kdl::{CrateSettings, Files, Placeholder, Target};
 use graph_plan::{CrateFolder, Glob, GlobList, KeyInputKind, KeyInputs, Sources};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -54,6 +54,7 @@ pub(crate) struct Fingerprinter<'a> {
     crates: FxHashMap<*const String, (Arc<[String]>, Touched)>,
     /// Those that have changed, and whose files in one tree or both are unknown.
     submodules: Vec<&'a Change>,
+    crate_blocks: &'a [CrateSettings],
     /// The changes that some target has among its inputs.
     pub claimed: BTreeSet<&'a str>,
     /// Those of them that a target claims by a declaration which the base has too.
@@ -61,7 +62,7 @@ pub(crate) struct Fingerprinter<'a> {
 }
 
 impl<'a> Fingerprinter<'a> {
-    pub(crate) fn new(diff: &'a Diff, name: &str) -> Self {
+    pub(crate) fn new(diff: &'a Diff, name: &str, crate_blocks: &'a [CrateSettings]) -> Self {
         let submodules = diff
             .changes
             .values()
@@ -72,6 +73,7 @@ impl<'a> Fingerprinter<'a> {
             mark: Digest::of(name),
             crates: FxHashMap::default(),
             submodules,
+            crate_blocks,
             claimed: BTreeSet::new(),
             claimed_as_before: BTreeSet::new(),
         }
@@ -103,10 +105,9 @@ impl<'a> Fingerprinter<'a> {
 
     /// Notes the claims of a target whose recipe has not changed.
     pub(crate) fn confirm(&mut self, version: &Version<'_>) {
-        let is_claimed = |change: &&Change| may_read_beneath(version, &change.path);
         let files = version.sources.files.iter();
         let changes = files.flat_map(|file| self.diff.changes_on_the_way(&file.path));
-        let changes = changes.chain(self.submodules.iter().copied().filter(is_claimed));
+        let changes = changes.chain(self.submodules_of(version));
         let paths = Vec::from_iter(changes.map(|change| change.path.as_str()));
         self.claimed_as_before.extend(paths);
     }
@@ -143,11 +144,7 @@ impl<'a> Fingerprinter<'a> {
                 touched.unchanged,
             );
         }
-        for submodule in self
-            .submodules
-            .iter()
-            .filter(|change| may_read_beneath(version, &change.path))
-        {
+        for submodule in self.submodules_of(version) {
             self.claimed.insert(&submodule.path);
             all.add(KeyInputKind::File, submodule.path.clone(), mark);
         }
@@ -160,6 +157,49 @@ impl<'a> Fingerprinter<'a> {
         }
         all.settle();
         all
+    }
+
+    /// The changed submodules whose files a target's globs or crates could take in.
+    fn submodules_of(&self, version: &Version<'_>) -> Vec<&'a Change> {
+        let (recipe, span, crates) = (
+            &version.target.recipe,
+            &version.target.span,
+            &version.sources.crates,
+        );
+        let is_for_it = |block: &&CrateSettings| {
+            let names = Glob::new(&block.glob.value, span);
+            names.is_ok_and(|names| crates.iter().any(|it| names.matches(&it.name)))
+        };
+        let may_read = |submodule: &&Change| {
+            let folder = &submodule.path;
+            let reaches = |pattern: String| {
+                Glob::new(&pattern, span).is_ok_and(|glob| {
+                    let goes_deep = glob.is_literal()
+                        || pattern.contains("**")
+                        || pattern.matches('/').count() > folder.matches('/').count();
+                    let mut on_the_way = self.diff.changes_on_the_way(glob.base()).into_iter();
+                    on_the_way.any(|it| it.path == *folder)
+                        || goes_deep && beneath(glob.base(), folder).is_some()
+                })
+            };
+            let blocks = self.crate_blocks.iter().filter(is_for_it);
+            let files = blocks
+                .flat_map(|it| it.recipe.files())
+                .chain(recipe.files());
+            let mut patterns = files.flat_map(|files| match files {
+                Files::Sources(text) => text.words(&|_: &Placeholder| vec!["**".into()]),
+                Files::Outputs { .. } => Vec::new(),
+            });
+            let is_excluded = GlobList::new(&recipe.excludes)
+                .is_ok_and(|excludes| excludes.covers(&join(folder, "any/file")));
+            let is_in_a_crate = || {
+                crates
+                    .iter()
+                    .any(|it| beneath(&it.folder, folder).is_some())
+            };
+            !is_excluded && (patterns.any(reaches) || is_in_a_crate())
+        };
+        self.submodules.iter().copied().filter(may_read).collect()
     }
 
     fn touched(&mut self, own: &CrateFolder) -> &Touched {
@@ -175,37 +215,6 @@ impl<'a> Fingerprinter<'a> {
         }
         &self.crates[&address].1
     }
-}
-
-/// Whether a target's globs or crates could take in files of a folder whose content is unknown.
-fn may_read_beneath(
-    Version {
-        target, sources, ..
-    }: &Version<'_>,
-    folder: &str,
-) -> bool {
-    let recipe = &target.recipe;
-    let reaches = |pattern: &String| {
-        Glob::new(pattern, &target.span).is_ok_and(|glob| {
-            let goes_deep = glob.is_literal()
-                || pattern.contains("**")
-                || pattern.matches('/').count() > folder.matches('/').count();
-            beneath(folder, glob.base()).is_some()
-                || goes_deep && beneath(glob.base(), folder).is_some()
-        })
-    };
-    let mut patterns = recipe.files().flat_map(|files| match files {
-        Files::Sources(text) => text.words(&|_: &Placeholder| vec!["**".into()]),
-        Files::Outputs { .. } => Vec::new(),
-    });
-    let is_excluded = GlobList::new(&recipe.excludes)
-        .is_ok_and(|excludes| excludes.covers(&join(folder, "any/file")));
-    !is_excluded
-        && (patterns.any(|pattern| reaches(&pattern))
-            || sources
-                .crates
-                .iter()
-                .any(|own| beneath(&own.folder, folder).is_some()))
 }
 
 /// The first difference, and the chain of crates from it to the target.

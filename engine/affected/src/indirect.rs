@@ -146,8 +146,7 @@ impl<'a> ChangedPrograms<'a> {
     }
 
     fn change_beneath(&self, path: &str) -> Option<&'a str> {
-        let (diff, links) = (self.diff, &self.diff.links);
-        let folder = diff.resolve(path, |it| links.get(it).cloned());
+        let (diff, folder) = (self.diff, self.diff.real(path));
         let mut inside = diff
             .changes
             .iter()

@@ -1,6 +1,6 @@
 //! How far beyond its inputs a target may read.
 
-use crate::diff::Diff;
+use crate::diff::{Change, Diff};
 use graph_crates::path::{ancestors, parent};
 use graph_crates::{Subcommand, is_documentation};
 use graph_kdl::{Files, InputArgument, Kind, Step, Target};
@@ -42,26 +42,28 @@ fn runs_tests(step: &Step) -> bool {
     matches!(step, Step::Cargo(it) if Subcommand::of(&it.subcommand).runs_programs())
 }
 
-/// A new file that is hidden from a target, and that shows in a listing of one of its folders.
+/// A new file that is hidden from a target, and that a listing of one of its folders may show.
 pub(crate) fn new_beside_inputs<'d>(diff: &'d Diff, sources: &Sources) -> Option<&'d str> {
     let of_crates = sources.crates.iter().flat_map(|own| own.files.iter());
     let inputs = FxHashSet::from_iter(sources.files.iter().map(|it| &it.path).chain(of_crates));
+    let new = diff.changes.iter().filter(|it| it.1.may_bring_files());
+    let mut hidden = new.filter(|it| !inputs.contains(&it.1.path)).peekable();
+    hidden.peek()?;
     let mut folders = FxHashSet::from_iter(inputs.iter().map(|it| parent(it)));
+    let has_input_at_root = folders.contains("");
+    folders.extend(folders.clone().into_iter().flat_map(ancestors));
     // Otherwise each new page of a manual would select every test. One that lists these folders
     // would have met a hidden file already.
-    let has_input_at_root = folders.contains("");
-    for folder in sources.crates.iter().map(|it| &*it.folder).chain([""]) {
+    for folder in sources.crates.iter().flat_map(|it| ancestors(&it.folder)) {
         folders.remove(folder);
     }
     let tested = sources.crates.iter().filter(|it| it.user.is_none());
-    let tested = FxHashSet::from_iter(tested.map(|it| &*it.folder));
-    let new = diff.changes.values().filter(|it| it.is_new());
-    let mut hidden = new.map(|it| &it.path).filter(|it| !inputs.contains(it));
-    let is_near = |path: &&String| {
-        let folder = parent(path);
-        tested.contains(folder)
-            || folder.is_empty() && has_input_at_root && !is_documentation(path)
-            || ancestors(folder).any(|it| folders.contains(it))
+    folders.extend(tested.map(|it| &*it.folder));
+    folders.retain(|it| !it.trim_start_matches(['.', '/']).is_empty());
+    let folders = FxHashSet::from_iter(folders.into_iter().map(|it| diff.real(it)));
+    let is_near = |(git_path, Change { path, .. }): &(&String, &Change)| {
+        has_input_at_root && parent(path).is_empty() && !is_documentation(path)
+            || ancestors(git_path).any(|it| folders.contains(it))
     };
-    hidden.find(is_near).map(String::as_str)
+    hidden.find(is_near).map(|it| &*it.1.path)
 }

@@ -4,6 +4,7 @@ use crate::config::CargoConfig;
 use crate::lock::Lockfile;
 use crate::manifest::ManifestDependency;
 use crate::members::LocalPackage;
+use crate::{FileTree, path};
 use graph_cache::Digest;
 use semver::Version;
 
@@ -18,6 +19,17 @@ pub(crate) struct ResolvedPackage {
     pub(crate) dev_dependencies: Vec<usize>,
     /// For a local package, what each dependency in its manifest may be.
     pub(crate) declared: Vec<Vec<usize>>,
+}
+
+impl ResolvedPackage {
+    /// Its folder or archive in a folder of vendored packages.
+    pub(crate) fn place_in(&self, files: &dyn FileTree, vendor: &str) -> Option<String> {
+        let versioned = format!("{}-{}", self.name, self.version);
+        let spellings = [&format!("{versioned}.crate"), &versioned, &self.name];
+        (spellings.into_iter())
+            .map(|spelling| path::join(vendor, spelling))
+            .find(|place| files.kind(place).is_some())
+    }
 }
 
 pub(crate) fn link(

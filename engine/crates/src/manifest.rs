@@ -167,7 +167,10 @@ impl Manifest {
                 .collect(),
             is_macro: ["proc-macro", "proc_macro"]
                 .iter()
-                .any(|key| get(&table, &["lib", key]) == Some(&Value::Boolean(true))),
+                .any(|key| get(&table, &["lib", key]) == Some(&Value::Boolean(true)))
+                || ["crate-type", "crate_type"].iter().any(|key| {
+                    items(get(&table, &["lib", key])).any(|it| it.as_str() == Some("proc-macro"))
+                }),
             entries: entry_files(&table, &["lib", "bin"])
                 .chain(text(&table, &["package", "build"]))
                 .map(|entry| path::join(folder, entry))

@@ -84,7 +84,16 @@ impl CargoWorkspace {
         let locals: Vec<LocalPackage> = locals.into_values().collect();
         let lock_file = lock_beside(&root.path);
         let lock = Lockfile::read(files, &lock_file)?;
-        let packages = link(&locals, &lock, &config);
+        let mut packages = link(&locals, &lock, &config);
+        // An edit to a vendored manifest may turn on features, as a new version may.
+        for package in &mut packages[locals.len()..] {
+            let places = (config.vendors.iter()).filter_map(|it| package.place_in(files, it));
+            for text in
+                Vec::from_iter(places.filter_map(|it| files.read(&path::join(&it, "Cargo.toml"))))
+            {
+                package.identity = Digest::of_value(&(package.identity, Digest::of(text)));
+            }
+        }
 
         let members = || (0..locals.len()).filter(|&index| locals[index].member);
         let root_package = members().find(|&index| locals[index].manifest.folder == folder);
@@ -214,12 +223,7 @@ impl CargoWorkspace {
         for vendor in &self.vendors {
             let reached = self.walk(roots, purpose).into_iter();
             for index in reached.filter(|&index| index >= self.crates.len()) {
-                let ResolvedPackage { name, version, .. } = &self.packages[index];
-                let versioned = format!("{name}-{version}");
-                let spellings = [&format!("{versioned}.crate"), &versioned, name];
-                let place = (spellings.into_iter())
-                    .map(|spelling| path::join(vendor, spelling))
-                    .find(|place| files.kind(place).is_some());
+                let place = self.packages[index].place_in(files, vendor);
                 found.push(place.unwrap_or_else(|| vendor.clone()));
             }
         }

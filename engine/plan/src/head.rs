@@ -14,6 +14,8 @@ pub struct Head<'a> {
     pub tags: Vec<&'a str>,
     /// Whether it writes to an output folder.
     pub has_outputs: bool,
+    /// It is a task, or has `sandbox #false`.
+    pub is_unconfined: bool,
     /// Changes with anything in a target file that could change its sources or its result.
     pub definition: &'a Digest,
     /// With spaces between them.
@@ -64,6 +66,7 @@ pub(crate) fn encode_head(target: &Target, settings: &Digest) -> Vec<u8> {
         kind: target.kind,
         tags: target.tags.iter().map(String::as_str).collect(),
         has_outputs: has_outputs(target),
+        is_unconfined: target.kind == Kind::Task || target.recipe.unconfined,
         definition: &Hasher::default().digest(settings).field(&packed).finish(),
         mentions: &mentions.join(" "),
         packed: Packed(&packed),

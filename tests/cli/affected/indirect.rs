@@ -123,14 +123,20 @@ fn a_toolchain_file_above_a_steps_manifest_selects_it() {
 #[test]
 fn a_new_file_that_a_cargo_test_may_look_for_selects_it() {
     let repo = super::three_crates();
-    repo.write("graph.kdl", r#"crate "other" { inputs "cases/*.md"; }"#)
-        .write("cases/a.md", "");
+    repo.write(
+        "graph.kdl",
+        r#"crate "other" { inputs "cases/*.md" "data/*/in"; }"#,
+    )
+    .write("data/one/in", "")
+    .write("cases/a.md", "");
     let all = "//crates/app:test //crates/core:test //crates/other:test";
     for (file, expected) in [
         ("settings.toml", all),
         ("cases/more/b.rst", "//crates/other:test"),
         ("crates/core/NOTES.md", "//crates/core:test"),
-        ("crates/core/docs/guide.md", ""),
+        ("crates/core/docs/guide.md", "//crates/core:test"),
+        ("docs/guide.md", ""),
+        ("data/README.md", "//crates/other:test"),
     ] {
         repo.start().write(file, "");
         assert_eq!(repo.selected("//crates/...:test"), expected, "{file}");
@@ -312,4 +318,14 @@ fn what_asks_about_all_members_is_selected_by_any_of_their_manifests() {
     repo.start().append("crates/other/Cargo.toml", "\n# New.");
     let expected = "//:lints //:script //:some //:xtask";
     assert_eq!(repo.selected(&format!("{expected} //:plain")), expected);
+}
+
+#[test]
+fn a_submodule_that_takes_away_a_globs_last_match_selects_its_readers() {
+    let (inner, repo) = (Repo::new(&[("a.h", "")]), super::three_crates());
+    inner.commit();
+    repo.write("graph.kdl", r#"crate "other" { inputs "lib/*.h"; }"#);
+    repo.git(&format!("submodule -q add {} lib", inner.root.display()));
+    repo.start().git("-C lib mv a.h a.hpp");
+    assert_eq!(repo.selected("//crates/...:build"), "//crates/other:build");
 }

@@ -39,7 +39,7 @@ impl PassProgress {
         // a loss, whatever might be read is made sure of first, so that one more pass is enough.
         let reads_all = |&id: &NodeId| {
             with_dependencies
-                || (plan[id].kind == Kind::Task || self.losses > 0)
+                || (plan[id].is_unconfined || self.losses > 0)
                     && !self.settled.contains_key(plan[id].label)
         };
         let mut readers = plan.ids().filter(reads_all).peekable();

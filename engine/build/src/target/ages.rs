@@ -33,7 +33,7 @@ pub(super) fn assign(root: &Root, sources: &mut [Input]) -> Vec<(String, Stamp)>
         (index, stamp)
     };
     let folders = sources.iter().flat_map(|it| ancestors(&it.path));
-    let is_submodule = |it: &&str| root.join(&join(it, ".git")).is_file();
+    let is_submodule = |it: &&str| root.join(join(it, ".git")).is_file();
     let submodules = BTreeSet::from_iter(folders)
         .into_iter()
         .filter(is_submodule);

@@ -192,7 +192,7 @@ impl Recorder<'_> {
             && matches!(context.tool, CallTool::Make | CallTool::Ninja)
             && self.areas.folders.copy.is_some()
             && (!self.others.contains(&Access::InputAges) || context.call.is_some())
-            && self.input_at(&end.path, area).is_some()
+            && matches!(area, Area::Writable(_))
         {
             self.note_other(context.call, Access::InputAges);
         }

@@ -17,6 +17,8 @@ pub(super) struct Effects {
     pub outputs: Vec<(NamedPath, Kept)>,
     /// For each output of a configure step, how many different times the older ones have.
     pub ranks: Vec<u32>,
+    /// The outputs that it wrote into a file that was there, which another process may have open.
+    pub overwritten: Vec<NamedPath>,
     /// The folders whose paths the calls inside it may have hidden in their outputs.
     pub hidden_bases: Vec<Base>,
 }

@@ -283,6 +283,11 @@ impl Recorder<'_> {
             let state = self.call_state(&call.invocation, &access);
             draft.accesses.insert(access, state);
         }
+        let before = call.files.get(path).and_then(|it| it.before.as_ref());
+        let inode = before.filter(|it| it.is_file()).map(|it| it.identity.inode);
+        if info.is_file() && inode == Some(info.identity.inode) {
+            draft.effects.overwritten.push(place.clone());
+        }
         draft.effects.outputs.push((place, kept));
         Ok(())
     }

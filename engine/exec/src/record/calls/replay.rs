@@ -23,6 +23,7 @@ struct Staged<'e> {
     path: String,
     kept: &'e Kept,
     in_cargo: Option<&'e str>,
+    overwrites: bool,
 }
 
 impl Recorder<'_> {
@@ -181,6 +182,7 @@ impl Recorder<'_> {
                 path,
                 kept,
                 in_cargo,
+                overwrites: (effects.overwritten.iter()).any(|it| (&it.0, &it.1) == (base, name)),
             });
         }
         Ok(())
@@ -197,9 +199,13 @@ impl Recorder<'_> {
             path,
             kept,
             in_cargo,
+            overwrites,
         } in staged
         {
-            if at != path {
+            let is_file = || fs::symlink_metadata(&path).is_ok_and(|it| it.is_file());
+            if at != path && overwrites && is_file() && fs::copy(&at, &path).is_ok() {
+                fs::remove_file(&at)?;
+            } else if at != path {
                 fs::remove_file(&path).and_then(|()| fs::rename(&at, &path))?;
             }
             if let Kept::File(position) = kept

@@ -171,6 +171,13 @@ impl Recorder<'_> {
             invocation.tool == CallTool::TestProgram,
             &mut States { host, own },
         );
+        let timeout = self.job.spec.policy.timeout;
+        let found = found.and_then(|it| match timeout {
+            Some(timeout) if tool == CallTool::TestProgram && it.0.entry.duration > timeout => {
+                Err("it took longer than the present timeout".to_owned())
+            }
+            _ => Ok(it),
+        });
         let reason = match found
             .and_then(|(hit, store)| self.replay(store, &invocation, context.call, &hit))
         {

@@ -67,7 +67,7 @@ const COMPILERS_VARIABLES: &[&str] = &[
 /// These differ from run to run, and say only how a call was started.
 #[rustfmt::skip]
 const INCIDENTAL_VARIABLES: &[&str] = &[
-    "_", "SHLVL", "OLDPWD", "MAKELEVEL", "MFLAGS", "CARGO_MAKEFLAGS", "GRAPH_BUILDING", "GRAPH_HELD",
+    "_", "SHLVL", "MAKELEVEL", "MFLAGS", "CARGO_MAKEFLAGS", "GRAPH_BUILDING", "GRAPH_HELD",
     graph_cargo::CHANNEL_VARIABLE,
 ];
 /// After these, a C compiler runs code that is not its own.
