@@ -146,3 +146,12 @@ fn a_program_that_adds_a_seccomp_filter_runs_without_the_library() {
     assert!(count(libc::SYS_getpid) > 0);
     assert_eq!(count(libc::SYS_prctl), 0);
 }
+
+#[test]
+fn an_action_is_traced_again_once_it_can_be() {
+    let project = Project::new(r#"build "it" { inputs "script"; run "sh" "script"; }"#);
+    project
+        .write("script", "strace -o /dev/null true")
+        .build("");
+    project.write("script", "touch /tmp/mine").build("");
+}

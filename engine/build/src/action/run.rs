@@ -149,7 +149,8 @@ impl<'r, 'a> Run<'r, 'a> {
                 WARNED.call_once(|| self.context.warn("this machine refuses ptrace, so keys hold every input and no call is cached"));
                 (Tracing::Off, Some(Access::TracingRefused))
             }
-            () if self.action.is_untraceable && (has_needs || !has_cargo) => {
+            // Any other action is tried again, since the cause may be gone.
+            () if self.action.is_untraceable && has_needs => {
                 (Tracing::Off, Some(Access::Untraceable))
             }
             () if has_needs => (Tracing::Required, None),

@@ -78,6 +78,8 @@ pub(crate) struct ThreadContext {
     pub is_under_make: bool,
     /// Its program may name many paths.
     pub names_many_paths: bool,
+    /// Its program does as well without the io_uring that it asks for.
+    pub only_probes_io_uring: bool,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.

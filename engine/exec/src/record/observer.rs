@@ -428,7 +428,7 @@ impl Observer for Recorder<'_> {
     }
 
     fn refused_io_uring(&mut self, context: &ThreadContext) {
-        self.refused_io_uring |= context.tool != CallTool::ProbesIoUring;
+        self.refused_io_uring |= !context.only_probes_io_uring;
     }
 
     fn started(&mut self, context: &mut ThreadContext, process: Tid) -> Start {

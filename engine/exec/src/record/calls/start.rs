@@ -28,6 +28,7 @@ impl Recorder<'_> {
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
         context.tool = CallTool::of(program);
+        context.only_probes_io_uring = tools::only_probes_io_uring(&program[1]);
         context.names_many_paths = self.names_many_paths(context.tool, &program[1]);
         context.is_under_own_program |=
             self.areas.of(&program[1]) != Area::Host && self.areas.of(&program[1]) != Area::Unkeyed;
@@ -90,10 +91,7 @@ impl Recorder<'_> {
                     .start_call(context, process, &program[1])
                     .unwrap_or_default();
             }
-            _ if matches!(
-                context.tool,
-                CallTool::Cargo | CallTool::ProbesIoUring | CallTool::Other
-            ) => {}
+            _ if matches!(context.tool, CallTool::Cargo | CallTool::Other) => {}
             _ => {
                 return self
                     .start_call(context, process, &program[1])

@@ -58,12 +58,17 @@ impl Invocation {
             (CallTool::Shell, _) => return None,
             _ => tool,
         };
-        let folders = args.iter().filter_map(|arg| {
-            arg.strip_prefix("-L")
-                .unwrap_or(arg)
-                .strip_prefix("dependency=")
-        });
-        let dependency_folders = folders.map(|it| absolute(&cwd, it)).collect();
+        let (mut dependency_folders, mut others) = (Vec::new(), Vec::new());
+        for (before, arg) in args.iter().zip(args.iter().skip(1)) {
+            let value = arg.strip_prefix("-L").or((before == "-L").then_some(arg));
+            match value.map(|it| it.split_once('=').unwrap_or(("", it))) {
+                Some(("dependency", folder)) => dependency_folders.push(absolute(&cwd, folder)),
+                Some((_, folder)) if !folder.is_empty() => others.push(absolute(&cwd, folder)),
+                _ => {}
+            }
+        }
+        // Libraries are sought there by name too.
+        dependency_folders.retain(|it| !others.contains(it));
         Some(Self {
             tool,
             program: program.to_owned(),

@@ -30,8 +30,6 @@ pub(crate) enum CallTool {
     Cargo,
     Make,
     Ninja,
-    /// It asks for an io_uring, and does as well without.
-    ProbesIoUring,
     /// It may turn out to run a `configure`.
     Shell,
     #[default]
@@ -48,7 +46,6 @@ const NAMES: &[(CallTool, &[&str])] = &[
     (CallTool::Cargo, &["cargo"]),
     (CallTool::Make, &["make", "gmake"]),
     (CallTool::Ninja, &["ninja"]),
-    (CallTool::ProbesIoUring, &["node"]),
     (CallTool::Shell, &["sh", "dash", "bash"]),
 ];
 
@@ -124,6 +121,12 @@ pub(super) fn asks_for_sizes(path: &str) -> bool {
     }
 }
 
+/// Whether a program asks for an io_uring, and does as well without.
+pub(crate) fn only_probes_io_uring(program: &str) -> bool {
+    let name = split(program).1;
+    matches!(name, "node" | "cmake" | "ctest" | "cpack") || name.starts_with("qemu-")
+}
+
 /// The C library asks these about users and hosts, and they read no file of the action's.
 pub(crate) fn is_name_service(socket: &Path) -> bool {
     let names = ["/run/nscd/", "/run/systemd/userdb/", "/sss/pipes/"];
@@ -146,7 +149,6 @@ impl CallTool {
                 Self::BuildScript
             }
             _ if real == "clippy-driver" => Self::Rustc,
-            _ if real.starts_with("qemu-") => Self::ProbesIoUring,
             // A program of the user's may end in such a name, as `my-make` does.
             Some((tool, _))
                 if base == real || is_cross && matches!(tool, Self::Cc | Self::Binutil) =>
