@@ -261,7 +261,12 @@ impl Expander<'_> {
         let unasked = TEST_VARIABLES
             .into_iter()
             .filter(|it| !target.recipe.has_env(it));
+        let mut crates = self.resolver.template.sources.crates.iter();
+        let package = step.package.as_ref().filter(|_| step.workspace_features);
+        let own =
+            package.and_then(|name| crates.find(|it| it.user.is_none() && it.name == name.value));
         let step = graph_cargo::CargoStep {
+            package_manifest: own.map(|it| join(&it.folder, "Cargo.toml")),
             subcommand: step.subcommand.clone(),
             args,
             package: step.package.as_ref().map(|it| it.value.clone()),

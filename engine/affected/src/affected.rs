@@ -11,6 +11,7 @@ use graph_kdl::{Kind, Overrides};
 use graph_plan::layout::split;
 use graph_plan::{NodeId, Plan, PlanError, Selection, test_of};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 /// A longer chain of targets loses its middle, or a deep graph's reasons would fill the memory.
 const LONGEST_CHAIN: usize = 32;
@@ -29,8 +30,8 @@ enum Cause {
 pub struct Affected {
     pub(crate) comparison: Comparison,
     causes: Vec<Option<Cause>>,
-    /// Each target's own [doubt](ComparedTarget::doubt), or else a dependency's.
-    doubts: Vec<Option<Digest>>,
+    /// Each target's own [doubt](ComparedTarget::doubt), and its dependencies'.
+    doubts: Vec<BTreeSet<Digest>>,
     /// Why every crate counts, even where its targets do not.
     unclaimed: Option<Reason>,
 }
@@ -107,9 +108,9 @@ impl Affected {
                         .map(Cause::Own)
                 });
             affected.causes.push(cause);
-            let of_deps = || target.deps.iter().find_map(|&dep| affected.doubts[dep]);
-            let doubt = node.doubt.or_else(of_deps);
-            (affected.doubts).push(doubt.filter(|_| target.outline.kind != Kind::Group));
+            let of_deps = target.deps.iter().flat_map(|&dep| &affected.doubts[dep]);
+            let doubts = of_deps.copied().chain(node.doubt).collect();
+            affected.doubts.push(doubts);
         }
         for (cause, node) in affected.causes.iter_mut().zip(&affected.comparison.nodes) {
             *cause = cause.take().or(node.newly_taken.clone().map(Cause::Own));
@@ -128,11 +129,16 @@ impl Affected {
     pub(crate) fn affected_among(&self, wanted: &[usize]) -> FxHashSet<usize> {
         let (mut taken, mut rest): (Vec<usize>, Vec<usize>) =
             wanted.iter().partition(|&&it| self.causes[it].is_some());
-        let mut settled = FxHashSet::from_iter(taken.iter().filter_map(|&it| self.doubts[it]));
         let targets = &self.comparison.declared.targets;
-        rest.retain(|&it| self.doubts[it].is_some());
+        // A group runs only those of its members that are taken.
+        let doubts = |it: usize| {
+            let runs = targets[it].outline.kind != Kind::Group;
+            self.doubts[it].iter().filter(move |_| runs)
+        };
+        let mut settled = FxHashSet::from_iter(taken.iter().flat_map(|&it| doubts(it)));
+        rest.retain(|&it| doubts(it).next().is_some());
         rest.sort_by_key(|&it| (targets[it].outline.needs.len(), &targets[it].label));
-        rest.retain(|&it| self.doubts[it].is_some_and(|doubt| settled.insert(doubt)));
+        rest.retain(|&it| doubts(it).filter(|doubt| settled.insert(doubt)).count() > 0);
         taken.append(&mut rest);
         taken.into_iter().collect()
     }

@@ -13,7 +13,7 @@ use graph_cache::{BuildDatabase, Digest, Root};
 use graph_crates::path::beneath;
 use graph_crates::{DOUBTS, MISTAKE, Subcommand, is_documentation};
 use graph_kdl::resources::Lab;
-use graph_kdl::{Kind, Overrides, Step};
+use graph_kdl::{Cargo, Kind, Overrides, Step};
 use graph_plan::layout::{DATABASE, ROOT_FILE};
 use graph_plan::{
     CrateFolder, Disk, PlanError, Planner, SHARED_FEATURES, Selection, Sources, Tree,
@@ -308,18 +308,23 @@ fn changed_doubts(new: &PlannedTarget, old: &PlannedTarget) -> Option<Digest> {
         Vec::from_iter(facts.filter(|it| it.0 == DOUBTS))
     });
     // `fmt` reads no lock file, and nothing tells how far a script or an alias lets Cargo get.
-    let subcommands = new
+    let builds = |step: &&Cargo| {
+        let subcommand = Subcommand::of(&step.subcommand);
+        subcommand.compiles() || subcommand == Subcommand::Nextest
+    };
+    let steps = new
         .target
         .recipe
         .steps()
         .iter()
         .filter_map(|step| match step {
-            Step::Cargo(it) => Some(Subcommand::of(&it.subcommand)),
+            Step::Cargo(it) => Some(it),
             Step::Run { .. } | Step::Sh(_) => None,
         });
-    let mut builders = subcommands.filter(|it| it.compiles() || *it == Subcommand::Nextest);
-    let alone = builders.next().is_none().then_some(&new.target.label);
-    (now != before).then(|| Digest::of_value(&(now, alone)))
+    // Shared features unlock a Cargo, which then accepts more.
+    let unlocked = steps.filter(builds).map(|it| it.workspace_features).min();
+    let alone = unlocked.is_none().then_some(&new.target.label);
+    (now != before).then(|| Digest::of_value(&(now, unlocked, alone)))
 }
 
 /// Facts are most of a key, and seldom differ. Features differ for a cause, which says more.

@@ -29,6 +29,8 @@ pub struct CargoStep {
     pub subcommand: String,
     pub args: Vec<String>,
     pub package: Option<String>,
+    /// Stands for `package` where that name is matched against all that the workspace uses.
+    pub package_manifest: Option<String>,
     pub manifest: Option<String>,
     pub target: Option<String>,
     pub profile: Option<String>,
@@ -235,10 +237,13 @@ impl CargoStep {
             Subcommand::Nextest => "--cargo-profile",
             _ => "--profile",
         };
-        let mut options = vec![
-            ("--manifest-path", &self.manifest),
-            ("--package", &self.package),
-        ];
+        let mut options = match self.package_manifest {
+            Some(_) => vec![("--manifest-path", &self.package_manifest)],
+            None => vec![
+                ("--manifest-path", &self.manifest),
+                ("--package", &self.package),
+            ],
+        };
         if kind != Subcommand::Fmt {
             options.extend([("--target", &self.target), (profile, &self.profile)]);
             options.push(("--features", &features));

@@ -3,7 +3,7 @@
 //! A question about a few files then needs the sources of only a few targets.
 
 use crate::body::{fetched_file, files_read, programs, source_inputs};
-use crate::layout::{ancestors, join, normalize, split};
+use crate::layout::{ancestors, join, normalize, on_disk, split};
 use crate::{Glob, Sources, crates};
 use graph_kdl::{Body, Files, Placeholder, Recipe, Text};
 use std::collections::BTreeSet;
@@ -99,7 +99,12 @@ fn roots(recipe: &Recipe) -> Option<Vec<String>> {
                         Placeholder::Stem => vec!["*".to_owned()],
                         _ => vec![join(folder, "*")],
                     };
-                    for pattern in text.words(&anything) {
+                    // What follows `{{dir}}` may make it the name of a folder beside this one.
+                    let itself = |placeholder: &Placeholder| match placeholder {
+                        Placeholder::Dir => vec![on_disk(folder).to_owned()],
+                        _ => anything(placeholder),
+                    };
+                    for pattern in text.words(&anything).into_iter().chain(text.words(&itself)) {
                         roots.push(glob(&pattern, text)?.base().to_owned());
                     }
                 }

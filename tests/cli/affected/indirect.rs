@@ -329,3 +329,27 @@ fn a_submodule_that_takes_away_a_globs_last_match_selects_its_readers() {
     repo.start().git("-C lib mv a.h a.hpp");
     assert_eq!(repo.selected("//crates/...:build"), "//crates/other:build");
 }
+
+#[test]
+fn a_file_beside_the_folder_of_an_each_selects_it() {
+    let kdl = r#"test t { each "cases/*"; inputs "{{dir}}-expected/{{stem}}"; sh "true"; }"#;
+    let repo = Repo::new(&[
+        ("graph.kdl", kdl),
+        ("cases/a", ""),
+        ("cases-expected/a", ""),
+    ]);
+    repo.start().append("cases-expected/a", "new");
+    assert_eq!(repo.selected(""), "//:t");
+}
+
+#[test]
+fn fmt_at_the_root_is_selected_by_a_member_that_is_no_default() {
+    let repo = super::three_crates();
+    repo.write("graph.kdl", "test t { cargo fmt; }").replace(
+        "Cargo.toml",
+        "[workspace]",
+        "[workspace]\ndefault-members = ['crates/core']",
+    );
+    repo.start().append("crates/other/src/lib.rs", "\n\n");
+    assert_eq!(repo.selected("//:t"), "//:t");
+}

@@ -229,3 +229,17 @@ fn a_members_own_configuration_may_replace_the_registry() {
     project.shell("cd crates/app; cargo generate-lockfile --offline");
     assert_eq!(project.printed(""), "1");
 }
+
+#[test]
+fn a_crate_is_tested_though_another_member_uses_its_namesake() {
+    let project = Crates::new("");
+    let root = project.read("Cargo.toml") + "\nexclude = ['old']";
+    project.write("Cargo.toml", root);
+    project
+        .app("[dependencies]\ndep.path = '../../old/dep'", "fn main() {}")
+        .dep("", "")
+        .package("old/dep", "", "lib.rs", "")
+        .swap("old/dep/Cargo.toml", "1.0.0", "0.9.0");
+    project.shell("cargo generate-lockfile --offline");
+    project.with(&[], "test //crates/dep:test").exits(0);
+}

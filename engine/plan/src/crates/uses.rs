@@ -220,7 +220,11 @@ fn selected(
     let whole = flags
         .iter()
         .any(|it| matches!(*it, "--workspace" | "--all"));
-    if takes_any_package(step) && (whole || roots.is_empty()) {
+    // At the root, cargo-fmt does not heed `default-members`.
+    let formats_all = step.subcommand == "fmt" && manifest == workspace.manifest;
+    if takes_any_package(step) && whole
+        || (takes_any_package(step) || formats_all) && roots.is_empty()
+    {
         roots.extend(workspace.members());
     } else if whole {
         let excluded = Vec::from_iter(values_of(flags, &["--exclude"]).flat_map(matching));
