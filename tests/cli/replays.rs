@@ -406,3 +406,21 @@ fn a_file_that_the_parent_has_open() {
     let script = ": > made; (cpp -P a -o made 3<&-; cat note - <&3) 3< made";
     follows("echo a > a; echo 1 > note", script, "echo 2 > note");
 }
+
+#[test]
+fn a_variable_that_gccs_specs_read() {
+    let before = "echo 1 > value; echo V > a.c; printf '*cpp:\\n+ -DV=%%:getenv(V x)\\n' > specs";
+    follows(
+        before,
+        "V=$(cat value) gcc -B./ -E -P a.c",
+        "echo 2 > value",
+    );
+}
+
+#[test]
+fn the_time_of_a_folder_that_a_configure_step_made() {
+    let before = "echo 1 > note
+        echo 'mkdir d; touch a; until [ d -nt a ]; do rm -f d/x; touch d/x; done' > configure";
+    let script = "sh configure; test d -nt a; cat note";
+    follows(before, script, "echo 2 > note");
+}

@@ -67,6 +67,7 @@ impl Affected {
                 it.path
             )]
         });
+        let history = vec!["it reads `.git`".to_owned()];
         let mut affected = Self {
             comparison,
             causes: Vec::new(),
@@ -91,6 +92,7 @@ impl Affected {
                 Reach::NewFiles => new.as_ref(),
                 Reach::Unclaimed => affected.unclaimed.as_ref(),
                 Reach::Anything => any.as_ref(),
+                Reach::History => Some(&history),
             };
             let inherited = |&position: &usize| {
                 let origin = match affected.causes[position].as_ref()? {

@@ -18,6 +18,8 @@ pub(crate) enum Reach {
     Unclaimed,
     /// Nothing does, and it has not said what it reads.
     Anything,
+    /// Git's own files are among its inputs, and no diff shows those.
+    History,
 }
 
 impl Reach {
@@ -29,7 +31,15 @@ impl Reach {
         };
         let declares =
             recipe.inputs.iter().any(is_own) || recipe.each.is_some() || !recipe.crates.is_empty();
+        let is_gits = |files: &Files| match files {
+            Files::Sources(text) => text
+                .string(&|_| Vec::new())
+                .split('/')
+                .any(|it| it == ".git"),
+            Files::Outputs { .. } => false,
+        };
         match recipe.unconfined || *kind == Kind::Task {
+            _ if recipe.files().any(is_gits) => Self::History,
             true if declares => Self::Unclaimed,
             true => Self::Anything,
             false if recipe.steps().iter().any(runs_tests) => Self::NewFiles,

@@ -13,10 +13,17 @@ pub enum ManifestPart {
     DevDependencies,
     /// Its bytes, comments and all.
     Text,
+    /// Those that a macro or a test is likely to read, where the whole text would be too much.
+    Comments,
 }
 
 impl ManifestPart {
-    pub const ALL: [Self; 3] = [Self::Meaning, Self::DevDependencies, Self::Text];
+    pub const ALL: [Self; 4] = [
+        Self::Meaning,
+        Self::DevDependencies,
+        Self::Text,
+        Self::Comments,
+    ];
 
     /// The name of the fact.
     pub fn of(self, manifest: &str) -> String {
@@ -24,6 +31,7 @@ impl ManifestPart {
             Self::Meaning => manifest.to_owned(),
             Self::DevDependencies => format!("[dev-dependencies] in {manifest}"),
             Self::Text => format!("the text in {manifest}"),
+            Self::Comments => format!("a comment in {manifest}"),
         }
     }
 }

@@ -353,3 +353,19 @@ fn fmt_at_the_root_is_selected_by_a_member_that_is_no_default() {
     repo.start().append("crates/other/src/lib.rs", "\n\n");
     assert_eq!(repo.selected("//:t"), "//:t");
 }
+
+#[test]
+fn a_reader_of_gits_own_files_is_selected_by_a_commit_with_no_diff() {
+    let repo = Repo::new(&[("graph.kdl", r#"test t { inputs ".git"; run git log; }"#)]);
+    repo.start().git("commit -q --allow-empty -m new");
+    assert_eq!(repo.selected(""), "//:t");
+}
+
+#[test]
+fn a_comment_that_may_become_documentation_selects_a_crates_users() {
+    let repo = super::three_crates();
+    for (comment, expected) in [("\n# Plain.", "core"), ("\n## Of a feature.", "app core")] {
+        repo.start().append("crates/core/Cargo.toml", comment);
+        assert_eq!(repo.crates(), expected);
+    }
+}

@@ -273,7 +273,8 @@ impl Recorder<'_> {
         if request.operation == Operation::Read {
             self.note_late_reading(context, path, area);
         }
-        if area != Area::Host && (request.by_loader || request.operation == Operation::Run) {
+        let is_code = request.by_loader || request.operation == Operation::Run;
+        if area != Area::Host && is_code || context.tool.may_read_variables_for(path) {
             self.calls.note_own_code(context.call);
         }
     }

@@ -133,6 +133,8 @@ impl CrateInputs {
         for own in used.roots.iter().map(|&root| &workspace.crates[root]) {
             if own.manifest != workspace.manifest || !workspace.is_declared {
                 self.add_text(db, &own.manifest)?;
+            } else {
+                self.add_comments(db, &own.manifest, &["#"])?;
             }
         }
         let manifests = used
@@ -146,6 +148,10 @@ impl CrateInputs {
             }
             return Ok(());
         };
+        // A dependency's macro may make documentation of these.
+        for (index, _) in used.reach().into_iter().filter(|it| it.1.is_some()) {
+            self.add_comments(db, &workspace.crates[index].manifest, &["## ", "#! "])?;
+        }
         // A build of tests has this among its own facts.
         if step.workspace_features && used.purpose == Some(CratePurpose::Library) {
             let features = workspace.features(&used.roots, CratePurpose::Library);
@@ -183,6 +189,26 @@ impl CrateInputs {
     fn add_text(&mut self, db: &dyn Db, manifest: &str) -> Result<(), PlanError> {
         let text = db.file(manifest)?.unwrap_or_default();
         (self.facts).push((ManifestPart::Text.of(manifest), Digest::of(text)));
+        Ok(())
+    }
+
+    fn add_comments(
+        &mut self,
+        db: &dyn Db,
+        manifest: &str,
+        starts: &[&str],
+    ) -> Result<(), PlanError> {
+        let text = db.file(manifest)?.unwrap_or_default();
+        let text = String::from_utf8_lossy(&text);
+        let lines = text.lines().map(str::trim_start);
+        // What follows a comment is what it is about.
+        let pairs = lines.clone().zip(lines.skip(1).chain([""]));
+        let pairs = pairs.filter(|(line, _)| starts.iter().any(|it| line.starts_with(it)));
+        let comments = Vec::from_iter(pairs.map(|(line, next)| (line, next.split('=').next())));
+        if !comments.is_empty() {
+            let name = ManifestPart::Comments.of(manifest);
+            self.facts.push((name, Digest::of_value(&comments)));
+        }
         Ok(())
     }
 

@@ -105,11 +105,10 @@ impl Recorder<'_> {
         });
         if call.invocation.tool == CallTool::Configure {
             times::refuse_given(call, &outputs)?;
-            let equals = outputs.chunk_by(|a, b| a.1.identity.modified == b.1.identity.modified);
-            let ranks = equals
-                .zip(0..)
-                .flat_map(|(files, rank)| vec![rank; files.len()]);
-            draft.effects.ranks = ranks.collect();
+            let times = outputs.iter().map(|(_, info)| info.identity.modified);
+            let sorted = Vec::from_iter(BTreeSet::from_iter(times.clone()));
+            let rank = |time| sorted.partition_point(|it| *it < time) as u32;
+            draft.effects.ranks = times.map(rank).collect();
         }
         if !call.invocation.tool.is_compiler_or_binutil() {
             refuse_links(&outputs)?;

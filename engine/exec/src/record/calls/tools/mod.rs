@@ -176,6 +176,11 @@ impl CallTool {
             || matches!(split(program).1, "cc1" | "cc1plus" | "collect2" | "cmake")
     }
 
+    /// Whether this file can have it read any variable, as gcc's specs can.
+    pub(crate) fn may_read_variables_for(self, path: &str) -> bool {
+        self == Self::Cc && path.rsplit(['/', '.']).next() == Some("specs")
+    }
+
     /// It asks about this file only to see that it is there, and reads those that it uses.
     pub(crate) fn stats_only_to_look(self, path: &str) -> bool {
         self == Self::Cargo || self == Self::Configure && is_code(path)
