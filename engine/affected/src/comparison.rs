@@ -321,10 +321,20 @@ fn changed_doubts(new: &PlannedTarget, old: &PlannedTarget) -> Option<Digest> {
             Step::Cargo(it) => Some(it),
             Step::Run { .. } | Step::Sh(_) => None,
         });
-    // Shared features unlock a Cargo, which then accepts more.
-    let unlocked = steps.filter(builds).map(|it| it.workspace_features).min();
-    let alone = unlocked.is_none().then_some(&new.target.label);
-    (now != before).then(|| Digest::of_value(&(now, unlocked, alone)))
+    // One Cargo accepts more than another. Shared features unlock it, and a folder may choose it.
+    let cargo = |it: &Cargo| {
+        (
+            it.workspace_features,
+            it.manifest.clone().map(|it| it.value),
+        )
+    };
+    let cargos = Vec::from_iter(steps.filter(builds).map(cargo));
+    let steers = |name: &str| {
+        name.starts_with("RUSTUP_") || name.starts_with("CARGO_") || name == "RUSTC_BOOTSTRAP"
+    };
+    let variables = Vec::from_iter(new.target.recipe.env.iter().filter(|it| steers(&it.0)));
+    let alone = cargos.is_empty().then_some(&new.target.label);
+    (now != before).then(|| Digest::of_value(&(now, cargos, variables, alone)))
 }
 
 /// Facts are most of a key, and seldom differ. Features differ for a cause, which says more.

@@ -369,3 +369,18 @@ fn a_comment_that_may_become_documentation_selects_a_crates_users() {
         assert_eq!(repo.crates(), expected);
     }
 }
+
+#[test]
+fn each_kind_of_cargo_settles_a_doubt_for_itself() {
+    let repo = super::three_crates();
+    let kdl = r#"
+        test "again" { cargo "check" package="core"; }
+        test "nightly" { env RUSTC_BOOTSTRAP="1"; cargo "check" package="other"; }
+        test "stable" { cargo "check" package="core"; }
+    "#;
+    repo.write("graph.kdl", kdl).start();
+    let manifest = repo.read("crates/other/Cargo.toml");
+    let unstable = format!("cargo-features = ['per-package-target']\n{manifest}");
+    repo.write("crates/other/Cargo.toml", unstable);
+    assert_eq!(repo.selected("//:*"), "//:again //:nightly");
+}

@@ -243,3 +243,14 @@ fn a_crate_is_tested_though_another_member_uses_its_namesake() {
     project.shell("cargo generate-lockfile --offline");
     project.with(&[], "test //crates/dep:test").exits(0);
 }
+
+#[test]
+fn no_pass_is_kept_once_a_member_with_links_has_no_build_script() {
+    let project = beside_others();
+    project
+        .package("crates/other", "links = 'z'", "lib.rs", "")
+        .write("crates/other/build.rs", "fn main() {}");
+    assert_eq!(project.printed(""), "");
+    fs::remove_file(project.path("crates/other/build.rs")).unwrap();
+    project.with(&[], "build app").exits(1).says("links");
+}

@@ -107,7 +107,5 @@ pub(crate) fn lock_doubts(locals: &[LocalPackage], lock: &Lockfile, doubts: &mut
             doubts.add(&(it.identity(), &it.name, used));
         }
     }
-    let version = lock.version.as_ref();
-    let version = version.filter(|it| !matches!(it.as_integer(), Some(3 | 4)));
-    doubts.add(&(version, &lock.patch));
+    doubts.add(&(&lock.version, &lock.patch));
 }

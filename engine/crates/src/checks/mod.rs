@@ -14,7 +14,7 @@ mod tests;
 pub(crate) use lock::{lock_doubts, lock_mistakes};
 pub(crate) use syntax::{manifest_doubts, root_doubts};
 
-use crate::document::digest;
+use crate::document::{digest, get};
 use crate::{CargoWorkspace, FileTree, path};
 use graph_cache::Digest;
 use std::collections::BTreeSet;
@@ -43,7 +43,9 @@ impl CargoWorkspace {
         graph::doubts(self, &mut doubts);
         for (own, local) in self.crates.iter().zip(&self.locals) {
             let found = own.found_targets(files);
-            if !targets::are_sound(&local.manifest.table, &found) {
+            // `links` needs a build script, among other things.
+            let has_links = get(&local.manifest.table, &["package", "links"]).is_some();
+            if has_links || !targets::are_sound(&local.manifest.table, &found) {
                 doubts.add(&(own.digest, found));
             }
         }
@@ -52,8 +54,11 @@ impl CargoWorkspace {
         }
         for vendor in &self.vendors {
             for package in files.list_all(vendor) {
-                let manifest = path::join(vendor, &path::join(&package.name, "Cargo.toml"));
-                doubts.add(&(files.read(&manifest).map(Digest::of), manifest));
+                let file = |name| path::join(&path::join(vendor, &package.name), name);
+                let manifest = files.read(&file("Cargo.toml")).map(Digest::of);
+                let others = [".cargo-checksum.json", "src/lib.rs", "src/main.rs"];
+                let others = others.map(|it| files.kind(&file(it)).is_some());
+                doubts.add(&(file(""), manifest, others));
             }
         }
         let mistakes = self.mistakes.iter();
