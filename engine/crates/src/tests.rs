@@ -176,7 +176,7 @@ fn configuration_is_followed_to_the_files_that_it_names() {
     let changed = project.changed("a", CratePurpose::Library, || {
         project.write(".cargo/more.toml", more)
     });
-    assert_eq!(changed, [".cargo/more.toml"]);
+    assert_eq!(changed, [".cargo/more.toml", "log in Cargo.lock"]);
 
     let (workspace, a) = project.load("a");
     assert_eq!(Vec::from_iter(&workspace.configured_files), ["link.ld"]);

@@ -6,6 +6,7 @@ use crate::lock::{LockedPackage, Lockfile};
 use crate::manifest::{Manifest, ManifestDependency};
 use crate::members::LocalPackage;
 use std::collections::{BTreeMap, BTreeSet};
+use toml::Value;
 
 /// For each package whose entry is wrong, the names at fault.
 pub(crate) fn lock_mistakes<'a>(
@@ -107,5 +108,7 @@ pub(crate) fn lock_doubts(locals: &[LocalPackage], lock: &Lockfile, doubts: &mut
             doubts.add(&(it.identity(), &it.name, used));
         }
     }
-    doubts.add(&(&lock.version, &lock.patch));
+    // An older Cargo refuses a newer format. A missing file counts as the one that Cargo will write.
+    let is_usual = !lock.exists || lock.version.as_ref().and_then(Value::as_integer) == Some(4);
+    doubts.add(&((!is_usual).then_some(&lock.version), &lock.patch));
 }
