@@ -6,6 +6,7 @@ use super::names::is_target_file;
 use super::unheard::Unheard;
 use super::users::Users;
 use graph_build::History;
+use graph_cache::walk::walk;
 use graph_cache::{FileKind, Stamp, StampList};
 use graph_kdl::Kind;
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS, beneath, join, on_disk, split};
@@ -13,9 +14,6 @@ use graph_plan::{Changes, NodeId, PlanError, Planner, Selection};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::inotify::{ReadFlags, WatchFlags};
 use std::{fs, io, mem};
-
-/// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
 
 /// Ordered so that a path with several roles has the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -216,11 +214,14 @@ impl Footprint {
 
     /// A write through a symlink is told under the name of the file that it leads to.
     fn add_link_targets(&mut self, link: &str) {
-        let next = |link: &String| {
-            let folder = fs::canonicalize(on_disk(split(link).0)).ok()?;
-            Some(folder.join(fs::read_link(link).ok()?).to_str()?.to_owned())
+        let (folder, name) = split(link);
+        let Ok(folder) = fs::canonicalize(on_disk(folder)) else {
+            return;
         };
-        for target in std::iter::successors(next(&link.to_owned()), next).take(MOST_LINKS) {
+        let (link, mut links) = (folder.join(name), Vec::new());
+        let mut follow = |it: &str| links.push(it.to_owned());
+        let end = walk(&link.to_string_lossy(), true, &mut follow);
+        for target in links.into_iter().skip(1).chain([end.path]) {
             self.add_folder(split(&target).0, Role::Folder);
             self.roles.entry(target).or_insert(Role::Consulted);
         }

@@ -5,15 +5,13 @@
 
 use crate::git::{GitStatus, Mode, Repository};
 use graph_cache::parallel;
-use graph_crates::path::{ancestors, beneath, join, parent};
+use graph_cache::walk::{Found, PathVisitor, walk_from};
+use graph_crates::path::{ancestors, beneath, join};
 use graph_plan::layout::{OUT, ROOT_FILE, TARGETS};
 use graph_plan::{Paths, PlanError};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::fs;
-
-/// As many as Linux follows in one path.
-const MOST_LINKS: usize = 40;
 
 /// What the merge base has in a git path that changed.
 #[derive(Debug, PartialEq)]
@@ -115,12 +113,11 @@ impl Diff {
     }
 
     fn add_links(&mut self, status: &GitStatus) {
-        let links = status.special.iter().filter(|it| it.mode == Mode::Symlink);
         let read = |git_path: &String| {
             let target = fs::read_link(self.on_disk(git_path)).ok()?;
             Some((git_path.clone(), target.to_str()?.to_owned()))
         };
-        let git_paths = links.map(|it| &it.git_path).chain(self.changes.keys());
+        let git_paths = status.links.iter().chain(self.changes.keys());
         self.links = git_paths.filter_map(read).collect();
     }
 
@@ -171,37 +168,17 @@ impl Diff {
 
     /// The git path that `path` leads to, outside the repository an absolute one. `link` is shown
     /// each git path on the way, and says where it points if it is a symbolic link.
-    pub(crate) fn resolve(
-        &self,
-        path: &str,
-        mut link: impl FnMut(&str) -> Option<String>,
-    ) -> String {
-        let step = |folder: &str, path: &str| {
-            let git_path = join(folder, path);
-            if beneath("", &git_path).is_some() {
-                return git_path;
-            }
-            let absolute = self.on_disk(&git_path);
-            beneath(&self.repository.top, &absolute)
-                .unwrap_or(&absolute)
-                .to_owned()
-        };
-        let mut git_path = step(&self.repository.prefix, path);
-        for _ in 0..MOST_LINKS {
-            let mut ends = git_path
-                .match_indices('/')
-                .map(|(end, _)| end)
-                .chain([git_path.len()]);
-            let Some((end, target)) = ends.find_map(|end| Some((end, link(&git_path[..end])?)))
-            else {
-                break;
-            };
-            git_path = step(
-                parent(&git_path[..end]),
-                &[&target, &git_path[end..]].concat(),
-            );
-        }
-        git_path
+    pub(crate) fn resolve(&self, path: &str, link: impl FnMut(&str) -> Option<String>) -> String {
+        let Repository { top, prefix, .. } = &self.repository;
+        let (path, mut visitor) = (join(prefix, path), GitPaths { top, link });
+        let known = if path.starts_with('/') { "" } else { top };
+        let end = walk_from(
+            known.trim_end_matches('/').len(),
+            &[known, "/", &path].concat(),
+            true,
+            &mut visitor,
+        );
+        beneath(top, &end.path).unwrap_or(&end.path).to_owned()
     }
 
     /// The git path that `path` leads to in the working tree.
@@ -217,6 +194,18 @@ impl Diff {
             self.links.get(git_path).cloned()
         });
         met
+    }
+}
+
+/// Shows a walk to `link` in git paths. Either tree may lack a folder, so none ends the way.
+struct GitPaths<'a, F> {
+    top: &'a str,
+    link: F,
+}
+
+impl<F: FnMut(&str) -> Option<String>> PathVisitor for GitPaths<'_, F> {
+    fn find(&mut self, path: &str) -> Found {
+        (self.link)(beneath(self.top, path).unwrap_or(path)).map_or(Found::Folder, Found::Link)
     }
 }
 

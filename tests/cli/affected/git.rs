@@ -128,6 +128,30 @@ fn a_change_behind_a_symlink_counts() {
 }
 
 #[test]
+fn a_symlink_climbs_from_where_another_has_led() {
+    let kdl = r#"test "t" { inputs "own"; sh "true"; }"#;
+    let files = ["own/kept", "boards/x/kept", "boards/c.h", "c.h"].map(|it| (it, ""));
+    let repo = Repo::new(&files);
+    symlink("boards/x", repo.path("current")).unwrap();
+    symlink("../current/../c.h", repo.path("own/c.h")).unwrap();
+    repo.write("graph.kdl", kdl).start();
+    assert_eq!(repo.append("c.h", "\n").selected(""), "");
+    assert_eq!(repo.append("boards/c.h", "\n").selected(""), "//:t");
+}
+
+#[test]
+fn a_symlink_may_lead_out_of_a_submodule() {
+    let kdl = r#"test "t" { inputs "lib"; sh "true"; }"#;
+    let repo = Repo::new(&[("graph.kdl", kdl), ("config.h", "")]);
+    repo.shell(
+        "git init -q lib; cd lib; ln -s ../config.h config.h; git add .
+        git -c user.name=a -c user.email=a@example.com commit -qm link",
+    );
+    assert_eq!(repo.start().selected(""), "");
+    assert_eq!(repo.append("config.h", "\n").selected(""), "//:t");
+}
+
+#[test]
 fn a_file_and_a_folder_can_take_each_others_place() {
     let repo = three_crates();
     repo.write("crates/other/data", "");

@@ -2,7 +2,7 @@
 
 use super::{Repository, failed, run};
 use graph_cache::parallel;
-use graph_crates::path::beneath;
+use graph_crates::path::{beneath, join};
 use graph_plan::PlanError;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
@@ -47,6 +47,16 @@ pub(crate) struct GitStatus {
     pub special: Vec<IndexEntry>,
     pub changed: Vec<DiffEntry>,
     pub untracked: Vec<String>,
+    /// The tracked symlinks, also those in submodules.
+    pub links: Vec<String>,
+}
+
+/// What git does not say of a repository's submodules unless it is asked in each.
+#[derive(Default)]
+struct Submodules {
+    /// Those that have a file marked to be passed over, and a change that it may hide.
+    quiet: Vec<DiffEntry>,
+    links: Vec<String>,
 }
 
 impl Mode {
@@ -74,8 +84,9 @@ impl Repository {
             true => changed(&self.raw_diff(commit, &special)?),
             false => changed(&raw),
         };
+        let submodules = self.submodules(&special)?;
         // Git's own record of a git path comes last, and stands.
-        changed.splice(..0, self.quiet_submodules(&special)?);
+        changed.splice(..0, submodules.quiet);
         let records = || records.split_terminator('\0');
         let untracked = records().filter_map(|it| it.strip_prefix(UNTRACKED));
         let untracked = Vec::from_iter(untracked.map(|it| it.trim_end_matches('/').to_owned()));
@@ -83,30 +94,41 @@ impl Repository {
         let mut known = tracked.chain(untracked.iter().map(String::as_str));
         Ok(GitStatus {
             knows_the_root: known.any(|git_path| beneath(&self.prefix, git_path).is_some()),
+            links: links_among(&special).chain(submodules.links).collect(),
             special,
             changed,
             untracked,
         })
     }
 
-    /// The submodules that have a file marked to be passed over, and a change that it may hide.
-    fn quiet_submodules(&self, tracked: &[IndexEntry]) -> Result<Vec<DiffEntry>, PlanError> {
+    fn submodules(&self, tracked: &[IndexEntry]) -> Result<Submodules, PlanError> {
         let is_there =
             |it: &&IndexEntry| it.mode == Mode::Submodule && self.has_submodule_files(&it.git_path);
         let submodules = Vec::from_iter(tracked.iter().filter(is_there));
         let found = parallel::map(&submodules, 1, |entry| {
             let inner = self.submodule(&entry.git_path)?;
             let tracked = inner.special_entries(&inner.index_records(&[])?);
+            let nested = inner.submodules(&tracked)?;
             let hides_a_change = tracked.iter().any(IndexEntry::is_hidden_from_diff)
                 && !inner.raw_diff("HEAD", &tracked)?.is_empty()
-                || !inner.quiet_submodules(&tracked)?.is_empty();
-            Ok(hides_a_change.then(|| DiffEntry {
+                || !nested.quiet.is_empty();
+            let quiet = hides_a_change.then(|| DiffEntry {
                 git_path: entry.git_path.clone(),
                 modes: [Mode::Submodule; 2],
                 id: String::new(),
-            }))
+            });
+            let links = links_among(&tracked).chain(nested.links);
+            Ok((
+                quiet,
+                Vec::from_iter(links.map(|it| join(&entry.git_path, &it))),
+            ))
         });
-        Ok(PlanError::collect(found)?.into_iter().flatten().collect())
+        let mut all = Submodules::default();
+        for (quiet, links) in PlanError::collect(found)? {
+            all.quiet.extend(quiet);
+            all.links.extend(links);
+        }
+        Ok(all)
     }
 
     fn index_records(&self, more: &[&str]) -> Result<String, PlanError> {
@@ -178,6 +200,11 @@ impl Repository {
         fs::copy(&self.index, copy)?;
         File::open(copy)?.set_modified(modified)
     }
+}
+
+fn links_among(entries: &[IndexEntry]) -> impl Iterator<Item = String> {
+    let links = entries.iter().filter(|it| it.mode == Mode::Symlink);
+    links.map(|it| it.git_path.clone())
 }
 
 /// A tracked path's record is `TAG MODE ID STAGE`, a tab and the git path.
