@@ -288,6 +288,49 @@ fn incremental_state_keeps_nothing_that_the_assembler_read() {
 }
 
 #[test]
+fn incremental_state_keeps_no_source_or_product_of_a_macro_that_the_assembler_read() {
+    let copies = r#"#[proc_macro] pub fn copy(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+        std::fs::copy("crates/app/byte.rs", "/tmp/copy").unwrap();
+        Default::default() }"#;
+    for (before, path) in [("", "crates/app/byte.rs"), ("dep::copy!();", "/tmp/copy")] {
+        let main = format!(
+            r#"{before} std::arch::global_asm!(".data", ".globl BYTE", "BYTE: .incbin \"{path}\"", ".text");
+            unsafe extern "C" {{ safe static BYTE: u8; }}
+            fn main() {{ print!("{{}}", BYTE as char) }}"#
+        );
+        let project = Crates::new(APP);
+        project
+            .dep("[lib]\nproc-macro = true", copies)
+            .app(USES_DEP, &main);
+        for byte in ["a", "b", "c"] {
+            project.write("crates/app/byte.rs", byte);
+            assert_eq!(project.printed(""), byte, "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_build_scripts_outputs_keep_the_order_of_their_times() {
+    let project = Crates::new(
+        r#"build "app" { tools "cargo"; inputs "Cargo.*" "crates" "round"
+            sh "cat round; cargo build; cd $CARGO_TARGET_DIR/debug/build/app-*/out; test b -nt a"; }"#,
+    );
+    let writes = r#"let path = |name: &str| env::var("OUT_DIR").unwrap() + name;
+        let time = |name| { fs::write(path(name), "").unwrap(); fs::metadata(path(name)).unwrap().modified().unwrap() };
+        let first = time("/a");
+        while time("/b") <= first {}
+        1"#;
+    project
+        .app("", PRINTS_VALUE)
+        .script("crates/app", writes)
+        .shell("cargo generate-lockfile --offline");
+    for round in ["1", "2", "3"] {
+        project.write("round", round);
+        project.graph("build app").exits(0);
+    }
+}
+
+#[test]
 fn a_build_script_follows_all_of_the_lock_file() {
     let project = Crates::new(APP);
     // No string names the file, so only the trace can tell.

@@ -15,7 +15,7 @@ pub(super) struct Effects {
     pub removed: Vec<NamedPath>,
     /// The folders, and then the rest from the oldest on.
     pub outputs: Vec<(NamedPath, Kept)>,
-    /// For each output of a configure step, how many different times the older ones have.
+    /// The [order](super::times::ranks) of the outputs' times, where a replay has to keep it.
     pub ranks: Vec<u32>,
     /// The outputs that it wrote into a file that was there, which another process may have open.
     pub overwritten: Vec<NamedPath>,

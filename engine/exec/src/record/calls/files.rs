@@ -18,6 +18,8 @@ pub(super) struct UsedPath {
     pub uses: UseSet,
     pub states: Vec<(Use, Digest)>,
     pub is_written: bool,
+    /// It was first written after rustc's macros had run, and so by rustc itself.
+    pub is_written_late: bool,
 }
 
 impl Recorder<'_> {
@@ -113,6 +115,7 @@ impl Recorder<'_> {
                 uses: UseSet::default(),
                 states: Vec::new(),
                 is_written: false,
+                is_written_late: false,
             };
             let touched = call.files.entry(path.to_owned()).or_insert_with(blank);
             touched.uses.add(how);
@@ -149,7 +152,10 @@ impl Recorder<'_> {
         let writers = Vec::from_iter(calls.chain(writer).map(|(id, _)| id));
         for (id, call) in &mut calls.running {
             match call.files.get_mut(path) {
-                Some(touched) if writers.contains(id) => touched.is_written = true,
+                Some(touched) if writers.contains(id) => {
+                    touched.is_written_late |= call.is_generating_code && !touched.is_written;
+                    touched.is_written = true;
+                }
                 Some(touched)
                     if touched.is_written
                         && touched

@@ -103,15 +103,17 @@ impl Recorder<'_> {
         outputs.sort_by_key(|(_, info)| {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
-        if call.invocation.tool == CallTool::Configure {
+        let is_configure = call.invocation.tool == CallTool::Configure;
+        if is_configure {
             times::refuse_given(call, &outputs)?;
-            let times = outputs.iter().map(|(_, info)| info.identity.modified);
-            let sorted = Vec::from_iter(BTreeSet::from_iter(times.clone()));
-            let rank = |time| sorted.partition_point(|it| *it < time) as u32;
-            draft.effects.ranks = times.map(rank).collect();
         }
         if !call.invocation.tool.is_compiler_or_binutil() {
             refuse_links(&outputs)?;
+            let ranks = times::ranks(&outputs);
+            // Dating files takes a tick of the clock, which most build scripts can be spared.
+            if is_configure || ranks.iter().any(|it| *it > 0) {
+                draft.effects.ranks = ranks;
+            }
         }
         for (path, info) in &outputs {
             self.add_output(cache, call, path, info, &mut draft)?;

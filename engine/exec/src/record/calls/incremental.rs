@@ -36,15 +36,22 @@ impl Recorder<'_> {
 
     /// A process is about to read a regular file.
     pub(crate) fn note_late_reading(&self, context: &ThreadContext, path: &str, area: Area) {
-        let is_rusts = [".rs", ".rlib", ".rmeta"]
-            .iter()
-            .any(|it| path.ends_with(it));
+        // Lints and messages quote the sources of other crates.
+        let is_published = || {
+            area == Area::Host
+                && (path.contains("/lib/rustlib/") || self.areas.view.in_downloads(path).is_some())
+        };
+        let is_rusts = || {
+            path.ends_with(".rlib")
+                || path.ends_with(".rmeta")
+                || path.ends_with(".rs") && is_published()
+        };
         if let Some((_, call)) = self.calls.chain(context.call).next()
             && context.tool == CallTool::Rustc
             && call.is_generating_code
-            && !is_rusts
+            && !is_rusts()
             && !matches!(area, Area::Kernel | Area::Unkeyed)
-            && !call.files.get(path).is_some_and(|it| it.is_written)
+            && !call.files.get(path).is_some_and(|it| it.is_written_late)
         {
             self.distrust_incremental(&call.invocation);
         }

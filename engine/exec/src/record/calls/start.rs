@@ -12,7 +12,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 6";
+const VERSION: &str = "graph call 7";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.

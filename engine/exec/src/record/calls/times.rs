@@ -23,6 +23,14 @@ pub(super) fn wait_past(time: Timespec) {
     }
 }
 
+/// For each output, how many different times the older ones have.
+pub(super) fn ranks(outputs: &[(String, FileInfo)]) -> Vec<u32> {
+    let times = outputs.iter().map(|(_, info)| info.identity.modified);
+    let sorted = Vec::from_iter(BTreeSet::from_iter(times.clone()));
+    let rank = |time| sorted.partition_point(|it| *it < time) as u32;
+    times.map(rank).collect()
+}
+
 /// Dates each file `steps` microseconds after `start`, so that they have the order that a real run
 /// gave them, and lie between what was written before and what will be written next.
 pub(super) fn put_in_order(
