@@ -1,6 +1,6 @@
 //! The files that Cargo is pointed at or fetches, and the paths that its programs are given.
 
-use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE};
+use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
 use rustix::process::{Pid, Signal, kill_process};
 use std::net::TcpListener;
 use std::process::Stdio;
@@ -136,4 +136,43 @@ fn a_program_that_has_its_manifests_folder_in_any_form_is_for_one_checkout() {
             at[2..]
         );
     }
+}
+
+#[test]
+fn a_path_in_a_librarys_bitcode_stays_in_its_checkout() {
+    let project = Crates::new(APP);
+    project
+        .app(USES_DEP, PRINTS_DEP.replace("VALUE", "value()").as_str())
+        .dep(
+            "",
+            r#"#[inline(never)] pub fn value() -> String { env!("OUT_DIR").into() }"#,
+        )
+        .script("crates/dep", "1")
+        .write(
+            ".cargo/config.toml",
+            "[profile.dev]\nlto = 'thin'\nopt-level = 1",
+        );
+    project.printed("");
+    project.shell("mkdir ../copy; cp -r .cargo Cargo.* graph.kdl crates ../copy");
+    project.with(&[], "-C ../copy build app").exits(0);
+    assert!(
+        project
+            .output_of("../copy/graph-out/app/app")
+            .contains("/copy/")
+    );
+}
+
+#[test]
+fn a_c_object_does_not_name_one_targets_cargo_folder() {
+    let project = Crates::new(APP);
+    let compiles = r#"let source = env::var("OUT_DIR").unwrap() + "/name.c";
+        fs::write(&source, "const char *name(void) { return __FILE__; }").unwrap();
+        let object = source.replace("name.c", "name.o");
+        process::Command::new("cc").args(["-fPIC", "-c", &source, "-o", &object]).status().unwrap();
+        println!("cargo::rustc-link-arg={object}");
+        1"#;
+    let main = r#"unsafe extern "C" { fn name() -> *const std::ffi::c_char; }
+        fn main() { print!("{}", unsafe { std::ffi::CStr::from_ptr(name()) }.to_str().unwrap()) }"#;
+    project.app("", main).script("crates/app", compiles);
+    assert!(project.printed("").starts_with("target/debug/build/app-"));
 }

@@ -310,6 +310,44 @@ fn incremental_state_keeps_no_source_or_product_of_a_macro_that_the_assembler_re
 }
 
 #[test]
+fn incremental_state_keeps_nothing_of_a_target_that_is_found_by_name() {
+    let project = Crates::new(
+        r#"build "app" {
+            cargo "build" target="board"
+            inputs "board.json"
+            env RUST_TARGET_PATH="." RUSTFLAGS="-Zunstable-options" RUSTC_BOOTSTRAP="1"
+        }"#,
+    );
+    let source = r#"#![feature(no_core, lang_items)] #![no_core] #![allow(internal_features)]
+        #[lang = "pointee_sized"] trait PointeeSized {}
+        #[lang = "meta_sized"] trait MetaSized: PointeeSized {}
+        #[lang = "sized"] trait Sized: MetaSized {}
+        #[lang = "copy"] trait Copy {}
+        impl Copy for u64 {}
+        #[unsafe(no_mangle)] pub extern "C" fn same(number: u64) -> u64 { number }"#;
+    project.package(
+        "crates/app",
+        "[lib]\ncrate-type = ['staticlib']",
+        "lib.rs",
+        source,
+    );
+    project.shell(
+        "RUSTC_BOOTSTRAP=1 rustc -Zunstable-options --print target-spec-json \
+            --target x86_64-unknown-none > board.json",
+    );
+    let code = |arguments: &str| {
+        project.with(&[], arguments).exits(0);
+        project.shell(
+            "ar p graph-out/app/libapp.a $(ar t graph-out/app/libapp.a | grep '.o$') > ../code",
+        );
+        fs::read(project.path("../code")).unwrap()
+    };
+    let first = code("build app");
+    project.swap("board.json", r#"redzone": true"#, r#"redzone": false"#);
+    assert!(code("build app") != first);
+}
+
+#[test]
 fn a_build_scripts_outputs_keep_the_order_of_their_times() {
     let project = Crates::new(
         r#"build "app" { tools "cargo"; inputs "Cargo.*" "crates" "round"

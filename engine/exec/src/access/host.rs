@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::{env, fs, iter};
 
-static PROCESSOR: LazyLock<Digest> = LazyLock::new(|| {
+pub(crate) static PROCESSOR: LazyLock<Digest> = LazyLock::new(|| {
     let names = [
         "vendor_id",
         "cpu family",

@@ -3,6 +3,7 @@
 //! An [`Access`] is a question, such as whether a path exists or what it holds. Its *state* is the
 //! digest of the answer. A key is made of the states of all accesses.
 
+mod bitcode;
 mod downloads;
 mod host;
 mod inputs;
@@ -11,7 +12,7 @@ mod relocation;
 mod state;
 
 pub use host::{Host, HostTrace, HostView};
-pub(crate) use host::{HostFile, HostFiles, within};
+pub(crate) use host::{HostFile, HostFiles, PROCESSOR, within};
 pub use inputs::{ages_state, input_state, inputs_behind};
 pub(crate) use loader::{LIBRARY_CACHE, interpreter_of};
 pub(crate) use relocation::Relocation;

@@ -1,6 +1,6 @@
 //! Takes the folders that differ between checkouts and runs out of a text, and puts them back.
 
-use super::Base;
+use super::{Base, bitcode};
 use memchr::memmem::Finder;
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -120,6 +120,12 @@ impl Relocation {
             text.extend(rest);
         }
         Some(text)
+    }
+
+    /// As [`Self::found_in`], where a path also counts for the bases around it.
+    pub(crate) fn found_in_bitcode(&self, bytes: &[u8]) -> impl Iterator<Item = Base> {
+        let is_in = move |it: &&Spelling| bitcode::holds(bytes, &it.text);
+        self.folders.iter().filter(is_in).map(|it| it.base)
     }
 
     /// The bases whose real paths are in these bytes. A path counts for its innermost base alone.

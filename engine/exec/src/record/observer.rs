@@ -271,7 +271,7 @@ impl Recorder<'_> {
             self.calls.note_other(context.call, &Access::OutFolder);
         }
         if request.operation == Operation::Read {
-            self.note_late_reading(context, path, area);
+            self.note_reading_by_rustc(context, path, area);
         }
         let is_code = request.by_loader || request.operation == Operation::Run;
         if area != Area::Host && is_code || context.tool.may_read_variables_for(path) {

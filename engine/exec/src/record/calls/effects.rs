@@ -19,7 +19,7 @@ pub(super) struct Effects {
     pub ranks: Vec<u32>,
     /// The outputs that it wrote into a file that was there, which another process may have open.
     pub overwritten: Vec<NamedPath>,
-    /// The folders whose paths the calls inside it may have hidden in their outputs.
+    /// The folders whose paths it or the calls inside it may have hidden in their outputs.
     pub hidden_bases: Vec<Base>,
 }
 

@@ -29,6 +29,8 @@ struct Draft {
     accesses: BTreeMap<Access, Digest>,
     /// The folders whose real paths it holds.
     embedded_bases: BTreeSet<Base>,
+    /// Those of them that no search of the action's outputs would find.
+    hidden_bases: BTreeSet<Base>,
     /// The variables that its source reads, if it has said.
     variables: Option<BTreeSet<String>>,
 }
@@ -86,6 +88,7 @@ impl Recorder<'_> {
             effects: Effects::default(),
             accesses: BTreeMap::new(),
             embedded_bases: BTreeSet::new(),
+            hidden_bases: BTreeSet::new(),
             variables: None,
         };
         let mut written = BTreeMap::new();
@@ -118,19 +121,22 @@ impl Recorder<'_> {
         for (path, info) in &outputs {
             self.add_output(cache, call, path, info, &mut draft)?;
         }
+        draft.embedded_bases.extend(&draft.hidden_bases);
+        self.note_hidden(call.parent, draft.hidden_bases.iter().copied().collect());
         self.add_printed(call, &mut draft);
         self.add_environment(call, &mut draft);
         let Draft {
             mut entry,
             mut effects,
             accesses,
+            hidden_bases,
             ..
         } = draft;
         let hidden = call.others.iter().filter_map(|access| match access {
             Access::Location(base) => Some(*base),
             _ => None,
         });
-        effects.hidden_bases = hidden.collect();
+        effects.hidden_bases = hidden.chain(hidden_bases).collect();
         effects.removed.sort_unstable_by(|a, b| b.cmp(a));
         entry.log = Some(
             cache
@@ -258,7 +264,12 @@ impl Recorder<'_> {
             }
             (_, None) => {
                 let embedded_bases = Mutex::new(&mut draft.embedded_bases);
+                let hidden_bases = Mutex::new(&mut draft.hidden_bases);
                 let search = |part: &[u8]| {
+                    if call.invocation.writes_bitcode() {
+                        let found = Vec::from_iter(paths.found_in_bitcode(part));
+                        hidden_bases.lock().extend(found);
+                    }
                     if !call.invocation.is_log(path) {
                         let found = paths.found_in(part);
                         embedded_bases.lock().extend(found);

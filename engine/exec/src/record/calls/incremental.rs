@@ -1,10 +1,11 @@
 //! rustc's incremental state, which is in no key and so must not change a result.
 //!
 //! rustc knows what its sources and macros read. It does not know what the assembler reads for
-//! `.incbin` or `.include`, and would use the old object without opening those files again.
+//! `.incbin` or `.include`, and would use the old object without opening those files again. Nor does
+//! it notice an edit to a target that it found through `RUST_TARGET_PATH`.
 
 use super::tools::Invocation;
-use super::{CallId, CallTool};
+use super::{Call, CallId, CallTool};
 use crate::record::{Area, Recorder, ThreadContext};
 use graph_action::layout::join;
 use std::fs;
@@ -24,6 +25,7 @@ impl Recorder<'_> {
 
     pub(super) fn distrust_incremental(&self, invocation: &Invocation) {
         if let Some(folder) = invocation.incremental_folder(self.areas.folders) {
+            _ = fs::create_dir_all(&folder);
             _ = fs::write(join(&folder, DISTRUSTED), "");
         }
     }
@@ -35,7 +37,7 @@ impl Recorder<'_> {
     }
 
     /// A process is about to read a regular file.
-    pub(crate) fn note_late_reading(&self, context: &ThreadContext, path: &str, area: Area) {
+    pub(crate) fn note_reading_by_rustc(&self, context: &ThreadContext, path: &str, area: Area) {
         // Lints and messages quote the sources of other crates.
         let is_published = || {
             area == Area::Host
@@ -46,12 +48,15 @@ impl Recorder<'_> {
                 || path.ends_with(".rmeta")
                 || path.ends_with(".rs") && is_published()
         };
+        let is_late = |call: &Call| {
+            call.is_generating_code
+                && !is_rusts()
+                && !call.files.get(path).is_some_and(|it| it.is_written_late)
+        };
         if let Some((_, call)) = self.calls.chain(context.call).next()
             && context.tool == CallTool::Rustc
-            && call.is_generating_code
-            && !is_rusts()
             && !matches!(area, Area::Kernel | Area::Unkeyed)
-            && !call.files.get(path).is_some_and(|it| it.is_written_late)
+            && (is_late(call) || call.invocation.has_named_target_in(path))
         {
             self.distrust_incremental(&call.invocation);
         }

@@ -1,6 +1,7 @@
 //! Keeps this machine's paths out of a call's outputs.
 
-use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation};
+use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation, asks_the_processor};
+use crate::access::PROCESSOR;
 use crate::record::Folders;
 use graph_action::layout::{join, split};
 use graph_cache::Digest;
@@ -71,9 +72,11 @@ impl Invocation {
         // The last match wins, and the later folders may lie inside the first.
         let mut names = vec![(root, "."), (&folders.work, ".")];
         names.dedup();
+        let target = folders.cargo.as_deref().map(|it| (it, "target"));
         match self.tool {
             _ if self.is_probe() => {}
             CallTool::Cc => {
+                names.extend(target);
                 let sort = |path| {
                     if self.names(path) && self.maps_file_names() {
                         "file"
@@ -102,7 +105,7 @@ impl Invocation {
             }
             CallTool::Rustc => {
                 names.extend(self.env.get("CARGO_HOME").map(|it| (&**it, "~/.cargo")));
-                names.extend(folders.cargo.as_deref().map(|it| (it, "target")));
+                names.extend(target);
                 added.extend(
                     names
                         .iter()
@@ -134,6 +137,8 @@ impl Invocation {
             unit,
             &self.program,
             self.value_of("--out-dir"),
+            // rustc remembers only the word `native`.
+            asks_the_processor(&self.options).then(|| *PROCESSOR),
         ));
         self.has_option(&["incremental="])
             .then(|| Some(join(folders.incremental.as_ref()?, &name.to_string()[..16])))?
@@ -147,6 +152,24 @@ impl Invocation {
     /// Whether an output is a list of dependencies, whose paths can be rewritten.
     pub(crate) fn lists_dependencies(&self, output: &str) -> bool {
         self.tool.is_compiler_or_binutil() && output.ends_with(".d")
+    }
+
+    /// Whether rustc leaves its code as bitcode, as it does in a library for LTO.
+    pub(crate) fn writes_bitcode(&self) -> bool {
+        let asks = |it: &String| it.contains("linker-plugin-lto") || it.contains("llvm-bc");
+        self.tool == CallTool::Rustc && self.options.iter().any(asks)
+    }
+
+    /// Whether a file describes a target that was given by name, which is all that rustc remembers.
+    pub(crate) fn has_named_target_in(&self, path: &str) -> bool {
+        let joined = || self.args.iter().find_map(|it| it.strip_prefix("--target="));
+        let (Some(stem), Some(name)) = (
+            path.strip_suffix(".json"),
+            self.value_of("--target").or_else(joined),
+        ) else {
+            return false;
+        };
+        !name.ends_with(".json") && [name, "target"].contains(&split(stem).1)
     }
 
     pub(crate) fn writes_dep_info(&self) -> bool {
