@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 /// Large enough for BLAKE3's widest instructions, small enough to stay in the processor's cache.
-const LARGEST_READ: u64 = 256 << 10;
+pub(crate) const LARGEST_READ: u64 = 256 << 10;
 /// What one thread takes of a large file. BLAKE3's tree needs a power of two.
 const PIECE: u64 = 2 << 20;
 

@@ -2,10 +2,10 @@
 //!
 //! Their result is recorded at once. Another process that finds it too early takes it for lost.
 
+use super::blob::CapturedFile;
 use super::{Blob, Store};
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread};
 
@@ -21,28 +21,28 @@ pub(super) struct Copies {
 #[derive(Default)]
 struct CopyQueue {
     /// While there are any, a thread is at the first.
-    files: VecDeque<(PathBuf, Blob)>,
+    files: VecDeque<CapturedFile>,
     error: Option<io::Error>,
 }
 
 impl Store {
     /// Returns false if the caller has to copy it.
-    pub(super) fn copy_later(self: &Arc<Self>, path: PathBuf, blob: Blob) -> bool {
+    pub(super) fn copy_later(self: &Arc<Self>, file: &CapturedFile) -> bool {
         let (mut state, store) = (self.copies.state.lock(), self.clone());
         let start = || {
             thread::Builder::new()
                 .spawn(move || store.copy_all())
                 .is_ok()
         };
-        let is_taken = blob.size >= LARGE && (!state.files.is_empty() || start());
-        state.files.extend(is_taken.then_some((path, blob)));
+        let is_taken = file.blob.size >= LARGE && (!state.files.is_empty() || start());
+        state.files.extend(is_taken.then(|| file.clone()));
         is_taken
     }
 
     fn copy_all(&self) {
         let mut next = self.copies.state.lock().files.front().cloned();
-        while let Some((path, blob)) = next {
-            let copied = (self.disk).unless_read_only(|| self.put_file(&path, blob).map(drop));
+        while let Some(file) = next {
+            let copied = (self.disk).unless_read_only(|| self.put_file(&file).map(drop));
             let mut state = self.copies.state.lock();
             state.error = state.error.take().or(copied.err());
             state.files.pop_front();
@@ -52,7 +52,7 @@ impl Store {
     }
 
     pub(super) fn wait_for_copy(&self, blob: Blob) {
-        let is_queued = |state: &mut CopyQueue| state.files.iter().any(|it| it.1 == blob);
+        let is_queued = |state: &mut CopyQueue| state.files.iter().any(|it| it.blob == blob);
         if blob.size >= LARGE {
             (self.copies.one_ended).wait_while(&mut self.copies.state.lock(), is_queued);
         }

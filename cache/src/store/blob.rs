@@ -2,13 +2,13 @@
 
 use super::disk::Shelf;
 use super::{Blob, Entry, RestoreError, Store};
-use crate::hashing::{Search, read_file, search_part};
-use crate::{Digest, hash_file};
+use crate::hashing::{LARGEST_READ, Search, read_file, search_part};
+use crate::{Digest, Stamp, hash_file};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 static ZEROS: [u8; 4096] = [0; 4096];
@@ -46,6 +46,28 @@ pub(super) fn copy(from: &File, to: &File, search: Option<Search<'_>>) -> io::Re
             write_sparsely(to, offset, bytes)
         }
     })
+}
+
+/// As [`copy`], for a file whose digest is known.
+fn copy_unhashed(from: &File, to: &File, size: u64) -> io::Result<()> {
+    if rustix::fs::ioctl_ficlone(to, from).is_ok() {
+        return Ok(());
+    }
+    to.set_len(size)?;
+    let (mut buffer, mut offset) = (vec![0; size.min(LARGEST_READ) as usize], 0);
+    while let count @ 1.. = from.read_at(&mut buffer, offset)? {
+        write_sparsely(to, offset, &buffer[..count])?;
+        offset += count as u64;
+    }
+    Ok(())
+}
+
+/// An output as it was captured.
+#[derive(Clone)]
+pub(super) struct CapturedFile {
+    pub path: PathBuf,
+    pub blob: Blob,
+    pub stamp: Stamp,
 }
 
 /// A blob on its way into the store. Dropping it leaves nothing behind.
@@ -137,8 +159,13 @@ impl Store {
         Ok(Blob { digest, size })
     }
 
-    /// Returns false if the file no longer holds `blob`.
-    pub(super) fn put_file(&self, path: &Path, blob: Blob) -> io::Result<bool> {
+    /// Returns false if the file no longer holds its blob.
+    pub(super) fn put_file(&self, captured: &CapturedFile) -> io::Result<bool> {
+        let CapturedFile {
+            ref path,
+            blob,
+            stamp,
+        } = *captured;
         let is_fresh = self.written.lock().contains(&blob.digest) && self.has_blob(blob);
         if is_fresh || self.read_blob(&blob.digest, hash_file).is_ok() {
             self.disk.mark_used(Shelf::Blobs, &blob.digest);
@@ -148,7 +175,13 @@ impl Store {
             return Ok(false);
         };
         let file = self.disk.begin(&self.disk.shelf(Shelf::Blobs))?;
-        let unchanged = copy(&from, file.as_file(), None)? == blob.digest;
+        let holds = || rustix::fs::fstat(&from).is_ok_and(|it| stamp.holds(Stamp::from_stat(&it)));
+        let unchanged = if holds() {
+            copy_unhashed(&from, file.as_file(), blob.size)?;
+            holds()
+        } else {
+            copy(&from, file.as_file(), None)? == blob.digest
+        };
         if unchanged {
             self.shelve(file, &blob.digest)?;
         }

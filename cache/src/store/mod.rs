@@ -26,6 +26,7 @@ pub use log::LogWriter;
 pub use restore::{RestoreError, make_folders};
 
 use crate::Digest;
+use blob::CapturedFile;
 use disk::{Shelf, StoreFolder};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -82,11 +83,16 @@ impl Store {
         self.disk.unless_read_only(|| {
             let mut entry = Entry::new(*key, captured.outputs.clone(), duration);
             entry.inline.clone_from(&captured.inline);
-            for (path, blob) in entry.files() {
-                if !entry.inline.contains_key(&blob.digest)
-                    && !self.copy_later(folder.join(path), blob)
-                    && !self.put_file(&folder.join(path), blob)?
-                {
+            for (output, &stamp) in captured.outputs.iter().zip(&captured.stamps) {
+                let Content::File { digest, size, .. } = output.content else {
+                    continue;
+                };
+                if entry.inline.contains_key(&digest) {
+                    continue;
+                }
+                let (path, blob) = (folder.join(&output.path), Blob { digest, size });
+                let file = CapturedFile { path, blob, stamp };
+                if !self.copy_later(&file) && !self.put_file(&file)? {
                     return Ok(());
                 }
             }

@@ -148,6 +148,21 @@ fn a_file_that_changed_since_its_capture_is_not_stored() {
 }
 
 #[test]
+fn a_huge_file_that_changed_since_its_capture_leaves_no_blob() {
+    let fixture = Fixture::new();
+    let (folder, key) = (fixture.folder(), Digest::of("key"));
+    let image = File::create(folder.join("disk")).unwrap();
+    image.set_len(16 << 20).unwrap();
+    let captured = capture(&folder, None).unwrap();
+    image.write_all_at(b"new", 0).unwrap();
+    let (store, log) = (&fixture.store, LogWriter::default());
+    let put = store.put(&key, &captured, &folder, &log, Duration::ZERO);
+    put.unwrap();
+    let entry = store.get(&key).unwrap();
+    assert!(!entry.blobs().any(|blob| store.holds(&entry, blob)));
+}
+
+#[test]
 fn a_sparse_image_stays_sparse() {
     let fixture = Fixture::new();
     let folder = fixture.folder();
