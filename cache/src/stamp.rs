@@ -105,6 +105,11 @@ impl Stamp {
         Self(xxh3_64(fields.map(u64::to_le_bytes).as_flattened()) & !FLAGS | kind | young)
     }
 
+    /// For a file that the kernel makes up.
+    pub fn from_digest(content: &crate::Digest) -> Self {
+        Self(xxh3_64(&content.0) & !FLAGS | FileKind::File as u64)
+    }
+
     /// The stamp that `take` gives a file of `size` bytes. For a large one it waits out the tick,
     /// which is quicker than reading the file again in the next build.
     pub fn aged(size: u64, take: impl Fn() -> Self) -> Self {

@@ -424,3 +424,88 @@ fn the_time_of_a_folder_that_a_configure_step_made() {
     let script = "sh configure; test d -nt a; cat note";
     follows(before, script, "echo 2 > note");
 }
+
+#[test]
+fn the_personality_and_the_limits_of_a_configure_step() {
+    let before = "echo 'uname -m; ulimit -n; ulimit -i' > configure; : > first";
+    for first in ["linux32", "prlimit --nofile=500", "prlimit --sigpending=500"] {
+        let change = format!("echo {first} > first");
+        follows(before, "$(cat first) bash configure", &change);
+    }
+}
+
+#[test]
+fn what_another_process_puts_in_a_folder_that_a_call_made() {
+    for (looks, puts) in [("cat d/a", "cp note d/a"), ("ls d", "touch d/$(cat note)")] {
+        // Signals leave no trace. The first comes only if the script really runs.
+        let before = format!(
+            "echo 1 > note
+            echo 'trap \"{looks}; exit\" USR1; mkdir d; kill -USR1 $PPID; while :; do :; done' > configure"
+        );
+        let script = format!("trap '{puts}; kill -USR1 $!' USR1; sh configure & wait || wait");
+        follows(&before, &script, "echo 2 > note");
+    }
+}
+
+#[test]
+fn a_script_of_cmakes_outside_the_root_that_asks_for_a_size() {
+    let project = Project::new(
+        r#"build "it" {
+            inputs "CMakeLists.txt" "a.h" "../size.cmake"
+            run "cmake" "-S." "-B" "{{out}}" stdout="result"
+        }"#,
+    );
+    project
+        .write("CMakeLists.txt", "project(a NONE)\ninclude(../size.cmake)")
+        .write(
+            "../size.cmake",
+            "file(SIZE a.h n)\nmessage(STATUS size=${n})",
+        );
+    for text in ["1", "22"] {
+        project.write("a.h", text).build("it");
+        let size = format!("size={}", text.len());
+        assert!(project.read("graph-out/it/result").contains(&size));
+    }
+}
+
+#[test]
+fn the_name_of_a_target_in_a_form_that_no_search_finds() {
+    let functions = (0..60).map(|it| format!("int a_function_with_a_long_name_{it}() {{}}\n"));
+    let source = String::from_iter(functions);
+    for script in [
+        "sh configure {{out}}",
+        "cc -fprofile-generate=/var/prof -c a.c -o {{out}}/result",
+        "cp a.c {{out}}; cd {{out}}; cc -g -Wa,--compress-debug-sections -c a.c -o result",
+    ] {
+        let project = Project::new(&format!(
+            r#"build "{{{{name}}}}" {{
+                matrix {{ name "one" "two"; }}
+                inputs "a.c" "configure"
+                sh "{script}"
+            }}"#
+        ));
+        project.write("a.c", &source);
+        project.write("configure", "basename $1 > $1/result");
+        let [one, two] = ["one", "two"].map(|name| {
+            project.build(name);
+            fs::read(project.path(format!("graph-out/{name}/result"))).unwrap()
+        });
+        assert!(one != two, "{script}");
+    }
+}
+
+#[test]
+fn unconfined_namespace_another_processor() {
+    let project = Project::new(
+        r#"build "it" { inputs "a.c"; run "cc" "-march=native" "-c" "a.c" "-o" "{{out}}/a.o"; }"#,
+    );
+    project.write("a.c", "");
+    let ran_on = |model: &str| {
+        project.write("../cpuinfo", format!("model name : {model}\n"));
+        let mut mounted = project.program("bwrap");
+        mounted.args("--dev-bind / / --ro-bind ../cpuinfo /proc/cpuinfo".split(' '));
+        mounted.args([env!("CARGO_BIN_EXE_graph"), "build", "--json", "it"]);
+        Ran::from(mounted.output().unwrap()).exits(0).executed()
+    };
+    assert_eq!(["a", "a", "a", "b"].map(ran_on), [1, 0, 0, 1]);
+}

@@ -221,8 +221,10 @@ impl<'a> Checker<'a> {
             return holds;
         }
         let stamps: Option<StampList<'a>> = shared(self.check.database, HOST_STAMPS, name);
-        let holds =
-            stamps.is_some_and(|mut all| all.all(|(path, stamp)| stamp.holds(self.stamp(path))));
+        let mut now = |path: &'a CStr| {
+            graph_exec::stamp_by_content(path.to_bytes()).unwrap_or_else(|| self.stamp(path))
+        };
+        let holds = stamps.is_some_and(|mut all| all.all(|(path, stamp)| stamp.holds(now(path))));
         *self.hosts.entry(name).or_insert(holds)
     }
 }

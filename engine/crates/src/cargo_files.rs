@@ -18,12 +18,12 @@ pub(crate) fn is_named_so(file: &str) -> bool {
 
 impl CargoWorkspace {
     /// The file that such a string in the crate in `folder` stands for. A lock file is often sought
-    /// from folder to folder, and the crate's own manifest counts already.
+    /// from folder to folder, and a manifest is taken to be the crate's own.
     pub(crate) fn mentioned_file(&self, folder: &str, mention: &str) -> Option<String> {
         let file = match path::name(mention) {
             "Cargo.lock" => self.lock_file(),
             _ if mention.starts_with("../") => path::join(folder, mention),
-            _ => return None,
+            _ => path::join(folder, "Cargo.toml"),
         };
         self.cargo_files.contains(&file).then_some(file)
     }

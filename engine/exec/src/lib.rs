@@ -23,6 +23,7 @@ mod toolchain;
 
 pub use access::{
     Access, Base, Host, HostTrace, HostView, Trace, Use, ages_state, input_state, inputs_behind,
+    stamp_by_content,
 };
 pub use call_cache::{CallCache, Hit, States};
 pub use environment::BUILDING;

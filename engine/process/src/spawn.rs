@@ -14,7 +14,6 @@ use std::{io, ptr, thread};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, chdir, pidfd_send_signal, setsid, umask, waitpid};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::is_ignored;
@@ -25,8 +24,6 @@ use crate::{Confinement, Exit, ProcessSpec, Stream};
 const STACK_BYTES: usize = 128 << 10;
 /// The pauses between tries double from a millisecond, so they add up to about four seconds.
 const RETRIES: u32 = 12;
-/// The soft limits of a confined command, which differ most from shell to shell.
-const USUAL_LIMITS: [(Resource, u64); 2] = [(Resource::Stack, 8 << 20), (Resource::Nofile, 65536)];
 
 /// A program with its arguments, environment and folder, as the kernel takes them.
 pub(crate) struct ExecArguments {
@@ -277,11 +274,7 @@ impl<'a> Launch<'a> {
         setup.confinement.map_or(Ok(()), |confinement| {
             // The caller's are in no key, and would reach results and verdicts.
             umask(Mode::WGRP | Mode::WOTH);
-            for (resource, usual) in USUAL_LIMITS {
-                let maximum = getrlimit(resource).maximum;
-                let current = Some(maximum.map_or(usual, |it| it.min(usual)));
-                setrlimit(resource, Rlimit { current, maximum })?;
-            }
+            crate::resource_limits::set_usual()?;
             confinement.enforce()
         })
     }

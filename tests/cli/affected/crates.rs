@@ -477,6 +477,11 @@ fn a_source_that_names_the_lock_file_or_a_manifest_rests_on_all_of_it() {
     assert_eq!(repo.crates_after_editing("Cargo.toml"), "");
     repo.write("crates/app/build.rs", r#"read("../../Cargo.toml")"#);
     assert_eq!(repo.crates_after_editing("Cargo.toml"), "app");
+
+    let own = "crates/core/Cargo.toml";
+    assert_eq!(repo.crates_after_editing(own), "core");
+    repo.write("crates/core/build.rs", r#"read("Cargo.toml")"#);
+    assert_eq!(repo.crates_after_editing(own), "app core");
 }
 
 #[test]

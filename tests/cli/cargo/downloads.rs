@@ -145,3 +145,14 @@ fn a_download_follows_a_variable_whose_name_it_computes() {
         assert_eq!(project.printed(&format!("word={word}")), word);
     }
 }
+
+#[test]
+fn versions_that_no_lock_file_held_are_chosen_again() {
+    let project = reading_settings("", "1");
+    assert_eq!(project.printed(""), "1");
+    project.script("../dep", "2").shell(
+        "rm Cargo.lock; cd ../dep
+        git -c user.name=test -c user.email=test@example.com commit -qam second",
+    );
+    assert_eq!(project.printed(""), "2");
+}

@@ -20,6 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::{env, fs, iter};
 
+const CPUINFO: &str = "/proc/cpuinfo";
+
 pub(crate) static PROCESSOR: LazyLock<Digest> = LazyLock::new(|| {
     let names = [
         "vendor_id",
@@ -32,12 +34,17 @@ pub(crate) static PROCESSOR: LazyLock<Digest> = LazyLock::new(|| {
         "isa",
         "uarch",
     ];
-    let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let text = fs::read_to_string(CPUINFO).unwrap_or_default();
     Digest::of_value(&BTreeSet::from_iter(
         text.lines()
             .filter(|line| names.iter().any(|name| line.starts_with(name))),
     ))
 });
+
+/// The stamp of a path in [`HostTrace::stamps`] whose times say nothing of its content.
+pub fn stamp_by_content(path: &[u8]) -> Option<Stamp> {
+    (path == CPUINFO.as_bytes()).then(|| Stamp::from_digest(&PROCESSOR))
+}
 
 /// This machine, as one build finds it. Each file is looked at once.
 pub struct Host {
@@ -470,6 +477,9 @@ impl HostView<'_> {
                 .map(|access| (state(&access), access))
                 .map(|(state, it)| (it, state)),
         );
+        if accesses.iter().any(|it| it.0 == Access::Processor) {
+            stamps.push(CPUINFO, Stamp::from_digest(&PROCESSOR));
+        }
         for (path, stamp) in packages.iter().flat_map(|it| it.1.list()) {
             stamps.push(path.to_bytes(), stamp);
         }

@@ -11,7 +11,7 @@ mod loader;
 mod relocation;
 mod state;
 
-pub use host::{Host, HostTrace, HostView};
+pub use host::{Host, HostTrace, HostView, stamp_by_content};
 pub(crate) use host::{HostFile, HostFiles, PROCESSOR, within};
 pub use inputs::{ages_state, input_state, inputs_behind};
 pub(crate) use loader::{LIBRARY_CACHE, interpreter_of};

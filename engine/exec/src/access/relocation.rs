@@ -99,6 +99,12 @@ impl Relocation {
         text
     }
 
+    /// Whether [`Self::normalize`] found a base in the text that became `normal`.
+    pub(crate) fn is_taken_out(&self, base: Base, normal: &[u8]) -> bool {
+        let mut spellings = self.folders.iter().filter(|it| it.base == base);
+        spellings.any(|it| normal.windows(2).any(|pair| pair == [MARK, it.code]))
+    }
+
     /// Whether [`Self::restore`] can tell this text's own bytes from the marks.
     pub(crate) fn takes(text: &[u8]) -> bool {
         !text.contains(&MARK)

@@ -154,12 +154,22 @@ impl<'a> Attempts<'a> {
                 (began, outcome)
             }
         };
+        used.changed = used.changed.or_else(|| self.lock_file_with_new_versions());
         Ok(ActionResult {
             outcome,
             duration: Some(pause::now() - began),
             used,
             remote: None,
         })
+    }
+
+    /// No key holds the versions that Cargo has just chosen, and it may choose others next time.
+    fn lock_file_with_new_versions(&self) -> Option<String> {
+        let has_downloads = |path: &&String| {
+            let text = std::fs::read_to_string(self.view.host.root.join(path));
+            text.is_ok_and(|it| it.contains("\nsource = "))
+        };
+        self.new_lock_files.iter().find(has_downloads).cloned()
     }
 
     fn start_again(

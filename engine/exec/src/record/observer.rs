@@ -260,7 +260,9 @@ impl Recorder<'_> {
                 .spoil(context.call, "it read a lock file that is new");
             self.changed = Some(path.to_owned());
         }
-        if area != Area::Host && context.tool == CallTool::Configure {
+        let is_cmakes_own =
+            || path.contains("/Modules/") && self.areas.view.host.system.contains(path.as_ref());
+        if context.tool == CallTool::Configure && !is_cmakes_own() {
             self.calls.note_script(context.call, path);
         }
         // `__FILE__` may put this folder's name among the instructions, where no search finds it.

@@ -1,15 +1,17 @@
 //! The files that calls use in the workspace and in their action's folders.
 
-use super::CallId;
+use super::{Call, CallId};
 use crate::access::{FileInfo, UseSet, listing, names_on_disk};
 use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Use, input_state};
-use graph_action::layout::split;
+use graph_action::layout::{ancestors, split};
 use graph_cache::store::Content;
 use graph_cache::walk::Found;
 use graph_cache::{Digest, FileKind, Hashed};
 use std::collections::BTreeSet;
 use std::path::Path;
+
+const SHARED_FILE: &str = "another process wrote one of its files meanwhile";
 
 /// A path that a call has used.
 pub(super) struct UsedPath {
@@ -20,6 +22,29 @@ pub(super) struct UsedPath {
     pub is_written: bool,
     /// It was first written after rustc's macros had run, and so by rustc itself.
     pub is_written_late: bool,
+}
+
+impl Call {
+    /// Then the path was absent before, whatever the call found there.
+    pub(super) fn has_made_a_folder_of(&self, path: &str) -> bool {
+        let is_made = |it: &UsedPath| {
+            it.is_written
+                && it
+                    .before
+                    .as_ref()
+                    .is_some_and(|it| it.found == Found::Absent)
+        };
+        ancestors(path).any(|folder| self.files.get(folder).is_some_and(is_made))
+    }
+
+    /// No key holds what is in its own folders, so it must meet nothing there but its own work.
+    fn meets_anothers_file(&self, path: &str, how: Use) -> bool {
+        let others = &self.written_by_others;
+        !others.is_empty()
+            && (ancestors(path).any(|it| others.contains(it))
+                || others.contains(path)
+                || how == Use::List && others.iter().any(|it| split(it).0 == path))
+    }
 }
 
 impl Recorder<'_> {
@@ -75,10 +100,12 @@ impl Recorder<'_> {
         if split(path).1.starts_with("GMfifo") {
             return;
         }
-        if how == Use::Tree {
-            self.calls
-                .for_each_around(call, |call| call.has_moved_a_folder = true);
-        }
+        self.calls.for_each_around(call, |call| {
+            call.has_moved_a_folder |= how == Use::Tree;
+            if call.meets_anothers_file(path, how) {
+                call.spoilt = Some(SHARED_FILE);
+            }
+        });
         // A change to a folder's mode or time leaves what is in it.
         let is_news = |touched: &UsedPath| {
             let was_folder = (touched.before.as_ref()).is_some_and(|it| it.found == Found::Folder);
@@ -163,8 +190,12 @@ impl Recorder<'_> {
                             .as_ref()
                             .is_some_and(|it| it.found == Found::Absent)
                         && Path::new(path).is_dir() => {}
-                Some(_) => call.spoilt = Some("another process wrote one of its files meanwhile"),
-                None => {}
+                Some(_) => call.spoilt = Some(SHARED_FILE),
+                None => {
+                    if !writers.contains(id) && call.has_made_a_folder_of(path) {
+                        call.written_by_others.insert(path.to_owned());
+                    }
+                }
             }
         }
     }

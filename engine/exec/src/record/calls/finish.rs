@@ -7,7 +7,7 @@ use super::{Call, CallId, CallTool, times};
 use crate::access::{FileInfo, Relocation, names_on_disk};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Trace, Use, inputs_behind};
-use graph_action::layout::{ancestors, join};
+use graph_action::layout::join;
 use graph_cache::Digest;
 use graph_cache::store::{Content, Entry, Output};
 use graph_cache::walk::Found;
@@ -358,20 +358,6 @@ impl Recorder<'_> {
                 .accesses
                 .insert(access.clone(), self.call_state(invocation, &access));
         }
-    }
-}
-
-impl Call {
-    /// Then the path was absent before, whatever the call found there.
-    fn has_made_a_folder_of(&self, path: &str) -> bool {
-        let is_made = |it: &UsedPath| {
-            it.is_written
-                && it
-                    .before
-                    .as_ref()
-                    .is_some_and(|it| it.found == Found::Absent)
-        };
-        ancestors(path).any(|folder| self.files.get(folder).is_some_and(is_made))
     }
 }
 

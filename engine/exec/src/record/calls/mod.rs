@@ -42,6 +42,8 @@ pub(crate) struct Call {
     reason: String,
     /// What it used of the workspace and of the action's folders, by the real paths.
     files: FxHashMap<String, UsedPath>,
+    /// What other processes have written in the folders that it made.
+    written_by_others: BTreeSet<String>,
     pub host: HostAccesses,
     /// Its accesses that are no paths.
     others: BTreeSet<Access>,
@@ -133,7 +135,7 @@ impl Calls {
         (self.chain(call).next()).is_some_and(|(_, it)| it.invocation.tool == CallTool::Cc)
     }
 
-    /// A configure step is about to open a file of the project's.
+    /// A configure step is about to open a file.
     pub(crate) fn note_script(&mut self, call: Option<CallId>, path: &str) {
         if tools::asks_for_sizes(path) {
             self.for_each_around(call, |call| call.asks_for_sizes = true);

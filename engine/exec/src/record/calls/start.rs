@@ -6,13 +6,14 @@ use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, CallCache, CallReport, States, Use, ages_state};
 use graph_action::layout::split;
 use graph_cache::{Digest, Hasher};
+use graph_process::soft_limits;
 use graph_trace::{CommandLine, Start, Tid};
 use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 7";
+const VERSION: &str = "graph call 8";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -198,6 +199,7 @@ impl Recorder<'_> {
             began,
             reason,
             files: Default::default(),
+            written_by_others: BTreeSet::new(),
             host: HostAccesses {
                 processor: asks_the_processor,
                 ..HostAccesses::default()
@@ -246,14 +248,15 @@ impl Recorder<'_> {
             .lines()
             .find(|line| line.starts_with("Umask:"))
             .unwrap_or_default();
+        let policy = &self.job.spec.policy;
         hasher
             .field(VERSION)
             .digest(&cache.salt())
             .field(umask)
-            .digest(&Digest::of_value(&soft_limits(process)))
+            .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
+            .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
             .field(streams.arrangement().map(u8::from));
         // What any other program is refused by the sandbox leaves no trace, and may be its answer.
-        let policy = &self.job.spec.policy;
         if !invocation.tool.is_compiler_or_binutil() {
             let allowed = [
                 policy.confined,
@@ -277,10 +280,15 @@ impl Recorder<'_> {
             .cloned();
         let mut fixed = BTreeSet::from_iter(paths.fixed());
         hasher.field(invocation.args.len().to_le_bytes());
+        let mut names_out = false;
         for word in words.chain(variables) {
             let normal = paths.normalize(word.as_bytes());
+            names_out |= paths.is_taken_out(Base::Out, &normal);
             fixed.extend(paths.found_in(&normal));
             hasher.field(normal);
+        }
+        if names_out && invocation.may_rework(&self.areas.folders.out) {
+            hasher.field(&self.job.spec.outputs.folder);
         }
         fixed
             .into_iter()
@@ -380,25 +388,4 @@ impl Recorder<'_> {
             });
         }
     }
-}
-
-/// Those that a script may set, and that are the same on all machines otherwise.
-fn soft_limits(process: Tid) -> [libc::rlim_t; 5] {
-    use libc::{RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_STACK};
-    [
-        RLIMIT_AS,
-        RLIMIT_CPU,
-        RLIMIT_DATA,
-        RLIMIT_FSIZE,
-        RLIMIT_STACK,
-    ]
-    .map(|resource| {
-        let mut limit = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        // SAFETY: it only writes to `limit`.
-        unsafe { libc::prlimit(process, resource, std::ptr::null(), &raw mut limit) };
-        limit.rlim_cur
-    })
 }

@@ -76,8 +76,8 @@ const PLUG_IN_OPTIONS: &[&str] = &[
     "-wrapper",
     "-Xclang",
 ];
-/// After these, a C compiler encodes the path of its folder in its output.
-const ENCODING_OPTIONS: &[&str] = &["-fcoverage-mapping", "-fprofile-generate=", "-fprofile-dir"];
+/// After these, a C compiler encodes the path of its folder or output, in that or in a file's name.
+const ENCODING_OPTIONS: &[&str] = &["-fcoverage-mapping", "-fprofile-", "-gz"];
 const PROBE_OPTIONS: &[&str] = &[
     "--version",
     "-version",

@@ -1,7 +1,7 @@
 //! Keeps this machine's paths out of a call's outputs.
 
 use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation, asks_the_processor};
-use crate::access::PROCESSOR;
+use crate::access::{PROCESSOR, within};
 use crate::record::Folders;
 use graph_action::layout::{join, split};
 use graph_cache::Digest;
@@ -53,11 +53,19 @@ impl Invocation {
             .options
             .windows(2)
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
-        let encodes = self.has_option(ENCODING_OPTIONS) && self.cwd.starts_with(folder);
+        let encodes = self.has_option(ENCODING_OPTIONS)
+            && (self.cwd.starts_with(folder) || self.names(folder));
         let scatters =
             || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
         self.tool == CallTool::Cc
             && (definitions.any(|it| it[1].contains(folder)) || scatters() || encodes)
+    }
+
+    /// Whether it may make something else of the name of a folder that it is given. A script may do
+    /// anything with it, and the folder that a compiler runs in goes into debug information, which
+    /// may be compressed.
+    pub(crate) fn may_rework(&self, folder: &str) -> bool {
+        !self.tool.is_compiler_or_binutil() || within(folder, &self.cwd).is_some()
     }
 
     /// Its arguments, with those that keep this machine's paths out of its outputs. The tool's own
