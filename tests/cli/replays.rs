@@ -428,7 +428,11 @@ fn the_time_of_a_folder_that_a_configure_step_made() {
 #[test]
 fn the_personality_and_the_limits_of_a_configure_step() {
     let before = "echo 'uname -m; ulimit -n; ulimit -i' > configure; : > first";
-    for first in ["linux32", "prlimit --nofile=500", "prlimit --sigpending=500"] {
+    for first in [
+        "linux32",
+        "prlimit --nofile=500",
+        "prlimit --sigpending=500",
+    ] {
         let change = format!("echo {first} > first");
         follows(before, "$(cat first) bash configure", &change);
     }

@@ -107,6 +107,22 @@ fn each_gives_a_verdict_for_each_file_and_works_over_outputs() {
 }
 
 #[test]
+fn an_input_of_an_each_over_outputs_may_be_a_folder() {
+    let project = Project::new(
+        r#"build "names" { sh "touch {{out}}/a.txt"; }
+        test "it" {
+            each "{{:names/*.txt}}"
+            inputs "cases/{{stem}}" "more/{{stem}}/**"
+            sh "cmp cases/{{stem}}/deep/one more/{{stem}}/two"
+        }"#,
+    );
+    project
+        .write("cases/a/deep/one", "")
+        .write("more/a/two", "");
+    project.graph("test").exits(0);
+}
+
+#[test]
 fn writable_inputs_are_a_private_copy_with_files_where_a_tool_expects_them() {
     let project = Project::new(
         r#"

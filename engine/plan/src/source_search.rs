@@ -80,7 +80,10 @@ impl<'a> SourceSearch<'a> {
                         .to_owned(),
                     ]
                 };
-                self.glob(&text.string(&anything), &text.span, NO_USE);
+                let pattern = text.string(&anything);
+                self.glob(&pattern, &text.span, NO_USE);
+                // A name may turn out to be a folder's.
+                self.glob(&join(&pattern, "**"), &text.span, NO_USE);
             }
         }
         self.optional = false;
