@@ -513,3 +513,22 @@ fn unconfined_namespace_another_processor() {
     };
     assert_eq!(["a", "a", "a", "b"].map(ran_on), [1, 0, 0, 1]);
 }
+
+#[test]
+fn a_size_that_a_script_of_any_name_asks_for() {
+    let before = "echo 1 > a.h; printf 'project(a NONE)\\ninclude(size.inc)' > CMakeLists.txt
+        printf 'file(SIZE a.h n)\\nmessage(STATUS size=${n})' > size.inc";
+    follows(before, "cmake . | grep size=", "echo 22 > a.h");
+}
+
+#[test]
+fn a_tool_that_moves_into_the_checkout_and_so_into_listings() {
+    let project = Project::new(r#"build "it" { tools "tool"; run "ls" stdout="result"; }"#);
+    for (folder, listed) in [("../sdk/bin", ""), ("sdk/bin", "sdk\n")] {
+        project.write_program(format!("{folder}/tool"), "#!/bin/sh\n");
+        let path = format!("{}:/usr/bin:/bin", project.path(folder).display());
+        let mut build = project.command("build it");
+        Ran::from(build.env("PATH", path).output().unwrap()).exits(0);
+        assert_eq!(project.read("graph-out/it/result"), listed);
+    }
+}

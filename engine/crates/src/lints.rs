@@ -1,7 +1,9 @@
 //! Clippy's lints of manifests, which judge the whole workspace from any one crate.
 
-use crate::document::{entries, get};
+use crate::cargo_files::is_named_so;
+use crate::document::{TomlFile, digest, entries, get};
 use crate::{CargoWorkspace, FileTree};
+use graph_cache::Digest;
 
 /// The group, and its lints.
 const OF_MANIFESTS: [&str; 6] = [
@@ -14,7 +16,18 @@ const OF_MANIFESTS: [&str; 6] = [
 ];
 
 impl CargoWorkspace {
-    /// Whether one is named in a crate's `[lints]`, in one of its entry files or in `arguments`.
+    /// Of `[workspace.lints]`, whose priorities clippy checks even for a crate that does not inherit it.
+    pub fn shared_lints(&self, files: &dyn FileTree) -> Digest {
+        let root = TomlFile::read(files, &self.manifest).ok().flatten();
+        digest(
+            &root
+                .as_ref()
+                .and_then(|it| get(&it.table, &["workspace", "lints"])),
+        )
+    }
+
+    /// Whether one is named in a crate's `[lints]`, in one of its entry files, in Cargo's
+    /// configuration or in `arguments`.
     pub fn may_lint_manifests(&self, files: &dyn FileTree, index: usize, arguments: &str) -> bool {
         let is_one = |name: &str| OF_MANIFESTS.contains(&&*name.replace('-', "_"));
         let names_one = |text: &str| {
@@ -24,7 +37,13 @@ impl CargoWorkspace {
         };
         let table = get(&self.locals[index].manifest.table, &["lints", "clippy"]);
         let targets = self.crates[index].found_targets(files).into_iter();
-        let mut sources = targets.filter_map(|it| files.read(&it.file));
+        let configs = self
+            .cargo_files
+            .iter()
+            .filter(|it| !is_named_so(it))
+            .cloned();
+        let mut sources =
+            (targets.map(|it| it.file).chain(configs)).filter_map(|it| files.read(&it));
         names_one(arguments)
             || entries(table).any(|(name, _)| is_one(name))
             || sources.any(|it| names_one(&String::from_utf8_lossy(&it)))

@@ -16,6 +16,8 @@ pub(crate) struct Lockfile {
     pub(crate) version: Option<Value>,
     /// The patches that nothing uses.
     pub(crate) patch: Option<Value>,
+    /// The checksums, in the first format.
+    pub(crate) metadata: Option<Value>,
     #[serde(skip)]
     pub(crate) exists: bool,
     #[serde(skip)]

@@ -1,6 +1,6 @@
 //! Finds a workspace's root and its local packages, by Cargo's rules.
 
-use crate::checks::Doubts;
+use crate::checks::{Doubts, document_doubts};
 use crate::document::{ManifestError, TomlFile, get, items, text};
 use crate::manifest::{Manifest, ManifestDependency, WORKSPACE_TABLES};
 use crate::{FileTree, PathKind, path};
@@ -53,6 +53,7 @@ impl<'a> ManifestFinder<'a> {
             return Ok(known.clone());
         }
         let document = TomlFile::read(self.files, &manifest)?.map(Rc::new);
+        (document.iter()).for_each(|it| document_doubts(it, &mut self.doubts));
         self.documents.insert(manifest, document.clone());
         Ok(document)
     }

@@ -45,6 +45,11 @@ pub(crate) fn all_links(location: &Location) -> String {
 }
 
 impl Toolchain {
+    /// What is readable in the checkout, from the root. It shows in listings, though it is no input.
+    pub fn in_checkout(&self, location: &Location) -> impl Iterator<Item = String> {
+        self.readable.iter().filter_map(|it| location.inside(it))
+    }
+
     /// `scripts` are programs of the workspace that go on `PATH` too.
     pub fn new(
         location: &Location,

@@ -288,6 +288,21 @@ fn crate_blocks_add_inputs_for_a_crate_and_its_dependents() {
 }
 
 #[test]
+fn lints_that_no_crate_inherits_select_clippy_alone() {
+    let repo = three_crates();
+    repo.append("Cargo.toml", "\n[workspace.lints.clippy]\nall = 'warn'\n");
+    assert_eq!(repo.selected("//crates/core:*"), "//crates/core:clippy");
+}
+
+#[test]
+fn syntax_that_an_older_cargo_refuses_is_tried() {
+    let repo = three_crates();
+    repo.append("Cargo.toml", "\n[workspace.metadata]\na = { b = 1 }\n");
+    repo.start().replace("Cargo.toml", "b = 1 }", "b = 1, }");
+    assert_eq!(repo.crates(), "app");
+}
+
+#[test]
 fn crates_have_tests_even_without_targets() {
     let repo = three_crates();
     repo.write("graph.kdl", "crates #false");

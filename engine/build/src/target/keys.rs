@@ -75,6 +75,9 @@ impl<'a> ResolvedTarget<'a> {
                 Digest::of_value(&self.is_private.then_some(value)),
             );
         }
+        for path in toolchain.in_checkout(&host.location) {
+            all.add(KeyInputKind::Tool, path, Digest::default());
+        }
         // These start by their own paths, so no look on `PATH` is traced.
         let started = self
             .tools

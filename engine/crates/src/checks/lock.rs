@@ -101,7 +101,7 @@ pub(crate) fn lock_doubts(locals: &[LocalPackage], lock: &Lockfile, doubts: &mut
         }
     }
     for (entry, it) in lock.packages.iter().enumerate() {
-        if it.source.is_some() {
+        if it.source.is_some() || it.checksum.is_some() {
             let used = lock.dependencies(entry).into_iter();
             let used = used.map(|it| &lock.packages[it]);
             let used = BTreeSet::from_iter(used.map(|it| (&it.name, it.identity())));
@@ -110,5 +110,6 @@ pub(crate) fn lock_doubts(locals: &[LocalPackage], lock: &Lockfile, doubts: &mut
     }
     // An older Cargo refuses a newer format. A missing file counts as the one that Cargo will write.
     let is_usual = !lock.exists || lock.version.as_ref().and_then(Value::as_integer) == Some(4);
-    doubts.add(&((!is_usual).then_some(&lock.version), &lock.patch));
+    let version = (!is_usual).then_some(&lock.version);
+    doubts.add(&(version, &lock.patch, &lock.metadata));
 }

@@ -10,9 +10,10 @@ mod syntax;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod toml_version;
 
 pub(crate) use lock::{lock_doubts, lock_mistakes};
-pub(crate) use syntax::{manifest_doubts, root_doubts};
+pub(crate) use syntax::{document_doubts, manifest_doubts, root_doubts};
 
 use crate::document::{digest, get};
 use crate::{CargoWorkspace, FileTree, path};
@@ -41,6 +42,9 @@ impl CargoWorkspace {
     pub fn acceptance(&self, files: &dyn FileTree) -> Vec<(String, Digest)> {
         let mut doubts = self.doubts.clone();
         graph::doubts(self, &mut doubts);
+        for bytes in self.cargo_files.iter().filter_map(|it| files.read(it)) {
+            toml_version::toml_doubts(&bytes, &mut doubts);
+        }
         for (own, local) in self.crates.iter().zip(&self.locals) {
             let found = own.found_targets(files);
             // `links` needs a build script, among other things.
@@ -55,10 +59,11 @@ impl CargoWorkspace {
         for vendor in &self.vendors {
             for package in files.list_all(vendor) {
                 let file = |name| path::join(&path::join(vendor, &package.name), name);
-                let manifest = files.read(&file("Cargo.toml")).map(Digest::of);
-                let others = [".cargo-checksum.json", "src/lib.rs", "src/main.rs"];
-                let others = others.map(|it| files.kind(&file(it)).is_some());
-                doubts.add(&(file(""), manifest, others));
+                let parsed = ["Cargo.toml", ".cargo-checksum.json"];
+                let parsed = parsed.map(|it| files.read(&file(it)).map(Digest::of));
+                let others =
+                    ["src/lib.rs", "src/main.rs"].map(|it| files.kind(&file(it)).is_some());
+                doubts.add(&(file(""), parsed, others));
             }
         }
         let mistakes = self.mistakes.iter();

@@ -39,13 +39,18 @@ pub(crate) fn manifest_doubts(manifest: &Manifest, doubts: &mut Doubts) {
         }
     }
     for it in &manifest.dependencies {
-        if let Some(platform) = &it.platform {
-            doubts.add(platform);
-        }
         if !is_plain_dependency(&it.key, &it.declaration) || it.dev && it.optional {
             doubts.add(&(place, it.dev, &it.key, &it.declaration));
         }
     }
+}
+
+/// What Cargo parses in any manifest, even where it has no effect or nothing in it.
+pub(crate) fn document_doubts(document: &TomlFile, doubts: &mut Doubts) {
+    for key in ["profile", "patch", "replace"] {
+        (document.table.get(key)).inspect(|it| doubts.add(&(key, it)));
+    }
+    entries(document.table.get("target")).for_each(|(platform, _)| doubts.add(platform));
 }
 
 /// What members may inherit counts even where none does.
@@ -57,7 +62,9 @@ pub(crate) fn root_doubts(root: &TomlFile, doubts: &mut Doubts) {
             value.is_table()
         };
         let is_plain = match &**key {
-            "package" => doubt_unless(is_plain_in_package),
+            "package" => doubt_unless(|key, it| {
+                !LANGUAGE_KEYS.contains(&key) && is_plain_in_package(key, it)
+            }),
             "dependencies" => doubt_unless(|key, it| {
                 it.get("optional").is_none() && is_plain_dependency(key, &declaration(it, ""))
             }),
@@ -115,13 +122,14 @@ fn is_plain_dependency(key: &str, declaration: &Table) -> bool {
 
 fn is_lints(value: &Value) -> bool {
     let is_level = |it: &Value| matches!(it.as_str(), Some("allow" | "warn" | "deny" | "forbid"));
-    let is_lint = |_: &str, lint: &Value| {
+    let is_lint = |name: &str, lint: &Value| {
         let is_plain = |key: &str, it: &Value| match key {
             "priority" => it.as_integer().is_some_and(|it| i8::try_from(it).is_ok()),
             "check-cfg" => is_texts(it),
             _ => key == "level",
         };
-        is_level(lint) || lint.get("level").is_some_and(is_level) && is_table_of(lint, is_plain)
+        let is_table = lint.get("level").is_some_and(is_level) && is_table_of(lint, is_plain);
+        is_name(name) && (is_level(lint) || is_table)
     };
     is_table_of(value, |tool, lints| {
         matches!(tool, "rust" | "clippy" | "rustdoc") && is_table_of(lints, is_lint)

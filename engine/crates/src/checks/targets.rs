@@ -30,7 +30,7 @@ pub(super) fn are_sound(manifest: &Table, found: &[FoundTarget]) -> bool {
     }
     for (kind, folder) in TARGET_FOLDERS {
         let mut names = BTreeSet::new();
-        if !found_names(kind).all(|it| names.insert(it)) {
+        if !found_names(kind).all(|it| !it.trim().is_empty() && names.insert(it)) {
             return false;
         }
         let mut declared = BTreeSet::new();

@@ -7,7 +7,7 @@ use std::process::Command;
 const ROOT: &str = "[workspace]\nmembers = ['libs/*']\nresolver = '2'\n";
 
 /// Each is a script. `add` appends a line to the manifest of `b`, and `lock` has Cargo lock again.
-const REFUSED: [&str; 40] = [
+const REFUSED: [&str; 48] = [
     "add \"dependencies.a.path = '../a'\"",
     "add \"dev-dependencies.a.path = '../a'\"",
     "add \"dependencies.log = '1'\"",
@@ -35,6 +35,14 @@ const REFUSED: [&str; 40] = [
     "add \"bench = [{ name = 'none' }]\"",
     "add \"target.'cfg('.dependencies.c.path = '../c'\"",
     "add '[workspace]'",
+    "add \"target.'cfg('.dependencies = {}\"",
+    "add \"lints.clippy.'clippy::all' = 'warn'\"",
+    "echo \"package.rust-version = '>=1.80'\" >> Cargo.toml",
+    "echo '[profile]\nlto = true' >> Cargo.toml",
+    "echo '[profile.ci]' >> Cargo.toml",
+    "echo '[patch.nowhere]' >> Cargo.toml",
+    "echo '[metadata]\nx = 1' >> Cargo.lock",
+    "sed -i '/^name = \"c\"/a checksum = \"00\"' Cargo.lock",
     "add 'profile.dev.debug = []'",
     "rm libs/b/src/lib.rs",
     "mkdir libs/b/src/bin; touch libs/b/src/bin/deps.rs",

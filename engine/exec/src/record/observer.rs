@@ -260,10 +260,8 @@ impl Recorder<'_> {
                 .spoil(context.call, "it read a lock file that is new");
             self.changed = Some(path.to_owned());
         }
-        let is_cmakes_own =
-            || path.contains("/Modules/") && self.areas.view.host.system.contains(path.as_ref());
-        if context.tool == CallTool::Configure && !is_cmakes_own() {
-            self.calls.note_script(context.call, path);
+        if context.tool == CallTool::Configure && request.operation == Operation::Read {
+            self.note_script(context, path, area);
         }
         // `__FILE__` may put this folder's name among the instructions, where no search finds it.
         if area == Area::Writable(Base::Out)
@@ -278,6 +276,22 @@ impl Recorder<'_> {
         let is_code = request.by_loader || request.operation == Operation::Run;
         if area != Area::Host && is_code || context.tool.may_read_variables_for(path) {
             self.calls.note_own_code(context.call);
+        }
+    }
+
+    /// A configure step is about to read a file.
+    fn note_script(&mut self, context: &ThreadContext, path: &str, area: Area) {
+        let is_systems = self.areas.view.host.system.contains(path.as_ref());
+        // CMake's own modules ask only about the files that they make.
+        if area == Area::Kernel || is_systems && path.contains("/Modules/") {
+            return;
+        }
+        let questions = calls::Questions::in_file(path, !is_systems);
+        if questions.size {
+            self.calls.note_asking_for_sizes(context.call);
+        }
+        if questions.age && self.areas.folders.copy.is_some() {
+            self.note_other(context.call, Access::InputAges);
         }
     }
 

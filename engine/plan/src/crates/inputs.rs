@@ -1,7 +1,7 @@
 //! What the crate graph gives a target.
 
 use super::queries::{
-    Build, CrateKey, acceptance, crate_files, facts, overview, with_files, workspace,
+    Build, CrateKey, acceptance, crate_files, facts, overview, shared_lints, with_files, workspace,
 };
 use super::uses::{UsedCrates, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
@@ -80,7 +80,7 @@ pub(crate) fn inputs<'a>(
             let roots = used.roots.iter().map(|&it| &workspace.crates[it].folder);
             let roots = Digest::of_value(&(position, Vec::from_iter(roots)));
             inputs.facts.push(("the choice of crates".into(), roots));
-            if takes_any_package(step) || judges_all_members(db, &used, step)? {
+            if takes_any_package(step) || judges_all_members(db, &used, step, recipe)? {
                 inputs.add_overview(db, workspace)?;
             }
             // What the step runs may start Cargo again, on any crate whose sources it can read.
@@ -156,6 +156,11 @@ impl CrateInputs {
         if step.workspace_features && used.purpose == Some(CratePurpose::Library) {
             let features = workspace.features(&used.roots, CratePurpose::Library);
             self.facts.push((SHARED_FEATURES.into(), features));
+        }
+        if step.subcommand == "clippy" {
+            let lints = shared_lints(db, Key::new(db, workspace.manifest.as_str())).clone()?;
+            let name = format!("[workspace.lints] in {}", workspace.manifest);
+            self.facts.extend(lints.map(|it| (name, it)));
         }
         let settings_files: &[&str] = match step.subcommand.as_str() {
             "clippy" => &["clippy.toml", ".clippy.toml"],
@@ -277,8 +282,14 @@ fn above_root(db: &dyn Db, name: &str) -> impl Iterator<Item = String> {
 }
 
 /// Whether a step asks `cargo metadata`, and may fail for what that says of any member.
-fn judges_all_members(db: &dyn Db, used: &UsedCrates<'_>, step: &Cargo) -> Result<bool, PlanError> {
-    let (workspace, words) = (used.workspace, step.args.iter());
+fn judges_all_members(
+    db: &dyn Db,
+    used: &UsedCrates<'_>,
+    step: &Cargo,
+    recipe: &Recipe,
+) -> Result<bool, PlanError> {
+    let workspace = used.workspace;
+    let words = step.args.iter().chain(recipe.env.iter().map(|it| &it.1));
     let arguments = Vec::from_iter(words.map(|it| it.string(&|_| Vec::new()))).join(" ");
     match step.subcommand.as_str() {
         // Its filters name packages and test programs.

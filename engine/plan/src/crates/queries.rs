@@ -176,6 +176,15 @@ pub(super) fn overview<'db>(db: &'db dyn Db, manifest: Key<'db>) -> Result<Diges
 }
 
 #[salsa::tracked]
+pub(super) fn shared_lints<'db>(
+    db: &'db dyn Db,
+    manifest: Key<'db>,
+) -> Result<Option<Digest>, PlanError> {
+    let found = workspace(db, manifest.text(db))?;
+    with_files(db, |files| found.map(|it| it.shared_lints(files)))
+}
+
+#[salsa::tracked]
 pub(super) fn test_programs<'db>(db: &'db dyn Db, build: Build<'db>) -> Result<usize, PlanError> {
     let found = workspace(db, build.manifest(db))?;
     with_files(db, |files| {

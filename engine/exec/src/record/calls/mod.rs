@@ -14,7 +14,7 @@ mod streams;
 mod times;
 mod tools;
 
-pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, is_code, is_name_service};
+pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, Questions, is_code, is_name_service};
 
 use crate::Access;
 use crate::known_files::KnownFiles;
@@ -135,11 +135,8 @@ impl Calls {
         (self.chain(call).next()).is_some_and(|(_, it)| it.invocation.tool == CallTool::Cc)
     }
 
-    /// A configure step is about to open a file.
-    pub(crate) fn note_script(&mut self, call: Option<CallId>, path: &str) {
-        if tools::asks_for_sizes(path) {
-            self.for_each_around(call, |call| call.asks_for_sizes = true);
-        }
+    pub(crate) fn note_asking_for_sizes(&mut self, call: Option<CallId>) {
+        self.for_each_around(call, |call| call.asks_for_sizes = true);
     }
 
     /// Whether the names in a folder make no difference to the tool that is looking at them.

@@ -265,6 +265,9 @@ impl Recorder<'_> {
                 policy.kvm,
             ];
             hasher.field(allowed.map(u8::from));
+            let view = self.areas.view;
+            let tools = Vec::from_iter(view.toolchain.in_checkout(&view.host.location));
+            hasher.digest(&Digest::of_value(&tools));
         }
         // No path tells an archive from another that was published under the same version.
         let package = invocation.env.get("CARGO_MANIFEST_DIR");

@@ -109,15 +109,30 @@ const C_SOURCES: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C", "m", "mm", "s"
 /// A search of `PATH` that gets here has not found its program in the system's usual folders.
 pub(crate) const PAST_SYSTEM_PROGRAMS: &str = "/usr/local/sbin/";
 
-/// Whether it is a script of CMake's or Meson's that may ask for a file's size.
-pub(super) fn asks_for_sizes(path: &str) -> bool {
-    let is_script = ["CMakeLists.txt", ".cmake", "meson.build"];
-    is_script.iter().any(|end| path.ends_with(end)) && {
+/// What a script of CMake's or Meson's may ask about a file that it does not read.
+#[derive(Default)]
+pub(crate) struct Questions {
+    pub size: bool,
+    pub age: bool,
+}
+
+impl Questions {
+    /// CMake includes a file of any name, so each of the project's may be a script.
+    pub(crate) fn in_file(path: &str, is_projects: bool) -> Self {
+        let ends = ["CMakeLists.txt", ".cmake", "meson.build"];
+        let may_be_one = || is_projects && !is_code(path);
+        let is_short_file =
+            || fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
+        if !(ends.iter().any(|end| path.ends_with(end)) || may_be_one() && is_short_file()) {
+            return Self::default();
+        }
         let mut text = fs::read(path).unwrap_or_default().to_ascii_lowercase();
         text.retain(|byte| !byte.is_ascii_whitespace());
-        ["file(size", ".size("]
-            .iter()
-            .any(|call| memmem::find(&text, call.as_bytes()).is_some())
+        let has = |words: &str| memmem::find(&text, words.as_bytes()).is_some();
+        Self {
+            size: has("file(size") || has(".size("),
+            age: has("is_newer_than") || has("file(timestamp"),
+        }
     }
 }
 
