@@ -187,3 +187,39 @@ fn a_change_of_the_users_own_ignore_file_changes_a_glob() {
         }
     }
 }
+
+#[test]
+fn a_library_that_comes_before_a_tools_own_is_found() {
+    let project = Project::new(r#"build "a" { run "gen" stdout="o"; }"#);
+    let install = |folder: &str, number: &str| {
+        project.shell(&format!(
+            "mkdir -p ../{folder}; echo 'int n = {number};' | cc -shared -xc - -o ../{folder}/libn.so"
+        ))
+    };
+    install("sdk/old", "1");
+    project.shell(
+        r#"mkdir ../sdk/new; cd ../sdk
+        echo 'extern int n; int putchar(int); int main() { putchar(48 + n); }' |
+            cc -xc - -o gen -Lold -ln "-Wl,-rpath,$PWD/new:$PWD/old""#,
+    );
+    for _ in 0..2 {
+        assert_eq!(build_with(&project, "../sdk", &[]), "1");
+    }
+    install("sdk/new", "2");
+    assert_eq!(build_with(&project, "../sdk", &[]), "2");
+}
+
+#[test]
+fn a_glob_follows_the_variable_that_leads_to_the_users_ignore_file() {
+    let project =
+        Project::new(r#"build "a" { inputs "*.txt"; run "cat" "{{inputs}}" stdout="o"; }"#);
+    project.write("a.txt", "a").write("b.txt", "b");
+    project
+        .write("../one/git/ignore", "b.txt")
+        .shell("git init -q");
+    for (folder, text) in [("../one", "a"), ("../one", "a"), ("../two", "ab")] {
+        let settings = project.path(folder).display().to_string();
+        let variables = [("XDG_CONFIG_HOME", &*settings)];
+        assert_eq!(build_with(&project, "../one", &variables), text);
+    }
+}

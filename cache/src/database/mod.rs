@@ -134,13 +134,22 @@ fn key((sort, name): Name<'_>) -> RecordKey {
 }
 
 /// Tells builds of `graph` apart, since what one of them planned says nothing about another, and
-/// places too, since outputs may hold their checkout's path.
+/// places too, since outputs may hold their checkout's path. So it does the user's settings, since
+/// a stamp cannot tell that another file now holds them.
 fn writer(path: &Path) -> u64 {
-    let place = std::path::absolute(path).unwrap_or_default();
+    let settings = [
+        "HOME",
+        "XDG_CONFIG_HOME",
+        "GIT_CONFIG_GLOBAL",
+        "GIT_CONFIG_SYSTEM",
+    ];
+    let place = (
+        std::path::absolute(path).ok().map(PathBuf::into_os_string),
+        settings.map(std::env::var_os),
+    );
     fs::metadata("/proc/self/exe").map_or(0, |program| {
         let fields = [program.size() as i64, program.mtime(), program.mtime_nsec()];
-        xxh3_64(fields.map(i64::to_le_bytes).as_flattened())
-            ^ xxh3_64(place.as_os_str().as_encoded_bytes())
+        xxh3_64(fields.map(i64::to_le_bytes).as_flattened()) ^ xxh3_64(&crate::encode(&place))
     })
 }
 

@@ -9,7 +9,7 @@ use crate::snapshot::PlannedTarget;
 use graph_cache::Digest;
 use graph_crates::path::{beneath, join};
 use graph_kdl::resources::Lab;
-use graph_kdl::{CrateSettings, Files, Placeholder, Target};
+use graph_kdl::{Body, CrateSettings, Files, Placeholder, Step, Target};
 use graph_plan::{CrateFolder, Glob, GlobList, KeyInputKind, KeyInputs, Sources};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -130,6 +130,12 @@ impl<'a> Fingerprinter<'a> {
                 Digest::default()
             };
             all.add(KeyInputKind::File, file.path.clone(), digest);
+        }
+        // Any other program may start Cargo.
+        if !matches!(&target.recipe.body, Body::Steps(all) if all.iter().all(|it| matches!(it, Step::Cargo(_))))
+        {
+            let name = "the list of the crates' targets";
+            all.add(KeyInputKind::Dependency, name, sources.cargo_targets);
         }
         let mark = self.mark;
         for own in &sources.crates {

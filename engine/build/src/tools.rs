@@ -148,6 +148,9 @@ impl<'a> ToolCache<'a> {
             }
             found => found.map_err(|error| ActionError::Infrastructure(error.to_string()))?,
         };
+        if tool.is_unwatchable {
+            return Ok(self.database.lend(&Packed(&encode(&tool))));
+        }
         let seen = tool
             .watched
             .iter()

@@ -39,6 +39,8 @@ pub struct Tool {
     pub watched: Vec<PathBuf>,
     /// The caller's variables that this answer rests on.
     pub variables: Vec<String>,
+    /// It rests on more than these, so each build has to ask again.
+    pub is_unwatchable: bool,
     /// Set for the action.
     pub env: Vec<(String, String)>,
 }

@@ -2,6 +2,7 @@
 
 use crate::finder::{Finder, answer, file_name, folder_of, is_system};
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -67,11 +68,11 @@ impl Finder<'_> {
         if is_system(real) {
             return;
         }
-        let mut listing = loaded_by(real, "");
+        let mut listing = self.loaded_by(real, "");
         if listing.contains("not found")
             && let Some(search) = self.variable("LD_LIBRARY_PATH")
         {
-            listing = loaded_by(real, &search);
+            listing = self.loaded_by(real, &search);
             self.set("LD_LIBRARY_PATH", search);
         }
         for line in listing.lines() {
@@ -85,10 +86,19 @@ impl Finder<'_> {
             }
         }
     }
-}
 
-/// What `ldd` says, which is nothing for a static program.
-fn loaded_by(program: &Path, search: &str) -> String {
-    let mut ldd = Command::new("/usr/bin/ldd");
-    answer(ldd.arg(program).env_clear().env("LD_LIBRARY_PATH", search)).unwrap_or_default()
+    /// What `ldd` says, which is nothing for a static program. Watches where the loader searched.
+    fn loaded_by(&mut self, program: &Path, search: &str) -> String {
+        let mut ldd = Command::new("/usr/bin/ldd");
+        ldd.arg(program).env_clear().env("LD_LIBRARY_PATH", search);
+        let text = answer(ldd.env("LD_DEBUG", "libs")).unwrap_or_default();
+        // The loader's remarks start with the process's number.
+        let (remarks, listing): (Vec<_>, Vec<_>) = text.lines().partition(|it| it.contains(":\t"));
+        let tried = remarks
+            .iter()
+            .filter_map(|it| it.split_once("trying file="));
+        let folders = BTreeSet::from_iter(tried.map(|it| folder_of(Path::new(it.1))));
+        (folders.into_iter().filter(|it| !is_system(it))).for_each(|it| self.watch(it));
+        listing.join("\n")
+    }
 }

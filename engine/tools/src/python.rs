@@ -30,6 +30,12 @@ impl Finder<'_> {
             self.open_folder(folder);
             if file_name(folder).ends_with("-packages") {
                 sites.push(folder.display().to_string());
+                // These add to the search.
+                let files = folder.read_dir().into_iter().flatten().flatten();
+                let lists = files
+                    .map(|it| it.path())
+                    .filter(|it| file_name(it).ends_with(".pth"));
+                lists.for_each(|it| self.watch(it));
             }
         }
         if prefix != base {

@@ -3,23 +3,26 @@
 use crate::ToolError;
 use crate::finder::{Finder, file_name, folder_of, is_executable};
 use graph_crates::TOOLCHAIN_FILES;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-const TOOL_VERSIONS: &str = ".tool-versions";
-
-/// Each manager, and the files in which a project tells it which version to use.
-const MANAGERS: [(&str, &[&str]); 6] = [
-    ("pyenv", &[".python-version"]),
-    ("rbenv", &[".ruby-version"]),
-    ("nodenv", &[".node-version"]),
-    ("goenv", &[".go-version"]),
-    ("asdf", &[TOOL_VERSIONS]),
-    ("mise", &[TOOL_VERSIONS, "mise.toml", ".mise.toml"]),
+/// The managers of one language, and the file in which a project tells each which version to use.
+const OF_ONE_LANGUAGE: [(&str, &str); 4] = [
+    ("pyenv", ".python-version"),
+    ("rbenv", ".ruby-version"),
+    ("nodenv", ".node-version"),
+    ("goenv", ".go-version"),
 ];
+/// These and their plug-ins read more files and variables than can be watched.
+const OF_MANY_LANGUAGES: [&str; 2] = ["asdf", "mise"];
 
-/// Whether a file of this name chooses the version of some tool.
-pub fn is_version_file(name: &str) -> bool {
-    TOOLCHAIN_FILES.contains(&name) || MANAGERS.iter().any(|(_, files)| files.contains(&name))
+/// Whether a file, by its path from a project's folder, may choose the version of some tool.
+pub fn is_version_file(path: &str) -> bool {
+    let in_settings = path.strip_prefix(".config/").unwrap_or(path);
+    let first = in_settings.trim_start_matches('.').split(['.', '/']).next();
+    TOOLCHAIN_FILES.contains(&path)
+        || [".tool-versions", ".nvmrc"].contains(&path)
+        || path.starts_with('.') && path.ends_with("-version") && !path.contains('/')
+        || first == Some("mise") && (path.ends_with(".toml") || path.ends_with(".lock"))
 }
 
 impl Finder<'_> {
@@ -27,39 +30,50 @@ impl Finder<'_> {
     pub(crate) fn behind_shim(&mut self, name: &str, path: PathBuf) -> Result<PathBuf, ToolError> {
         let shims = folder_of(&path);
         let home = folder_of(shims);
-        let named = file_name(home).trim_start_matches('.');
-        let known = MANAGERS.iter().find(|(manager, _)| *manager == named);
-        let (Some((manager, version_files)), "shims") = (known, file_name(shims)) else {
+        let manager = file_name(home).trim_start_matches('.');
+        let known = OF_ONE_LANGUAGE.iter().find(|it| it.0 == manager);
+        if file_name(shims) != "shims" || known.is_none() && !OF_MANY_LANGUAGES.contains(&manager) {
             return Ok(path);
-        };
-        for file in *version_files {
-            self.watch_upwards(file);
         }
-        for choice in ["version", "versions", "installs"] {
-            self.watch(home.join(choice));
-        }
-        self.variable(&format!("{}_VERSION", manager.to_uppercase()));
         let mut program = home.join("bin").join(manager);
         if !is_executable(&program) {
             program = self.locate(manager)?;
         }
         let chosen = PathBuf::from(self.ask(&program, &["which", name])?);
-        if version_files.contains(&TOOL_VERSIONS) {
-            self.watch_users_choice(manager, chosen.strip_prefix(home.join("installs")).ok());
+        let Some((_, version_file)) = known else {
+            self.tool.is_unwatchable = true;
+            return Ok(chosen);
+        };
+        self.watch_upwards(version_file);
+        self.watch(home.join("version"));
+        self.variable(&format!("{}_VERSION", manager.to_uppercase()));
+        // It takes the first of the chosen versions that has the program, and the system's is on `PATH`.
+        let versions = home.join("versions");
+        for version in versions.read_dir().into_iter().flatten().flatten() {
+            self.watch(version.path().join("bin"));
         }
+        if !chosen.starts_with(&versions) {
+            let search = self.variable("PATH").unwrap_or_default();
+            search
+                .split(':')
+                .for_each(|folder| self.watch(self.root.join(folder)));
+        }
+        self.watch(versions);
         Ok(chosen)
     }
+}
 
-    /// A manager of many languages keeps its defaults in the home folder, and has a variable for
-    /// each language. That is the first name in `installed`.
-    fn watch_users_choice(&mut self, manager: &str, installed: Option<&Path>) {
-        let defaults = self.home().join(TOOL_VERSIONS);
-        self.watch(defaults);
-        let settings = self.home_of("XDG_CONFIG_HOME", ".config").join(manager);
-        self.watch(settings.join("config.toml"));
-        if let Some(language) = installed.and_then(|path| path.iter().next()) {
-            let name = format!("{manager}_{}_VERSION", language.display());
-            self.variable(&name.to_uppercase().replace('-', "_"));
-        }
+#[test]
+fn mise_has_many_files() {
+    for path in [
+        "mise.local.toml",
+        ".config/mise.toml",
+        ".mise/config.toml",
+        ".java-version",
+    ] {
+        assert!(is_version_file(path), "{path}");
+    }
+    for path in ["promise.toml", "docs/mise.toml", "mise/tasks/build"] {
+        assert!(!is_version_file(path), "{path}");
     }
 }

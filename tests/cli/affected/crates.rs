@@ -290,7 +290,8 @@ fn crate_blocks_add_inputs_for_a_crate_and_its_dependents() {
 #[test]
 fn lints_that_no_crate_inherits_select_clippy_alone() {
     let repo = three_crates();
-    repo.append("Cargo.toml", "\n[workspace.lints.clippy]\nall = 'warn'\n");
+    repo.start()
+        .append("Cargo.toml", "\n[workspace.lints.clippy]\nall = 'warn'\n");
     assert_eq!(repo.selected("//crates/core:*"), "//crates/core:clippy");
 }
 

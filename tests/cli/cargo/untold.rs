@@ -411,3 +411,30 @@ fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
     assert_eq!(project.printed(""), "1");
     assert!(!project.path("../cargo/git/checkouts").exists());
 }
+
+#[test]
+fn a_test_that_cargo_finds_outside_the_inputs_is_noticed() {
+    let in_folder = r#"tools "cargo"; inputs "lone/Cargo.*" "lone/src"; sh "cd lone; cargo test""#;
+    for (settings, folder) in [
+        (in_folder, "lone"),
+        (r#"cargo "test" "-qp" "dep""#, "crates/dep"),
+        (
+            r#"each "dep.txt"; cargo "test" "-p" "{{stem}}""#,
+            "crates/dep",
+        ),
+    ] {
+        let project = Crates::new(&format!(r#"test "it" {{ {settings}; }}"#));
+        project.app(USES_DEP, "fn main() {}").dep("", "");
+        project.package("lone", "[workspace]", "lib.rs", "");
+        project.write("dep.txt", "").shell(
+            "echo \"\ndefault-members = ['crates/app']\" >> Cargo.toml
+            cargo generate-lockfile; cd lone; cargo generate-lockfile",
+        );
+        project.with(&[], "test //:it").exits(0);
+        project.write(
+            format!("{folder}/tests/new.rs"),
+            "#[test] fn it() { panic!() }",
+        );
+        project.with(&[], "test //:it").exits(1);
+    }
+}

@@ -274,7 +274,8 @@ impl Recorder<'_> {
             self.note_reading_by_rustc(context, path, area);
         }
         let is_code = request.by_loader || request.operation == Operation::Run;
-        if area != Area::Host && is_code || context.tool.may_read_variables_for(path) {
+        let is_own_code = is_code && (area != Area::Host || self.areas.holds_an_input(path));
+        if is_own_code || context.tool.may_read_variables_for(path) {
             self.calls.note_own_code(context.call);
         }
     }

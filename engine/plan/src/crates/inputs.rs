@@ -3,7 +3,7 @@
 use super::queries::{
     Build, CrateKey, acceptance, crate_files, facts, overview, shared_lints, with_files, workspace,
 };
-use super::uses::{UsedCrates, has_cargo_tool, takes_any_package, uses};
+use super::uses::{UsedCrates, asks_for_unification, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, join};
@@ -12,7 +12,7 @@ use graph_cache::{Digest, FileKind};
 use graph_crates::{
     CONFIG_FILES, CargoWorkspace, CratePurpose, ManifestPart, TOOLCHAIN_FILES, files_beneath, path,
 };
-use graph_kdl::{Cargo, Recipe};
+use graph_kdl::{Cargo, Recipe, Step};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -84,14 +84,15 @@ pub(crate) fn inputs<'a>(
                 inputs.add_overview(db, workspace)?;
             }
             // What the step runs may start Cargo again, on any crate whose sources it can read.
-            let others: BTreeSet<_> = match takes_any_package(step) {
-                true => workspace.members().collect(),
-                false => declared
-                    .clone()
-                    .filter(|file| file.ends_with(".rs"))
-                    .filter_map(|file| workspace.owner(file))
-                    .collect(),
-            };
+            let others: BTreeSet<_> =
+                match takes_any_package(step) || asks_for_unification(step, recipe) {
+                    true => workspace.members().collect(),
+                    false => declared
+                        .clone()
+                        .filter(|file| file.ends_with(".rs"))
+                        .filter_map(|file| workspace.owner(file))
+                        .collect(),
+                };
             if !others.is_empty() {
                 inputs.add_build(db, workspace, Vec::from_iter(others), CratePurpose::Tests)?;
             }
@@ -107,6 +108,9 @@ pub(crate) fn inputs<'a>(
         )?;
         inputs.add_overview(db, workspace)?;
         inputs.let_cargo_load(db, workspace)?;
+    }
+    if has_cargo_tool || recipe.steps().iter().any(|it| matches!(it, Step::Cargo(_))) {
+        inputs.add_declared_workspaces(db, declared);
     }
     inputs.facts.sort();
     inputs.facts.dedup();
@@ -189,6 +193,26 @@ impl CrateInputs {
         });
         self.files.extend(wanted);
         self.let_cargo_load(db, workspace)
+    }
+
+    /// Cargo sees the targets of any workspace that it is started in, whether they are inputs or not.
+    fn add_declared_workspaces<'a>(
+        &mut self,
+        db: &dyn Db,
+        declared: impl Iterator<Item = &'a String>,
+    ) {
+        let mut known = BTreeSet::from_iter(&self.readable);
+        for manifest in declared.filter(|it| path::name(it) == ROOT_MANIFEST) {
+            // A broken one may be a test's data, and Cargo would not get to its targets.
+            if !known.contains(manifest)
+                && let Ok(Some(found)) = workspace(db, manifest)
+            {
+                known.extend(&found.cargo_files);
+                let targets = overview(db, Key::new(db, manifest.as_str())).as_ref().ok();
+                let name = format!("the targets or default members of {manifest}");
+                self.facts.push((name, Digest::of_value(&targets)));
+            }
+        }
     }
 
     fn add_text(&mut self, db: &dyn Db, manifest: &str) -> Result<(), PlanError> {

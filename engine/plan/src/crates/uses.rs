@@ -8,10 +8,13 @@ use crate::{Glob, PlanError};
 use graph_crates::{
     CargoWorkspace, CratePurpose, FeatureRequest, OptionalDependencies, Subcommand,
 };
-use graph_kdl::{Body, Cargo, Diagnostic, Recipe, Span, Spanned, Step};
+use graph_kdl::{Body, Cargo, Diagnostic, Placeholder, Recipe, Span, Spanned, Step};
 
 /// These bring in the dev-dependencies, whatever the subcommand.
 const TEST_FLAGS: [&str; 4] = ["--test", "--bench", "--example", "--all-targets"];
+
+/// The short options that take no value.
+const SHORT_SWITCHES: [&str; 3] = ["-r", "-q", "-v"];
 
 /// With these, any feature may be on.
 const OPEN_FEATURES: [&str; 3] = ["--all-features", "--config", "-Z"];
@@ -80,6 +83,17 @@ pub(super) fn takes_any_package(step: &Cargo) -> bool {
     Subcommand::of(&step.subcommand) == Subcommand::Other
 }
 
+/// Whether the step itself may have Cargo take features from members that it does not build.
+pub(super) fn asks_for_unification(step: &Cargo, recipe: &Recipe) -> bool {
+    let names = recipe.env.iter().map(|it| it.0.clone());
+    let mut words = flags_of(step).into_iter().chain(names);
+    words.any(|it| {
+        it.to_lowercase()
+            .replace('_', "-")
+            .contains("feature-unification")
+    })
+}
+
 pub(super) fn uses<'a>(
     db: &'a dyn Db,
     recipe: &'a Recipe,
@@ -122,8 +136,21 @@ pub(super) fn uses<'a>(
 
 /// A step's arguments for Cargo itself, less those that hold a placeholder.
 pub(super) fn flags_of(step: &Cargo) -> Vec<String> {
-    let words = step.args.iter().flat_map(|arg| arg.words(&|_| Vec::new()));
-    words.take_while(|word| word != "--").collect()
+    flags_with(step, &[])
+}
+
+/// With these words for each placeholder, and with short options such as `-rp` taken apart.
+fn flags_with(step: &Cargo, unknown: &[&str]) -> Vec<String> {
+    let fill = |_: &Placeholder| Vec::from_iter(unknown.iter().map(|&it| it.to_owned()));
+    let words = step.args.iter().flat_map(|arg| arg.words(&fill));
+    let mut flags = Vec::new();
+    for mut word in words.take_while(|word| word != "--") {
+        while word.len() > 2 && SHORT_SWITCHES.iter().any(|it| word.starts_with(it)) {
+            flags.push(format!("-{}", word.remove(1)));
+        }
+        flags.push(word);
+    }
+    flags
 }
 
 /// Those that a step's features may turn on, unless only Cargo can tell.
@@ -211,7 +238,9 @@ fn selected(
     if let Some(package) = &step.package {
         roots.push(find(&[workspace], package)?.1);
     }
-    for spec in values_of(flags, &["--package", "-p"]) {
+    let open = flags_with(step, &["*"]);
+    let open = Vec::from_iter(open.iter().map(String::as_str));
+    for spec in values_of(&open, &["--package", "-p"]) {
         match position(workspace, spec).map_or_else(|| matching(spec), |root| vec![root]) {
             named if named.is_empty() => roots.extend(workspace.members()),
             named => roots.extend(named),
