@@ -223,3 +223,27 @@ fn a_glob_follows_the_variable_that_leads_to_the_users_ignore_file() {
         assert_eq!(build_with(&project, "../one", &variables), text);
     }
 }
+
+#[test]
+fn a_targets_variable_and_folder_choose_its_toolchain() {
+    for (settings, chosen) in [
+        ("", "stable"),
+        (r#"env RUSTUP_TOOLCHAIN="beta""#, "beta"),
+        (r#"cwd "fw"; inputs "fw""#, "nightly"),
+    ] {
+        let project = Project::new(&format!(
+            "build \"a\" {{ {settings}\nrun \"cargo\" stdout=\"o\"; }}"
+        ));
+        let rustup = r#"#!/bin/sh
+            echo "$HOME/${RUSTUP_TOOLCHAIN:-$(cat rust-toolchain || echo stable)}/$2""#;
+        project.write_program("../bin/rustup", rustup);
+        for name in ["cargo", "rustc"] {
+            point(&project, &format!("../bin/{name}"), "rustup");
+            let program = format!("#!/bin/sh\necho {chosen}");
+            project.write_program(format!("../user/{chosen}/{name}"), &program);
+        }
+        project.write("fw/rust-toolchain", "nightly");
+        let built = build_with(&project, "../bin", &[("RUSTUP_TOOLCHAIN", "")]);
+        assert_eq!(built.trim(), chosen);
+    }
+}

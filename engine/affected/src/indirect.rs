@@ -140,7 +140,7 @@ impl<'a> ChangedPrograms<'a> {
         });
         gone.map(|(_, change)| &*change.path).or_else(|| {
             let root = self.diff.on_disk(&repository.prefix);
-            let tool = graph_tools::find(real, Path::new(&root)).ok()?;
+            let tool = graph_tools::find(real, Path::new(&root), &[]).ok()?;
             (tool.readable.iter()).find_map(|it| self.change_beneath(it.to_str()?))
         })
     }

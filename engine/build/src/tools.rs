@@ -130,10 +130,14 @@ impl<'a> ToolCache<'a> {
         ToolName {
             name,
             folder,
+            variables: further,
             is_optional,
         }: &ToolName,
     ) -> Result<Packed<'a>, ActionError> {
-        let (root, record) = (&self.host.root, ("tool", &*format!("{name}\0{folder}")));
+        let (root, record) = (
+            &self.host.root,
+            ("tool", &*format!("{name}\0{folder}\0{further:?}")),
+        );
         let saved = self
             .database
             .remembered::<Saved<'a>>(root, record, Digest::default());
@@ -142,7 +146,8 @@ impl<'a> ToolCache<'a> {
         {
             return Ok(saved.tool);
         }
-        let tool = match graph_tools::find(name, root.join(folder).components().as_path()) {
+        let tool = match graph_tools::find(name, root.join(folder).components().as_path(), further)
+        {
             Err(ToolError::NotFound(_)) if *is_optional => {
                 return Ok(self.database.lend(&Packed(&encode(&Tool::default()))));
             }

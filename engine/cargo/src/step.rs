@@ -7,7 +7,7 @@ use crate::{Share, test_run};
 use graph_crates::{CONFIG_FILES, ConfigFile, Subcommand, path};
 use serde::{Deserialize, Serialize};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
@@ -116,8 +116,7 @@ impl CargoStep {
             cargo.env(CHANNEL_VARIABLE, "dev");
             settings.extend(WORKSPACE_FEATURES.map(String::from));
         }
-        let runner = folder.filter(|_| runs_tests);
-        let runner = runner.map(|it| self.runner(&mut cargo, it.into()));
+        let runner = runs_tests.then(|| self.runner(&mut cargo));
         settings.extend(runner.as_ref().map(Runner::setting).transpose()?);
         let mut line = self.arguments(folder.is_some(), &settings);
         line.splice(1..1, option.map(String::from));
@@ -188,13 +187,13 @@ impl CargoStep {
             && !files().iter().any(ConfigFile::has_cfg_runner)
     }
 
-    fn runner(&self, cargo: &mut Command, folder: PathBuf) -> Runner {
+    fn runner(&self, cargo: &mut Command) -> Runner {
         let mut env = Vec::new();
         for name in &self.only_for_tests {
             env.extend(env::var(name).map(|value| (name.clone(), value)));
             cargo.env_remove(name);
         }
-        Runner { folder, env }
+        Runner { env }
     }
 
     fn makes_artifacts(&self) -> bool {

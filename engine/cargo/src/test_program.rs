@@ -7,7 +7,7 @@ use crate::layout::{CHANNEL_VARIABLE, text};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -15,7 +15,7 @@ use std::{env, fs};
 /// Set for a test program that may be answered from the cache.
 pub const TEST_VARIABLE: &str = "GRAPH_CARGO_TEST";
 
-/// Begins the line that the runner prints.
+/// Begins what the runner prints.
 const MARK: &[u8] = b"\0graph test program ";
 /// Only the standard harness reads this variable, so only its programs hold the name.
 const STANDARD_HARNESS: &[u8] = b"RUST_TEST_TIME_UNIT";
@@ -24,8 +24,6 @@ const TIMING: [&str; 2] = ["-Zunstable-options", "--report-time"];
 /// What the step tells its runner.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Runner {
-    /// Cargo's target folder.
-    pub folder: PathBuf,
     /// The variables that tests get and compilers do not.
     pub env: Vec<(String, String)>,
 }
@@ -56,7 +54,8 @@ impl Runner {
             env: own.chain(added).collect(),
         };
         // rustdoc starts the runner too, and waits for the verdict.
-        if !path.starts_with(&self.folder) {
+        let parent = fs::read(format!("/proc/{}/comm", parent_id()));
+        if !parent.is_ok_and(|it| it == b"cargo\n") {
             return Err(program.plain_command().exec());
         }
         io::stdout().write_all(&[MARK, &serde_json::to_vec(&program)?, b"\n"].concat())
@@ -64,9 +63,10 @@ impl Runner {
 }
 
 impl TestProgram {
-    /// From a line of Cargo's output, if the runner printed it.
-    pub(crate) fn of_line(line: &[u8]) -> Option<Self> {
-        serde_json::from_slice(line.strip_prefix(MARK)?).ok()
+    /// From a line of Cargo's output, if the runner printed into it. A progress bar may come first.
+    pub(crate) fn of_line(line: &[u8]) -> Option<serde_json::Result<Self>> {
+        let start = memchr::memmem::find(line, MARK)? + MARK.len();
+        Some(serde_json::from_slice(&line[start..]))
     }
 
     fn variable(&self, name: &str) -> Option<&OsStr> {

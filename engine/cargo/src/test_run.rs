@@ -49,6 +49,7 @@ pub(crate) fn run(cargo: Command, share: Option<&Share>) -> io::Result<ExitStatu
             section: None,
             line: Vec::new(),
             source: None,
+            has_lost_one: false,
         };
         let is_own = move |position| share.is_none_or(|it| it.has_program(position));
         let queue = queue.into_iter().enumerate();
@@ -56,8 +57,13 @@ pub(crate) fn run(cargo: Command, share: Option<&Share>) -> io::Result<ExitStatu
         let programs = scope.spawn(move || run_programs(queue, &slots, &log));
         let status = pipe::run(cargo, &mut |bytes| output.read(bytes), &|| false);
         output.end_line();
+        let lost = (output.has_lost_one).then(|| {
+            "a test program could not be started, since Cargo's output was garbled".to_owned()
+        });
         drop((output, token));
-        (status, programs.join().expect("it does not panic"))
+        let mut failures = programs.join().expect("it does not panic");
+        failures.extend(lost);
+        (status, failures)
     });
     failures.iter().for_each(|it| eprintln!("error: {it}"));
     match failures.is_empty() {
@@ -118,6 +124,8 @@ struct CargoOutput {
     line: Vec<u8>,
     /// Cargo's line for the program that it is about to start.
     source: Option<Vec<u8>>,
+    /// Other output got into the runner's.
+    has_lost_one: bool,
 }
 
 impl CargoOutput {
@@ -132,7 +140,9 @@ impl CargoOutput {
 
     fn end_line(&mut self) {
         let (line, before) = (std::mem::take(&mut self.line), self.source.take());
-        if let Some(program) = TestProgram::of_line(&line) {
+        let program = TestProgram::of_line(&line);
+        self.has_lost_one |= matches!(program, Some(Err(_)));
+        if let Some(Ok(program)) = program {
             let title = program.title(before.as_deref().and_then(source_in).as_deref());
             self.section = None;
             _ = self.jobs.send((title, program));

@@ -115,7 +115,9 @@ impl CargoWorkspace {
         }
         for setting in &self.settings {
             let package = setting.package.as_deref();
-            if unresolved || package.is_none_or(|name| by_name.contains_key(name)) {
+            // One that the lock file does not know may be the standard library's, under `-Zbuild-std`.
+            let is_unknown = |name| self.packages.iter().all(|it| it.name != name);
+            if unresolved || package.is_none_or(|it| by_name.contains_key(it) || is_unknown(it)) {
                 facts.push((setting.name.clone(), setting.digest));
             }
         }

@@ -170,7 +170,7 @@ impl FeatureResolver<'_> {
         let mut roots = Vec::new();
         for package in members {
             let manifest = &self.locals[package].manifest;
-            for for_host in [false, manifest.is_macro] {
+            for for_host in [false, manifest.has_macro] {
                 let default = (defaults && manifest.has_feature("default")).then_some("default");
                 roots.extend(default.into_iter().chain([BUILT]).map(|name| Feature {
                     package,

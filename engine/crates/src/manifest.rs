@@ -29,6 +29,8 @@ pub(crate) struct Manifest {
     pub(crate) dependencies: Vec<ManifestDependency>,
     pub(crate) features: BTreeMap<String, Vec<String>>,
     pub(crate) is_macro: bool,
+    /// Its library or one of its examples is a procedural macro.
+    pub(crate) has_macro: bool,
     /// The entry files that it names, relative to the root.
     pub(crate) entries: Vec<String>,
     /// Those of its tests, benchmarks and examples.
@@ -109,6 +111,15 @@ pub(crate) fn declaration(value: &Value, folder: &str) -> Table {
     table
 }
 
+fn is_macro(target: &Value) -> bool {
+    let is_set = |key| target.get(key) == Some(&Value::Boolean(true));
+    let is_listed = |key| items(target.get(key)).any(|it| it.as_str() == Some("proc-macro"));
+    is_set("proc-macro")
+        || is_set("proc_macro")
+        || is_listed("crate-type")
+        || is_listed("crate_type")
+}
+
 impl Manifest {
     pub(crate) fn new(own: &TomlFile, root: &TomlFile) -> Result<Self, ManifestError> {
         let inheritance = Inheritance { own, root };
@@ -119,6 +130,10 @@ impl Manifest {
             for (key, value) in package {
                 if key != "metadata" && is_inherited(value) {
                     *value = inheritance.lookup(&["package", key])?.clone();
+                    // Such a path starts from the workspace's folder.
+                    if let ("readme" | "license-file", Value::String(file)) = (&**key, value) {
+                        file.insert(0, '/');
+                    }
                 }
             }
         }
@@ -147,6 +162,7 @@ impl Manifest {
             let message = format!("{} needs a [package] table with a `name`", own.path);
             own.error("package", message)
         })?;
+        let has_macro_example = items(table.get("example")).any(is_macro);
         let version = text(&table, &["package", "version"]).unwrap_or("0.0.0");
         Ok(Self {
             name: name.into(),
@@ -165,12 +181,8 @@ impl Manifest {
                     (name.clone(), values.map(Into::into).collect())
                 })
                 .collect(),
-            is_macro: ["proc-macro", "proc_macro"]
-                .iter()
-                .any(|key| get(&table, &["lib", key]) == Some(&Value::Boolean(true)))
-                || ["crate-type", "crate_type"].iter().any(|key| {
-                    items(get(&table, &["lib", key])).any(|it| it.as_str() == Some("proc-macro"))
-                }),
+            is_macro: table.get("lib").is_some_and(is_macro),
+            has_macro: has_macro_example || table.get("lib").is_some_and(is_macro),
             entries: entry_files(&table, &["lib", "bin"])
                 .chain(text(&table, &["package", "build"]))
                 .map(|entry| path::join(folder, entry))

@@ -36,6 +36,8 @@ pub struct ToolName {
     pub name: String,
     /// The folder whose toolchain file chooses it.
     pub folder: String,
+    /// Those of the target's `env` that choose a version.
+    pub variables: Vec<(String, String)>,
     /// It is left out where it is not installed.
     pub is_optional: bool,
 }
@@ -84,11 +86,18 @@ pub(crate) fn requirements<'db>(
         }
     }
     let starts_cargo = all.tools.iter().any(|tool| split(&tool.name).1 == "cargo");
+    if let Some(file) = crate::crates::toolchain_file_of_cwd(db, recipe) {
+        let is_rusts =
+            |it: &&mut ToolName| it.name.starts_with("cargo") || it.name.starts_with("rust");
+        (all.tools.iter_mut().filter(is_rusts))
+            .for_each(|it| it.folder = split(&file).0.to_owned());
+    }
     for step in cargo_steps(recipe) {
         let folder = split(&manifest_of(step)).0.to_owned();
         let tool = |name, is_optional| ToolName {
             name,
             folder: folder.clone(),
+            variables: Vec::new(),
             is_optional,
         };
         let subcommand = Subcommand::of(&step.subcommand);
@@ -102,6 +111,12 @@ pub(crate) fn requirements<'db>(
         all.tools
             .extend(is_plug_in.then(|| tool(format!("cargo-{}", step.subcommand), true)));
     }
+    let choices = recipe
+        .env
+        .iter()
+        .filter(|it| it.0 == "RUSTUP_TOOLCHAIN" || it.0.ends_with("ENV_VERSION"));
+    let choices = Vec::from_iter(choices.filter_map(|it| Some((it.0.clone(), it.1.plain()?))));
+    (all.tools.iter_mut()).for_each(|it| it.variables.clone_from(&choices));
     all.tools.sort_unstable();
     all.tools.dedup();
     all.cargo = (starts_cargo || cargo_steps(recipe).next().is_some()).then(|| CargoUse {

@@ -60,9 +60,10 @@ pub enum ToolError {
     Probe { command: String, message: String },
 }
 
-/// Finds a name on the caller's `PATH`, or an absolute path, as a shell started in `root` would.
-pub fn find(name: &str, root: &Path) -> Result<Tool, ToolError> {
+/// Finds a name on the caller's `PATH`, or an absolute path, as a shell would that is started in
+/// `root` with these further variables.
+pub fn find(name: &str, root: &Path, further: &[(String, String)]) -> Result<Tool, ToolError> {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    finder::Finder::new(root, variables.collect()).find(name)
+    finder::Finder::new(root, variables.chain(further.iter().cloned()).collect()).find(name)
 }

@@ -210,3 +210,24 @@ fn no_test_passes_because_files_were_hidden_from_it() {
     project.write("crates/dep/docs/guide.md", "BROKEN");
     test().exits(1).says("BROKEN");
 }
+
+#[test]
+fn no_setting_turns_a_failure_into_a_pass() {
+    let doctest = "/// ```\n/// panic!()\n/// ```\npub fn f() {}";
+    for (settings, config, source) in [
+        (
+            r#"cargo "test" "-q""#,
+            "term.progress = { when = 'always', width = 80 }",
+            "#[test] fn it() { panic!() }",
+        ),
+        (
+            r#"cargo "test"; env TMPDIR="$CARGO_TARGET_DIR""#,
+            "",
+            doctest,
+        ),
+    ] {
+        let project = Crates::new(&format!(r#"test "it" {{ {settings}; }}"#));
+        project.dep("", source).write(".cargo/config.toml", config);
+        project.with(&[], "test //:it").exits(1).says("FAILED");
+    }
+}

@@ -41,7 +41,7 @@ fn obey() -> Result<Report, ActionError> {
     let tools = order
         .tools
         .iter()
-        .map(|it| graph_tools::find(&it.name, root.path()));
+        .map(|it| graph_tools::find(&it.name, root.path(), &it.variables));
     let tools = tools.collect::<Result<Vec<_>, _>>().cannot("find a tool")?;
     let files = tools
         .iter()

@@ -112,6 +112,7 @@ pub(crate) fn inputs<'a>(
     if has_cargo_tool || recipe.steps().iter().any(|it| matches!(it, Step::Cargo(_))) {
         inputs.add_declared_workspaces(db, declared);
     }
+    inputs.files.extend(toolchain_file_of_cwd(db, recipe));
     inputs.facts.sort();
     inputs.facts.dedup();
     inputs.readable.sort();
@@ -298,6 +299,19 @@ impl CrateInputs {
             .extend(above.filter(|manifest| db.kind(manifest) == FileKind::File));
         Ok(())
     }
+}
+
+/// The one that chooses the Cargo of a target's own commands, unless that is the root's.
+pub(crate) fn toolchain_file_of_cwd(db: &dyn Db, recipe: &Recipe) -> Option<String> {
+    let cwd = recipe
+        .cwd
+        .as_ref()
+        .filter(|_| has_cargo_tool(recipe))?
+        .plain()?;
+    let cwd = crate::layout::normalize(&cwd);
+    let folders = path::ancestors(&cwd).filter(|it| !it.is_empty());
+    let mut files = folders.flat_map(|it| TOOLCHAIN_FILES.map(|name| join(it, name)));
+    files.find(|it| db.kind(it) == FileKind::File)
 }
 
 /// A name in each folder above the root.

@@ -10,7 +10,7 @@ pub use implicit::test_of;
 pub(crate) use implicit::{
     PACKAGE, add_to_recipe, implicit_targets, member_names, settings_add_to_recipes,
 };
-pub(crate) use inputs::inputs;
+pub(crate) use inputs::{inputs, toolchain_file_of_cwd};
 pub(crate) use programs::count_test_programs;
 pub use queries::Members;
 pub(crate) use queries::read_members;
