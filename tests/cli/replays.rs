@@ -532,3 +532,24 @@ fn a_tool_that_moves_into_the_checkout_and_so_into_listings() {
         assert_eq!(project.read("graph-out/it/result"), listed);
     }
 }
+
+#[test]
+fn a_folder_whose_name_starts_with_the_checkouts_keeps_its_path() {
+    let project = Project::empty();
+    let root = project.path("").canonicalize().unwrap();
+    let (root, header) = (root.display(), format!("{}-deps/a.h", root.display()));
+    project
+        .write(&header, "__FILE__")
+        .write("a.c", "#include <a.h>");
+    project.write(
+        "graph.kdl",
+        format!(
+            r#"build "it" {{ inputs "a.c" "{header}"; run "cc" "-E" "-P" "-I{root}-deps" "a.c" stdout="result"; }}"#
+        ),
+    );
+    project.build("it");
+    assert_eq!(
+        project.read("graph-out/it/result").trim(),
+        format!("{header:?}")
+    );
+}

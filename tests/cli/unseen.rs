@@ -247,3 +247,19 @@ fn a_targets_variable_and_folder_choose_its_toolchain() {
         assert_eq!(built.trim(), chosen);
     }
 }
+
+#[test]
+fn a_glob_passes_over_just_what_git_ignores() {
+    let project = Project::new(r#"build "a" { inputs "d/*"; run "cat" "{{inputs}}" stdout="o"; }"#);
+    project
+        .write("d/a.x", "a")
+        .write("d/b.z", "b")
+        .write("d/c.{x,y}", "c");
+    project.write(".gitignore", "*.{x,y}").write("mine", "*.z");
+    project.shell("git init -q").exits(0);
+    project.build("");
+    assert_eq!(project.read(OUTPUT), "ab");
+    project.shell("git config core.excludesFile mine");
+    project.build("");
+    assert_eq!(project.read(OUTPUT), "a");
+}

@@ -115,7 +115,7 @@ impl CargoWorkspace {
         }
         for setting in &self.settings {
             let package = setting.package.as_deref();
-            // One that the lock file does not know may be the standard library's, under `-Zbuild-std`.
+            // A package that is not locked may be the standard library's, under `-Zbuild-std`.
             let is_unknown = |name| self.packages.iter().all(|it| it.name != name);
             if unresolved || package.is_none_or(|it| by_name.contains_key(it) || is_unknown(it)) {
                 facts.push((setting.name.clone(), setting.digest));

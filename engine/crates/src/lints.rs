@@ -16,7 +16,7 @@ const OF_MANIFESTS: [&str; 6] = [
 ];
 
 impl CargoWorkspace {
-    /// Of `[workspace.lints]`, whose priorities clippy checks even for a crate that does not inherit it.
+    /// Of `[workspace.lints]`, whose priorities clippy checks in every crate.
     pub fn shared_lints(&self, files: &dyn FileTree) -> Digest {
         let root = TomlFile::read(files, &self.manifest).ok().flatten();
         digest(

@@ -24,7 +24,16 @@ impl IgnoreFile {
         let observation = Observation::of(root, path.as_ref().to_string_lossy());
         let mut builder = GitignoreBuilder::new("");
         // As with git, a file or a line that cannot be read ignores nothing.
-        builder.add(root.join(path));
+        let bytes = fs::read(root.join(path)).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        for line in text.trim_start_matches('\u{feff}').lines() {
+            // To git, braces are plain characters.
+            let escape = |line: String, brace| {
+                line.replace(&format!("\\{brace}"), brace)
+                    .replace(brace, &format!("\\{brace}"))
+            };
+            _ = builder.add_line(None, &["{", "}"].into_iter().fold(line.to_owned(), escape));
+        }
         Self {
             observation,
             patterns: builder.build().unwrap_or_else(|_| Gitignore::empty()),
@@ -76,7 +85,13 @@ impl Ignored {
             let common = follow(&git_folder, "commondir", "").unwrap_or_else(|| git_folder.clone());
             grounds
                 .extend(users_settings().map(|file| Observation::of(disk, file.to_string_lossy())));
-            let excludes = [Some(common.join("info/exclude")), gitconfig_excludes_path()];
+            let settings = common.join("config");
+            grounds.push(Observation::of(disk, settings.to_string_lossy()));
+            let users = excludes_named_in(&settings).map(|it| top.join(it));
+            let excludes = [
+                Some(common.join("info/exclude")),
+                users.or_else(gitconfig_excludes_path),
+            ];
             outer.extend(
                 excludes
                     .into_iter()
@@ -199,6 +214,18 @@ impl Ignored {
             (index, paths.map(str::to_owned).collect())
         })
     }
+}
+
+/// The `core.excludesFile` of a repository's own settings.
+fn excludes_named_in(settings: &Path) -> Option<PathBuf> {
+    // Few have one, and asking git takes a process.
+    let text = fs::read_to_string(settings).ok()?;
+    text.to_lowercase().find("excludesfile")?;
+    let mut git = Command::new("git");
+    git.args(["config", "--type=path", "--file"]).arg(settings);
+    let output = git.arg("core.excludesFile").output().ok()?;
+    let path = String::from_utf8_lossy(&output.stdout);
+    output.status.success().then(|| path.trim_end().into())
 }
 
 /// The files in which `core.excludesFile` may name the user's own rules.

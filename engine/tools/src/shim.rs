@@ -47,7 +47,7 @@ impl Finder<'_> {
         self.watch_upwards(version_file);
         self.watch(home.join("version"));
         self.variable(&format!("{}_VERSION", manager.to_uppercase()));
-        // It takes the first of the chosen versions that has the program, and the system's is on `PATH`.
+        // It takes the first chosen version that has the program. The system's is on `PATH`.
         let versions = home.join("versions");
         for version in versions.read_dir().into_iter().flatten().flatten() {
             self.watch(version.path().join("bin"));

@@ -265,8 +265,9 @@ impl Recorder<'_> {
         }
         // `__FILE__` may put this folder's name among the instructions, where no search finds it.
         if area == Area::Writable(Base::Out)
-            && self.calls.is_c_compiler(context.call)
-            && calls::is_code(path)
+            && request.operation == Operation::Read
+            && self.calls.is_compiler(context.call)
+            && !calls::is_compiled(path)
         {
             self.calls.note_other(context.call, &Access::OutFolder);
         }

@@ -182,6 +182,10 @@ impl PathVisitor for Walker<'_, '_> {
     }
 
     fn follow(&mut self, link: &str) {
+        // A compiler names a source by the link.
+        if within(&self.recorder.areas.folders.out, link).is_some() {
+            (self.recorder.calls).note_other(self.context.call, &Access::OutFolder);
+        }
         (self.recorder.calls).note_kernel_file(self.context.call, link);
         self.recorder
             .note(self.context.call, link, Use::Look, self.has_climbed);

@@ -196,7 +196,7 @@ impl CrateInputs {
         self.let_cargo_load(db, workspace)
     }
 
-    /// Cargo sees the targets of any workspace that it is started in, whether they are inputs or not.
+    /// Cargo sees the targets of any workspace that it is started in, inputs or not.
     fn add_declared_workspaces<'a>(
         &mut self,
         db: &dyn Db,

@@ -14,7 +14,7 @@ mod streams;
 mod times;
 mod tools;
 
-pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, Questions, is_code, is_name_service};
+pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, Questions, is_compiled, is_name_service};
 
 use crate::Access;
 use crate::known_files::KnownFiles;
@@ -131,8 +131,9 @@ impl Calls {
             || around.is_some_and(|it| it.1.invocation.tool.ignores_modes())
     }
 
-    pub(crate) fn is_c_compiler(&self, call: Option<CallId>) -> bool {
-        (self.chain(call).next()).is_some_and(|(_, it)| it.invocation.tool == CallTool::Cc)
+    pub(crate) fn is_compiler(&self, call: Option<CallId>) -> bool {
+        (self.chain(call).next())
+            .is_some_and(|(_, it)| matches!(it.invocation.tool, CallTool::Cc | CallTool::Rustc))
     }
 
     pub(crate) fn note_asking_for_sizes(&mut self, call: Option<CallId>) {

@@ -131,7 +131,14 @@ impl Questions {
         let has = |words: &str| memmem::find(&text, words.as_bytes()).is_some();
         Self {
             size: has("file(size") || has(".size("),
-            age: has("is_newer_than") || has("file(timestamp"),
+            age: [
+                "is_newer_than",
+                "file(timestamp",
+                "file(copy",
+                "file(install",
+            ]
+            .into_iter()
+            .any(has),
         }
     }
 }
@@ -202,8 +209,16 @@ impl CallTool {
     }
 }
 
+/// Whether it is an object or a library.
+pub(crate) fn is_compiled(path: &str) -> bool {
+    matches!(
+        path.rsplit('.').next(),
+        Some("o" | "a" | "so" | "rlib" | "rmeta")
+    )
+}
+
 /// Whether it is a source or a header.
-pub(crate) fn is_code(path: &str) -> bool {
+fn is_code(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, extension)| {
         C_SOURCES.contains(&extension) || matches!(extension, "h" | "hh" | "hpp" | "hxx" | "rs")
     })

@@ -11,6 +11,18 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs;
 
+/// What lies beside a folder, and has a name that starts with the folder's.
+fn longer_neighbours(folder: &str) -> impl Iterator<Item = String> {
+    let (parent, own) = split(folder);
+    let entries = fs::read_dir(format!("{parent}/"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let names = entries.filter_map(|it| it.file_name().into_string().ok());
+    let longer = names.filter(move |it| it.starts_with(own) && it != own && !it.contains('='));
+    longer.map(move |it| format!("{}/{it}", parent.trim_end_matches('/')))
+}
+
 impl Invocation {
     /// Whether it can be told to keep a folder out of `__FILE__`, which GCC learnt in version 8.
     fn maps_file_names(&self) -> bool {
@@ -97,6 +109,12 @@ impl Invocation {
                         .iter()
                         .map(|(path, name)| format!("-f{}-prefix-map={path}={name}", sort(path))),
                 );
+                // A map takes any path that starts with its text, as `app-deps` does with `app`.
+                for (path, _) in &names {
+                    let kept = longer_neighbours(path)
+                        .map(|it| format!("-f{}-prefix-map={it}={it}", sort(path)));
+                    added.extend(kept);
+                }
                 // It would refuse its own output once a header had a new time.
                 if self.program.contains("clang") && self.precompiles() {
                     added.extend(["-Xclang", "-fno-pch-timestamp"].map(str::to_owned));
