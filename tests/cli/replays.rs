@@ -553,3 +553,9 @@ fn a_folder_whose_name_starts_with_the_checkouts_keeps_its_path() {
         format!("{header:?}")
     );
 }
+
+#[test]
+fn the_ages_that_a_shell_compares() {
+    let before = "echo 1 > a; echo 2 > b; git init -q ..; git add a";
+    follows(before, "test a -nt b || echo alike", "git add b");
+}

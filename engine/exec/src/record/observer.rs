@@ -189,7 +189,7 @@ impl Recorder<'_> {
         if operation.writes() && end.found == Found::Absent {
             self.note(context.call, split(&end.path).0, Use::Look, false);
         } else if operation == Operation::Stat
-            && matches!(context.tool, CallTool::Make | CallTool::Ninja)
+            && (context.call.is_none() || matches!(context.tool, CallTool::Make | CallTool::Ninja))
             && self.areas.folders.copy.is_some()
             && (!self.others.contains(&Access::InputAges) || context.call.is_some())
             && matches!(area, Area::Writable(_))
