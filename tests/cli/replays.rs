@@ -559,3 +559,16 @@ fn the_ages_that_a_shell_compares() {
     let before = "echo 1 > a; echo 2 > b; git init -q ..; git add a";
     follows(before, "test a -nt b || echo alike", "git add b");
 }
+
+#[test]
+fn a_file_name_that_is_cut_by_the_length_of_its_folder() {
+    let project = Project::new(
+        r#"build "it" {
+            inputs "a.c"
+            sh "cc -w -DSKIP=$((${#PWD} + 1)) $PWD/a.c -o $TMPDIR/a; $TMPDIR/a > {{out}}/result"
+        }"#,
+    );
+    project.write("a.c", "int puts(); int main() { puts(__FILE__ + SKIP); }");
+    project.build("it");
+    assert_eq!(project.read("graph-out/it/result"), "a.c\n");
+}

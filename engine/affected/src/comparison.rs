@@ -1,7 +1,7 @@
 //! Plans every target in both trees, and finds those whose own key inputs differ.
 
 use crate::base::{BaseTree, WorkingTree};
-use crate::declarations::Declarations;
+use crate::declarations::{Declarations, bases_of};
 use crate::diff::{BaseEntry, Change, Diff, is_target_file};
 use crate::fingerprint::{Fingerprinter, Reason, Version, difference};
 use crate::indirect::ChangedPrograms;
@@ -87,7 +87,10 @@ impl Comparison {
         });
         let (mut diff, (workspace, mut rules, declared, requested)) = (diff?, planned?);
         let outlines = declared.targets.iter().map(|it| &it.outline);
-        diff.add_links_to(outlines.flat_map(|it| it.roots.paths()));
+        let blocks = declared.settings.crates.iter();
+        let of_blocks = Vec::from_iter(blocks.flat_map(|it| bases_of(&it.recipe)));
+        let of_targets = outlines.flat_map(|it| it.roots.paths().iter().chain(&it.bases));
+        diff.add_links_to(of_targets.chain(&of_blocks));
         let diff = Arc::new(diff);
 
         let base = Arc::new(BaseTree::new(disk, diff.clone()));

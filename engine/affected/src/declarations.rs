@@ -4,8 +4,8 @@ use crate::reach::Reach;
 use graph_cache::{decode, parallel};
 use graph_crates::path::{self, parent};
 use graph_kdl::resources::Need;
-use graph_kdl::{Kind, Recipe, Settings, Step, Target};
-use graph_plan::{Members, Plan, PlanError, Roots, Workspace, programs, test_of};
+use graph_kdl::{Files, Kind, Recipe, Settings, Step, Target};
+use graph_plan::{Glob, Members, Plan, PlanError, Roots, Workspace, programs, test_of};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -25,6 +25,8 @@ pub(crate) struct Outline {
     pub programs: Vec<String>,
     pub cargo_folders: Vec<String>,
     pub roots: Roots,
+    /// Where its globs start, if it has no `roots`.
+    pub bases: Vec<String>,
     pub reach: Reach,
 }
 
@@ -32,12 +34,17 @@ impl Outline {
     fn new(form: Form) -> Arc<Self> {
         let target = form.target();
         let programs = programs_of(&target.recipe);
+        let roots = Roots::of(&target.recipe);
         Arc::new(Self {
             form,
             kind: target.kind,
             cargo_folders: cargo_folders(&target.recipe, &programs),
             programs,
-            roots: Roots::of(&target.recipe),
+            bases: match roots.paths() {
+                [] => bases_of(&target.recipe),
+                _ => Vec::new(),
+            },
+            roots,
             reach: Reach::of(&target),
             tags: target.tags,
             needs: target.recipe.needs,
@@ -129,6 +136,16 @@ impl Declarations {
         self.targets[position].outline.form == other.targets[theirs].outline.form
             && self.deps(position).eq(other.deps(theirs))
     }
+}
+
+/// Each of its source globs, up to the first wildcard.
+pub(crate) fn bases_of(recipe: &Recipe) -> Vec<String> {
+    let base = |files: &Files| match files {
+        Files::Sources(text) => Glob::new(&text.string(&|_| vec!["*".into()]), &text.span).ok(),
+        Files::Outputs { .. } => None,
+    };
+    let globs = recipe.files().filter_map(base);
+    globs.map(|it| it.base().to_owned()).collect()
 }
 
 /// Those that its declaration names.

@@ -186,6 +186,12 @@ impl Diff {
         self.resolve(path, |git_path| self.links.get(git_path).cloned())
     }
 
+    /// Whether `path` leads to one of git's own files, which no diff shows.
+    pub(crate) fn is_gits(&self, path: &str) -> bool {
+        let is_in = |path: &str| path.split('/').any(|it| it == ".git");
+        is_in(path) || !self.links.is_empty() && is_in(&self.real(path))
+    }
+
     /// The changes that make `path` differ, which may lie behind symbolic links.
     pub(crate) fn changes_on_the_way(&self, path: &str) -> Vec<&Change> {
         let mut met = Vec::new();

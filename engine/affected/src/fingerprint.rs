@@ -95,7 +95,7 @@ impl<'a> Fingerprinter<'a> {
         let changes = self.diff.changes_on_the_way(path);
         self.claimed
             .extend(changes.iter().map(|change| change.path.as_str()));
-        !changes.is_empty()
+        !changes.is_empty() || self.diff.is_gits(path)
     }
 
     pub(crate) fn claim_definitions<'f>(&mut self, files: impl IntoIterator<Item = &'f String>) {

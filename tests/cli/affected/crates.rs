@@ -304,6 +304,17 @@ fn syntax_that_an_older_cargo_refuses_is_tried() {
 }
 
 #[test]
+fn a_crate_blocks_input_may_be_gits_or_lie_behind_an_ignored_link() {
+    let repo = three_crates();
+    repo.write(".gitignore", "current").write("boards/a", "");
+    repo.shell("ln -s boards current");
+    repo.write("graph.kdl", r#"crate "core" { inputs "current/a"; }"#);
+    assert_eq!(repo.crates_after_editing("boards/a"), "app core");
+    repo.write("graph.kdl", r#"crate "core" { inputs ".git/HEAD"; }"#);
+    assert_eq!(repo.start().crates(), "app core");
+}
+
+#[test]
 fn crates_have_tests_even_without_targets() {
     let repo = three_crates();
     repo.write("graph.kdl", "crates #false");

@@ -176,3 +176,10 @@ fn a_c_object_does_not_name_one_targets_cargo_folder() {
     project.app("", main).script("crates/app", compiles);
     assert!(project.printed("").starts_with("target/debug/build/app-"));
 }
+
+#[test]
+fn a_private_copy_lets_cargo_load_a_member_that_is_not_used() {
+    let project = Crates::new(&APP.replace("cargo", "writable-inputs\ncargo"));
+    project.app("", r#"fn main() { print!("1") }"#).dep("", "");
+    assert_eq!(project.printed(""), "1");
+}

@@ -76,6 +76,10 @@ pub(crate) fn inputs<'a>(
             });
         }
         inputs.add_use(db, &used)?;
+        // Cargo must find every member's targets, and a private copy has only the inputs.
+        if recipe.writable_inputs && used.step.is_some() {
+            inputs.add_entry_files(db, workspace, excludes)?;
+        }
         if let Some(step) = used.step {
             let roots = used.roots.iter().map(|&it| &workspace.crates[it].folder);
             let roots = Digest::of_value(&(position, Vec::from_iter(roots)));
@@ -108,6 +112,9 @@ pub(crate) fn inputs<'a>(
         )?;
         inputs.add_overview(db, workspace)?;
         inputs.let_cargo_load(db, workspace)?;
+        if recipe.writable_inputs {
+            inputs.add_entry_files(db, workspace, excludes)?;
+        }
     }
     if has_cargo_tool || recipe.steps().iter().any(|it| matches!(it, Step::Cargo(_))) {
         inputs.add_declared_workspaces(db, declared);
@@ -214,6 +221,21 @@ impl CrateInputs {
                 self.facts.push((name, Digest::of_value(&targets)));
             }
         }
+    }
+
+    fn add_entry_files(
+        &mut self,
+        db: &dyn Db,
+        workspace: &CargoWorkspace,
+        excludes: &GlobList,
+    ) -> Result<(), PlanError> {
+        with_files(db, |files| {
+            let targets = workspace
+                .crates
+                .iter()
+                .flat_map(|it| it.found_targets(files));
+            (self.files).extend(targets.map(|it| it.file).filter(|it| !excludes.covers(it)));
+        })
     }
 
     fn add_text(&mut self, db: &dyn Db, manifest: &str) -> Result<(), PlanError> {

@@ -303,10 +303,10 @@ impl Recorder<'_> {
     pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
         let paths = &self.areas.paths;
         let is_hidden = move |base: &Base| {
-            paths
-                .spellings(*base)
-                .iter()
-                .any(|it| invocation.may_hide(it))
+            paths.spellings(*base).iter().any(|it| {
+                invocation.may_hide(it)
+                    || matches!(base, Base::Work | Base::Root) && invocation.maps_above(it)
+            })
         };
         paths.bases().filter(is_hidden)
     }

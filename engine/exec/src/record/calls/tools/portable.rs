@@ -41,6 +41,31 @@ impl Invocation {
             .or_insert_with(knows)
     }
 
+    /// Whether a folder can be left out of `__FILE__`. It cannot if the code skips it by its length,
+    /// as in `__FILE__ + SOURCE_PATH_SIZE`.
+    fn may_shorten(&self, folder: &str) -> bool {
+        let source = self.source().filter(|it| it.starts_with(folder));
+        let ends_a_folder = |length: usize| {
+            let around = source.and_then(|it| it.get(length.checked_sub(1)?..=length));
+            length >= folder.len() && around.is_some_and(|it| it.contains('/'))
+        };
+        let definitions = self.options.iter().filter(|it| it.starts_with("-D"));
+        let mut numbers = definitions.filter_map(|it| it.split_once('=')?.1.parse().ok());
+        self.maps_file_names() && !numbers.any(ends_a_folder)
+    }
+
+    /// Whether a map of its own takes a folder above this one, and so leaves the end of its path.
+    pub(crate) fn maps_above(&self, folder: &str) -> bool {
+        let above = self.options.windows(2).filter_map(|pair| {
+            let joined = ["-prefix-map=", "--remap-path-prefix="]
+                .iter()
+                .find_map(|it| Some(pair[1].split_once(it)?.1));
+            let map = joined.or((pair[0] == "--remap-path-prefix").then_some(&pair[1]))?;
+            Some(map.rsplit_once('=')?.0)
+        });
+        { above }.any(|it| it.len() < folder.len() && folder.starts_with(it))
+    }
+
     fn precompiles(&self) -> bool {
         let ends = |text: &str, ends: &[&str]| ends.iter().any(|end| text.ends_with(end));
         match self.value_of("-o") {
@@ -68,7 +93,7 @@ impl Invocation {
         let encodes = self.has_option(ENCODING_OPTIONS)
             && (self.cwd.starts_with(folder) || self.names(folder));
         let scatters =
-            || self.names(folder) && (self.has_option(&["-flto"]) || !self.maps_file_names());
+            || self.names(folder) && (self.has_option(&["-flto"]) || !self.may_shorten(folder));
         self.tool == CallTool::Cc
             && (definitions.any(|it| it[1].contains(folder)) || scatters() || encodes)
     }
@@ -98,7 +123,7 @@ impl Invocation {
             CallTool::Cc => {
                 names.extend(target);
                 let sort = |path| {
-                    if self.names(path) && self.maps_file_names() {
+                    if self.names(path) && self.may_shorten(path) {
                         "file"
                     } else {
                         "debug"
