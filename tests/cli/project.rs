@@ -107,9 +107,10 @@ impl Project {
     /// Builds, which must succeed, and returns how many actions ran.
     #[track_caller]
     pub(crate) fn build(&self, arguments: &str) -> u64 {
-        self.graph(&format!("build --json {arguments}"))
-            .exits(0)
-            .executed()
+        let ran = self.graph(&format!("build --json {arguments}")).exits(0);
+        // It is shown if the test fails, and may say why a result was not cached.
+        eprint!("{}", ran.stderr);
+        ran.executed()
     }
 }
 

@@ -83,11 +83,11 @@ impl Recorder<'_> {
     /// late may have led elsewhere when it was read.
     fn swapped<'u>(&self, used: &'u HostAccesses) -> Option<&'u str> {
         let (view, mut folders) = (self.areas.view, FxHashSet::default());
-        for path in used
-            .paths
-            .keys()
-            .filter(|it| view.in_downloads(it).is_none())
-        {
+        // The folder of the tools' links may have got its name in the tick in which the action began.
+        let is_ours = |path: &str| {
+            view.in_downloads(path).is_some() || within(&view.toolchain.folder, path).is_some()
+        };
+        for path in used.paths.keys().filter(|it| !is_ours(it)) {
             let info = self.host_files.get(path).map(|it| &it.info);
             if info.is_some_and(|it| matches!(it.found, Found::Link(_)) && it.changed >= self.began)
             {
