@@ -188,8 +188,7 @@ impl Diff {
 
     /// Whether `path` leads to one of git's own files, which no diff shows.
     pub(crate) fn is_gits(&self, path: &str) -> bool {
-        let is_in = |path: &str| path.split('/').any(|it| it == ".git");
-        is_in(path) || !self.links.is_empty() && is_in(&self.real(path))
+        is_in_git_folder(path) || !self.links.is_empty() && is_in_git_folder(&self.real(path))
     }
 
     /// The changes that make `path` differ, which may lie behind symbolic links.
@@ -213,6 +212,10 @@ impl<F: FnMut(&str) -> Option<String>> PathVisitor for GitPaths<'_, F> {
     fn find(&mut self, path: &str) -> Found {
         (self.link)(beneath(self.top, path).unwrap_or(path)).map_or(Found::Folder, Found::Link)
     }
+}
+
+pub(crate) fn is_in_git_folder(path: &str) -> bool {
+    path.split('/').any(|it| it == ".git")
 }
 
 pub(crate) fn is_target_file(path: &str) -> bool {

@@ -1,6 +1,6 @@
 //! How far beyond its inputs a target may read.
 
-use crate::diff::{Change, Diff};
+use crate::diff::{Change, Diff, is_in_git_folder};
 use graph_crates::path::{ancestors, parent};
 use graph_crates::{Subcommand, is_documentation};
 use graph_kdl::{Files, InputArgument, Kind, Step, Target};
@@ -32,10 +32,7 @@ impl Reach {
         let declares =
             recipe.inputs.iter().any(is_own) || recipe.each.is_some() || !recipe.crates.is_empty();
         let is_gits = |files: &Files| match files {
-            Files::Sources(text) => text
-                .string(&|_| Vec::new())
-                .split('/')
-                .any(|it| it == ".git"),
+            Files::Sources(text) => is_in_git_folder(&text.string(&|_| Vec::new())),
             Files::Outputs { .. } => false,
         };
         match recipe.unconfined || *kind == Kind::Task {

@@ -24,17 +24,16 @@ pub(super) struct UsedPath {
     pub is_written_late: bool,
 }
 
+impl UsedPath {
+    fn is_made(&self) -> bool {
+        self.is_written && (self.before.as_ref()).is_some_and(|it| it.found == Found::Absent)
+    }
+}
+
 impl Call {
     /// Then the path was absent before, whatever the call found there.
     pub(super) fn has_made_a_folder_of(&self, path: &str) -> bool {
-        let is_made = |it: &UsedPath| {
-            it.is_written
-                && it
-                    .before
-                    .as_ref()
-                    .is_some_and(|it| it.found == Found::Absent)
-        };
-        ancestors(path).any(|folder| self.files.get(folder).is_some_and(is_made))
+        ancestors(path).any(|folder| self.files.get(folder).is_some_and(UsedPath::is_made))
     }
 
     /// No key holds what is in its own folders, so it must meet nothing there but its own work.
@@ -183,13 +182,7 @@ impl Recorder<'_> {
                     touched.is_written_late |= call.is_generating_code && !touched.is_written;
                     touched.is_written = true;
                 }
-                Some(touched)
-                    if touched.is_written
-                        && touched
-                            .before
-                            .as_ref()
-                            .is_some_and(|it| it.found == Found::Absent)
-                        && Path::new(path).is_dir() => {}
+                Some(touched) if touched.is_made() && Path::new(path).is_dir() => {}
                 Some(_) => call.spoilt = Some(SHARED_FILE),
                 None => {
                     if !writers.contains(id) && call.has_made_a_folder_of(path) {

@@ -56,14 +56,14 @@ impl Invocation {
 
     /// Whether a map of its own takes a folder above this one, and so leaves the end of its path.
     pub(crate) fn maps_above(&self, folder: &str) -> bool {
-        let above = self.options.windows(2).filter_map(|pair| {
+        let mut mapped = self.options.windows(2).filter_map(|pair| {
             let joined = ["-prefix-map=", "--remap-path-prefix="]
                 .iter()
                 .find_map(|it| Some(pair[1].split_once(it)?.1));
             let map = joined.or((pair[0] == "--remap-path-prefix").then_some(&pair[1]))?;
             Some(map.rsplit_once('=')?.0)
         });
-        { above }.any(|it| it.len() < folder.len() && folder.starts_with(it))
+        mapped.any(|it| it.len() < folder.len() && folder.starts_with(it))
     }
 
     fn precompiles(&self) -> bool {
