@@ -33,6 +33,8 @@ pub(super) struct Footprint {
     pub unheard: Unheard,
     pub users: Users,
     roles: FxHashMap<String, Role>,
+    /// The empty folders among the sources, which have the role of any that was listed.
+    source_folders: FxHashSet<String>,
     found: Additions,
 }
 
@@ -56,6 +58,7 @@ impl Footprint {
             unheard: Unheard::from_now(),
             users: Users::default(),
             roles: FxHashMap::default(),
+            source_folders: FxHashSet::default(),
             found: Additions::default(),
         })
     }
@@ -91,6 +94,7 @@ impl Footprint {
 
     pub(super) fn forget(&mut self) {
         self.roles.clear();
+        self.source_folders.clear();
     }
 
     /// Adds what the selection rests on now.
@@ -166,6 +170,9 @@ impl Footprint {
     fn add_source(&mut self, user: NodeId, path: &str, stamp: Option<Stamp>) {
         self.users.add(user, path);
         self.add(path, Role::Source, stamp);
+        if self.role(path) == Some(Role::Listed) && self.source_folders.insert(path.to_owned()) {
+            self.found.sources.push(path.to_owned());
+        }
     }
 
     fn add_all(&mut self, stamps: StampList<'_>, role: Role) {

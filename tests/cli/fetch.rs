@@ -1,6 +1,6 @@
 //! What `graph` itself does with a `fetch`. Downloads and archives are tested in their own crate.
 
-use crate::project::{Project, snapshot};
+use crate::project::{GRAPH, Project, snapshot};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::thread;
@@ -38,4 +38,17 @@ fn a_password_is_sent_and_is_neither_shown_nor_saved() {
     for (path, (_, bytes)) in snapshot(project.outside.path()) {
         assert!(!String::from_utf8_lossy(&bytes).contains(TOKEN), "{path:?}");
     }
+}
+
+#[test]
+fn the_umask_does_not_reach_what_is_unpacked() {
+    let project = Project::empty();
+    project.write("top/file", "");
+    let sum = project.shell("tar cf a.tar top; sha256sum a.tar").stdout;
+    let hash = &sum[..64];
+    let target = format!(r#"fetch "a" url="a.tar" sha256="{hash}" unpack=#true"#);
+    project.write("graph.kdl", target);
+    let modes = "stat -c %a graph-out/a/top graph-out/a/top/file";
+    let ran = project.shell(&format!("umask 077; {GRAPH} build a >&2; {modes}"));
+    assert_eq!(ran.stdout, "755\n644\n");
 }

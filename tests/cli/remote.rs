@@ -369,3 +369,38 @@ fn a_failure_under_rerun_leaves_no_pass_to_be_served() {
     test(&writer, "false", "").exits(1);
     test(&newcomer, "false", "").exits(1);
 }
+
+#[test]
+fn unconfined_namespace_what_only_a_worker_would_make_is_not_served_here() {
+    let casd = Casd::start(true);
+    let project = Project::new(
+        r#"
+        build "tool" { run "sed" "--version" stdout="o"; }
+        build "path" { run "pwd" stdout="o"; }
+        build "modes" { inputs "in"; run "stat" "-c%a" "in" "in/deep" stdout="o"; }
+        "#,
+    );
+    project
+        .write("in/deep/file", "")
+        .write_program("../bin/sed", "#!/bin/sh\necho mine\n")
+        .shell("chmod 755 in in/deep");
+    let path = format!("{}:/usr/bin:/bin", project.path("../bin").display());
+    let build = |options: &str| {
+        let mut graph = command(&project, &casd.url(), &format!("build //... {options}"));
+        Ran::from(graph.env("PATH", &path).output().unwrap()).exits(0);
+        ["tool", "path", "modes"].map(|it| project.read(format!("graph-out/{it}/o")))
+    };
+    assert_eq!(build("--remote-exec")[1..], ["/work\n", "755\n755\n"]);
+    let root = format!("{}\n", project.root.display());
+    assert_eq!(build("")[..2], ["mine\n", &root]);
+}
+
+#[test]
+fn unconfined_namespace_a_test_that_failed_here_is_not_passed_from_the_servers_memory() {
+    let casd = Casd::start(true);
+    let project = Project::new(r#"test "a" { sh "[ $(pwd) = /work ]"; }"#);
+    assert_eq!(build(&project, &casd, "a --remote-exec"), 1);
+    project.graph("test --rerun").exits(1);
+    fs::remove_dir_all(project.cache()).unwrap();
+    assert_eq!(build(&project, &casd, "a --remote-exec"), 1);
+}

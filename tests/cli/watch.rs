@@ -418,3 +418,16 @@ fn a_new_tag_starts_a_build() {
     project.shell("git tag v1");
     watch.arrives_at("v1\n");
 }
+
+#[test]
+fn follows_the_empty_folders_and_the_modes_of_a_folder_input() {
+    let body = r#"run "find" "src" "-type" "d" "-perm" "-o+r" stdout="all""#;
+    let project = Project::new(&format!(r#"build "all" {{ inputs "src"; {body}; }}"#));
+    project.write("src/a.txt", "").shell("chmod 755 src");
+    let watch = Watch::start(&project, "");
+    watch.arrives_at("src\n");
+    project.shell("umask 022; mkdir src/empty");
+    watch.arrives_at("src\nsrc/empty\n");
+    project.shell("chmod 700 src");
+    watch.arrives_at("src/empty\n");
+}

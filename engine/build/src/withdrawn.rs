@@ -4,7 +4,7 @@ use graph_cache::store::Store;
 use graph_cache::{Digest, encode};
 use std::time::SystemTime;
 
-/// The note for a key, or else the one for the latest of all.
+/// The note for a key or its command, or else the one for the latest of all.
 fn note(key: Option<&Digest>) -> Digest {
     Digest::of_value(&("withdrawn 1", key))
 }

@@ -1,5 +1,6 @@
 //! An action's tools on this machine, and the folder that puts them on its `PATH`.
 
+use crate::Host;
 use graph_action::Location;
 use graph_action::layout::{STATE, join};
 use graph_cache::Digest;
@@ -48,6 +49,14 @@ impl Toolchain {
     /// What is readable in the checkout, from the root. It shows in listings, though it is no input.
     pub fn in_checkout(&self, location: &Location) -> impl Iterator<Item = String> {
         self.readable.iter().filter_map(|it| location.inside(it))
+    }
+
+    /// Of the links and the variables, which a command may rest on with no access that shows it.
+    pub fn portable_digest(&self, host: &Host) -> Digest {
+        let all = self.links.iter().chain(&self.env);
+        Digest::of_value(&Vec::from_iter(
+            all.map(|(name, it)| (name, host.portable(it))),
+        ))
     }
 
     /// `scripts` are programs of the workspace that go on `PATH` too.

@@ -1,8 +1,8 @@
 //! Writes an archive's entries beneath one folder, and nowhere else.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use crate::FetchError;
@@ -17,7 +17,7 @@ static ZEROES: [u8; CHUNK_BYTES] = [0; CHUNK_BYTES];
 /// A folder that started empty, and that nothing else writes to.
 ///
 /// An entry goes only into a real folder, and a folder is never replaced. So no write can pass
-/// through a symlink, wherever that points.
+/// through a symlink, wherever that points. No mode follows the umask, which is in no key.
 pub(crate) struct UnpackedTree<'a> {
     top: &'a Path,
     /// Known to be a real folder. An archive lists the entries of one folder together.
@@ -86,13 +86,8 @@ impl<'a> UnpackedTree<'a> {
         contents: &mut dyn Read,
     ) -> Result<(), FetchError> {
         let mode = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
-        let path = self.make_room(name)?;
-        let file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(path);
-        let file = file.map_err(blame(name))?;
+        let file = File::create_new(self.make_room(name)?).map_err(blame(name))?;
+        file.set_permissions(Permissions::from_mode(mode))?;
         let mut size = 0;
         loop {
             let length = contents
@@ -138,7 +133,8 @@ impl<'a> UnpackedTree<'a> {
             let path = self.top.join(&folder);
             if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
                 self.count(1, 0)?;
-                fs::create_dir(path).map_err(blame(&folder))?;
+                fs::create_dir(&path).map_err(blame(&folder))?;
+                fs::set_permissions(path, Permissions::from_mode(0o755))?;
             }
         }
         self.last_folder = folder;

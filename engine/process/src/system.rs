@@ -54,7 +54,10 @@ impl SystemFolders {
 
     /// Whether any action may read this canonical path.
     pub fn contains(&self, path: &Path) -> bool {
-        self.folders.iter().any(|folder| path.starts_with(folder)) && !self.is_private(path)
+        // `/lib` and its like are often links into `/usr`.
+        let is_listed = || FOLDERS.iter().any(|folder| path.as_os_str() == *folder);
+        (self.folders.iter().any(|folder| path.starts_with(folder)) || is_listed())
+            && !self.is_private(path)
     }
 
     /// The folder of POSIX semaphores and shared memory, less anything private in it.

@@ -16,8 +16,9 @@ fn was_left(target: &TargetOutcome) -> bool {
 
 /// `passes` counts the actions that ran and passed.
 pub(super) fn line(outcome: &Outcome, passes: usize, elapsed: Duration) -> String {
-    let cached = sum(outcome, |target| target.tally.passed).saturating_sub(passes);
     let executed = outcome.executed() as usize;
+    // A server may have answered from memory for one that seemed to run.
+    let cached = sum(outcome, |target| target.tally.passed).saturating_sub(passes.min(executed));
     let word = |word| style(word).for_stderr().bold();
     let word = match () {
         () if outcome.cancelled => word("Cancelled").yellow(),

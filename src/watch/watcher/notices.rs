@@ -42,6 +42,11 @@ impl Watcher {
     fn take(&mut self, path: String, what: ReadFlags) -> bool {
         let ((folder, name), role) = (split(&path), self.footprint.role(&path));
         let is_entry = !what.intersects(CONTENTS);
+        // A folder among the inputs has a mode too.
+        if what == ReadFlags::ATTRIB | ReadFlags::ISDIR && role == Some(Role::Listed) {
+            self.upset(path);
+            return true;
+        }
         if path == OUT || !is_entry && role >= Some(Role::Folder) {
             return false;
         }

@@ -323,7 +323,8 @@ impl<'a> Run<'_, 'a> {
             let cache = context.caches.of(target.is_private);
             target.with_states(context, &action.spec, |states| {
                 let keys = cache.forget(&action.command, states);
-                keys.iter().for_each(|it| withdrawn::add(cache.store, it));
+                let command = keys.first().map(|_| &action.command);
+                (keys.iter().chain(command)).for_each(|it| withdrawn::add(cache.store, it));
             });
         }
         if record.log == LogPlace::Nowhere && !log.is_empty() && self.save_log(record).is_ok() {

@@ -60,7 +60,7 @@ impl<'a> ActionRunner<'_, 'a> {
     ) -> Option<crate::target::RecordedResult> {
         let (context, target) = (self.context, &results.target);
         let (cache, wanted) = (context.caches.of(false), context.wanted[target.id]);
-        if target.has_failed(action)
+        if target.has_failed(context, action)
             || context.is_stopped()
             || !target.is_shared()
             || !target.may_be_cached(context)

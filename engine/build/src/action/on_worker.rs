@@ -59,8 +59,9 @@ impl Sender<'_, '_> {
             ..RemoteJob::default()
         };
         let needs_outputs = self.context.wanted[target.id] || !remember;
+        let toolchain = (target.toolchain(self.context).ok()?).portable_digest(self.context.host);
         self.client
-            .execute(&order, inputs, job, needs_outputs, listener)
+            .execute(&order, inputs, job, needs_outputs, toolchain, listener)
     }
 
     /// `None` for what the protocol cannot carry, and for a file that has changed.

@@ -71,7 +71,9 @@ impl<'r, 'a> Run<'r, 'a> {
             let is_first = run.retries == 0;
             let may = [
                 is_first && target.is_cacheable(),
-                is_first && target.may_be_cached(context),
+                is_first
+                    && target.may_be_cached(context)
+                    && !target.has_failed(context, run.action),
             ];
             let result = Sender { client, context }.execute(
                 target,
@@ -181,7 +183,7 @@ impl<'r, 'a> Run<'r, 'a> {
             &(target.head.label, &self.action.file),
         );
         calls.reruns_tests = !target.may_be_cached(context);
-        calls.has_failed = target.has_failed(self.action);
+        calls.has_failed = target.has_failed(context, self.action);
         let mut secrets = values_of(&target.recipe().secret_env);
         secrets.extend(
             spec.policy

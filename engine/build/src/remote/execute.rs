@@ -6,7 +6,7 @@ use crate::once::Once;
 use graph_action::ActionError;
 use graph_cache::Digest;
 use graph_cache::store::Entry;
-use graph_exec::{ActionResult, Listener, OWN_PROGRAM};
+use graph_exec::{Access, ActionResult, Listener, OWN_PROGRAM};
 use graph_remote::{BlobSource, RemoteInput, RemoteJob, Sha, Unavailable};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -46,12 +46,14 @@ impl InputBlobs {
 
 impl RemoteClient {
     /// `None` if it has to run here after all. Its outputs may stay on the server unless `needs_outputs`.
+    /// `toolchain` is the portable digest of the tools that it would have here.
     pub(crate) fn execute(
         &self,
         order: &Order,
         inputs: BTreeMap<String, RemoteInput>,
         job: RemoteJob,
         needs_outputs: bool,
+        toolchain: Digest,
         listener: &dyn Listener,
     ) -> Option<ActionResult> {
         let (Report::Ran(mut ran), reused) = self.place(order, inputs, job).ok()? else {
@@ -63,6 +65,7 @@ impl RemoteClient {
             .then(|| self.wait(self.remote().download_all(&mut ran.entry)))
             .transpose()
             .ok()?;
+        (ran.used.own).extend((ran.toolchain != toolchain).then_some(Access::Workers));
         Some(ActionResult {
             outcome: ran
                 .failure

@@ -62,6 +62,8 @@ pub(super) struct Ran {
     pub failure: Option<String>,
     pub entry: Entry,
     pub used: Used,
+    /// The [portable digest](graph_exec::Toolchain::portable_digest) of its tools.
+    pub toolchain: Digest,
 }
 
 impl RemoteClient {

@@ -10,12 +10,14 @@ use graph_cache::{Digest, Digests, Hashed, Root, decode, encode};
 use graph_exec::{
     Access, Executor, Host, Job, Listener, Machine, Toolchain, Tracing, Worker, outputs,
 };
-use graph_plan::layout::STATE;
+use graph_plan::layout::{STATE, ancestors};
 use graph_process::JobSlots;
 use graph_remote::{Sha, seal};
 use parking_lot::Mutex;
-use std::fs::{self, File};
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -55,6 +57,7 @@ fn obey() -> Result<Report, ActionError> {
     let Some(work) = order.work else {
         return Ok(Report::Tools(Workers {
             digest,
+            pool: Digest::default(),
             is_confined: graph_process::landlock_is_enforced(),
         }));
     };
@@ -78,10 +81,13 @@ fn obey() -> Result<Report, ActionError> {
     run(&host, &toolchain, &work).map(|ran| Report::Ran(ran.into()))
 }
 
-/// The protocol says only whether a file is a program.
+/// The protocol says only whether a file is a program, and nothing of a folder's mode.
 fn set_modes(root: &Root, work: &OrderedAction) -> io::Result<()> {
     let (spare, inputs) = (root.join(STATE).join("input"), work.spec.inputs.iter());
+    let mut folders = BTreeSet::from([""]);
     for input in inputs.filter(|it| it.placed_from.is_none()) {
+        folders.extend(ancestors(&input.path));
+        folders.extend(matches!(input.content, Content::Folder { .. }).then_some(&*input.path));
         if let Content::File { mode, .. } = input.content
             && mode != Content::usual_mode(mode)
         {
@@ -91,7 +97,8 @@ fn set_modes(root: &Root, work: &OrderedAction) -> io::Result<()> {
             fs::rename(&spare, path)?;
         }
     }
-    Ok(())
+    let usual = || Permissions::from_mode(Content::EXECUTABLE);
+    (folders.into_iter()).try_for_each(|it| fs::set_permissions(root.join(it), usual()))
 }
 
 struct Logger<'r>(&'r Root, Mutex<LogWriter>);
@@ -152,7 +159,11 @@ fn run(host: &Host, toolchain: &Toolchain, work: &OrderedAction) -> Result<Ran, 
             toolchain,
             spec,
         }) {
-            Ok((captured, _)) => entry.outputs = captured.outputs,
+            Ok((captured, embedded_bases)) => {
+                entry.outputs = captured.outputs;
+                // The caller's folders have other paths.
+                (result.used.own).extend(embedded_bases.first().map(|_| Access::Workers));
+            }
             Err(error) => result.outcome = result.outcome.and(Err(error)),
         }
     }
@@ -172,6 +183,7 @@ fn run(host: &Host, toolchain: &Toolchain, work: &OrderedAction) -> Result<Ran, 
         failure,
         entry,
         used: result.used,
+        toolchain: toolchain.portable_digest(host),
     })
 }
 

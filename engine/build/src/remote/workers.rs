@@ -17,6 +17,8 @@ use std::thread;
 pub(crate) struct Workers {
     /// Of the tools and the system's packages.
     pub digest: Digest,
+    /// Of the server and the platform, which may differ in files that no package holds.
+    pub pool: Digest,
     pub is_confined: bool,
 }
 
@@ -67,7 +69,7 @@ impl RemoteClient {
             work: None,
         };
         let server = (&self.server.address, &self.server.instance, &self.platform);
-        let question = Digest::of_value(&("workers 2", server, &order));
+        let question = Digest::of_value(&("workers 3", server, &order));
         let ask = || {
             thread::scope(|scope| {
                 let (_asking, answered) = mpsc::channel::<()>();
@@ -80,6 +82,8 @@ impl RemoteClient {
             })
         };
         if let Some(Ok((Report::Tools(workers), _))) = self.is_up().then(ask) {
+            let pool = Digest::of_value(&server);
+            let workers = Workers { pool, ..workers };
             _ = self.store.put_note(&question, &encode(&workers));
             return Some(workers);
         }

@@ -47,7 +47,7 @@ impl<'a> ResolvedTarget<'a> {
         if let Body::Fetch(fetch) = &recipe.body {
             // The address is left out, so a new mirror downloads nothing.
             let download = (
-                "fetch 2",
+                "fetch 3",
                 &fetch.checksum,
                 fetch.unpack,
                 graph_fetch::file_name(fetch),
@@ -212,11 +212,12 @@ impl<'a> ResolvedTarget<'a> {
             || matches!(&self.recipe().body, Body::Console(it) if it.consoles.iter().any(is_serial))
     }
 
-    /// Without `--remote-write`, a test that has failed here cannot take the server's pass away.
-    pub(crate) fn has_failed(&self, action: &Action) -> bool {
+    /// A test that has failed here may not be able to take the server's pass away.
+    pub(crate) fn has_failed(&self, context: &Context<'_>, action: &Keyed) -> bool {
+        let is_failure = |it: &Record| matches!(it.verdict, Verdict::Failed | Verdict::Flaky);
         self.head.kind == Kind::Test
-            && (self.earlier(action))
-                .is_some_and(|it| matches!(it.verdict, Verdict::Failed | Verdict::Flaky))
+            && (self.earlier(action).is_some_and(is_failure)
+                || withdrawn::contains(context.caches.of(self.is_private).store, &action.command))
     }
 
     /// Whether the server may know its actions, or may run them.
