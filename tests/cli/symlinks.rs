@@ -149,3 +149,16 @@ fn an_output_that_names_a_linked_graph_out_is_given_to_no_other() {
         fs::remove_file(project.path("graph-out")).unwrap();
     }
 }
+
+#[test]
+fn a_way_back_into_one_checkout_is_no_way_into_a_copy() {
+    for target in ["$PWD/real", "../one/real"] {
+        let project = Project::empty();
+        let kdl = r#"build "it" { inputs "link" "real"; run "cpp" "-P" "link" stdout="result"; }"#;
+        project.write("one/graph.kdl", kdl).write("one/real", "old");
+        project.shell(&format!("cd one; ln -s {target} link; cp -a . ../two"));
+        project.build("-C one");
+        project.write("one/real", "new").build("-C two");
+        assert_eq!(project.read("two/graph-out/it/result").trim(), "new");
+    }
+}

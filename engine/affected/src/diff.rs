@@ -81,7 +81,7 @@ impl Diff {
         for git_path in &status.untracked {
             let path = self.path_of(git_path);
             let is_cargo_output =
-                path.starts_with("target/") && fs::exists("Cargo.toml").unwrap_or(false);
+                path.starts_with("target/") && fs::exists("target/CACHEDIR.TAG").unwrap_or(false);
             if !is_cargo_output && beneath(OUT, &path).is_none() {
                 self.add(git_path, BaseEntry::Nothing, false);
             }

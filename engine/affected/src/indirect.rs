@@ -195,8 +195,9 @@ impl<'a> ChangedPrograms<'a> {
 /// One at the root or above. The machine that plans may lack the manager that reads it, so nothing
 /// tells which tools it governs.
 fn changed_version_file(diff: &Diff) -> Option<&str> {
-    let mut paths = diff.changes.values().map(|change| change.path.as_str());
-    paths.find(|path| graph_tools::is_version_file(path.trim_start_matches("../")))
+    let paths = diff.paths().0.into_iter();
+    let mut files = paths.filter(|it| graph_tools::is_version_file(it.trim_start_matches("../")));
+    files.find_map(|it| Some(diff.changes_on_the_way(&it).first()?.path.as_str()))
 }
 
 fn is_executable(path: &str) -> bool {

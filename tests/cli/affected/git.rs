@@ -172,6 +172,7 @@ fn line_endings_mtimes_and_ignored_files_are_no_change_and_nothing_is_written() 
         .write(source, "// a\r\n// b\r\n");
     repo.start()
         .write("crates/core/junk.o", "")
+        .write("target/CACHEDIR.TAG", "")
         .write("target/debug/junk", "");
     let file = fs::File::open(repo.path(source)).unwrap();
     file.set_modified(SystemTime::now() - Duration::from_secs(3600))

@@ -384,3 +384,23 @@ fn each_kind_of_cargo_settles_a_doubt_for_itself() {
     repo.write("crates/other/Cargo.toml", unstable);
     assert_eq!(repo.selected("//:*"), "//:again //:nightly");
 }
+
+#[test]
+fn a_file_that_chooses_versions_counts_behind_a_symlink() {
+    let repo = Repo::new(&[
+        ("graph.kdl", r#"test "t" { run "python3"; }"#),
+        ("ci/python", "3"),
+    ]);
+    symlink("ci/python", repo.path(".python-version")).unwrap();
+    repo.start().write("ci/python", "4");
+    assert_eq!(repo.selected(""), "//:t");
+}
+
+#[test]
+fn a_folder_of_sources_may_have_the_name_of_cargos() {
+    let repo = super::three_crates();
+    let kdl = r#"test "t" { inputs "target/*.c"; sh "true"; }"#;
+    repo.write("graph.kdl", kdl).write("target/a.c", "");
+    repo.start().write("target/b.c", "");
+    assert_eq!(repo.selected("//:t"), "//:t");
+}

@@ -438,3 +438,18 @@ fn a_test_that_cargo_finds_outside_the_inputs_is_noticed() {
         project.with(&[], "test //:it").exits(1);
     }
 }
+
+#[test]
+fn a_replayed_build_script_keeps_its_compiles_in_the_database() {
+    let project = Crates::new(APP);
+    let compile = r#"process::Command::new("cc").args(["-fsyntax-only", "a.c"]).status().unwrap()"#;
+    project
+        .script("crates/app", compile)
+        .write("crates/app/a.c", "");
+    for edit in ["", "// Edited."] {
+        project
+            .app("", &format!("{PRINTS_VALUE}{edit}"))
+            .printed("");
+        project.with(&[], "compdb").exits(0).says("a.c");
+    }
+}

@@ -254,3 +254,19 @@ fn no_pass_is_kept_once_a_member_with_links_has_no_build_script() {
     fs::remove_file(project.path("crates/other/build.rs")).unwrap();
     project.with(&[], "build app").exits(1).says("links");
 }
+
+#[test]
+fn a_package_has_no_undeclared_source() {
+    let project = Crates::new(
+        r#"build "list" {
+            inputs "crates/dep/src"
+            tools "cargo"
+            run "cargo" "package" "-p" "dep" "--list" stdout="names"
+        }"#,
+    );
+    project.app_and_dep().write("crates/dep/scripts/a.rs", "");
+    project.shell("cargo generate-lockfile --offline");
+    project.with(&[], "build list").exits(0);
+    let names = project.read("graph-out/list/names");
+    assert!(names.contains("src/lib.rs") && !names.contains("a.rs"));
+}

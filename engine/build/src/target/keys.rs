@@ -247,7 +247,9 @@ impl<'a> ResolvedTarget<'a> {
             Access::Location(Base::Tools) => {
                 Digest::of_value(&self.toolchain(context).ok().map(|it| &it.folder))
             }
-            Access::Location(_) => Digest::of_value(&(&location.root, &location.linked_out)),
+            Access::Location(_) | Access::RootName => {
+                Digest::of_value(&(&location.root, &location.linked_out))
+            }
             Access::TracingRefused => Digest::of_value(&can_trace().ok()),
             Access::CargoTargets => self.resolver.template.sources.cargo_targets,
             Access::Workers => Digest::of_value(&self.tools.workers),

@@ -98,6 +98,8 @@ pub enum Access {
     Program(String),
     /// The targets of all members, which a Cargo that the project's code starts can tell it.
     CargoTargets,
+    /// The checkout's path, which a symlink or a way out by `..` has named to get back in.
+    RootName,
 }
 
 /// All that an action or a call used, with the states.
@@ -216,6 +218,7 @@ impl fmt::Display for Access {
             Self::OutFolder => f.write_str("its output folder"),
             Self::Program(name) => write!(f, "the place of `{name}` on its PATH"),
             Self::CargoTargets => f.write_str("the list of the crates' targets"),
+            Self::RootName => f.write_str("the checkout's path"),
             Self::Workers => f.write_str("the workers' set of tools"),
         }
     }

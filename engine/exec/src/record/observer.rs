@@ -111,6 +111,9 @@ impl Recorder<'_> {
         }
         if matches!(operation, Operation::Read | Operation::Run) && end.found == Found::Other {
             self.note_opening(context, request, &end.path, area);
+            if area == Area::Host {
+                self.note_refusal(context, operation, &end.path);
+            }
         }
         if operation == Operation::Run && end.found == Found::Other {
             if self.needs_privileges(&end.path) {
@@ -189,8 +192,8 @@ impl Recorder<'_> {
         if operation.writes() && end.found == Found::Absent {
             self.note(context.call, split(&end.path).0, Use::Look, false);
         } else if operation == Operation::Stat
-            && (context.call.is_none() || matches!(context.tool, CallTool::Make | CallTool::Ninja))
             && self.areas.folders.copy.is_some()
+            && self.calls.may_compare_ages(context)
             && (!self.others.contains(&Access::InputAges) || context.call.is_some())
             && matches!(area, Area::Writable(_))
         {
@@ -220,80 +223,12 @@ impl Recorder<'_> {
         Decision::Fail(libc::ENOENT)
     }
 
-    fn note_opening(
-        &mut self,
-        context: &ThreadContext,
-        request: &PathRequest<'_>,
-        path: &str,
-        area: Area,
-    ) {
-        if let Some(cargo) = self.cargo.filter(|_| context.tool == CallTool::Cargo) {
-            let has_fetched = match area {
-                Area::Host => cargo.fetch_for(self.job, path),
-                Area::Workspace | Area::Writable(Base::Work) => {
-                    cargo.fetch_for(self.job, &self.areas.name(path, area).1)
-                }
-                _ => false,
-            };
-            if has_fetched {
-                let view = self.areas.view;
-                view.host.forget();
-                self.host_files
-                    .retain(|it, _| view.in_downloads(it).is_none());
-            }
-        }
-        if area == Area::Host && !self.areas.view.may_read(path) && context.tool != CallTool::Cargo
-        {
-            let is_program = request.operation == Operation::Run;
+    fn note_refusal(&mut self, context: &ThreadContext, operation: Operation, path: &str) {
+        if !self.areas.view.may_read(path) && context.tool != CallTool::Cargo {
             self.wanted.insert(Denial::Outside {
                 path: path.to_owned(),
-                is_program,
+                is_program: operation == Operation::Run,
             });
-        }
-        let is_nested_cargo = context.tool == CallTool::Cargo && !context.is_steps_cargo();
-        if is_nested_cargo && area.has_inputs() && split(path).1 == "Cargo.toml" {
-            self.note_other(context.call, Access::CargoTargets);
-        }
-        // One that Cargo has only just made is no input yet.
-        if area == Area::Unkeyed && split(path).1 == "Cargo.lock" && !context.is_steps_cargo() {
-            self.calls
-                .spoil(context.call, "it read a lock file that is new");
-            self.changed = Some(path.to_owned());
-        }
-        if context.tool == CallTool::Configure && request.operation == Operation::Read {
-            self.note_script(context, path, area);
-        }
-        // `__FILE__` may put this folder's name among the instructions, where no search finds it.
-        if area == Area::Writable(Base::Out)
-            && request.operation == Operation::Read
-            && self.calls.is_compiler(context.call)
-            && !calls::is_compiled(path)
-        {
-            self.calls.note_other(context.call, &Access::OutFolder);
-        }
-        if request.operation == Operation::Read {
-            self.note_reading_by_rustc(context, path, area);
-        }
-        let is_code = request.by_loader || request.operation == Operation::Run;
-        let is_own_code = is_code && (area != Area::Host || self.areas.holds_an_input(path));
-        if is_own_code || context.tool.may_read_variables_for(path) {
-            self.calls.note_own_code(context.call);
-        }
-    }
-
-    /// A configure step is about to read a file.
-    fn note_script(&mut self, context: &ThreadContext, path: &str, area: Area) {
-        let is_systems = self.areas.view.host.system.contains(path.as_ref());
-        // CMake's own modules ask only about the files that they make.
-        if area == Area::Kernel || is_systems && path.contains("/Modules/") {
-            return;
-        }
-        let questions = calls::Questions::in_file(path, !is_systems);
-        if questions.size {
-            self.calls.note_asking_for_sizes(context.call);
-        }
-        if questions.age && self.areas.folders.copy.is_some() {
-            self.note_other(context.call, Access::InputAges);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a process finds at a path, and the walk that gets it there.
 
-use super::calls::CallTool;
+use super::calls::{CallTool, holds_cargo_targets};
 use super::{Area, Recorder, ThreadContext};
 use crate::access::within;
 use crate::{Access, Base, Use};
@@ -19,6 +19,8 @@ struct Walker<'w, 'a> {
     thread: Tid,
     /// It has left the root through `..`.
     has_climbed: bool,
+    /// It has followed a symlink that is an input.
+    has_followed_input: bool,
 }
 
 impl Recorder<'_> {
@@ -36,6 +38,7 @@ impl Recorder<'_> {
             context,
             thread,
             has_climbed: false,
+            has_followed_input: false,
         };
         let end = walk_from(known.map_or(0, str::len), path, follows, &mut walker);
         (end, walker.has_climbed)
@@ -142,14 +145,22 @@ impl Recorder<'_> {
         if from_root.is_some_and(|it| it == OUT || it == STATE) {
             return false;
         }
+        // Any other source would be in no key, and `cargo package` takes all that it sees.
+        let is_shown = |found| found != Found::Other || holds_cargo_targets(folder);
         !self.is_hidden(&path, area)
-            || area == Area::Workspace && self.cargo_may_see(context, &path).is_some()
+            || area == Area::Workspace && self.cargo_may_see(context, &path).is_some_and(is_shown)
     }
 }
 
 impl PathVisitor for Walker<'_, '_> {
     fn find(&mut self, path: &str) -> Found {
         let (area, recorder) = (self.recorder.areas.of(path), &mut *self.recorder);
+        // In a copy of the checkout, the same way leads to this one.
+        if (self.has_climbed || self.has_followed_input)
+            && path == recorder.areas.view.host.location.root
+        {
+            recorder.note_other(self.context.call, Access::RootName);
+        }
         let found = match area {
             Area::Host => recorder.host_file(path).info.found.clone(),
             Area::Workspace => match recorder.find_input(path) {
@@ -182,6 +193,8 @@ impl PathVisitor for Walker<'_, '_> {
     }
 
     fn follow(&mut self, link: &str) {
+        let area = self.recorder.areas.of(link);
+        self.has_followed_input |= self.recorder.input_at(link, area).is_some();
         // A compiler names a source by the link.
         if within(&self.recorder.areas.folders.out, link).is_some() {
             (self.recorder.calls).note_other(self.context.call, &Access::OutFolder);

@@ -266,9 +266,8 @@ impl CrateInputs {
 
     /// What `cargo metadata` and `cargo package` give out beside the meaning of Cargo's files.
     fn add_overview(&mut self, db: &dyn Db, workspace: &CargoWorkspace) -> Result<(), PlanError> {
-        self.add_text(db, &workspace.manifest)?;
-        for member in workspace.members() {
-            self.add_text(db, &workspace.crates[member].manifest)?;
+        for file in &workspace.cargo_files {
+            self.add_text(db, file)?;
         }
         let targets = overview(db, Key::new(db, workspace.manifest.as_str())).clone()?;
         let manifest = &workspace.manifest;

@@ -21,6 +21,7 @@ pub(super) struct Effects {
     pub overwritten: Vec<NamedPath>,
     /// The folders whose paths it or the calls inside it may have hidden in their outputs.
     pub hidden_bases: Vec<Base>,
+    pub compiles: Vec<super::reports::KeptCompile>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -78,7 +78,7 @@ impl Recorder<'_> {
             }
             reason = kept.map_or_else(|why| format!("it cannot be cached: {why}"), |()| reason);
         }
-        self.report(&call.invocation, Some(reason), duration);
+        self.report(call.parent, &call.invocation, Some(reason), duration);
     }
 
     fn keep(&mut self, cache: &dyn CallCache, call: &Call) -> io::Result<()> {
@@ -137,6 +137,7 @@ impl Recorder<'_> {
             _ => None,
         });
         effects.hidden_bases = hidden.chain(hidden_bases).collect();
+        effects.compiles.clone_from(&call.compiles);
         effects.removed.sort_unstable_by(|a, b| b.cmp(a));
         entry.log = Some(
             cache

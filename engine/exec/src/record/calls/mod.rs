@@ -8,13 +8,15 @@ mod effects;
 mod files;
 mod finish;
 mod incremental;
+mod openings;
 mod replay;
+mod reports;
 mod start;
 mod streams;
 mod times;
 mod tools;
 
-pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, Questions, is_compiled, is_name_service};
+pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, holds_cargo_targets, is_name_service};
 
 use crate::Access;
 use crate::known_files::KnownFiles;
@@ -55,6 +57,8 @@ pub(crate) struct Call {
     /// It ran a script, or a program or library of the workspace's, which may read any variable.
     ran_own_code: bool,
     has_moved_a_folder: bool,
+    /// The C compiles among the calls inside it.
+    compiles: Vec<reports::KeptCompile>,
     /// Why its result cannot be kept.
     spoilt: Option<&'static str>,
 }
@@ -131,13 +135,19 @@ impl Calls {
             || around.is_some_and(|it| it.1.invocation.tool.ignores_modes())
     }
 
+    /// Whether the thread may act on a file's time. A configure step's scripts tell if it does.
+    pub(crate) fn may_compare_ages(&self, context: &ThreadContext) -> bool {
+        let around = self.chain(context.call).next();
+        matches!(context.tool, CallTool::Make | CallTool::Ninja)
+            || around.is_none_or(|(_, call)| match call.invocation.tool {
+                CallTool::Configure => call.invocation.is_foreign_script(),
+                tool => !tool.is_compiler_or_binutil(),
+            })
+    }
+
     pub(crate) fn is_compiler(&self, call: Option<CallId>) -> bool {
         (self.chain(call).next())
             .is_some_and(|(_, it)| matches!(it.invocation.tool, CallTool::Cc | CallTool::Rustc))
-    }
-
-    pub(crate) fn note_asking_for_sizes(&mut self, call: Option<CallId>) {
-        self.for_each_around(call, |call| call.asks_for_sizes = true);
     }
 
     /// Whether the names in a folder make no difference to the tool that is looking at them.

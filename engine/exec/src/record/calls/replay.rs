@@ -66,7 +66,7 @@ impl Recorder<'_> {
                 Access::Variable(name) => {
                     self.note_hidden(around, self.bases_in_variable(invocation, name))
                 }
-                Access::InputAges | Access::Sought(_) | Access::CargoTargets => {
+                Access::InputAges | Access::Sought(_) | Access::CargoTargets | Access::RootName => {
                     self.note_other(around, access.clone())
                 }
                 Access::OutFolder => self.calls.note_other(around, access),
@@ -100,6 +100,7 @@ impl Recorder<'_> {
             .and_then(|()| self.date(began, &effects))
             .map_err(|error| error.to_string())?;
         self.calls.replayed = Some(times::now());
+        (effects.compiles.iter()).for_each(|it| self.report_inner(around, it));
         Ok(printed)
     }
 

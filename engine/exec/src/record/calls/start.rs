@@ -3,7 +3,7 @@
 use super::tools::{self, Invocation, sharing_jobs};
 use super::{Call, CallId, CallTool, Streams, times};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
-use crate::{Access, Base, CallCache, CallReport, States, Use, ages_state};
+use crate::{Access, Base, CallCache, States, Use, ages_state};
 use graph_action::layout::split;
 use graph_cache::{Digest, Hasher};
 use graph_process::soft_limits;
@@ -13,7 +13,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 8";
+const VERSION: &str = "graph call 9";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -158,7 +158,12 @@ impl Recorder<'_> {
             Ok(streams) => streams,
             Err(why) => {
                 self.note_unknown_variables(context.call, &invocation);
-                self.report(&invocation, Some(why.to_owned()), Duration::ZERO);
+                self.report(
+                    context.call,
+                    &invocation,
+                    Some(why.to_owned()),
+                    Duration::ZERO,
+                );
                 return Some(Start::Change(line));
             }
         };
@@ -181,7 +186,7 @@ impl Recorder<'_> {
             .and_then(|(hit, store)| self.replay(store, &invocation, context.call, &hit))
         {
             Ok(printed) => {
-                self.report(&invocation, None, began.elapsed());
+                self.report(context.call, &invocation, None, began.elapsed());
                 return Some(Start::Replay(printed));
             }
             Err(reason) => reason,
@@ -208,6 +213,7 @@ impl Recorder<'_> {
             is_generating_code: !lists_sources,
             streams,
             has_moved_a_folder: false,
+            compiles: Vec::new(),
             spoilt: None,
         };
         self.calls.started += 1;
@@ -361,6 +367,7 @@ impl Recorder<'_> {
                 invocation.variables().map(|(name, it)| (name, normal(&it))),
             )),
             Access::Location(base) => self.location_state(*base),
+            Access::RootName => Digest::of(&self.areas.view.host.location.root),
             Access::InputAges => ages_state(&self.job.spec.inputs),
             Access::CargoTargets => self.job.cargo_targets,
             Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
@@ -368,27 +375,6 @@ impl Recorder<'_> {
                 Digest::of_value(&invocation.later_folder_with(name).map(normal))
             }
             _ => Digest::default(),
-        }
-    }
-
-    pub(super) fn report(
-        &self,
-        invocation: &Invocation,
-        reason: Option<String>,
-        duration: Duration,
-    ) {
-        let (work, root) = (
-            &self.areas.folders.work,
-            &self.areas.view.host.location.root,
-        );
-        if !invocation.is_probe() {
-            self.job.listener.called(CallReport {
-                name: invocation.name(work),
-                reason,
-                duration,
-                counts: invocation.tool != CallTool::Configure,
-                compile: invocation.compile(work, root),
-            });
         }
     }
 }

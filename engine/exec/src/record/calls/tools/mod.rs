@@ -5,15 +5,16 @@
 mod invocation;
 mod jobs;
 mod portable;
+mod questions;
 mod variables;
 
 pub(super) use invocation::Invocation;
 pub(super) use jobs::sharing_jobs;
+pub(super) use questions::Questions;
 pub(super) use variables::variables_in_dep_info;
 
 use graph_action::layout::split;
 use graph_tools::without_target_and_version;
-use memchr::memmem;
 use std::{fs, path::Path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,38 +110,11 @@ const C_SOURCES: &[&str] = &["c", "cc", "cpp", "cxx", "c++", "C", "m", "mm", "s"
 /// A search of `PATH` that gets here has not found its program in the system's usual folders.
 pub(crate) const PAST_SYSTEM_PROGRAMS: &str = "/usr/local/sbin/";
 
-/// What a script of CMake's or Meson's may ask about a file that it does not read.
-#[derive(Default)]
-pub(crate) struct Questions {
-    pub size: bool,
-    pub age: bool,
-}
-
-impl Questions {
-    /// CMake includes a file of any name, so each of the project's may be a script.
-    pub(crate) fn in_file(path: &str, is_projects: bool) -> Self {
-        let ends = ["CMakeLists.txt", ".cmake", "meson.build"];
-        let may_be_one = || is_projects && !is_code(path);
-        let is_short_file =
-            || fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
-        if !(ends.iter().any(|end| path.ends_with(end)) || may_be_one() && is_short_file()) {
-            return Self::default();
-        }
-        let mut text = fs::read(path).unwrap_or_default().to_ascii_lowercase();
-        text.retain(|byte| !byte.is_ascii_whitespace());
-        let has = |words: &str| memmem::find(&text, words.as_bytes()).is_some();
-        Self {
-            size: has("file(size") || has(".size("),
-            age: [
-                "is_newer_than",
-                "file(timestamp",
-                "file(copy",
-                "file(install",
-            ]
-            .into_iter()
-            .any(has),
-        }
-    }
+/// Whether Cargo takes each Rust file in this folder for a target.
+pub(crate) fn holds_cargo_targets(folder: &str) -> bool {
+    let names = ["/src/bin", "/tests", "/examples", "/benches"];
+    let mut packages = names.iter().filter_map(|it| folder.strip_suffix(it));
+    packages.any(|it| Path::new(it).join("Cargo.toml").exists())
 }
 
 /// Whether a program asks for an io_uring, and does as well without.

@@ -1,5 +1,7 @@
 //! After a change that is easy to miss, the cache must give what a build without one gives.
 
+mod configure;
+
 use crate::project::{Project, Ran};
 use std::fs;
 use std::process::Stdio;
@@ -69,19 +71,6 @@ fn a_header_that_comes_before_another() {
         let script = format!("cc -E -P -I{folder} -Ilate a.c");
         follows(sources, &script, "echo 2 > early/a.h");
     }
-}
-
-#[test]
-fn the_size_of_a_source_that_cmake_asks_for() {
-    let lists = "echo 'project(p NONE)\nfile( size ${CMAKE_SOURCE_DIR}/a.c n)\nfile(WRITE n ${n})' | sed s/size/SIZE/ > CMakeLists.txt; echo 1 > a.c";
-    follows(lists, "cmake -B $TMPDIR/b >&2; cat n", "echo 22 > a.c");
-}
-
-#[test]
-fn the_ages_that_a_make_inside_configure_compares() {
-    let files = "echo 'make -s out' > configure; echo 'out: in; cp in out' > Makefile
-        echo new > in; echo old > out; touch -d 2021-01-01 in; touch -d 2022-01-01 out";
-    follows(files, "sh configure; cat out", "touch -d 2023-01-01 in");
 }
 
 #[test]
@@ -178,13 +167,6 @@ fn the_mode_of_a_file_that_a_call_copies() {
 }
 
 #[test]
-fn the_size_of_a_header_that_a_configure_in_perl_asks_for() {
-    let files =
-        r#"echo 1 > a.h; printf '#!/usr/bin/perl\nprint -s "a.h"' > configure; chmod +x configure"#;
-    follows(files, "./configure", "echo 22 > a.h");
-}
-
-#[test]
 fn a_path_in_an_output_is_that_of_a_clean_build() {
     for script in [
         "ld -r -b binary $PWD/data -o a.o; nm a.o",
@@ -205,20 +187,6 @@ fn a_path_in_an_output_is_that_of_a_clean_build() {
         };
         result("one", "");
         assert_eq!(result("two", ""), result("two", "-B"), "{script}");
-    }
-}
-
-#[test]
-fn what_a_configure_step_does_beside_writing_files() {
-    for (configure, before, after) in [
-        ("install -d -m 700 a", "mkdir a", "stat -c %a a"),
-        ("ln a b", "echo 1 > a", "echo 2 >> a; cat b"),
-        ("cp -p a b", "echo 1 > a", "find b -newer a"),
-        ("touch -d 2099-01-01 a", "true", "date -r a +%Y"),
-    ] {
-        let files = format!("echo '{configure}' > configure; echo 1 > round");
-        let script = format!("cat round; {before}; sh configure; {after}");
-        follows(&files, &script, "echo 2 > round");
     }
 }
 
@@ -303,17 +271,6 @@ fn the_mode_of_a_file_or_a_folder_that_a_call_changes() {
 }
 
 #[test]
-fn the_order_of_the_times_of_a_configure_steps_outputs() {
-    let files = r#"echo 'echo old > made; until [ source -nt made ]; do echo new > source; done' > configure
-        echo 'made: source; cp source made' > Makefile; echo 1 > round"#;
-    follows(
-        files,
-        "sh configure; make -s; cat made round",
-        "echo 2 > round",
-    );
-}
-
-#[test]
 fn a_folder_that_a_move_replaces() {
     let script = "mkdir new; if mv -T new old; then echo moved; fi";
     follows("mkdir old", script, "touch old/file");
@@ -361,18 +318,6 @@ fn an_output_that_leads_through_the_tools_folder() {
 }
 
 #[test]
-fn what_the_sandbox_allows_a_configure_step() {
-    let kdl =
-        r#"build "it" { inputs "configure"; SETTING; run "sh" "configure" stdout="result"; }"#;
-    let project = Project::new(&kdl.replace("SETTING", "writable-inputs"));
-    project
-        .write("configure", "touch scratch && rm scratch")
-        .build("");
-    project.write("graph.kdl", kdl.replace("SETTING;", ""));
-    project.graph("build").exits(1);
-}
-
-#[test]
 fn a_variable_of_a_tool_that_a_compiler_starts() {
     let project = Project::new(
         r#"let word "a"
@@ -395,13 +340,6 @@ fn a_variable_of_a_tool_that_a_compiler_starts() {
 }
 
 #[test]
-fn a_size_that_a_configure_step_asks_for_when_it_is_no_call() {
-    let before = "echo 1 > a.h
-        printf 'project(a NONE)\\nfile(SIZE a.h n)\\nmessage(STATUS size=${n})' > CMakeLists.txt";
-    follows(before, "echo y | cmake . | grep size=", "echo 22 > a.h");
-}
-
-#[test]
 fn a_file_that_the_parent_has_open() {
     let script = ": > made; (cpp -P a -o made 3<&-; cat note - <&3) 3< made";
     follows("echo a > a; echo 1 > note", script, "echo 2 > note");
@@ -418,27 +356,6 @@ fn a_variable_that_gccs_specs_read() {
 }
 
 #[test]
-fn the_time_of_a_folder_that_a_configure_step_made() {
-    let before = "echo 1 > note
-        echo 'mkdir d; touch a; until [ d -nt a ]; do rm -f d/x; touch d/x; done' > configure";
-    let script = "sh configure; test d -nt a; cat note";
-    follows(before, script, "echo 2 > note");
-}
-
-#[test]
-fn the_personality_and_the_limits_of_a_configure_step() {
-    let before = "echo 'uname -m; ulimit -n; ulimit -i' > configure; : > first";
-    for first in [
-        "linux32",
-        "prlimit --nofile=500",
-        "prlimit --sigpending=500",
-    ] {
-        let change = format!("echo {first} > first");
-        follows(before, "$(cat first) bash configure", &change);
-    }
-}
-
-#[test]
 fn what_another_process_puts_in_a_folder_that_a_call_made() {
     for (looks, puts) in [("cat d/a", "cp note d/a"), ("ls d", "touch d/$(cat note)")] {
         // Signals leave no trace. The first comes only if the script really runs.
@@ -448,27 +365,6 @@ fn what_another_process_puts_in_a_folder_that_a_call_made() {
         );
         let script = format!("trap '{puts}; kill -USR1 $!' USR1; sh configure & wait || wait");
         follows(&before, &script, "echo 2 > note");
-    }
-}
-
-#[test]
-fn a_script_of_cmakes_outside_the_root_that_asks_for_a_size() {
-    let project = Project::new(
-        r#"build "it" {
-            inputs "CMakeLists.txt" "a.h" "../size.cmake"
-            run "cmake" "-S." "-B" "{{out}}" stdout="result"
-        }"#,
-    );
-    project
-        .write("CMakeLists.txt", "project(a NONE)\ninclude(../size.cmake)")
-        .write(
-            "../size.cmake",
-            "file(SIZE a.h n)\nmessage(STATUS size=${n})",
-        );
-    for text in ["1", "22"] {
-        project.write("a.h", text).build("it");
-        let size = format!("size={}", text.len());
-        assert!(project.read("graph-out/it/result").contains(&size));
     }
 }
 
@@ -515,13 +411,6 @@ fn unconfined_namespace_another_processor() {
 }
 
 #[test]
-fn a_size_that_a_script_of_any_name_asks_for() {
-    let before = "echo 1 > a.h; printf 'project(a NONE)\\ninclude(size.inc)' > CMakeLists.txt
-        printf 'file(SIZE a.h n)\\nmessage(STATUS size=${n})' > size.inc";
-    follows(before, "cmake . | grep size=", "echo 22 > a.h");
-}
-
-#[test]
 fn a_tool_that_moves_into_the_checkout_and_so_into_listings() {
     let project = Project::new(r#"build "it" { tools "tool"; run "ls" stdout="result"; }"#);
     for (folder, listed) in [("../sdk/bin", ""), ("sdk/bin", "sdk\n")] {
@@ -552,12 +441,6 @@ fn a_folder_whose_name_starts_with_the_checkouts_keeps_its_path() {
         project.read("graph-out/it/result").trim(),
         format!("{header:?}")
     );
-}
-
-#[test]
-fn the_ages_that_a_shell_compares() {
-    let before = "echo 1 > a; echo 2 > b; git init -q ..; git add a";
-    follows(before, "test a -nt b || echo alike", "git add b");
 }
 
 #[test]

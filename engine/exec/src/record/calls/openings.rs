@@ -1,0 +1,73 @@
+//! What it means that a particular tool opens a particular file.
+
+use super::CallTool;
+use super::tools::{self, Questions};
+use crate::record::{Area, Recorder, ThreadContext};
+use crate::{Access, Base};
+use graph_action::layout::split;
+use graph_trace::{Operation, PathRequest};
+
+impl Recorder<'_> {
+    /// A file that is there is about to be read or started. `path` is real.
+    pub(crate) fn note_opening(
+        &mut self,
+        context: &ThreadContext,
+        request: &PathRequest<'_>,
+        path: &str,
+        area: Area,
+    ) {
+        if context.tool == CallTool::Cargo {
+            self.note_opening_by_cargo(context, path, area);
+        }
+        // One that Cargo has only just made is no input yet.
+        if area == Area::Unkeyed && split(path).1 == "Cargo.lock" && !context.is_steps_cargo() {
+            (self.calls).spoil(context.call, "it read a lock file that is new");
+            self.changed = Some(path.to_owned());
+        }
+        if request.operation == Operation::Read {
+            self.note_reading(context, path, area);
+        }
+        let is_code = request.by_loader || request.operation == Operation::Run;
+        let is_own_code = is_code && (area != Area::Host || self.areas.holds_an_input(path));
+        if is_own_code || context.tool.may_read_variables_for(path) {
+            self.calls.note_own_code(context.call);
+        }
+    }
+
+    fn note_opening_by_cargo(&mut self, context: &ThreadContext, path: &str, area: Area) {
+        let has_fetched = self.cargo.is_some_and(|cargo| match area {
+            Area::Host => cargo.fetch_for(self.job, path),
+            Area::Workspace | Area::Writable(Base::Work) => {
+                cargo.fetch_for(self.job, &self.areas.name(path, area).1)
+            }
+            _ => false,
+        });
+        if has_fetched {
+            let view = self.areas.view;
+            view.host.forget();
+            (self.host_files).retain(|it, _| view.in_downloads(it).is_none());
+        }
+        if !context.is_steps_cargo() && area.has_inputs() && split(path).1 == "Cargo.toml" {
+            self.note_other(context.call, Access::CargoTargets);
+        }
+    }
+
+    fn note_reading(&mut self, context: &ThreadContext, path: &str, area: Area) {
+        if context.tool == CallTool::Configure && area != Area::Kernel {
+            let is_systems = self.areas.view.host.system.contains(path.as_ref());
+            let asks = Questions::in_file(path, is_systems);
+            (self.calls).for_each_around(context.call, |call| call.asks_for_sizes |= asks.size);
+            if asks.age && self.areas.folders.copy.is_some() {
+                self.note_other(context.call, Access::InputAges);
+            }
+        }
+        // `__FILE__` may put this folder's name among the instructions, where no search finds it.
+        if area == Area::Writable(Base::Out)
+            && self.calls.is_compiler(context.call)
+            && !tools::is_compiled(path)
+        {
+            self.calls.note_other(context.call, &Access::OutFolder);
+        }
+        self.note_reading_by_rustc(context, path, area);
+    }
+}

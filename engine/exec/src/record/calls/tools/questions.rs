@@ -1,0 +1,56 @@
+//! What a configure step's script may ask about a file that it does not read.
+//!
+//! Such a step calls `stat` on every source, nearly always only to see that it is there.
+
+use super::is_code;
+use memchr::memmem;
+use std::fs;
+
+const SCRIPTS: [&str; 4] = ["CMakeLists.txt", ".cmake", "meson.build", "/configure"];
+/// These are in lower case, with no spaces or quotes. After these, CMake may ask anything.
+const COMPUTED: [&str; 2] = ["file(${", "cmake_language("];
+const OF_SIZES: [&str; 2] = ["file(size", ".size("];
+const OF_AGES: [&str; 4] = [
+    "is_newer_than",
+    "file(timestamp",
+    "file(copy",
+    "file(install",
+];
+/// These are as a shell script has them.
+const OF_AGES_IN_A_SHELL: [&str; 5] = [" -nt ", " -ot ", " -newer", "ls -t", "cp -u"];
+
+#[derive(Default)]
+pub(crate) struct Questions {
+    pub size: bool,
+    pub age: bool,
+}
+
+impl Questions {
+    pub(crate) fn in_file(path: &str, is_systems: bool) -> Self {
+        if !may_be_a_script(path, is_systems) {
+            return Self::default();
+        }
+        let text = fs::read(path).unwrap_or_default();
+        let mut bare = text.to_ascii_lowercase();
+        bare.retain(|byte| !byte.is_ascii_whitespace() && *byte != b'"');
+        let has = |text: &[u8], words: &[&str]| {
+            (words.iter()).any(|it| memmem::find(text, it.as_bytes()).is_some())
+        };
+        let is_computed = has(&bare, &COMPUTED);
+        Self {
+            size: is_computed || has(&bare, &OF_SIZES),
+            age: is_computed || has(&bare, &OF_AGES) || has(&text, &OF_AGES_IN_A_SHELL),
+        }
+    }
+}
+
+fn may_be_a_script(path: &str, is_systems: bool) -> bool {
+    let is_named_so = SCRIPTS.iter().any(|end| path.ends_with(end));
+    let is_short_file = || fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
+    match is_systems {
+        // CMake's own modules ask only about the files that they make.
+        true => is_named_so && !path.contains("/Modules/"),
+        // CMake includes a file of any name.
+        false => is_named_so || !is_code(path) && is_short_file(),
+    }
+}
