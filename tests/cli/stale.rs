@@ -425,3 +425,35 @@ fn a_copy_follows_the_mode_of_an_input_outside_the_root() {
         );
     }
 }
+
+#[test]
+fn the_modes_of_the_folders_above_a_dependencys_file_are_in_the_key() {
+    let project = Project::new(
+        r#"
+        let mode "755"
+        build "a" { sh "install -dm {{mode}} {{out}}/etc; touch {{out}}/etc/file"; }
+        build "b" { sh "cd $(dirname {{:a/etc/file}}); stat -c %a . .. ../.. > ../../b/modes"; }
+        "#,
+    );
+    let modes = |first: &str, arguments: &str| {
+        project.shell(&format!("{first}; {GRAPH} build b {arguments}"));
+        project.read("graph-out/b/modes").replace('\n', " ")
+    };
+    assert_eq!(modes("umask 077", ""), "755 755 700 ");
+    assert_eq!(modes("chmod 755 graph-out", ""), "755 755 755 ");
+    assert_eq!(modes("true", "mode=777"), "777 755 755 ");
+    assert_eq!(modes("chmod 700 graph-out/a", "mode=777 a"), "777 755 755 ");
+    assert_eq!(project.shell("stat -c %a graph-out/a").stdout, "755\n");
+}
+
+#[test]
+fn a_socket_that_was_absent_is_in_the_key() {
+    let connect = "import socket; print(socket.socket(socket.AF_UNIX).connect_ex('server'))";
+    let project = Project::new(&format!(
+        r#"build "a" {{ run "python3" "-c" "{connect}" stdout="error"; }}"#
+    ));
+    assert_eq!([project.build(""), project.build("")], [1, 0]);
+    let _server = std::os::unix::net::UnixListener::bind(project.path("server")).unwrap();
+    assert_eq!(project.build(""), 1);
+    assert_eq!(project.read("graph-out/a/error"), "0\n");
+}

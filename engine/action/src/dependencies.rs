@@ -4,9 +4,10 @@ use crate::inputs::starting_with;
 use crate::{ActionError, Input, Location, Origin};
 use graph_cache::store::{Content, Output};
 use graph_kdl::{Files, Label, Pattern, Placeholder, Recipe, Text};
-use graph_plan::layout::{beneath, join, split_label};
+use graph_plan::layout::{ancestors, beneath, join, split_label};
 use graph_plan::{Glob, NodeId};
 use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A direct dependency. A group has several members, and any other target is its own.
@@ -156,7 +157,7 @@ impl Dependencies<'_> {
         Ok(chosen)
     }
 
-    /// Adds the outputs that the glob matches, and those that their symlinks lead to.
+    /// Adds the outputs that the glob matches, and those that they imply.
     fn add_matching(&self, chosen: &mut Chosen, member: &Member, glob: &Glob, listed: bool) {
         let base = join(&member.folder, glob.base());
         let is_match = |output: &&Output| {
@@ -172,11 +173,19 @@ impl Dependencies<'_> {
             let leaves = found.iter().filter(|it| member.is_leaf(it));
             chosen.words.extend(leaves.map(|it| it.path.clone()));
         }
-        self.follow_links(member, &mut found);
+        self.add_implied(member, &mut found);
         let inputs = found.into_iter().enumerate();
         chosen
             .inputs
             .extend(inputs.map(|(position, it)| member.input(it, listed && position < matched)));
+    }
+
+    /// Adds the other outputs that an action can tell of when it is given those `found`.
+    fn add_implied<'m>(&self, member: &'m Member, found: &mut Vec<&'m Output>) {
+        self.follow_links(member, found);
+        let above = BTreeSet::from_iter(found.iter().flat_map(|it| ancestors(&it.path)));
+        let with_mode = |path: &str| member.near(path).first().filter(|it| it.path == path);
+        found.extend(above.into_iter().filter_map(with_mode));
     }
 
     /// Adds the outputs that the symlinks among those `found` lead to, since a link alone is of no use.
@@ -197,14 +206,14 @@ impl Dependencies<'_> {
         }
     }
 
-    /// The other outputs of its target that an input leads to, if it is a symlink.
+    /// The other outputs of its target that an input implies.
     pub(crate) fn linked(&self, label: &Label, input: &Input) -> Vec<Input> {
         let is_its = |member: &&Member| input.origin == Origin::Output(member.node);
         let Some(member) = self.members(label).iter().find(is_its) else {
             return Vec::new();
         };
         let mut found = Vec::from_iter(member.near(&input.path).first());
-        self.follow_links(member, &mut found);
+        self.add_implied(member, &mut found);
         found
             .iter()
             .skip(1)

@@ -75,11 +75,12 @@ pub(crate) fn rules(
             .inputs
             .iter()
             .filter(|input| matches!(input.content, Content::File { .. }));
+        // A folder with another mode may be an input only for that.
+        let usual = Content::Folder {
+            mode: Content::EXECUTABLE,
+        };
         let is_whole = |input: &&graph_action::Input| {
-            matches!(
-                (&input.content, input.origin),
-                (Content::Folder { .. }, Origin::Output(_))
-            )
+            input.content == usual && matches!(input.origin, Origin::Output(_))
         };
         read.extend(
             files

@@ -113,11 +113,15 @@ pub fn capture(view: HostView<'_>) -> Result<(Captured, BTreeSet<Base>), ActionE
 }
 
 /// A folder that only holds the outputs is none of them, so a result from the cache has it with the usual mode.
-fn reset_mode(folder: &Path) -> io::Result<()> {
-    let mode = fs::symlink_metadata(folder).ok().filter(|it| it.is_dir());
-    let mode = mode.map(|it| it.mode() & Content::MODE_BITS);
-    match mode.filter(|it| it & !libc::S_ISGID != Content::EXECUTABLE) {
-        Some(_) => fs::set_permissions(folder, fs::Permissions::from_mode(Content::EXECUTABLE)),
-        None => Ok(()),
+pub fn reset_mode(folder: &Path) -> io::Result<()> {
+    match has_odd_mode(folder) {
+        true => fs::set_permissions(folder, fs::Permissions::from_mode(Content::EXECUTABLE)),
+        false => Ok(()),
     }
+}
+
+pub(crate) fn has_odd_mode(folder: impl AsRef<Path>) -> bool {
+    let bits = Content::MODE_BITS & !libc::S_ISGID;
+    fs::symlink_metadata(folder)
+        .is_ok_and(|it| it.is_dir() && it.mode() & bits != Content::EXECUTABLE)
 }

@@ -455,3 +455,16 @@ fn a_file_name_that_is_cut_by_the_length_of_its_folder() {
     project.build("it");
     assert_eq!(project.read("graph-out/it/result"), "a.c\n");
 }
+
+#[test]
+fn a_replayed_output_is_newer_than_what_came_before() {
+    let script = "for i in 1 2 3 4 5 6 7 8 9; do
+        rm -f a.i; : > stamp; cpp -P a.c -o a.i; test a.i -nt stamp; done; cat note";
+    follows("echo 1 > a.c; echo 1 > note", script, "echo 2 > note");
+}
+
+#[test]
+fn the_age_of_a_file_that_is_open() {
+    let before = "echo > a; touch -d 2021-01-01 a; touch -d 2022-01-01 b";
+    follows(before, "gzip < a | cksum", "touch -d 2023-01-01 a");
+}

@@ -19,7 +19,7 @@ pub(super) enum Restored {
 
 fn make_folder(root: &Root, folder: &str) -> io::Result<()> {
     match root.join(folder).is_dir() {
-        true => Ok(()),
+        true => graph_exec::outputs::reset_mode(&root.join(folder)),
         false => make_folders(&root.join(OUT), beneath(OUT, folder).unwrap_or_default()),
     }
 }

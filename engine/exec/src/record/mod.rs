@@ -13,6 +13,7 @@ pub(crate) use host::HostAccesses;
 
 use crate::access::{HostFiles, UseSet, within};
 use crate::cargo::TargetFolderLease;
+use crate::outputs::has_odd_mode;
 use crate::{Access, Base, Denial, Job, Use};
 use calls::{CallId, CallTool};
 use graph_action::layout::OUT;
@@ -170,6 +171,13 @@ impl<'a> Recorder<'a> {
             // The folders of sources are no inputs, and have whatever mode they have on disk.
             area @ Area::Workspace if within(OUT, &self.areas.name(path, area).1).is_none() => {
                 self.note_host(context.call, path, Use::Mode, false)
+            }
+            // A lookup takes one that only leads to outputs to have the usual mode.
+            area @ Area::Workspace if self.input_at(path, area).is_none() && has_odd_mode(path) => {
+                self.note_host(context.call, path, Use::Mode, false)
+            }
+            Area::Host if self.areas.view.may_read(path) && !self.areas.leads_somewhere(path) => {
+                self.note_host(context.call, path, Use::Mode, by_climbing)
             }
             Area::Writable(_) => self.note_for_calls(context.call, path, Use::Mode),
             _ => {}

@@ -191,7 +191,7 @@ impl Recorder<'_> {
     ) {
         if operation.writes() && end.found == Found::Absent {
             self.note(context.call, split(&end.path).0, Use::Look, false);
-        } else if operation == Operation::Stat
+        } else if matches!(operation, Operation::Stat | Operation::Read)
             && self.areas.folders.copy.is_some()
             && self.calls.may_compare_ages(context)
             && (!self.others.contains(&Access::InputAges) || context.call.is_some())
@@ -229,6 +229,15 @@ impl Recorder<'_> {
                 path: path.to_owned(),
                 is_program: operation == Operation::Run,
             });
+        }
+    }
+
+    /// The sandbox neither hides nor redirects a socket, so only the disk says whether it is there.
+    fn note_absent_socket(&mut self, context: &ThreadContext, path: &str) {
+        let (end, climbed) = self.resolve(context, 0, path, true);
+        match self.areas.of(&end.path) {
+            Area::Workspace => self.note_host(context.call, &end.path, Use::Look, climbed),
+            _ => self.note(context.call, &end.path, Use::Look, climbed),
         }
     }
 
@@ -368,11 +377,10 @@ impl Observer for Recorder<'_> {
                 let is_own = path
                     .to_str()
                     .is_some_and(|it| matches!(self.areas.of(it), Area::Writable(_)));
-                if calls::is_name_service(&path)
-                    || !path.exists()
-                    || is_own && context.call.is_none()
-                {
+                if calls::is_name_service(&path) || is_own && context.call.is_none() {
                     return;
+                } else if let Some(path) = path.to_str().filter(|_| !path.exists()) {
+                    return self.note_absent_socket(context, path);
                 }
             }
             Address::Internet | Address::Other => {}

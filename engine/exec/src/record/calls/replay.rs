@@ -7,7 +7,7 @@ use crate::record::{Area, Recorder};
 use crate::{Access, Base, Hit, Use};
 use graph_cache::store::{Content, Entry, Store};
 use graph_cache::walk::Found;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::Timespec;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
@@ -96,7 +96,7 @@ impl Recorder<'_> {
             self.note_write(around, path);
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
-        self.commit(&hit.entry, &effects, staged)
+        self.commit(began, &hit.entry, &effects, staged)
             .and_then(|()| self.date(began, &effects))
             .map_err(|error| error.to_string())?;
         self.calls.replayed = Some(times::now());
@@ -191,6 +191,7 @@ impl Recorder<'_> {
 
     fn commit(
         &mut self,
+        began: Timespec,
         entry: &Entry,
         effects: &Effects,
         staged: Vec<Staged<'_>>,
@@ -208,6 +209,10 @@ impl Recorder<'_> {
                 fs::remove_file(&at)?;
             } else if at != path {
                 fs::remove_file(&path).and_then(|()| fs::rename(&at, &path))?;
+            }
+            // Cargo's own folder has nothing older to compare them with.
+            if effects.ranks.is_empty() && in_cargo.is_none() {
+                times::put_after(&path, began)?;
             }
             if let Kept::File(position) = kept
                 && let Content::File { digest, .. } = entry.outputs[*position].content
@@ -238,15 +243,7 @@ fn effects_of(store: &Store, entry: &Entry) -> Option<Effects> {
 
 /// Moves a file here, and makes it look as if it had just been written.
 fn take_over(old: &Path, path: &str, mode: u32) -> io::Result<()> {
-    let now = Timespec {
-        tv_sec: 0,
-        tv_nsec: UTIME_NOW,
-    };
     fs::rename(old, path)?;
     fs::set_permissions(path, Permissions::from_mode(mode))?;
-    let times = Timestamps {
-        last_access: now,
-        last_modification: now,
-    };
-    Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::empty())?)
+    times::touch(path)
 }

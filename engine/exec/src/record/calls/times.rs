@@ -5,7 +5,7 @@
 
 use super::Call;
 use crate::access::FileInfo;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -21,6 +21,37 @@ pub(super) fn wait_past(time: Timespec) {
     while clock_gettime(ClockId::RealtimeCoarse) <= time && time <= now() {
         thread::sleep(Duration::from_micros(250));
     }
+}
+
+/// Gives a file the present time, as a write would.
+pub(super) fn touch(path: &str) -> io::Result<()> {
+    let present = Timespec {
+        tv_sec: 0,
+        tv_nsec: UTIME_NOW,
+    };
+    set(path, present)
+}
+
+fn set(path: &str, time: Timespec) -> io::Result<()> {
+    let times = Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
+    Ok(utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+/// Makes a file newer than all that was written before `time`, as a real run would have.
+pub(super) fn put_after(path: &str, time: Timespec) -> io::Result<()> {
+    let is_newer = || FileInfo::of(path).identity.modified > (time.tv_sec, time.tv_nsec);
+    // Since Linux 6.13, a file whose time has been asked for gets its next from the exact clock.
+    if !is_newer() {
+        touch(path)?;
+    }
+    if !is_newer() {
+        wait_past(time);
+        touch(path)?;
+    }
+    Ok(())
 }
 
 /// For each output, how many different times the older ones have.
@@ -39,12 +70,7 @@ pub(super) fn put_in_order(
 ) -> io::Result<()> {
     for (path, steps) in files {
         let later = Timespec::try_from(Duration::from_micros(steps.into()));
-        let time = start + later.map_err(io::Error::other)?;
-        let times = Timestamps {
-            last_access: time,
-            last_modification: time,
-        };
-        utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        set(&path, start + later.map_err(io::Error::other)?)?;
     }
     wait_past(now());
     Ok(())
