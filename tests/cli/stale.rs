@@ -457,3 +457,12 @@ fn a_socket_that_was_absent_is_in_the_key() {
     assert_eq!(project.build(""), 1);
     assert_eq!(project.read("graph-out/a/error"), "0\n");
 }
+
+#[test]
+fn the_callers_limit_on_the_size_of_files_is_in_the_key() {
+    let project = Project::new(r#"build "a" { run "dash" "-c" "ulimit -f" stdout="limit"; }"#);
+    for limit in ["1000000", "2000000"] {
+        project.shell(&format!("dash -c 'ulimit -Sf {limit}; {GRAPH} build'"));
+        assert_eq!(project.read("graph-out/a/limit").trim(), limit);
+    }
+}

@@ -110,6 +110,7 @@ impl<'a> ToolCache<'a> {
         let machine = (
             self.system_name,
             graph_process::landlock_is_enforced(),
+            graph_process::usual_limits(),
             workers,
             &self.host.home,
             request.is_for_test.then(|| withdrawn::latest(self.store)),

@@ -34,8 +34,6 @@ pub struct Job<'a> {
     /// Cargo's test programs are calls, whose passes are kept.
     pub keeps_tests: bool,
     pub tracing: Tracing,
-    /// The state of [`Access::CargoTargets`].
-    pub cargo_targets: graph_cache::Digest,
     pub calls: Option<&'a dyn CallCache>,
     pub board: Option<&'a Board>,
     pub cancel: &'a Cancel,

@@ -3,6 +3,7 @@
 use crate::access::{FileInfo, Identity};
 use graph_cache::Digest;
 use rustc_hash::FxHashMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 /// The digests of files that calls have made. Those are too young for their stamps to vouch for
@@ -52,10 +53,12 @@ impl KnownFiles {
             .map(|it| it.1)
     }
 
-    /// The last action's file for this path, if it still has this content.
+    /// The last action's file for this path, if it still has this content, and no other name
+    /// that may be an output's.
     pub(crate) fn left_over(&self, path: &str, digest: &Digest) -> Option<PathBuf> {
         let (identity, _) = self.previous.get(path).filter(|it| it.1 == *digest)?;
         let old = self.previous_folder.join(path);
-        (FileInfo::of(old.to_str()?).identity == *identity).then_some(old)
+        let is_same = FileInfo::of(old.to_str()?).identity == *identity;
+        (is_same && old.symlink_metadata().ok()?.nlink() == 1).then_some(old)
     }
 }

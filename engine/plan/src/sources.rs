@@ -38,8 +38,8 @@ pub struct Sources {
     /// Readable, but keyed by meaning, through `facts`.
     pub readable: Vec<String>,
     pub facts: Vec<(String, Digest)>,
-    /// Of the targets that Cargo finds in its workspaces. It counts only where the project's own
-    /// code starts Cargo, which may tell it of them.
+    /// Of the targets that Cargo finds in its workspaces. It selects a target whose commands may
+    /// start Cargo, which can tell them of these.
     pub cargo_targets: Digest,
     /// The local crates that it reaches.
     pub crates: Vec<CrateFolder>,

@@ -44,7 +44,7 @@ pub use jobs::{JobSlots, Token};
 pub use makeflags::{jobserver_address, make_only_pretends};
 pub use poll::readable;
 pub use removal::{clear_way, refuse_mount_point, remove_output, remove_tree};
-pub use resource_limits::soft_limits;
+pub use resource_limits::{soft_limits, usual_limits};
 pub use sandbox::{Confinement, Rules, Sandbox, landlock_is_enforced};
 pub use scratch::Scratch;
 pub use secrets::{Secrets, masked};

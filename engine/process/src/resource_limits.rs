@@ -38,6 +38,11 @@ pub(crate) fn set_usual() -> rustix::io::Result<()> {
     (USUAL.iter()).try_for_each(|&(resource, _)| setrlimit(resource, at_start(resource, true)))
 }
 
+/// The soft limits on memory, time and files' sizes that a confined command starts with.
+pub fn usual_limits() -> [Option<u64>; 5] {
+    ALIKE.map(|resource| at_start(resource, true).current)
+}
+
 /// The soft limits of a command's process, without those that only tell machines apart.
 pub fn soft_limits(process: i32, is_confined: bool) -> Vec<Option<u64>> {
     let now = |resource: Resource| {

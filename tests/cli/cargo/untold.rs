@@ -453,3 +453,36 @@ fn a_replayed_build_script_keeps_its_compiles_in_the_database() {
         project.with(&[], "compdb").exits(0).says("a.c");
     }
 }
+
+#[test]
+fn a_cargo_that_a_test_starts_follows_the_hidden_targets_of_any_workspace() {
+    let project = Crates::new(r#"crate "dep" { inputs "guest/Cargo.*" "guest/src/**"; }"#);
+    let test = r#"#[test] fn guest() {
+        let check = ["check", "--manifest-path", "../../guest/Cargo.toml", "--target-dir", "/tmp/guest"];
+        assert!(std::process::Command::new(env!("CARGO")).args(check).status().unwrap().success());
+    }"#;
+    project
+        .dep("", test)
+        .package("guest", "[workspace]", "lib.rs", "");
+    project.shell("cargo generate-lockfile --offline; cd guest; cargo generate-lockfile --offline");
+    project.with(&[], "test //crates/dep:test").exits(0);
+    project.write("guest/build.rs", "fn main() {}");
+    project.with(&[], "test //crates/dep:test").exits(1);
+}
+
+#[test]
+fn an_output_that_is_linked_to_cargos_artifact_is_left_alone() {
+    let project = Crates::new(
+        r#"build "{{name}}" {
+            matrix { name "one" "two"; }
+            tools "cargo"
+            inputs "crates/**"
+            sh "cargo build; ln $CARGO_TARGET_DIR/debug/app {{out}}"
+        }"#,
+    );
+    project
+        .app("", "fn main() {}")
+        .shell("cargo generate-lockfile --offline");
+    project.with(&[], "build one two").exits(0);
+    project.shell("test ! graph-out/one/app -ef graph-out/two/app");
+}

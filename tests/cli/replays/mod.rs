@@ -468,3 +468,21 @@ fn the_age_of_a_file_that_is_open() {
     let before = "echo > a; touch -d 2021-01-01 a; touch -d 2022-01-01 b";
     follows(before, "gzip < a | cksum", "touch -d 2023-01-01 a");
 }
+
+#[test]
+fn a_variable_of_a_compiled_wrapper_with_a_compilers_name() {
+    let project = Project::new(
+        r#"let flag "-DV=1"
+        build "it" { inputs "a.c"; env FLAG="{{flag}}"; run "my-gcc" stdout="result"; }"#,
+    );
+    let wrapper =
+        r#"int main() { execlp("gcc", "gcc", getenv("FLAG"), "-E", "-P", "a.c", NULL); }"#;
+    project.write("a.c", "V").write("../bin/a.c", wrapper);
+    project.shell("cd ../bin; cc -include unistd.h -include stdlib.h a.c -o my-gcc");
+    let path = format!("{}:/usr/bin:/bin", project.path("../bin").display());
+    for value in ["1", "2"] {
+        let mut build = project.command(&format!("build it flag=-DV={value}"));
+        Ran::from(build.env("PATH", &path).output().unwrap()).exits(0);
+        assert_eq!(project.read("graph-out/it/result").trim(), value);
+    }
+}

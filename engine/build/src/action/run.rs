@@ -203,7 +203,6 @@ impl<'r, 'a> Run<'r, 'a> {
                 is_cacheable: target.is_cacheable(),
                 keeps_tests: self.retries == 0 && target.is_cacheable() && board.is_none(),
                 tracing,
-                cargo_targets: target.resolver.template.sources.cargo_targets,
                 calls: Some(&calls),
                 board,
                 cancel,

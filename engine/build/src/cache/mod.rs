@@ -83,6 +83,7 @@ impl<'a> Caches<'a> {
                 system_name,
                 env::consts::ARCH,
                 graph_process::landlock_is_enforced(),
+                graph_process::usual_limits(),
             )),
             saved: Mutex::default(),
             unions: Once::default(),

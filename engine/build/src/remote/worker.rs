@@ -137,7 +137,6 @@ fn run(host: &Host, toolchain: &Toolchain, work: &OrderedAction) -> Result<Ran, 
         } else {
             Tracing::Off
         },
-        cargo_targets: Digest::default(),
         calls: None,
         board: None,
         cancel: &Cancel::new(),

@@ -251,7 +251,6 @@ impl<'a> ResolvedTarget<'a> {
                 Digest::of_value(&(&location.root, &location.linked_out))
             }
             Access::TracingRefused => Digest::of_value(&can_trace().ok()),
-            Access::CargoTargets => self.resolver.template.sources.cargo_targets,
             Access::Workers => Digest::of_value(&self.tools.workers),
             Access::Sought(path) => Digest::of_value(&self.hidden_at(context, spec, path)),
             _ => Digest::default(),

@@ -96,8 +96,6 @@ pub enum Access {
     OutFolder,
     /// Which of the folders on a compiler's `PATH` after the system's has this program.
     Program(String),
-    /// The targets of all members, which a Cargo that the project's code starts can tell it.
-    CargoTargets,
     /// The checkout's path, which a symlink or a way out by `..` has named to get back in.
     RootName,
 }
@@ -217,7 +215,6 @@ impl fmt::Display for Access {
             Self::Sought(path) => write!(f, "what is hidden at ./{path}"),
             Self::OutFolder => f.write_str("its output folder"),
             Self::Program(name) => write!(f, "the place of `{name}` on its PATH"),
-            Self::CargoTargets => f.write_str("the list of the crates' targets"),
             Self::RootName => f.write_str("the checkout's path"),
             Self::Workers => f.write_str("the workers' set of tools"),
         }

@@ -367,19 +367,13 @@ impl<'a> Attempts<'a> {
             process.env.clone_from(&self.env);
             let ended = match &mut recorder {
                 Some(recorder) => {
-                    let is_step = matches!(
+                    recorder.is_cargo_step = matches!(
                         command.program,
                         Program::Helper {
                             helper: Helper::Cargo,
                             ..
                         }
                     );
-                    recorder.knows_cargo = is_step
-                        || spec
-                            .policy
-                            .cargo
-                            .as_ref()
-                            .is_some_and(|it| it.is_open_ended);
                     slot.trace(&process, confinement.as_ref(), limits, &mut log, *recorder)
                 }
                 None => slot

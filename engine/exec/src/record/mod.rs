@@ -34,8 +34,8 @@ pub(crate) struct Recorder<'a> {
     pub calls: Calls,
     pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
-    /// The crate graph stands for what a Cargo reads that the present command starts.
-    pub knows_cargo: bool,
+    /// The present command is a `cargo` step, for whose reading the crate graph stands.
+    pub is_cargo_step: bool,
     /// Those of its commands, once they have started.
     pub limits: Option<Limits<'a>>,
     /// How many more programs get the preloaded library in case they read the many inputs.
@@ -90,7 +90,7 @@ pub(crate) struct ThreadContext {
 }
 
 impl ThreadContext {
-    /// It is the Cargo that the action started, and not one that the project's code did.
+    /// It is the Cargo of a `cargo` step, and not one that a command or the project's code started.
     fn is_steps_cargo(&self) -> bool {
         self.tool == CallTool::Cargo && self.call.is_none() && !self.is_under_own_program
     }
@@ -113,7 +113,7 @@ impl<'a> Recorder<'a> {
             calls,
             cargo,
             may_preload: false,
-            knows_cargo: false,
+            is_cargo_step: false,
             limits: None,
             spare_preloads: match job.spec.outputs.is_shared {
                 true => 0,

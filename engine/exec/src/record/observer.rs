@@ -353,6 +353,9 @@ impl Observer for Recorder<'_> {
             self.note_mode(context, folder, true, false);
             self.seek(context, folder, area);
         }
+        if area == Area::Workspace {
+            self.note_cargos_view(context, folder, Use::List);
+        }
         area == Area::Workspace
             || area == Area::Writable(Base::Out) && self.job.spec.outputs.is_shared
             || self.areas.is_shared_temp(folder)

@@ -118,21 +118,34 @@ impl Recorder<'_> {
                 .any(|own| within(name, own).is_some())
     }
 
-    /// Cargo cannot load a workspace without seeing which targets each member has. The crate graph
-    /// stands for that in the key: a fact holds what Cargo might refuse, and one names each target
-    /// that it would try to build from a hidden source.
-    pub(super) fn cargo_may_see(&self, context: &ThreadContext, path: &str) -> Option<Found> {
-        let name = self
-            .areas
-            .view
-            .host
-            .location
-            .inside(path)
-            .filter(|_| context.tool == CallTool::Cargo)?;
-        let is_graphs = within(OUT, &name).is_some() || name.split('/').any(|it| it == ".git");
-        let found = Found::on_disk(path);
-        (!is_graphs && (found != Found::Other || name.ends_with(".rs")) && found != Found::Absent)
-            .then_some(found)
+    /// Cargo cannot load a workspace without seeing which targets each member has.
+    fn looks_at_the_disk(&self, context: &ThreadContext, path: &str) -> bool {
+        let is_source =
+            |name: String| within(OUT, &name).is_none() && !name.split('/').any(|it| it == ".git");
+        context.tool == CallTool::Cargo
+            && self
+                .areas
+                .view
+                .host
+                .location
+                .inside(path)
+                .is_some_and(is_source)
+    }
+
+    /// What Cargo finds at a hidden path: folders, links and the names of Rust files.
+    fn cargo_may_see(&self, context: &ThreadContext, path: &str) -> Option<Found> {
+        let found = self
+            .looks_at_the_disk(context, path)
+            .then(|| Found::on_disk(path));
+        found.filter(|it| *it != Found::Absent && (*it != Found::Other || path.ends_with(".rs")))
+    }
+
+    /// For a step's own Cargo the crate graph stands for this: a fact holds what Cargo might refuse,
+    /// and one names each target that it would try to build from a hidden source.
+    pub(super) fn note_cargos_view(&mut self, context: &ThreadContext, path: &str, how: Use) {
+        if self.looks_at_the_disk(context, path) && !context.is_steps_cargo() {
+            self.note_host(context.call, path, how, false);
+        }
     }
 
     pub(crate) fn is_listed(&self, context: &ThreadContext, folder: &str, name: &str) -> bool {
@@ -145,7 +158,7 @@ impl Recorder<'_> {
         if from_root.is_some_and(|it| it == OUT || it == STATE) {
             return false;
         }
-        // Any other source would be in no key, and `cargo package` takes all that it sees.
+        // `cargo package` takes all that it sees, and the crate graph knows only of targets.
         let is_shown = |found| found != Found::Other || holds_cargo_targets(folder);
         !self.is_hidden(&path, area)
             || area == Area::Workspace && self.cargo_may_see(context, &path).is_some_and(is_shown)
@@ -165,6 +178,7 @@ impl PathVisitor for Walker<'_, '_> {
             Area::Host => recorder.host_file(path).info.found.clone(),
             Area::Workspace => match recorder.find_input(path) {
                 Found::Absent => {
+                    recorder.note_cargos_view(self.context, path, Use::Look);
                     return (recorder.cargo_may_see(self.context, path)).unwrap_or(Found::Absent);
                 }
                 found => found,

@@ -84,7 +84,10 @@ pub(crate) fn inputs<'a>(
             let roots = used.roots.iter().map(|&it| &workspace.crates[it].folder);
             let roots = Digest::of_value(&(position, Vec::from_iter(roots)));
             inputs.facts.push(("the choice of crates".into(), roots));
-            if takes_any_package(step) || judges_all_members(db, &used, step, recipe)? {
+            if has_cargo_tool
+                || takes_any_package(step)
+                || judges_all_members(db, &used, step, recipe)?
+            {
                 inputs.add_overview(db, workspace)?;
             }
             // What the step runs may start Cargo again, on any crate whose sources it can read.
@@ -117,7 +120,13 @@ pub(crate) fn inputs<'a>(
         }
     }
     if has_cargo_tool || recipe.steps().iter().any(|it| matches!(it, Step::Cargo(_))) {
-        inputs.add_declared_workspaces(db, declared);
+        let named = inputs.crates.iter().flat_map(|it| it.named.iter());
+        let is_manifest = |file: &&String| path::name(file) == ROOT_MANIFEST;
+        let manifests = declared
+            .filter(is_manifest)
+            .cloned()
+            .chain(named.filter(is_manifest).cloned());
+        inputs.add_declared_workspaces(db, &Vec::from_iter(manifests));
     }
     inputs.files.extend(toolchain_file_of_cwd(db, recipe));
     inputs.facts.sort();
@@ -204,19 +213,18 @@ impl CrateInputs {
     }
 
     /// Cargo sees the targets of any workspace that it is started in, inputs or not.
-    fn add_declared_workspaces<'a>(
-        &mut self,
-        db: &dyn Db,
-        declared: impl Iterator<Item = &'a String>,
-    ) {
+    fn add_declared_workspaces(&mut self, db: &dyn Db, manifests: &[String]) {
         let mut known = BTreeSet::from_iter(&self.readable);
-        for manifest in declared.filter(|it| path::name(it) == ROOT_MANIFEST) {
+        for manifest in manifests {
             // A broken one may be a test's data, and Cargo would not get to its targets.
             if !known.contains(manifest)
                 && let Ok(Some(found)) = workspace(db, manifest)
             {
                 known.extend(&found.cargo_files);
-                let targets = overview(db, Key::new(db, manifest.as_str())).as_ref().ok();
+                let key = Key::new(db, manifest.as_str());
+                self.facts
+                    .extend(acceptance(db, key).iter().flatten().cloned());
+                let targets = overview(db, key).as_ref().ok();
                 let name = format!("the targets or default members of {manifest}");
                 self.facts.push((name, Digest::of_value(&targets)));
             }

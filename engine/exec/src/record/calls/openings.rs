@@ -17,7 +17,7 @@ impl Recorder<'_> {
         area: Area,
     ) {
         if context.tool == CallTool::Cargo {
-            self.note_opening_by_cargo(context, path, area);
+            self.fetch_for(path, area);
         }
         // One that Cargo has only just made is no input yet.
         if area == Area::Unkeyed && split(path).1 == "Cargo.lock" && !context.is_steps_cargo() {
@@ -34,7 +34,8 @@ impl Recorder<'_> {
         }
     }
 
-    fn note_opening_by_cargo(&mut self, context: &ThreadContext, path: &str, area: Area) {
+    /// Cargo is offline, so what a file will have it ask for is downloaded now.
+    fn fetch_for(&mut self, path: &str, area: Area) {
         let has_fetched = self.cargo.is_some_and(|cargo| match area {
             Area::Host => cargo.fetch_for(self.job, path),
             Area::Workspace | Area::Writable(Base::Work) => {
@@ -46,9 +47,6 @@ impl Recorder<'_> {
             let view = self.areas.view;
             view.host.forget();
             (self.host_files).retain(|it, _| view.in_downloads(it).is_none());
-        }
-        if !context.is_steps_cargo() && area.has_inputs() && split(path).1 == "Cargo.toml" {
-            self.note_other(context.call, Access::CargoTargets);
         }
     }
 

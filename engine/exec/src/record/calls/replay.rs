@@ -66,7 +66,7 @@ impl Recorder<'_> {
                 Access::Variable(name) => {
                     self.note_hidden(around, self.bases_in_variable(invocation, name))
                 }
-                Access::InputAges | Access::Sought(_) | Access::CargoTargets | Access::RootName => {
+                Access::InputAges | Access::Sought(_) | Access::RootName => {
                     self.note_other(around, access.clone())
                 }
                 Access::OutFolder => self.calls.note_other(around, access),

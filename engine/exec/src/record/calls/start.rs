@@ -33,13 +33,17 @@ impl Recorder<'_> {
         context.names_many_paths = self.names_many_paths(context.tool, &program[1]);
         context.is_under_own_program |=
             self.areas.of(&program[1]) != Area::Host && self.areas.of(&program[1]) != Area::Unkeyed;
-        context.is_under_own_program |= !self.knows_cargo;
+        context.is_under_own_program |= !self.is_cargo_step;
         // A script or a program of the project's may have a compiler's name, and take other options.
         let is_own = || {
             self.areas.of(&program[1]) != Area::Host
                 || fs::read_link(format!("/proc/{process}/exe")).is_ok_and(|it| it != *program[1])
         };
-        if context.tool.is_compiler_or_binutil() && is_own() {
+        // A Cargo that the plan does not know of may see no more than another program.
+        let is_cargo = context.tool == CallTool::Cargo;
+        if (is_cargo || context.tool.is_compiler_or_binutil()) && is_own()
+            || is_cargo && self.job.spec.policy.cargo.is_none()
+        {
             context.tool = CallTool::Other;
         }
         // Such as a wrapper that a compiler starts as its linker.
@@ -48,6 +52,14 @@ impl Recorder<'_> {
             && around.is_some()
             && (split(&program[0]).0 == toolchain.folder
                 || toolchain.links.values().any(|it| program.contains(it)))
+        {
+            self.calls.note_own_code(context.call);
+        }
+        // A compiler that starts another is a wrapper, with variables of its own.
+        let is_wrapper = |call: &Call| {
+            call.invocation.tool == CallTool::Cc && call.invocation.program != program[1]
+        };
+        if context.tool == CallTool::Cc && self.calls.chain(context.call).any(|it| is_wrapper(it.1))
         {
             self.calls.note_own_code(context.call);
         }
@@ -369,7 +381,6 @@ impl Recorder<'_> {
             Access::Location(base) => self.location_state(*base),
             Access::RootName => Digest::of(&self.areas.view.host.location.root),
             Access::InputAges => ages_state(&self.job.spec.inputs),
-            Access::CargoTargets => self.job.cargo_targets,
             Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
             Access::Program(name) => {
                 Digest::of_value(&invocation.later_folder_with(name).map(normal))

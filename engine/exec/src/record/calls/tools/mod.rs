@@ -60,7 +60,7 @@ const COMPILERS_VARIABLES: &[&str] = &[
     "SDKROOT", "MACOSX_", "ZERO_AR_DATE", "TERM", "NO_COLOR", "CLICOLOR", "RUSTC_", "RUST_TARGET",
     "RUST_MIN_STACK", "SYSROOT", "CLIPPY_", "UNSTABLE_RUSTDOC", "CXX_MODULE_MAPPER", "OFFLOAD_",
     "CC_PRINT_", "CUDA_", "HIP_", "ROCM_", "COLUMNS", "COLORTERM", "POSIXLY_CORRECT", "TZ", "LOCPATH",
-    "GCONV_PATH",
+    "GCONV_PATH", "IPHONEOS_", "TVOS_", "WATCHOS_", "XROS_", "DRIVERKIT_",
 ];
 /// These differ from run to run, and say only how a call was started.
 #[rustfmt::skip]
