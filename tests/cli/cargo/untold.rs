@@ -486,3 +486,20 @@ fn an_output_that_is_linked_to_cargos_artifact_is_left_alone() {
     project.with(&[], "build one two").exits(0);
     project.shell("test ! graph-out/one/app -ef graph-out/two/app");
 }
+
+#[test]
+fn a_runner_that_starts_cargo_follows_every_manifest() {
+    let project = Crates::new("");
+    let runner = "['sh', '-c', '$CARGO metadata --no-deps | grep -q old-chip']";
+    project
+        .app("", "fn main() {}")
+        .dep("metadata.chip = 'old-chip'", "")
+        .write(
+            ".cargo/config.toml",
+            format!("target.'cfg(unix)'.runner = {runner}"),
+        );
+    project.shell("cargo generate-lockfile --offline");
+    project.with(&[], "test //crates/app:test").exits(0);
+    project.swap("crates/dep/Cargo.toml", "old", "new");
+    project.with(&[], "test //crates/app:test").exits(1);
+}

@@ -15,7 +15,7 @@ use crate::access::{HostFiles, UseSet, within};
 use crate::cargo::TargetFolderLease;
 use crate::outputs::has_odd_mode;
 use crate::{Access, Base, Denial, Job, Use};
-use calls::{CallId, CallTool};
+use calls::{CallId, CallTool, StepPart};
 use graph_action::layout::OUT;
 use graph_process::{JobSlots, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -73,8 +73,7 @@ pub(crate) struct ThreadContext {
     /// The innermost call that it is a part of.
     pub call: Option<CallId>,
     pub tool: CallTool,
-    /// It is a program or a script of the project's, or was started by one.
-    pub is_under_own_program: bool,
+    pub part: StepPart,
     /// It is a make or a ninja, or was started by one.
     pub is_under_make: bool,
     /// Its program may name many paths.
@@ -92,7 +91,7 @@ pub(crate) struct ThreadContext {
 impl ThreadContext {
     /// It is the Cargo of a `cargo` step, and not one that a command or the project's code started.
     fn is_steps_cargo(&self) -> bool {
-        self.tool == CallTool::Cargo && self.call.is_none() && !self.is_under_own_program
+        self.part == StepPart::Cargo && self.call.is_none()
     }
 }
 

@@ -9,6 +9,7 @@ use graph_action::layout::{OUT, STATE, ancestors, join, split};
 use graph_cache::store::Content;
 use graph_cache::walk::{End, Found, PathVisitor, walk_from};
 use graph_trace::Tid;
+use std::path::Path;
 
 /// How the kernel marks the link to an open file that has no name left.
 const DELETED: &str = " (deleted)";
@@ -132,12 +133,14 @@ impl Recorder<'_> {
                 .is_some_and(is_source)
     }
 
-    /// What Cargo finds at a hidden path: folders, links and the names of Rust files.
+    /// What Cargo finds at a hidden path: folders, and the names of Rust files.
     fn cargo_may_see(&self, context: &ThreadContext, path: &str) -> Option<Found> {
         let found = self
             .looks_at_the_disk(context, path)
             .then(|| Found::on_disk(path));
-        found.filter(|it| *it != Found::Absent && (*it != Found::Other || path.ends_with(".rs")))
+        found.filter(|it| {
+            *it != Found::Absent && (path.ends_with(".rs") || Path::new(path).is_dir())
+        })
     }
 
     /// For a step's own Cargo the crate graph stands for this: a fact holds what Cargo might refuse,

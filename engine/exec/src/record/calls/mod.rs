@@ -8,6 +8,7 @@ mod effects;
 mod files;
 mod finish;
 mod incremental;
+mod keys;
 mod openings;
 mod replay;
 mod reports;
@@ -16,7 +17,9 @@ mod streams;
 mod times;
 mod tools;
 
-pub(crate) use tools::{CallTool, PAST_SYSTEM_PROGRAMS, holds_cargo_targets, is_name_service};
+pub(crate) use tools::{
+    CallTool, PAST_SYSTEM_PROGRAMS, StepPart, holds_cargo_targets, is_name_service,
+};
 
 use crate::Access;
 use crate::known_files::KnownFiles;
@@ -143,6 +146,10 @@ impl Calls {
                 CallTool::Configure => call.invocation.is_foreign_script(),
                 tool => !tool.is_compiler_or_binutil(),
             })
+    }
+
+    fn is_configure(&self, call: Option<CallId>) -> bool {
+        (self.chain(call).next()).is_some_and(|(_, it)| it.invocation.tool == CallTool::Configure)
     }
 
     pub(crate) fn is_compiler(&self, call: Option<CallId>) -> bool {

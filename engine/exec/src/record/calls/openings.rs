@@ -51,7 +51,11 @@ impl Recorder<'_> {
     }
 
     fn note_reading(&mut self, context: &ThreadContext, path: &str, area: Area) {
-        if context.tool == CallTool::Configure && area != Area::Kernel {
+        // A helper's script may ask too.
+        let is_helper = context.tool == CallTool::Other && self.calls.is_configure(context.call);
+        if context.tool == CallTool::Configure && area != Area::Kernel
+            || is_helper && area.has_inputs()
+        {
             let is_systems = self.areas.view.host.system.contains(path.as_ref());
             let asks = Questions::in_file(path, is_systems);
             (self.calls).for_each_around(context.call, |call| call.asks_for_sizes |= asks.size);

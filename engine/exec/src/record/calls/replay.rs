@@ -1,7 +1,7 @@
 //! Puts back what a call did.
 
 use super::effects::{Effects, Kept, NamedPath};
-use super::{CallId, Invocation, times};
+use super::{CallId, CallTool, Invocation, times};
 use crate::access::FileInfo;
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, Hit, Use};
@@ -96,7 +96,7 @@ impl Recorder<'_> {
             self.note_write(around, path);
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
-        self.commit(began, &hit.entry, &effects, staged)
+        self.commit(invocation.tool, began, &hit.entry, &effects, staged)
             .and_then(|()| self.date(began, &effects))
             .map_err(|error| error.to_string())?;
         self.calls.replayed = Some(times::now());
@@ -191,6 +191,7 @@ impl Recorder<'_> {
 
     fn commit(
         &mut self,
+        tool: CallTool,
         began: Timespec,
         entry: &Entry,
         effects: &Effects,
@@ -210,8 +211,10 @@ impl Recorder<'_> {
             } else if at != path {
                 fs::remove_file(&path).and_then(|()| fs::rename(&at, &path))?;
             }
-            // Cargo's own folder has nothing older to compare them with.
-            if effects.ranks.is_empty() && in_cargo.is_none() {
+            // Cargo starts from an empty folder, so it has nothing older to compare these with.
+            let is_cargos =
+                in_cargo.is_some() && matches!(tool, CallTool::Rustc | CallTool::BuildScript);
+            if effects.ranks.is_empty() && !is_cargos {
                 times::put_after(&path, began)?;
             }
             if let Kept::File(position) = kept

@@ -1,19 +1,14 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
 use super::tools::{self, Invocation, sharing_jobs};
-use super::{Call, CallId, CallTool, Streams, times};
+use super::{Call, CallTool, StepPart, Streams, times};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
-use crate::{Access, Base, CallCache, States, Use, ages_state};
+use crate::{Access, Base, States, Use};
 use graph_action::layout::split;
-use graph_cache::{Digest, Hasher};
-use graph_process::soft_limits;
 use graph_trace::{CommandLine, Start, Tid};
 use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
-
-/// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 9";
 
 impl Recorder<'_> {
     /// `program` is the path that it was started by, and its real one.
@@ -28,41 +23,7 @@ impl Recorder<'_> {
             .chain(context.call)
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
-        context.tool = CallTool::of(program);
-        context.only_probes_io_uring = tools::only_probes_io_uring(&program[1]);
-        context.names_many_paths = self.names_many_paths(context.tool, &program[1]);
-        context.is_under_own_program |=
-            self.areas.of(&program[1]) != Area::Host && self.areas.of(&program[1]) != Area::Unkeyed;
-        context.is_under_own_program |= !self.is_cargo_step;
-        // A script or a program of the project's may have a compiler's name, and take other options.
-        let is_own = || {
-            self.areas.of(&program[1]) != Area::Host
-                || fs::read_link(format!("/proc/{process}/exe")).is_ok_and(|it| it != *program[1])
-        };
-        // A Cargo that the plan does not know of may see no more than another program.
-        let is_cargo = context.tool == CallTool::Cargo;
-        if (is_cargo || context.tool.is_compiler_or_binutil()) && is_own()
-            || is_cargo && self.job.spec.policy.cargo.is_none()
-        {
-            context.tool = CallTool::Other;
-        }
-        // Such as a wrapper that a compiler starts as its linker.
-        let toolchain = self.areas.view.toolchain;
-        if context.tool == CallTool::Other
-            && around.is_some()
-            && (split(&program[0]).0 == toolchain.folder
-                || toolchain.links.values().any(|it| program.contains(it)))
-        {
-            self.calls.note_own_code(context.call);
-        }
-        // A compiler that starts another is a wrapper, with variables of its own.
-        let is_wrapper = |call: &Call| {
-            call.invocation.tool == CallTool::Cc && call.invocation.program != program[1]
-        };
-        if context.tool == CallTool::Cc && self.calls.chain(context.call).any(|it| is_wrapper(it.1))
-        {
-            self.calls.note_own_code(context.call);
-        }
+        self.recognize(context, process, program);
         context.is_in_test |= context.tool == CallTool::Other
             && self.job.spec.policy.cargo.is_some()
             && around.is_none_or(|it| !matches!(it.0, CallTool::BuildScript | CallTool::Configure))
@@ -112,6 +73,46 @@ impl Recorder<'_> {
             }
         }
         Start::Run
+    }
+
+    /// Tells which tool a program is, and whether it lets its call read any variable.
+    fn recognize(&mut self, context: &mut ThreadContext, process: Tid, program: &[String; 2]) {
+        let (starter, [named, real]) = (context.tool, program);
+        let (mut tool, area) = (CallTool::of(program), self.areas.of(real));
+        context.only_probes_io_uring = tools::only_probes_io_uring(real);
+        context.names_many_paths = self.names_many_paths(tool, real);
+        // A script or a program of the project's may have a tool's name, and take other options.
+        let is_own = || {
+            area != Area::Host
+                || fs::read_link(format!("/proc/{process}/exe")).is_ok_and(|it| it != **real)
+        };
+        // A Cargo that the plan does not know of may see no more than another program.
+        let is_cargo = tool == CallTool::Cargo;
+        if (is_cargo || tool.is_compiler_or_binutil()) && is_own()
+            || is_cargo && self.job.spec.policy.cargo.is_none()
+        {
+            tool = CallTool::Other;
+        }
+        context.part = match self.is_cargo_step && matches!(area, Area::Host | Area::Unkeyed) {
+            true => context.part.after(tool, real),
+            false => StepPart::None,
+        };
+        context.tool = tool;
+        // Such as a wrapper that a compiler starts as its linker.
+        let toolchain = self.areas.view.toolchain;
+        let is_declared = || {
+            split(named).0 == toolchain.folder
+                || toolchain.links.values().any(|it| program.contains(it))
+        };
+        // A compiler or a linker that starts another is a wrapper too.
+        let is_other_compiler = |(_, call): (_, &Call)| {
+            call.invocation.tool == CallTool::Cc && call.invocation.program != *real
+        };
+        let is_wrapped = tool.is_compiler_or_binutil() && starter == tool
+            || tool == CallTool::Cc && self.calls.chain(context.call).any(is_other_compiler);
+        if is_wrapped || tool == CallTool::Other && context.call.is_some() && is_declared() {
+            self.calls.note_own_code(context.call);
+        }
     }
 
     fn names_many_paths(&mut self, tool: CallTool, program: &str) -> bool {
@@ -251,141 +252,5 @@ impl Recorder<'_> {
             .flat_map(|it| it.split(','))
             .filter_map(|it| it.parse().ok());
         numbers.chain(self.slots.descriptor_numbers()).collect()
-    }
-
-    fn command_digest(
-        &self,
-        cache: &dyn CallCache,
-        invocation: &Invocation,
-        streams: &Streams,
-        process: Tid,
-    ) -> Digest {
-        let (paths, mut hasher) = (&self.areas.paths, Hasher::default());
-        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-        let umask = status
-            .lines()
-            .find(|line| line.starts_with("Umask:"))
-            .unwrap_or_default();
-        let policy = &self.job.spec.policy;
-        hasher
-            .field(VERSION)
-            .digest(&cache.salt())
-            .field(umask)
-            .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
-            .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
-            .field(streams.arrangement().map(u8::from));
-        // What any other program is refused by the sandbox leaves no trace, and may be its answer.
-        if !invocation.tool.is_compiler_or_binutil() {
-            let allowed = [
-                policy.confined,
-                policy.writable_inputs,
-                policy.network,
-                policy.kvm,
-            ];
-            hasher.field(allowed.map(u8::from));
-            let view = self.areas.view;
-            let tools = Vec::from_iter(view.toolchain.in_checkout(&view.host.location));
-            hasher.digest(&Digest::of_value(&tools));
-        }
-        // No path tells an archive from another that was published under the same version.
-        let package = invocation.env.get("CARGO_MANIFEST_DIR");
-        let download = package.and_then(|it| self.areas.view.in_downloads(it));
-        let checksum = download.and_then(|it| self.cargo?.checksum(split(it).1));
-        hasher.field(checksum.unwrap_or_default());
-        let variables = invocation
-            .usual_variables()
-            .map(|(name, value)| format!("{name}={value}"));
-        let words = [&invocation.program, &invocation.cwd]
-            .into_iter()
-            .chain(&invocation.args)
-            .cloned();
-        let mut fixed = BTreeSet::from_iter(paths.fixed());
-        hasher.field(invocation.args.len().to_le_bytes());
-        let mut names_out = false;
-        for word in words.chain(variables) {
-            let normal = paths.normalize(word.as_bytes());
-            names_out |= paths.is_taken_out(Base::Out, &normal);
-            fixed.extend(paths.found_in(&normal));
-            hasher.field(normal);
-        }
-        if names_out && invocation.may_rework(&self.areas.folders.out) {
-            hasher.field(&self.job.spec.outputs.folder);
-        }
-        fixed
-            .into_iter()
-            .for_each(|base| _ = hasher.digest(&self.location_state(base)));
-        hasher.finish()
-    }
-
-    /// Those whose paths a call may put in its output, in a form that no search finds.
-    pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
-        let paths = &self.areas.paths;
-        let is_hidden = move |base: &Base| {
-            paths.spellings(*base).iter().any(|it| {
-                invocation.may_hide(it)
-                    || matches!(base, Base::Work | Base::Root) && invocation.maps_above(it)
-            })
-        };
-        paths.bases().filter(is_hidden)
-    }
-
-    /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.
-    pub(super) fn bases_in_variable(&self, invocation: &Invocation, name: &str) -> Vec<Base> {
-        // This one is nearly always a way to a file, and a search finds it where it is not.
-        let value = invocation.env.get(name).filter(|_| name != "OUT_DIR");
-        value.map_or(Vec::new(), |it| self.areas.paths.found_in(it.as_bytes()))
-    }
-
-    /// A call has ended, or is left to itself, without telling which variables its crate reads.
-    pub(super) fn note_unknown_variables(
-        &mut self,
-        around: Option<CallId>,
-        invocation: &Invocation,
-    ) {
-        if invocation.tool == CallTool::Rustc && !invocation.is_probe() {
-            self.note_hidden(around, vec![Base::Work]);
-        }
-    }
-
-    /// Ties the action, and the calls `around` another, to the paths that this one may have hidden.
-    pub(super) fn note_hidden(&mut self, around: Option<CallId>, bases: Vec<Base>) {
-        for base in bases {
-            self.calls.note_other(around, &Access::Location(base));
-            self.hidden_bases.insert(base);
-        }
-    }
-
-    fn location_state(&self, base: Base) -> Digest {
-        Digest::of_value(&self.areas.paths.spellings(base))
-    }
-
-    /// The present state of an access that is not the host's.
-    pub(super) fn call_state(&mut self, invocation: &Invocation, access: &Access) -> Digest {
-        let normal = |value: &str| self.areas.paths.normalize(value.as_bytes()).into_owned();
-        match access {
-            Access::Path(base, name, how) => {
-                let real = self.areas.real(*base, name).filter(|path| {
-                    matches!(self.areas.of(path), Area::Workspace | Area::Writable(_))
-                        && self.has_real_way(path)
-                });
-                real.map_or(Digest::of("elsewhere"), |path| {
-                    self.present_state(&path, *how).1
-                })
-            }
-            Access::Variable(name) => {
-                Digest::of_value(&invocation.env.get(name).map(|it| normal(it)))
-            }
-            Access::Environment => Digest::of_value(&Vec::from_iter(
-                invocation.variables().map(|(name, it)| (name, normal(&it))),
-            )),
-            Access::Location(base) => self.location_state(*base),
-            Access::RootName => Digest::of(&self.areas.view.host.location.root),
-            Access::InputAges => ages_state(&self.job.spec.inputs),
-            Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
-            Access::Program(name) => {
-                Digest::of_value(&invocation.later_folder_with(name).map(normal))
-            }
-            _ => Digest::default(),
-        }
     }
 }

@@ -6,11 +6,13 @@ mod invocation;
 mod jobs;
 mod portable;
 mod questions;
+mod step;
 mod variables;
 
 pub(super) use invocation::Invocation;
 pub(super) use jobs::sharing_jobs;
 pub(super) use questions::Questions;
+pub(crate) use step::StepPart;
 pub(super) use variables::variables_in_dep_info;
 
 use graph_action::layout::split;

@@ -10,7 +10,8 @@ const SCRIPTS: [&str; 4] = ["CMakeLists.txt", ".cmake", "meson.build", "/configu
 /// These are in lower case, with no spaces or quotes. After these, CMake may ask anything.
 const COMPUTED: [&str; 2] = ["file(${", "cmake_language("];
 const OF_SIZES: [&str; 2] = ["file(size", ".size("];
-const OF_AGES: [&str; 4] = [
+const OF_AGES: [&str; 5] = [
+    "mtime",
     "is_newer_than",
     "file(timestamp",
     "file(copy",

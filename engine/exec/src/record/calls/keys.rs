@@ -1,0 +1,153 @@
+//! A call's key: the digest of its command, and the states of its accesses.
+
+use super::tools::Invocation;
+use super::{CallId, CallTool, Streams};
+use crate::record::{Area, Recorder};
+use crate::{Access, Base, CallCache, ages_state};
+use graph_action::layout::split;
+use graph_cache::{Digest, Hasher};
+use graph_process::soft_limits;
+use graph_trace::Tid;
+use std::collections::BTreeSet;
+use std::fs;
+
+/// Raised when an equal command no longer means an equal result, or when what is kept changes.
+const VERSION: &str = "graph call 9";
+
+impl Recorder<'_> {
+    pub(super) fn command_digest(
+        &self,
+        cache: &dyn CallCache,
+        invocation: &Invocation,
+        streams: &Streams,
+        process: Tid,
+    ) -> Digest {
+        let (paths, mut hasher) = (&self.areas.paths, Hasher::default());
+        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        let umask = status
+            .lines()
+            .find(|line| line.starts_with("Umask:"))
+            .unwrap_or_default();
+        let policy = &self.job.spec.policy;
+        hasher
+            .field(VERSION)
+            .digest(&cache.salt())
+            .field(umask)
+            .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
+            .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
+            .field(streams.arrangement().map(u8::from));
+        // What any other program is refused by the sandbox leaves no trace, and may be its answer.
+        if !invocation.tool.is_compiler_or_binutil() {
+            let allowed = [
+                policy.confined,
+                policy.writable_inputs,
+                policy.network,
+                policy.kvm,
+            ];
+            hasher.field(allowed.map(u8::from));
+            let view = self.areas.view;
+            let tools = Vec::from_iter(view.toolchain.in_checkout(&view.host.location));
+            hasher.digest(&Digest::of_value(&tools));
+        }
+        // No path tells an archive from another that was published under the same version.
+        let package = invocation.env.get("CARGO_MANIFEST_DIR");
+        let download = package.and_then(|it| self.areas.view.in_downloads(it));
+        let checksum = download.and_then(|it| self.cargo?.checksum(split(it).1));
+        hasher.field(checksum.unwrap_or_default());
+        let variables = invocation
+            .usual_variables()
+            .map(|(name, value)| format!("{name}={value}"));
+        let words = [&invocation.program, &invocation.cwd]
+            .into_iter()
+            .chain(&invocation.args)
+            .cloned();
+        let mut fixed = BTreeSet::from_iter(paths.fixed());
+        hasher.field(invocation.args.len().to_le_bytes());
+        let mut names_out = false;
+        for word in words.chain(variables) {
+            let normal = paths.normalize(word.as_bytes());
+            names_out |= paths.is_taken_out(Base::Out, &normal);
+            fixed.extend(paths.found_in(&normal));
+            hasher.field(normal);
+        }
+        if names_out && invocation.may_rework(&self.areas.folders.out) {
+            hasher.field(&self.job.spec.outputs.folder);
+        }
+        fixed
+            .into_iter()
+            .for_each(|base| _ = hasher.digest(&self.location_state(base)));
+        hasher.finish()
+    }
+
+    /// Those whose paths a call may put in its output, in a form that no search finds.
+    pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
+        let paths = &self.areas.paths;
+        let is_hidden = move |base: &Base| {
+            paths.spellings(*base).iter().any(|it| {
+                invocation.may_hide(it)
+                    || matches!(base, Base::Work | Base::Root) && invocation.maps_above(it)
+            })
+        };
+        paths.bases().filter(is_hidden)
+    }
+
+    /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.
+    pub(super) fn bases_in_variable(&self, invocation: &Invocation, name: &str) -> Vec<Base> {
+        // This one is nearly always a way to a file, and a search finds it where it is not.
+        let value = invocation.env.get(name).filter(|_| name != "OUT_DIR");
+        value.map_or(Vec::new(), |it| self.areas.paths.found_in(it.as_bytes()))
+    }
+
+    /// A call has ended, or is left to itself, without telling which variables its crate reads.
+    pub(super) fn note_unknown_variables(
+        &mut self,
+        around: Option<CallId>,
+        invocation: &Invocation,
+    ) {
+        if invocation.tool == CallTool::Rustc && !invocation.is_probe() {
+            self.note_hidden(around, vec![Base::Work]);
+        }
+    }
+
+    /// Ties the action, and the calls `around` another, to the paths that this one may have hidden.
+    pub(super) fn note_hidden(&mut self, around: Option<CallId>, bases: Vec<Base>) {
+        for base in bases {
+            self.calls.note_other(around, &Access::Location(base));
+            self.hidden_bases.insert(base);
+        }
+    }
+
+    fn location_state(&self, base: Base) -> Digest {
+        Digest::of_value(&self.areas.paths.spellings(base))
+    }
+
+    /// The present state of an access that is not the host's.
+    pub(super) fn call_state(&mut self, invocation: &Invocation, access: &Access) -> Digest {
+        let normal = |value: &str| self.areas.paths.normalize(value.as_bytes()).into_owned();
+        match access {
+            Access::Path(base, name, how) => {
+                let real = self.areas.real(*base, name).filter(|path| {
+                    matches!(self.areas.of(path), Area::Workspace | Area::Writable(_))
+                        && self.has_real_way(path)
+                });
+                real.map_or(Digest::of("elsewhere"), |path| {
+                    self.present_state(&path, *how).1
+                })
+            }
+            Access::Variable(name) => {
+                Digest::of_value(&invocation.env.get(name).map(|it| normal(it)))
+            }
+            Access::Environment => Digest::of_value(&Vec::from_iter(
+                invocation.variables().map(|(name, it)| (name, normal(&it))),
+            )),
+            Access::Location(base) => self.location_state(*base),
+            Access::RootName => Digest::of(&self.areas.view.host.location.root),
+            Access::InputAges => ages_state(&self.job.spec.inputs),
+            Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
+            Access::Program(name) => {
+                Digest::of_value(&invocation.later_folder_with(name).map(normal))
+            }
+            _ => Digest::default(),
+        }
+    }
+}
