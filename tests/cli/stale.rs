@@ -466,3 +466,15 @@ fn the_callers_limit_on_the_size_of_files_is_in_the_key() {
         assert_eq!(project.read("graph-out/a/limit").trim(), limit);
     }
 }
+
+#[test]
+fn the_real_file_where_another_is_placed_is_hidden() {
+    let project = Project::new(
+        r#"build "it" { inputs "board" at="config"; sh "cat config {{root}}/config > {{out}}/all || true"; }"#,
+    );
+    project
+        .write("board", "placed")
+        .write("config", "real")
+        .build("");
+    assert_eq!(project.read("graph-out/it/all"), "placed");
+}

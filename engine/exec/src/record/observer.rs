@@ -82,7 +82,9 @@ impl Recorder<'_> {
             | Operation::Remove => Use::Look,
         };
         let is_probe = matches!(operation, Operation::Look | Operation::Stat);
-        if !(is_probe && self.calls.passes_over(context, split(&end.path).0)) {
+        let (folder, name) = split(&end.path);
+        let may_be_a_crate = is_probe && name.starts_with("lib") && !name.ends_with(".rs");
+        if !(may_be_a_crate && self.calls.passes_over(context, folder)) {
             self.note(context.call, &end.path, how, climbed);
         }
         // Every shell asks about its folder, and the root's mode differs by how it was made.

@@ -75,11 +75,19 @@ impl Recorder<'_> {
             return Found::Link(out.clone());
         }
         let name = location.inside(path).unwrap_or_default();
-        match inputs.get(&name).map(|input| &input.content) {
+        // One that `at=` has placed is only in the private copy.
+        let is_here = |input: &Input| input.placed_from.is_none();
+        match inputs
+            .get(&name)
+            .filter(|it| is_here(it))
+            .map(|it| &it.content)
+        {
             Some(Content::File { .. }) => Found::Other,
             Some(Content::Symlink { target }) => Found::Link(target.clone()),
             Some(Content::Folder { .. }) => Found::Folder,
-            None if inputs.beneath(&name).next().is_some() || self.areas.leads_somewhere(path) => {
+            None if inputs.beneath(&name).any(|it| is_here(it.1))
+                || self.areas.leads_somewhere(path) =>
+            {
                 Found::Folder
             }
             None => Found::Absent,

@@ -188,6 +188,12 @@ impl Invocation {
             unit,
             &self.program,
             self.value_of("--out-dir"),
+            // It does not remember these.
+            Vec::from_iter(
+                self.env
+                    .iter()
+                    .filter(|it| it.0.ends_with("_DEPLOYMENT_TARGET")),
+            ),
             // rustc remembers only the word `native`.
             asks_the_processor(&self.options).then(|| *PROCESSOR),
         ));

@@ -18,7 +18,11 @@ const OF_AGES: [&str; 5] = [
     "file(install",
 ];
 /// These are as a shell script has them.
-const OF_AGES_IN_A_SHELL: [&str; 5] = [" -nt ", " -ot ", " -newer", "ls -t", "cp -u"];
+#[rustfmt::skip]
+const OF_AGES_IN_A_SHELL: [&str; 11] = [
+    " -nt ", " -ot ", " -newer", "ls -t", "ls -1t", "ls -lt", "ls -rt", "cp -u", "cp -pu", "cp -au",
+    "rsync ",
+];
 
 #[derive(Default)]
 pub(crate) struct Questions {
