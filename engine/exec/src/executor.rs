@@ -133,6 +133,8 @@ pub struct Used {
 /// Something that an action wanted and did not get.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Denial {
+    /// It went to the real root for a path that `at=` fills only in the private copy.
+    Placed(String),
     /// An undeclared file of the workspace, which it tried to open.
     Read(String),
     /// A file outside the workspace, the system and its tools.

@@ -80,6 +80,9 @@ fn hint(context: &Context<'_>, denial: &Denial) -> Option<String> {
         Denial::Write(path) => Some(format!(
             "it may not write `{path}`, but only to `{{{{out}}}}` and `$TMPDIR`: a tool that writes beside its sources needs `writable-inputs`"
         )),
+        Denial::Placed(path) => Some(format!(
+            "`at=` puts `{path}` only in the private copy: reach it from the working folder, not from the real root"
+        )),
         Denial::Network => Some("a build may use TCP only if it says so: add `network`".to_owned()),
     }
 }

@@ -216,7 +216,10 @@ impl Recorder<'_> {
         // Cargo tries many files that it can do without.
         if area == Area::Workspace && context.tool != CallTool::Cargo {
             let name = self.areas.name(&end.path, area).1;
-            self.wanted.insert(if is_probe {
+            let is_placed = self.job.spec.inputs.get(&name).is_some();
+            self.wanted.insert(if is_placed {
+                Denial::Placed(name)
+            } else if is_probe {
                 Denial::Look(name)
             } else {
                 Denial::Read(name)
