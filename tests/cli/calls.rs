@@ -303,6 +303,8 @@ fn no_checkout_gets_what_lies_beside_another() {
     let said = |script, change| in_second_checkout(["one", "two"], script, change);
     assert!(said("find ../common", "touch common/deep/new").contains("new"));
     assert!(said("realpath ../common/deep/a", "true").contains("/two/"));
+    let in_a_call = "echo 'realpath ../common' > $TMPDIR/configure; sh $TMPDIR/configure";
+    assert!(said(in_a_call, "true").contains("/two/"));
     let escaped = in_second_checkout(["a one", "a two"], "printf %q \"$PWD\"", "true");
     assert!(escaped.contains("two"));
 }

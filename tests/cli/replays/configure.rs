@@ -135,3 +135,23 @@ fn the_ages_that_a_configure_script_compares() {
         touch -d 2021-01-01 a; touch -d 2022-01-01 b";
     follows(before, "sh configure", "touch -d 2023-01-01 a");
 }
+
+#[test]
+fn a_folder_that_is_moved_over_another() {
+    let before =
+        "mkdir d; echo 1 > note; echo 'mkdir new; : > new/a; rm -r d; mv new d' > configure";
+    follows(before, "sh configure; ls d; cat note", "echo 2 > note");
+}
+
+#[test]
+fn a_log_that_is_both_printed_to_and_opened() {
+    let before = "echo 1 > note; echo 'echo a >> log; echo b' > configure";
+    follows(before, "sh configure >> log; cat log note", "echo 2 > note");
+}
+
+#[test]
+fn the_ages_that_a_utility_compares() {
+    let before = "echo 'cp -fu a b' > configure; echo a > a; echo b > b
+        touch -d 2021-01-01 a; touch -d 2022-01-01 b";
+    follows(before, "sh configure; cat b", "touch -d 2023-01-01 a");
+}

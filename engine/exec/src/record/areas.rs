@@ -59,6 +59,8 @@ pub(crate) struct Areas<'a> {
     /// The inputs that lie outside the root.
     outside: BTreeSet<String>,
     pub paths: Relocation,
+    /// The folders beside the checkout that hold inputs. Their paths are found, but never taken out.
+    neighbours: Relocation,
 }
 
 impl<'a> Areas<'a> {
@@ -171,6 +173,7 @@ impl<'a> Areas<'a> {
             view,
             folders,
             paths: Relocation::new(bases),
+            neighbours: Relocation::new(view.neighbours().iter().map(|it| (root_base, &**it))),
             table,
             given_in_temp,
         }
@@ -182,6 +185,19 @@ impl<'a> Areas<'a> {
             .iter()
             .find(|(folder, _)| within(folder, path).is_some());
         found.map_or(Area::Host, |(_, area)| *area)
+    }
+
+    /// The bases whose paths a call's output holds.
+    pub(crate) fn embedded_in(&self, bytes: &[u8]) -> Vec<Base> {
+        [self.paths.found_in(bytes), self.neighbours.found_in(bytes)].concat()
+    }
+
+    /// A text with the folders taken out. Those whose paths it still holds are added to `embedded`.
+    pub(crate) fn relocated(&self, text: &[u8], embedded: &mut BTreeSet<Base>) -> Vec<u8> {
+        let normal = self.paths.normalize(text).into_owned();
+        embedded.extend(self.paths.found_in(&normal));
+        embedded.extend(self.neighbours.found_in(text));
+        normal
     }
 
     /// Whether it is a place for data that is neither in a key nor among outputs.

@@ -220,7 +220,26 @@ impl Recorder<'_> {
                 )));
             }
             Some(before) if before.found == Found::Folder && now.found == Found::Folder => {
-                _ = outputs.insert(path.to_owned(), now)
+                if call.has_moved_a_folder {
+                    return Err(io::Error::other(format!("it may have replaced `{path}`")));
+                }
+                // A replay sets the mode, which the call may only have left as it was.
+                let (base, name) = self.areas.name(path, area);
+                let mode = before.state(
+                    Use::Mode,
+                    Content::MODE_BITS,
+                    &self.areas.paths,
+                    Digest::default,
+                );
+                draft
+                    .accesses
+                    .insert(Access::Path(base, name, Use::Mode), mode);
+                outputs.insert(path.to_owned(), now);
+            }
+            _ if call.streams.go_to(now.identity.inode) => {
+                return Err(io::Error::other(format!(
+                    "it both printed to `{path}` and opened it"
+                )));
             }
             _ => add_tree(path.to_owned(), now, call, outputs),
         }
@@ -235,13 +254,12 @@ impl Recorder<'_> {
         info: &FileInfo,
         draft: &mut Draft,
     ) -> io::Result<()> {
-        let (area, paths) = (self.areas.of(path), &self.areas.paths);
+        let (area, areas, paths) = (self.areas.of(path), &self.areas, &self.areas.paths);
         let (place, mode) = (self.areas.name(path, area), info.mode & Content::MODE_BITS);
-        let mut relocated = |text: &[u8]| {
-            let normal = paths.normalize(text).into_owned();
-            draft.embedded_bases.extend(paths.found_in(&normal));
-            normal
-        };
+        draft
+            .embedded_bases
+            .extend(areas.embedded_in(place.1.as_bytes()));
+        let mut relocated = |text: &[u8]| areas.relocated(text, &mut draft.embedded_bases);
         let list = call
             .invocation
             .lists_dependencies(path)
@@ -272,7 +290,7 @@ impl Recorder<'_> {
                         hidden_bases.lock().extend(found);
                     }
                     if !call.invocation.is_log(path) {
-                        let found = paths.found_in(part);
+                        let found = areas.embedded_in(part);
                         embedded_bases.lock().extend(found);
                     }
                 };
@@ -306,17 +324,17 @@ impl Recorder<'_> {
     }
 
     fn add_printed(&self, call: &Call, draft: &mut Draft) {
-        let (printed, paths) = (&call.streams.printed, &self.areas.paths);
+        let (printed, areas) = (&call.streams.printed, &self.areas);
         draft.effects.is_relocated = printed.iter().all(|(_, bytes)| Relocation::takes(bytes));
         let mut has_moved_data = false;
         for (descriptor, bytes) in printed {
             let kept = if draft.effects.is_relocated {
-                paths.normalize(bytes).into_owned()
+                areas.relocated(bytes, &mut draft.embedded_bases)
             } else {
+                draft.embedded_bases.extend(areas.embedded_in(bytes));
                 bytes.clone()
             };
             has_moved_data |= *descriptor == 1 && kept != *bytes;
-            draft.embedded_bases.extend(paths.found_in(&kept));
             draft.effects.printed.push((*descriptor, kept));
         }
         // A path that it has copied from a file stays the same in another checkout.
@@ -329,7 +347,7 @@ impl Recorder<'_> {
                 .is_file()
                 .then(|| fs::read(path).ok())
                 .flatten();
-            (draft.embedded_bases).extend(paths.found_in(&bytes.unwrap_or_default()));
+            (draft.embedded_bases).extend(areas.embedded_in(&bytes.unwrap_or_default()));
         }
     }
 

@@ -137,9 +137,20 @@ impl Recorder<'_> {
             Access::Variable(name) => {
                 Digest::of_value(&invocation.env.get(name).map(|it| normal(it)))
             }
-            Access::Environment => Digest::of_value(&Vec::from_iter(
-                invocation.variables().map(|(name, it)| (name, normal(&it))),
-            )),
+            Access::Environment => {
+                // Outside the sandbox, the end of `PATH` is the caller's.
+                let path = invocation
+                    .env
+                    .get("PATH")
+                    .filter(|_| self.job.spec.policy.confined);
+                let variables = invocation.variables().map(|(name, value)| {
+                    (
+                        name,
+                        normal(path.filter(|_| name == "PATH").unwrap_or(&value)),
+                    )
+                });
+                Digest::of_value(&Vec::from_iter(variables))
+            }
             Access::Location(base) => self.location_state(*base),
             Access::RootName => Digest::of(&self.areas.view.host.location.root),
             Access::InputAges => ages_state(&self.job.spec.inputs),

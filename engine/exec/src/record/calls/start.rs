@@ -40,16 +40,7 @@ impl Recorder<'_> {
                 context.tool = CallTool::Other
             }
             Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {
-                let asks = |line: CommandLine| {
-                    tools::asks_the_processor(&tools::spelt_out(
-                        &format!("/proc/{process}/cwd"),
-                        &line.args,
-                    ))
-                };
-                if context.tool.is_compiler_or_binutil() && CommandLine::of(process).is_ok_and(asks)
-                {
-                    self.note_processor(context.call);
-                }
+                self.note_inner_options(context, process, &program[1]);
             }
             _ if matches!(context.tool, CallTool::Make | CallTool::Ninja) => {
                 // What it makes must be newer than what an earlier one seemed to make.
@@ -112,6 +103,26 @@ impl Recorder<'_> {
             || tool == CallTool::Cc && self.calls.chain(context.call).any(is_other_compiler);
         if is_wrapped || tool == CallTool::Other && context.call.is_some() && is_declared() {
             self.calls.note_own_code(context.call);
+        }
+    }
+
+    /// For a program that is a part of a call, whose options may ask what no path shows.
+    fn note_inner_options(&mut self, context: &ThreadContext, process: Tid, program: &str) {
+        let options = || {
+            let args = CommandLine::of(process)
+                .map(|it| it.args)
+                .unwrap_or_default();
+            tools::spelt_out(&format!("/proc/{process}/cwd"), &args)
+        };
+        if context.tool.is_compiler_or_binutil() {
+            if tools::asks_the_processor(&options()) {
+                self.note_processor(context.call);
+            }
+        } else if self.areas.folders.copy.is_some()
+            && self.calls.is_configure(context.call)
+            && tools::compares_ages(program, &options())
+        {
+            self.note_other(context.call, Access::InputAges);
         }
     }
 

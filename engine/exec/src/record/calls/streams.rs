@@ -101,6 +101,10 @@ impl Streams {
         ]
     }
 
+    pub(super) fn go_to(&self, inode: (u64, u64)) -> bool {
+        self.opened.iter().any(|it| it.inode == inode)
+    }
+
     /// Whether a write of `count` bytes, which has left a file `now`, went to its end. A replay can
     /// only add to it.
     fn has_grown(&mut self, now: OpenFile, count: usize) -> bool {

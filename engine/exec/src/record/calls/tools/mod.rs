@@ -11,7 +11,7 @@ mod variables;
 
 pub(super) use invocation::Invocation;
 pub(super) use jobs::sharing_jobs;
-pub(super) use questions::Questions;
+pub(super) use questions::{Questions, compares_ages};
 pub(crate) use step::StepPart;
 pub(super) use variables::variables_in_dep_info;
 

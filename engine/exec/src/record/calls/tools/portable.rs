@@ -208,7 +208,11 @@ impl Invocation {
 
     /// Whether an output is a list of dependencies, whose paths can be rewritten.
     pub(crate) fn lists_dependencies(&self, output: &str) -> bool {
-        self.tool.is_compiler_or_binutil() && output.ends_with(".d")
+        let is_product = self
+            .value_of("-o")
+            .is_some_and(|it| split(it).1 == split(output).1)
+            && !self.has_option(&["-M"]);
+        self.tool.is_compiler_or_binutil() && output.ends_with(".d") && !is_product
     }
 
     /// Whether rustc leaves its code as bitcode, as it does in a library for LTO.
@@ -229,7 +233,9 @@ impl Invocation {
         !name.ends_with(".json") && [name, "target"].contains(&split(stem).1)
     }
 
+    /// One with another ending than `.d` is not recognised.
     pub(crate) fn writes_dep_info(&self) -> bool {
-        self.options.iter().any(|it| it.contains("dep-info"))
+        let mut kinds = self.options.iter().flat_map(|it| it.split(','));
+        kinds.any(|it| it.ends_with("dep-info") || it.contains("dep-info=") && it.ends_with(".d"))
     }
 }

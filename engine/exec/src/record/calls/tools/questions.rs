@@ -3,6 +3,7 @@
 //! Such a step calls `stat` on every source, nearly always only to see that it is there.
 
 use super::is_code;
+use graph_action::layout::split;
 use memchr::memmem;
 use std::fs;
 
@@ -18,11 +19,7 @@ const OF_AGES: [&str; 5] = [
     "file(install",
 ];
 /// These are as a shell script has them.
-#[rustfmt::skip]
-const OF_AGES_IN_A_SHELL: [&str; 11] = [
-    " -nt ", " -ot ", " -newer", "ls -t", "ls -1t", "ls -lt", "ls -rt", "cp -u", "cp -pu", "cp -au",
-    "rsync ",
-];
+const OF_AGES_IN_A_SHELL: [&str; 2] = [" -nt ", " -ot "];
 
 #[derive(Default)]
 pub(crate) struct Questions {
@@ -57,5 +54,24 @@ fn may_be_a_script(path: &str, is_systems: bool) -> bool {
         true => is_named_so && !path.contains("/Modules/"),
         // CMake includes a file of any name.
         false => is_named_so || !is_code(path) && is_short_file(),
+    }
+}
+
+/// Whether a utility's options have it compare the ages of the project's files.
+pub(crate) fn compares_ages(program: &str, options: &[String]) -> bool {
+    let has = |start: &str| options.iter().any(|it| it.starts_with(start));
+    let has_letter = |letter: char| {
+        let mut short = options
+            .iter()
+            .filter(|it| it.starts_with('-') && !it.starts_with("--"));
+        short.any(|it| it.contains(letter))
+    };
+    match split(program).1 {
+        "cp" | "mv" => has_letter('u') || has("--update"),
+        // Automake checks the clock with a file of its own.
+        "ls" => (has_letter('t') || has("--sort")) && !has("conftest"),
+        "find" => has("-newer"),
+        "rsync" | "test" | "[" => true,
+        _ => false,
     }
 }
