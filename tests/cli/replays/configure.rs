@@ -155,3 +155,23 @@ fn the_ages_that_a_utility_compares() {
         touch -d 2021-01-01 a; touch -d 2022-01-01 b";
     follows(before, "sh configure; cat b", "touch -d 2023-01-01 a");
 }
+
+#[test]
+fn a_workflow_of_cmakes_runs_its_tests_again() {
+    let project = Project::new(
+        r#"test "it" { inputs "CMake*"; writable-inputs; sh "cmake --workflow --preset a; cp b/word {{out}}"; }"#,
+    );
+    let presets = r#"{"version": 6, "configurePresets": [{"name": "a", "binaryDir": "b"}],
+        "testPresets": [{"name": "a", "configurePreset": "a"}],
+        "workflowPresets": [{"name": "a", "steps": [
+            {"type": "configure", "name": "a"}, {"type": "test", "name": "a"}]}]}"#;
+    let lists = "project(a NONE)\nenable_testing()\nadd_test(t sh -c \"date +%s%N > word\")";
+    project
+        .write("CMakePresets.json", presets)
+        .write("CMakeLists.txt", lists);
+    let word = || {
+        project.graph("test --rerun").exits(0);
+        project.read("graph-out/it/word")
+    };
+    assert_ne!(word(), word());
+}

@@ -192,6 +192,11 @@ impl PathVisitor for Walker<'_, '_> {
                     recorder.note_cargos_view(self.context, path, Use::Look);
                     return (recorder.cargo_may_see(self.context, path)).unwrap_or(Found::Absent);
                 }
+                // A private copy has the file in the place of such a link.
+                Found::Other if recorder.areas.folders.copy.is_some() => {
+                    recorder.note_host(self.context.call, path, Use::Look, false);
+                    Found::Other
+                }
                 found => found,
             },
             Area::Kernel => match path {

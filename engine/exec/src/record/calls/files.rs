@@ -57,7 +57,15 @@ impl Recorder<'_> {
             );
         } else if area == Area::Workspace {
             let name = self.areas.name(path, area).1;
-            return (None, input_state(inputs, &name, how));
+            let state = input_state(inputs, &name, how);
+            // What `at=` has placed is in the copy alone.
+            let mut about = inputs
+                .get(&name)
+                .into_iter()
+                .chain(inputs.beneath(&name).map(|it| it.1));
+            let has_placed =
+                self.areas.folders.copy.is_some() && about.any(|it| it.placed_from.is_some());
+            return (None, if has_placed { state.tagged(1) } else { state });
         }
         let info = if self.is_hidden(path, area) {
             FileInfo::made_up(Found::Absent)

@@ -4,7 +4,7 @@ use super::effects::{Effects, Kept};
 use super::files::UsedPath;
 use super::tools::variables_in_dep_info;
 use super::{Call, CallId, CallTool, times};
-use crate::access::{FileInfo, Relocation, names_on_disk};
+use crate::access::{FileInfo, Relocation, UseSet, names_on_disk};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Trace, Use, inputs_behind};
 use graph_action::layout::join;
@@ -21,6 +21,8 @@ use std::os::unix::fs::MetadataExt;
 
 /// rustc's exit code when it has crashed.
 const PANIC: i32 = 101;
+/// A larger file outside the workspace is taken for a program or a library.
+const LARGEST_HOST_TEXT: u64 = 256 << 10;
 
 /// A result while it is put together.
 struct Draft {
@@ -334,21 +336,39 @@ impl Recorder<'_> {
                 draft.embedded_bases.extend(areas.embedded_in(bytes));
                 bytes.clone()
             };
-            has_moved_data |= *descriptor == 1 && kept != *bytes;
+            // rustc always tells Cargo where its outputs are.
+            let may_be_data = *descriptor == 1 || call.invocation.tool != CallTool::Rustc;
+            has_moved_data |= may_be_data && kept != *bytes;
             draft.effects.printed.push((*descriptor, kept));
         }
-        // A path that it has copied from a file stays the same in another checkout.
-        let read = call
-            .files
-            .iter()
-            .filter(|(_, it)| it.uses.has_read() && !it.is_written);
-        for (path, _) in read.filter(|_| has_moved_data) {
-            let bytes = FileInfo::of(path)
-                .is_file()
-                .then(|| fs::read(path).ok())
-                .flatten();
-            (draft.embedded_bases).extend(areas.embedded_in(&bytes.unwrap_or_default()));
+        if has_moved_data {
+            draft
+                .embedded_bases
+                .extend(self.bases_in_what_it_read(call));
         }
+    }
+
+    /// A path that it has copied from a file or a symlink stays the same in another checkout.
+    fn bases_in_what_it_read(&self, call: &Call) -> Vec<Base> {
+        let own = call.files.iter().filter(|(_, it)| !it.is_written);
+        let own = own.map(|(path, it)| (path, it.uses, u64::MAX));
+        let of_host =
+            (call.host.paths.iter()).filter(|it| self.areas.view.in_downloads(it.0).is_none());
+        let of_host = of_host.map(|(path, it)| (path, it.0, LARGEST_HOST_TEXT));
+        let content = |(path, uses, largest): (&String, UseSet, u64)| {
+            let info = FileInfo::of(path);
+            match &info.found {
+                Found::Link(target) => Some(target.clone().into_bytes()),
+                _ if uses.has_read() && info.is_file() && info.identity.size <= largest => {
+                    fs::read(path).ok()
+                }
+                _ => None,
+            }
+        };
+        let contents = own.chain(of_host).filter_map(content);
+        contents
+            .flat_map(|it| self.areas.embedded_in(&it))
+            .collect()
     }
 
     /// The variables and the folders' paths that the result rests on.

@@ -24,6 +24,7 @@ impl Recorder<'_> {
             .next()
             .map(|(_, call)| (call.invocation.tool, call.leader));
         self.recognize(context, process, program);
+        self.note_options(context, process, &program[1]);
         context.is_in_test |= context.tool == CallTool::Other
             && self.job.spec.policy.cargo.is_some()
             && around.is_none_or(|it| !matches!(it.0, CallTool::BuildScript | CallTool::Configure))
@@ -39,9 +40,7 @@ impl Recorder<'_> {
             Some((CallTool::Configure, _)) if context.tool == CallTool::Configure => {
                 context.tool = CallTool::Other
             }
-            Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {
-                self.note_inner_options(context, process, &program[1]);
-            }
+            Some((tool, leader)) if tool != CallTool::BuildScript || leader == process => {}
             _ if matches!(context.tool, CallTool::Make | CallTool::Ninja) => {
                 // What it makes must be newer than what an earlier one seemed to make.
                 let is_first = !std::mem::replace(&mut context.is_under_make, true);
@@ -96,29 +95,36 @@ impl Recorder<'_> {
                 || toolchain.links.values().any(|it| program.contains(it))
         };
         // A compiler or a linker that starts another is a wrapper too.
-        let is_other_compiler = |(_, call): (_, &Call)| {
+        let is_wrapper = |(_, call): (_, &Call)| {
             call.invocation.tool == CallTool::Cc && call.invocation.program != *real
         };
         let is_wrapped = tool.is_compiler_or_binutil() && starter == tool
-            || tool == CallTool::Cc && self.calls.chain(context.call).any(is_other_compiler);
+            || tool == CallTool::Cc && self.calls.chain(context.call).any(is_wrapper);
         if is_wrapped || tool == CallTool::Other && context.call.is_some() && is_declared() {
             self.calls.note_own_code(context.call);
         }
     }
 
-    /// For a program that is a part of a call, whose options may ask what no path shows.
-    fn note_inner_options(&mut self, context: &ThreadContext, process: Tid, program: &str) {
+    /// A program's options may ask what no path shows.
+    fn note_options(&mut self, context: &ThreadContext, process: Tid, program: &str) {
         let options = || {
             let args = CommandLine::of(process)
                 .map(|it| it.args)
                 .unwrap_or_default();
             tools::spelt_out(&format!("/proc/{process}/cwd"), &args)
         };
-        if context.tool.is_compiler_or_binutil() {
-            if tools::asks_the_processor(&options()) {
-                self.note_processor(context.call);
+        let may_compile = match context.tool {
+            CallTool::Other => {
+                !self.areas.view.host.system.contains(program.as_ref())
+                    || tools::is_other_compiler(program)
             }
-        } else if self.areas.folders.copy.is_some()
+            // One that is a call is asked as that starts.
+            tool => tool.is_compiler_or_binutil() && context.call.is_some(),
+        };
+        if may_compile && tools::asks_the_processor(&options()) {
+            self.note_processor(context.call);
+        }
+        if self.areas.folders.copy.is_some()
             && self.calls.is_configure(context.call)
             && tools::compares_ages(program, &options())
         {

@@ -96,6 +96,7 @@ const PROBE_OPTIONS: &[&str] = &[
 const CMAKE_MODES: &[&str] = &[
     "--build",
     "--install",
+    "--workflow",
     "-E",
     "-P",
     "--version",
@@ -119,6 +120,12 @@ pub(crate) fn holds_cargo_targets(folder: &str) -> bool {
     let names = ["/src/bin", "/tests", "/examples", "/benches"];
     let mut packages = names.iter().filter_map(|it| folder.strip_suffix(it));
     packages.any(|it| Path::new(it).join("Cargo.toml").exists())
+}
+
+/// Whether a program of the system's is a compiler, though no call.
+pub(crate) fn is_other_compiler(program: &str) -> bool {
+    let names = ["fortran", "flang", "gccgo", "gdc", "ldc2", "nvcc", "zig"];
+    names.iter().any(|it| split(program).1.contains(it))
 }
 
 /// Whether a program asks for an io_uring, and does as well without.
@@ -222,5 +229,7 @@ pub(crate) fn spelt_out(cwd: &str, args: &[impl AsRef<[u8]>]) -> Vec<String> {
 }
 
 pub(crate) fn asks_the_processor(options: &[String]) -> bool {
-    options.iter().any(|it| it.ends_with("=native"))
+    options
+        .iter()
+        .any(|it| it.ends_with("=native") || it.contains("=native+"))
 }
