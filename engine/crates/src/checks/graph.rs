@@ -2,7 +2,7 @@
 
 use super::Doubts;
 use crate::CargoWorkspace;
-use crate::manifest::{Manifest, ManifestDependency};
+use crate::manifest::{Manifest, ManifestDependency, flattened};
 use std::collections::BTreeSet;
 
 pub(super) fn doubts(workspace: &CargoWorkspace, doubts: &mut Doubts) {
@@ -35,11 +35,16 @@ fn local_of<'a>(workspace: &'a CargoWorkspace, it: &ManifestDependency) -> Optio
 
 fn fits(workspace: &CargoWorkspace, user: &Manifest, it: &ManifestDependency) -> bool {
     let mut namesakes = user.dependencies.iter().filter(|other| other.key == it.key);
+    // Only a `default` that is implied may be missing.
+    let written = flattened(it.declaration.get("features"));
     namesakes.all(|other| other.folder == it.folder)
         && local_of(workspace, it).is_none_or(|used| {
             used.name == it.package
                 && it.accepts(&used.version)
-                && (it.features.iter()).all(|name| name == "default" || used.has_feature(name))
+                && written
+                    .iter()
+                    .filter_map(|it| it.as_str())
+                    .all(|name| used.has_feature(name))
         })
 }
 

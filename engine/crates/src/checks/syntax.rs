@@ -87,7 +87,9 @@ fn is_plain_in_package(key: &str, value: &Value) -> bool {
         "description" | "homepage" | "documentation" | "repository" | "license"
         | "license-file" => value.is_str(),
         "authors" | "keywords" | "categories" | "include" | "exclude" => is_texts(value),
-        "readme" | "build" => value.is_str() || value.is_bool(),
+        // A member cannot inherit `readme = false`.
+        "readme" => value.is_str() || value.as_bool() == Some(true),
+        "build" => value.as_str().is_some_and(|it| !it.is_empty()) || value.is_bool(),
         "publish" => value.is_bool() || is_texts(value),
         _ => LANGUAGE_KEYS.contains(&key) && value.is_str(),
     }

@@ -44,11 +44,14 @@ pub(super) fn are_sound(manifest: &Table, found: &[FoundTarget]) -> bool {
         if !items(manifest.get(kind)).all(is_sound) {
             return false;
         }
+        let default = text(manifest, &["package", "default-run"]);
+        // Cargo drops a target that it found if a declared one takes its source.
+        let may_be_dropped = items(manifest.get(kind)).any(|it| it.get("path").is_some())
+            && default.is_some_and(|it| !declared.contains(it));
         if is_automatic(if kind == "bin" { "bins" } else { folder }) {
             declared.extend(names.into_iter().map(String::from));
         }
-        let default = text(manifest, &["package", "default-run"]);
-        let lacks_default = default.is_some_and(|it| !declared.contains(it));
+        let lacks_default = may_be_dropped || default.is_some_and(|it| !declared.contains(it));
         if kind == "bin" && (lacks_default || TAKEN_NAMES.iter().any(|&it| declared.contains(it))) {
             return false;
         }

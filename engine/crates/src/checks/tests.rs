@@ -7,7 +7,11 @@ use std::process::Command;
 const ROOT: &str = "[workspace]\nmembers = ['libs/*']\nresolver = '2'\n";
 
 /// Each is a script. `add` appends a line to the manifest of `b`, and `lock` has Cargo lock again.
-const REFUSED: [&str; 48] = [
+const REFUSED: [&str; 51] = [
+    "add \"dependencies.c.features = ['default']\"",
+    "add \"package.build = ''\"",
+    "touch libs/b/src/main.rs; add \"package.default-run = 'b'\"
+     add \"bin = [{ name = 'tool', path = 'src/main.rs' }]\"",
     "add \"dependencies.a.path = '../a'\"",
     "add \"dev-dependencies.a.path = '../a'\"",
     "add \"dependencies.log = '1'\"",
