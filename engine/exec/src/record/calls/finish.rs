@@ -4,7 +4,7 @@ use super::effects::{Effects, Kept};
 use super::files::UsedPath;
 use super::tools::variables_in_dep_info;
 use super::{Call, CallId, CallTool, times};
-use crate::access::{FileInfo, Relocation, UseSet, names_on_disk};
+use crate::access::{FileInfo, Relocation, UseSet, names_on_disk, within};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Trace, Use, inputs_behind};
 use graph_action::layout::join;
@@ -352,8 +352,13 @@ impl Recorder<'_> {
     fn bases_in_what_it_read(&self, call: &Call) -> Vec<Base> {
         let own = call.files.iter().filter(|(_, it)| !it.is_written);
         let own = own.map(|(path, it)| (path, it.uses, u64::MAX));
-        let of_host =
-            (call.host.paths.iter()).filter(|it| self.areas.view.in_downloads(it.0).is_none());
+        let view = self.areas.view;
+        let is_foreign = |path: &str| {
+            view.in_downloads(path)
+                .or(within(&view.toolchain.folder, path))
+                .is_none()
+        };
+        let of_host = call.host.paths.iter().filter(|it| is_foreign(it.0));
         let of_host = of_host.map(|(path, it)| (path, it.0, LARGEST_HOST_TEXT));
         let content = |(path, uses, largest): (&String, UseSet, u64)| {
             let info = FileInfo::of(path);
