@@ -486,3 +486,20 @@ fn a_variable_of_a_compiled_wrapper_with_a_compilers_name() {
         assert_eq!(project.read("graph-out/it/result").trim(), value);
     }
 }
+
+#[test]
+fn a_file_name_that_a_header_cuts_keeps_its_folder() {
+    let script = "echo \"#define NAME (&__FILE__[${#PWD} + 1])\" > a.h
+        cc $PWD/a.c -o a; ./a; cat note";
+    let project = Project::new(&format!(
+        r#"build "it" {{ inputs "a.c" "note"; writable-inputs; run "sh" "-c" {script:?} stdout="result"; }}"#
+    ));
+    project.write(
+        "a.c",
+        "#include \"a.h\"\nint puts(const char *); int main() { puts(NAME); }",
+    );
+    for note in ["1", "2"] {
+        project.write("note", note).build("");
+        assert_eq!(project.read("graph-out/it/result"), format!("a.c\n{note}"));
+    }
+}

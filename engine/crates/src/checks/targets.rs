@@ -45,9 +45,9 @@ pub(super) fn are_sound(manifest: &Table, found: &[FoundTarget]) -> bool {
             return false;
         }
         let default = text(manifest, &["package", "default-run"]);
-        // Cargo drops a target that it found if a declared one takes its source.
-        let may_be_dropped = items(manifest.get(kind)).any(|it| it.get("path").is_some())
-            && default.is_some_and(|it| !declared.contains(it));
+        // Cargo drops a target that it found if a declared one takes its source, or in edition 2015.
+        let may_be_dropped =
+            !declared.is_empty() && default.is_some_and(|it| !declared.contains(it));
         if is_automatic(if kind == "bin" { "bins" } else { folder }) {
             declared.extend(names.into_iter().map(String::from));
         }

@@ -107,6 +107,12 @@ fn paths<O: Observer>(
         let Some(path) = path(tracee, call, argument)? else {
             continue;
         };
+        // Such a path and its symlinks start from the descriptor, and not from `/`.
+        if let Flags::OpenHow(at) = argument.flags
+            && tracee.words(call.arguments[at], 3)?[2] & libc::RESOLVE_IN_ROOT != 0
+        {
+            return Err(Trouble::Untraceable(Untraceable::HidesPaths));
+        }
         let (operation, follows) = operation(tracee, call, argument)?;
         let opens = matches!(argument.flags, Flags::Open(_));
         let by_loader = opens && *thread.loader.get_or_insert(call.instruction) == call.instruction;
@@ -206,7 +212,7 @@ fn opening(flags: c_int) -> (Operation, bool) {
         _ if has(libc::O_TMPFILE) => Operation::MakeUnnamed,
         _ if has(libc::O_CREAT | libc::O_EXCL) => return (Operation::Make, false),
         _ if has(libc::O_TRUNC) => Operation::Replace,
-        libc::O_RDONLY if has(libc::O_DIRECTORY) => Operation::Look,
+        libc::O_RDONLY if has(libc::O_DIRECTORY) => Operation::Stat,
         libc::O_RDONLY => Operation::Read,
         _ => Operation::Change,
     };

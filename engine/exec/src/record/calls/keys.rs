@@ -33,6 +33,7 @@ impl Recorder<'_> {
             .field(VERSION)
             .digest(&cache.salt())
             .field(umask)
+            .field([u8::from(invocation.keeps_file_names)])
             .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
             .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
             .field(streams.arrangement().map(u8::from));

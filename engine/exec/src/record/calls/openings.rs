@@ -6,6 +6,8 @@ use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Access, Base};
 use graph_action::layout::split;
 use graph_trace::{Operation, PathRequest};
+use std::fs;
+use std::path::Path;
 
 impl Recorder<'_> {
     /// A file that is there is about to be read or started. `path` is real.
@@ -32,6 +34,25 @@ impl Recorder<'_> {
         if is_own_code || context.tool.may_read_variables_for(path) {
             self.calls.note_own_code(context.call);
         }
+    }
+
+    /// Whether a compiler is about to read code that its shorter `__FILE__` would break.
+    pub(crate) fn finds_need_for_file_names(
+        &mut self,
+        context: &ThreadContext,
+        path: &str,
+        area: Area,
+    ) -> bool {
+        // What the action writes may have other content by the next reading.
+        let is_found = context.has_short_file_names
+            && area != Area::Kernel
+            && !tools::is_compiled(path)
+            && !self.areas.view.host.system.contains(path.as_ref())
+            && (matches!(area, Area::Writable(_)) || self.plain_sources.insert(path.to_owned()))
+            && Path::new(path).is_file()
+            && tools::indexes_file_name(&fs::read(path).unwrap_or_default());
+        self.keeps_file_names |= is_found;
+        is_found
     }
 
     /// Cargo is offline, so what a file will have it ask for is downloaded now.

@@ -170,13 +170,18 @@ impl Recorder<'_> {
             .into_string()
             .ok()?;
         let tool = std::mem::take(&mut context.tool);
-        let invocation = Invocation::new(tool, program, &line, cwd)?;
+        let mut invocation = Invocation::new(tool, program, &line, cwd)?;
+        invocation.keeps_file_names = tool == CallTool::Cc && self.keeps_file_names;
         context.tool = invocation.tool;
         let asks_the_processor = tools::asks_the_processor(&invocation.options);
         if asks_the_processor {
             self.note_processor(context.call);
         }
         self.note_hidden(context.call, self.hidden_bases(&invocation).collect());
+        let folders = self.areas.folders;
+        let mapped = [&self.areas.view.host.location.root, &folders.work].into_iter();
+        let mapped = Vec::from_iter(mapped.chain(&folders.cargo).map(String::as_str));
+        context.has_short_file_names = invocation.shortens_file_names(&mapped);
         let streams = Streams::of(process, &self.jobservers(&invocation));
         let root = &self.areas.view.host.location.root;
         let args = invocation.portable_args(self.areas.folders, root, streams.is_ok());

@@ -2,6 +2,7 @@
 //!
 //! The tables are here, and the submodules apply them to a command line.
 
+mod file_names;
 mod invocation;
 mod jobs;
 mod portable;
@@ -9,6 +10,7 @@ mod questions;
 mod step;
 mod variables;
 
+pub(super) use file_names::indexes_file_name;
 pub(super) use invocation::Invocation;
 pub(super) use jobs::sharing_jobs;
 pub(super) use questions::{Questions, compares_ages};
@@ -64,7 +66,7 @@ const COMPILERS_VARIABLES: &[&str] = &[
     "CC_PRINT_", "CUDA_", "HIP_", "ROCM_", "COLUMNS", "COLORTERM", "POSIXLY_CORRECT", "TZ", "LOCPATH",
     "GCONV_PATH", "IPHONEOS_", "TVOS_", "WATCHOS_", "XROS_", "DRIVERKIT_",
     "INCLUDE", "EXTERNAL_INCLUDE", "LIB", "LINK", "_LINK_", "CL", "_CL_", "VC", "VS", "ADA_", "GNAT",
-    "GFORTRAN", "GDC_", "GM2",
+    "G++_ROOT", "BINUTILS_ROOT", "GFORTRAN", "GDC_", "GM2",
 ];
 /// These differ from run to run, and say only how a call was started.
 #[rustfmt::skip]

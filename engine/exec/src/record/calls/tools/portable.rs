@@ -1,5 +1,6 @@
 //! Keeps this machine's paths out of a call's outputs.
 
+use super::file_names::{defines_a_folders_length, indexes_file_name};
 use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation, asks_the_processor};
 use crate::access::{PROCESSOR, within};
 use crate::record::Folders;
@@ -41,17 +42,15 @@ impl Invocation {
             .or_insert_with(knows)
     }
 
-    /// Whether a folder can be left out of `__FILE__`. It cannot if the code skips it by its length,
-    /// as in `__FILE__ + SOURCE_PATH_SIZE`.
-    fn may_shorten(&self, folder: &str) -> bool {
-        let source = self.source().filter(|it| it.starts_with(folder));
-        let ends_a_folder = |length: usize| {
-            let around = source.and_then(|it| it.get(length.checked_sub(1)?..=length));
-            length >= folder.len() && around.is_some_and(|it| it.contains('/'))
-        };
-        let definitions = self.options.iter().filter(|it| it.starts_with("-D"));
-        let mut numbers = definitions.filter_map(|it| it.split_once('=')?.1.parse().ok());
-        self.maps_file_names() && !numbers.any(ends_a_folder)
+    /// Whether a folder can be left out of `__FILE__`.
+    fn may_shorten(&self) -> bool {
+        let needs_whole =
+            |it: &String| defines_a_folders_length(it) || indexes_file_name(it.as_bytes());
+        !self.keeps_file_names && self.maps_file_names() && !self.options.iter().any(needs_whole)
+    }
+
+    pub(crate) fn shortens_file_names(&self, folders: &[&str]) -> bool {
+        self.tool == CallTool::Cc && folders.iter().any(|it| self.names(it)) && self.may_shorten()
     }
 
     /// Whether a map of its own takes a folder above this one, and so leaves the end of its path.
@@ -93,7 +92,7 @@ impl Invocation {
         let encodes = self.has_option(ENCODING_OPTIONS)
             && (self.cwd.starts_with(folder) || self.names(folder));
         let scatters =
-            || self.names(folder) && (self.has_option(&["-flto"]) || !self.may_shorten(folder));
+            || self.names(folder) && (self.has_option(&["-flto"]) || !self.may_shorten());
         self.tool == CallTool::Cc
             && (definitions.any(|it| it[1].contains(folder)) || scatters() || encodes)
     }
@@ -123,7 +122,7 @@ impl Invocation {
             CallTool::Cc => {
                 names.extend(target);
                 let sort = |path| {
-                    if self.names(path) && self.may_shorten(path) {
+                    if self.names(path) && self.may_shorten() {
                         "file"
                     } else {
                         "debug"
