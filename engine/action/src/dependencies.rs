@@ -207,7 +207,7 @@ impl Dependencies<'_> {
     }
 
     /// The other outputs of its target that an input implies.
-    pub(crate) fn linked(&self, label: &Label, input: &Input) -> Vec<Input> {
+    pub(crate) fn implied_by(&self, label: &Label, input: &Input) -> Vec<Input> {
         let is_its = |member: &&Member| input.origin == Origin::Output(member.node);
         let Some(member) = self.members(label).iter().find(is_its) else {
             return Vec::new();

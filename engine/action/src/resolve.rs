@@ -132,7 +132,7 @@ impl<'a> Resolver<'a> {
             own.extend(
                 of_outputs
                     .iter()
-                    .flat_map(|it| self.dependencies.linked(it.label, &file)),
+                    .flat_map(|it| self.dependencies.implied_by(it.label, &file)),
             );
             own.push(Input {
                 listed: false,

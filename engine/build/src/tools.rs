@@ -108,9 +108,7 @@ impl<'a> ToolCache<'a> {
         let workers = workers
             .and_then(|(client, sink)| client.workers(&request.tools, self.system_name, sink));
         let machine = (
-            self.system_name,
-            graph_process::landlock_is_enforced(),
-            graph_process::usual_limits(),
+            crate::cache::salt(self.system_name),
             workers,
             &self.host.home,
             request.is_for_test.then(|| withdrawn::latest(self.store)),

@@ -79,12 +79,7 @@ impl<'a> Caches<'a> {
             shared: Cache::new(shared, remote),
             private: Cache::new(private, None),
             database,
-            salt: Digest::of_value(&(
-                system_name,
-                env::consts::ARCH,
-                graph_process::landlock_is_enforced(),
-                graph_process::usual_limits(),
-            )),
+            salt: salt(system_name),
             saved: Mutex::default(),
             unions: Once::default(),
         }
@@ -175,6 +170,16 @@ impl<'a> Caches<'a> {
             name
         })
     }
+}
+
+/// What every key holds of the machine.
+pub(crate) fn salt(system_name: Option<&str>) -> Digest {
+    Digest::of_value(&(
+        system_name,
+        env::consts::ARCH,
+        graph_process::landlock_is_enforced(),
+        graph_process::usual_limits(),
+    ))
 }
 
 fn short(state: &Digest) -> [u8; 4] {

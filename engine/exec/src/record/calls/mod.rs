@@ -90,6 +90,11 @@ impl Calls {
         std::iter::successors(find(call), move |(_, call)| find(call.parent))
     }
 
+    /// The tool of a call that is still running.
+    fn tool_of(&self, call: Option<CallId>) -> Option<CallTool> {
+        self.chain(call).next().map(|(_, it)| it.invocation.tool)
+    }
+
     pub(crate) fn for_each_around(
         &mut self,
         mut call: Option<CallId>,
@@ -133,9 +138,10 @@ impl Calls {
 
     /// Whether the thread's tool passes on nothing of a source's mode.
     pub(crate) fn ignores_modes(&self, context: &ThreadContext) -> bool {
-        let around = self.chain(context.call).next();
         context.tool.ignores_modes()
-            || around.is_some_and(|it| it.1.invocation.tool.ignores_modes())
+            || self
+                .tool_of(context.call)
+                .is_some_and(CallTool::ignores_modes)
     }
 
     /// Whether the thread may act on a file's time. A configure step's scripts tell if it does.
@@ -149,12 +155,11 @@ impl Calls {
     }
 
     fn is_configure(&self, call: Option<CallId>) -> bool {
-        (self.chain(call).next()).is_some_and(|(_, it)| it.invocation.tool == CallTool::Configure)
+        self.tool_of(call) == Some(CallTool::Configure)
     }
 
     pub(crate) fn is_compiler(&self, call: Option<CallId>) -> bool {
-        (self.chain(call).next())
-            .is_some_and(|(_, it)| matches!(it.invocation.tool, CallTool::Cc | CallTool::Rustc))
+        matches!(self.tool_of(call), Some(CallTool::Cc | CallTool::Rustc))
     }
 
     /// Whether the names in a folder make no difference to the tool that is looking at them.

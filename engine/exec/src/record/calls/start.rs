@@ -126,7 +126,7 @@ impl Recorder<'_> {
         }
         if self.areas.folders.copy.is_some()
             && self.calls.is_configure(context.call)
-            && tools::compares_ages(program, &options())
+            && tools::compares_ages(program, options)
         {
             self.note_other(context.call, Access::InputAges);
         }
@@ -178,12 +178,9 @@ impl Recorder<'_> {
             self.note_processor(context.call);
         }
         self.note_hidden(context.call, self.hidden_bases(&invocation).collect());
-        let folders = self.areas.folders;
-        let mapped = [&self.areas.view.host.location.root, &folders.work].into_iter();
-        let mapped = Vec::from_iter(mapped.chain(&folders.cargo).map(String::as_str));
-        context.has_short_file_names = invocation.shortens_file_names(&mapped);
         let streams = Streams::of(process, &self.jobservers(&invocation));
         let root = &self.areas.view.host.location.root;
+        context.has_short_file_names = invocation.shortens_file_names(self.areas.folders, root);
         let args = invocation.portable_args(self.areas.folders, root, streams.is_ok());
         line.args = args.into_iter().map(String::into_bytes).collect();
         let Some(cache) = self.job.calls else {

@@ -49,8 +49,23 @@ impl Invocation {
         !self.keeps_file_names && self.maps_file_names() && !self.options.iter().any(needs_whole)
     }
 
-    pub(crate) fn shortens_file_names(&self, folders: &[&str]) -> bool {
-        self.tool == CallTool::Cc && folders.iter().any(|it| self.names(it)) && self.may_shorten()
+    pub(crate) fn shortens_file_names(&self, folders: &Folders, root: &str) -> bool {
+        let is_named = || self.mapped(folders, root).iter().any(|it| self.names(it.0));
+        self.tool == CallTool::Cc && is_named() && self.may_shorten()
+    }
+
+    /// Each folder that it is told to leave out of its outputs, with the name to use instead.
+    fn mapped<'f>(&'f self, folders: &'f Folders, root: &'f str) -> Vec<(&'f str, &'static str)> {
+        // The last match wins, and the later folders may lie inside the first.
+        let mut names = vec![(root, "."), (&folders.work, ".")];
+        names.dedup();
+        let home = self
+            .env
+            .get("CARGO_HOME")
+            .filter(|_| self.tool == CallTool::Rustc);
+        names.extend(home.map(|it| (&**it, "~/.cargo")));
+        names.extend(folders.cargo.as_deref().map(|it| (it, "target")));
+        names
     }
 
     /// Whether a map of its own takes a folder above this one, and so leaves the end of its path.
@@ -113,14 +128,10 @@ impl Invocation {
         is_watched: bool,
     ) -> Vec<String> {
         let (mut args, mut added) = (self.args.clone(), Vec::new());
-        // The last match wins, and the later folders may lie inside the first.
-        let mut names = vec![(root, "."), (&folders.work, ".")];
-        names.dedup();
-        let target = folders.cargo.as_deref().map(|it| (it, "target"));
+        let names = self.mapped(folders, root);
         match self.tool {
             _ if self.is_probe() => {}
             CallTool::Cc => {
-                names.extend(target);
                 let sort = |path| {
                     if self.names(path) && self.may_shorten() {
                         "file"
@@ -154,8 +165,6 @@ impl Invocation {
                 );
             }
             CallTool::Rustc => {
-                names.extend(self.env.get("CARGO_HOME").map(|it| (&**it, "~/.cargo")));
-                names.extend(target);
                 added.extend(
                     names
                         .iter()

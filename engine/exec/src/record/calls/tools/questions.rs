@@ -5,6 +5,7 @@
 use super::is_code;
 use graph_action::layout::split;
 use memchr::memmem;
+use std::cell::LazyCell;
 use std::fs;
 
 const SCRIPTS: [&str; 4] = ["CMakeLists.txt", ".cmake", "meson.build", "/configure"];
@@ -58,7 +59,9 @@ fn may_be_a_script(path: &str, is_systems: bool) -> bool {
 }
 
 /// Whether a utility's options have it compare the ages of the project's files.
-pub(crate) fn compares_ages(program: &str, options: &[String]) -> bool {
+pub(crate) fn compares_ages(program: &str, options: impl FnOnce() -> Vec<String>) -> bool {
+    // A configure step starts thousands of programs, and few are among these.
+    let options = LazyCell::new(options);
     let has = |start: &str| options.iter().any(|it| it.starts_with(start));
     let has_letter = |letter: char| {
         let mut short = options
