@@ -407,6 +407,9 @@ fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
         "cd ../cargo/git/checkouts/*/*/src; sed -i s/1/2/ lib.rs; touch -d 2020-01-01 lib.rs",
     );
     assert_eq!(project.printed(""), "2");
+    // A copy makes its files in any order.
+    project.shell("cd ../cargo; mv git old; cp -r old git; touch git/checkouts/*/*/.cargo-ok");
+    assert_eq!(project.printed(""), "2");
     project.shell("rm -r ../cargo/git");
     assert_eq!(project.printed(""), "1");
     assert!(!project.path("../cargo/git/checkouts").exists());

@@ -1,6 +1,7 @@
 //! After a change that is easy to miss, the cache must give what a build without one gives.
 
 mod configure;
+mod paths;
 
 use crate::project::{Project, Ran};
 use std::fs;
@@ -80,23 +81,6 @@ fn a_second_name_of_a_file_that_a_call_writes() {
 }
 
 #[test]
-fn a_path_that_leads_out_of_the_output_folder() {
-    let project = Project::new("");
-    for name in ["a", "b"] {
-        let targets = r#"build "source" { sh "echo NAME > {{out}}/a.c"; }
-            build "it" { inputs "{{//a:source}}" "{{//b:source}}"; sh "cd {{out}}; cc -E -P ../source/a.c -o result"; }"#;
-        project.write(format!("targets/{name}.kdl"), targets.replace("NAME", name));
-    }
-    for name in ["a", "b"] {
-        project.build(&format!("//{name}:it"));
-        assert_eq!(
-            project.read(format!("graph-out/{name}/it/result")).trim(),
-            name
-        );
-    }
-}
-
-#[test]
 fn a_symlink_leads_a_compiler_to_nothing_that_is_undeclared() {
     let project = Project::new(
         r#"build "it" {
@@ -164,74 +148,6 @@ fn a_folder_that_is_listed_after_a_change_of_its_mode() {
 fn the_mode_of_a_file_that_a_call_copies() {
     let files = "touch a; echo 'cp a b' > configure";
     follows(files, "sh configure; stat -c %a b", "chmod 600 a");
-}
-
-#[test]
-fn a_path_in_an_output_is_that_of_a_clean_build() {
-    for script in [
-        "ld -r -b binary $PWD/data -o a.o; nm a.o",
-        "cpp -P data | cksum",
-        "pwd",
-    ] {
-        let project = Project::empty();
-        let target = format!(
-            r#"build "it" {{ inputs "data" "round"; writable-inputs; sh "cat round; ({script}) > {{{{out}}}}/result"; }}"#
-        );
-        let result = |at: &str, arguments: &str| {
-            project.write(format!("{at}/graph.kdl"), &target);
-            // Only the last script has no call, and is to be found as a whole action.
-            project.write(format!("{at}/round"), if script == "pwd" { "" } else { at });
-            project.write(format!("{at}/data"), format!("{:?}", project.path("one")));
-            project.build(&format!("-C {at} {arguments}"));
-            project.read(format!("{at}/graph-out/it/result"))
-        };
-        result("one", "");
-        assert_eq!(result("two", ""), result("two", "-B"), "{script}");
-    }
-}
-
-#[test]
-fn a_call_that_names_its_output_folder_in_its_own_way_is_for_one_target() {
-    for script in [
-        "echo 'int main() { char own[] = __FILE__; }' > {{out}}/a.c; cc -c {{out}}/a.c -o {{out}}/a.o; cksum < {{out}}/a.o > {{out}}/result",
-        "ar rcT {{out}}/a.a graph.kdl; cp {{out}}/a.a {{out}}/result",
-    ] {
-        let target = format!(r#"build "it" {{ inputs "graph.kdl"; sh "{script}"; }}"#);
-        let project = Project::new(&target);
-        project.write("targets/deeper.kdl", target);
-        project.build("//:it");
-        let result = |arguments: &str| {
-            project.build(&format!("//deeper:it {arguments}"));
-            project.read("graph-out/deeper/it/result")
-        };
-        assert_eq!(result(""), result("-B"), "{script}");
-    }
-}
-
-#[test]
-fn a_path_that_a_compiler_hides_does_not_reach_another_checkout() {
-    for (compile, differs) in [
-        (r#"cc -Wp,-DP=$(printf '\"%s\"' $PWD)"#, true),
-        (
-            "cc -DP=__FILE__ -fprofile-generate=/profiles -frandom-seed=1",
-            true,
-        ),
-        ("CPATH=$PWD cc -DP=__FILE__ -DAGAIN", false),
-    ] {
-        let project = Project::empty();
-        let source = "#ifdef AGAIN\n#undef AGAIN\n#include <a.c>\n#else\nint main() { char own[] = P; }\n#endif";
-        let target =
-            format!(r#"build "it" {{ inputs "a.c"; sh "{compile} -c a.c -o {{{{out}}}}/a.o"; }}"#);
-        let result = |at: &str, arguments: &str| {
-            project.write(format!("{at}/graph.kdl"), &target);
-            project.write(format!("{at}/a.c"), source);
-            project.build(&format!("-C {at} {arguments}"));
-            fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
-        };
-        let first = result("one", "");
-        let (cached, clean) = (result("two", ""), result("two", "-B"));
-        assert!(cached == clean && (clean != first) == differs, "{compile}");
-    }
 }
 
 #[test]
@@ -303,21 +219,6 @@ fn a_call_that_writes_where_no_output_is_kept_runs_again() {
 }
 
 #[test]
-fn an_output_that_leads_through_the_tools_folder() {
-    let project = Project::new(
-        r#"build "it" { tools "cat" "other"; sh "ln -s $(command -v cat) {{out}}/cat"; }"#,
-    );
-    for prefix in ["one", "two"] {
-        project.write_program(format!("../{prefix}/bin/other"), "#!/bin/sh\n");
-        let folder = project.outside.path().join(prefix).join("bin");
-        let path = format!("{}:/usr/bin:/bin", folder.display());
-        project.shell("rm -rf graph-out");
-        Ran::from(project.command("build").env("PATH", path).output().unwrap()).exits(0);
-        assert!(project.path("graph-out/it/cat").exists());
-    }
-}
-
-#[test]
 fn a_variable_of_a_tool_that_a_compiler_starts() {
     let project = Project::new(
         r#"let word "a"
@@ -369,32 +270,6 @@ fn what_another_process_puts_in_a_folder_that_a_call_made() {
 }
 
 #[test]
-fn the_name_of_a_target_in_a_form_that_no_search_finds() {
-    let functions = (0..60).map(|it| format!("int a_function_with_a_long_name_{it}() {{}}\n"));
-    let source = String::from_iter(functions);
-    for script in [
-        "sh configure {{out}}",
-        "cc -fprofile-generate=/var/prof -c a.c -o {{out}}/result",
-        "cp a.c {{out}}; cd {{out}}; cc -g -Wa,--compress-debug-sections -c a.c -o result",
-    ] {
-        let project = Project::new(&format!(
-            r#"build "{{{{name}}}}" {{
-                matrix {{ name "one" "two"; }}
-                inputs "a.c" "configure"
-                sh "{script}"
-            }}"#
-        ));
-        project.write("a.c", &source);
-        project.write("configure", "basename $1 > $1/result");
-        let [one, two] = ["one", "two"].map(|name| {
-            project.build(name);
-            fs::read(project.path(format!("graph-out/{name}/result"))).unwrap()
-        });
-        assert!(one != two, "{script}");
-    }
-}
-
-#[test]
 fn unconfined_namespace_another_processor() {
     let project = Project::new(
         r#"build "it" { inputs "a.c"; run "cc" "-march=native" "-c" "a.c" "-o" "{{out}}/a.o"; }"#,
@@ -420,40 +295,6 @@ fn a_tool_that_moves_into_the_checkout_and_so_into_listings() {
         Ran::from(build.env("PATH", path).output().unwrap()).exits(0);
         assert_eq!(project.read("graph-out/it/result"), listed);
     }
-}
-
-#[test]
-fn a_folder_whose_name_starts_with_the_checkouts_keeps_its_path() {
-    let project = Project::empty();
-    let root = project.path("").canonicalize().unwrap();
-    let (root, header) = (root.display(), format!("{}-deps/a.h", root.display()));
-    project
-        .write(&header, "__FILE__")
-        .write("a.c", "#include <a.h>");
-    project.write(
-        "graph.kdl",
-        format!(
-            r#"build "it" {{ inputs "a.c" "{header}"; run "cc" "-E" "-P" "-I{root}-deps" "a.c" stdout="result"; }}"#
-        ),
-    );
-    project.build("it");
-    assert_eq!(
-        project.read("graph-out/it/result").trim(),
-        format!("{header:?}")
-    );
-}
-
-#[test]
-fn a_file_name_that_is_cut_by_the_length_of_its_folder() {
-    let project = Project::new(
-        r#"build "it" {
-            inputs "a.c"
-            sh "cc -w -DSKIP=$((${#PWD} + 1)) $PWD/a.c -o $TMPDIR/a; $TMPDIR/a > {{out}}/result"
-        }"#,
-    );
-    project.write("a.c", "int puts(); int main() { puts(__FILE__ + SKIP); }");
-    project.build("it");
-    assert_eq!(project.read("graph-out/it/result"), "a.c\n");
 }
 
 #[test]
@@ -484,22 +325,5 @@ fn a_variable_of_a_compiled_wrapper_with_a_compilers_name() {
         let mut build = project.command(&format!("build it flag=-DV={value}"));
         Ran::from(build.env("PATH", &path).output().unwrap()).exits(0);
         assert_eq!(project.read("graph-out/it/result").trim(), value);
-    }
-}
-
-#[test]
-fn a_file_name_that_a_header_cuts_keeps_its_folder() {
-    let script = "echo \"#define NAME (&__FILE__[${#PWD} + 1])\" > a.h
-        cc $PWD/a.c -o a; ./a; cat note";
-    let project = Project::new(&format!(
-        r#"build "it" {{ inputs "a.c" "note"; writable-inputs; run "sh" "-c" {script:?} stdout="result"; }}"#
-    ));
-    project.write(
-        "a.c",
-        "#include \"a.h\"\nint puts(const char *); int main() { puts(NAME); }",
-    );
-    for note in ["1", "2"] {
-        project.write("note", note).build("");
-        assert_eq!(project.read("graph-out/it/result"), format!("a.c\n{note}"));
     }
 }

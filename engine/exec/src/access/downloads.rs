@@ -6,6 +6,9 @@
 use super::{FileInfo, HostView, within};
 use graph_action::layout::{join, split};
 use graph_cache::walk::Found;
+use std::ffi::CStr;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 /// Cargo writes it last.
 const DONE: &str = ".cargo-ok";
@@ -24,14 +27,38 @@ impl HostView<'_> {
             Some((1, _)) => 0,
             _ => return true,
         };
-        let done = self.file(&join(&path[..path.len() - inner], DONE));
+        let package = &path[..path.len() - inner];
+        let done = self.file(&join(package, DONE));
         match info.found {
             _ if done.info.found == Found::Absent => true,
             // Removing a file changes its folder's time.
             Found::Absent => self.is_as_downloaded(split(path).0, &self.file(split(path).0).info),
             // In a home that was copied or restored, times say nothing of edits.
             _ if done.info.changed != done.info.identity.modified => false,
+            _ if *done.is_in_a_copy.get_or_init(|| is_a_copy(package)) => false,
             _ => info.changed <= done.info.changed,
         }
     }
+}
+
+/// Whether a package's files have been made again since Cargo unpacked it, as by `cp -r`.
+fn is_a_copy(package: &str) -> bool {
+    match fs::read(join(package, ".git/index")) {
+        Ok(index) => !holds_first_inode(package, &index).unwrap_or(false),
+        // Cargo gives it the time that it has in its archive.
+        Err(_) => {
+            let manifest = FileInfo::of(&join(package, "Cargo.toml"));
+            manifest.changed == manifest.identity.modified
+        }
+    }
+}
+
+/// Whether the first file in git's index still has the inode that the index gives.
+fn holds_first_inode(checkout: &str, index: &[u8]) -> Option<bool> {
+    const INODE: usize = 32;
+    const NAME: usize = 74;
+    let inode = u32::from_be_bytes(*index.get(INODE..)?.first_chunk()?);
+    let name = CStr::from_bytes_until_nul(index.get(NAME..)?).ok()?;
+    let file = fs::symlink_metadata(join(checkout, name.to_str().ok()?)).ok()?;
+    Some(file.ino() as u32 == inode)
 }

@@ -73,6 +73,8 @@ pub(crate) struct HostFile {
     /// The digest of its bytes or of its names.
     content: OnceLock<Digest>,
     interpreter: OnceLock<Option<String>>,
+    /// For the file that marks one of Cargo's downloads as complete.
+    pub(super) is_in_a_copy: OnceLock<bool>,
 }
 
 /// The part of a trace that lies outside the inputs.
@@ -196,6 +198,7 @@ impl HostFile {
             info,
             content: OnceLock::new(),
             interpreter: OnceLock::new(),
+            is_in_a_copy: OnceLock::new(),
         })
     }
 

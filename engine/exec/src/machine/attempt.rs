@@ -33,8 +33,6 @@ struct Attempts<'a> {
     readable: Vec<String>,
     /// For the start of its log.
     warnings: String,
-    /// See [`Recorder::keeps_file_names`].
-    keeps_file_names: bool,
     /// Runs in place of its commands.
     visitor: Option<&'a Visitor<'a>>,
 }
@@ -45,8 +43,6 @@ enum Ended {
     Untraceable(&'static str),
     /// It has to be traced again with a stop at every path.
     ReadUnseen,
-    /// It has to start again, with the whole path in `__FILE__`.
-    NeedsFileNames,
 }
 
 /// How an attempt is followed.
@@ -107,8 +103,6 @@ impl Machine<'_> {
             unkeyed,
             readable,
             warnings: prepared.warnings,
-            // What holds a board is never started twice.
-            keeps_file_names: job.tracing == Tracing::Required,
             visitor,
         };
         attempts.make(slot, known)
@@ -116,26 +110,22 @@ impl Machine<'_> {
 }
 
 impl<'a> Attempts<'a> {
-    fn make(mut self, slot: &mut Slot, known: KnownFiles) -> Result<ActionResult, ActionError> {
+    fn make(self, slot: &mut Slot, known: KnownFiles) -> Result<ActionResult, ActionError> {
         let (job, mut began) = (self.job, pause::now());
-        let mut following = match job.tracing {
+        let following = match job.tracing {
             Tracing::IfPossible if self.visitor.is_none() => Following::StopsAndLog,
             Tracing::Required if self.visitor.is_none() => Following::Stops,
             _ => Following::Untraced,
         };
         let (mut ended, mut used) = self.attempt(slot, following, known)?;
-        while matches!(ended, Ended::ReadUnseen | Ended::NeedsFileNames) {
-            match ended {
-                Ended::ReadUnseen => following = Following::Stops,
-                _ => self.keeps_file_names = true,
-            }
+        if matches!(ended, Ended::ReadUnseen) {
             self.start_again(slot, TargetFolderLease::empty)?;
             began = pause::now();
-            (ended, used) = self.attempt(slot, following, KnownFiles::default())?;
+            (ended, used) = self.attempt(slot, Following::Stops, KnownFiles::default())?;
         }
         let (began, outcome) = match ended {
             Ended::Done(outcome) => (began, outcome),
-            Ended::ReadUnseen | Ended::NeedsFileNames => unreachable!("it has started again"),
+            Ended::ReadUnseen => unreachable!("nothing was preloaded"),
             Ended::Untraceable(why) if job.tracing == Tracing::Required => {
                 used.own.push(Access::Untraceable);
                 let message = format!(
@@ -233,7 +223,6 @@ impl<'a> Attempts<'a> {
             Calls::new(known),
             self.turn.as_ref(),
         );
-        recorder.keeps_file_names = self.keeps_file_names;
         recorder.may_preload = following == Following::StopsAndLog;
         let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
         let leftovers = Leftovers::of(location, job.spec);
@@ -244,7 +233,6 @@ impl<'a> Attempts<'a> {
         }
         let ended = self.run_commands(slot, &folders, &cwd, is_traced.then_some(&mut recorder))?;
         let ended = match ended {
-            _ if recorder.keeps_file_names != self.keeps_file_names => Ended::NeedsFileNames,
             Ended::Done(Err(ActionError::Failed(_))) if recorder.refused_io_uring => {
                 Ended::Untraceable("needs io_uring")
             }

@@ -34,10 +34,8 @@ pub(crate) struct Recorder<'a> {
     pub calls: Calls,
     pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
-    /// No compiler gets a shorter `__FILE__`. If this becomes true, the action has to start again.
-    pub keeps_file_names: bool,
-    /// The files that are known to do nothing with the length of `__FILE__`.
-    plain_sources: FxHashSet<String>,
+    /// Whether each source that has been scanned uses `__FILE__`.
+    scanned_sources: FxHashMap<String, bool>,
     /// The present command is a `cargo` step, for whose reading the crate graph stands.
     pub is_cargo_step: bool,
     /// Those of its commands, once they have started.
@@ -84,8 +82,8 @@ pub(crate) struct ThreadContext {
     pub names_many_paths: bool,
     /// Its program does as well without the io_uring that it asks for.
     pub only_probes_io_uring: bool,
-    /// It is a part of a compiler that leaves the checkout's path out of `__FILE__`.
-    pub has_short_file_names: bool,
+    /// It is a part of a compiler whose `__FILE__` may hold the paths of these.
+    pub bases_in_file_names: Vec<Base>,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.
@@ -118,8 +116,7 @@ impl<'a> Recorder<'a> {
             calls,
             cargo,
             may_preload: false,
-            keeps_file_names: false,
-            plain_sources: FxHashSet::default(),
+            scanned_sources: FxHashMap::default(),
             is_cargo_step: false,
             limits: None,
             spare_preloads: match job.spec.outputs.is_shared {

@@ -113,10 +113,6 @@ impl Recorder<'_> {
         }
         if matches!(operation, Operation::Read | Operation::Run) && end.found == Found::Other {
             self.note_opening(context, request, &end.path, area);
-            let is_read = operation == Operation::Read && !request.by_loader;
-            if is_read && self.finds_need_for_file_names(context, &end.path, area) {
-                return Decision::GiveUp(Untraceable::ReadUnseen);
-            }
             if area == Area::Host {
                 self.note_refusal(context, operation, &end.path);
             }

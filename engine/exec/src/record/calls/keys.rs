@@ -2,6 +2,7 @@
 
 use super::tools::Invocation;
 use super::{CallId, CallTool, Streams};
+use crate::access::within;
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, ages_state};
 use graph_action::layout::split;
@@ -12,7 +13,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 9";
+const VERSION: &str = "graph call 10";
 
 impl Recorder<'_> {
     pub(super) fn command_digest(
@@ -33,7 +34,6 @@ impl Recorder<'_> {
             .field(VERSION)
             .digest(&cache.salt())
             .field(umask)
-            .field([u8::from(invocation.keeps_file_names)])
             .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
             .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
             .field(streams.arrangement().map(u8::from));
@@ -83,13 +83,41 @@ impl Recorder<'_> {
     /// Those whose paths a call may put in its output, in a form that no search finds.
     pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
         let paths = &self.areas.paths;
+        // A map of any other folder may take the start of the checkout's path, here or elsewhere.
+        let is_foreign = |folder: &str| {
+            folder.starts_with('/')
+                && paths.normalize(folder.as_bytes()) == folder.as_bytes()
+                && !self
+                    .areas
+                    .view
+                    .toolchain
+                    .readable
+                    .iter()
+                    .any(|it| within(it, folder).is_some())
+        };
+        let maps_foreign = invocation.own_maps().any(is_foreign);
         let is_hidden = move |base: &Base| {
+            let is_checkout = matches!(base, Base::Work | Base::Root);
             paths.spellings(*base).iter().any(|it| {
+                let is_above = |folder: &str| folder.len() < it.len() && it.starts_with(folder);
                 invocation.may_hide(it)
-                    || matches!(base, Base::Work | Base::Root) && invocation.maps_above(it)
+                    || is_checkout && (maps_foreign || invocation.own_maps().any(is_above))
             })
         };
         paths.bases().filter(is_hidden)
+    }
+
+    /// Those whose paths `__FILE__` may hold. Nothing can count on that of the temporary folder.
+    pub(super) fn bases_in_file_names(&self, invocation: &Invocation) -> Vec<Base> {
+        let paths = &self.areas.paths;
+        let is_named = |base: &Base| {
+            let mut absolute = paths
+                .spellings(*base)
+                .into_iter()
+                .filter(|it| it.starts_with('/'));
+            *base != Base::Temp && absolute.any(|it| invocation.finds_sources_by(it))
+        };
+        paths.bases().filter(is_named).collect()
     }
 
     /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.

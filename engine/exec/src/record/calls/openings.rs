@@ -28,6 +28,10 @@ impl Recorder<'_> {
         }
         if request.operation == Operation::Read {
             self.note_reading(context, path, area);
+            let bases = &context.bases_in_file_names;
+            if !bases.is_empty() && !request.by_loader && self.uses_file_names(path, area) {
+                self.note_hidden(context.call, bases.clone());
+            }
         }
         let is_code = request.by_loader || request.operation == Operation::Run;
         let is_own_code = is_code && (area != Area::Host || self.areas.holds_an_input(path));
@@ -36,23 +40,23 @@ impl Recorder<'_> {
         }
     }
 
-    /// Whether a compiler is about to read code that its shorter `__FILE__` would break.
-    pub(crate) fn finds_need_for_file_names(
-        &mut self,
-        context: &ThreadContext,
-        path: &str,
-        area: Area,
-    ) -> bool {
-        // What the action writes may have other content by the next reading.
-        let is_found = context.has_short_file_names
-            && area != Area::Kernel
-            && !tools::is_compiled(path)
-            && !self.areas.view.host.system.contains(path.as_ref())
-            && (matches!(area, Area::Writable(_)) || self.plain_sources.insert(path.to_owned()))
-            && Path::new(path).is_file()
-            && tools::indexes_file_name(&fs::read(path).unwrap_or_default());
-        self.keeps_file_names |= is_found;
-        is_found
+    /// Whether a file is code that may compute with `__FILE__`.
+    fn uses_file_names(&mut self, path: &str, area: Area) -> bool {
+        let scan = || {
+            let is_standard = area == Area::Host && tools::only_reports_file_names(path);
+            !is_standard
+                && Path::new(path).is_file()
+                && tools::uses_file_names(&fs::read(path).unwrap_or_default())
+        };
+        match area {
+            _ if area == Area::Kernel || tools::is_compiled(path) => false,
+            // It may have other content by the next reading.
+            Area::Writable(_) => scan(),
+            _ => *self
+                .scanned_sources
+                .entry(path.to_owned())
+                .or_insert_with(scan),
+        }
     }
 
     /// Cargo is offline, so what a file will have it ask for is downloaded now.

@@ -170,8 +170,7 @@ impl Recorder<'_> {
             .into_string()
             .ok()?;
         let tool = std::mem::take(&mut context.tool);
-        let mut invocation = Invocation::new(tool, program, &line, cwd)?;
-        invocation.keeps_file_names = tool == CallTool::Cc && self.keeps_file_names;
+        let invocation = Invocation::new(tool, program, &line, cwd)?;
         context.tool = invocation.tool;
         let asks_the_processor = tools::asks_the_processor(&invocation.options);
         if asks_the_processor {
@@ -180,7 +179,7 @@ impl Recorder<'_> {
         self.note_hidden(context.call, self.hidden_bases(&invocation).collect());
         let streams = Streams::of(process, &self.jobservers(&invocation));
         let root = &self.areas.view.host.location.root;
-        context.has_short_file_names = invocation.shortens_file_names(self.areas.folders, root);
+        context.bases_in_file_names = self.bases_in_file_names(&invocation);
         let args = invocation.portable_args(self.areas.folders, root, streams.is_ok());
         line.args = args.into_iter().map(String::into_bytes).collect();
         let Some(cache) = self.job.calls else {

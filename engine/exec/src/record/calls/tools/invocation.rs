@@ -16,8 +16,6 @@ pub(crate) struct Invocation {
     pub options: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: String,
-    /// Its action has code that needs the whole of `__FILE__`.
-    pub keeps_file_names: bool,
     /// The folders in which rustc finds crates by their hashes.
     dependency_folders: Vec<String>,
 }
@@ -78,7 +76,6 @@ impl Invocation {
             args,
             env,
             cwd,
-            keeps_file_names: false,
             dependency_folders,
         })
     }

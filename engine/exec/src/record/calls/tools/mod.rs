@@ -10,7 +10,7 @@ mod questions;
 mod step;
 mod variables;
 
-pub(super) use file_names::indexes_file_name;
+pub(super) use file_names::{only_reports_file_names, uses_file_names};
 pub(super) use invocation::Invocation;
 pub(super) use jobs::sharing_jobs;
 pub(super) use questions::{Questions, compares_ages};
@@ -85,6 +85,8 @@ const PLUG_IN_OPTIONS: &[&str] = &[
 ];
 /// After these, a C compiler encodes the path of its folder or output, in that or in a file's name.
 const ENCODING_OPTIONS: &[&str] = &["-fcoverage-mapping", "-fprofile-", "-gz"];
+/// The word after one of these names an output of a C compiler.
+const OUTPUT_OPTIONS: &[&str] = &["-o", "-MF", "-MT", "-MQ"];
 const PROBE_OPTIONS: &[&str] = &[
     "--version",
     "-version",

@@ -1,15 +1,13 @@
 //! Keeps this machine's paths out of a call's outputs.
 
-use super::file_names::{defines_a_folders_length, indexes_file_name};
-use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation, asks_the_processor};
+use super::file_names::uses_file_names;
+use super::{CONFIGURE_LOGS, ENCODING_OPTIONS, OUTPUT_OPTIONS};
+use super::{CallTool, Invocation, asks_the_processor};
 use crate::access::{PROCESSOR, within};
 use crate::record::Folders;
 use graph_action::layout::{join, split};
 use graph_cache::Digest;
 use graph_tools::without_target_and_version;
-use memchr::memmem;
-use parking_lot::Mutex;
-use std::collections::BTreeMap;
 use std::fs;
 
 /// What lies beside a folder, and has a name that starts with the folder's.
@@ -25,35 +23,6 @@ fn longer_neighbours(folder: &str) -> impl Iterator<Item = String> {
 }
 
 impl Invocation {
-    /// Whether it can be told to keep a folder out of `__FILE__`, which GCC learnt in version 8.
-    fn maps_file_names(&self) -> bool {
-        static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
-        let knows = || {
-            self.program.contains("clang")
-                || memmem::find(
-                    &fs::read(&self.program).unwrap_or_default(),
-                    b"-ffile-prefix-map",
-                )
-                .is_some()
-        };
-        *KNOWN
-            .lock()
-            .entry(self.program.clone())
-            .or_insert_with(knows)
-    }
-
-    /// Whether a folder can be left out of `__FILE__`.
-    fn may_shorten(&self) -> bool {
-        let needs_whole =
-            |it: &String| defines_a_folders_length(it) || indexes_file_name(it.as_bytes());
-        !self.keeps_file_names && self.maps_file_names() && !self.options.iter().any(needs_whole)
-    }
-
-    pub(crate) fn shortens_file_names(&self, folders: &Folders, root: &str) -> bool {
-        let is_named = || self.mapped(folders, root).iter().any(|it| self.names(it.0));
-        self.tool == CallTool::Cc && is_named() && self.may_shorten()
-    }
-
     /// Each folder that it is told to leave out of its outputs, with the name to use instead.
     fn mapped<'f>(&'f self, folders: &'f Folders, root: &'f str) -> Vec<(&'f str, &'static str)> {
         // The last match wins, and the later folders may lie inside the first.
@@ -68,16 +37,15 @@ impl Invocation {
         names
     }
 
-    /// Whether a map of its own takes a folder above this one, and so leaves the end of its path.
-    pub(crate) fn maps_above(&self, folder: &str) -> bool {
-        let mut mapped = self.options.windows(2).filter_map(|pair| {
+    /// The folders that its own prefix maps take.
+    pub(crate) fn own_maps(&self) -> impl Iterator<Item = &str> {
+        self.options.windows(2).filter_map(|pair| {
             let joined = ["-prefix-map=", "--remap-path-prefix="]
                 .iter()
                 .find_map(|it| Some(pair[1].split_once(it)?.1));
             let map = joined.or((pair[0] == "--remap-path-prefix").then_some(&pair[1]))?;
             Some(map.rsplit_once('=')?.0)
-        });
-        mapped.any(|it| it.len() < folder.len() && folder.starts_with(it))
+        })
     }
 
     fn precompiles(&self) -> bool {
@@ -90,10 +58,30 @@ impl Invocation {
         }
     }
 
-    fn names(&self, folder: &str) -> bool {
+    /// Whether a C compiler may reach a source through this folder's path, which `__FILE__` then holds.
+    pub(crate) fn finds_sources_by(&self, folder: &str) -> bool {
+        let maps = self.options.iter().filter_map(|it| {
+            let starts = ["-ffile-prefix-map=", "-fmacro-prefix-map="];
+            let map = starts.iter().find_map(|start| it.strip_prefix(start))?;
+            Some(map.rsplit_once('=')?.0).filter(|it| it.starts_with(folder))
+        });
+        let maps = Vec::from_iter(maps);
+        let keeps_it = |word: &String| {
+            word.contains(folder) && !maps.iter().any(|mapped| word.contains(mapped))
+        };
+        let pairs = self.options.windows(2);
+        let read = pairs.filter(|it| !OUTPUT_OPTIONS.contains(&&*it[0]));
+        self.tool == CallTool::Cc
+            && (read.map(|it| &it[1]).chain(self.header_paths())).any(keeps_it)
+    }
+
+    fn header_paths(&self) -> impl Iterator<Item = &String> {
         let is_for_headers = |name: &str| name == "CPATH" || name.ends_with("_INCLUDE_PATH");
-        let variables = self.env.iter().filter(|(name, _)| is_for_headers(name));
-        let mut words = self.options.iter().chain(variables.map(|it| it.1));
+        (self.env.iter()).filter_map(move |(name, value)| is_for_headers(name).then_some(value))
+    }
+
+    fn names(&self, folder: &str) -> bool {
+        let mut words = self.options.iter().chain(self.header_paths());
         words.any(|it| it.contains(folder))
     }
 
@@ -106,8 +94,11 @@ impl Invocation {
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
         let encodes = self.has_option(ENCODING_OPTIONS)
             && (self.cwd.starts_with(folder) || self.names(folder));
-        let scatters =
-            || self.names(folder) && (self.has_option(&["-flto"]) || !self.may_shorten());
+        let defines_file_name = || self.options.iter().any(|it| uses_file_names(it.as_bytes()));
+        let scatters = || {
+            self.names(folder) && self.has_option(&["-flto"])
+                || self.finds_sources_by(folder) && defines_file_name()
+        };
         self.tool == CallTool::Cc
             && (definitions.any(|it| it[1].contains(folder)) || scatters() || encodes)
     }
@@ -132,24 +123,11 @@ impl Invocation {
         match self.tool {
             _ if self.is_probe() => {}
             CallTool::Cc => {
-                let sort = |path| {
-                    if self.names(path) && self.may_shorten() {
-                        "file"
-                    } else {
-                        "debug"
-                    }
-                };
-                added.extend(
-                    names
-                        .iter()
-                        .map(|(path, name)| format!("-f{}-prefix-map={path}={name}", sort(path))),
-                );
+                let map = |path: &str, name: &str| format!("-fdebug-prefix-map={path}={name}");
+                added.extend(names.iter().map(|(path, name)| map(path, name)));
                 // A map takes any path that starts with its text, as `app-deps` does with `app`.
-                for (path, _) in &names {
-                    let kept = longer_neighbours(path)
-                        .map(|it| format!("-f{}-prefix-map={it}={it}", sort(path)));
-                    added.extend(kept);
-                }
+                let kept = names.iter().flat_map(|it| longer_neighbours(it.0));
+                added.extend(kept.map(|it| map(&it, &it)));
                 // It would refuse its own output once a header had a new time.
                 if self.program.contains("clang") && self.precompiles() {
                     added.extend(["-Xclang", "-fno-pch-timestamp"].map(str::to_owned));
