@@ -308,3 +308,14 @@ fn no_checkout_gets_what_lies_beside_another() {
     let escaped = in_second_checkout(["a one", "a two"], "printf %q \"$PWD\"", "true");
     assert!(escaped.contains("two"));
 }
+
+#[test]
+fn a_variable_that_no_compiler_reads_compiles_nothing() {
+    let project = Project::new(
+        r#"let level "1"
+        build "it" { inputs "a.c"; env LEVEL="{{level}}"; sh "cc -c a.c -o {{out}}/a.o"; }"#,
+    );
+    project.write("a.c", "int a;").build("");
+    let again = project.graph("build it level=2 --json");
+    assert_eq!(again.exits(0).calls(), [0, 1]);
+}

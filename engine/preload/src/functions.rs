@@ -178,6 +178,7 @@ unsafe fn ask(
             thread,
             question,
             is_miss,
+            was_relative: start > 0,
             path,
         })
         .then_some(is_miss)

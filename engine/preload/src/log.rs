@@ -33,6 +33,8 @@ pub struct LoggedUse<'p> {
     pub question: PathQuestion,
     /// It was not there. Any other use is logged before it is made.
     pub is_miss: bool,
+    /// The program gave only the end of `path`.
+    pub was_relative: bool,
     pub path: &'p [u8],
 }
 
@@ -54,6 +56,7 @@ struct LogEntry {
     /// Zero until the rest has been written.
     question: AtomicU8,
     is_miss: AtomicBool,
+    was_relative: AtomicBool,
     path: [AtomicU8; LONGEST_PATH + 1],
 }
 
@@ -114,6 +117,7 @@ impl AccessLog {
         };
         entry.thread.store(used.thread, Relaxed);
         entry.is_miss.store(used.is_miss, Relaxed);
+        entry.was_relative.store(used.was_relative, Relaxed);
         store(&entry.path, used.path.iter().copied().chain([0]));
         entry.question.store(used.question as u8, Release);
         true
@@ -143,6 +147,7 @@ impl AccessLog {
             let (thread, path) = (entry.thread.load(Relaxed), &path[..length]);
             visit(&LoggedUse {
                 is_miss: entry.is_miss.load(Relaxed),
+                was_relative: entry.was_relative.load(Relaxed),
                 thread,
                 question,
                 path,
@@ -204,6 +209,7 @@ mod tests {
             let added = paths.filter(|path| {
                 log.add(&LoggedUse {
                     is_miss: false,
+                    was_relative: false,
                     thread,
                     question,
                     path,

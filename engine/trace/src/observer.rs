@@ -40,6 +40,8 @@ pub struct PathRequest<'a> {
     pub operation: Operation,
     /// Absolute, but with its symlinks and `..` as they were given.
     pub path: &'a Path,
+    /// The thread gave only the end of it.
+    pub was_relative: bool,
     /// Whether a symlink at its end is followed.
     pub follows: bool,
     /// The dynamic loader asks, and not the program.

@@ -48,7 +48,7 @@ fn a_path_in_an_output_is_that_of_a_clean_build() {
 fn a_call_that_names_its_output_folder_in_its_own_way_is_for_one_target() {
     for script in [
         "echo 'int main() { char own[] = __FILE__; }' > {{out}}/a.c; cc -c {{out}}/a.c -o {{out}}/a.o; cksum < {{out}}/a.o > {{out}}/result",
-        "ar rcT {{out}}/a.a graph.kdl; cp {{out}}/a.a {{out}}/result",
+        "ar rcT {{out}}/a.o graph.kdl; cp {{out}}/a.o {{out}}/result",
     ] {
         let target = format!(r#"build "it" {{ inputs "graph.kdl"; sh "{script}"; }}"#);
         let project = Project::new(&target);
@@ -71,6 +71,7 @@ fn a_path_that_a_compiler_hides_does_not_reach_another_checkout() {
             true,
         ),
         ("CPATH=$PWD cc -DP=__FILE__ -DAGAIN", true),
+        ("cc -DP=__FILE__ -g -flto -frandom-seed=1", true),
     ] {
         let project = Project::empty();
         let source = "#ifdef AGAIN\n#undef AGAIN\n#include <a.c>\n#else\nint main() { char own[] = P; }\n#endif";
@@ -227,4 +228,20 @@ fn a_prefix_map_that_takes_only_the_second_checkout() {
     };
     result("one", "");
     assert!(result("mapped/two", "") == result("mapped/two", "-B"));
+}
+
+#[test]
+fn a_source_that_another_includes_by_its_absolute_path() {
+    let project = Project::empty();
+    let target = r#"build "it" { inputs "a.c" "script"; run "sh" "script" "{{out}}"; }"#;
+    let script = r##"echo "#include \"$PWD/a.c\"" > $TMPDIR/all.c; cc -c $TMPDIR/all.c -o $1/a.o"##;
+    let result = |at: &str, arguments: &str| {
+        project.write(format!("{at}/graph.kdl"), target);
+        project.write(format!("{at}/script"), script);
+        project.write(format!("{at}/a.c"), "int a = sizeof __FILE__;");
+        project.build(&format!("-C {at} {arguments}"));
+        fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
+    };
+    result("one", "");
+    assert!(result("three", "") == result("three", "-B"));
 }

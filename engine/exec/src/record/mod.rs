@@ -15,7 +15,7 @@ use crate::access::{HostFiles, UseSet, within};
 use crate::cargo::TargetFolderLease;
 use crate::outputs::has_odd_mode;
 use crate::{Access, Base, Denial, Job, Use};
-use calls::{CallId, CallTool, StepPart};
+use calls::{CallId, CallTool, FileNames, StepPart};
 use graph_action::layout::OUT;
 use graph_process::{JobSlots, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -34,8 +34,6 @@ pub(crate) struct Recorder<'a> {
     pub calls: Calls,
     pub cargo: Option<&'a TargetFolderLease<'a>>,
     pub may_preload: bool,
-    /// Whether each source that has been scanned uses `__FILE__`.
-    scanned_sources: FxHashMap<String, bool>,
     /// The present command is a `cargo` step, for whose reading the crate graph stands.
     pub is_cargo_step: bool,
     /// Those of its commands, once they have started.
@@ -82,8 +80,10 @@ pub(crate) struct ThreadContext {
     pub names_many_paths: bool,
     /// Its program does as well without the io_uring that it asks for.
     pub only_probes_io_uring: bool,
-    /// It is a part of a compiler whose `__FILE__` may hold the paths of these.
-    pub bases_in_file_names: Vec<Base>,
+    /// For a part of a C compiler.
+    pub file_names: Option<FileNames>,
+    /// It tells whether files have been edited by calling `stat` on them.
+    pub compares_stats: bool,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.
@@ -116,7 +116,6 @@ impl<'a> Recorder<'a> {
             calls,
             cargo,
             may_preload: false,
-            scanned_sources: FxHashMap::default(),
             is_cargo_step: false,
             limits: None,
             spare_preloads: match job.spec.outputs.is_shared {

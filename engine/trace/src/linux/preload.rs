@@ -107,6 +107,7 @@ impl Preload {
                     PathQuestion::Read => Operation::Read,
                 },
                 path: OsStr::from_bytes(used.path).as_ref(),
+                was_relative: used.was_relative,
                 follows: true,
                 by_loader: false,
                 is_late: true,

@@ -104,7 +104,7 @@ fn paths<O: Observer>(
 ) -> Result<(), Trouble> {
     let (tracee, mut redirected) = (thread.tracee, Vec::new());
     for argument in path_arguments().filter(|it| it.number == call.number) {
-        let Some(path) = path(tracee, call, argument)? else {
+        let Some((path, was_relative)) = path(tracee, call, argument)? else {
             continue;
         };
         // Such a path and its symlinks start from the descriptor, and not from `/`.
@@ -120,6 +120,7 @@ fn paths<O: Observer>(
             thread: tracee.0,
             operation,
             path: &path,
+            was_relative,
             follows,
             by_loader,
             is_late: false,
@@ -161,18 +162,22 @@ fn opened(tracee: Tracee, descriptor: c_int) -> io::Result<PathBuf> {
     })
 }
 
-/// `None` where the call is about a descriptor alone, or about nothing.
-fn path(tracee: Tracee, call: &Syscall, argument: &PathArgument) -> io::Result<Option<PathBuf>> {
+/// With whether it was relative. `None` where the call is about a descriptor alone, or about nothing.
+fn path(
+    tracee: Tracee,
+    call: &Syscall,
+    argument: &PathArgument,
+) -> io::Result<Option<(PathBuf, bool)>> {
     let path = match call.arguments[argument.path] {
         descriptor if argument.flags == Flags::Descriptor => {
             let path = opened(tracee, descriptor as c_int)?;
-            return Ok((path.is_absolute() && path.exists()).then_some(path));
+            return Ok((path.is_absolute() && path.exists()).then_some((path, true)));
         }
         0 => return Ok(None),
         address => PathBuf::from(OsString::from_vec(tracee.text(address)?)),
     };
     if path.is_absolute() {
-        return Ok(Some(path));
+        return Ok(Some((path, false)));
     } else if path.as_os_str().is_empty() && argument.operation != Operation::Run {
         return Ok(None);
     }
@@ -181,7 +186,7 @@ fn path(tracee: Tracee, call: &Syscall, argument: &PathArgument) -> io::Result<O
         .map_or(libc::AT_FDCWD, |at| call.arguments[at] as c_int);
     let mut whole = opened(tracee, folder)?;
     whole.extend((!path.as_os_str().is_empty()).then_some(path));
-    Ok(whole.is_absolute().then_some(whole))
+    Ok(whole.is_absolute().then_some((whole, true)))
 }
 
 /// With whether a symlink at the path's end is followed.

@@ -181,6 +181,12 @@ impl Recorder<'_> {
 
     /// The path has been noted as used already.
     pub(crate) fn note_write_for_calls(&mut self, writer: Option<CallId>, path: &str) {
+        // The file's size may be why it is written, as in a copy that is made only if two differ.
+        let was_measured =
+            |(_, call): (_, &Call)| (call.files.get(path)).is_some_and(|it| it.uses.has(Use::Size));
+        if self.calls.chain(writer).any(was_measured) {
+            self.note(writer, path, Use::Read, false);
+        }
         let calls = &mut self.calls;
         calls.known.forget(path);
         let writers = Vec::from_iter(calls.chain(writer).map(|(id, _)| id));

@@ -109,10 +109,13 @@ impl Recorder<'_> {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
         let is_configure = call.invocation.tool == CallTool::Configure;
-        if is_configure {
-            times::refuse_given(call, &outputs)?;
-        }
         if !call.invocation.tool.is_compiler_or_binutil() {
+            // Cargo starts from an empty folder, so nothing there is compared with an older file.
+            let is_cargos = |path: &str| self.areas.of(path) == Area::Writable(Base::Cargo);
+            let compared = outputs
+                .iter()
+                .filter(|it| is_configure || !is_cargos(&it.0));
+            times::refuse_given(call, compared)?;
             refuse_links(&outputs)?;
             let ranks = times::ranks(&outputs);
             // Dating files takes a tick of the clock, which most build scripts can be spared.
@@ -411,7 +414,7 @@ fn leads_out(path: &str, info: &FileInfo) -> bool {
     match &info.found {
         Found::Link(target) => target.starts_with(".."),
         _ => {
-            path.ends_with(".a")
+            info.is_file()
                 && File::open(path)
                     .and_then(|mut it| it.read_exact(&mut start))
                     .is_ok()

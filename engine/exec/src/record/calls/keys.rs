@@ -107,19 +107,6 @@ impl Recorder<'_> {
         paths.bases().filter(is_hidden)
     }
 
-    /// Those whose paths `__FILE__` may hold. Nothing can count on that of the temporary folder.
-    pub(super) fn bases_in_file_names(&self, invocation: &Invocation) -> Vec<Base> {
-        let paths = &self.areas.paths;
-        let is_named = |base: &Base| {
-            let mut absolute = paths
-                .spellings(*base)
-                .into_iter()
-                .filter(|it| it.starts_with('/'));
-            *base != Base::Temp && absolute.any(|it| invocation.finds_sources_by(it))
-        };
-        paths.bases().filter(is_named).collect()
-    }
-
     /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.
     pub(super) fn bases_in_variable(&self, invocation: &Invocation, name: &str) -> Vec<Base> {
         // This one is nearly always a way to a file, and a search finds it where it is not.

@@ -18,7 +18,7 @@ mod times;
 mod tools;
 
 pub(crate) use tools::{
-    CallTool, PAST_SYSTEM_PROGRAMS, StepPart, holds_cargo_targets, is_name_service,
+    CallTool, FileNames, PAST_SYSTEM_PROGRAMS, StepPart, holds_cargo_targets, is_name_service,
 };
 
 use crate::Access;
@@ -132,6 +132,7 @@ impl Calls {
     pub(crate) fn stats_only_to_look(&self, context: &ThreadContext, path: &str) -> bool {
         // Only a call keeps track of whether its scripts ask.
         context.tool.stats_only_to_look(path)
+            && !context.compares_stats
             && (context.call.is_some() || context.tool == CallTool::Cargo)
             && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
     }

@@ -6,14 +6,12 @@ use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Access, Base};
 use graph_action::layout::split;
 use graph_trace::{Operation, PathRequest};
-use std::fs;
-use std::path::Path;
 
 impl Recorder<'_> {
     /// A file that is there is about to be read or started. `path` is real.
     pub(crate) fn note_opening(
         &mut self,
-        context: &ThreadContext,
+        context: &mut ThreadContext,
         request: &PathRequest<'_>,
         path: &str,
         area: Area,
@@ -28,10 +26,8 @@ impl Recorder<'_> {
         }
         if request.operation == Operation::Read {
             self.note_reading(context, path, area);
-            let bases = &context.bases_in_file_names;
-            if !bases.is_empty() && !request.by_loader && self.uses_file_names(path, area) {
-                self.note_hidden(context.call, bases.clone());
-            }
+            self.note_file_name(context, request, path, area);
+            context.compares_stats |= context.tool.compares_with(path);
         }
         let is_code = request.by_loader || request.operation == Operation::Run;
         let is_own_code = is_code && (area != Area::Host || self.areas.holds_an_input(path));
@@ -40,23 +36,23 @@ impl Recorder<'_> {
         }
     }
 
-    /// Whether a file is code that may compute with `__FILE__`.
-    fn uses_file_names(&mut self, path: &str, area: Area) -> bool {
-        let scan = || {
-            let is_standard = area == Area::Host && tools::only_reports_file_names(path);
-            !is_standard
-                && Path::new(path).is_file()
-                && tools::uses_file_names(&fs::read(path).unwrap_or_default())
+    /// Ties a compile to the folders whose paths `__FILE__` may take into its output.
+    fn note_file_name(
+        &mut self,
+        context: &mut ThreadContext,
+        request: &PathRequest<'_>,
+        path: &str,
+        area: Area,
+    ) {
+        let is_source = !request.by_loader && area != Area::Kernel && !tools::is_compiled(path);
+        let Some(names) = context.file_names.as_mut().filter(|_| is_source) else {
+            return;
         };
-        match area {
-            _ if area == Area::Kernel || tools::is_compiled(path) => false,
-            // It may have other content by the next reading.
-            Area::Writable(_) => scan(),
-            _ => *self
-                .scanned_sources
-                .entry(path.to_owned())
-                .or_insert_with(scan),
+        if let Some(name) = request.path.to_str().filter(|_| !request.was_relative) {
+            names.add_name(name, self.areas.paths.found_in(name.as_bytes()));
         }
+        let bases = names.add_source(path, area == Area::Host);
+        self.note_hidden(context.call, bases);
     }
 
     /// Cargo is offline, so what a file will have it ask for is downloaded now.

@@ -1,6 +1,6 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
-use super::tools::{self, Invocation, sharing_jobs};
+use super::tools::{self, FileNames, Invocation, sharing_jobs};
 use super::{Call, CallTool, StepPart, Streams, times};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, States, Use};
@@ -179,7 +179,7 @@ impl Recorder<'_> {
         self.note_hidden(context.call, self.hidden_bases(&invocation).collect());
         let streams = Streams::of(process, &self.jobservers(&invocation));
         let root = &self.areas.view.host.location.root;
-        context.bases_in_file_names = self.bases_in_file_names(&invocation);
+        context.file_names = (tool == CallTool::Cc).then(|| FileNames::of(&invocation));
         let args = invocation.portable_args(self.areas.folders, root, streams.is_ok());
         line.args = args.into_iter().map(String::into_bytes).collect();
         let Some(cache) = self.job.calls else {

@@ -77,7 +77,10 @@ pub(super) fn put_in_order(
 }
 
 /// A replay makes each output a new file, which a make would tell from these.
-pub(super) fn refuse_given(call: &Call, outputs: &[(String, FileInfo)]) -> io::Result<()> {
+pub(super) fn refuse_given<'o>(
+    call: &Call,
+    outputs: impl Iterator<Item = &'o (String, FileInfo)>,
+) -> io::Result<()> {
     // File systems round times down.
     let seconds = |time: SystemTime| {
         time.duration_since(UNIX_EPOCH)
@@ -97,7 +100,7 @@ pub(super) fn refuse_given(call: &Call, outputs: &[(String, FileInfo)]) -> io::R
     );
     let was_set =
         |modified: (i64, i64)| !(began..=now).contains(&modified.0) || times.contains(&modified);
-    let mut files = outputs.iter().filter(|(_, info)| info.is_file());
+    let mut files = outputs.filter(|(_, info)| info.is_file());
     match files.find(|(_, info)| was_set(info.identity.modified)) {
         Some((path, _)) => Err(io::Error::other(format!("`{path}` has been given a time"))),
         None => Ok(()),

@@ -130,10 +130,13 @@ impl Invocation {
         split(&self.program).1 == "configure" && !self.args[0].ends_with("sh")
     }
 
-    /// It loads a plug-in, or behaves as a tool of Windows does.
+    /// It loads a plug-in or a further library, or behaves as a tool of Windows does.
     pub(crate) fn may_read_any_variable(&self) -> bool {
         let name = split(&self.args[0]).1;
         self.tool == CallTool::Cc && self.has_option(PLUG_IN_OPTIONS)
+            || ["LD_PRELOAD", "LD_AUDIT"]
+                .iter()
+                .any(|it| self.env.contains_key(*it))
             || self.has_option(&["--driver-mode=cl", "-flavor"])
             || name.starts_with("clang-cl")
             || name.starts_with("lld-link")

@@ -10,7 +10,7 @@ mod questions;
 mod step;
 mod variables;
 
-pub(super) use file_names::{only_reports_file_names, uses_file_names};
+pub(crate) use file_names::FileNames;
 pub(super) use invocation::Invocation;
 pub(super) use jobs::sharing_jobs;
 pub(super) use questions::{Questions, compares_ages};
@@ -84,9 +84,7 @@ const PLUG_IN_OPTIONS: &[&str] = &[
     "-Xclang",
 ];
 /// After these, a C compiler encodes the path of its folder or output, in that or in a file's name.
-const ENCODING_OPTIONS: &[&str] = &["-fcoverage-mapping", "-fprofile-", "-gz"];
-/// The word after one of these names an output of a C compiler.
-const OUTPUT_OPTIONS: &[&str] = &["-o", "-MF", "-MT", "-MQ"];
+const ENCODING_OPTIONS: &[&str] = &["-fcoverage-mapping", "-flto", "-fprofile-", "-gz"];
 const PROBE_OPTIONS: &[&str] = &[
     "--version",
     "-version",
@@ -160,6 +158,8 @@ impl CallTool {
                 Self::BuildScript
             }
             _ if real == "clippy-driver" => Self::Rustc,
+            // Its digit is no version.
+            _ if real == "cc1" => Self::Other,
             // A program of the user's may end in such a name, as `my-make` does.
             Some((tool, _))
                 if base == real || is_cross && matches!(tool, Self::Cc | Self::Binutil) =>
@@ -195,6 +195,11 @@ impl CallTool {
     /// It asks about this file only to see that it is there, and reads those that it uses.
     pub(crate) fn stats_only_to_look(self, path: &str) -> bool {
         self == Self::Cargo || self == Self::Configure && is_code(path)
+    }
+
+    /// Whether it goes on to tell edited files by `stat`, as git does.
+    pub(crate) fn compares_with(self, path: &str) -> bool {
+        self == Self::Cargo && path.ends_with("/index") && path.contains("/.git/")
     }
 }
 

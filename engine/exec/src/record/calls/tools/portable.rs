@@ -1,8 +1,6 @@
 //! Keeps this machine's paths out of a call's outputs.
 
-use super::file_names::uses_file_names;
-use super::{CONFIGURE_LOGS, ENCODING_OPTIONS, OUTPUT_OPTIONS};
-use super::{CallTool, Invocation, asks_the_processor};
+use super::{CONFIGURE_LOGS, CallTool, ENCODING_OPTIONS, Invocation, asks_the_processor};
 use crate::access::{PROCESSOR, within};
 use crate::record::Folders;
 use graph_action::layout::{join, split};
@@ -58,30 +56,10 @@ impl Invocation {
         }
     }
 
-    /// Whether a C compiler may reach a source through this folder's path, which `__FILE__` then holds.
-    pub(crate) fn finds_sources_by(&self, folder: &str) -> bool {
-        let maps = self.options.iter().filter_map(|it| {
-            let starts = ["-ffile-prefix-map=", "-fmacro-prefix-map="];
-            let map = starts.iter().find_map(|start| it.strip_prefix(start))?;
-            Some(map.rsplit_once('=')?.0).filter(|it| it.starts_with(folder))
-        });
-        let maps = Vec::from_iter(maps);
-        let keeps_it = |word: &String| {
-            word.contains(folder) && !maps.iter().any(|mapped| word.contains(mapped))
-        };
-        let pairs = self.options.windows(2);
-        let read = pairs.filter(|it| !OUTPUT_OPTIONS.contains(&&*it[0]));
-        self.tool == CallTool::Cc
-            && (read.map(|it| &it[1]).chain(self.header_paths())).any(keeps_it)
-    }
-
-    fn header_paths(&self) -> impl Iterator<Item = &String> {
-        let is_for_headers = |name: &str| name == "CPATH" || name.ends_with("_INCLUDE_PATH");
-        (self.env.iter()).filter_map(move |(name, value)| is_for_headers(name).then_some(value))
-    }
-
     fn names(&self, folder: &str) -> bool {
-        let mut words = self.options.iter().chain(self.header_paths());
+        let is_for_headers = |name: &str| name == "CPATH" || name.ends_with("_INCLUDE_PATH");
+        let variables = self.env.iter().filter(|(name, _)| is_for_headers(name));
+        let mut words = self.options.iter().chain(variables.map(|it| it.1));
         words.any(|it| it.contains(folder))
     }
 
@@ -94,13 +72,7 @@ impl Invocation {
             .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
         let encodes = self.has_option(ENCODING_OPTIONS)
             && (self.cwd.starts_with(folder) || self.names(folder));
-        let defines_file_name = || self.options.iter().any(|it| uses_file_names(it.as_bytes()));
-        let scatters = || {
-            self.names(folder) && self.has_option(&["-flto"])
-                || self.finds_sources_by(folder) && defines_file_name()
-        };
-        self.tool == CallTool::Cc
-            && (definitions.any(|it| it[1].contains(folder)) || scatters() || encodes)
+        self.tool == CallTool::Cc && (definitions.any(|it| it[1].contains(folder)) || encodes)
     }
 
     /// Whether it may make something else of the name of a folder that it is given. A script may do
