@@ -4,6 +4,7 @@
 //! middle of another, which salsa forbids. It also costs more to start than a small build takes.
 
 use parking_lot::Mutex;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -34,6 +35,18 @@ impl Drop for Permit {
     }
 }
 
+/// A kernel may start a thread on its parent's core, and leave it waiting there for milliseconds.
+fn leave_core(parents: usize) -> rustix::io::Result<()> {
+    if sched_getcpu() == parents && parents < CpuSet::MAX_CPU {
+        let allowed = sched_getaffinity(None)?;
+        let mut others = allowed;
+        others.unset(parents);
+        sched_setaffinity(None, &others)?;
+        sched_setaffinity(None, &allowed)?;
+    }
+    Ok(())
+}
+
 /// Maps `items` in order. Threads take `grain` items at a time, and each has a state of its own.
 pub fn map_with<'a, T: Sync, S, R: Send>(
     items: &'a [T],
@@ -41,10 +54,24 @@ pub fn map_with<'a, T: Sync, S, R: Send>(
     new_state: impl Fn() -> S + Sync,
     map: impl Fn(&mut S, &'a T) -> R + Sync,
 ) -> Vec<R> {
+    map_beside(|| (), items, grain, new_state, map).1
+}
+
+/// As [`map_with`], where this thread does `first` before it joins the others.
+pub fn map_beside<'a, F, T: Sync, S, R: Send>(
+    first: impl FnOnce() -> F,
+    items: &'a [T],
+    grain: usize,
+    new_state: impl Fn() -> S + Sync,
+    map: impl Fn(&mut S, &'a T) -> R + Sync,
+) -> (F, Vec<R>) {
     let chunks = items.len().div_ceil(grain);
     if chunks <= 1 || *CORES == 1 {
-        let mut state = new_state();
-        return items.iter().map(|item| map(&mut state, item)).collect();
+        let (first, mut state) = (first(), new_state());
+        return (
+            first,
+            items.iter().map(|item| map(&mut state, item)).collect(),
+        );
     }
     // Results go straight to their places, since touching fresh memory costs more than most maps.
     let mut results = Vec::with_capacity(items.len());
@@ -64,23 +91,30 @@ pub fn map_with<'a, T: Sync, S, R: Send>(
             }
         }
     };
-    thread::scope(|scope| {
+    let first = thread::scope(|scope| {
         let mut helpers = 0;
-        // Another map may give a place back at any time.
-        work(&mut || {
-            while helpers < unclaimed.lock().len()
+        let mut recruit = || {
+            while helpers < unclaimed.lock().len().min(chunks - 1)
                 && let Some(place) = Permit::take()
             {
-                let help = move || (work(&mut || {}), drop(place));
+                let core = sched_getcpu();
+                let help = move || (leave_core(core), work(&mut || {}), drop(place));
                 // At a limit on processes, this thread does the work of those that could not start.
                 _ = thread::Builder::new().spawn_scoped(scope, help);
+                // It has to run before it can leave.
+                thread::yield_now();
                 helpers += 1;
             }
-        });
+        };
+        recruit();
+        let first = first();
+        // Another map may give a place back at any time.
+        work(&mut recruit);
+        first
     });
     // SAFETY: every chunk has been written, or else a panic has left this function.
     unsafe { results.set_len(items.len()) };
-    results
+    (first, results)
 }
 
 /// [`map_with`], with no state.

@@ -155,3 +155,20 @@ fn an_action_is_traced_again_once_it_can_be() {
         .build("");
     project.write("script", "touch /tmp/mine").build("");
 }
+
+#[test]
+fn a_command_has_all_cores_however_soon_it_asks() {
+    let asks = [
+        r#"run "nproc" stdout="cores""#,
+        r#"run "grep" "Cpus_allowed_list" "/proc/self/status" stdout="cores""#,
+        r#"sh "nproc | cat > {{out}}/cores""#,
+    ];
+    for (ask, outside) in
+        asks.into_iter()
+            .zip(["nproc", "grep Cpus_allowed_list /proc/self/status", "nproc"])
+    {
+        let project = Project::new(&format!(r#"build "it" {{ {ask}; }}"#));
+        project.build("it");
+        project.shell(&format!("{outside} | cmp graph-out/it/cores"));
+    }
+}

@@ -73,13 +73,22 @@ pub(crate) struct DirtyCheck<'a> {
 impl<'a> DirtyCheck<'a> {
     /// It needs no plan, so it is left to [`plan_again`] to compare the targets' definitions.
     pub(crate) fn of(self, subjects: &[Subject<'_>]) -> Vec<CheckedTarget<'a>> {
+        self.beside(|| (), subjects).1
+    }
+
+    /// Other threads begin the check while this one does `first`.
+    pub(crate) fn beside<T>(
+        self,
+        first: impl FnOnce() -> T,
+        subjects: &[Subject<'_>],
+    ) -> (T, Vec<CheckedTarget<'a>>) {
         let checker = || Checker {
             check: self,
             recent: vec![(0, Stamp::ABSENT); RECENT],
             tools: FxHashMap::default(),
             hosts: FxHashMap::default(),
         };
-        parallel::map_with(subjects, 32, checker, |checker, subject| {
+        parallel::map_beside(first, subjects, 32, checker, |checker, subject| {
             checker.check(subject).unwrap_or_default()
         })
     }

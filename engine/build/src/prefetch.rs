@@ -8,7 +8,6 @@ use graph_cache::Digest;
 use graph_kdl::Kind;
 use graph_plan::Plan;
 use rustc_hash::FxHashMap;
-use std::{panic, thread};
 
 /// Fewer targets are checked sooner than a thread starts.
 const WORTH_A_THREAD: usize = 128;
@@ -41,21 +40,8 @@ impl<'a> Prefetch<'a> {
     }
 
     pub(crate) fn during<T>(&mut self, plan: impl FnOnce() -> T) -> T {
-        let (check, guessed) = (self.check, &self.guessed);
-        let (planned, checked) = thread::scope(|scope| {
-            let start = || {
-                thread::Builder::new()
-                    .spawn_scoped(scope, || check.of(guessed))
-                    .ok()
-            };
-            let checking = (!guessed.is_empty()).then(start).flatten();
-            (
-                plan(),
-                checking.map(|it| it.join().unwrap_or_else(|it| panic::resume_unwind(it))),
-            )
-        });
-        self.checked = checked.unwrap_or_default();
-        self.guessed.truncate(self.checked.len());
+        let (planned, checked) = self.check.beside(plan, &self.guessed);
+        self.checked = checked;
         planned
     }
 

@@ -195,7 +195,11 @@ impl Slot {
             };
             // This thread has to wait for the stops, so another sees to the output and the limits.
             let mut interrupted = Ok(None);
-            let mut watch = || interrupted = monitor.follow(limits, &writer, &|| {});
+            let unpin = tracer.unpin();
+            let mut watch = || {
+                unpin.now();
+                interrupted = monitor.follow(limits, &writer, &|| {});
+            };
             let ending = standby.beside(&mut watch, || tracer.follow(tid, observer));
             self.orphans.end_all(pid);
             monitor.drain()?;

@@ -20,7 +20,7 @@ pub use graph_preload::Freedom;
 pub use observer::{
     Address, CommandLine, Decision, Observer, Operation, PathRequest, Start, Untraceable,
 };
-pub use tracer::Tracer;
+pub use tracer::{Tracer, Unpin};
 
 /// A thread, by the kernel's number for it.
 pub type Tid = libc::pid_t;

@@ -5,6 +5,12 @@ use std::io;
 
 pub enum Tracer {}
 
+pub struct Unpin;
+
+impl Unpin {
+    pub fn now(&self) {}
+}
+
 impl Tracer {
     pub fn new(_: &std::path::Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
@@ -14,6 +20,10 @@ impl Tracer {
     ///
     /// There is no value to call it on.
     pub unsafe fn start(&mut self, _: &mut dyn FnMut()) -> io::Result<Tid> {
+        match *self {}
+    }
+
+    pub fn unpin(&self) -> Unpin {
         match *self {}
     }
 

@@ -1,7 +1,7 @@
 //! The seccomp filters that stop a process for the tracer.
 
 use super::registers::ARCHITECTURE;
-use super::syscalls::{Flags, HIDING, LISTING, WRITING, path_arguments};
+use super::syscalls::{AFFINITY, Flags, HIDING, LISTING, WRITING, path_arguments};
 use crate::Operation;
 use graph_preload::UNSEEN;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long};
@@ -92,7 +92,8 @@ pub(super) fn for_paths() -> Vec<sock_filter> {
         libc::SYS_ptrace,
         libc::SYS_seccomp,
     ];
-    let always = (always.iter().chain(HIDING)).chain(LISTING.iter().map(|(number, _)| number));
+    let always = (always.iter().chain(AFFINITY).chain(HIDING))
+        .chain(LISTING.iter().map(|(number, _)| number));
     let escapes = skip(BPF_JSET, libc::CLONE_UNTRACED as u32, 0, 1);
     let clone = (libc::SYS_clone, vec![argument(0), escapes, STOP, PASS]);
     let adds_a_filter = skip(BPF_JEQ, libc::PR_SET_SECCOMP as u32, 0, 1);

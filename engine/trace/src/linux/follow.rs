@@ -1,5 +1,6 @@
 //! The tracer's loop: which threads there are, and what each one's stop means.
 
+use super::affinity::Affinity;
 use super::command_line::set_command_line;
 use super::inject::Injection;
 use super::preload::Preload;
@@ -51,6 +52,7 @@ impl From<io::Error> for Trouble {
 struct ProcessTree<'o, O: Observer> {
     observer: &'o mut O,
     preload: &'o Preload,
+    affinity: &'o mut Affinity,
     threads: FxHashMap<Tid, Thread<O::Context>>,
     /// New threads that stopped before their creators could tell of them.
     early: FxHashSet<Tid>,
@@ -60,11 +62,13 @@ pub(super) fn follow<O: Observer>(
     leader: Tid,
     observer: &mut O,
     preload: &Preload,
+    affinity: &mut Affinity,
 ) -> CommandEnding {
     let first = Thread::new(Tracee(leader), leader, O::Context::default());
     let mut tree = ProcessTree {
         observer,
         preload,
+        affinity,
         threads: FxHashMap::from_iter([(leader, first)]),
         early: FxHashSet::default(),
     };
@@ -96,6 +100,7 @@ pub(super) fn follow<O: Observer>(
             Err(Trouble::Untraceable(why)) => break CommandEnding::Untraceable(why),
         }
     };
+    tree.affinity.ended();
     tree.kill_all();
     ending
 }
@@ -188,7 +193,7 @@ impl<O: Observer> ProcessTree<'_, O> {
                     self.exiting(tracee, call.arguments[0] as i32);
                     return Ok(tracee.resume(0)?);
                 }
-                stops::begin(thread, &call, self.observer, self.preload)?;
+                stops::begin(thread, &call, self.observer, self.preload, self.affinity)?;
             }
             libc::PTRACE_EVENT_EXEC => {
                 (thread.loader, thread.unfinished) = (None, None);
@@ -230,6 +235,7 @@ impl<O: Observer> ProcessTree<'_, O> {
             loader: creator.loader,
             ..Thread::new(new, process, creator.context.clone())
         };
+        self.affinity.created(new);
         _ = creator.resume(0);
         // One that is unknown and cannot be signalled was killed and reaped before this event.
         if self.early.remove(&new.0) {

@@ -28,7 +28,7 @@ const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_EXITKILL;
 
 pub(super) struct Launcher {
-    process: Tracee,
+    pub process: Tracee,
     shared: *mut Shared,
 }
 

@@ -1,5 +1,6 @@
 //! The tracer, for the architectures whose system calls and registers it knows.
 
+mod affinity;
 mod command_line;
 mod filter;
 mod follow;
@@ -13,7 +14,10 @@ mod syscalls;
 mod tracee;
 mod waiter;
 
+pub use affinity::Unpin;
+
 use crate::{CommandEnding, Observer, Tid};
+use affinity::Affinity;
 use launcher::Launcher;
 use preload::Preload;
 use std::io;
@@ -24,6 +28,7 @@ use std::path::Path;
 pub struct Tracer {
     launcher: Launcher,
     preload: Preload,
+    affinity: Affinity,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
@@ -34,6 +39,7 @@ impl Tracer {
         Ok(Self {
             launcher: Launcher::new()?,
             preload: Preload::new(folder),
+            affinity: Affinity::default(),
             _stays_on_its_thread: PhantomData,
         })
     }
@@ -46,13 +52,30 @@ impl Tracer {
     /// `main` runs in this process's memory, with this thread's thread-local storage. It may only
     /// make system calls, and must stay valid until [`Self::follow`] has returned.
     pub unsafe fn start(&mut self, main: &mut dyn FnMut()) -> io::Result<Tid> {
+        self.affinity.pin(self.launcher.process);
         // SAFETY: the caller has promised the same.
-        unsafe { self.launcher.start(main) }
+        let child = unsafe { self.launcher.start(main) };
+        match child {
+            Ok(child) => self.affinity.started(child),
+            Err(_) => self.affinity.ended(),
+        }
+        child
+    }
+
+    /// A child starts on this thread's core alone. One that takes long should be given the others.
+    pub fn unpin(&self) -> Unpin {
+        self.affinity.unpin.clone()
     }
 
     /// Lets a child run until it exits, and then kills all that it has started.
     pub fn follow<O: Observer>(&mut self, child: Tid, observer: &mut O) -> CommandEnding {
         self.preload.begin_command();
-        follow::follow(child, observer, &self.preload)
+        follow::follow(child, observer, &self.preload, &mut self.affinity)
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        self.affinity.ended();
     }
 }

@@ -1,10 +1,11 @@
 //! What the tracer does when a thread is about to make a watched system call, and after it.
 
+use super::affinity::Affinity;
 use super::follow::{Thread, Trouble};
 use super::listing;
 use super::preload::Preload;
 use super::registers::{ARCHITECTURE, Registers};
-use super::syscalls::{Flags, LISTING, PathArgument, WRITING, path_arguments};
+use super::syscalls::{AFFINITY, Flags, LISTING, PathArgument, WRITING, path_arguments};
 use super::tracee::{Syscall, Tracee};
 use crate::{Address, Decision, Observer, Operation, PathRequest, Untraceable};
 use libc::c_int;
@@ -34,8 +35,9 @@ pub(super) fn begin<O: Observer>(
     call: &Syscall,
     observer: &mut O,
     preload: &Preload,
+    affinity: &mut Affinity,
 ) -> Result<(), Trouble> {
-    match decide(thread, call, observer, preload) {
+    match decide(thread, call, observer, preload, affinity) {
         // The call itself would fail on such an address, descriptor or path.
         Err(Trouble::Io(error))
             if matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOENT)) =>
@@ -52,13 +54,14 @@ fn decide<O: Observer>(
     call: &Syscall,
     observer: &mut O,
     preload: &Preload,
+    affinity: &mut Affinity,
 ) -> Result<(), Trouble> {
     let (tracee, number, arguments) = (thread.tracee, call.number, &call.arguments);
     let find = |table: &[(i64, usize)]| Some(table.iter().find(|it| it.0 == number)?.1);
     if call.architecture != ARCHITECTURE {
         return Err(Trouble::Untraceable(Untraceable::HidesPaths));
     } else if path_arguments().any(|it| it.number == number) {
-        return paths(thread, call, observer, preload);
+        return paths(thread, call, observer, preload, affinity);
     } else if let Some(at) = find(WRITING) {
         let descriptor = arguments[at] as i32;
         if observer.is_listening(&thread.context, tracee.0, descriptor) {
@@ -75,6 +78,8 @@ fn decide<O: Observer>(
                 entry,
             });
         }
+    } else if AFFINITY.contains(&number) {
+        affinity.asks();
     } else if number == libc::SYS_connect {
         observer.connect(
             &thread.context,
@@ -101,6 +106,7 @@ fn paths<O: Observer>(
     call: &Syscall,
     observer: &mut O,
     preload: &Preload,
+    affinity: &mut Affinity,
 ) -> Result<(), Trouble> {
     let (tracee, mut redirected) = (thread.tracee, Vec::new());
     for argument in path_arguments().filter(|it| it.number == call.number) {
@@ -112,6 +118,10 @@ fn paths<O: Observer>(
             && tracee.words(call.arguments[at], 3)?[2] & libc::RESOLVE_IN_ROOT != 0
         {
             return Err(Trouble::Untraceable(Untraceable::HidesPaths));
+        }
+        // In `/proc`, this file has the cores too.
+        if path.as_os_str().as_bytes().ends_with(b"/status") {
+            affinity.asks();
         }
         let (operation, follows) = operation(tracee, call, argument)?;
         let opens = matches!(argument.flags, Flags::Open(_));

@@ -135,6 +135,8 @@ pub(super) fn path_arguments() -> impl Iterator<Item = &'static PathArgument> + 
     EVERYWHERE.iter().chain(OLDER)
 }
 
+pub(super) const AFFINITY: &[c_long] = &[libc::SYS_sched_getaffinity, libc::SYS_sched_setaffinity];
+
 /// After these, a path no longer means to the tracer what it means to the process.
 pub(super) const HIDING: &[c_long] = &[
     libc::SYS_chroot,
