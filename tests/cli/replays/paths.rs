@@ -231,17 +231,24 @@ fn a_prefix_map_that_takes_only_the_second_checkout() {
 }
 
 #[test]
-fn a_source_that_another_includes_by_its_absolute_path() {
-    let project = Project::empty();
-    let target = r#"build "it" { inputs "a.c" "script"; run "sh" "script" "{{out}}"; }"#;
-    let script = r##"echo "#include \"$PWD/a.c\"" > $TMPDIR/all.c; cc -c $TMPDIR/all.c -o $1/a.o"##;
-    let result = |at: &str, arguments: &str| {
-        project.write(format!("{at}/graph.kdl"), target);
-        project.write(format!("{at}/script"), script);
-        project.write(format!("{at}/a.c"), "int a = sizeof __FILE__;");
-        project.build(&format!("-C {at} {arguments}"));
-        fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
-    };
-    result("one", "");
-    assert!(result("three", "") == result("three", "-B"));
+fn a_path_in_a_generated_source() {
+    for script in [
+        r##"echo "#include \"$PWD/a.c\"" > $TMPDIR/all.c"##,
+        r##"echo "int a = sizeof \"$PWD\";" > $TMPDIR/all.c"##,
+    ] {
+        let project = Project::empty();
+        let target = r#"build "it" { inputs "a.c" "script"; run "sh" "script" "{{out}}"; }"#;
+        let result = |at: &str, arguments: &str| {
+            project.write(format!("{at}/graph.kdl"), target);
+            project.write(
+                format!("{at}/script"),
+                format!("{script}; cc -c $TMPDIR/all.c -o $1/a.o"),
+            );
+            project.write(format!("{at}/a.c"), "int a = sizeof __FILE__;");
+            project.build(&format!("-C {at} {arguments}"));
+            fs::read(project.path(format!("{at}/graph-out/it/a.o"))).unwrap()
+        };
+        result("one", "");
+        assert!(result("three", "") == result("three", "-B"), "{script}");
+    }
 }

@@ -47,8 +47,8 @@ pub(crate) struct Recorder<'a> {
     pub host: HostAccesses,
     /// The host's files as they were when it first used them.
     pub host_files: HostFiles,
-    /// What it has made in a folder that it shares with other actions.
-    made: FxHashSet<String>,
+    /// The paths that it has made, changed or removed.
+    written: FxHashSet<String>,
     /// It may not be there anyway, which is found out at the end.
     wanted: BTreeSet<Denial>,
     /// What it tried to open in its private copy, and did not find.
@@ -126,7 +126,7 @@ impl<'a> Recorder<'a> {
             inputs: FxHashMap::default(),
             host: HostAccesses::default(),
             host_files: HostFiles::default(),
-            made: FxHashSet::default(),
+            written: FxHashSet::default(),
             wanted: BTreeSet::new(),
             missed: FxHashSet::default(),
             others: BTreeSet::new(),
@@ -210,10 +210,8 @@ impl<'a> Recorder<'a> {
         }
         match self.areas.of(path) {
             Area::Kernel | Area::Unkeyed => {}
-            Area::Writable(base) => {
-                if base == Base::Out && self.job.spec.outputs.is_shared {
-                    self.made.insert(path.to_owned());
-                }
+            Area::Writable(_) => {
+                self.written.insert(path.to_owned());
                 self.note_write_for_calls(call, path);
                 self.note_dep_info(call, path);
             }

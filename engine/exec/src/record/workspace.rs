@@ -108,7 +108,7 @@ impl Recorder<'_> {
         let name = within(&self.areas.folders.out, path).unwrap_or_default();
         let is_related = |own: &String| within(own, name).or(within(name, own)).is_some();
         // A folder that it has made may have had its files before it got that name.
-        let is_made = |path: &str| self.made.contains(path);
+        let is_made = |path: &str| self.written.contains(path);
         outputs.is_shared
             && !name.is_empty()
             && !outputs.declared().any(is_related)

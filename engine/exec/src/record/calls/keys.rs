@@ -1,8 +1,7 @@
 //! A call's key: the digest of its command, and the states of its accesses.
 
+use super::Streams;
 use super::tools::Invocation;
-use super::{CallId, CallTool, Streams};
-use crate::access::within;
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, ages_state};
 use graph_action::layout::split;
@@ -78,59 +77,6 @@ impl Recorder<'_> {
             .into_iter()
             .for_each(|base| _ = hasher.digest(&self.location_state(base)));
         hasher.finish()
-    }
-
-    /// Those whose paths a call may put in its output, in a form that no search finds.
-    pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
-        let paths = &self.areas.paths;
-        // A map of any other folder may take the start of the checkout's path, here or elsewhere.
-        let is_foreign = |folder: &str| {
-            folder.starts_with('/')
-                && paths.normalize(folder.as_bytes()) == folder.as_bytes()
-                && !self
-                    .areas
-                    .view
-                    .toolchain
-                    .readable
-                    .iter()
-                    .any(|it| within(it, folder).is_some())
-        };
-        let maps_foreign = invocation.own_maps().any(is_foreign);
-        let is_hidden = move |base: &Base| {
-            let is_checkout = matches!(base, Base::Work | Base::Root);
-            paths.spellings(*base).iter().any(|it| {
-                let is_above = |folder: &str| folder.len() < it.len() && it.starts_with(folder);
-                invocation.may_hide(it)
-                    || is_checkout && (maps_foreign || invocation.own_maps().any(is_above))
-            })
-        };
-        paths.bases().filter(is_hidden)
-    }
-
-    /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.
-    pub(super) fn bases_in_variable(&self, invocation: &Invocation, name: &str) -> Vec<Base> {
-        // This one is nearly always a way to a file, and a search finds it where it is not.
-        let value = invocation.env.get(name).filter(|_| name != "OUT_DIR");
-        value.map_or(Vec::new(), |it| self.areas.paths.found_in(it.as_bytes()))
-    }
-
-    /// A call has ended, or is left to itself, without telling which variables its crate reads.
-    pub(super) fn note_unknown_variables(
-        &mut self,
-        around: Option<CallId>,
-        invocation: &Invocation,
-    ) {
-        if invocation.tool == CallTool::Rustc && !invocation.is_probe() {
-            self.note_hidden(around, vec![Base::Work]);
-        }
-    }
-
-    /// Ties the action, and the calls `around` another, to the paths that this one may have hidden.
-    pub(super) fn note_hidden(&mut self, around: Option<CallId>, bases: Vec<Base>) {
-        for base in bases {
-            self.calls.note_other(around, &Access::Location(base));
-            self.hidden_bases.insert(base);
-        }
     }
 
     fn location_state(&self, base: Base) -> Digest {

@@ -7,6 +7,7 @@
 mod effects;
 mod files;
 mod finish;
+mod hidden_paths;
 mod incremental;
 mod keys;
 mod openings;

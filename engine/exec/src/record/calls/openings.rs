@@ -1,7 +1,7 @@
 //! What it means that a particular tool opens a particular file.
 
 use super::CallTool;
-use super::tools::{self, Questions};
+use super::tools::Questions;
 use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Access, Base};
 use graph_action::layout::split;
@@ -26,7 +26,7 @@ impl Recorder<'_> {
         }
         if request.operation == Operation::Read {
             self.note_reading(context, path, area);
-            self.note_file_name(context, request, path, area);
+            self.note_source(context, request, path, area);
             context.compares_stats |= context.tool.compares_with(path);
         }
         let is_code = request.by_loader || request.operation == Operation::Run;
@@ -34,25 +34,6 @@ impl Recorder<'_> {
         if is_own_code || context.tool.may_read_variables_for(path) {
             self.calls.note_own_code(context.call);
         }
-    }
-
-    /// Ties a compile to the folders whose paths `__FILE__` may take into its output.
-    fn note_file_name(
-        &mut self,
-        context: &mut ThreadContext,
-        request: &PathRequest<'_>,
-        path: &str,
-        area: Area,
-    ) {
-        let is_source = !request.by_loader && area != Area::Kernel && !tools::is_compiled(path);
-        let Some(names) = context.file_names.as_mut().filter(|_| is_source) else {
-            return;
-        };
-        if let Some(name) = request.path.to_str().filter(|_| !request.was_relative) {
-            names.add_name(name, self.areas.paths.found_in(name.as_bytes()));
-        }
-        let bases = names.add_source(path, area == Area::Host);
-        self.note_hidden(context.call, bases);
     }
 
     /// Cargo is offline, so what a file will have it ask for is downloaded now.
@@ -83,13 +64,6 @@ impl Recorder<'_> {
             if asks.age && self.areas.folders.copy.is_some() {
                 self.note_other(context.call, Access::InputAges);
             }
-        }
-        // `__FILE__` may put this folder's name among the instructions, where no search finds it.
-        if area == Area::Writable(Base::Out)
-            && self.calls.is_compiler(context.call)
-            && !tools::is_compiled(path)
-        {
-            self.calls.note_other(context.call, &Access::OutFolder);
         }
         self.note_reading_by_rustc(context, path, area);
     }

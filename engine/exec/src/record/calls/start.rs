@@ -124,6 +124,9 @@ impl Recorder<'_> {
         if may_compile && tools::asks_the_processor(&options()) {
             self.note_processor(context.call);
         }
+        if may_compile && context.tool == CallTool::Cc && tools::loads_a_plug_in(&options()) {
+            self.calls.note_own_code(context.call);
+        }
         if self.areas.folders.copy.is_some()
             && self.calls.is_configure(context.call)
             && tools::compares_ages(program, options)

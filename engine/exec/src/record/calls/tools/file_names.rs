@@ -56,15 +56,13 @@ impl FileNames {
     /// It has opened a source by this absolute path, which holds those of `bases`.
     pub(crate) fn add_name(&mut self, name: &str, bases: Vec<Base>) {
         if !self.mapped.iter().any(|it| name.starts_with(it)) {
-            // Nothing can count on the temporary folder's.
-            self.bases
-                .extend(bases.into_iter().filter(|it| *it != Base::Temp));
+            self.bases.extend(bases);
         }
     }
 
     /// It reads this real path. Returns the bases whose paths it may newly hide in its output.
-    pub(crate) fn add_source(&mut self, path: &str, is_hosts: bool) -> Vec<Base> {
-        if !(self.is_used || is_hosts && is_standard(path)) {
+    pub(crate) fn add_source(&mut self, path: &str, is_toolchains: bool) -> Vec<Base> {
+        if !(self.is_used || is_toolchains && is_standard(path)) {
             self.unscanned.push(path.to_owned());
         }
         if !self.bases.is_empty() && !self.is_used {

@@ -1,6 +1,6 @@
 //! Reads a tool's command line: whether it is a call, and what it works on.
 
-use super::{C_SOURCES, CMAKE_MODES, CallTool, PLUG_IN_OPTIONS, PROBE_OPTIONS};
+use super::{C_SOURCES, CMAKE_MODES, CallTool, PROBE_OPTIONS};
 use crate::Compile;
 use crate::access::within;
 use graph_action::layout::{join, normalize, split};
@@ -46,11 +46,20 @@ impl Invocation {
                 CallTool::Configure
             }
             (CallTool::Configure, "cmake")
-                if has(CMAKE_MODES) || args.iter().any(|it| it.starts_with("--check-")) =>
+                if args.iter().any(|arg| {
+                    CMAKE_MODES.iter().any(|it| arg.starts_with(it))
+                        && !arg.starts_with("--install-")
+                }) =>
             {
                 return None;
             }
             (CallTool::Configure, "meson") if !has(&["setup"]) => return None,
+            // What it extracts may get the times that the archive has.
+            (CallTool::Binutil, name)
+                if name.ends_with("ar") && args.get(1).is_some_and(|it| it.contains('x')) =>
+            {
+                return None;
+            }
             (CallTool::BuildScript, _) if !env.contains_key("OUT_DIR") => return None,
             (CallTool::TestProgram, _) if !env.contains_key(graph_cargo::TEST_VARIABLE) => {
                 return None;
@@ -133,7 +142,7 @@ impl Invocation {
     /// It loads a plug-in or a further library, or behaves as a tool of Windows does.
     pub(crate) fn may_read_any_variable(&self) -> bool {
         let name = split(&self.args[0]).1;
-        self.tool == CallTool::Cc && self.has_option(PLUG_IN_OPTIONS)
+        self.tool == CallTool::Cc && super::loads_a_plug_in(&self.options)
             || ["LD_PRELOAD", "LD_AUDIT"]
                 .iter()
                 .any(|it| self.env.contains_key(*it))

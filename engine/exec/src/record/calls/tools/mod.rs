@@ -95,6 +95,7 @@ const PROBE_OPTIONS: &[&str] = &[
     "-print",
     "--print",
 ];
+/// The starts of the options after which CMake does not configure.
 const CMAKE_MODES: &[&str] = &[
     "--build",
     "--install",
@@ -103,7 +104,7 @@ const CMAKE_MODES: &[&str] = &[
     "-P",
     "--version",
     "--regenerate-during-build",
-    "--check-build-system",
+    "--check-",
 ];
 const CONFIGURE_LOGS: &[&str] = &[
     "config.log",
@@ -241,4 +242,9 @@ pub(crate) fn asks_the_processor(options: &[String]) -> bool {
     options
         .iter()
         .any(|it| it.ends_with("=native") || it.contains("=native+"))
+}
+
+/// Whether a C compiler with these options runs code that is not its own.
+pub(crate) fn loads_a_plug_in(options: &[String]) -> bool {
+    (options.iter()).any(|option| PLUG_IN_OPTIONS.iter().any(|it| option.starts_with(it)))
 }

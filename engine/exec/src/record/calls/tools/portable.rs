@@ -63,16 +63,23 @@ impl Invocation {
         words.any(|it| it.contains(folder))
     }
 
-    /// Whether a compiler may put a folder's path into its output in a form that no search finds:
-    /// in pieces among the instructions, compressed, or spelt in its own way.
-    pub(crate) fn may_hide(&self, folder: &str) -> bool {
-        let mut definitions = self
+    /// The words that define a C compiler's macros.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &String> {
+        let defines = |pair: &&[String]| {
+            (["-D", "--define-macro"].iter()).any(|it| pair[1].starts_with(it) || pair[0] == *it)
+        };
+        let pairs = self
             .options
             .windows(2)
-            .filter(|it| it[1].starts_with("-D") || it[0] == "-D");
-        let encodes = self.has_option(ENCODING_OPTIONS)
-            && (self.cwd.starts_with(folder) || self.names(folder));
-        self.tool == CallTool::Cc && (definitions.any(|it| it[1].contains(folder)) || encodes)
+            .filter(|_| self.tool == CallTool::Cc);
+        pairs.filter(defines).map(|pair| &pair[1])
+    }
+
+    /// Whether a C compiler may compress a folder's path, or spell it in its own way.
+    pub(crate) fn may_encode(&self, folder: &str) -> bool {
+        self.tool == CallTool::Cc
+            && self.has_option(ENCODING_OPTIONS)
+            && (self.cwd.starts_with(folder) || self.names(folder))
     }
 
     /// Whether it may make something else of the name of a folder that it is given. A script may do

@@ -1,0 +1,113 @@
+//! The paths that a compiler may put into its output in a form that no search finds.
+//!
+//! An optimiser splits a string among instructions, and some sections are compressed. So a path
+//! that goes into a compiler counts as being in all that its action makes.
+
+use super::tools::{self, Invocation};
+use super::{CallId, CallTool};
+use crate::access::within;
+use crate::record::{Area, Recorder, ThreadContext};
+use crate::{Access, Base};
+use graph_trace::PathRequest;
+use std::fs;
+use std::path::Path;
+
+impl Recorder<'_> {
+    /// A thread is about to read a file, which is a source if the thread is a compiler's.
+    pub(super) fn note_source(
+        &mut self,
+        context: &mut ThreadContext,
+        request: &PathRequest<'_>,
+        path: &str,
+        area: Area,
+    ) {
+        let is_compiler = context.file_names.is_some()
+            || context.tool == CallTool::Rustc
+            || self.calls.is_compiler(context.call);
+        if !is_compiler || request.by_loader || area == Area::Kernel || tools::is_compiled(path) {
+            return;
+        }
+        if area == Area::Writable(Base::Out) {
+            self.calls.note_other(context.call, &Access::OutFolder);
+        }
+        let mut bases = self.bases_in_generated(context.call, path, area);
+        if let Some(names) = &mut context.file_names {
+            if let Some(name) = request.path.to_str().filter(|_| !request.was_relative) {
+                names.add_name(name, self.areas.embedded_in(name.as_bytes()));
+            }
+            let is_toolchains = area == Area::Host && !self.areas.holds_an_input(path);
+            bases.extend(names.add_source(path, is_toolchains));
+        }
+        // Nothing can count on the temporary folder's path.
+        bases.retain(|it| *it != Base::Temp);
+        self.note_hidden(context.call, bases);
+    }
+
+    /// Those whose paths are in a file that the action has written, as in a `config.h`.
+    fn bases_in_generated(&self, call: Option<CallId>, path: &str, area: Area) -> Vec<Base> {
+        let is_generated = matches!(area, Area::Writable(_))
+            && (self.written.contains(path) || self.input_at(path, area).is_none());
+        let mut readers = self.calls.chain(call).take(1);
+        let is_own = readers.any(|(_, it)| it.files.get(path).is_some_and(|it| it.is_written));
+        if is_generated && !is_own && Path::new(path).is_file() {
+            return self.areas.embedded_in(&fs::read(path).unwrap_or_default());
+        }
+        Vec::new()
+    }
+
+    /// Those that its command line gives it.
+    pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
+        let paths = &self.areas.paths;
+        // A map of any other folder may take the start of the checkout's path, here or elsewhere.
+        let is_foreign = |folder: &str| {
+            folder.starts_with('/')
+                && paths.normalize(folder.as_bytes()) == folder.as_bytes()
+                && !self
+                    .areas
+                    .view
+                    .toolchain
+                    .readable
+                    .iter()
+                    .any(|it| within(it, folder).is_some())
+        };
+        let maps_foreign = invocation.own_maps().any(is_foreign);
+        let is_hidden = move |base: &Base| {
+            let is_checkout = matches!(base, Base::Work | Base::Root);
+            paths.spellings(*base).iter().any(|it| {
+                let is_above = |folder: &str| folder.len() < it.len() && it.starts_with(folder);
+                invocation.may_encode(it)
+                    || is_checkout && (maps_foreign || invocation.own_maps().any(is_above))
+            })
+        };
+        let defined = invocation
+            .definitions()
+            .flat_map(|it| self.areas.embedded_in(it.as_bytes()));
+        paths.bases().filter(is_hidden).chain(defined)
+    }
+
+    /// Those that a crate gets from `env!`. An optimiser may split a short one among instructions.
+    pub(super) fn bases_in_variable(&self, invocation: &Invocation, name: &str) -> Vec<Base> {
+        // This one is nearly always a way to a file, and a search finds it where it is not.
+        let value = invocation.env.get(name).filter(|_| name != "OUT_DIR");
+        value.map_or(Vec::new(), |it| self.areas.paths.found_in(it.as_bytes()))
+    }
+
+    /// A call has ended, or is left to itself, without telling which variables its crate reads.
+    pub(super) fn note_unknown_variables(
+        &mut self,
+        around: Option<CallId>,
+        invocation: &Invocation,
+    ) {
+        if invocation.tool == CallTool::Rustc && !invocation.is_probe() {
+            self.note_hidden(around, vec![Base::Work]);
+        }
+    }
+
+    /// Ties the action, and the calls `around` another, to the paths that this one may have hidden.
+    pub(super) fn note_hidden(&mut self, around: Option<CallId>, bases: Vec<Base>) {
+        for base in bases {
+            self.calls.note_other(around, &Access::Location(base));
+            self.hidden_bases.insert(base);
+        }
+    }
+}
