@@ -156,3 +156,30 @@ fn versions_that_no_lock_file_held_are_chosen_again() {
     );
     assert_eq!(project.printed(""), "2");
 }
+
+#[test]
+fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
+    let project = Crates::new(APP);
+    project.package("../dep", "", "lib.rs", "pub const VALUE: u8 = 1;");
+    project.shell(
+        "cd ../dep; git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a",
+    );
+    let source = project.path("../dep").canonicalize().unwrap();
+    let uses = format!(
+        "[dependencies]\ndep = {{ git = 'file://{}' }}",
+        source.display()
+    );
+    project.app(&uses, PRINTS_DEP);
+    project.shell("CARGO_HOME=$PWD/../cargo cargo generate-lockfile");
+    assert_eq!(project.printed(""), "1");
+    project.shell(
+        "cd ../cargo/git/checkouts/*/*/src; sed -i s/1/2/ lib.rs; touch -d 2020-01-01 lib.rs",
+    );
+    assert_eq!(project.printed(""), "2");
+    // A copy makes its files in any order.
+    project.shell("cd ../cargo; mv git old; cp -r old git; touch git/checkouts/*/*/.cargo-ok");
+    assert_eq!(project.printed(""), "2");
+    project.shell("rm -r ../cargo/git");
+    assert_eq!(project.printed(""), "1");
+    assert!(!project.path("../cargo/git/checkouts").exists());
+}

@@ -3,6 +3,7 @@
 mod against_clean;
 mod blocks;
 mod downloads;
+mod incremental;
 mod members;
 mod paths;
 mod shards;

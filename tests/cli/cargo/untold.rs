@@ -268,86 +268,6 @@ fn a_build_script_follows_a_file_that_its_action_makes() {
 }
 
 #[test]
-fn incremental_state_keeps_nothing_that_the_assembler_read() {
-    // With an inherited descriptor, the compiles are not cached.
-    let inheriting = r#"build "app" { tools "cargo"; inputs "Cargo.*" "crates"
-        sh "exec 9< Cargo.toml; cargo build; cp $CARGO_TARGET_DIR/debug/app {{out}}"; }"#;
-    let main = r#"std::arch::global_asm!(".data", ".globl BYTE", "BYTE: .incbin \"crates/app/byte\"", ".text");
-        unsafe extern "C" { safe static BYTE: u8; }
-        fn main() { print!("{}", BYTE as char) }"#;
-    for target in [APP, inheriting] {
-        let project = Crates::new(target);
-        project
-            .app("", main)
-            .shell("cargo generate-lockfile --offline");
-        for byte in ["a", "b", "c"] {
-            project.write("crates/app/byte", byte);
-            assert_eq!(project.printed(""), byte);
-        }
-    }
-}
-
-#[test]
-fn incremental_state_keeps_no_source_or_product_of_a_macro_that_the_assembler_read() {
-    let copies = r#"#[proc_macro] pub fn copy(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
-        std::fs::copy("crates/app/byte.rs", "/tmp/copy").unwrap();
-        Default::default() }"#;
-    for (before, path) in [("", "crates/app/byte.rs"), ("dep::copy!();", "/tmp/copy")] {
-        let main = format!(
-            r#"{before} std::arch::global_asm!(".data", ".globl BYTE", "BYTE: .incbin \"{path}\"", ".text");
-            unsafe extern "C" {{ safe static BYTE: u8; }}
-            fn main() {{ print!("{{}}", BYTE as char) }}"#
-        );
-        let project = Crates::new(APP);
-        project
-            .dep("[lib]\nproc-macro = true", copies)
-            .app(USES_DEP, &main);
-        for byte in ["a", "b", "c"] {
-            project.write("crates/app/byte.rs", byte);
-            assert_eq!(project.printed(""), byte, "{path}");
-        }
-    }
-}
-
-#[test]
-fn incremental_state_keeps_nothing_of_a_target_that_is_found_by_name() {
-    let project = Crates::new(
-        r#"build "app" {
-            cargo "build" target="board"
-            inputs "board.json"
-            env RUST_TARGET_PATH="." RUSTFLAGS="-Zunstable-options" RUSTC_BOOTSTRAP="1"
-        }"#,
-    );
-    let source = r#"#![feature(no_core, lang_items)] #![no_core] #![allow(internal_features)]
-        #[lang = "pointee_sized"] trait PointeeSized {}
-        #[lang = "meta_sized"] trait MetaSized: PointeeSized {}
-        #[lang = "sized"] trait Sized: MetaSized {}
-        #[lang = "copy"] trait Copy {}
-        impl Copy for u64 {}
-        #[unsafe(no_mangle)] pub extern "C" fn same(number: u64) -> u64 { number }"#;
-    project.package(
-        "crates/app",
-        "[lib]\ncrate-type = ['staticlib']",
-        "lib.rs",
-        source,
-    );
-    project.shell(
-        "RUSTC_BOOTSTRAP=1 rustc -Zunstable-options --print target-spec-json \
-            --target x86_64-unknown-none > board.json",
-    );
-    let code = |arguments: &str| {
-        project.with(&[], arguments).exits(0);
-        project.shell(
-            "ar p graph-out/app/libapp.a $(ar t graph-out/app/libapp.a | grep '.o$') > ../code",
-        );
-        fs::read(project.path("../code")).unwrap()
-    };
-    let first = code("build app");
-    project.swap("board.json", r#"redzone": true"#, r#"redzone": false"#);
-    assert!(code("build app") != first);
-}
-
-#[test]
 fn a_build_scripts_outputs_keep_the_order_of_their_times() {
     let project = Crates::new(
         r#"build "app" { tools "cargo"; inputs "Cargo.*" "crates" "round"
@@ -386,33 +306,6 @@ fn a_build_script_follows_all_of_the_lock_file() {
             &format!("\"dep\"\nversion = \"{next}"),
         );
     }
-}
-
-#[test]
-fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
-    let project = Crates::new(APP);
-    project.package("../dep", "", "lib.rs", "pub const VALUE: u8 = 1;");
-    project.shell(
-        "cd ../dep; git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a",
-    );
-    let source = project.path("../dep").canonicalize().unwrap();
-    let uses = format!(
-        "[dependencies]\ndep = {{ git = 'file://{}' }}",
-        source.display()
-    );
-    project.app(&uses, PRINTS_DEP);
-    project.shell("CARGO_HOME=$PWD/../cargo cargo generate-lockfile");
-    assert_eq!(project.printed(""), "1");
-    project.shell(
-        "cd ../cargo/git/checkouts/*/*/src; sed -i s/1/2/ lib.rs; touch -d 2020-01-01 lib.rs",
-    );
-    assert_eq!(project.printed(""), "2");
-    // A copy makes its files in any order.
-    project.shell("cd ../cargo; mv git old; cp -r old git; touch git/checkouts/*/*/.cargo-ok");
-    assert_eq!(project.printed(""), "2");
-    project.shell("rm -r ../cargo/git");
-    assert_eq!(project.printed(""), "1");
-    assert!(!project.path("../cargo/git/checkouts").exists());
 }
 
 #[test]

@@ -6,13 +6,17 @@
 mod bitcode;
 mod downloads;
 mod host;
+mod host_trace;
+mod host_view;
 mod inputs;
 mod loader;
 mod relocation;
 mod state;
 
-pub use host::{Host, HostTrace, HostView, stamp_by_content};
+pub use host::{Host, stamp_by_content};
 pub(crate) use host::{HostFile, HostFiles, PROCESSOR, within};
+pub use host_trace::HostTrace;
+pub use host_view::HostView;
 pub use inputs::{ages_state, input_state, inputs_behind};
 pub(crate) use loader::{LIBRARY_CACHE, interpreter_of};
 pub(crate) use relocation::Relocation;

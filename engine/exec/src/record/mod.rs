@@ -3,6 +3,7 @@
 mod areas;
 mod calls;
 mod host;
+mod judge;
 mod observer;
 mod report;
 mod workspace;

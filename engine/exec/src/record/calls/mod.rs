@@ -11,6 +11,7 @@ mod hidden_paths;
 mod incremental;
 mod keys;
 mod openings;
+mod outputs;
 mod replay;
 mod reports;
 mod start;
