@@ -162,3 +162,12 @@ fn a_way_back_into_one_checkout_is_no_way_into_a_copy() {
         assert_eq!(project.read("two/graph-out/it/result").trim(), "new");
     }
 }
+
+#[test]
+fn a_cwd_that_becomes_a_symlink_is_refused_as_from_clean() {
+    let project = Project::new(r#"build "it" { inputs "sub/a"; cwd "sub"; run "cat" "a"; }"#);
+    project.write("sub/a", "").build("it");
+    project.shell("mv sub real; ln -s real sub");
+    let ran = project.graph("build it").exits(1);
+    assert!(ran.stderr.contains("behind a symlink"), "{}", ran.stderr);
+}

@@ -2,10 +2,12 @@
 
 use crate::access::Relocation;
 use crate::{Base, HostView};
-use graph_action::layout::{OUT, ancestors, join, split};
+use graph_action::layout::{OUT, ancestors, join, normalize, split};
 use graph_action::{ActionError, ErrorContext, Outputs};
 use graph_cache::Root;
-use graph_cache::store::{CaptureError, Captured, Content, capture_and_search, make_folders};
+use graph_cache::store::{
+    CaptureError, Captured, Content, Output, capture_and_search, make_folders,
+};
 use graph_process::{clear_way, remove_output};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
@@ -103,6 +105,17 @@ pub fn capture(view: HostView<'_>) -> Result<(Captured, BTreeSet<Base>), ActionE
             CaptureError::Io { .. } => ActionError::Infrastructure(error.to_string()),
             _ => ActionError::Failed(error.to_string()),
         })?;
+    // Where such a link leads depends on how deep the checkout lies.
+    let leaves_the_root = |output: &Output| match &output.content {
+        Content::Symlink { target } if !target.starts_with('/') => {
+            let link = join(&outputs.folder, &output.path);
+            normalize(&join(split(&link).0, target)).starts_with("..")
+        }
+        _ => false,
+    };
+    if captured.outputs.iter().any(leaves_the_root) {
+        embedded_bases.lock().insert(Base::Work);
+    }
     // The capture has made sure that no symlink is among these.
     let above = own.iter().flatten().flat_map(|name| ancestors(name));
     for name in BTreeSet::from_iter(above.chain([""])) {

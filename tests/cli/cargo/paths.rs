@@ -186,3 +186,22 @@ fn a_private_copy_lets_cargo_load_a_member_that_is_not_used() {
     project.app("", r#"fn main() { print!("1") }"#).dep("", "");
     assert_eq!(project.printed(""), "1");
 }
+
+#[test]
+fn a_macro_that_takes_its_crates_folder_is_expanded_in_each_checkout() {
+    let project = Crates::new(APP);
+    let measures = r#"use proc_macro::*;
+        #[proc_macro] pub fn length(_: TokenStream) -> TokenStream {
+            std::env::var("CARGO_MANIFEST_DIR").unwrap().len().to_string().parse().unwrap()
+        }"#;
+    project
+        .package("crates/dep", "[lib]\nproc-macro = true", "lib.rs", measures)
+        .app(USES_DEP, r#"fn main() { print!("{}", dep::length!()) }"#);
+    let first = project.printed("");
+    project.shell("mkdir ../a-longer-name; cp -r Cargo.* graph.kdl crates ../a-longer-name");
+    project.with(&[], "-C ../a-longer-name build app").exits(0);
+    assert_ne!(
+        project.output_of("../a-longer-name/graph-out/app/app"),
+        first
+    );
+}

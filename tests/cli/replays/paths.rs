@@ -26,6 +26,7 @@ fn a_path_in_an_output_is_that_of_a_clean_build() {
         "ld -r -b binary $PWD/data -o a.o; nm a.o",
         "cpp -P data | cksum",
         "pwd",
+        "pwd | cut -c2- | sed s,/,%2F,g",
     ] {
         let project = Project::empty();
         let target = format!(
@@ -33,8 +34,11 @@ fn a_path_in_an_output_is_that_of_a_clean_build() {
         );
         let result = |at: &str, arguments: &str| {
             project.write(format!("{at}/graph.kdl"), &target);
-            // Only the last script has no call, and is to be found as a whole action.
-            project.write(format!("{at}/round"), if script == "pwd" { "" } else { at });
+            // A script with no call is to be found as a whole action.
+            project.write(
+                format!("{at}/round"),
+                if script.starts_with("pwd") { "" } else { at },
+            );
             project.write(format!("{at}/data"), format!("{:?}", project.path("one")));
             project.build(&format!("-C {at} {arguments}"));
             project.read(format!("{at}/graph-out/it/result"))
@@ -72,6 +76,10 @@ fn a_path_that_a_compiler_hides_does_not_reach_another_checkout() {
         ),
         ("CPATH=$PWD cc -DP=__FILE__ -DAGAIN", true),
         ("cc -DP=__FILE__ -g -flto -frandom-seed=1", true),
+        (
+            r#"cp $(command -v gcc) $TMPDIR; $TMPDIR/gcc -B$(cc -print-file-name=) -DP=$(printf '\"%s\"' $PWD)"#,
+            true,
+        ),
     ] {
         let project = Project::empty();
         let source = "#ifdef AGAIN\n#undef AGAIN\n#include <a.c>\n#else\nint main() { char own[] = P; }\n#endif";

@@ -10,6 +10,7 @@ mod host_trace;
 mod host_view;
 mod inputs;
 mod loader;
+mod path_search;
 mod relocation;
 mod state;
 

@@ -1,14 +1,12 @@
 //! Takes the folders that differ between checkouts and runs out of a text, and puts them back.
 
+use super::path_search::PathSearch;
 use super::{Base, bitcode};
 use memchr::memmem::Finder;
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 /// Begins what stands for a folder. No argument, variable or path holds it.
 const MARK: u8 = 0;
-/// A linker makes such a symbol of the path of a file that it takes as data.
-static DATA: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("_binary_"));
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Relocation {
@@ -24,6 +22,7 @@ struct Spelling {
     code: u8,
     /// To make one costs more than to search an argument with it.
     finder: Finder<'static>,
+    search: PathSearch,
 }
 
 fn is_in_names(byte: u8) -> bool {
@@ -50,6 +49,7 @@ impl Relocation {
             base,
             code: if text.starts_with('/') { b'A' } else { b'a' } + base as u8,
             finder: Finder::new(text).into_owned(),
+            search: PathSearch::new(text),
         };
         let folders = folders.into_iter().filter(|(_, text)| text.len() > 1);
         let mut folders = Vec::from_iter(folders.map(spelling));
@@ -136,23 +136,13 @@ impl Relocation {
 
     /// The bases whose real paths are in these bytes. A path counts for its innermost base alone.
     pub(crate) fn found_in(&self, bytes: &[u8]) -> Vec<Base> {
-        let symbols = DATA.find_iter(bytes);
-        let symbols = Vec::from_iter(symbols.map(|at| &bytes[at + DATA.needle().len()..]));
         let is_in = |(at, folder): &(usize, &Spelling)| {
-            let is_inner = |start: usize| {
+            let is_inner = |start| {
                 self.folders[..*at]
                     .iter()
-                    .any(|it| bytes[start..].starts_with(it.text.as_bytes()))
+                    .any(|it| it.search.is_at(bytes, start))
             };
-            let is_spelt = |symbol: &&[u8]| {
-                let spelling = folder
-                    .text
-                    .bytes()
-                    .map(|it| if it.is_ascii_alphanumeric() { it } else { b'_' });
-                spelling.eq(symbol.iter().copied().take(folder.text.len()))
-            };
-            folder.finder.find_iter(bytes).any(|start| !is_inner(start))
-                || symbols.iter().any(is_spelt)
+            folder.search.find_iter(bytes).any(|start| !is_inner(start))
         };
         self.folders
             .iter()

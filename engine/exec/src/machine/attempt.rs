@@ -225,6 +225,7 @@ impl<'a> Attempts<'a> {
         );
         recorder.may_preload = following == Following::StopsAndLog;
         let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
+        recorder.add_cwd();
         let leftovers = Leftovers::of(location, job.spec);
         match self.visitor {
             Some(visitor) if visitor.has_failed => leftovers.put_back(&folders),

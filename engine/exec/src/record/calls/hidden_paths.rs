@@ -3,16 +3,56 @@
 //! An optimiser splits a string among instructions, and some sections are compressed. So a path
 //! that goes into a compiler counts as being in all that its action makes.
 
-use super::tools::{self, Invocation};
+use super::tools::{self, FileNames, Invocation};
 use super::{CallId, CallTool};
 use crate::access::within;
 use crate::record::{Area, Recorder, ThreadContext};
 use crate::{Access, Base};
-use graph_trace::PathRequest;
+use graph_trace::{CommandLine, PathRequest, Tid};
+use memchr::memmem;
 use std::fs;
 use std::path::Path;
 
 impl Recorder<'_> {
+    /// Reads the command line of a tool that has just started, and notes the paths that it is given.
+    pub(super) fn note_invocation(
+        &mut self,
+        context: &mut ThreadContext,
+        tool: CallTool,
+        process: Tid,
+        program: &str,
+    ) -> Option<(Invocation, CommandLine)> {
+        let read = || {
+            let line = CommandLine::of(process).ok()?;
+            let cwd = fs::read_link(format!("/proc/{process}/cwd")).ok()?;
+            Some((
+                Invocation::new(tool, program, &line, cwd.to_str()?.to_owned())?,
+                line,
+            ))
+        };
+        let read = read();
+        let mut bases = Vec::from_iter(read.iter().flat_map(|it| self.hidden_bases(&it.0)));
+        let is_unknown = match &read {
+            Some((invocation, _)) => invocation.compiles_its_input(),
+            None => matches!(tool, CallTool::Cc | CallTool::Rustc),
+        };
+        bases.extend(is_unknown.then_some(Base::Work));
+        self.note_hidden(context.call, bases);
+        let compiler = read.as_ref().filter(|_| tool == CallTool::Cc);
+        context.file_names = compiler.map(|it| FileNames::of(&it.0));
+        read
+    }
+
+    /// rustc is about to load a procedural macro, which does not say what variables it reads.
+    pub(super) fn note_macro(&mut self, call: Option<CallId>, path: &str) {
+        const FOLDER: &str = "CARGO_MANIFEST_DIR";
+        if memmem::find(&fs::read(path).unwrap_or_default(), FOLDER.as_bytes()).is_some() {
+            let compile = self.calls.chain(call).next();
+            let bases = compile.map(|(_, it)| self.bases_in_variable(&it.invocation, FOLDER));
+            self.note_hidden(call, bases.unwrap_or(vec![Base::Work]));
+        }
+    }
+
     /// A thread is about to read a file, which is a source if the thread is a compiler's.
     pub(super) fn note_source(
         &mut self,

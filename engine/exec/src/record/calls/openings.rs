@@ -29,6 +29,9 @@ impl Recorder<'_> {
             self.note_source(context, request, path, area);
             context.compares_stats |= context.tool.compares_with(path);
         }
+        if request.by_loader && context.tool == CallTool::Rustc && area != Area::Host {
+            self.note_macro(context.call, path);
+        }
         let is_code = request.by_loader || request.operation == Operation::Run;
         let is_own_code = is_code && (area != Area::Host || self.areas.holds_an_input(path));
         if is_own_code || context.tool.may_read_variables_for(path) {

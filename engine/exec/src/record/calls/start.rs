@@ -1,6 +1,6 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
-use super::tools::{self, FileNames, Invocation, sharing_jobs};
+use super::tools::{self, Invocation, sharing_jobs};
 use super::{Call, CallTool, StepPart, Streams, times};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, States, Use};
@@ -88,6 +88,14 @@ impl Recorder<'_> {
             false => StepPart::None,
         };
         context.tool = tool;
+        // It is no call, and may hide a path all the same.
+        let named_as = CallTool::of(program);
+        if matches!(named_as, CallTool::Cc | CallTool::Rustc)
+            && (tool != named_as || self.calls.is_configure(context.call))
+            && let Some((invocation, _)) = self.note_invocation(context, named_as, process, real)
+        {
+            self.note_unknown_variables(context.call, &invocation);
+        }
         // Such as a wrapper that a compiler starts as its linker.
         let toolchain = self.areas.view.toolchain;
         let is_declared = || {
@@ -166,23 +174,15 @@ impl Recorder<'_> {
         process: Tid,
         program: &str,
     ) -> Option<Start> {
-        let (began, mut line) = (Instant::now(), CommandLine::of(process).ok()?);
-        let cwd = fs::read_link(format!("/proc/{process}/cwd"))
-            .ok()?
-            .into_os_string()
-            .into_string()
-            .ok()?;
-        let tool = std::mem::take(&mut context.tool);
-        let invocation = Invocation::new(tool, program, &line, cwd)?;
+        let (began, tool) = (Instant::now(), std::mem::take(&mut context.tool));
+        let (invocation, mut line) = self.note_invocation(context, tool, process, program)?;
         context.tool = invocation.tool;
         let asks_the_processor = tools::asks_the_processor(&invocation.options);
         if asks_the_processor {
             self.note_processor(context.call);
         }
-        self.note_hidden(context.call, self.hidden_bases(&invocation).collect());
         let streams = Streams::of(process, &self.jobservers(&invocation));
         let root = &self.areas.view.host.location.root;
-        context.file_names = (tool == CallTool::Cc).then(|| FileNames::of(&invocation));
         let args = invocation.portable_args(self.areas.folders, root, streams.is_ok());
         line.args = args.into_iter().map(String::into_bytes).collect();
         let Some(cache) = self.job.calls else {

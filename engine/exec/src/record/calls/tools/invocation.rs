@@ -133,6 +133,15 @@ impl Invocation {
             && (only_asks || compiles_nothing || self.args[1..] == ["-v"])
     }
 
+    /// Whether it makes code of a C source that comes through its standard input.
+    pub(crate) fn compiles_its_input(&self) -> bool {
+        let reads_it = |pair: &[String]| pair[0] != "-o" && matches!(&*pair[1], "-" | "/dev/stdin");
+        self.tool == CallTool::Cc
+            && self.args.windows(2).any(reads_it)
+            && !self.has_option(&["-E"])
+            && !self.is_probe()
+    }
+
     /// Whether it is a `configure` in another language than the shell's, which can tell more of a
     /// file without starting a program.
     pub(crate) fn is_foreign_script(&self) -> bool {

@@ -11,7 +11,7 @@ use std::fs;
 const SCRIPTS: [&str; 4] = ["CMakeLists.txt", ".cmake", "meson.build", "/configure"];
 /// These are in lower case, with no spaces or quotes. After these, CMake may ask anything.
 const COMPUTED: [&str; 4] = ["file($", "file(#", "file([", "cmake_language("];
-const OF_SIZES: [&str; 2] = ["file(size", ".size("];
+const OF_SIZES: [&str; 3] = ["file(size", "file(different", ".size("];
 const OF_AGES: [&str; 5] = [
     "mtime",
     "is_newer_than",
