@@ -13,6 +13,7 @@ mod examples;
 mod fetch;
 mod files;
 mod interrupts;
+mod no_sandbox;
 mod others_files;
 mod outputs;
 mod pause;

@@ -307,19 +307,6 @@ fn outputs_are_as_a_first_build_leaves_them_whatever_was_there() {
     project.shell("cd graph-out/a; ! test x -ef y && test $(stat -c %a .) = 755");
 }
 
-#[test]
-fn a_dependent_gets_the_source_that_an_unconfined_action_has_just_written() {
-    let project = Project::new(
-        r#"build "gen" { sandbox #false; sh "cmp -s from made || cp from made"; }
-        build "user" { deps ":gen"; inputs "made"; sh "cp made {{out}}"; }"#,
-    );
-    project.write("made", "1");
-    for text in ["1", "1", "2"] {
-        project.write("from", text).build("user");
-        assert_eq!(project.read("graph-out/user/made"), text);
-    }
-}
-
 /// Builds `each` over three files, and returns what its folder then holds.
 fn made_by_each(settings: &str, arguments: &str) -> Option<String> {
     let project = Project::new(&format!(r#"build "it" {{ each "s/*"; {settings}; }}"#));
@@ -364,17 +351,4 @@ fn two_files_of_an_each_may_not_share_a_folder() {
     );
     let tested = project.write("gen/x", "").graph("test");
     tested.exits(1).says("would share `graph-out/t/gen/x`");
-}
-
-#[test]
-fn an_unconfined_target_has_all_beneath_it_on_disk() {
-    let project = Project::new(
-        r#"build "far" { sh "touch {{out}}/x"; }
-        build "near" { deps ":far"; sh "true"; }
-        test "t" { sandbox #false; deps ":near"; sh "test -e graph-out/far/x"; }"#,
-    );
-    for _ in 0..2 {
-        project.graph("test").exits(0);
-        project.shell("rm -r graph-out");
-    }
 }

@@ -7,7 +7,9 @@ use crate::{
 use graph_kdl::resources::Need;
 use graph_kdl::{Body, Each, Files, Kind, Placeholder, Target};
 use graph_plan::layout::{OUT, beneath, join, split};
-use graph_plan::{Glob, Template, has_placeholder, named_outputs, output_names, per_file_inputs};
+use graph_plan::{
+    Glob, Template, has_placeholder, makes_artifacts, named_outputs, output_names, per_file_inputs,
+};
 use graph_plan::{GlobList, matches_per_file, refuse_clashes, shares_folder};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -275,6 +277,7 @@ impl<'a> Resolver<'a> {
                 Kind::Test => {
                     required.len() + optional.len() > 0
                         || has_placeholder(recipe, &Placeholder::Out)
+                        || makes_artifacts(recipe)
                 }
                 kind => kind == Kind::Build,
             },

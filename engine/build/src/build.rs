@@ -1,9 +1,10 @@
 //! The entry point: a request, worked off in passes.
 //!
 //! Most builds take one pass. Tasks run between passes, since they may change anything and may run
-//! `graph` themselves. Another pass also follows when an output that the cache had promised turns
-//! out to be gone, and after a first one that went by a list of changed paths, so that its actions
-//! did not have to wait for every stamp to be checked.
+//! `graph` themselves. What depends on an unconfined target waits for the next pass too. Another
+//! pass also follows when an output that the cache had promised turns out to be gone, and after a
+//! first one that went by a list of changed paths, so that its actions did not have to wait for
+//! every stamp to be checked.
 
 use crate::boards::Boards;
 use crate::cache::Caches;
@@ -134,7 +135,7 @@ pub(crate) fn build_with(
             sink,
             cancel,
             stopped: &stopped,
-            has_run_unconfined: false.into(),
+            ran_unconfined: Default::default(),
         };
         let mut pass = Pass::new(
             &context,

@@ -13,7 +13,8 @@ use graph_cache::BuildDatabase;
 use graph_exec::{Host, Visit};
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Plan, Workspace};
-use std::sync::atomic::AtomicBool;
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::time::SystemTime;
 
 pub(crate) struct Context<'a> {
@@ -35,8 +36,8 @@ pub(crate) struct Context<'a> {
     pub cancel: &'a Cancel,
     /// A failure has ended the build, so nothing more starts or waits.
     pub stopped: &'a Cancel,
-    /// An action has started that may write anywhere in the workspace.
-    pub has_run_unconfined: AtomicBool,
+    /// The targets whose actions have started, and may have written anywhere.
+    pub ran_unconfined: Mutex<FxHashSet<NodeId>>,
 }
 
 impl Context<'_> {

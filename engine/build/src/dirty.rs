@@ -40,18 +40,6 @@ pub(crate) struct CheckedTarget<'a> {
     pub on_disk: bool,
 }
 
-impl CheckedTarget<'_> {
-    /// Whether the stamps that the check and the planner found to hold still agree.
-    pub(crate) fn still_stands(&self, root: &Root, planned: Option<&Planned>) -> bool {
-        let files = self.state.iter().flat_map(|it| it.files.enumerate());
-        let untouched = files.filter(|(at, _)| self.touched.binary_search(at).is_err());
-        let seen = planned.map(|it| it.seen.list());
-        let seen = seen.or(self.state.map(|it| it.seen)).unwrap_or_default();
-        let mut stamps = untouched.map(|it| it.1).chain(seen);
-        stamps.all(|(path, then)| then.agrees(root.stamp(path)))
-    }
-}
-
 /// A target to check.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Subject<'a> {

@@ -231,7 +231,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             }
         }
         if goes_on && !context.is_stopped() && !context.request.dry_run {
-            scheduler.hand_on(progress);
+            scheduler.hand_on(progress, self.is_partial);
             return None;
         }
         let (wanted, cancelled) = (plan.wanted(), context.cancel.is_cancelled());

@@ -197,11 +197,7 @@ impl CargoStep {
     }
 
     fn makes_artifacts(&self) -> bool {
-        match self.kind() {
-            Subcommand::Build => true,
-            Subcommand::Test | Subcommand::Bench => self.has("--no-run"),
-            _ => false,
-        }
+        self.kind().makes_artifacts(self.has("--no-run"))
     }
 
     /// The user's arguments for Cargo, and those from `--` on.

@@ -299,9 +299,12 @@ impl Inheritance<'_> {
         }
         for (key, value) in own {
             // Where both set a key, such as `features`, both count.
-            let value = match merged.remove(&key) {
-                Some(inherited) => Value::Array(vec![inherited, value]),
-                None => value,
+            let value = match (merged.remove(&key), value) {
+                (Some(Value::Array(inherited)), Value::Array(own)) => {
+                    [inherited, own].concat().into()
+                }
+                (Some(inherited), own) => vec![inherited, own].into(),
+                (None, own) => own,
             };
             merged.insert(key, value);
         }

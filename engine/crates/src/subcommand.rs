@@ -19,6 +19,11 @@ pub enum Subcommand {
 }
 
 impl Subcommand {
+    /// Whether it leaves programs or libraries to be used.
+    pub fn makes_artifacts(self, has_no_run: bool) -> bool {
+        self == Self::Build || has_no_run && matches!(self, Self::Test | Self::Bench)
+    }
+
     pub fn of(name: &str) -> Self {
         match name {
             "build" | "rustc" => Self::Build,

@@ -37,7 +37,7 @@ mod walk;
 mod workspace;
 
 pub use body::{has_placeholder, mentions, per_file_inputs, programs, starts};
-pub use crates::{Members, SHARED_FEATURES, test_of};
+pub use crates::{Members, SHARED_FEATURES, makes_artifacts, test_of};
 pub use disk::{Disk, read_whole};
 pub use error::PlanError;
 pub use gateway::Changes;

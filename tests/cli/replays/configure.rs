@@ -175,3 +175,10 @@ fn a_workflow_of_cmakes_runs_its_tests_again() {
     };
     assert_ne!(word(), word());
 }
+
+#[test]
+fn a_file_that_is_edited_after_a_failed_move_over_it() {
+    let before =
+        r#"echo 'perl -e "rename q(absent), q(a)"; sed -i s/x/y/ a' > configure; echo 1 > a"#;
+    follows(before, "sh configure; cat a", "echo 2 > a");
+}

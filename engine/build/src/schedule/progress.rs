@@ -5,7 +5,7 @@ use crate::{Status, Tally};
 use graph_cache::Digest;
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Plan};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// After this many passes that lost outputs, something keeps deleting them.
 const MOST_LOSSES: u32 = 3;
@@ -14,6 +14,9 @@ const MOST_LOSSES: u32 = 3;
 #[derive(Default)]
 pub(crate) struct PassProgress {
     settled: FxHashMap<String, (Status, Tally, Digest)>,
+    /// The unconfined targets that have ended since anything else could have changed their inputs.
+    /// One that rewrites what it reads would otherwise run in every pass.
+    unconfined: FxHashSet<String>,
     losses: u32,
 }
 
@@ -30,6 +33,7 @@ impl PassProgress {
     pub(crate) fn is_final(&self, plan: &Plan<'_>, id: NodeId) -> bool {
         let settled = self.settled.get(plan[id].label);
         settled.is_some_and(|(status, ..)| !status.is_ok() || plan[id].kind == Kind::Task)
+            || self.unconfined.contains(plan[id].label)
     }
 
     /// Marks the targets whose outputs must be on disk.
@@ -63,16 +67,25 @@ impl<A> Scheduler<'_, A> {
         }
     }
 
-    pub(crate) fn hand_on(&self, progress: &mut PassProgress) {
+    pub(crate) fn hand_on(&self, progress: &mut PassProgress, was_partial: bool) {
         progress.losses += u32::from(self.has_lost_input);
+        let mut has_run_a_task = false;
         for (head, node) in self.plan.heads().iter().zip(&self.nodes) {
             if let Some(status) = node.status {
+                let label = head.label.to_owned();
                 progress
+                    .unconfined
+                    .extend(head.is_unconfined.then(|| label.clone()));
+                let before = progress
                     .settled
-                    .insert(head.label.to_owned(), (status, node.tally, node.result));
+                    .insert(label, (status, node.tally, node.result));
+                has_run_a_task |= head.kind == Kind::Task && before.is_none();
             } else if node.is_unfinished {
                 progress.settled.remove(head.label);
             }
+        }
+        if has_run_a_task || was_partial || self.has_lost_input {
+            progress.unconfined.clear();
         }
     }
 }

@@ -27,7 +27,6 @@ use graph_cache::store::LogWriter;
 use graph_kdl::Kind;
 use graph_plan::{NodeId, Planned};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 /// How a target ends if its saved state still stands, outputs apart.
@@ -85,9 +84,7 @@ pub(crate) fn begin<'a>(
         return Ok(skipped);
     }
     // It is left to the next pass, which checks and plans it again.
-    if context.has_run_unconfined.load(Ordering::Relaxed)
-        && !checked.still_stands(&context.host.root, planned.as_ref())
-    {
+    if (context.plan.deps(id).iter()).any(|dep| context.ran_unconfined.lock().contains(dep)) {
         return Ok(JobReport::Nothing);
     }
     let needs_outputs = context.wanted[id] && context.plan[id].kind != Kind::Group;
@@ -121,9 +118,8 @@ pub(crate) fn begin<'a>(
         }
         return Ok(skipped);
     }
-    // Only the first time, or one that rewrites its own inputs would never let the build end.
-    if target.recipe().unconfined && !to_run.is_empty() && ready.made_earlier.is_none() {
-        context.has_run_unconfined.store(true, Ordering::Relaxed);
+    if target.recipe().unconfined && !to_run.is_empty() {
+        context.ran_unconfined.lock().insert(id);
     }
     let results = Arc::new(PendingResults::new(
         target,

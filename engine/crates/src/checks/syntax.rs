@@ -3,7 +3,7 @@
 use super::Doubts;
 use crate::discovery::TARGET_FOLDERS;
 use crate::document::{TomlFile, entries, get, items};
-use crate::manifest::{Manifest, declaration, flattened};
+use crate::manifest::{Manifest, declaration};
 use semver::{Version, VersionReq};
 use toml::{Table, Value};
 
@@ -111,10 +111,8 @@ fn is_plain_dependency(key: &str, declaration: &Table) -> bool {
         "path" => value.is_str(),
         "package" => value.as_str().is_some_and(is_name),
         "optional" | "default-features" => value.is_bool(),
-        "features" => {
-            let is_feature = |it: &&Value| it.as_str().is_some_and(is_name);
-            value.is_array() && flattened(Some(value)).iter().all(is_feature)
-        }
+        "features" => (value.as_array())
+            .is_some_and(|all| all.iter().all(|it| it.as_str().is_some_and(is_name))),
         _ => false,
     };
     is_name(key)

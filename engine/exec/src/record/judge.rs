@@ -173,6 +173,7 @@ impl Recorder<'_> {
     /// Whether the crate graph stands for this reading, which it does only for the step's own Cargo.
     fn is_keyed_by_meaning(&self, context: &ThreadContext, path: &str, area: Area) -> bool {
         context.is_steps_cargo()
+            && !context.goes_by_contents
             && (self.input_at(path, area)).is_some_and(|it| it.origin == Origin::Manifest)
     }
 

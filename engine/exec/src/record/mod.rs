@@ -83,8 +83,8 @@ pub(crate) struct ThreadContext {
     pub only_probes_io_uring: bool,
     /// For a part of a C compiler.
     pub file_names: Option<FileNames>,
-    /// It tells whether files have been edited by calling `stat` on them.
-    pub compares_stats: bool,
+    /// It is a Cargo whose every `stat` and manifest counts in full.
+    pub goes_by_contents: bool,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.

@@ -15,6 +15,7 @@ pub(crate) use programs::count_test_programs;
 pub use queries::Members;
 pub(crate) use queries::read_members;
 pub(crate) use uses::is_used_by;
+pub use uses::makes_artifacts;
 
 /// The manifest of the workspace whose members have targets without being declared.
 const ROOT_MANIFEST: &str = "Cargo.toml";

@@ -319,3 +319,12 @@ fn no_manifest(manifest: &str, span: &Span) -> Diagnostic {
         "for a Cargo workspace elsewhere, give the `cargo` step its `manifest=\"path/Cargo.toml\"`",
     )
 }
+
+/// Whether one of its Cargo steps puts programs or libraries in `{{out}}`.
+pub fn makes_artifacts(recipe: &Recipe) -> bool {
+    recipe.steps().iter().any(|step| match step {
+        Step::Cargo(step) => Subcommand::of(&step.subcommand)
+            .makes_artifacts(flags_of(step).iter().any(|it| it == "--no-run")),
+        _ => false,
+    })
+}

@@ -7,7 +7,7 @@ use crate::{Use, input_state};
 use graph_action::layout::{ancestors, split};
 use graph_cache::store::Content;
 use graph_cache::walk::Found;
-use graph_cache::{Digest, FileKind, Hashed};
+use graph_cache::{Digest, FileKind, Hashed, Stamp};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -116,7 +116,12 @@ impl Recorder<'_> {
         // A change to a folder's mode or time leaves what is in it.
         let is_news = |touched: &UsedPath| {
             let was_folder = (touched.before.as_ref()).is_some_and(|it| it.found == Found::Folder);
-            (!touched.is_written || was_folder) && { touched.uses }.add(how)
+            // The write may have failed, as a `rename` of an absent file does.
+            let is_as_before = || {
+                (touched.before.as_ref())
+                    .is_some_and(|it| it.is_file() && it.stamp.agrees(Stamp::of(path)))
+            };
+            (!touched.is_written || was_folder || is_as_before()) && { touched.uses }.add(how)
         };
         let chain = self
             .calls

@@ -64,6 +64,10 @@ impl Recorder<'_> {
         let is_compiler = context.file_names.is_some()
             || context.tool == CallTool::Rustc
             || self.calls.is_compiler(context.call);
+        // A source that comes through a pipe cannot be searched.
+        if context.file_names.is_some() && area == Area::Kernel && path.contains("/fd/") {
+            self.note_hidden(context.call, vec![Base::Work]);
+        }
         if !is_compiler || request.by_loader || area == Area::Kernel || tools::is_compiled(path) {
             return;
         }

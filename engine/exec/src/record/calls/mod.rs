@@ -134,7 +134,7 @@ impl Calls {
     pub(crate) fn stats_only_to_look(&self, context: &ThreadContext, path: &str) -> bool {
         // Only a call keeps track of whether its scripts ask.
         context.tool.stats_only_to_look(path)
-            && !context.compares_stats
+            && !context.goes_by_contents
             && (context.call.is_some() || context.tool == CallTool::Cargo)
             && !self.chain(context.call).any(|(_, it)| it.asks_for_sizes)
     }

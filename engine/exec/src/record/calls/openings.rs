@@ -27,7 +27,9 @@ impl Recorder<'_> {
         if request.operation == Operation::Read {
             self.note_reading(context, path, area);
             self.note_source(context, request, path, area);
-            context.compares_stats |= context.tool.compares_with(path);
+            context.goes_by_contents |= context
+                .tool
+                .goes_by_contents_after(path, area == Area::Host);
         }
         if request.by_loader && context.tool == CallTool::Rustc && area != Area::Host {
             self.note_macro(context.call, path);

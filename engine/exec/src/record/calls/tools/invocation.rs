@@ -135,7 +135,7 @@ impl Invocation {
 
     /// Whether it makes code of a C source that comes through its standard input.
     pub(crate) fn compiles_its_input(&self) -> bool {
-        let reads_it = |pair: &[String]| pair[0] != "-o" && matches!(&*pair[1], "-" | "/dev/stdin");
+        let reads_it = |pair: &[String]| pair[0] != "-o" && pair[1] == "-";
         self.tool == CallTool::Cc
             && self.args.windows(2).any(reads_it)
             && !self.has_option(&["-E"])

@@ -198,9 +198,15 @@ impl CallTool {
         self == Self::Cargo || self == Self::Configure && is_code(path)
     }
 
-    /// Whether it goes on to tell edited files by `stat`, as git does.
-    pub(crate) fn compares_with(self, path: &str) -> bool {
-        self == Self::Cargo && path.ends_with("/index") && path.contains("/.git/")
+    /// Whether this file has Cargo go by more of a workspace than the crate graph holds. With git's
+    /// index it tells edited files by `stat`, and a configuration may unify all members' features.
+    pub(crate) fn goes_by_contents_after(self, path: &str, is_hosts: bool) -> bool {
+        let unifies = || {
+            is_hosts
+                && matches!(split(path).1, "config" | "config.toml")
+                && fs::read_to_string(path).is_ok_and(|it| it.contains("feature-unification"))
+        };
+        self == Self::Cargo && (path.ends_with("/index") && path.contains("/.git/") || unifies())
     }
 }
 
