@@ -197,7 +197,7 @@ impl<'j> TargetFolderLease<'j> {
         *self.compiling.lock() = None;
     }
 
-    /// Before a second start that is traced, which has to see every call.
+    /// Before a second start, in which each build script has to write all its files again.
     pub(crate) fn empty(&self) -> io::Result<()> {
         remove_tree(&self.folder.target())?;
         fs::create_dir(self.folder.target())
@@ -205,11 +205,6 @@ impl<'j> TargetFolderLease<'j> {
 
     pub(crate) fn checksum(&self, package: &str) -> Option<String> {
         self.downloads.lock().as_ref()?.checksum(package).cloned()
-    }
-
-    /// Before a start that is not traced. What has been compiled stays, since the inputs are the same.
-    pub(crate) fn restart(&self) -> io::Result<()> {
-        remove_tree(&self.folder.target().join("tmp"))
     }
 
     /// Leaves the next action a list of the files that it can take over.

@@ -399,3 +399,19 @@ fn a_runner_that_starts_cargo_follows_every_manifest() {
     project.swap("crates/dep/Cargo.toml", "old", "new");
     project.with(&[], "test //crates/app:test").exits(1);
 }
+
+#[test]
+fn a_build_script_writes_again_when_its_action_starts_again_untraced() {
+    let project = Crates::new(
+        r#"build "app" {
+            writable-inputs
+            cargo "build" package="app"
+            sh "chroot / true || true; cp crates/app/made {{out}}"
+        }"#,
+    );
+    project
+        .app("", "fn main() {}")
+        .script("crates/app", r#"fs::write("made", "1").unwrap(); 1"#);
+    project.with(&[], "build app").exits(0);
+    assert_eq!(project.read("graph-out/app/made"), "1");
+}

@@ -15,7 +15,6 @@ use graph_action::{ActionError, Command, ErrorContext, Helper, Program};
 use graph_cache::walk::walk;
 use graph_process::{Limits, Sandbox, Slot, pause};
 use graph_trace::Untraceable;
-use std::io;
 use std::path::PathBuf;
 
 /// What the attempts of one action share.
@@ -109,7 +108,7 @@ impl Machine<'_> {
     }
 }
 
-impl<'a> Attempts<'a> {
+impl Attempts<'_> {
     fn make(self, slot: &mut Slot, known: KnownFiles) -> Result<ActionResult, ActionError> {
         let (job, mut began) = (self.job, pause::now());
         let following = match job.tracing {
@@ -119,7 +118,7 @@ impl<'a> Attempts<'a> {
         };
         let (mut ended, mut used) = self.attempt(slot, following, known)?;
         if matches!(ended, Ended::ReadUnseen) {
-            self.start_again(slot, TargetFolderLease::empty)?;
+            self.start_again(slot)?;
             began = pause::now();
             (ended, used) = self.attempt(slot, Following::Stops, KnownFiles::default())?;
         }
@@ -134,11 +133,11 @@ impl<'a> Attempts<'a> {
                 (began, Err(ActionError::Infrastructure(message)))
             }
             Ended::Untraceable(_) => {
-                self.start_again(slot, TargetFolderLease::restart)?;
+                self.start_again(slot)?;
                 let began = pause::now();
                 let (ended, mut again) =
                     self.attempt(slot, Following::Untraced, KnownFiles::default())?;
-                // What was compiled before still counts.
+                // What the first attempt was seen to use still counts.
                 match HostTrace::merged(&[used.host, again.host.clone()]) {
                     Ok(host) => again.host = host,
                     Err(access) => again.changed = Some(access.to_string()),
@@ -172,16 +171,12 @@ impl<'a> Attempts<'a> {
         self.new_lock_files.iter().find(has_downloads).cloned()
     }
 
-    fn start_again(
-        &self,
-        slot: &mut Slot,
-        tidy: fn(&TargetFolderLease<'a>) -> io::Result<()>,
-    ) -> Result<(), ActionError> {
+    fn start_again(&self, slot: &mut Slot) -> Result<(), ActionError> {
         let (root, own) = (&self.view.host.root, &self.job.spec.outputs);
         outputs::clear(root, own).and_then(|()| outputs::prepare(root, own))?;
         let emptied = slot
             .reset()
-            .and_then(|()| self.turn.iter().try_for_each(tidy));
+            .and_then(|()| self.turn.iter().try_for_each(TargetFolderLease::empty));
         emptied.cannot("start it again")
     }
 

@@ -145,7 +145,8 @@ impl Invocation {
     /// Whether it is a `configure` in another language than the shell's, which can tell more of a
     /// file without starting a program.
     pub(crate) fn is_foreign_script(&self) -> bool {
-        split(&self.program).1 == "configure" && !self.args[0].ends_with("sh")
+        split(&self.program).1 == "configure"
+            && CallTool::of(&[&self.args[0]; 2].map(String::clone)) != CallTool::Shell
     }
 
     /// It loads a plug-in or a further library, or behaves as a tool of Windows does.
