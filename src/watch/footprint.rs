@@ -149,7 +149,9 @@ impl Footprint {
         self.users = Users::new(&plan);
         for id in plan.ids().filter(|&id| plan[id].kind != Kind::Group) {
             let stamps = history.stamps(&plan[id]);
-            for (path, stamp) in stamps.into_iter().flat_map(|(files, _)| files) {
+            let files = stamps.into_iter().flat_map(|(files, _)| files);
+            // The folders on the way to the sources are none themselves.
+            for (path, stamp) in files.filter(|it| it.1 != Stamp::ANY_FOLDER) {
                 self.add_source(id, &path.to_string_lossy(), Some(stamp));
             }
             match stamps.filter(|&(_, seen)| holds(seen)) {

@@ -171,3 +171,15 @@ fn a_cwd_that_becomes_a_symlink_is_refused_as_from_clean() {
     let ran = project.graph("build it").exits(1);
     assert!(ran.stderr.contains("behind a symlink"), "{}", ran.stderr);
 }
+
+#[test]
+fn a_folder_that_is_moved_and_linked_back_is_followed() {
+    let project = Project::new(
+        r#"build "it" { inputs "lib/inc/a"; sh "realpath --relative-to=. lib/inc/a > {{out}}/result"; }"#,
+    );
+    project.write("lib/inc/a", "").build("it");
+    project.build("it");
+    project.shell("mv lib real; ln -s real lib");
+    project.build("it");
+    assert_eq!(project.read("graph-out/it/result"), "real/inc/a\n");
+}

@@ -16,7 +16,16 @@ pub struct Observation<'a> {
     pub content: Option<Digest>,
 }
 
-impl Observation<'_> {
+impl<'a> Observation<'a> {
+    /// It is a folder and no symlink, whatever it holds.
+    pub fn of_folder(path: &'a str) -> Self {
+        Self {
+            path: path.into(),
+            stamp: Stamp::ANY_FOLDER,
+            content: None,
+        }
+    }
+
     /// Stamps the path now.
     pub fn of(root: &Root, path: impl Into<String>) -> Self {
         let path = path.into();

@@ -176,7 +176,7 @@ pub trait Observer {
     ) where
         Self::Context: 'a;
 
-    /// A thread has been killed, or is about to get a signal that asks it to end.
+    /// A thread has been killed, has failed to print, or is about to get a signal that asks it to end.
     fn interrupted(&mut self, context: &Self::Context);
 
     /// A process is gone, however it ended.

@@ -182,3 +182,13 @@ fn a_file_that_is_edited_after_a_failed_move_over_it() {
         r#"echo 'perl -e "rename q(absent), q(a)"; sed -i s/x/y/ a' > configure; echo 1 > a"#;
     follows(before, "sh configure; cat a", "echo 2 > a");
 }
+
+#[test]
+fn a_step_whose_reader_has_gone_is_not_kept_with_what_it_printed_so_far() {
+    let before = "echo 'trap \"\" PIPE; seq 100000; true' > configure; echo head > reader";
+    follows(
+        before,
+        "sh configure 2>/dev/null | $(cat reader) -n1 | cat; sh configure 2>/dev/null | tail -n1 | grep 100000",
+        "echo tail > reader",
+    );
+}

@@ -3,10 +3,10 @@
 use graph_action::{ActionError, ErrorContext, Input, Origin};
 use graph_cache::store::Content;
 use graph_cache::walk::{Found, walk};
-use graph_cache::{FileKind, Hashed, Stamp, StampList, Stamps, parallel};
+use graph_cache::{FileKind, Hashed, Root, Stamp, StampList, Stamps, parallel};
 use graph_exec::Host;
 use graph_plan::Sources;
-use graph_plan::layout::{join, split};
+use graph_plan::layout::{ancestors, join, split};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -97,6 +97,7 @@ pub(super) fn read(
         read.implied
             .extend(reader.manifests(path, &mut read.files.0));
     }
+    read.files.add_folders(&host.root);
     read.files.0.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(read)
 }
@@ -181,6 +182,25 @@ impl Reader<'_> {
 }
 
 impl SourceFiles {
+    /// A file keeps its stamp when a folder above it is moved, and a symlink takes its place.
+    fn add_folders(&mut self, root: &Root) {
+        let mut folders = BTreeSet::new();
+        for (path, _) in &self.0 {
+            _ = ancestors(path).all(|folder| folders.insert(folder));
+        }
+        self.0
+            .iter()
+            .for_each(|(path, _)| _ = folders.remove(&**path));
+        let (stamp, hashed) = (Stamp::ANY_FOLDER, None);
+        folders.retain(|it| !it.is_empty() && stamp.holds(root.stamp(*it)));
+        let folders = Vec::from_iter(folders.into_iter().map(str::to_owned));
+        (self.0).extend(
+            folders
+                .into_iter()
+                .map(|it| (it, SourceFile { stamp, hashed })),
+        );
+    }
+
     pub(super) fn stamps(&self) -> Stamps {
         self.0
             .iter()

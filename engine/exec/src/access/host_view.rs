@@ -81,6 +81,7 @@ impl HostView<'_> {
     pub(crate) fn may_read(&self, path: &str) -> bool {
         let holds = |folder: &str| within(folder, path).is_some();
         !self.spec.policy.confined
+            || !graph_process::landlock_is_enforced()
             || self.host.system.contains(path.as_ref())
             || self.toolchain.readable.iter().any(|it| holds(it))
             || self.toolchain.downloads.iter().any(|it| holds(it))

@@ -8,7 +8,7 @@ use crate::known_files::KnownFiles;
 use crate::leftovers::Leftovers;
 use crate::private_copy::PrivateCopy;
 use crate::record::{Areas, Calls, Folders, Recorder};
-use crate::{Access, ActionResult, HostTrace, HostView, Job, Tracing, Used};
+use crate::{Access, ActionResult, Base, HostTrace, HostView, Job, Tracing, Used};
 use crate::{commands, depfile, exit, outputs};
 use graph_action::layout::join;
 use graph_action::{ActionError, Command, ErrorContext, Helper, Program};
@@ -220,7 +220,6 @@ impl Attempts<'_> {
         );
         recorder.may_preload = following == Following::StopsAndLog;
         let cwd = commands::working_folder(&folders.work, &job.spec.cwd)?;
-        recorder.add_cwd();
         let leftovers = Leftovers::of(location, job.spec);
         match self.visitor {
             Some(visitor) if visitor.has_failed => leftovers.put_back(&folders),
@@ -256,6 +255,10 @@ impl Attempts<'_> {
         let mut used = recorder.used();
         used.may_have_read_any_input |= job.board.is_some() || !is_traced;
         if !is_traced && job.is_cacheable {
+            // Nobody has seen what its compilers were given.
+            let in_outputs = job.spec.outputs.may_be_read;
+            used.own
+                .extend(in_outputs.then_some(Access::Location(Base::Work)));
             let mut accesses = Vec::from_iter(
                 job.toolchain
                     .files

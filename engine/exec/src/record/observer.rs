@@ -147,7 +147,10 @@ impl Observer for Recorder<'_> {
 
     fn interrupted(&mut self, context: &ThreadContext) {
         // A script takes a probe that was killed for one that failed, and goes on.
-        (self.calls).spoil(context.call, "one of its processes was told to end");
+        (self.calls).spoil(
+            context.call,
+            "one of its processes was told to end, or could not print",
+        );
     }
 
     fn ended(&mut self, context: &ThreadContext, process: Tid) {

@@ -3,7 +3,7 @@
 use super::{Area, Recorder, ThreadContext};
 use crate::access::within;
 use crate::{Access, Base, Denial, Use, Used, input_state};
-use graph_action::layout::{OUT, STATE, ancestors, join};
+use graph_action::layout::{STATE, join};
 use graph_cache::Digest;
 use graph_cache::walk::Found;
 
@@ -17,16 +17,6 @@ impl Recorder<'_> {
         };
         let (end, climbed) = self.resolve(&ThreadContext::default(), 0, &path, true);
         self.note(None, &end.path, Use::Read, climbed);
-    }
-
-    /// A `cwd` is refused behind a symlink, which the inputs do not show.
-    pub(crate) fn add_cwd(&mut self) {
-        let (cwd, location) = (&self.job.spec.cwd, &self.areas.view.host.location);
-        if !cwd.is_empty() && within(OUT, cwd).is_none() && self.areas.folders.copy.is_none() {
-            for folder in ancestors(cwd).chain([&**cwd]) {
-                self.note_host(None, &location.absolute(folder), Use::Look, false);
-            }
-        }
     }
 
     pub(crate) fn used(&self) -> Used {

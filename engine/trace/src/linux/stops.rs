@@ -14,6 +14,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::{fs, io};
 
+const LOST_OUTPUT: [c_int; 4] = [libc::EPIPE, libc::ENOSPC, libc::EDQUOT, libc::EIO];
+
 /// What is left to do when a system call returns.
 pub(super) enum Unfinished {
     /// A program may count on its arguments' registers, so these come back.
@@ -292,6 +294,11 @@ pub(super) fn finish<O: Observer>(
                 .map(|it| gather(tracee, &it, result as usize))
                 .transpose()?;
             observer.printed(context, tracee.0, descriptor, bytes.as_deref());
+            Ok(())
+        }
+        // A program may pass over the error, and end well with less printed.
+        Some(Unfinished::Writing { .. }) if LOST_OUTPUT.contains(&(-result as c_int)) => {
+            observer.interrupted(context);
             Ok(())
         }
         _ => Ok(()),
