@@ -18,6 +18,7 @@ use crate::outputs::has_odd_mode;
 use crate::{Access, Base, Denial, Job, Use};
 use calls::{CallId, CallTool, FileNames, StepPart};
 use graph_action::layout::OUT;
+use graph_cache::Digest;
 use graph_process::{JobSlots, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::time::{ClockId, clock_gettime};
@@ -50,6 +51,8 @@ pub(crate) struct Recorder<'a> {
     pub host_files: HostFiles,
     /// The paths that it has made, changed or removed.
     written: FxHashSet<String>,
+    /// For each content, the first input with it that a C compiler has read in a private copy.
+    headers: FxHashMap<Digest, String>,
     /// It may not be there anyway, which is found out at the end.
     wanted: BTreeSet<Denial>,
     /// What it tried to open in its private copy, and did not find.
@@ -128,6 +131,7 @@ impl<'a> Recorder<'a> {
             host: HostAccesses::default(),
             host_files: HostFiles::default(),
             written: FxHashSet::default(),
+            headers: FxHashMap::default(),
             wanted: BTreeSet::new(),
             missed: FxHashSet::default(),
             others: BTreeSet::new(),

@@ -91,7 +91,10 @@ impl Recorder<'_> {
     fn bases_in_generated(&self, call: Option<CallId>, path: &str, area: Area) -> Vec<Base> {
         let is_generated = matches!(area, Area::Writable(_))
             && (self.written.contains(path) || self.input_at(path, area).is_none());
-        let mut readers = self.calls.chain(call).take(1);
+        let mut readers = self
+            .calls
+            .chain(call)
+            .take(self.calls.is_compiler(call).into());
         let is_own = readers.any(|(_, it)| it.files.get(path).is_some_and(|it| it.is_written));
         if is_generated && !is_own && Path::new(path).is_file() {
             return self.areas.embedded_in(&fs::read(path).unwrap_or_default());

@@ -24,15 +24,17 @@ impl Recorder<'_> {
     ) -> Digest {
         let (paths, mut hasher) = (&self.areas.paths, Hasher::default());
         let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-        let umask = status
-            .lines()
-            .find(|line| line.starts_with("Umask:"))
-            .unwrap_or_default();
+        let inherited = |name: &str| {
+            status
+                .lines()
+                .find(|it| it.starts_with(name))
+                .unwrap_or_default()
+        };
         let policy = &self.job.spec.policy;
         hasher
             .field(VERSION)
             .digest(&cache.salt())
-            .field(umask)
+            .field(inherited("Umask:"))
             .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
             .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
             .field(streams.arrangement().map(u8::from));
@@ -44,7 +46,9 @@ impl Recorder<'_> {
                 policy.network,
                 policy.kvm,
             ];
-            hasher.field(allowed.map(u8::from));
+            hasher
+                .field(allowed.map(u8::from))
+                .field(inherited("SigIgn:"));
             let view = self.areas.view;
             let tools = Vec::from_iter(view.toolchain.in_checkout(&view.host.location));
             hasher.digest(&Digest::of_value(&tools));

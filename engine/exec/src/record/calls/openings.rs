@@ -41,6 +41,21 @@ impl Recorder<'_> {
         }
     }
 
+    /// For `#pragma once`, gcc takes two files for one if they have the same content and time.
+    fn is_copy_of_a_header(&mut self, path: &str, area: Area) -> bool {
+        let input = self
+            .input_at(path, area)
+            .filter(|_| self.areas.folders.copy.is_some());
+        input
+            .and_then(|it| it.content.file_digest())
+            .is_some_and(|content| {
+                self.headers
+                    .entry(content)
+                    .or_insert_with(|| path.to_owned())
+                    != path
+            })
+    }
+
     /// Cargo is offline, so what a file will have it ask for is downloaded now.
     fn fetch_for(&mut self, path: &str, area: Area) {
         let has_fetched = self.cargo.is_some_and(|cargo| match area {
@@ -69,6 +84,9 @@ impl Recorder<'_> {
             if asks.age && self.areas.folders.copy.is_some() {
                 self.note_other(context.call, Access::InputAges);
             }
+        }
+        if context.file_names.is_some() && self.is_copy_of_a_header(path, area) {
+            self.note_other(context.call, Access::InputAges);
         }
         self.note_reading_by_rustc(context, path, area);
     }

@@ -5,10 +5,10 @@ use super::effects::Kept;
 use super::files::UsedPath;
 use super::finish::Draft;
 use super::tools::variables_in_dep_info;
-use crate::access::{FileInfo, Relocation, names_on_disk};
+use crate::access::{FileInfo, Relocation, names_on_disk, within};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, Use};
-use graph_action::layout::join;
+use graph_action::layout::{join, split};
 use graph_cache::Digest;
 use graph_cache::store::{Content, Output};
 use graph_cache::walk::Found;
@@ -44,7 +44,16 @@ impl Recorder<'_> {
             Some(_) if now.found == Found::Absent => {
                 draft.effects.removed.push(self.areas.name(path, area))
             }
-            None if now.found == Found::Absent => {}
+            // It has still given its folder a new time, which a make may compare.
+            None if now.found == Found::Absent => {
+                let folder = split(path).0;
+                if !is_temporary
+                    && self.is_input_folder(folder)
+                    && !call.files.get(folder).is_some_and(|it| it.is_written)
+                {
+                    self.add_old_folder(folder, &FileInfo::of(folder), draft, outputs);
+                }
+            }
             // The write failed, so whatever it read afterwards was there before.
             Some(before)
                 if before.stamp.agrees(now.stamp)
@@ -59,18 +68,7 @@ impl Recorder<'_> {
                 if call.has_moved_a_folder {
                     return Err(io::Error::other(format!("it may have replaced `{path}`")));
                 }
-                // A replay sets the mode, which the call may only have left as it was.
-                let (base, name) = self.areas.name(path, area);
-                let mode = before.state(
-                    Use::Mode,
-                    Content::MODE_BITS,
-                    &self.areas.paths,
-                    Digest::default,
-                );
-                draft
-                    .accesses
-                    .insert(Access::Path(base, name, Use::Mode), mode);
-                outputs.insert(path.to_owned(), now);
+                self.add_old_folder(path, before, draft, outputs);
             }
             _ if call.streams.go_to(now.identity.inode) => {
                 return Err(io::Error::other(format!(
@@ -80,6 +78,34 @@ impl Recorder<'_> {
             _ => add_tree(path.to_owned(), now, call, outputs),
         }
         Ok(())
+    }
+
+    /// Whether it is in a private copy from the start, beneath its top.
+    fn is_input_folder(&self, folder: &str) -> bool {
+        let name = within(&self.areas.folders.work, folder).filter(|it| !it.is_empty());
+        self.areas.of(folder) == Area::Writable(Base::Work)
+            && name.is_some_and(|it| self.job.spec.inputs.beneath(it).next().is_some())
+    }
+
+    /// A replay sets its mode, which the call may only have left as it was `before`.
+    fn add_old_folder(
+        &self,
+        path: &str,
+        before: &FileInfo,
+        draft: &mut Draft,
+        outputs: &mut BTreeMap<String, FileInfo>,
+    ) {
+        let (base, name) = self.areas.name(path, self.areas.of(path));
+        let mode = before.state(
+            Use::Mode,
+            Content::MODE_BITS,
+            &self.areas.paths,
+            Digest::default,
+        );
+        draft
+            .accesses
+            .insert(Access::Path(base, name, Use::Mode), mode);
+        outputs.insert(path.to_owned(), FileInfo::of(path));
     }
 
     pub(super) fn add_output(

@@ -4,6 +4,7 @@ use super::{C_SOURCES, CMAKE_MODES, CallTool, PROBE_OPTIONS};
 use crate::Compile;
 use crate::access::within;
 use graph_action::layout::{join, normalize, split};
+use graph_tools::without_target_and_version;
 use graph_trace::CommandLine;
 use std::collections::BTreeMap;
 
@@ -56,7 +57,8 @@ impl Invocation {
             (CallTool::Configure, "meson") if !has(&["setup"]) => return None,
             // What it extracts may get the times that the archive has.
             (CallTool::Binutil, name)
-                if name.ends_with("ar") && args.get(1).is_some_and(|it| it.contains('x')) =>
+                if without_target_and_version(name).1 == "ar"
+                    && args[1..].iter().any(|it| may_ask_to_extract(it)) =>
             {
                 return None;
             }
@@ -125,10 +127,13 @@ impl Invocation {
     pub(crate) fn is_probe(&self) -> bool {
         let compiles_nothing =
             self.args.iter().any(|arg| arg == "/dev/null") && self.source().is_none();
-        let is_rust = |arg: &String| arg.ends_with(".rs") || arg.starts_with("--emit");
+        // rustc prints the last two as it compiles.
+        let ends = [".rs", "native-static-libs", "link-args"];
+        let is_rust =
+            |arg: &String| ends.iter().any(|it| arg.ends_with(it)) || arg.starts_with("--emit");
         let only_asks = self.has_option(PROBE_OPTIONS)
             && self.source().is_none()
-            && !self.args.iter().any(is_rust);
+            && !self.options.iter().any(is_rust);
         self.tool.is_compiler_or_binutil()
             && (only_asks || compiles_nothing || self.args[1..] == ["-v"])
     }
@@ -216,6 +221,11 @@ impl Invocation {
             }
         })
     }
+}
+
+/// `ar` takes its operation as a letter among others, with or without a dash.
+fn may_ask_to_extract(arg: &str) -> bool {
+    arg.contains('x') && arg.bytes().all(|it| it.is_ascii_alphabetic() || it == b'-')
 }
 
 fn absolute(cwd: &str, path: &str) -> String {

@@ -19,8 +19,8 @@ const OF_AGES: [&str; 5] = [
     "file(copy",
     "file(install",
 ];
-/// These are as a shell script has them.
-const OF_AGES_IN_A_SHELL: [&str; 2] = [" -nt ", " -ot "];
+/// These are whole words.
+const OF_AGES_IN_A_SHELL: [&[u8]; 2] = [b"-nt", b"-ot"];
 
 #[derive(Default)]
 pub(crate) struct Questions {
@@ -40,9 +40,13 @@ impl Questions {
             (words.iter()).any(|it| memmem::find(text, it.as_bytes()).is_some())
         };
         let is_computed = has(&bare, &COMPUTED);
+        let mut words = text.split(|it| it.is_ascii_whitespace() || b"\"'\\".contains(it));
+        let has_method = path.ends_with("meson.build") && has(&bare, &["size("]);
         Self {
-            size: is_computed || has(&bare, &OF_SIZES),
-            age: is_computed || has(&bare, &OF_AGES) || has(&text, &OF_AGES_IN_A_SHELL),
+            size: is_computed || has_method || has(&bare, &OF_SIZES),
+            age: is_computed
+                || has(&bare, &OF_AGES)
+                || words.any(|it| OF_AGES_IN_A_SHELL.contains(&it)),
         }
     }
 }
