@@ -260,3 +260,19 @@ fn a_path_in_a_generated_source() {
         assert!(result("three", "") == result("three", "-B"), "{script}");
     }
 }
+
+#[test]
+fn a_source_in_the_temporary_folder_gets_the_path_of_each_run() {
+    let project = Project::new(
+        r#"build "it" {
+            inputs "a.c" "note"
+            sh "cp a.c note $TMPDIR; cc -O2 $TMPDIR/a.c -o $TMPDIR/a; test $($TMPDIR/a) = $TMPDIR/a.c"
+        }"#,
+    );
+    let source = "#include <stdio.h>\n#include <string.h>
+        int main() { char own[512]; strcpy(own, __FILE__); puts(own); }";
+    project.write("a.c", source);
+    for note in ["1", "2"] {
+        assert_eq!(project.write("note", note).build("it"), 1);
+    }
+}

@@ -105,6 +105,9 @@ impl Recorder<'_> {
             (info.found != Found::Folder).then_some(info.identity.modified)
         });
         let is_configure = call.invocation.tool == CallTool::Configure;
+        if is_configure && call.others.contains(&Access::InputAges) {
+            self.refuse_unkeyed_ages(call)?;
+        }
         if !call.invocation.tool.is_compiler_or_binutil() {
             // Cargo starts from an empty folder, so nothing there is compared with an older file.
             let is_cargos = |path: &str| self.areas.of(path) == Area::Writable(Base::Cargo);
@@ -153,6 +156,20 @@ impl Recorder<'_> {
             },
             entry,
         )
+    }
+
+    /// No key holds the ages of what the action has made before the call.
+    fn refuse_unkeyed_ages(&self, call: &Call) -> io::Result<()> {
+        let mut files = call
+            .files
+            .iter()
+            .filter(|it| it.1.before.as_ref().is_some_and(FileInfo::is_file));
+        match files.find(|(path, it)| !it.is_written && self.written.contains(*path)) {
+            Some((path, _)) => Err(io::Error::other(format!(
+                "it may ask for the age of `{path}`"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn add_accesses(&self, path: &str, touched: &UsedPath, draft: &mut Draft) {

@@ -82,8 +82,6 @@ impl Recorder<'_> {
             let is_toolchains = area == Area::Host && !self.areas.holds_an_input(path);
             bases.extend(names.add_source(path, is_toolchains));
         }
-        // Nothing can count on the temporary folder's path.
-        bases.retain(|it| *it != Base::Temp);
         self.note_hidden(context.call, bases);
     }
 
@@ -154,7 +152,9 @@ impl Recorder<'_> {
     pub(super) fn note_hidden(&mut self, around: Option<CallId>, bases: Vec<Base>) {
         for base in bases {
             self.calls.note_other(around, &Access::Location(base));
-            self.hidden_bases.insert(base);
+            // An action's outputs outlive its temporary folder, so they cannot count on its path.
+            self.hidden_bases
+                .extend((base != Base::Temp).then_some(base));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A call's key: the digest of its command, and the states of its accesses.
 
-use super::Streams;
 use super::tools::Invocation;
+use super::{CallTool, Streams};
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, CallCache, ages_state};
 use graph_action::layout::split;
@@ -52,6 +52,14 @@ impl Recorder<'_> {
             let view = self.areas.view;
             let tools = Vec::from_iter(view.toolchain.in_checkout(&view.host.location));
             hasher.digest(&Digest::of_value(&tools));
+        }
+        // An input that the action has written to, as with `touch`, no longer has its given age.
+        if invocation.tool == CallTool::Configure {
+            let inputs =
+                (self.written.iter()).filter_map(|it| self.input_at(it, self.areas.of(it)));
+            hasher.digest(&Digest::of_value(&BTreeSet::from_iter(
+                inputs.map(|it| &it.path),
+            )));
         }
         // No path tells an archive from another that was published under the same version.
         let package = invocation.env.get("CARGO_MANIFEST_DIR");

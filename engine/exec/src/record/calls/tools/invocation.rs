@@ -37,6 +37,7 @@ impl Invocation {
                 .map(|(name, value)| (name.to_owned(), value.to_owned()))
         };
         let env: BTreeMap<_, _> = line.env.iter().map(variable).collect::<Option<_>>()?;
+        let options = super::spelt_out(&cwd, &args);
         let has = |wanted: &[&str]| args.iter().any(|arg| wanted.contains(&&**arg));
         let tool = match (tool, split(program).1) {
             (CallTool::Shell, _)
@@ -58,7 +59,7 @@ impl Invocation {
             // What it extracts may get the times that the archive has.
             (CallTool::Binutil, name)
                 if without_target_and_version(name).1 == "ar"
-                    && args[1..].iter().any(|it| may_ask_to_extract(it)) =>
+                    && options.iter().skip(1).any(|it| may_ask_to_extract(it)) =>
             {
                 return None;
             }
@@ -83,7 +84,7 @@ impl Invocation {
         Some(Self {
             tool,
             program: program.to_owned(),
-            options: super::spelt_out(&cwd, &args),
+            options,
             args,
             env,
             cwd,

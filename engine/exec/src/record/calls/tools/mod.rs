@@ -215,7 +215,7 @@ pub(crate) fn is_compiled(path: &str) -> bool {
     matches!(
         path.rsplit('.').next(),
         Some("o" | "a" | "so" | "rlib" | "rmeta")
-    )
+    ) || split(path).1.contains(".so.")
 }
 
 /// Whether it is a source or a header.
