@@ -1,6 +1,6 @@
 //! The recorder's answers to the tracer.
 
-use super::calls::{self};
+use super::calls;
 use super::{Area, Recorder, ThreadContext};
 use crate::{Base, Denial, Use};
 use graph_action::layout::join;

@@ -104,16 +104,11 @@ impl Recorder<'_> {
     pub(super) fn hidden_bases(&self, invocation: &Invocation) -> impl Iterator<Item = Base> {
         let paths = &self.areas.paths;
         // A map of any other folder may take the start of the checkout's path, here or elsewhere.
+        let tools = &self.areas.view.toolchain.readable;
         let is_foreign = |folder: &str| {
             folder.starts_with('/')
                 && paths.normalize(folder.as_bytes()) == folder.as_bytes()
-                && !self
-                    .areas
-                    .view
-                    .toolchain
-                    .readable
-                    .iter()
-                    .any(|it| within(it, folder).is_some())
+                && !tools.iter().any(|it| within(it, folder).is_some())
         };
         let maps_foreign = invocation.own_maps().any(is_foreign);
         let is_hidden = move |base: &Base| {
