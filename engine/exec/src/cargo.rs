@@ -207,6 +207,11 @@ impl<'j> TargetFolderLease<'j> {
         self.downloads.lock().as_ref()?.checksum(package).cloned()
     }
 
+    /// Before a start that is not traced, if this folder is all that the compiles have written to.
+    pub(crate) fn restart(&self) -> io::Result<()> {
+        remove_tree(&self.folder.target().join("tmp"))
+    }
+
     /// Leaves the next action a list of the files that it can take over.
     pub(crate) fn finish(&self, known: &KnownFiles) -> io::Result<()> {
         fs::write(self.folder.0.join("index"), known.index())?;

@@ -16,6 +16,7 @@ use graph_cache::walk::walk;
 use graph_process::{Limits, Sandbox, Slot, pause};
 use graph_trace::Untraceable;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What the attempts of one action share.
 struct Attempts<'a> {
@@ -32,6 +33,8 @@ struct Attempts<'a> {
     readable: Vec<String>,
     /// For the start of its log.
     warnings: String,
+    /// What the last attempt compiled is still right once its other folders have been emptied.
+    compiles_stand: AtomicBool,
     /// Runs in place of its commands.
     visitor: Option<&'a Visitor<'a>>,
 }
@@ -102,6 +105,7 @@ impl Machine<'_> {
             unkeyed,
             readable,
             warnings: prepared.warnings,
+            compiles_stand: false.into(),
             visitor,
         };
         attempts.make(slot, known)
@@ -118,7 +122,7 @@ impl Attempts<'_> {
         };
         let (mut ended, mut used) = self.attempt(slot, following, known)?;
         if matches!(ended, Ended::ReadUnseen) {
-            self.start_again(slot)?;
+            self.start_again(slot, false)?;
             began = pause::now();
             (ended, used) = self.attempt(slot, Following::Stops, KnownFiles::default())?;
         }
@@ -133,7 +137,7 @@ impl Attempts<'_> {
                 (began, Err(ActionError::Infrastructure(message)))
             }
             Ended::Untraceable(_) => {
-                self.start_again(slot)?;
+                self.start_again(slot, self.compiles_stand.load(Relaxed))?;
                 let began = pause::now();
                 let (ended, mut again) =
                     self.attempt(slot, Following::Untraced, KnownFiles::default())?;
@@ -171,12 +175,16 @@ impl Attempts<'_> {
         self.new_lock_files.iter().find(has_downloads).cloned()
     }
 
-    fn start_again(&self, slot: &mut Slot) -> Result<(), ActionError> {
+    fn start_again(&self, slot: &mut Slot, keeps_compiles: bool) -> Result<(), ActionError> {
         let (root, own) = (&self.view.host.root, &self.job.spec.outputs);
         outputs::clear(root, own).and_then(|()| outputs::prepare(root, own))?;
+        let tidy = match keeps_compiles {
+            true => TargetFolderLease::restart,
+            false => TargetFolderLease::empty,
+        };
         let emptied = slot
             .reset()
-            .and_then(|()| self.turn.iter().try_for_each(TargetFolderLease::empty));
+            .and_then(|()| self.turn.iter().try_for_each(tidy));
         emptied.cannot("start it again")
     }
 
@@ -252,6 +260,8 @@ impl Attempts<'_> {
             turn.finish(&recorder.calls.known)
                 .cannot("tidy Cargo's folder")?;
         }
+        let stands = job.calls.is_some() && copy.is_none() && !recorder.calls.has_other_outputs;
+        self.compiles_stand.store(stands, Relaxed);
         let mut used = recorder.used();
         used.may_have_read_any_input |= job.board.is_some() || !is_traced;
         if !is_traced && job.is_cacheable {

@@ -12,7 +12,7 @@ use graph_cache::walk::Found;
 use graph_process::Limits;
 use graph_trace::Tid;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self};
+use std::fs;
 use std::io;
 
 /// rustc's exit code when it has crashed.
@@ -53,6 +53,13 @@ impl Recorder<'_> {
         let has_company = others.any(|other| self.calls.chain(other).any(|(it, _)| it == id));
         let call = self.calls.running.remove(&id).expect("it was just found");
         let duration = call.began.elapsed();
+        let is_other_output = |(path, used): (&String, &UsedPath)| {
+            used.is_written
+                && self.areas.of(path) != Area::Writable(Base::Cargo)
+                && fs::symlink_metadata(path).is_ok()
+        };
+        self.calls.has_other_outputs |=
+            call.invocation.tool == CallTool::BuildScript && call.files.iter().any(is_other_output);
         if has_company {
             // What is left of it can no longer be told from the rest of the action.
             self.calls.spoil(call.parent, "it left a process running");

@@ -95,7 +95,8 @@ impl Recorder<'_> {
             .take(self.calls.is_compiler(call).into());
         let is_own = readers.any(|(_, it)| it.files.get(path).is_some_and(|it| it.is_written));
         if is_generated && !is_own && Path::new(path).is_file() {
-            return self.areas.embedded_in(&fs::read(path).unwrap_or_default());
+            let source = fs::read(path).unwrap_or_default();
+            return self.areas.embedded_in(&without_included_paths(source));
         }
         Vec::new()
     }
@@ -107,7 +108,7 @@ impl Recorder<'_> {
         let tools = &self.areas.view.toolchain.readable;
         let is_foreign = |folder: &str| {
             folder.starts_with('/')
-                && paths.normalize(folder.as_bytes()) == folder.as_bytes()
+                && (paths.found_in(folder.as_bytes()).iter()).all(|it| *it == Base::Home)
                 && !tools.iter().any(|it| within(it, folder).is_some())
         };
         let maps_foreign = invocation.own_maps().any(is_foreign);
@@ -152,4 +153,15 @@ impl Recorder<'_> {
                 .extend((base != Base::Temp).then_some(base));
         }
     }
+}
+
+/// rustc takes the content of a file that a source includes, and not its path.
+fn without_included_paths(mut source: Vec<u8>) -> Vec<u8> {
+    for call in ["include!(", "include_bytes!(", "include_str!("] {
+        for start in Vec::from_iter(memmem::find_iter(&source, call)) {
+            let length = memchr::memchr2(b')', b'\n', &source[start..]).unwrap_or(0);
+            source[start..start + length].fill(b' ');
+        }
+    }
+    source
 }

@@ -74,6 +74,8 @@ pub(crate) struct Calls {
     running: FxHashMap<CallId, Call>,
     started: CallId,
     pub known: KnownFiles,
+    /// A build script has left a file outside Cargo's folder.
+    pub has_other_outputs: bool,
     /// When the last replay ended.
     replayed: Option<Timespec>,
 }

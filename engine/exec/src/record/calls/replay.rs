@@ -100,6 +100,11 @@ impl Recorder<'_> {
             .and_then(|()| self.date(began, &effects))
             .map_err(|error| error.to_string())?;
         self.calls.replayed = Some(times::now());
+        self.calls.has_other_outputs |= invocation.tool == CallTool::BuildScript
+            && effects
+                .outputs
+                .iter()
+                .any(|((base, _), _)| *base != Base::Cargo);
         (effects.compiles.iter()).for_each(|it| self.report_inner(around, it));
         Ok(printed)
     }
