@@ -1,6 +1,7 @@
 //! What actions print, made fit to show, and the words for counts and times.
 
 use console::StyledObject;
+use graph_cargo::{TestVerdict, test_cases};
 use graph_process::masked;
 use std::fmt::Write;
 use std::time::Duration;
@@ -79,12 +80,16 @@ impl vte::Perform for Cleaner {
 }
 
 /// Whole, clean lines from the start and the end of a log, of which `log` may be only the last
-/// [`LOG_WINDOW`] bytes.
+/// [`LOG_WINDOW`] bytes. Rust tests that failed before the end take the place of the start.
 pub(crate) fn excerpt(log: &[u8], label: &str, colours: bool) -> String {
-    let lines: Vec<&[u8]> = log.split_inclusive(|&byte| byte == b'\n').collect();
+    let lines = lines_of(log);
     let has_start = log.len() < LOG_WINDOW;
     let (first, rest) = lines.split_at(lines.len().min(if has_start { FIRST_LINES } else { 0 }));
     let (middle, last) = rest.split_at(rest.len().saturating_sub(LAST_LINES));
+    let failures = match middle {
+        [] => String::new(),
+        _ => failed_tests(&[first, middle].concat().concat()),
+    };
     let mut is_cut = false;
     let mut show = |lines: &[&[u8]]| -> String {
         let mut text = String::new();
@@ -96,14 +101,29 @@ pub(crate) fn excerpt(log: &[u8], label: &str, colours: bool) -> String {
         }
         text
     };
-    let (first, last) = (show(first), show(last));
+    let mut failures = lines_of(failures.as_bytes());
+    failures.truncate(LAST_LINES);
+    let (failures, first, last) = (show(&failures), show(first), show(last));
     let gap = |what: &str| format!("[{what} left out: `graph log {label}` prints all]\n");
     match middle.len() {
+        _ if !failures.is_empty() => failures + &gap("the other tests are") + &last,
         _ if !has_start => gap("the start is") + &last,
         0 if is_cut => first + &last + &gap("the ends of long lines are"),
         0 => first + &last,
         lines => first + &gap(&count(lines, "line")) + &last,
     }
+}
+
+fn lines_of(log: &[u8]) -> Vec<&[u8]> {
+    log.split_inclusive(|&byte| byte == b'\n').collect()
+}
+
+/// Each with what it printed.
+fn failed_tests(log: &[u8]) -> String {
+    let cases = test_cases(log).into_iter();
+    (cases.filter(|it| it.verdict == TestVerdict::Failed))
+        .map(|it| format!("test {} of {} failed\n{}", it.name, it.suite, it.output))
+        .collect()
 }
 
 /// `1 action`, `2 actions`.

@@ -231,3 +231,16 @@ fn no_setting_turns_a_failure_into_a_pass() {
         project.with(&[], "test //:it").exits(1).says("FAILED");
     }
 }
+
+#[test]
+fn a_failed_test_is_shown_from_the_middle_of_a_long_log() {
+    let project = Crates::new("");
+    let passing = String::from_iter((0..200).map(|it| format!("#[test] fn t{it}() {{}}")));
+    let failing = r#"#[test] fn wrong() { panic!("the cause") }"#;
+    project
+        .dep("", &format!("{passing} {failing}"))
+        .write("crates/dep/tests/later.rs", passing);
+    let ran = project.with(&[], "test //crates/dep:test").exits(1);
+    ran.says("test wrong of dep (src/lib.rs) failed")
+        .says("the cause");
+}
