@@ -42,11 +42,16 @@ pub(crate) fn environment(
         all.insert("LC_CTYPE".to_owned(), "C.UTF-8".to_owned());
     }
     // A declared `PATH` goes before the tools, and does not hide them.
-    let callers = env::var("PATH").ok().filter(|_| !is_confined);
+    let callers = callers_path(is_confined);
     let usual = [job.toolchain.folder.clone(), SYSTEM_PATH.to_owned()];
     let path = Vec::from_iter(all.remove("PATH").into_iter().chain(usual).chain(callers));
     all.insert("PATH".to_owned(), path.join(":"));
     all
+}
+
+/// Outside the sandbox, it ends an action's `PATH`.
+pub(crate) fn callers_path(is_confined: bool) -> Option<String> {
+    env::var("PATH").ok().filter(|_| !is_confined)
 }
 
 /// `readable` are further paths that it may read.

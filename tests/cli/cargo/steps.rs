@@ -221,3 +221,19 @@ fn a_package_that_the_options_leave_out_is_not_in_the_key() {
     project.dep("", "still broken");
     assert_eq!(executed(), 0);
 }
+
+#[test]
+fn an_unconfined_target_takes_the_compiles_of_a_sandboxed_one() {
+    let project = Crates::new(
+        r#"build "inside" { cargo "build" package="app"; }
+        build "outside" { sandbox #false; cargo "build" package="app"; }"#,
+    );
+    let nothing = "use proc_macro::*;
+        #[proc_macro] pub fn nothing(it: TokenStream) -> TokenStream { it }";
+    project
+        .dep("[lib]\nproc-macro = true", nothing)
+        .app(USES_DEP, "dep::nothing!{} fn main() {}");
+    project.with(&[], "build inside").exits(0);
+    let ran = project.with(&[], "build outside --json").exits(0);
+    assert_eq!(ran.calls(), [0, 2]);
+}

@@ -112,16 +112,9 @@ impl Recorder<'_> {
                 Digest::of_value(&invocation.env.get(name).map(|it| normal(it)))
             }
             Access::Environment => {
-                // Outside the sandbox, the end of `PATH` is the caller's.
-                let path = invocation
-                    .env
-                    .get("PATH")
-                    .filter(|_| self.job.spec.policy.confined);
+                let path = invocation.actions_path(self.job.spec.policy.confined);
                 let variables = invocation.variables().map(|(name, value)| {
-                    (
-                        name,
-                        normal(path.filter(|_| name == "PATH").unwrap_or(&value)),
-                    )
+                    (name, normal(if name == "PATH" { &path } else { &value }))
                 });
                 Digest::of_value(&Vec::from_iter(variables))
             }

@@ -2,6 +2,7 @@
 
 use super::{COMPILERS_VARIABLES, INCIDENTAL_VARIABLES, Invocation};
 use crate::SYSTEM_PATH;
+use crate::environment::callers_path;
 use std::path::Path;
 
 impl Invocation {
@@ -28,6 +29,17 @@ impl Invocation {
             };
             (name.as_str(), value)
         })
+    }
+
+    /// `PATH` without what the caller and rustup have added to it.
+    pub(crate) fn actions_path(&self, is_confined: bool) -> String {
+        let variable = |name: &str| self.env.get(name).map_or("", String::as_str);
+        let mut path = variable("PATH").to_owned();
+        if let Some(callers) = callers_path(is_confined) {
+            path = path.replacen(&format!("{SYSTEM_PATH}:{callers}"), SYSTEM_PATH, 1);
+        }
+        let rustups = format!(":{}/bin", variable("CARGO_HOME"));
+        path.strip_suffix(&rustups).unwrap_or(&path).to_owned()
     }
 
     /// The first folder with this program, of those that [`Self::variables`] leaves out of `PATH`.
