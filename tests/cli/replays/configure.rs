@@ -197,6 +197,7 @@ fn a_step_whose_reader_has_gone_is_not_kept_with_what_it_printed_so_far() {
 fn the_time_of_a_folder_in_which_a_step_had_a_temporary_file() {
     let before =
         "mkdir data; echo > data/a; echo 'echo > data/try; rm data/try' > configure; echo 1 > note";
-    let script = "touch before; sh configure; test data -nt before; cat note";
+    let script = "touch before; until touch now; [ now -nt before ]; do :; done
+        sh configure; test data -nt before; cat note";
     follows(before, script, "echo 2 > note");
 }
