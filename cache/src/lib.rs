@@ -1,5 +1,6 @@
 //! Digests, file stamps and the content store.
 
+pub mod clock;
 mod database;
 mod digest;
 mod digests;

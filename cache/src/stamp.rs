@@ -2,7 +2,6 @@
 
 use rustix::fs::{AtFlags, CWD, FileType, Stat, statat};
 use rustix::path::Arg;
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::os::fd::BorrowedFd;
 use std::thread;
@@ -95,8 +94,7 @@ impl Stamp {
             (seconds, 0) => (seconds + COARSEST_TICK_SECONDS, 0),
             exact => exact,
         };
-        // The kernel dates files by this clock.
-        let now = clock_gettime(ClockId::RealtimeCoarse);
+        let now = crate::clock::last_tick();
         let young = if changed >= (now.tv_sec, now.tv_nsec as i64) {
             YOUNG
         } else {

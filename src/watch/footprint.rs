@@ -55,7 +55,7 @@ impl Footprint {
         let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         Ok(Self {
             inotify: Inotify::new(contents | entries | WatchFlags::EXCL_UNLINK)?,
-            unheard: Unheard::from_now(),
+            unheard: Unheard::new(),
             users: Users::default(),
             roles: FxHashMap::default(),
             source_folders: FxHashSet::default(),

@@ -3,34 +3,52 @@
 //! The kernel tells only the folder through which a file was written. So it is silent about a write
 //! through a hard link elsewhere, through a memory map, or by another machine.
 
+use graph_cache::clock;
 use graph_plan::layout::on_disk;
 use rustc_hash::FxHashMap;
+use rustix::time::Timespec;
 use std::fs;
-use std::time::{Duration, Instant, SystemTime};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// Looking takes at most one part in this many of the time.
 const PAUSE_PER_LOOK: u32 = 100;
 
 /// A file's mtime and size. Its ctime also changes when an action only makes a link to it.
-type Written = Option<(SystemTime, u64)>;
+type Written = Option<(Timespec, u64)>;
 
 pub(super) struct Unheard {
     /// When it is time for the next look.
     pub due: Instant,
     /// The build finds by itself what was written before this.
-    build_began: SystemTime,
+    pub build_began: Timespec,
     /// Each path as it was last seen or heard of since then.
     known: FxHashMap<String, Written>,
 }
 
 impl Unheard {
-    pub(super) fn from_now() -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            due: Instant::now() + SHORTEST_PAUSE,
-            build_began: SystemTime::now(),
+            due: Instant::now(),
+            build_began: clock::now(),
             known: FxHashMap::default(),
         }
+    }
+
+    /// Waits until the writes that the build will find can be told from later ones by their times.
+    pub(super) fn begin_build(&mut self) {
+        let (now, times) = (
+            clock::now(),
+            self.known.drain().filter_map(|it| Some(it.1?.0)),
+        );
+        clock::wait_past(
+            times
+                .filter(|it| *it <= now)
+                .fold(self.build_began, Ord::max),
+        );
+        self.build_began = clock::last_tick();
+        self.due = Instant::now() + SHORTEST_PAUSE;
     }
 
     /// The kernel has told of this path, so no look must tell of the same change again.
@@ -56,11 +74,12 @@ impl Unheard {
         }
         self.known.insert(path.to_owned(), now);
         // A file that is dated in the future must not call for a build after every build.
-        now.is_some_and(|(time, _)| (self.build_began..=SystemTime::now()).contains(&time))
+        now.is_some_and(|(time, _)| (self.build_began..=clock::now()).contains(&time))
     }
 }
 
 fn written(path: &str) -> Written {
     let file = fs::symlink_metadata(on_disk(path)).ok()?;
-    Some((file.modified().ok()?, file.len()))
+    let (tv_sec, tv_nsec) = (file.mtime(), file.mtime_nsec());
+    Some((Timespec { tv_sec, tv_nsec }, file.len()))
 }

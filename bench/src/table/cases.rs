@@ -3,6 +3,7 @@
 use super::checkout::{BuildTool, Checkout};
 use super::work::{Shape, Work};
 use crate::timing::Sample;
+use graph_cache::clock;
 use std::fs::File;
 use std::io;
 use std::time::SystemTime;
@@ -141,7 +142,11 @@ impl Case {
                 .discard_outputs(true)
                 .and_then(|()| checkout.write_manifests(work)),
             Self::TargetEdit => checkout.write_manifests(work),
-            Self::Edit => work.write_edit(&checkout.root()),
+            Self::Edit => {
+                // make and ninja miss an edit that is no newer than the last output.
+                clock::wait_past(clock::now());
+                work.write_edit(&checkout.root())
+            }
             Self::Touch => work.sources().iter().try_for_each(|path| {
                 File::open(checkout.root().join(path))?.set_modified(SystemTime::now())
             }),

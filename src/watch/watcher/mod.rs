@@ -7,7 +7,6 @@ mod notices;
 use super::footprint::{Additions, Footprint, Role};
 use super::outputs::WatchedOutputs;
 use super::running::Running;
-use super::unheard::Unheard;
 use delays::{AFTER_A_SAVE, AFTER_TURMOIL, LONGEST_DELAY};
 use graph_build::{Cancel, Outcome};
 use graph_cache::Digest;
@@ -16,7 +15,6 @@ use graph_plan::{Changes, Planner, Selection};
 use meanwhile::{Happened, Meanwhile, NewPlanner};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
@@ -31,8 +29,6 @@ pub(super) struct Watcher {
     outputs: WatchedOutputs,
     /// All since the last build that got to its end, for only that left every target state current.
     changes: Changes,
-    /// By the clock that dates files.
-    build_began: (i64, i64),
     /// What calls for a build.
     causes: BTreeSet<String>,
     /// Files that are being written, or that are gone and may be about to return.
@@ -52,7 +48,6 @@ impl Watcher {
             footprint: Footprint::new()?,
             outputs: WatchedOutputs::new()?,
             changes: Changes::Anything,
-            build_began: (0, 0),
             causes: BTreeSet::new(),
             unfinished: FxHashSet::default(),
             has_arrivals: false,
@@ -75,9 +70,7 @@ impl Watcher {
         new_planner: NewPlanner<'_>,
         build: impl FnOnce(&mut Planner, &Changes, &Cancel) -> T,
     ) -> io::Result<(T, bool)> {
-        let now = clock_gettime(ClockId::RealtimeCoarse);
-        self.build_began = (now.tv_sec, now.tv_nsec as _);
-        self.footprint.unheard = Unheard::from_now();
+        self.footprint.unheard.begin_build();
         running.clear();
         let meanwhile = Meanwhile {
             footprint: &mut self.footprint,
@@ -120,9 +113,10 @@ impl Watcher {
         if unwatched.is_empty() {
             return Ok(());
         }
+        let began = self.footprint.unheard.build_began;
         let has_changed = |path: &str| {
             let file = fs::symlink_metadata(on_disk(path));
-            file.map(|file| (file.ctime(), file.ctime_nsec()) >= self.build_began)
+            file.map(|file| (file.ctime(), file.ctime_nsec()) >= (began.tv_sec, began.tv_nsec))
         };
         let missed = self.footprint.files().filter(|&(path, role)| {
             let is_gone = |_| role == Role::Source && has_changed(split(path).0).unwrap_or(false);

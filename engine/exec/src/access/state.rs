@@ -1,11 +1,11 @@
 //! The state of a path, which is the same whether a file is on disk or only declared.
 
 use super::{Relocation, Use};
+use graph_cache::clock;
 use graph_cache::store::Content;
 use graph_cache::walk::Found;
 use graph_cache::{Digest, FileKind, Hasher, Stamp};
 use rustix::fs::{FileType, Stat};
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -131,7 +131,7 @@ impl FileInfo {
     /// Whether it has not changed for so long that it is unlikely to change soon.
     pub(crate) fn is_settled(&self) -> bool {
         const HOUR: i64 = 3600;
-        let now = clock_gettime(ClockId::RealtimeCoarse).tv_sec;
+        let now = clock::last_tick().tv_sec;
         self.changed.0 < now - HOUR
     }
 

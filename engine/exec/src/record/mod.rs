@@ -19,9 +19,9 @@ use crate::{Access, Base, Denial, Job, Use};
 use calls::{CallId, CallTool, FileNames, StepPart};
 use graph_action::layout::OUT;
 use graph_cache::Digest;
+use graph_cache::clock;
 use graph_process::{JobSlots, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -111,7 +111,7 @@ impl<'a> Recorder<'a> {
         calls: Calls,
         cargo: Option<&'a TargetFolderLease<'a>>,
     ) -> Self {
-        let now = clock_gettime(ClockId::RealtimeCoarse);
+        let now = clock::last_tick();
         Self {
             began: (now.tv_sec, now.tv_nsec),
             job,

@@ -5,6 +5,7 @@ use super::{CallId, CallTool, Invocation, times};
 use crate::access::FileInfo;
 use crate::record::{Area, Recorder};
 use crate::{Access, Base, Hit, Use};
+use graph_cache::clock;
 use graph_cache::store::{Content, Entry, Store};
 use graph_cache::walk::Found;
 use rustix::fs::Timespec;
@@ -80,7 +81,7 @@ impl Recorder<'_> {
             _ = call.host.inherited.insert(host.state, host.clone())
         });
 
-        let (began, mut staged) = (times::now(), Vec::new());
+        let (began, mut staged) = (clock::now(), Vec::new());
         if let Err(error) = self.stage(store, around, hit, &effects, &mut staged) {
             staged
                 .iter()
@@ -99,7 +100,7 @@ impl Recorder<'_> {
         self.commit(invocation.tool, began, &hit.entry, &effects, staged)
             .and_then(|()| self.date(began, &effects))
             .map_err(|error| error.to_string())?;
-        self.calls.replayed = Some(times::now());
+        self.calls.replayed = Some(clock::now());
         self.calls.has_other_outputs |= invocation.tool == CallTool::BuildScript
             && effects
                 .outputs

@@ -1,10 +1,11 @@
 //! The start of a program: whether it is a call, and whether the cache can answer it.
 
 use super::tools::{self, Invocation, sharing_jobs};
-use super::{Call, CallTool, StepPart, Streams, times};
+use super::{Call, CallTool, StepPart, Streams};
 use crate::record::{Area, HostAccesses, Recorder, ThreadContext};
 use crate::{Access, Base, States, Use};
 use graph_action::layout::split;
+use graph_cache::clock;
 use graph_trace::{CommandLine, Start, Tid};
 use std::collections::BTreeSet;
 use std::fs;
@@ -45,7 +46,7 @@ impl Recorder<'_> {
                 // What it makes must be newer than what an earlier one seemed to make.
                 let is_first = !std::mem::replace(&mut context.is_under_make, true);
                 if let Some(time) = self.calls.replayed.filter(|_| is_first) {
-                    times::wait_past(time);
+                    clock::wait_past(time);
                 }
                 return self.share_jobs(context.tool, process).unwrap_or_default();
             }

@@ -1,27 +1,15 @@
 //! The times of replayed files, which a make compares.
 //!
-//! The kernel dates files by a clock that ticks every few milliseconds. A call that really runs
-//! takes longer than that, but a replay may end in the tick in which it began.
+//! A call that really runs takes longer than a tick of the [`clock`], but a replay may end in the
+//! tick in which it began.
 
 use super::Call;
 use crate::access::FileInfo;
+use graph_cache::clock;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
-use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeSet;
+use std::io;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{io, thread};
-
-pub(super) fn now() -> Timespec {
-    clock_gettime(ClockId::Realtime)
-}
-
-/// Waits until a file that is written will be newer than `time`.
-pub(super) fn wait_past(time: Timespec) {
-    // The second test is for a clock that has been set back.
-    while clock_gettime(ClockId::RealtimeCoarse) <= time && time <= now() {
-        thread::sleep(Duration::from_micros(250));
-    }
-}
 
 /// Gives a file the present time, as a write would.
 pub(super) fn touch(path: &str) -> io::Result<()> {
@@ -48,7 +36,7 @@ pub(super) fn put_after(path: &str, time: Timespec) -> io::Result<()> {
         touch(path)?;
     }
     if !is_newer() {
-        wait_past(time);
+        clock::wait_past(time);
         touch(path)?;
     }
     Ok(())
@@ -72,7 +60,7 @@ pub(super) fn put_in_order(
         let later = Timespec::try_from(Duration::from_micros(steps.into()));
         set(&path, start + later.map_err(io::Error::other)?)?;
     }
-    wait_past(now());
+    clock::wait_past(clock::now());
     Ok(())
 }
 
