@@ -15,6 +15,7 @@ mod context;
 mod dirty;
 mod error;
 mod event;
+mod folders;
 mod history;
 mod locks;
 mod once;

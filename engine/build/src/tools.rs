@@ -1,17 +1,16 @@
 //! Meets what targets ask for with this machine's tools and the caller's variables.
 
+use crate::folders::real_folders_above;
 use crate::once::Once;
 use crate::remote::{RemoteClient, Workers};
 use crate::{Sink, withdrawn};
-use graph_action::layout::ancestors;
 use graph_action::{ActionError, ErrorContext};
 use graph_cache::store::Store;
-use graph_cache::{BuildDatabase, Digest, Observation, Packed, Stamp, encode};
+use graph_cache::{BuildDatabase, Digest, Observation, Packed, encode};
 use graph_exec::{Host, Toolchain};
 use graph_plan::ToolName;
 use graph_tools::{Tool, ToolError};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::env::{self, VarError};
 use std::sync::{Arc, OnceLock};
 
@@ -157,10 +156,8 @@ impl<'a> ToolCache<'a> {
         if tool.is_unwatchable {
             return Ok(self.database.lend(&Packed(&encode(&tool))));
         }
-        // Its files keep their stamps when a folder above is moved, and a symlink takes its place.
         let readable = tool.readable.iter().filter_map(|it| it.to_str());
-        let mut real_folders = BTreeSet::from_iter(readable.flat_map(ancestors));
-        real_folders.retain(|it| Stamp::ANY_FOLDER.holds(root.stamp(*it)));
+        let real_folders = real_folders_above(root, readable);
         let seen = tool
             .watched
             .iter()

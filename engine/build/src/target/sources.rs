@@ -1,12 +1,13 @@
 //! Reads a target's sources, and follows the symlinks among them.
 
+use crate::folders::real_folders_above;
 use graph_action::{ActionError, ErrorContext, Input, Origin};
 use graph_cache::store::Content;
 use graph_cache::walk::{Found, walk};
 use graph_cache::{FileKind, Hashed, Root, Stamp, StampList, Stamps, parallel};
 use graph_exec::Host;
 use graph_plan::Sources;
-use graph_plan::layout::{ancestors, join, split};
+use graph_plan::layout::{join, split};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -182,23 +183,14 @@ impl Reader<'_> {
 }
 
 impl SourceFiles {
-    /// A file keeps its stamp when a folder above it is moved, and a symlink takes its place.
     fn add_folders(&mut self, root: &Root) {
-        let mut folders = BTreeSet::new();
-        for (path, _) in &self.0 {
-            _ = ancestors(path).all(|folder| folders.insert(folder));
-        }
-        self.0
-            .iter()
-            .for_each(|(path, _)| _ = folders.remove(&**path));
+        let paths = self.0.iter().map(|it| it.0.as_str());
+        let mut folders = real_folders_above(root, paths.clone());
+        paths.for_each(|it| _ = folders.remove(it));
         let (stamp, hashed) = (Stamp::ANY_FOLDER, None);
-        folders.retain(|it| !it.is_empty() && stamp.holds(root.stamp(*it)));
-        let folders = Vec::from_iter(folders.into_iter().map(str::to_owned));
-        (self.0).extend(
-            folders
-                .into_iter()
-                .map(|it| (it, SourceFile { stamp, hashed })),
-        );
+        let seen = SourceFile { stamp, hashed };
+        let mut folders = Vec::from_iter(folders.into_iter().map(|it| (it.to_owned(), seen)));
+        self.0.append(&mut folders);
     }
 
     pub(super) fn stamps(&self) -> Stamps {
