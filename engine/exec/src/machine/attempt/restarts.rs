@@ -1,0 +1,93 @@
+//! Traces an action if that can be done, and else starts it again without.
+
+use super::{Attempt, Attempts, Ended, Following};
+use crate::cargo::TargetFolderLease;
+use crate::known_files::KnownFiles;
+use crate::{Access, ActionResult, HostTrace, Tracing, Used, outputs};
+use graph_action::{ActionError, ErrorContext};
+use graph_process::{Slot, pause};
+
+impl Attempts<'_> {
+    pub(super) fn make(
+        self,
+        slot: &mut Slot,
+        known: KnownFiles,
+    ) -> Result<ActionResult, ActionError> {
+        let (job, mut began) = (self.job, pause::now());
+        let following = match job.tracing {
+            Tracing::IfPossible if self.visitor.is_none() => Following::StopsAndLog,
+            Tracing::Required if self.visitor.is_none() => Following::Stops,
+            _ => Following::Untraced,
+        };
+        let mut first = self.attempt(slot, following, known)?;
+        if matches!(first.ended, Ended::ReadUnseen) {
+            self.start_again(slot, false)?;
+            began = pause::now();
+            first = self.attempt(slot, Following::Stops, KnownFiles::default())?;
+        }
+        let mut used = first.used;
+        let (began, outcome) = match first.ended {
+            Ended::Done(outcome) => (began, outcome),
+            Ended::ReadUnseen => unreachable!("nothing was preloaded"),
+            Ended::Untraceable(why) if job.tracing == Tracing::Required => {
+                used.own.push(Access::Untraceable);
+                let message = format!(
+                    "it {why}, and what holds a board is never started twice: the next run is not traced"
+                );
+                (began, Err(ActionError::Infrastructure(message)))
+            }
+            Ended::Untraceable(_) => {
+                self.start_again(slot, first.compiles_stand)?;
+                let began = pause::now();
+                let Attempt {
+                    ended,
+                    used: mut again,
+                    ..
+                } = self.attempt(slot, Following::Untraced, KnownFiles::default())?;
+                // What the first attempt was seen to use still counts.
+                match HostTrace::merged(&[used.host, again.host.clone()]) {
+                    Ok(host) => again.host = host,
+                    Err(access) => again.changed = Some(access.to_string()),
+                }
+                again.own.push(Access::Untraceable);
+                used = Used {
+                    changed: used.changed.or(again.changed),
+                    ..again
+                };
+                let Ended::Done(outcome) = ended else {
+                    unreachable!("nothing traced it")
+                };
+                (began, outcome)
+            }
+        };
+        used.changed = used.changed.or_else(|| self.lock_file_with_new_versions());
+        Ok(ActionResult {
+            outcome,
+            duration: Some(pause::now() - began),
+            used,
+            remote: None,
+        })
+    }
+
+    /// No key holds the versions that Cargo has just chosen, and it may choose others next time.
+    fn lock_file_with_new_versions(&self) -> Option<String> {
+        let has_downloads = |path: &&String| {
+            let text = std::fs::read_to_string(self.view.host.root.join(path));
+            text.is_ok_and(|it| it.contains("\nsource = "))
+        };
+        self.new_lock_files.iter().find(has_downloads).cloned()
+    }
+
+    fn start_again(&self, slot: &mut Slot, keeps_compiles: bool) -> Result<(), ActionError> {
+        let (root, own) = (&self.view.host.root, &self.job.spec.outputs);
+        outputs::clear(root, own).and_then(|()| outputs::prepare(root, own))?;
+        let tidy = match keeps_compiles {
+            true => TargetFolderLease::restart,
+            false => TargetFolderLease::empty,
+        };
+        let emptied = slot
+            .reset()
+            .and_then(|()| self.turn.iter().try_for_each(tidy));
+        emptied.cannot("start it again")
+    }
+}
