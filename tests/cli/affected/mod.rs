@@ -5,6 +5,7 @@ mod axci;
 mod crates;
 mod git;
 mod indirect;
+mod manifests;
 mod output;
 mod targets;
 
