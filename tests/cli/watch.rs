@@ -417,6 +417,10 @@ fn a_new_tag_starts_a_build() {
     watch.round();
     project.shell("git tag v1");
     watch.arrives_at("v1\n");
+    for tag in ["release/3", "release/2"] {
+        project.shell(&format!("git tag {tag}"));
+        watch.arrives_at(&format!("{tag}\n"));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What git says of the checkout, for `{{git.commit}}` and `{{git.describe}}`.
 
 use graph_kdl::GitValue;
+use ignore::WalkBuilder;
 use std::process::{Command, Stdio};
 
 /// The value in the working tree, or at a commit. The error is git's own.
@@ -21,7 +22,19 @@ pub(crate) fn state_files() -> Vec<String> {
     let names = ["HEAD", "logs/HEAD", "refs/tags", "packed-refs"];
     let args = names.into_iter().flat_map(|name| ["--git-path", name]);
     let paths = run(&Vec::from_iter(["rev-parse"].into_iter().chain(args)));
-    Vec::from_iter(paths.unwrap_or_default().lines().map(str::to_owned))
+    let mut paths = Vec::from_iter(paths.unwrap_or_default().lines().map(str::to_owned));
+    // A tag's name may have slashes.
+    let tags = paths.iter().filter(|it| it.ends_with("refs/tags"));
+    let beneath = tags.flat_map(|it| {
+        WalkBuilder::new(it)
+            .standard_filters(false)
+            .build()
+            .flatten()
+    });
+    let folders = beneath.filter(|it| it.file_type().is_some_and(|it| it.is_dir()));
+    let folders = Vec::from_iter(folders.map(|it| it.path().to_string_lossy().into_owned()));
+    paths.extend(folders);
+    paths
 }
 
 fn run(args: &[&str]) -> Result<String, String> {

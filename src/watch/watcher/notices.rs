@@ -59,7 +59,7 @@ impl Watcher {
             return false;
         }
         // `{{git.describe}}` may follow it.
-        if is_entry && is_listed && folder.ends_with("refs/tags") && !name.ends_with(".lock") {
+        if is_entry && is_listed && path.contains("refs/tags/") && !name.ends_with(".lock") {
             self.upset(path);
             return true;
         }
