@@ -65,12 +65,17 @@ pub(crate) fn new_beside_inputs<'d>(diff: &'d Diff, sources: &Sources) -> Option
         folders.remove(folder);
     }
     let tested = sources.crates.iter().filter(|it| it.user.is_none());
+    let is_root_tested = tested.clone().any(|it| it.folder.is_empty());
     folders.extend(tested.map(|it| &*it.folder));
     folders.retain(|it| !it.trim_start_matches(['.', '/']).is_empty());
     let folders = FxHashSet::from_iter(folders.into_iter().map(|it| diff.real(it)));
     let is_near = |(git_path, Change { path, .. }): &(&String, &Change)| {
-        has_input_at_root && parent(path).is_empty() && !is_documentation(path)
-            || ancestors(git_path).any(|it| folders.contains(it))
+        let is_for_root = match parent(path) {
+            "" => has_input_at_root && !is_documentation(path),
+            // Any other file there is an input, or another crate's.
+            _ => is_root_tested && is_documentation(path),
+        };
+        is_for_root || ancestors(git_path).any(|it| folders.contains(it))
     };
     hidden.find(is_near).map(|it| &*it.1.path)
 }

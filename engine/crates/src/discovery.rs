@@ -27,12 +27,19 @@ impl FoundTarget {
 }
 
 impl Crate {
-    /// It goes by listings alone, so an edit to a source is nothing to it.
+    /// It goes by listings and by where symlinks lead, so an edit to a source is nothing to it.
     pub fn found_targets(&self, files: &dyn FileTree) -> Vec<FoundTarget> {
-        let top = files.list_all(&self.folder);
+        let list_all = |folder: &str| {
+            let mut entries = files.list_all(folder);
+            entries.retain(|it| {
+                it.kind != PathKind::Symlink || files.kind(&path::join(folder, &it.name)).is_some()
+            });
+            entries
+        };
+        let top = list_all(&self.folder);
         let has = |entries: &[DirEntry], name: &str| entries.iter().any(|it| it.name == name);
         let list = |around: &[DirEntry], folder: &str| match has(around, path::name(folder)) {
-            true => files.list_all(&path::join(&self.folder, folder)),
+            true => list_all(&path::join(&self.folder, folder)),
             false => Vec::new(),
         };
         let src = list(&top, "src");

@@ -294,3 +294,12 @@ fn an_optional_dependency_counts_only_where_features_may_turn_it_on() {
         "//crates/middle:clippy //crates/middle:test"
     );
 }
+
+#[test]
+fn a_new_page_in_a_root_package_selects_its_tests() {
+    let manifest = "[package]\nname = 'top'\nversion = '1.0.0'";
+    let repo = Repo::new(&[("Cargo.toml", manifest), ("src/lib.rs", "")]);
+    repo.start().write("docs/guide.md", "");
+    let selected = repo.selected("//crates/top:test //crates/top:build");
+    assert_eq!(selected, "//crates/top:test");
+}

@@ -318,6 +318,9 @@ fn what_asks_about_all_members_is_selected_by_any_of_their_manifests() {
     repo.start().append("crates/other/Cargo.toml", "\n# New.");
     let expected = "//:lints //:script //:some //:xtask";
     assert_eq!(repo.selected(&format!("{expected} //:plain")), expected);
+    let mut strict = repo.command("affected --since main //:plain");
+    let strict = strict.env("RUSTFLAGS", "-Dclippy::cargo").output();
+    assert_eq!(Ran::from(strict.unwrap()).stdout, "//:plain\n");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Which crates a target rests on.
 
-use super::Crates;
+use super::{APP, Crates};
 
 #[test]
 fn a_member_that_git_ignores_is_tested() {
@@ -32,4 +32,16 @@ fn an_optional_dependency_is_built_only_where_it_is_on() {
     project.swap("crates/dep/src/lib.rs", "1", "2");
     assert_eq!(project.with(&[], "build --json app").exits(0).executed(), 0);
     assert_eq!(project.printed("features=fancy"), "2");
+}
+
+#[test]
+fn an_unused_member_whose_source_leads_nowhere_fails_the_build() {
+    let project = Crates::new(APP);
+    project.app("", "fn main() {}").dep("", "");
+    project.shell(
+        "mv crates/dep/src/lib.rs shared.rs; ln -s ../../../shared.rs crates/dep/src/lib.rs",
+    );
+    project.with(&[], "build app").exits(0);
+    project.shell("rm shared.rs");
+    project.with(&[], "build app").exits(1);
 }

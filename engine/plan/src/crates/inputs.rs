@@ -5,6 +5,7 @@ use super::queries::{
 };
 use super::uses::{UsedCrates, asks_for_unification, has_cargo_tool, takes_any_package, uses};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
+use crate::external::External;
 use crate::gateway::{Db, Key};
 use crate::layout::{OUT, join};
 use crate::{CrateFolder, GlobList, PlanError};
@@ -17,6 +18,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 const NEXTEST_SETTINGS: &str = ".config/nextest.toml";
+/// The caller's variables that can turn on a lint.
+const RUSTFLAGS: [&str; 3] = [
+    "RUSTFLAGS",
+    "CARGO_ENCODED_RUSTFLAGS",
+    "CARGO_BUILD_RUSTFLAGS",
+];
 
 #[derive(Default)]
 pub(crate) struct CrateInputs {
@@ -364,10 +371,18 @@ fn judges_all_members(
             let settings = join(path::parent(&workspace.manifest), NEXTEST_SETTINGS);
             Ok(arguments.contains('(') || db.file(&settings)?.is_some())
         }
-        "clippy" => with_files(db, |files| {
-            let mut roots = used.roots.iter();
-            roots.any(|&it| workspace.may_lint_manifests(files, it, &arguments))
-        }),
+        "clippy" => {
+            let passed = recipe.pass_env.iter().map(String::as_str);
+            let names = RUSTFLAGS
+                .into_iter()
+                .chain(passed.filter(|it| it.ends_with("RUSTFLAGS")));
+            let flags = names.filter_map(|it| db.external(&External::Env(it.into())).ok()?);
+            let arguments = Vec::from_iter(flags.chain([arguments])).join(" ");
+            with_files(db, |files| {
+                let mut roots = used.roots.iter();
+                roots.any(|&it| workspace.may_lint_manifests(files, it, &arguments))
+            })
+        }
         _ => Ok(false),
     }
 }
