@@ -18,6 +18,9 @@ pub trait CallCache: Sync {
         states: &mut States<'_>,
     ) -> Result<(Hit, &Store), String>;
 
+    /// Whether anything that earlier builds have left may be used.
+    fn looks_up(&self) -> bool;
+
     /// Keeps a result, whose key is that of `trace`. Its contents are in the store.
     fn put(&self, command: &Digest, trace: &Trace, entry: Entry) -> io::Result<()>;
 

@@ -82,3 +82,21 @@ fn incremental_state_keeps_nothing_of_a_target_that_is_found_by_name() {
     project.swap("board.json", r#"redzone": true"#, r#"redzone": false"#);
     assert!(code("build app") != first);
 }
+
+#[test]
+fn always_make_replaces_what_rustc_made_of_its_incremental_state() {
+    let project = Crates::new(APP);
+    // rustc 1.95 misses a line break that moves while every token keeps its offset.
+    let main = |before: &str, after: &str| {
+        let line =
+            "#[track_caller] fn line() { print!(\"{}\", std::panic::Location::caller().line()) }";
+        project.app("", &format!("{line} fn main() {{{before}line(){after}}}"));
+    };
+    main("\n\n", " \n");
+    assert_eq!(project.printed(""), "3");
+    main(" \n", "\n\n");
+    project.with(&[], "build app").exits(0);
+    project.with(&[], "build app -B").exits(0);
+    project.shell("rm -r graph-out");
+    assert_eq!(project.printed(""), "2");
+}

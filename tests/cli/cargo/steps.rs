@@ -237,3 +237,16 @@ fn an_unconfined_target_takes_the_compiles_of_a_sandboxed_one() {
     let ran = project.with(&[], "build outside --json").exits(0);
     assert_eq!(ran.calls(), [0, 2]);
 }
+
+#[test]
+fn an_unconfined_target_takes_no_compile_that_looked_in_a_private_tmp() {
+    let steps = r#"inputs "a.c"; cargo "check"; sh "cc -c a.c -o $TMPDIR/a.o""#;
+    let project = Crates::new(&format!(
+        r#"build "inside" {{ {steps}; }}; build "outside" {{ sandbox #false; {steps}; }}"#
+    ));
+    project.app("", "fn main() {}");
+    project.write("a.c", "#if __has_include(\"/tmp/absent/a.h\")\n#endif");
+    project.with(&[], "build inside").exits(0);
+    let ran = project.with(&[], "build outside --json").exits(0);
+    assert_eq!(ran.calls()[0], 1);
+}

@@ -98,6 +98,10 @@ impl CallCache for ActionCalls<'_, '_> {
         self.own().store
     }
 
+    fn looks_up(&self) -> bool {
+        self.looks_up
+    }
+
     fn find(
         &self,
         command: &Digest,

@@ -103,6 +103,8 @@ pub enum Access {
     Program(String),
     /// The checkout's path, which a symlink or a way out by `..` has named to get back in.
     RootName,
+    /// A call's path in `/tmp` or `/dev/shm`, which the sandbox led to the action's own folder.
+    Redirected(String),
 }
 
 /// All that an action or a call used, with the states.
@@ -220,6 +222,7 @@ impl fmt::Display for Access {
             Self::Sought(path) => write!(f, "what is hidden at ./{path}"),
             Self::OutFolder => f.write_str("its output folder"),
             Self::Program(name) => write!(f, "the place of `{name}` on its PATH"),
+            Self::Redirected(path) => write!(f, "where {path} leads"),
             Self::RootName => f.write_str("the checkout's path"),
             Self::Workers => f.write_str("the workers' set of tools"),
         }

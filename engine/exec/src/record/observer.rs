@@ -2,7 +2,7 @@
 
 use super::calls;
 use super::{Area, Recorder, ThreadContext};
-use crate::{Base, Denial, Use};
+use crate::{Access, Base, Denial, Use};
 use graph_action::layout::join;
 use graph_cache::store::Content;
 use graph_trace::{Address, Decision, Freedom, Observer, PathRequest, Start, Tid};
@@ -23,6 +23,8 @@ impl Observer for Recorder<'_> {
         let Some(private) = self.areas.redirected(path) else {
             return self.judge(context, request, path);
         };
+        self.calls
+            .note_other(context.call, &Access::Redirected(path.to_owned()));
         match self.judge(context, request, &private) {
             Decision::Allow => Decision::Redirect(private.into()),
             verdict => verdict,

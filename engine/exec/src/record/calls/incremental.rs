@@ -18,7 +18,9 @@ impl Recorder<'_> {
     /// Before a call runs.
     pub(super) fn check_incremental(&self, invocation: &Invocation) {
         let folder = invocation.incremental_folder(self.areas.folders);
-        if let Some(folder) = folder.filter(|it| Path::new(it).join(DISTRUSTED).exists()) {
+        let starts_anew = self.job.calls.is_some_and(|it| !it.looks_up());
+        let is_unusable = |it: &String| starts_anew || Path::new(it).join(DISTRUSTED).exists();
+        if let Some(folder) = folder.filter(is_unusable) {
             _ = graph_process::remove_tree(folder.as_ref());
         }
     }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 10";
+const VERSION: &str = "graph call 11";
 
 impl Recorder<'_> {
     pub(super) fn command_digest(
@@ -122,6 +122,7 @@ impl Recorder<'_> {
             Access::RootName => Digest::of(&self.areas.view.host.location.root),
             Access::InputAges => ages_state(&self.job.spec.inputs),
             Access::OutFolder => Digest::of(&self.job.spec.outputs.folder),
+            Access::Redirected(path) => Digest::of_value(&self.areas.redirected(path).is_some()),
             Access::Program(name) => {
                 Digest::of_value(&invocation.later_folder_with(name).map(normal))
             }

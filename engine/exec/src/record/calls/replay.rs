@@ -70,7 +70,7 @@ impl Recorder<'_> {
                 Access::InputAges | Access::Sought(_) | Access::RootName => {
                     self.note_other(around, access.clone())
                 }
-                Access::OutFolder => self.calls.note_other(around, access),
+                Access::OutFolder | Access::Redirected(_) => self.calls.note_other(around, access),
                 _ => {}
             }
         }
