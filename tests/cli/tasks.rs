@@ -81,7 +81,7 @@ fn ctrl_c_is_left_to_a_task_once() {
 #[test]
 fn a_task_is_suspended_and_resumed_with_its_job() {
     let project = Project::new(
-        r#"task "ask" { secret-env "TOKEN"; sh "echo asks; read it; echo got-$it-$TOKEN"; }"#,
+        r#"task "ask" { secret-env "TOKEN"; sh "echo $$ > pid; echo asks; read it; echo got-$it-$TOKEN"; }"#,
     );
     let mut bash = project.program("bash");
     bash.arg("--norc")
@@ -93,6 +93,9 @@ fn a_task_is_suspended_and_resumed_with_its_job() {
     terminal.until(&["asks"]);
     terminal.press("\x1a");
     terminal.until(&["Stopped"]);
+    // Until it has stopped too, it could take the line that is meant for the shell.
+    let stat = format!("/proc/{}/stat", project.read("pid").trim());
+    eventually("the task stops", || project.read(&stat).contains(") T "));
     terminal.press("echo going-$((1+1)); fg; exit\n");
     terminal.until(&["going-2"]);
     terminal.press("yes\n");

@@ -79,18 +79,21 @@ impl Foreground<'_> {
             confinement: self.confinement,
             in_foreground: true,
         };
+        // Once the command runs, keys answer it. The witness must not miss their signals, and one
+        // that Ctrl-Z stops before it executes would keep this process from stopping.
+        let witness = Witness::start();
+        if limits.cancel.is_cancelled() {
+            return Ok(Exit::Cancelled);
+        }
         let invocation = ExecArguments::new(command, env).map_err(SpawnFailure::Program);
         let child = match invocation.and_then(|it| spawn(&it, &setup)) {
             Ok(child) => child,
             Err(failure) => return failure.into_exit(),
         };
-        let (witness, shutdown) = (
-            Witness::start(),
-            Shutdown {
-                child: &child,
-                mark,
-            },
-        );
+        let shutdown = Shutdown {
+            child: &child,
+            mark,
+        };
         let exit = match follow(&child, limits, &mut signals)? {
             Ending::Exited => match child.wait()? {
                 _ if limits.cancel.is_cancelled() => Exit::Cancelled,
