@@ -1,7 +1,7 @@
 //! Downloads, which happen outside the sandbox.
 
 use crate::layout::entries;
-use crate::{PrepareError, pipe};
+use crate::{Locked, PrepareError, pipe};
 use graph_cache::{Digest, encode};
 use graph_crates::path::{join, parent};
 use serde::{Deserialize, Serialize};
@@ -38,20 +38,6 @@ pub struct Downloads {
     pub(crate) checksums: BTreeMap<String, String>,
 }
 
-#[derive(Default, Deserialize)]
-struct LockFile {
-    #[serde(default)]
-    package: Vec<Locked>,
-}
-
-#[derive(Deserialize)]
-struct Locked {
-    name: String,
-    version: String,
-    source: Option<String>,
-    checksum: Option<String>,
-}
-
 /// The last fetch for a workspace that went well.
 #[derive(Serialize, Deserialize)]
 struct Fetched {
@@ -79,11 +65,8 @@ impl Downloads {
         }
         let fetched = self.fetch_if_needed(lock_file, progress);
         let lock = fs::read_to_string(join(&self.root, lock_file)).unwrap_or_default();
-        for it in toml::from_str::<LockFile>(&lock)
-            .unwrap_or_default()
-            .package
-        {
-            let known = self.checksums.entry(format!("{}-{}", it.name, it.version));
+        for it in Locked::all_in(&lock) {
+            let known = self.checksums.entry(it.stem());
             let (known, checksum) = (known.or_default(), it.checksum.unwrap_or_default());
             if !known.contains(&checksum) {
                 *known += &checksum;
@@ -163,45 +146,23 @@ impl Downloads {
 
 /// The archives and checkouts in `home` that a lock file names, and their registries' indexes.
 fn downloads(lock: &str, home: &Path) -> Vec<PathBuf> {
-    let lock: LockFile = toml::from_str(lock).unwrap_or_default();
     let within = |path| Vec::from_iter(entries(&home.join(path)));
     let (sources, archives) = (within("registry/src"), within("registry/cache"));
     let repositories = within("git/checkouts");
     let checkouts = Vec::from_iter(repositories.iter().flat_map(|it| entries(it)));
     let mut found = within("registry/index");
-    for Locked {
-        name,
-        version,
-        source,
-        ..
-    } in &lock.package
-    {
-        let Some(source) = source else { continue };
-        if let Some((_, commit)) = source
-            .strip_prefix("git+")
-            .and_then(|it| it.rsplit_once('#'))
-        {
+    for package in Locked::all_in(lock).iter().filter(|it| it.source.is_some()) {
+        if package.commit().is_some() {
             let is_it = |checkout: &&PathBuf| {
                 let short = checkout.file_name().and_then(|it| it.to_str());
-                short.is_some_and(|it| commit.starts_with(it))
+                short.is_some_and(|it| package.is_kept_as(it))
             };
-            found.extend(
-                checkouts
-                    .iter()
-                    .filter(is_it)
-                    .map(|it| it.join(".cargo-ok")),
-            );
+            let own = checkouts.iter().filter(is_it);
+            found.extend(own.map(|it| it.join(".cargo-ok")));
         } else {
-            found.extend(
-                sources
-                    .iter()
-                    .map(|it| it.join(format!("{name}-{version}/.cargo-ok"))),
-            );
-            found.extend(
-                archives
-                    .iter()
-                    .map(|it| it.join(format!("{name}-{version}.crate"))),
-            );
+            let stem = package.stem();
+            found.extend(sources.iter().map(|it| it.join(&stem).join(".cargo-ok")));
+            found.extend(archives.iter().map(|it| it.join(format!("{stem}.crate"))));
         }
     }
     found.retain(|path| path.exists());

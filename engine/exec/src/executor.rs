@@ -125,9 +125,27 @@ pub struct Used {
     pub host: Arc<HostTrace>,
     /// Its inputs may have been read unseen, so its key has to hold them all.
     pub may_have_read_any_input: bool,
-    /// A file outside the workspace that changed while it ran.
-    pub changed: Option<String>,
+    pub uncacheable: Option<Uncacheable>,
     pub denied: Vec<Denial>,
+}
+
+/// Why the result of one run does not follow from its key.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Uncacheable {
+    Changed(String),
+    ChoseVersions,
+}
+
+impl std::fmt::Display for Uncacheable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Changed(path) => write!(f, "`{path}` changed while it ran"),
+            Self::ChoseVersions => f.write_str(
+                "Cargo chose versions that no lock file pins: \
+                 keep a `Cargo.lock` among the inputs, and give `cargo install` `--locked`",
+            ),
+        }
+    }
 }
 
 /// Something that an action wanted and did not get.

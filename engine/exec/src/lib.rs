@@ -28,8 +28,8 @@ pub use access::{
 pub use call_cache::{CallCache, Hit, States};
 pub use environment::BUILDING;
 pub use executor::{
-    ActionResult, Board, CallReport, Compile, Denial, Executor, Job, Listener, Tracing, Used,
-    Worker,
+    ActionResult, Board, CallReport, Compile, Denial, Executor, Job, Listener, Tracing,
+    Uncacheable, Used, Worker,
 };
 pub use machine::{Machine, Visit, Visitor};
 pub use toolchain::{OWN_PROGRAM, SYSTEM_PATH, Toolchain};

@@ -3,6 +3,29 @@
 use super::{APP, Crates, PRINTS_DEP, PRINTS_VALUE, USES_DEP};
 use std::fs;
 
+const COMMIT: &str = "git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a";
+
+/// Adds the package in `../published` to the registry `own`.
+fn publish(project: &Crates, version: &str) {
+    let outside = project.outside.path().display();
+    project.write(
+        "../index/config.json",
+        format!(r#"{{"dl": "file://{outside}/{{crate}}-{{version}}.crate"}}"#),
+    );
+    project.write(
+        ".cargo/config.toml",
+        format!("[registries.own]\nindex = 'file://{outside}/index'"),
+    );
+    project.shell(&format!(
+        r#"cd ..; it=published-{version}; cp -r published $it
+        sed -i s/1.0.0/{version}/ $it/Cargo.toml; tar czf $it.crate $it
+        mkdir -p index/pu/bl
+        printf '{{"name":"published","vers":"{version}","deps":[],"features":{{}},"cksum":"%s"}}\n' \
+            "$(sha256sum $it.crate | cut -c-64)" >> index/pu/bl/published
+        cd index; {COMMIT}"#
+    ));
+}
+
 #[test]
 fn downloads_are_fetched_first_and_follow_their_variables() {
     let project = Crates::new(
@@ -18,24 +41,8 @@ fn downloads_are_fetched_first_and_follow_their_variables() {
         r#"pub const VALUE: &str = env!("VALUE");"#,
     );
     project.script("../published", r#"env::var("WORD").unwrap()"#);
-    project.write(
-        "../index/config.json",
-        format!(r#"{{"dl": "file://{outside}/{{crate}}.crate"}}"#),
-    );
-    project.shell(
-        r#"cd ..; mv published published-1.0.0; tar czf published.crate published-1.0.0
-        mkdir -p index/pu/bl
-        printf '{"name":"published","vers":"1.0.0","deps":[],"features":{},"cksum":"%s"}' \
-            "$(sha256sum published.crate | cut -c-64)" > index/pu/bl/published
-        for it in index from_git; do
-            git init -q $it; git -C $it add .
-            git -C $it -c user.name=test -c user.email=test@example.com commit -qm first
-        done"#,
-    );
-    project.write(
-        ".cargo/config.toml",
-        format!("[registries.own]\nindex = 'file://{outside}/index'"),
-    );
+    publish(&project, "1.0.0");
+    project.shell(&format!("cd ../from_git; {COMMIT}"));
     let dependencies = format!(
         "[dependencies]\npublished = {{ version = '1', registry = 'own' }}\nfrom_git = {{ git = 'file://{outside}/from_git' }}"
     );
@@ -83,10 +90,7 @@ fn reading_settings(settings: &str, script: &str) -> Crates {
     project
         .package("../dep", "", "lib.rs", library)
         .script("../dep", script);
-    project.shell(
-        "cd ../dep; git init -q; git add .
-        git -c user.name=test -c user.email=test@example.com commit -qm first",
-    );
+    project.shell(&format!("cd ../dep; {COMMIT}"));
     let outside = project.outside.path().display();
     project.app(
         &format!("[dependencies]\ndep.git = 'file://{outside}/dep'"),
@@ -150,20 +154,78 @@ fn a_download_follows_a_variable_whose_name_it_computes() {
 fn versions_that_no_lock_file_held_are_chosen_again() {
     let project = reading_settings("", "1");
     assert_eq!(project.printed(""), "1");
-    project.script("../dep", "2").shell(
-        "rm Cargo.lock; cd ../dep
-        git -c user.name=test -c user.email=test@example.com commit -qam second",
-    );
+    project
+        .script("../dep", "2")
+        .shell(&format!("rm Cargo.lock; cd ../dep; {COMMIT}"));
     assert_eq!(project.printed(""), "2");
+}
+
+#[test]
+fn versions_that_a_cargo_in_an_action_chooses_are_chosen_again() {
+    let action = |name: &str, script: &str| {
+        format!(
+            r#"build "{name}" {{
+                tools "cargo"; inputs "Cargo.*" ".cargo/**" "crates/**"; writable-inputs
+                run "sh" "-c" "{script}"
+            }}
+            "#
+        )
+    };
+    let kdl = [
+        action(
+            "install",
+            "cargo install --path crates/app --debug --root {{out}}",
+        ),
+        action(
+            "lock",
+            "rm Cargo.lock; cargo generate-lockfile; cp Cargo.lock {{out}}",
+        ),
+        action(
+            "pruned",
+            "cargo remove -p app other; cargo tree --prefix none -p published >{{out}}/tree",
+        ),
+    ];
+    for is_in_git in [false, true] {
+        let project = Crates::new(&kdl.concat());
+        let outside = project.outside.path().display();
+        let source = match is_in_git {
+            true => format!("git = 'file://{outside}/published'"),
+            false => "version = '1', registry = 'own'".to_owned(),
+        };
+        let uses = format!("[dependencies]\npublished = {{ {source} }}");
+        project.package("crates/other", "", "lib.rs", "").app(
+            &format!("{uses}\nother.path = '../other'"),
+            r#"fn main() { print!("{}", published::VALUE) }"#,
+        );
+        project.package("../user", &uses, "lib.rs", "");
+        let mut locks = Vec::new();
+        for (value, locked) in [(0, "."), (1, "../user")] {
+            let library = format!("pub const VALUE: u8 = {value};");
+            project.package("../published", "", "lib.rs", &library);
+            publish(&project, &format!("1.{value}.0"));
+            project.shell(&format!(
+                "(cd ../published; {COMMIT})
+                CARGO_HOME={outside}/cargo cargo fetch --manifest-path {locked}/Cargo.toml"
+            ));
+            let ran = project.with(&[], "build install lock pruned").exits(0);
+            assert!(!ran.stderr.contains("//:pruned is not cached"));
+            ran.says("//:install is not cached: Cargo chose versions")
+                .says("//:lock is not cached: Cargo chose versions");
+            assert_eq!(
+                project.output_of("graph-out/install/bin/app"),
+                value.to_string()
+            );
+            locks.push(project.read("graph-out/lock/Cargo.lock"));
+        }
+        assert_ne!(locks[0], locks[1]);
+    }
 }
 
 #[test]
 fn an_edited_download_is_compiled_and_an_absent_one_is_not_needed() {
     let project = Crates::new(APP);
     project.package("../dep", "", "lib.rs", "pub const VALUE: u8 = 1;");
-    project.shell(
-        "cd ../dep; git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a",
-    );
+    project.shell(&format!("cd ../dep; {COMMIT}"));
     let source = project.path("../dep").canonicalize().unwrap();
     let uses = format!(
         "[dependencies]\ndep = {{ git = 'file://{}' }}",

@@ -11,7 +11,7 @@ use crate::{Event, Verdict, withdrawn};
 use graph_action::{ActionError, ErrorContext as _};
 use graph_cache::parallel;
 use graph_cache::store::{Entry, Output};
-use graph_exec::{Access, ActionResult, Base, Denial, Hit, Trace, Use, Used, outputs};
+use graph_exec::{Access, ActionResult, Base, Denial, Hit, Trace, Uncacheable, Use, Used, outputs};
 use graph_kdl::Kind;
 use graph_plan::layout::join;
 use graph_process::masked;
@@ -104,7 +104,7 @@ impl<'a> Run<'_, 'a> {
         let view = target.view(context, &action.spec)?;
         let capture = (!folder.is_empty()).then(|| outputs::capture(view));
         let (captured, embedded_bases) = capture.transpose()?.unwrap_or_default();
-        let changed = used.changed.take();
+        let uncacheable = used.uncacheable.take();
         let trace = self.trace(used, embedded_bases);
         let file = |(it, &stamp): (&Output, _)| OutputFile {
             output: Output {
@@ -126,11 +126,9 @@ impl<'a> Run<'_, 'a> {
             Verdict::Passed
         };
         if self.retries == 0 && target.is_cacheable() {
-            if let Some(path) = changed.or_else(|| self.edited_input(&trace)) {
-                context.warn(&format!(
-                    "{} is not cached: `{path}` changed while it ran",
-                    target.name(action)
-                ));
+            let edited = || self.edited_input(&trace).map(Uncacheable::Changed);
+            if let Some(why) = uncacheable.or_else(edited) {
+                context.warn(&format!("{} is not cached: {why}", target.name(action)));
             } else {
                 let cache = context.caches.of(target.is_private);
                 let (store, log) = (cache.store, &self.heard.log);

@@ -5,7 +5,7 @@ use super::listener::Heard;
 use super::run::Run;
 use crate::boards::Held;
 use graph_action::{ActionError, RunOptions};
-use graph_exec::{Access, ActionResult, HostTrace, Used, Worker};
+use graph_exec::{Access, ActionResult, HostTrace, Uncacheable, Used, Worker};
 use graph_resources::RunSeries;
 use parking_lot::Mutex;
 use std::thread;
@@ -114,12 +114,12 @@ fn gather(mut parts: Vec<BoardRun>, is_cancelled: bool) -> (ActionResult, Heard)
         errors.extend(result.outcome.err());
         used.own.extend(result.used.own);
         used.denied.extend(result.used.denied);
-        used.changed = used.changed.or(result.used.changed);
+        used.uncacheable = used.uncacheable.or(result.used.uncacheable);
         hosts.push(result.used.host);
     }
     match HostTrace::merged(&hosts) {
         Ok(host) => used.host = host,
-        Err(access) => used.changed = Some(Access::to_string(&access)),
+        Err(access) => used.uncacheable = Some(Uncacheable::Changed(Access::to_string(&access))),
     }
     let message = Vec::from_iter(errors.iter().map(ActionError::message)).join("\n");
     let has = |is_it: fn(&ActionError) -> bool| errors.iter().any(is_it);

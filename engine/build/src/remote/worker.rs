@@ -143,7 +143,7 @@ fn run(host: &Host, toolchain: &Toolchain, work: &OrderedAction) -> Result<Ran, 
         listener: &logger,
     };
     let mut result = machine.execute(&mut Worker::default(), &job);
-    if !is_traced || !graph_process::landlock_is_enforced() || result.used.changed.is_some() {
+    if !is_traced || !graph_process::landlock_is_enforced() || result.used.uncacheable.is_some() {
         result.used.own.push(Access::Workers);
     }
     let mut entry = Entry::new(

@@ -1,21 +1,44 @@
 //! Finds a folder's path in an output, however a tool has spelt what lies between its words.
 //!
 //! A URL has `%40` for `@`, a pattern has `\-`, a symbol has `_`, and an archive drops the first `/`.
+//! An include guard has capitals.
 
 use memchr::memmem::Finder;
+use std::collections::BTreeSet;
 
 /// As in `\u002f`.
 const LONGEST_ESCAPE: usize = 6;
 
 #[derive(Clone, Debug)]
-pub(super) struct PathSearch {
+pub(super) struct PathSearch(Vec<Words>);
+
+impl PathSearch {
+    pub(super) fn new(path: &str) -> Self {
+        let cases = BTreeSet::from([path.into(), path.to_uppercase(), path.to_lowercase()]);
+        Self(cases.iter().map(|it| Words::new(it)).collect())
+    }
+
+    /// Where its first word is, each time that the path is there.
+    pub(super) fn find_iter(&self, bytes: &[u8]) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(move |words| {
+            (words.first.find_iter(bytes)).filter(move |&start| words.is_at(bytes, start))
+        })
+    }
+
+    pub(super) fn is_at(&self, bytes: &[u8], start: usize) -> bool {
+        self.0.iter().any(|it| it.is_at(bytes, start))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Words {
     first: Finder<'static>,
     /// The other runs of letters and digits, each with the most bytes that may come before it.
     rest: Vec<(usize, String)>,
 }
 
-impl PathSearch {
-    pub(super) fn new(path: &str) -> Self {
+impl Words {
+    fn new(path: &str) -> Self {
         let (mut words, mut gap) = (Vec::new(), 0);
         for word in path.split(|it: char| !it.is_alphanumeric()) {
             gap += LONGEST_ESCAPE;
@@ -33,12 +56,7 @@ impl PathSearch {
         }
     }
 
-    /// Where its first word is, each time that the path is there.
-    pub(super) fn find_iter(&self, bytes: &[u8]) -> impl Iterator<Item = usize> {
-        (self.first.find_iter(bytes)).filter(|&start| self.is_at(bytes, start))
-    }
-
-    pub(super) fn is_at(&self, bytes: &[u8], start: usize) -> bool {
+    fn is_at(&self, bytes: &[u8], start: usize) -> bool {
         let (before, from) = bytes.split_at(start);
         // One word alone is too common, unless it is spelt as a path or as a linker's symbol.
         let is_marked = || before.ends_with(b"/") || before.ends_with(b"_binary__");
@@ -66,6 +84,8 @@ mod tests {
             ("/ci/my-job@2", r"\/ci\/my\-job@2", true),
             ("/ci/my-job@2", "\0ci/my-job@2/a", true),
             ("/ci/my-job@2", "#ci#my-job@2#a.gcda", true),
+            ("/ci/my-job@2", "#ifndef _CI_MY_JOB_2_CONFIG_H", true),
+            ("/ci/Job", "mod ci_job_out;", true),
             ("/ci/my-job@2", "/ci/my-job@3", false),
             ("/ci/job", "/ci/elsewhere/job", false),
             ("/app", "-I/app/include", true),

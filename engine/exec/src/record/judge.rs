@@ -86,6 +86,9 @@ impl Recorder<'_> {
             self.note_mode(context, &end.path, end.found == Found::Folder, climbed);
         }
         self.note_implied(context, operation, path, &end, area);
+        if context.tool == CallTool::Cargo && !is_hidden {
+            self.note_resolving(context, operation, &end.path, area);
+        }
         let is_missed = operation == Operation::Read
             && end.found == Found::Absent
             && context.tool != CallTool::Cargo;

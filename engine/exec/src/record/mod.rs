@@ -6,6 +6,7 @@ mod host;
 mod judge;
 mod observer;
 mod report;
+mod versions;
 mod workspace;
 
 pub(crate) use areas::{Area, Areas, Folders};
@@ -15,7 +16,7 @@ pub(crate) use host::HostAccesses;
 use crate::access::{HostFiles, UseSet, within};
 use crate::cargo::TargetFolderLease;
 use crate::outputs::has_odd_mode;
-use crate::{Access, Base, Denial, Job, Use};
+use crate::{Access, Base, Denial, Job, Uncacheable, Use};
 use calls::{CallId, CallTool, FileNames, StepPart};
 use graph_action::layout::OUT;
 use graph_cache::Digest;
@@ -24,6 +25,7 @@ use graph_process::{JobSlots, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use versions::Resolution;
 
 /// Loading the library costs a program about as much as ten stops.
 const INPUTS_FOR_A_PRELOAD: usize = 100;
@@ -59,8 +61,7 @@ pub(crate) struct Recorder<'a> {
     missed: FxHashSet<String>,
     /// Its accesses that are no paths, and that its calls share with it.
     others: BTreeSet<Access>,
-    /// A path that it cannot write, and that has changed meanwhile.
-    changed: Option<String>,
+    uncacheable: Option<Uncacheable>,
     /// By the clock that dates files.
     began: (i64, i64),
     /// Folders that have been reached through no symlink, and not removed since.
@@ -88,6 +89,8 @@ pub(crate) struct ThreadContext {
     pub file_names: Option<FileNames>,
     /// It is a Cargo whose every `stat` and manifest counts in full.
     pub goes_by_contents: bool,
+    /// For a Cargo.
+    pub resolution: Resolution,
     /// Its program has no dynamic loader.
     pub is_static: bool,
     /// It is a program that Cargo has built to run, or was started by one.
@@ -135,7 +138,7 @@ impl<'a> Recorder<'a> {
             wanted: BTreeSet::new(),
             missed: FxHashSet::default(),
             others: BTreeSet::new(),
-            changed: None,
+            uncacheable: None,
             real_folders: FxHashSet::default(),
             hidden_bases: BTreeSet::new(),
             connected: false,
@@ -204,7 +207,7 @@ impl<'a> Recorder<'a> {
             self.calls.spoil(call, "a file changed just as it was used");
         }
         if matches!(area, Area::Host | Area::Workspace) {
-            self.changed = Some(path.to_owned());
+            self.uncacheable = Some(Uncacheable::Changed(path.to_owned()));
         }
     }
 

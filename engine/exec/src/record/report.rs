@@ -2,7 +2,7 @@
 
 use super::{Area, Recorder, ThreadContext};
 use crate::access::within;
-use crate::{Access, Base, Denial, Use, Used, input_state};
+use crate::{Access, Base, Denial, Uncacheable, Use, Used, input_state};
 use graph_action::layout::{STATE, join};
 use graph_cache::Digest;
 use graph_cache::walk::Found;
@@ -30,14 +30,14 @@ impl Recorder<'_> {
         let hidden = (self.hidden_bases.iter()).filter(|_| self.job.spec.outputs.may_be_read);
         own.extend(hidden.map(|base| Access::Location(*base)));
         own.sort_unstable();
-        let (host, changed) = match self.host_trace(&self.host) {
-            Ok(host) => (host, self.changed.clone()),
-            Err(changed) => (Default::default(), Some(changed)),
+        let (host, uncacheable) = match self.host_trace(&self.host) {
+            Ok(host) => (host, self.uncacheable.clone()),
+            Err(path) => (Default::default(), Some(Uncacheable::Changed(path))),
         };
         Used {
             own,
             host,
-            changed,
+            uncacheable,
             may_have_read_any_input: self.connected,
             denied: self.denials(),
         }

@@ -3,7 +3,7 @@
 use super::{Attempt, Attempts, Ended, Following};
 use crate::cargo::TargetFolderLease;
 use crate::known_files::KnownFiles;
-use crate::{Access, ActionResult, HostTrace, Tracing, Used, outputs};
+use crate::{Access, ActionResult, HostTrace, Tracing, Uncacheable, Used, outputs};
 use graph_action::{ActionError, ErrorContext};
 use graph_process::{Slot, pause};
 
@@ -47,11 +47,13 @@ impl Attempts<'_> {
                 // What the first attempt was seen to use still counts.
                 match HostTrace::merged(&[used.host, again.host.clone()]) {
                     Ok(host) => again.host = host,
-                    Err(access) => again.changed = Some(access.to_string()),
+                    Err(access) => {
+                        again.uncacheable = Some(Uncacheable::Changed(access.to_string()))
+                    }
                 }
                 again.own.push(Access::Untraceable);
                 used = Used {
-                    changed: used.changed.or(again.changed),
+                    uncacheable: used.uncacheable.or(again.uncacheable),
                     ..again
                 };
                 let Ended::Done(outcome) = ended else {
@@ -60,7 +62,9 @@ impl Attempts<'_> {
                 (began, outcome)
             }
         };
-        used.changed = used.changed.or_else(|| self.lock_file_with_new_versions());
+        if self.has_new_versions() {
+            used.uncacheable = Some(Uncacheable::ChoseVersions);
+        }
         Ok(ActionResult {
             outcome,
             duration: Some(pause::now() - began),
@@ -69,13 +73,13 @@ impl Attempts<'_> {
         })
     }
 
-    /// No key holds the versions that Cargo has just chosen, and it may choose others next time.
-    fn lock_file_with_new_versions(&self) -> Option<String> {
-        let has_downloads = |path: &&String| {
+    /// Whether Cargo chose versions for a lock file that it made before the action started.
+    fn has_new_versions(&self) -> bool {
+        let has_downloads = |path: &String| {
             let text = std::fs::read_to_string(self.view.host.root.join(path));
             text.is_ok_and(|it| it.contains("\nsource = "))
         };
-        self.new_lock_files.iter().find(has_downloads).cloned()
+        self.new_lock_files.iter().any(has_downloads)
     }
 
     fn start_again(&self, slot: &mut Slot, keeps_compiles: bool) -> Result<(), ActionError> {

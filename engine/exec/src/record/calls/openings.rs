@@ -3,7 +3,7 @@
 use super::CallTool;
 use super::tools::Questions;
 use crate::record::{Area, Recorder, ThreadContext};
-use crate::{Access, Base};
+use crate::{Access, Base, Uncacheable};
 use graph_action::layout::split;
 use graph_trace::{Operation, PathRequest};
 
@@ -22,7 +22,7 @@ impl Recorder<'_> {
         // One that Cargo has only just made is no input yet.
         if area == Area::Unkeyed && split(path).1 == "Cargo.lock" && !context.is_steps_cargo() {
             (self.calls).spoil(context.call, "it read a lock file that is new");
-            self.changed = Some(path.to_owned());
+            self.uncacheable = Some(Uncacheable::Changed(path.to_owned()));
         }
         if request.operation == Operation::Read {
             self.note_reading(context, path, area);

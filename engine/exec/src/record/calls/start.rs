@@ -89,6 +89,7 @@ impl Recorder<'_> {
             false => StepPart::None,
         };
         context.tool = tool;
+        context.resolution = Default::default();
         // It is no call, and may hide a path all the same.
         let named_as = CallTool::of(program);
         if matches!(named_as, CallTool::Cc | CallTool::Rustc)
