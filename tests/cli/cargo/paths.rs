@@ -163,6 +163,29 @@ fn a_path_in_a_librarys_bitcode_stays_in_its_checkout() {
 }
 
 #[test]
+fn a_librarys_assembly_includes_the_file_of_its_own_checkout() {
+    let library = r#"std::arch::global_asm!(concat!(
+            ".pushsection .rodata; .globl VALUE; VALUE: .incbin \"", env!("OUT_DIR"), "/it\"; .popsection"
+        ));
+        unsafe extern "C" { pub safe static VALUE: u8; }"#;
+    // The second has an object beside its bitcode.
+    for manifest in ["", "[lib]\ncrate-type = ['rlib', 'cdylib']"] {
+        let project = Crates::new(APP);
+        let writes = r#"fs::write(env::var("OUT_DIR").unwrap() + "/it", [7]).is_ok()"#;
+        project
+            .app(USES_DEP, PRINTS_DEP)
+            .dep(manifest, library)
+            .script("crates/dep", writes)
+            .write(".cargo/config.toml", "[profile.dev]\nlto = 'thin'");
+        assert_eq!(project.printed(""), "7");
+        project.app(USES_DEP, &PRINTS_DEP.replace("{}", "<{}>"));
+        project.shell("mkdir ../copy; cp -r .cargo Cargo.* graph.kdl crates ../copy");
+        project.with(&[], "-C ../copy build app").exits(0);
+        assert_eq!(project.output_of("../copy/graph-out/app/app"), "<7>");
+    }
+}
+
+#[test]
 fn a_generated_c_source_knows_its_own_path() {
     let project = Crates::new(APP);
     let compiles = r#"let source = env::var("OUT_DIR").unwrap() + "/name.c";

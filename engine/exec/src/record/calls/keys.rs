@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 11";
+const VERSION: &str = "graph call 12";
 
 impl Recorder<'_> {
     pub(super) fn command_digest(

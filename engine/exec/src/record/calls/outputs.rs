@@ -147,7 +147,7 @@ impl Recorder<'_> {
                 let embedded_bases = Mutex::new(&mut draft.embedded_bases);
                 let hidden_bases = Mutex::new(&mut draft.hidden_bases);
                 let search = |part: &[u8]| {
-                    if call.invocation.writes_bitcode() {
+                    if call.invocation.writes_bitcode(path) {
                         let found = Vec::from_iter(paths.found_in_bitcode(part));
                         hidden_bases.lock().extend(found);
                     }

@@ -180,10 +180,11 @@ impl Invocation {
         self.tool.is_compiler_or_binutil() && output.ends_with(".d") && !is_product
     }
 
-    /// Whether rustc leaves its code as bitcode, as it does in a library for LTO.
-    pub(crate) fn writes_bitcode(&self) -> bool {
-        let asks = |it: &String| it.contains("linker-plugin-lto") || it.contains("llvm-bc");
-        self.tool == CallTool::Rustc && self.options.iter().any(asks)
+    /// Whether rustc leaves bitcode in an output. A library has it for LTO, unless told not to.
+    pub(crate) fn writes_bitcode(&self, output: &str) -> bool {
+        let has = |word: &str| self.options.iter().any(|it| it.contains(word));
+        let embeds = output.ends_with(".rlib") && !has("embed-bitcode=no");
+        self.tool == CallTool::Rustc && (embeds || has("linker-plugin-lto") || has("llvm-bc"))
     }
 
     /// Whether a file describes a target that was given by name, which is all that rustc remembers.
