@@ -39,6 +39,7 @@ mod symlinks;
 mod tasks;
 mod terminal;
 mod tracing;
+mod tracked;
 mod trust;
 mod under_make;
 mod unseen;

@@ -37,9 +37,9 @@ impl Tree for WorkingTree {
         &self,
         folder: &str,
         entries: &mut Vec<TreeEntry>,
-    ) -> Vec<Observation<'static>> {
-        self.0.drop_ignored(folder, entries);
-        Vec::new()
+    ) -> io::Result<Vec<Observation<'static>>> {
+        self.0.drop_ignored(folder, entries)?;
+        Ok(Vec::new())
     }
 }
 
@@ -233,10 +233,10 @@ impl Tree for BaseTree {
         &self,
         folder: &str,
         entries: &mut Vec<TreeEntry>,
-    ) -> Vec<Observation<'static>> {
-        self.disk.drop_ignored(folder, entries);
+    ) -> io::Result<Vec<Observation<'static>>> {
+        self.disk.drop_ignored(folder, entries)?;
         // What the base tracked stays, whatever the patterns say now.
         self.undo(&self.resolve(folder), entries);
-        Vec::new()
+        Ok(Vec::new())
     }
 }

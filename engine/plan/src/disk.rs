@@ -112,7 +112,7 @@ impl Tree for Disk {
         &self,
         folder: &str,
         entries: &mut Vec<TreeEntry>,
-    ) -> Vec<Observation<'static>> {
+    ) -> io::Result<Vec<Observation<'static>>> {
         let ignored = self
             .ignored
             .lock()

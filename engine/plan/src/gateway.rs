@@ -288,12 +288,12 @@ fn look(
             }
             Answer::Content(bytes.map(Arc::from))
         }),
-        Question::Entries | Question::AllEntries => tree.entries(path).map(|mut entries| {
+        Question::Entries | Question::AllEntries => tree.entries(path).and_then(|mut entries| {
             entries.retain(|entry| entry.name != ".git" && entry.name != OUT);
             if *question == Question::Entries {
-                observations.extend(tree.drop_ignored(path, &mut entries));
+                observations.extend(tree.drop_ignored(path, &mut entries)?);
             }
-            Answer::Entries(entries.into())
+            Ok(Answer::Entries(entries.into()))
         }),
         Question::Kind => Ok(Answer::Kind(
             observations

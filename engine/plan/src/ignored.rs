@@ -1,15 +1,16 @@
 //! What git ignores in the working tree.
 
 use crate::layout::{ancestors, beneath, join};
-use crate::{EntryKind, TreeEntry};
+use crate::tracked::{follow, git_folder, top_of};
+use crate::{EntryKind, Tracked, TreeEntry};
 use graph_cache::{Observation, Root};
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::{Arc, OnceLock};
-use std::{env, fs};
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, fs, io};
 
 pub(crate) const IGNORE_FILE: &str = ".gitignore";
 
@@ -54,17 +55,15 @@ pub(crate) struct Ignored {
     /// the root.
     grounds: Vec<Observation<'static>>,
     inner: Mutex<FxHashMap<String, Arc<IgnoreFile>>>,
-    index: PathBuf,
-    /// The files that git tracks although a pattern matches them, and their folders.
-    tracked: OnceLock<(Observation<'static>, FxHashSet<String>)>,
+    /// Those stay although a pattern matches them.
+    tracked: Tracked,
 }
 
 impl Ignored {
     pub(crate) fn discover(disk: &Root) -> Self {
         let root = disk.path();
         let (mut outer, mut grounds) = (Vec::new(), Vec::new());
-        let mut git_folder = root.join(".git");
-        if let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) {
+        if let Some(top) = top_of(root) {
             let seen_from = |folder| {
                 root.strip_prefix(folder)
                     .unwrap_or(root)
@@ -81,8 +80,8 @@ impl Ignored {
                     IgnoreFile::read(disk, folder.join(IGNORE_FILE)),
                 ));
             }
-            git_folder = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
-            let common = follow(&git_folder, "commondir", "").unwrap_or_else(|| git_folder.clone());
+            let own = git_folder(top);
+            let common = follow(&own, "commondir", "").unwrap_or(own);
             grounds
                 .extend(users_settings().map(|file| Observation::of(disk, file.to_string_lossy())));
             let settings = common.join("config");
@@ -119,8 +118,7 @@ impl Ignored {
             outer,
             grounds,
             inner: Mutex::default(),
-            index: git_folder.join("index"),
-            tracked: OnceLock::new(),
+            tracked: Tracked::new(disk),
         }
     }
 
@@ -128,9 +126,9 @@ impl Ignored {
         &self,
         folder: &str,
         entries: &mut Vec<TreeEntry>,
-    ) -> Vec<Observation<'static>> {
+    ) -> io::Result<Vec<Observation<'static>>> {
         if beneath("", folder).is_none() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let own = (!folder.is_empty()).then_some(folder);
         let inner: Vec<_> = own
@@ -148,24 +146,23 @@ impl Ignored {
         let mut observations: Vec<_> = rules().map(|rules| rules.observation.clone()).collect();
         observations.extend(self.grounds.iter().cloned());
         if rules().all(|rules| rules.patterns.is_empty()) {
-            return observations;
+            return Ok(observations);
         }
-        let mut index = None;
-        entries.retain(|entry| {
+        let mut indexes = Vec::new();
+        let mut is_tracked = |path: &str| self.tracked.holds(path, &mut indexes);
+        // A wildcard gets into an ignored folder only for the sake of a tracked file there.
+        let mut is_for_tracked = false;
+        for folder in own.into_iter().chain(ancestors(folder)) {
+            is_for_tracked |= self.ignores(&inner, folder, true) && is_tracked(folder)?;
+        }
+        for entry in std::mem::take(entries) {
             let (path, is_folder) = (join(folder, &entry.name), entry.kind == EntryKind::Folder);
-            let ignores = |path: &str, is_folder| self.ignores(&inner, path, is_folder);
-            // A wildcard gets into an ignored folder only for the sake of a tracked file there.
-            let entered_for_tracked =
-                |folder: &str| ignores(folder, true) && self.tracked().1.contains(folder);
-            if !ignores(&path, is_folder) && !ancestors(&path).any(entered_for_tracked) {
-                return true;
+            if !is_for_tracked && !self.ignores(&inner, &path, is_folder) || is_tracked(&path)? {
+                entries.push(entry);
             }
-            let (observation, tracked) = self.tracked();
-            index = Some(observation);
-            tracked.contains(&path)
-        });
-        observations.extend(index.cloned());
-        observations
+        }
+        observations.extend(indexes);
+        Ok(observations)
     }
 
     /// The first rule that speaks of a path decides. `inner` has the innermost folder's first.
@@ -186,33 +183,6 @@ impl Ignored {
             .entry(folder.to_owned())
             .or_insert_with(|| Arc::new(IgnoreFile::read(&self.root, join(folder, IGNORE_FILE))))
             .clone()
-    }
-
-    fn tracked(&self) -> &(Observation<'static>, FxHashSet<String>) {
-        self.tracked.get_or_init(|| {
-            let index = Observation::of(&self.root, self.index.to_string_lossy());
-            let mut git = Command::new("git");
-            git.args([
-                "ls-files",
-                "-z",
-                "--cached",
-                "--ignored",
-                "--exclude-standard",
-            ])
-            .current_dir(self.root.path())
-            .stderr(Stdio::null());
-            let listed = self
-                .index
-                .exists()
-                .then(|| git.output().ok())
-                .flatten()
-                .map(|output| output.stdout);
-            let listed = String::from_utf8_lossy(listed.as_deref().unwrap_or_default());
-            let paths = listed
-                .split_terminator('\0')
-                .flat_map(|path| ancestors(path).chain([path]));
-            (index, paths.map(str::to_owned).collect())
-        })
     }
 }
 
@@ -240,16 +210,4 @@ fn users_settings() -> impl Iterator<Item = PathBuf> {
         "/etc/gitconfig".into(),
     ];
     named.into_iter().flatten().map(PathBuf::from).chain(usual)
-}
-
-/// The folder that one of git's pointer files names.
-fn follow(folder: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
-    Some(
-        folder.join(
-            fs::read_to_string(folder.join(file))
-                .ok()?
-                .strip_prefix(prefix)?
-                .trim(),
-        ),
-    )
 }

@@ -46,8 +46,8 @@ pub trait Tree: Send + Sync {
         &self,
         _folder: &str,
         _entries: &mut Vec<TreeEntry>,
-    ) -> Vec<Observation<'static>> {
-        Vec::new()
+    ) -> io::Result<Vec<Observation<'static>>> {
+        Ok(Vec::new())
     }
 
     /// Forgets whatever it has read.

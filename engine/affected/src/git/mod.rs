@@ -9,6 +9,7 @@ pub(crate) use status::{GitStatus, Mode};
 
 use graph_crates::path::join;
 use graph_plan::PlanError;
+use graph_plan::git::{LOCATIONS, run};
 use std::env;
 use std::process::{Command, Stdio};
 
@@ -27,9 +28,6 @@ const SETTINGS: [&str; 8] = [
     "core.splitIndex=false",
 ];
 
-/// Where git's files are. Its hooks are started with some of these set.
-const LOCATIONS: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
-
 pub(crate) struct Repository {
     /// The absolute path of its working tree.
     pub top: String,
@@ -47,21 +45,6 @@ fn git_in(folder: &str) -> Command {
         .env("GIT_OPTIONAL_LOCKS", "0")
         .stdin(Stdio::null());
     git
-}
-
-/// What it printed, or else its complaint.
-fn run(git: &mut Command) -> Result<String, String> {
-    let output = git
-        .output()
-        .map_err(|error| format!("cannot start git: {error}"))?;
-    let text = |bytes| {
-        String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())
-    };
-    if output.status.success() {
-        Ok(text(output.stdout))
-    } else {
-        Err(text(output.stderr).trim().into())
-    }
 }
 
 fn failed(complaint: impl std::fmt::Display) -> PlanError {

@@ -74,10 +74,11 @@ pub(super) fn read(
         read.files.0.push((source.path.clone(), seen));
     }
     if copies {
-        for (index, stamp) in super::ages::assign(&host.root, &mut read.declared) {
-            if sources.find(&index).is_none() {
-                let hashed = None;
-                read.files.0.push((index, SourceFile { stamp, hashed }));
+        let indexes = super::ages::assign(&host.root, &mut read.declared);
+        for index in indexes.cannot("date the files of a private copy")? {
+            if sources.find(&index.path).is_none() {
+                let (stamp, hashed) = (index.stamp, None);
+                (read.files.0).push((index.path.into(), SourceFile { stamp, hashed }));
             }
         }
     }
