@@ -40,15 +40,108 @@ fn old_products_are_made_again_wherever_their_sources_are_tracked() {
 }
 
 #[test]
+fn no_kind_of_old_product_stands_in_for_a_new_one() {
+    let ninja = "rule copy\n command = cp $in $out\n restat = 1\nbuild made: copy $word";
+    for (inputs, set_up, makefile) in [
+        (
+            "lib",
+            "true",
+            "made: dir\n\tcp dir/it $@\ndir: in\n\trm -rf $@; mkdir $@; cp $(WORD) $@/it",
+        ),
+        (
+            "lib",
+            "true",
+            "made: link\n\tcp link $@\nlink: in\n\tln -sf $(WORD) $@",
+        ),
+        (
+            "lib",
+            "true",
+            "made: it | link\n\tcp link $@\nit: in\n\tcp $(WORD) $@\nlink:\n\tln -s it $@",
+        ),
+        (
+            "lib/*",
+            "ln -s it lib/link",
+            "made: it\n\tcp link $@\nit: in\n\tcp $(WORD) $@",
+        ),
+        ("lib", "true", "all:\n\tninja"),
+    ] {
+        let project = Project::new(&format!(
+            r#"build "it" {{ inputs "{inputs}"; writable-inputs
+                sh "make -C lib WORD=new; cp lib/made {{{{out}}}}"
+            }}"#
+        ));
+        project
+            .write(".gitignore", "it\nmade")
+            .write("lib/Makefile", makefile)
+            .write("lib/build.ninja", ninja.replace("$word", "in\n"))
+            .write("lib/in", "old")
+            .write("lib/new", "new");
+        project.shell(&format!(
+            "git init -q; {set_up}; git add lib; make -C lib WORD=in"
+        ));
+        project.write("lib/in", "new ").build("it");
+        let expected = if makefile.contains("WORD") {
+            "new"
+        } else {
+            "new "
+        };
+        assert_eq!(project.read("graph-out/it/made"), expected, "{makefile}");
+    }
+}
+
+#[test]
+fn a_placed_symlink_is_the_untracked_file_that_it_leads_to() {
+    let project = Project::new(
+        r#"build "it" { inputs "lib/link" at=".config"; sh "cp .config {{out}}/it"; }"#,
+    );
+    project.shell("git init -q; mkdir lib; ln -s local lib/link; git add lib");
+    for text in ["a", "b"] {
+        project.write("lib/local", text).build("it");
+        assert_eq!(project.read("graph-out/it/it"), text);
+    }
+}
+
+#[test]
+fn a_wildcard_goes_by_the_rules_where_its_folder_really_is() {
+    for (root, folder, set_up, listed) in [
+        ("os", "../lib", "true", "a.c"),
+        (".", "link", "ln -s lib link", "a.c"),
+        (".", "lib", "git init -q lib", "a.c a.o"),
+        (
+            ".",
+            "lib",
+            "echo '*.o' >lib/.gitignore; git add -f lib/a.o; git init -q lib",
+            "a.c a.o",
+        ),
+    ] {
+        let project = Project::new("");
+        let kdl = LIST.replace("lib/*", &format!("{folder}/a.*"));
+        project
+            .write(format!("{root}/graph.kdl"), kdl)
+            .write(".gitignore", "/lib/a.o");
+        project.shell(&format!(
+            "git init -q; mkdir lib; touch lib/a.c lib/a.o; {set_up}"
+        ));
+        project.build(&format!("-C {root} //:list"));
+        let list = project.read(format!("{root}/graph-out/list/list"));
+        assert_eq!(
+            list.replace(&format!("{folder}/"), "").trim(),
+            listed,
+            "{set_up}"
+        );
+    }
+}
+
+#[test]
 fn a_wildcard_takes_what_an_inner_repository_tracks() {
     let project = Project::new(LIST);
-    project.write(".gitignore", "*.bin");
+    project.write("lib/.gitignore", "*.bin\n.gitignore");
     project.shell("git init -q; git init -q lib; touch lib/a.bin lib/b.bin lib/c");
     for (name, listed) in [
         ("a", "lib/a.bin lib/c\n"),
         ("b", "lib/a.bin lib/b.bin lib/c\n"),
     ] {
-        project.shell(&format!("git -C lib add {name}.bin"));
+        project.shell(&format!("git -C lib add -f {name}.bin"));
         project.build("");
         assert_eq!(project.read("graph-out/list/list"), listed);
     }

@@ -2,11 +2,13 @@
 
 use crate::dependencies::{Dependencies, Mention};
 use crate::{
-    ActionError, ActionSpec, Dependency, Input, Inputs, Location, Outputs, Policy, SharedInputs,
+    ActionError, ActionSpec, Dependency, Input, Inputs, Location, Origin, Outputs, Policy,
+    SharedInputs,
 };
+use graph_cache::store::Content;
 use graph_kdl::resources::Need;
 use graph_kdl::{Body, Each, Files, Kind, Placeholder, Target};
-use graph_plan::layout::{OUT, beneath, join, split};
+use graph_plan::layout::{OUT, beneath, join, normalize, split};
 use graph_plan::{
     Glob, Template, has_placeholder, makes_artifacts, named_outputs, output_names, per_file_inputs,
 };
@@ -311,16 +313,33 @@ impl<'a> Resolver<'a> {
                 let matching = inputs
                     .starting_with(glob.base())
                     .filter(|it| glob.matches(&it.path));
-                placed.extend(matching.map(|input| Input {
-                    path: join(at, beneath(glob.base(), &input.path).unwrap_or_default()),
-                    placed_from: Some(input.path.clone()),
-                    listed: false,
-                    ..input.clone()
+                placed.extend(matching.map(|input| {
+                    let path = join(at, beneath(glob.base(), &input.path).unwrap_or_default());
+                    let input = source_behind(inputs, input).unwrap_or(input);
+                    Input {
+                        path,
+                        placed_from: Some(input.path.clone()),
+                        listed: false,
+                        ..input.clone()
+                    }
                 }));
             }
         }
         Ok(placed)
     }
+}
+
+/// The file that a symlink among the sources leads to, which it would miss from another place.
+fn source_behind<'i>(inputs: &'i Inputs, link: &'i Input) -> Option<&'i Input> {
+    const MOST_LINKS: usize = 40;
+    let next = |it: &&Input| match &it.content {
+        Content::Symlink { target } if it.origin == Origin::Source => {
+            inputs.get(&normalize(&join(split(&it.path).0, target)))
+        }
+        _ => None,
+    };
+    let mut way = std::iter::successors(Some(link), next).take(MOST_LINKS);
+    way.find(|it| matches!(it.content, Content::File { .. }))
 }
 
 /// A source and an output may differ only by the `graph-out/` that their folders' names leave out.

@@ -2,11 +2,11 @@
 
 use crate::access::FileInfo;
 use crate::known_files::KnownFiles;
-use graph_action::layout::{join, split};
+use graph_action::layout::{ancestors, join, split};
 use graph_action::{ActionSpec, Input, Location};
 use graph_cache::store::{Content, copy_file, make_folders};
 use graph_process::{clear_way, remove_output};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -89,6 +89,8 @@ impl PrivateCopy {
         // An action's own inputs come first, and win.
         copied.sort_by_key(|it| &it.path);
         copied.dedup_by_key(|it| &it.path);
+        // ninja goes by the times written in it, which would hide the ages of old products.
+        copied.retain(|it| split(&it.path).1 != ".ninja_log");
         for neighbours in copied.chunk_by(|a, b| split(&a.path).0 == split(&b.path).0) {
             make_folder(split(&neighbours[0].path).0)?;
             for input in neighbours {
@@ -100,6 +102,7 @@ impl PrivateCopy {
                 )?;
             }
         }
+        date_old_folders(work, &copied)?;
         for path in linked
             .iter()
             .map(|it| &it.path)
@@ -120,14 +123,35 @@ impl PrivateCopy {
     }
 }
 
+fn time_of(age: u32) -> SystemTime {
+    SystemTime::UNIX_EPOCH + AGE - Duration::from_secs(age.into())
+}
+
+/// A folder with no tracked file may be an old product too. It is as old as the newest file in it.
+fn date_old_folders(work: &Path, inputs: &[&Input]) -> io::Result<()> {
+    let oldest = inputs.iter().map(|it| it.age).max().unwrap_or(0) + 1;
+    let mut ages = FxHashMap::default();
+    for input in inputs {
+        let is_folder = matches!(input.content, Content::Folder { .. });
+        let age = if is_folder { oldest } else { input.age };
+        for folder in ancestors(&input.path).chain(is_folder.then_some(&*input.path)) {
+            let known = ages.entry(folder).or_insert(age);
+            *known = age.min(*known);
+        }
+    }
+    for (folder, age) in ages.into_iter().filter(|it| it.1 > 0) {
+        fs::File::open(work.join(folder))?.set_modified(time_of(age))?;
+    }
+    Ok(())
+}
+
 fn place(input: &Input, from: &str, to: &Path, known: &mut KnownFiles) -> io::Result<()> {
     match &input.content {
         Content::Folder { .. } => fs::create_dir_all(to),
         Content::Symlink { target } => symlink(target, to),
         Content::File { mode, .. } => {
             let (file, digest) = copy_file(from.as_ref(), to, *mode)?;
-            let age = AGE - Duration::from_secs(input.age.into());
-            file.set_modified(SystemTime::UNIX_EPOCH + age)?;
+            file.set_modified(time_of(input.age))?;
             known.add(
                 FileInfo::from_stat(&rustix::fs::fstat(&file)?).identity,
                 digest,

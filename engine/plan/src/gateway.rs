@@ -260,7 +260,7 @@ impl Database {
             .collect();
         let covered_by_listing = |seen: &Observation<'_>| {
             seen.stamp.kind() == FileKind::Absent
-                && matches!(split(&seen.path), (folder, IGNORE_FILE) if listed.contains(folder))
+                && matches!(split(&seen.path), (folder, IGNORE_FILE | ".git") if listed.contains(folder))
         };
         let mut observations: Vec<_> = asked
             .iter()

@@ -1,9 +1,8 @@
 //! What git ignores in the working tree.
 
-use crate::layout::{ancestors, beneath, join};
-use crate::tracked::{follow, git_folder, top_of};
+use crate::tracked::{follow, git_folder, observe, top_of};
 use crate::{EntryKind, Tracked, TreeEntry};
-use graph_cache::{Observation, Root};
+use graph_cache::{FileKind, Observation, Root};
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -21,8 +20,8 @@ struct IgnoreFile {
 }
 
 impl IgnoreFile {
-    fn read(root: &Root, path: impl AsRef<Path>) -> Self {
-        let observation = Observation::of(root, path.as_ref().to_string_lossy());
+    fn read(root: &Root, path: &Path) -> Self {
+        let observation = observe(root, path);
         let mut builder = GitignoreBuilder::new("");
         // As with git, a file or a line that cannot be read ignores nothing.
         let bytes = fs::read(root.join(path)).unwrap_or_default();
@@ -41,85 +40,116 @@ impl IgnoreFile {
         }
     }
 
-    fn ignores(&self, path: &str, is_folder: bool) -> Option<bool> {
+    fn ignores(&self, path: &Path, is_folder: bool) -> Option<bool> {
         let found = self.patterns.matched(path, is_folder);
         (!found.is_none()).then(|| found.is_ignore())
     }
 }
 
+/// The rules of a repository that are in no folder of its working tree.
+#[derive(Default)]
+struct Excludes {
+    files: Vec<IgnoreFile>,
+    /// git's settings, which may name others.
+    settings: Vec<Observation<'static>>,
+}
+
+impl Excludes {
+    fn read(root: &Root, top: &Path) -> Self {
+        if !top.join(".git").exists() {
+            return Self::default();
+        }
+        let own = git_folder(top);
+        let common = follow(&own, "commondir", "").unwrap_or(own);
+        let settings = common.join("config");
+        let users = excludes_named_in(&settings).map(|it| top.join(it));
+        let files = [
+            Some(common.join("info/exclude")),
+            users.or_else(gitconfig_excludes_path),
+        ];
+        Self {
+            files: Vec::from_iter(files.iter().flatten().map(|it| IgnoreFile::read(root, it))),
+            settings: Vec::from_iter(
+                users_settings()
+                    .chain([settings])
+                    .map(|it| observe(root, &it)),
+            ),
+        }
+    }
+}
+
+/// What one real folder adds to the rules.
+struct Folder {
+    ignore_file: IgnoreFile,
+    /// Its `.git`, where it has none.
+    no_repository: Option<Observation<'static>>,
+}
+
+/// The rules that hold in one real folder.
+struct Rules<'p> {
+    /// It and those above it, up to the top of its repository.
+    folders: Vec<(&'p Path, Arc<Folder>)>,
+    top: &'p Path,
+    excludes: Arc<Excludes>,
+}
+
+impl Rules<'_> {
+    /// The strongest first, each with the folder that its patterns start from.
+    fn files(&self) -> impl Iterator<Item = (&Path, &IgnoreFile)> {
+        let within = self.folders.iter().map(|(at, it)| (*at, &it.ignore_file));
+        within.chain(self.excludes.files.iter().map(|it| (self.top, it)))
+    }
+
+    /// The first rule that speaks of a path decides.
+    fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        let decide = |(base, file): (&Path, &IgnoreFile)| {
+            let rest = path.strip_prefix(base).ok().filter(|_| path != base)?;
+            file.ignores(rest, is_folder)
+        };
+        let mut files = self.files().filter(|it| !it.1.patterns.is_empty());
+        files.find_map(decide).unwrap_or(false)
+    }
+
+    fn ignored_folders(&self) -> impl Iterator<Item = &Path> {
+        let folders = self.folders.iter().map(|it| it.0);
+        folders.filter(|it| self.ignores(it, true))
+    }
+
+    fn observations(&self) -> Vec<Observation<'static>> {
+        let files = self.files().map(|(_, it)| &it.observation);
+        let absent = self.folders.iter().flat_map(|it| &it.1.no_repository);
+        Vec::from_iter(files.chain(absent).chain(&self.excludes.settings).cloned())
+    }
+}
+
 pub(crate) struct Ignored {
     root: Root,
-    /// Rules from outside the root, strongest first, each with the root's path as they see it.
-    outer: Vec<(String, IgnoreFile)>,
-    /// What would bring other such rules: git's settings, a repository here, or an end to ignoring
-    /// the root.
+    /// Nothing outside this folder is ignored. It is the root, or the top of the root's repository.
+    top: PathBuf,
+    /// What has kept the repository around the root from counting.
     grounds: Vec<Observation<'static>>,
-    inner: Mutex<FxHashMap<String, Arc<IgnoreFile>>>,
+    folders: Mutex<FxHashMap<PathBuf, Arc<Folder>>>,
+    excludes: Mutex<FxHashMap<PathBuf, Arc<Excludes>>>,
     /// Those stay although a pattern matches them.
     tracked: Tracked,
 }
 
 impl Ignored {
-    pub(crate) fn discover(disk: &Root) -> Self {
-        let root = disk.path();
-        let (mut outer, mut grounds) = (Vec::new(), Vec::new());
-        if let Some(top) = top_of(root) {
-            let seen_from = |folder| {
-                root.strip_prefix(folder)
-                    .unwrap_or(root)
-                    .to_string_lossy()
-                    .into_owned()
-            };
-            for folder in root
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| folder.starts_with(top))
-            {
-                outer.push((
-                    seen_from(folder),
-                    IgnoreFile::read(disk, folder.join(IGNORE_FILE)),
-                ));
-            }
-            let own = git_folder(top);
-            let common = follow(&own, "commondir", "").unwrap_or(own);
-            grounds
-                .extend(users_settings().map(|file| Observation::of(disk, file.to_string_lossy())));
-            let settings = common.join("config");
-            grounds.push(Observation::of(disk, settings.to_string_lossy()));
-            let users = excludes_named_in(&settings).map(|it| top.join(it));
-            let excludes = [
-                Some(common.join("info/exclude")),
-                users.or_else(gitconfig_excludes_path),
-            ];
-            outer.extend(
-                excludes
-                    .into_iter()
-                    .flatten()
-                    .map(|file| (seen_from(top), IgnoreFile::read(disk, file))),
-            );
-        }
-        // A workspace in an ignored folder is no part of the repository around it.
-        let ignores_root = |(root, rules): &&(String, IgnoreFile)| {
-            !root.is_empty()
-                && rules
-                    .patterns
-                    .matched_path_or_any_parents(root, true)
-                    .is_ignore()
+    pub(crate) fn discover(root: &Root) -> Self {
+        let mut ignored = Self {
+            root: root.clone(),
+            top: top_of(root.path()).unwrap_or(root.path()).into(),
+            grounds: Vec::new(),
+            folders: Mutex::default(),
+            excludes: Mutex::default(),
+            tracked: Tracked::new(root),
         };
-        if let Some((_, rules)) = outer.iter().find(ignores_root) {
-            grounds.push(rules.observation.clone());
-            outer.clear();
+        // A workspace in an ignored folder is no part of the repository around it.
+        let rules = ignored.rules_in(root.path());
+        if rules.ignored_folders().next().is_some() {
+            (ignored.top, ignored.grounds) = (root.path().into(), rules.observations());
         }
-        if outer.is_empty() {
-            grounds.push(Observation::of(disk, ".git"));
-        }
-        Self {
-            root: disk.clone(),
-            outer,
-            grounds,
-            inner: Mutex::default(),
-            tracked: Tracked::new(disk),
-        }
+        ignored
     }
 
     pub(crate) fn drop_from(
@@ -127,61 +157,65 @@ impl Ignored {
         folder: &str,
         entries: &mut Vec<TreeEntry>,
     ) -> io::Result<Vec<Observation<'static>>> {
-        if beneath("", folder).is_none() {
-            return Ok(Vec::new());
+        // As git sees it. A folder of an older commit may be gone.
+        let named = self.root.join(folder);
+        let real = named.canonicalize().unwrap_or(named);
+        if !real.starts_with(&self.top) {
+            return Ok(self.grounds.clone());
         }
-        let own = (!folder.is_empty()).then_some(folder);
-        let inner: Vec<_> = own
-            .into_iter()
-            .chain(ancestors(folder))
-            .chain([""])
-            .map(|folder| (folder, self.rules_in(folder)))
-            .collect();
-        let rules = || {
-            inner
-                .iter()
-                .map(|(_, rules)| &**rules)
-                .chain(self.outer.iter().map(|(_, rules)| rules))
-        };
-        let mut observations: Vec<_> = rules().map(|rules| rules.observation.clone()).collect();
-        observations.extend(self.grounds.iter().cloned());
-        if rules().all(|rules| rules.patterns.is_empty()) {
-            return Ok(observations);
-        }
-        let mut indexes = Vec::new();
-        let mut is_tracked = |path: &str| self.tracked.holds(path, &mut indexes);
+        let (rules, mut indexes) = (self.rules_in(&real), Vec::new());
+        let mut is_tracked = |path: &Path| self.tracked.holds(path, &mut indexes);
         // A wildcard gets into an ignored folder only for the sake of a tracked file there.
         let mut is_for_tracked = false;
-        for folder in own.into_iter().chain(ancestors(folder)) {
-            is_for_tracked |= self.ignores(&inner, folder, true) && is_tracked(folder)?;
+        for folder in rules.ignored_folders() {
+            is_for_tracked |= is_tracked(folder)?;
         }
         for entry in std::mem::take(entries) {
-            let (path, is_folder) = (join(folder, &entry.name), entry.kind == EntryKind::Folder);
-            if !is_for_tracked && !self.ignores(&inner, &path, is_folder) || is_tracked(&path)? {
+            let (path, is_folder) = (real.join(&*entry.name), entry.kind == EntryKind::Folder);
+            if !is_for_tracked && !rules.ignores(&path, is_folder) || is_tracked(&path)? {
                 entries.push(entry);
             }
         }
-        observations.extend(indexes);
-        Ok(observations)
+        Ok([rules.observations(), self.grounds.clone(), indexes].concat())
     }
 
-    /// The first rule that speaks of a path decides. `inner` has the innermost folder's first.
-    fn ignores(&self, inner: &[(&str, Arc<IgnoreFile>)], path: &str, is_folder: bool) -> bool {
-        let within = inner
-            .iter()
-            .map(|(base, rules)| rules.ignores(beneath(base, path)?, is_folder));
-        let around = self
-            .outer
-            .iter()
-            .map(|(root, rules)| rules.ignores(&join(root, path), is_folder));
-        within.chain(around).flatten().next().unwrap_or(false)
+    fn rules_in<'p>(&self, real: &'p Path) -> Rules<'p> {
+        let (mut folders, mut top) = (Vec::new(), real);
+        for path in real.ancestors() {
+            let folder = self.folder(path);
+            let is_top = folder.no_repository.is_none() || path == self.top;
+            folders.push((path, folder));
+            top = path;
+            if is_top {
+                break;
+            }
+        }
+        let read = || Excludes::read(&self.root, top).into();
+        let excludes = self
+            .excludes
+            .lock()
+            .entry(top.into())
+            .or_insert_with(read)
+            .clone();
+        Rules {
+            folders,
+            top,
+            excludes,
+        }
     }
 
-    fn rules_in(&self, folder: &str) -> Arc<IgnoreFile> {
-        let mut inner = self.inner.lock();
-        inner
-            .entry(folder.to_owned())
-            .or_insert_with(|| Arc::new(IgnoreFile::read(&self.root, join(folder, IGNORE_FILE))))
+    fn folder(&self, real: &Path) -> Arc<Folder> {
+        let read = || {
+            let git = observe(&self.root, &real.join(".git"));
+            Arc::new(Folder {
+                ignore_file: IgnoreFile::read(&self.root, &real.join(IGNORE_FILE)),
+                no_repository: (git.stamp.kind() == FileKind::Absent).then_some(git),
+            })
+        };
+        self.folders
+            .lock()
+            .entry(real.into())
+            .or_insert_with(read)
             .clone()
     }
 }

@@ -1,13 +1,11 @@
 //! What git tracks. Each folder is asked of its own repository, which may be a submodule or a clone.
 
 use crate::git;
-use crate::layout::{join, split};
 use graph_cache::{Observation, Root};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 use std::{fs, io};
 
 pub struct Tracked {
@@ -18,9 +16,9 @@ pub struct Tracked {
 #[derive(Default)]
 struct Known {
     /// By the tops of their working trees.
-    indexes: FxHashMap<PathBuf, Arc<Index>>,
-    /// Each with its path from the top.
-    folders: FxHashMap<String, (Arc<Index>, String)>,
+    indexes: FxHashMap<PathBuf, Index>,
+    /// The real path of each, and the tops that may track its files.
+    folders: FxHashMap<PathBuf, (PathBuf, Vec<PathBuf>)>,
 }
 
 struct Index {
@@ -37,33 +35,50 @@ impl Tracked {
         }
     }
 
-    /// Whether git tracks this path or a file beneath it. Adds the index that says so to `seen`.
-    pub fn holds(&self, path: &str, seen: &mut Vec<Observation<'static>>) -> io::Result<bool> {
-        let (folder, name) = split(path);
+    /// Whether git tracks this path or a file beneath it. Adds the indexes that say so to `seen`.
+    pub fn holds(&self, path: &Path, seen: &mut Vec<Observation<'static>>) -> io::Result<bool> {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return Ok(false);
+        };
         let Known { indexes, folders } = &mut *self.known.lock();
-        if !folders.contains_key(folder) {
-            let named = self.root.join(folder);
-            let real = named.canonicalize().unwrap_or(named);
-            let top = top_of(&real).unwrap_or(self.root.path());
+        let (real, tops) = folders
+            .entry(folder.into())
+            .or_insert_with(|| self.locate(folder));
+        for top in &*tops {
             if !indexes.contains_key(top) {
-                indexes.insert(top.into(), Index::read(&self.root, top)?.into());
+                indexes.insert(top.clone(), Index::read(&self.root, top)?);
             }
-            let from_top = real.strip_prefix(top).unwrap_or(&real).to_string_lossy();
-            folders.insert(folder.into(), (indexes[top].clone(), from_top.into()));
+            let (index, path) = (&indexes[top], real.join(name));
+            if !seen.iter().any(|it| it.path == index.observation.path) {
+                seen.push(index.observation.clone());
+            }
+            if path
+                .strip_prefix(top)
+                .is_ok_and(|it| index.holds(it.to_string_lossy().into()))
+            {
+                return Ok(true);
+            }
         }
-        let (index, from_top) = &folders[folder];
-        if !seen.iter().any(|it| it.path == index.observation.path) {
-            seen.push(index.observation.clone());
-        }
-        Ok(index.holds(join(from_top, name)))
+        Ok(false)
+    }
+
+    fn locate(&self, folder: &Path) -> (PathBuf, Vec<PathBuf>) {
+        let (named, root) = (self.root.join(folder), self.root.path());
+        let real = named.canonicalize().unwrap_or(named);
+        // A submodule leaves its `.git` behind when its files move into the repository around it.
+        let tops = [top_of(&real), top_of(root).or(Some(root))]
+            .into_iter()
+            .flatten();
+        let mut tops = Vec::from_iter(tops.filter(|it| real.starts_with(it)).map(PathBuf::from));
+        tops.dedup();
+        (real, tops)
     }
 }
 
 impl Index {
     fn read(root: &Root, top: &Path) -> io::Result<Self> {
         let path = git_folder(top).join("index");
-        let name = path.strip_prefix(root.path()).unwrap_or(&path);
-        let observation = Observation::of(root, name.to_string_lossy());
+        let observation = observe(root, &path);
         let files = match path.exists() {
             true => list(top).map_err(|why| {
                 io::Error::other(format!("git does not say which files it tracks: {why}"))
@@ -91,6 +106,12 @@ fn list(top: &Path) -> Result<Vec<String>, String> {
     let mut files = Vec::from_iter(listed.split_terminator('\0').map(str::to_owned));
     files.sort_unstable();
     Ok(files)
+}
+
+/// What lies beneath the root is named from there, so that a moved checkout looks at its own.
+pub(crate) fn observe(root: &Root, path: &Path) -> Observation<'static> {
+    let name = path.strip_prefix(root.path()).unwrap_or(path);
+    Observation::of(root, name.to_string_lossy())
 }
 
 /// The top of the working tree that a real folder lies in.

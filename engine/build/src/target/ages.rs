@@ -8,36 +8,82 @@ use graph_action::Input;
 use graph_cache::store::Content;
 use graph_cache::{Observation, Root};
 use graph_plan::Tracked;
+use graph_plan::layout::{OUT, beneath, join, normalize, split};
 use std::cmp::Reverse;
 use std::io;
 
-/// Returns the files that say what git tracks.
-pub(super) fn assign(root: &Root, sources: &mut [Input]) -> io::Result<Vec<Observation<'static>>> {
-    let (tracked, mut indexes) = (Tracked::new(root), Vec::new());
-    let mut is_tracked = |path: &str| -> io::Result<bool> {
-        // A file that is named by its absolute path is not copied.
-        Ok(!path.starts_with('/')
-            && (tracked.holds(path, &mut indexes)?
-                || tracked.holds(
-                    &root.join(path).canonicalize()?.to_string_lossy(),
-                    &mut indexes,
-                )?))
-    };
-    let modified = |it: &Input| {
-        root.join(&it.path)
-            .metadata()
-            .and_then(|it| it.modified())
-            .ok()
-    };
-    let mut others = Vec::new();
-    for input in sources {
-        if matches!(input.content, Content::File { .. }) && !is_tracked(&input.path)? {
-            others.push((modified(input), input));
+/// Tells sources from what may be old products.
+pub(super) struct Ages<'r> {
+    root: &'r Root,
+    tracked: Tracked,
+    /// The files that say what git tracks.
+    pub indexes: Vec<Observation<'static>>,
+}
+
+impl<'r> Ages<'r> {
+    pub(super) fn new(root: &'r Root) -> Self {
+        Self {
+            root,
+            tracked: Tracked::new(root),
+            indexes: Vec::new(),
         }
     }
-    others.sort_by_key(|it| Reverse(it.0));
-    for (equals, age) in others.chunk_by_mut(|a, b| a.0 == b.0).zip(1..) {
-        equals.iter_mut().for_each(|(_, input)| input.age = age);
+
+    fn is_tracked(&mut self, path: &str) -> io::Result<bool> {
+        // A file that is named by its absolute path is not copied.
+        Ok(!path.starts_with('/') && self.tracked.holds(path.as_ref(), &mut self.indexes)?)
     }
-    Ok(indexes)
+
+    fn leads_to_tracked(&mut self, path: &str) -> io::Result<bool> {
+        match self.root.join(path).canonicalize() {
+            Ok(real) if !path.starts_with('/') => self.tracked.holds(&real, &mut self.indexes),
+            _ => Ok(false),
+        }
+    }
+
+    /// A symlink's text and the path that this names, if it leads to a file that may be made again
+    /// and would lead there in the copy too.
+    pub(super) fn link_to_product(&mut self, path: &str) -> io::Result<Option<[String; 2]>> {
+        let text = self
+            .root
+            .join(path)
+            .read_link()?
+            .to_string_lossy()
+            .into_owned();
+        let next = normalize(&join(split(path).0, &text));
+        let real = |path: &str| self.root.join(path).canonicalize().ok();
+        let (folder, root) = (split(&next).0, self.root.path().to_string_lossy());
+        let is_real = || real(folder) == Some(normalize(&join(&root, folder)).into());
+        let is_plain = !text.starts_with('/')
+            && !path.starts_with('/')
+            && beneath(OUT, &next).is_none()
+            && (folder == split(path).0 || is_real())
+            && normalize(&text) == text.trim_start_matches("./")
+            && real(&next) == real(path);
+        Ok((is_plain && !self.leads_to_tracked(path)?).then_some([text, next]))
+    }
+
+    pub(super) fn assign<'i>(
+        &mut self,
+        sources: impl Iterator<Item = &'i mut Input>,
+    ) -> io::Result<()> {
+        let mut others = Vec::new();
+        for input in sources.filter(|it| !matches!(it.content, Content::Folder { .. })) {
+            if !self.is_tracked(&input.path)? {
+                let modified = self
+                    .root
+                    .join(&input.path)
+                    .metadata()
+                    .and_then(|it| it.modified());
+                // A symlink to a source is to be made again, and so is all that was made of it.
+                let is_newest = self.leads_to_tracked(&input.path)?;
+                others.push(((is_newest, modified.ok().filter(|_| !is_newest)), input));
+            }
+        }
+        others.sort_by_key(|it| Reverse(it.0));
+        for (equals, age) in others.chunk_by_mut(|a, b| a.0 == b.0).zip(1..) {
+            equals.iter_mut().for_each(|(_, input)| input.age = age);
+        }
+        Ok(())
+    }
 }

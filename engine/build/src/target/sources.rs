@@ -1,5 +1,6 @@
 //! Reads a target's sources, and follows the symlinks among them.
 
+use super::ages::Ages;
 use crate::folders::real_folders_above;
 use graph_action::{ActionError, ErrorContext, Input, Origin};
 use graph_cache::store::Content;
@@ -11,6 +12,8 @@ use graph_plan::layout::{join, split};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
+
+const DATE: &str = "date the files of a private copy";
 
 /// A path as it was when it became an input.
 #[derive(Clone, Copy)]
@@ -36,7 +39,7 @@ struct Reader<'r> {
     host: &'r Host,
     /// The files whose stamps still hold.
     unchanged: &'r FxHashMap<&'r str, SourceFile>,
-    /// In a private copy, a symlink to a file becomes that file.
+    /// In a private copy, a symlink to a file becomes that file, unless it may be a product.
     copies: bool,
 }
 
@@ -74,8 +77,11 @@ pub(super) fn read(
         read.files.0.push((source.path.clone(), seen));
     }
     if copies {
-        let indexes = super::ages::assign(&host.root, &mut read.declared);
-        for index in indexes.cannot("date the files of a private copy")? {
+        let mut ages = Ages::new(&host.root);
+        reader.keep_links_to_products(sources, &mut ages, &mut read)?;
+        let all = read.declared.iter_mut().chain(&mut read.implied);
+        ages.assign(all).cannot(DATE)?;
+        for index in ages.indexes {
             if sources.find(&index.path).is_none() {
                 let (stamp, hashed) = (index.stamp, None);
                 (read.files.0).push((index.path.into(), SourceFile { stamp, hashed }));
@@ -144,6 +150,44 @@ impl Reader<'_> {
             },
         };
         Ok((Input::new(path.to_owned(), content, origin), seen))
+    }
+
+    /// A copy of an old product would miss the new one, so a symlink to it stays a symlink.
+    fn keep_links_to_products(
+        &self,
+        sources: &Sources,
+        ages: &mut Ages<'_>,
+        read: &mut ReadSources,
+    ) -> Result<(), ActionError> {
+        let ReadSources {
+            declared,
+            implied,
+            files,
+        } = read;
+        let mut added = BTreeSet::new();
+        // The files are those of the declared and the implied, in that order.
+        for at in 0.. {
+            let Some((path, seen)) = files.0.get(at) else {
+                break;
+            };
+            if !seen.stamp.is_symlink() || seen.hashed.is_none() {
+                continue;
+            }
+            let Some([target, next]) = ages.link_to_product(path).cannot(DATE)? else {
+                continue;
+            };
+            let input = match at.checked_sub(declared.len()) {
+                Some(at) => &mut implied[at],
+                None => &mut declared[at],
+            };
+            input.content = Content::Symlink { target };
+            if sources.find(&next).is_none() && added.insert(next.clone()) {
+                let (input, seen) = self.look(&next, Origin::Source)?;
+                implied.push(input);
+                files.0.push((next, seen));
+            }
+        }
+        Ok(())
     }
 
     /// The symlinks on the way to a path, and `with_end` the file that it is, by their real names.
