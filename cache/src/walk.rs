@@ -3,7 +3,7 @@
 use std::fs;
 
 /// The kernel's own limit.
-const MOST_LINKS: usize = 40;
+pub const MOST_LINKS: usize = 40;
 
 /// What is at a path, without following a symlink.
 #[derive(Clone, Debug, PartialEq, Eq)]

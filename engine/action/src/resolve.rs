@@ -6,6 +6,7 @@ use crate::{
     SharedInputs,
 };
 use graph_cache::store::Content;
+use graph_cache::walk::MOST_LINKS;
 use graph_kdl::resources::Need;
 use graph_kdl::{Body, Each, Files, Kind, Placeholder, Target};
 use graph_plan::layout::{OUT, beneath, join, normalize, split};
@@ -331,7 +332,6 @@ impl<'a> Resolver<'a> {
 
 /// The file that a symlink among the sources leads to, which it would miss from another place.
 fn source_behind<'i>(inputs: &'i Inputs, link: &'i Input) -> Option<&'i Input> {
-    const MOST_LINKS: usize = 40;
     let next = |it: &&Input| match &it.content {
         Content::Symlink { target } if it.origin == Origin::Source => {
             inputs.get(&normalize(&join(split(&it.path).0, target)))

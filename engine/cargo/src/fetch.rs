@@ -151,7 +151,7 @@ fn downloads(lock: &str, home: &Path) -> Vec<PathBuf> {
     let repositories = within("git/checkouts");
     let checkouts = Vec::from_iter(repositories.iter().flat_map(|it| entries(it)));
     let mut found = within("registry/index");
-    for package in Locked::all_in(lock).iter().filter(|it| it.source.is_some()) {
+    for package in Locked::all_in(lock).iter().filter(|it| it.is_download()) {
         if package.commit().is_some() {
             let is_it = |checkout: &&PathBuf| {
                 let short = checkout.file_name().and_then(|it| it.to_str());

@@ -21,7 +21,7 @@ struct Patches {
 pub struct Locked {
     name: String,
     version: String,
-    pub(crate) source: Option<String>,
+    source: Option<String>,
     pub(crate) checksum: Option<String>,
 }
 
@@ -31,6 +31,10 @@ impl Locked {
         let LockFile { mut package, patch } = toml::from_str(lock_file).unwrap_or_default();
         package.extend(patch.unused);
         package
+    }
+
+    pub fn is_download(&self) -> bool {
+        self.source.is_some()
     }
 
     /// What Cargo calls a registry's archive of it, and the folder where that is unpacked.
@@ -48,7 +52,7 @@ impl Locked {
         let version = || name.strip_prefix(&self.name)?.strip_prefix('-');
         match self.commit() {
             Some(commit) => commit.starts_with(name),
-            None => self.source.is_some() && version() == Some(&self.version),
+            None => self.is_download() && version() == Some(&self.version),
         }
     }
 }

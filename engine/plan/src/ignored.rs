@@ -1,7 +1,7 @@
 //! What git ignores in the working tree.
 
 use crate::tracked::{follow, git_folder, observe, top_of};
-use crate::{EntryKind, Tracked, TreeEntry};
+use crate::{EntryKind, Tracked, TreeEntry, git};
 use graph_cache::{FileKind, Observation, Root};
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
@@ -227,9 +227,8 @@ fn excludes_named_in(settings: &Path) -> Option<PathBuf> {
     text.to_lowercase().find("excludesfile")?;
     let mut git = Command::new("git");
     git.args(["config", "--type=path", "--file"]).arg(settings);
-    let output = git.arg("core.excludesFile").output().ok()?;
-    let path = String::from_utf8_lossy(&output.stdout);
-    output.status.success().then(|| path.trim_end().into())
+    let path = git::run(git.arg("core.excludesFile")).ok()?;
+    Some(path.trim_end().into())
 }
 
 /// The files in which `core.excludesFile` may name the user's own rules.

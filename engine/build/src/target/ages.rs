@@ -70,13 +70,10 @@ impl<'r> Ages<'r> {
         let mut others = Vec::new();
         for input in sources.filter(|it| !matches!(it.content, Content::Folder { .. })) {
             if !self.is_tracked(&input.path)? {
-                let modified = self
-                    .root
-                    .join(&input.path)
-                    .metadata()
-                    .and_then(|it| it.modified());
+                let path = self.root.join(&input.path);
+                let modified = path.metadata().and_then(|it| it.modified());
                 // A symlink to a source is to be made again, and so is all that was made of it.
-                let is_newest = self.leads_to_tracked(&input.path)?;
+                let is_newest = path.is_symlink() && self.leads_to_tracked(&input.path)?;
                 others.push(((is_newest, modified.ok().filter(|_| !is_newest)), input));
             }
         }

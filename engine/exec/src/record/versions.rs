@@ -18,7 +18,7 @@ pub(crate) struct Resolution {
     locked: Rc<Vec<Locked>>,
     /// It has asked about an archive that is not among those, if only to suggest an update.
     has_a_candidate: bool,
-    /// Until it has done this or that, a download is only a folder that it was started in.
+    /// Without this or a candidate, a download's manifest is only the one that it was given.
     has_opened_a_repository: bool,
 }
 

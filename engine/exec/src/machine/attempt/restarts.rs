@@ -5,6 +5,7 @@ use crate::cargo::TargetFolderLease;
 use crate::known_files::KnownFiles;
 use crate::{Access, ActionResult, HostTrace, Tracing, Uncacheable, Used, outputs};
 use graph_action::{ActionError, ErrorContext};
+use graph_cargo::Locked;
 use graph_process::{Slot, pause};
 
 impl Attempts<'_> {
@@ -77,7 +78,7 @@ impl Attempts<'_> {
     fn has_new_versions(&self) -> bool {
         let has_downloads = |path: &String| {
             let text = std::fs::read_to_string(self.view.host.root.join(path));
-            text.is_ok_and(|it| it.contains("\nsource = "))
+            text.is_ok_and(|it| Locked::all_in(&it).iter().any(Locked::is_download))
         };
         self.new_lock_files.iter().any(has_downloads)
     }
