@@ -183,3 +183,32 @@ fn a_folder_that_is_moved_and_linked_back_is_followed() {
     project.build("it");
     assert_eq!(project.read("graph-out/it/result"), "real/inc/a\n");
 }
+
+#[test]
+fn a_source_symlink_to_an_output_shows_only_what_a_dependency_has_made() {
+    for (setting, link) in [
+        ("", "../graph-out/app/app"),
+        ("writable-inputs;", "../graph-out/app/app"),
+        ("writable-inputs;", "$PWD/graph-out/app/app"),
+    ] {
+        let project = Project::new(&format!(
+            r#"build "app" {{ inputs "src"; sh "cp src {{{{out}}}}/app"; }}
+            build "image" {{ inputs "root"; deps ":app"; {setting} sh "cat root/app >{{{{out}}}}/it"; }}
+            build "stray" {{ inputs "root"; {setting} sh "cat root/app"; }}
+            build "behind" {{ inputs "folder/app"; {setting} sh "cat folder/app"; }}"#
+        ));
+        project.shell(&format!(
+            "mkdir root; ln -s {link} root/app; ln -s graph-out/app folder"
+        ));
+        for text in ["1", "1", "1", "2"] {
+            if !project.path("src").exists() || project.read("src") != text {
+                project.write("src", text);
+            }
+            project.build("image");
+            assert_eq!(project.read("graph-out/image/it"), text, "{setting}");
+        }
+        project.graph("build stray").exits(1).says("root/app");
+        let behind = project.graph("build behind").exits(1);
+        behind.says("`folder/app` leads to an output");
+    }
+}

@@ -158,3 +158,35 @@ fn nothing_is_built_on_a_guess_if_git_fails() {
         ran.says("git does not say which files it tracks: fatal: bad config");
     }
 }
+
+#[test]
+fn a_folder_becomes_an_old_product_with_its_last_tracked_file() {
+    let project = Project::new(
+        r#"build "it" { inputs "lib"; writable-inputs; sh "make -C lib; cp lib/dir/made {{out}}"; }"#,
+    );
+    project
+        .write("lib/Makefile", "dir: in\n\tcp in dir/made")
+        .write("lib/in", "new")
+        .write("lib/dir/.gitkeep", "");
+    project.shell("git init -q; git add lib; printf old >lib/dir/made");
+    for (change, made) in [("true", "old"), ("git rm -qf lib/dir/.gitkeep", "new")] {
+        project.shell(change);
+        project.build("");
+        assert_eq!(project.read("graph-out/it/made"), made);
+    }
+}
+
+#[test]
+fn a_new_repository_above_the_root_is_noticed() {
+    let project = Project::new("");
+    project.write("os/graph.kdl", LIST).write(".gitignore", "b");
+    project.shell("mkdir os/lib; touch os/lib/a os/lib/b");
+    for (change, listed) in [("true", "lib/a lib/b\n"), ("git init -q", "lib/a\n")] {
+        project.shell(change);
+        // The second build finds every stamp old enough to trust.
+        for _ in 0..2 {
+            project.build("-C os list");
+            assert_eq!(project.read("os/graph-out/list/list"), listed);
+        }
+    }
+}

@@ -131,6 +131,15 @@ impl ActionSpec {
     pub fn lines(&self) -> Vec<String> {
         self.commands.iter().map(Command::line).collect()
     }
+
+    /// How many of the folders above the root its private copy has, for inputs that start with `..`.
+    pub fn levels_copied(&self) -> usize {
+        let above = self.inputs.starting_with("..");
+        let levels = above
+            .filter(|_| self.policy.writable_inputs)
+            .map(|it| it.path.split('/').take_while(|name| *name == "..").count());
+        levels.max().unwrap_or(0)
+    }
 }
 
 impl Command {

@@ -22,7 +22,7 @@ mod record;
 mod toolchain;
 
 pub use access::{
-    Access, Base, Host, HostTrace, HostView, Trace, Use, ages_state, input_state, inputs_behind,
+    Access, Base, Host, HostTrace, HostView, Trace, Use, input_state, inputs_behind,
     stamp_by_content,
 };
 pub use call_cache::{CallCache, Hit, States};
@@ -32,4 +32,5 @@ pub use executor::{
     Uncacheable, Used, Worker,
 };
 pub use machine::{Machine, Visit, Visitor};
+pub use private_copy::ages_state;
 pub use toolchain::{OWN_PROGRAM, SYSTEM_PATH, Toolchain};

@@ -3,10 +3,12 @@
 use crate::access::FileInfo;
 use crate::known_files::KnownFiles;
 use graph_action::layout::{ancestors, join, split};
-use graph_action::{ActionSpec, Input, Location};
+use graph_action::{ActionSpec, Input, Inputs, Location};
+use graph_cache::Digest;
 use graph_cache::store::{Content, copy_file, make_folders};
 use graph_process::{clear_way, remove_output};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -41,23 +43,14 @@ impl PrivateCopy {
         known: &mut KnownFiles,
     ) -> io::Result<Self> {
         let top = location.absolute(&join(COPIES, &spec.outputs.id()));
-        // What has an absolute path is read where it is.
-        let inputs = Vec::from_iter(spec.inputs.iter().filter(|it| !it.path.starts_with('/')));
-        let levels_up = |input: &&Input| {
-            input
-                .path
-                .split('/')
-                .take_while(|name| *name == "..")
-                .count()
-        };
-        let depth = inputs.iter().map(levels_up).max().unwrap_or(0);
+        let depth = spec.levels_copied();
         let work = iter::repeat_n(BELOW, depth).fold(top.clone(), |path, name| join(&path, name));
         remove_output(top.as_ref())?;
         let copy = Self { top, work };
         let copies = location.absolute(COPIES);
         fs::create_dir_all(&copies)?;
         make_folders(copies.as_ref(), &copy.work[copies.len() + 1..])?;
-        copy.fill(location, spec, inputs, known)?;
+        copy.fill(location, spec, known)?;
         for path in also.iter().filter(|it| spec.inputs.get(it).is_none()) {
             _ = fs::copy(location.absolute(path), Path::new(&copy.work).join(path));
         }
@@ -68,7 +61,6 @@ impl PrivateCopy {
         &self,
         location: &Location,
         spec: &ActionSpec,
-        inputs: Vec<&Input>,
         known: &mut KnownFiles,
     ) -> io::Result<()> {
         let work = Path::new(&self.work);
@@ -77,20 +69,7 @@ impl PrivateCopy {
             make_folders(work, folder)
                 .or_else(|_| clear_way(work, folder).and_then(|()| make_folders(work, folder)))
         };
-        // A placed file is copied only to its place, since it is often a large image.
-        let placed: FxHashSet<&str> = inputs
-            .iter()
-            .filter_map(|it| it.placed_from.as_deref())
-            .collect();
-        let is_file = |input: &Input| matches!(input.content, Content::File { .. });
-        let (linked, mut copied): (Vec<_>, Vec<_>) = inputs
-            .into_iter()
-            .partition(|it| is_file(it) && placed.contains(&*it.path));
-        // An action's own inputs come first, and win.
-        copied.sort_by_key(|it| &it.path);
-        copied.dedup_by_key(|it| &it.path);
-        // ninja goes by the times written in it, which would hide the ages of old products.
-        copied.retain(|it| split(&it.path).1 != ".ninja_log");
+        let [copied, linked] = copied_and_linked(&spec.inputs);
         for neighbours in copied.chunk_by(|a, b| split(&a.path).0 == split(&b.path).0) {
             make_folder(split(&neighbours[0].path).0)?;
             for input in neighbours {
@@ -102,7 +81,9 @@ impl PrivateCopy {
                 )?;
             }
         }
-        date_old_folders(work, &copied)?;
+        for (folder, age) in old_folders(&copied) {
+            fs::File::open(work.join(folder))?.set_modified(time_of(age))?;
+        }
         for path in linked
             .iter()
             .map(|it| &it.path)
@@ -123,12 +104,40 @@ impl PrivateCopy {
     }
 }
 
+fn copied_and_linked(inputs: &Inputs) -> [Vec<&Input>; 2] {
+    // What has an absolute path is read where it is.
+    let inputs = Vec::from_iter(inputs.iter().filter(|it| !it.path.starts_with('/')));
+    // A placed file is copied only to its place, since it is often a large image.
+    let placed: FxHashSet<&str> = inputs
+        .iter()
+        .filter_map(|it| it.placed_from.as_deref())
+        .collect();
+    let is_file = |input: &Input| matches!(input.content, Content::File { .. });
+    let (linked, mut copied): (Vec<_>, Vec<_>) = inputs
+        .into_iter()
+        .partition(|it| is_file(it) && placed.contains(&*it.path));
+    // An action's own inputs come first, and win.
+    copied.sort_by_key(|it| &it.path);
+    copied.dedup_by_key(|it| &it.path);
+    // ninja goes by the times written in it, which would hide the ages of old products.
+    copied.retain(|it| split(&it.path).1 != ".ninja_log");
+    [copied, linked]
+}
+
+/// The state of [`Access::InputAges`](crate::Access::InputAges).
+pub fn ages_state(inputs: &Inputs) -> Digest {
+    let [copied, _] = copied_and_linked(inputs);
+    let aged = copied.iter().filter(|it| it.age > 0);
+    let files = Vec::from_iter(aged.map(|it| (&it.path, it.age)));
+    Digest::of_value(&(files, old_folders(&copied)))
+}
+
 fn time_of(age: u32) -> SystemTime {
     SystemTime::UNIX_EPOCH + AGE - Duration::from_secs(age.into())
 }
 
 /// A folder with no tracked file may be an old product too. It is as old as the newest file in it.
-fn date_old_folders(work: &Path, inputs: &[&Input]) -> io::Result<()> {
+fn old_folders<'i>(inputs: &[&'i Input]) -> BTreeMap<&'i str, u32> {
     let oldest = inputs.iter().map(|it| it.age).max().unwrap_or(0) + 1;
     let mut ages = FxHashMap::default();
     for input in inputs {
@@ -139,10 +148,7 @@ fn date_old_folders(work: &Path, inputs: &[&Input]) -> io::Result<()> {
             *known = age.min(*known);
         }
     }
-    for (folder, age) in ages.into_iter().filter(|it| it.1 > 0) {
-        fs::File::open(work.join(folder))?.set_modified(time_of(age))?;
-    }
-    Ok(())
+    ages.into_iter().filter(|it| it.1 > 0).collect()
 }
 
 fn place(input: &Input, from: &str, to: &Path, known: &mut KnownFiles) -> io::Result<()> {

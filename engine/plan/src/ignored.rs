@@ -1,8 +1,8 @@
 //! What git ignores in the working tree.
 
-use crate::tracked::{follow, git_folder, observe, top_of};
+use crate::repositories::{follow, git_folder, observe};
 use crate::{EntryKind, Tracked, TreeEntry, git};
-use graph_cache::{FileKind, Observation, Root};
+use graph_cache::{Observation, Root};
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -126,7 +126,7 @@ pub(crate) struct Ignored {
     root: Root,
     /// Nothing outside this folder is ignored. It is the root, or the top of the root's repository.
     top: PathBuf,
-    /// What has kept the repository around the root from counting.
+    /// Why no repository around the root counts, if none does.
     grounds: Vec<Observation<'static>>,
     folders: Mutex<FxHashMap<PathBuf, Arc<Folder>>>,
     excludes: Mutex<FxHashMap<PathBuf, Arc<Excludes>>>,
@@ -136,13 +136,18 @@ pub(crate) struct Ignored {
 
 impl Ignored {
     pub(crate) fn discover(root: &Root) -> Self {
+        let tracked = Tracked::new(root);
+        let (top, grounds) = match tracked.repositories.top_of(root.path()) {
+            Some(top) => (top, Vec::new()),
+            None => (root.path(), tracked.repositories.absent()),
+        };
         let mut ignored = Self {
             root: root.clone(),
-            top: top_of(root.path()).unwrap_or(root.path()).into(),
-            grounds: Vec::new(),
+            top: top.into(),
+            grounds,
             folders: Mutex::default(),
             excludes: Mutex::default(),
-            tracked: Tracked::new(root),
+            tracked,
         };
         // A workspace in an ignored folder is no part of the repository around it.
         let rules = ignored.rules_in(root.path());
@@ -206,10 +211,9 @@ impl Ignored {
 
     fn folder(&self, real: &Path) -> Arc<Folder> {
         let read = || {
-            let git = observe(&self.root, &real.join(".git"));
             Arc::new(Folder {
                 ignore_file: IgnoreFile::read(&self.root, &real.join(IGNORE_FILE)),
-                no_repository: (git.stamp.kind() == FileKind::Absent).then_some(git),
+                no_repository: self.tracked.repositories.absent_in(real),
             })
         };
         self.folders

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 /// Raised when equal key inputs no longer mean an equal result.
-const KEY_VERSION: &str = "graph key 12";
+const KEY_VERSION: &str = "graph key 13";
 
 const COMMAND: &str = "command";
 const EACH: &str = "`each`";

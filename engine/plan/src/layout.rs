@@ -33,6 +33,11 @@ pub fn out_folder(label: &str) -> String {
     }
 }
 
+/// Whether it is the folder of all outputs, or lies there.
+pub fn is_output(path: &str) -> bool {
+    text::beneath(OUT, path).is_some()
+}
+
 pub fn join(folder: &str, name: &str) -> String {
     match (folder, name) {
         ("", only) | (only, "") => only.to_owned(),

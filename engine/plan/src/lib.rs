@@ -23,6 +23,7 @@ mod per_file;
 mod plan;
 mod planner;
 mod purpose;
+mod repositories;
 mod root_file;
 mod roots;
 mod search;

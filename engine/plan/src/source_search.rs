@@ -2,7 +2,7 @@
 
 use crate::body::{files_read, per_file_inputs, programs, source_inputs};
 use crate::gateway::{Db, Key};
-use crate::layout::{OUT, beneath, join, normalize, split};
+use crate::layout::{beneath, is_output, join, normalize, split};
 use crate::per_file::{has_wildcard_before_stem, matches_per_file, with_any_stem};
 use crate::sources::{EACH, LISTED, NO_USE, SHARED};
 use crate::{
@@ -284,10 +284,6 @@ impl<'a> SourceSearch<'a> {
             uses.each |= new.each;
         }
     }
-}
-
-fn is_output(path: &str) -> bool {
-    path == OUT || beneath(OUT, path).is_some()
 }
 
 fn not_a_source(path: &str, span: &Span) -> PlanError {

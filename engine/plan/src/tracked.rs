@@ -1,15 +1,17 @@
 //! What git tracks. Each folder is asked of its own repository, which may be a submodule or a clone.
 
 use crate::git;
+use crate::repositories::{Repositories, git_folder, observe};
 use graph_cache::{Observation, Root};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io};
 
 pub struct Tracked {
     root: Root,
+    pub repositories: Repositories,
     known: Mutex<Known>,
 }
 
@@ -31,6 +33,7 @@ impl Tracked {
     pub fn new(root: &Root) -> Self {
         Self {
             root: root.clone(),
+            repositories: Repositories::new(root),
             known: Mutex::default(),
         }
     }
@@ -66,9 +69,8 @@ impl Tracked {
         let (named, root) = (self.root.join(folder), self.root.path());
         let real = named.canonicalize().unwrap_or(named);
         // A submodule leaves its `.git` behind when its files move into the repository around it.
-        let tops = [top_of(&real), top_of(root).or(Some(root))]
-            .into_iter()
-            .flatten();
+        let tops = [&real, root].map(|it| self.repositories.top_of(it));
+        let tops = tops.into_iter().flatten();
         let mut tops = Vec::from_iter(tops.filter(|it| real.starts_with(it)).map(PathBuf::from));
         tops.dedup();
         (real, tops)
@@ -106,25 +108,4 @@ fn list(top: &Path) -> Result<Vec<String>, String> {
     let mut files = Vec::from_iter(listed.split_terminator('\0').map(str::to_owned));
     files.sort_unstable();
     Ok(files)
-}
-
-/// What lies beneath the root is named from there, so that a moved checkout looks at its own.
-pub(crate) fn observe(root: &Root, path: &Path) -> Observation<'static> {
-    let name = path.strip_prefix(root.path()).unwrap_or(path);
-    Observation::of(root, name.to_string_lossy())
-}
-
-/// The top of the working tree that a real folder lies in.
-pub(crate) fn top_of(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|it| it.join(".git").exists())
-}
-
-pub(crate) fn git_folder(top: &Path) -> PathBuf {
-    follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"))
-}
-
-/// The folder that one of git's pointer files names.
-pub(crate) fn follow(folder: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
-    let text = fs::read_to_string(folder.join(file)).ok()?;
-    Some(folder.join(text.strip_prefix(prefix)?.trim()))
 }

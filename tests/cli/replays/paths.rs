@@ -276,3 +276,25 @@ fn a_source_in_the_temporary_folder_gets_the_path_of_each_run() {
         assert_eq!(project.write("note", note).build("it"), 1);
     }
 }
+
+#[test]
+fn what_lies_above_a_private_copy_is_in_the_keys_of_an_action_and_its_compiles() {
+    let project = Project::new(
+        r#"build "plain" { inputs "a.c" "usual" "../own"; sh "cc -I../own -Iusual -P -E a.c -o $TMPDIR/it; cp $TMPDIR/it {{out}}"; }
+        build "copy" {
+            inputs "a.c" "usual"; inputs "../own" optional=#true; writable-inputs
+            sh "sed -i s/own/patched/ ../own/a.h || true; cc -I../own -Iusual -P -E a.c -o $TMPDIR/it; cp $TMPDIR/it {{out}}"
+        }"#,
+    );
+    let made = |target: &str| {
+        project.build(target);
+        project.read(format!("graph-out/{target}/it"))
+    };
+    project
+        .write("a.c", "#include <a.h>")
+        .write("usual/a.h", "usual");
+    assert_eq!(made("copy"), "usual\n");
+    project.write("../own/a.h", "own");
+    assert_eq!(made("plain"), "own\n");
+    assert_eq!(made("copy"), "patched\n");
+}

@@ -16,8 +16,7 @@ use std::io;
 pub(super) struct Ages<'r> {
     root: &'r Root,
     tracked: Tracked,
-    /// The files that say what git tracks.
-    pub indexes: Vec<Observation<'static>>,
+    indexes: Vec<Observation<'static>>,
 }
 
 impl<'r> Ages<'r> {
@@ -27,6 +26,11 @@ impl<'r> Ages<'r> {
             tracked: Tracked::new(root),
             indexes: Vec::new(),
         }
+    }
+
+    /// The files that have said what git tracks, and where it has no repository.
+    pub(super) fn observations(self) -> Vec<Observation<'static>> {
+        [self.indexes, self.tracked.repositories.absent()].concat()
     }
 
     fn is_tracked(&mut self, path: &str) -> io::Result<bool> {

@@ -158,9 +158,10 @@ impl<'a> ResolvedTarget<'a> {
                 outputs,
                 ..
             } = &action.spec;
+            let folders = (cwd, outputs, action.spec.levels_copied());
             let command = match commands.first().map(|it| &it.program) {
                 Some(Program::Fetch(_)) => self.base,
-                _ => Digest::of_value(&(self.base, &action.file, commands, cwd, env, outputs)),
+                _ => Digest::of_value(&(self.base, &action.file, commands, env, folders)),
             };
             Keyed {
                 action,

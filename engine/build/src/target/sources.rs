@@ -8,7 +8,7 @@ use graph_cache::walk::{Found, walk};
 use graph_cache::{FileKind, Hashed, Root, Stamp, StampList, Stamps, parallel};
 use graph_exec::Host;
 use graph_plan::Sources;
-use graph_plan::layout::{join, split};
+use graph_plan::layout::{is_output, join, split};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -60,14 +60,19 @@ pub(super) fn read(
     let looked = parallel::map(&sources.files, 256, |it| {
         reader.look(&it.path, Origin::Source)
     });
-    let (mut linked, mut is_real) = (BTreeSet::new(), FxHashMap::default());
+    let (mut linked, mut ways) = (BTreeSet::new(), FxHashMap::default());
     for (source, looked) in sources.files.iter().zip(looked) {
         let (input, seen) = looked?;
         let folder = split(&source.path).0;
-        let is_in_real_folder = *is_real
-            .entry(folder)
-            .or_insert_with(|| reader.way_to(folder, false).is_empty());
-        if seen.stamp.is_symlink() || !is_in_real_folder {
+        let way = (ways.entry(folder)).or_insert_with(|| reader.way_to(folder, false));
+        if way.iter().any(|it| is_output(it)) {
+            return Err(ActionError::Failed(format!(
+                "`{}` leads to an output, which is not a source: name it through its target, \
+                 as in `{{{{//package:name/file}}}}`",
+                source.path
+            )));
+        }
+        if seen.stamp.is_symlink() || !way.is_empty() {
             linked.extend(reader.way_to(&source.path, true));
         }
         read.declared.push(Input {
@@ -81,17 +86,16 @@ pub(super) fn read(
         reader.keep_links_to_products(sources, &mut ages, &mut read)?;
         let all = read.declared.iter_mut().chain(&mut read.implied);
         ages.assign(all).cannot(DATE)?;
-        for index in ages.indexes {
+        for index in ages.observations() {
             if sources.find(&index.path).is_none() {
                 let (stamp, hashed) = (index.stamp, None);
                 (read.files.0).push((index.path.into(), SourceFile { stamp, hashed }));
             }
         }
     }
-    // A copy has its files at the declared paths.
     for path in linked
         .into_iter()
-        .filter(|it| sources.find(it).is_none() && (!copies || it.starts_with('/')))
+        .filter(|it| sources.find(it).is_none() && reader.is_brought_along(it))
     {
         let (input, seen) = reader.look(&path, Origin::Source)?;
         read.implied.push(input);
@@ -117,6 +121,8 @@ impl Reader<'_> {
             let stamp = root.stamp(path);
             let hashed = match stamp.kind() {
                 FileKind::Absent => Err(io::ErrorKind::NotFound.into()),
+                // The build may yet change it, so only a dependency can vouch for it.
+                FileKind::File if stamp.is_symlink() && self.leads_to_output(path) => Ok(None),
                 FileKind::File => digests.of(&root.join(path), stamp).map(Some),
                 FileKind::Folder | FileKind::Other => Ok(None),
             };
@@ -190,6 +196,15 @@ impl Reader<'_> {
         Ok(())
     }
 
+    fn leads_to_output(&self, link: &str) -> bool {
+        self.way_to(link, true).iter().any(|it| is_output(it))
+    }
+
+    /// Whether a path on the way to a source is one too. A copy has its files at the declared paths.
+    fn is_brought_along(&self, path: &str) -> bool {
+        !is_output(path) && (!self.copies || path.starts_with('/'))
+    }
+
     /// The symlinks on the way to a path, and `with_end` the file that it is, by their real names.
     fn way_to(&self, path: &str, with_end: bool) -> Vec<String> {
         let (location, mut way) = (&self.host.location, Vec::new());
@@ -199,7 +214,8 @@ impl Reader<'_> {
             join(&location.root, path)
         };
         let end = walk(&start, true, &mut |link: &str| way.push(link.to_owned()));
-        let is_also_inside = path.starts_with('/') && location.inside(&end.path).is_some();
+        let inside = location.inside(&end.path);
+        let is_also_inside = inside.is_some_and(|it| path.starts_with('/') || is_output(&it));
         if with_end && end.found == Found::Other || is_also_inside && !with_end {
             way.push(end.path);
         }
@@ -214,7 +230,7 @@ impl Reader<'_> {
         paths.extend(
             self.way_to(path, true)
                 .into_iter()
-                .filter(|it| !self.copies || it.starts_with('/')),
+                .filter(|it| self.is_brought_along(it)),
         );
         let looked = paths
             .into_iter()

@@ -27,10 +27,9 @@ impl HostView<'_> {
     /// Views with the same digest give the same states.
     pub fn digest(&self) -> Digest {
         let mut outside = self.readable_inputs().peekable();
-        let usual = self
-            .toolchain
-            .digest
-            .tagged(self.spec.policy.confined.into());
+        let policy = &self.spec.policy;
+        let tag = u16::from(policy.confined) | u16::from(policy.writable_inputs) << 1;
+        let usual = self.toolchain.digest.tagged(tag);
         match outside.peek() {
             None => usual,
             Some(_) => Digest::of_value(&(usual, Vec::from_iter(outside))),
@@ -211,8 +210,14 @@ impl HostView<'_> {
                 Digest::default().tagged(self.spec.policy.confined.into())
             }
             Access::Path(base, path, how) => {
+                // From a private copy, `..` leads to other files.
+                let is_above = *base == Base::Beside && path.starts_with("..");
                 let path = self.real(*base, path);
-                self.state(&path, &file(&path, *how), *how)
+                let state = self.state(&path, &file(&path, *how), *how);
+                match is_above && self.spec.policy.writable_inputs {
+                    true => Digest::of_value(&state),
+                    false => state,
+                }
             }
             Access::Upwards(name) => {
                 let paths = ancestors(&host.location.root)

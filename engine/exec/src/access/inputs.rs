@@ -69,9 +69,3 @@ pub fn inputs_behind<'i>(inputs: &'i Inputs, path: &'i str, how: Use) -> Vec<&'i
     }
     behind
 }
-
-/// The state of [`Access::InputAges`](super::Access::InputAges).
-pub fn ages_state(inputs: &Inputs) -> Digest {
-    let aged = inputs.iter().filter(|it| it.age > 0);
-    Digest::of_value(&Vec::from_iter(aged.map(|it| (&it.path, it.age))))
-}

@@ -18,7 +18,7 @@ pub use host::{Host, stamp_by_content};
 pub(crate) use host::{HostFile, HostFiles, PROCESSOR, within};
 pub use host_trace::HostTrace;
 pub use host_view::HostView;
-pub use inputs::{ages_state, input_state, inputs_behind};
+pub use inputs::{input_state, inputs_behind};
 pub(crate) use loader::{LIBRARY_CACHE, interpreter_of};
 pub(crate) use relocation::Relocation;
 pub(crate) use state::{FileInfo, Identity, listing, names_on_disk};

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 /// Raised when an equal command no longer means an equal result, or when what is kept changes.
-const VERSION: &str = "graph call 12";
+const VERSION: &str = "graph call 13";
 
 impl Recorder<'_> {
     pub(super) fn command_digest(
@@ -37,6 +37,7 @@ impl Recorder<'_> {
             .field(inherited("Umask:"))
             .field(fs::read(format!("/proc/{process}/personality")).unwrap_or_default())
             .digest(&Digest::of_value(&soft_limits(process, policy.confined)))
+            .field(self.job.spec.levels_copied().to_le_bytes())
             .field(streams.arrangement().map(u8::from));
         // What any other program is refused by the sandbox leaves no trace, and may be its answer.
         if !invocation.tool.is_compiler_or_binutil() {
