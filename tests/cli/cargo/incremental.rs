@@ -83,18 +83,34 @@ fn incremental_state_keeps_nothing_of_a_target_that_is_found_by_name() {
     assert!(code("build app") != first);
 }
 
+/// A function that prints the line of a call between these two. Its tokens keep their offsets.
+fn printing_a_line(name: &str, [before, after]: [&str; 2]) -> String {
+    let line =
+        "#[track_caller] fn line() { print!(\"{}\", std::panic::Location::caller().line()) }";
+    format!("{line} pub fn {name}() {{{before}line(){after}}}")
+}
+
+const ON_LINE_3: [&str; 2] = ["\n\n", " \n"];
+const ON_LINE_2: [&str; 2] = [" \n", "\n\n"];
+
+#[test]
+fn incremental_state_keeps_no_old_line_number() {
+    let project = Crates::new(APP);
+    project.app(USES_DEP, "fn main() { dep::print::<u8>() }");
+    for (breaks, line) in [(ON_LINE_3, "3"), (ON_LINE_2, "2")] {
+        project.dep("", &printing_a_line("print<T>", breaks));
+        assert_eq!(project.printed(""), line);
+    }
+}
+
 #[test]
 fn always_make_replaces_what_rustc_made_of_its_incremental_state() {
     let project = Crates::new(APP);
-    // rustc 1.95 misses a line break that moves while every token keeps its offset.
-    let main = |before: &str, after: &str| {
-        let line =
-            "#[track_caller] fn line() { print!(\"{}\", std::panic::Location::caller().line()) }";
-        project.app("", &format!("{line} fn main() {{{before}line(){after}}}"));
-    };
-    main("\n\n", " \n");
+    // Only a `.rs` file is searched for line breaks that have moved.
+    project.app("", r#"include!("main.in");"#);
+    project.write("crates/app/src/main.in", printing_a_line("main", ON_LINE_3));
     assert_eq!(project.printed(""), "3");
-    main(" \n", "\n\n");
+    project.write("crates/app/src/main.in", printing_a_line("main", ON_LINE_2));
     project.with(&[], "build app").exits(0);
     project.with(&[], "build app -B").exits(0);
     project.shell("rm -r graph-out");

@@ -5,9 +5,9 @@
 //! it notice an edit to a target that it found through `RUST_TARGET_PATH`.
 
 use super::tools::Invocation;
-use super::{Call, CallId, CallTool};
+use super::{Call, CallId, CallTool, line_breaks};
 use crate::record::{Area, Recorder, ThreadContext};
-use graph_action::layout::join;
+use graph_action::layout::{join, split};
 use std::fs;
 use std::path::Path;
 
@@ -16,12 +16,27 @@ const DISTRUSTED: &str = "distrusted";
 
 impl Recorder<'_> {
     /// Before a call runs.
-    pub(super) fn check_incremental(&self, invocation: &Invocation) {
-        let folder = invocation.incremental_folder(self.areas.folders);
+    pub(super) fn check_incremental(&mut self, invocation: &Invocation) {
+        let Some(folder) = invocation.incremental_folder(self.areas.folders) else {
+            return;
+        };
+        let is_safe = *self.calls.is_state_safe.get_or_insert_with(|| {
+            let view = self.areas.view;
+            let sources = view
+                .spec
+                .inputs
+                .iter()
+                .filter(|it| it.path.ends_with(".rs"));
+            let sources = sources.map(|it| (it, view.host.location.absolute(it.real_path())));
+            line_breaks::check(split(&folder).0.as_ref(), &Vec::from_iter(sources)).is_ok()
+        });
         let starts_anew = self.job.calls.is_some_and(|it| !it.looks_up());
-        let is_unusable = |it: &String| starts_anew || Path::new(it).join(DISTRUSTED).exists();
-        if let Some(folder) = folder.filter(is_unusable) {
+        if !is_safe || starts_anew || Path::new(&folder).join(DISTRUSTED).exists() {
             _ = graph_process::remove_tree(folder.as_ref());
+        }
+        // The record does not have these sources.
+        if !is_safe {
+            self.distrust_incremental(invocation);
         }
     }
 

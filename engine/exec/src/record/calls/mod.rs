@@ -10,6 +10,7 @@ mod finish;
 mod hidden_paths;
 mod incremental;
 mod keys;
+mod line_breaks;
 mod openings;
 mod outputs;
 mod replay;
@@ -76,6 +77,8 @@ pub(crate) struct Calls {
     pub known: KnownFiles,
     /// A build script has left a file outside Cargo's folder.
     pub has_other_outputs: bool,
+    /// Whether rustc's incremental state is safe for the sources, once a call has asked.
+    is_state_safe: Option<bool>,
     /// When the last replay ended.
     replayed: Option<Timespec>,
 }
