@@ -1,7 +1,7 @@
 //! What a scan of a Rust source finds.
 
 /// A path in a source. It may not exist: it may stand in a comment, or under a false `cfg`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamedPath {
     /// Relative to the source's folder, unless `from_crate`. Where only the start of the path is
     /// literal, this is the folder that the start names.

@@ -11,6 +11,9 @@ const DEEPEST: usize = 32;
 /// Of one macro call or attribute, in bytes. With no limit, each could cost the whole file.
 const LONGEST: usize = 8192;
 
+/// Cargo looks for these if the manifest names none.
+const READMES: [&str; 3] = ["README.md", "README.txt", "README"];
+
 /// The paths in `include!`, `include_str!`, `include_bytes!`, `#[path]`, and any `concat!` that
 /// starts from `CARGO_MANIFEST_DIR`. Macros in comments count, since doc tests are compiled.
 pub fn scan(source: &[u8]) -> Vec<NamedPath> {
@@ -35,6 +38,13 @@ pub fn scan(source: &[u8]) -> Vec<NamedPath> {
     if starts_of("path").any(|start| is_path_attribute(&source[..start], tokens_from(start))) {
         named.extend(modules(source, false));
     }
+    if starts_of("CARGO_PKG_README").next().is_some() {
+        named.extend(READMES.map(|name| NamedPath {
+            path: name.into(),
+            from_crate: true,
+            ..NamedPath::default()
+        }));
+    }
     named.extend(test_folders::mentions(source));
     named.extend(cargo_files::mentions(source));
     named
@@ -55,11 +65,8 @@ fn opens_macro(tokens: &mut RustLexer) -> bool {
 /// Reads a string, or as much of a `concat!` as is known before compiling.
 fn literal_path(tokens: &mut RustLexer, is_source: bool) -> Option<NamedPath> {
     let mut named = NamedPath {
-        path: String::new(),
-        from_crate: false,
         is_source,
-        in_module: false,
-        is_guess: false,
+        ..NamedPath::default()
     };
     let mut depth = 0;
     loop {

@@ -250,3 +250,37 @@ fn an_unconfined_target_takes_no_compile_that_looked_in_a_private_tmp() {
     let ran = project.with(&[], "build outside --json").exits(0);
     assert_eq!(ran.calls()[0], 1);
 }
+
+#[test]
+fn a_crate_that_asks_for_its_readme_gets_it() {
+    let project = Crates::new(APP);
+    let main =
+        r#"fn main() { print!("{}", include_str!(concat!("../", env!("CARGO_PKG_README")))) }"#;
+    project
+        .app("", main)
+        .write("crates/app/README.md", "Read me");
+    assert_eq!(project.printed(""), "Read me");
+}
+
+#[test]
+fn a_lint_shares_the_programs_that_a_build_has_compiled_for_the_host() {
+    let project = Crates::new(&format!(
+        r#"{APP}
+        test "lint" {{ cargo "clippy" package="app"; }}"#
+    ));
+    project.write(
+        "Cargo.toml",
+        "[workspace]\nmembers = ['crates/*']\nexclude = ['helper']\nresolver = '3'",
+    );
+    project
+        .package("helper", "[lib]\nproc-macro = true", "lib.rs", "")
+        .app(
+            "[dependencies]\nhelper = { path = '../../helper' }",
+            "fn main() {}",
+        );
+    project.shell("cargo generate-lockfile --offline");
+    project.printed("");
+    project.with(&[], "test lint").exits(0);
+    assert!(project.compiled("//:app").contains(&"helper".into()));
+    assert!(!project.compiled("lint").contains(&"helper".into()));
+}

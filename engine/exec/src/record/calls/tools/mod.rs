@@ -68,6 +68,8 @@ const COMPILERS_VARIABLES: &[&str] = &[
     "INCLUDE", "EXTERNAL_INCLUDE", "LIB", "LINK", "_LINK_", "CL", "_CL_", "VC", "VS", "ADA_", "GNAT",
     "G++_ROOT", "BINUTILS_ROOT", "GFORTRAN", "GDC_", "GM2",
 ];
+/// `cargo clippy` gives these to plain rustc too. Without them, a lint shares a build's macros.
+const CLIPPYS_VARIABLES: &[&str] = &["CLIPPY_", "RUSTC_WORKSPACE_WRAPPER"];
 /// These differ from run to run, and say only how a call was started.
 #[rustfmt::skip]
 const INCIDENTAL_VARIABLES: &[&str] = &[

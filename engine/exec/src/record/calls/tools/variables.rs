@@ -1,6 +1,6 @@
 //! Which variables can make a difference to a call.
 
-use super::{COMPILERS_VARIABLES, INCIDENTAL_VARIABLES, Invocation};
+use super::{CLIPPYS_VARIABLES, COMPILERS_VARIABLES, INCIDENTAL_VARIABLES, Invocation};
 use crate::SYSTEM_PATH;
 use crate::environment::callers_path;
 use std::path::Path;
@@ -57,6 +57,7 @@ impl Invocation {
                 || COMPILERS_VARIABLES
                     .iter()
                     .any(|start| name.starts_with(start))
+                    && (is_clippy || !CLIPPYS_VARIABLES.iter().any(|it| name.starts_with(it)))
                 || is_clippy && name.starts_with("CARGO_")
         })
     }
