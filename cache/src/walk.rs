@@ -64,6 +64,20 @@ pub fn walk(path: &str, follows: bool, visitor: &mut impl PathVisitor) -> End {
     walk_from(0, path, follows, visitor)
 }
 
+/// Whether a walk comes to this real path, on its way or at its end.
+pub fn reaches(place: &str, known: usize, path: &str, follows: bool) -> bool {
+    struct Search<'p>(&'p str, bool);
+    impl PathVisitor for Search<'_> {
+        fn find(&mut self, path: &str) -> Found {
+            self.1 |= path == self.0;
+            Found::on_disk(path)
+        }
+    }
+    let mut search = Search(place, false);
+    walk_from(known, path, follows, &mut search);
+    search.1
+}
+
 /// As [`walk`], where the first `known` bytes of the path are the real path of a folder.
 pub fn walk_from(known: usize, path: &str, follows: bool, visitor: &mut impl PathVisitor) -> End {
     let (mut here, mut found) = (String::with_capacity(path.len()), Found::Folder);

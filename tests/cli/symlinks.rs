@@ -1,6 +1,6 @@
 //! Symlinks in awkward places. Nothing outside `graph-out` is ever removed or overwritten.
 
-use crate::project::Project;
+use crate::project::{Project, Ran};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -193,7 +193,7 @@ fn a_source_symlink_to_an_output_shows_only_what_a_dependency_has_made() {
     ] {
         let project = Project::new(&format!(
             r#"build "app" {{ inputs "src"; sh "cp src {{{{out}}}}/app"; }}
-            build "image" {{ inputs "root"; deps ":app"; {setting} sh "cat root/app >{{{{out}}}}/it"; }}
+            build "image" {{ inputs "root/app"; deps ":app"; {setting} sh "cat root/app >{{{{out}}}}/it"; }}
             build "stray" {{ inputs "root"; {setting} sh "cat root/app"; }}
             build "behind" {{ inputs "folder/app"; {setting} sh "cat folder/app"; }}"#
         ));
@@ -208,7 +208,28 @@ fn a_source_symlink_to_an_output_shows_only_what_a_dependency_has_made() {
             assert_eq!(project.read("graph-out/image/it"), text, "{setting}");
         }
         project.graph("build stray").exits(1).says("root/app");
-        let behind = project.graph("build behind").exits(1);
-        behind.says("`folder/app` leads to an output");
+        let behind = project.graph("build behind").exits(2);
+        behind.says("there is no file `folder/app`");
     }
+}
+
+#[test]
+fn an_output_is_no_tool() {
+    let project = Project::new(
+        r#"build "made" { sh "printf '#!/bin/sh\\necho made' >{{out}}/it; chmod +x {{out}}/it"; }
+        build "user" { deps ":made"; tools "it"; sh "it >{{out}}/said"; }"#,
+    );
+    project.write_program("../bin/it", "#!/bin/sh\necho installed");
+    project.build("made");
+    project.shell("mkdir ../links; ln -s $PWD/graph-out/made/it ../links");
+    let folders = ["graph-out/made", "../links", "../bin"];
+    let path = folders.map(|it| project.path(it).display().to_string());
+    let mut graph = project.command("build user");
+    Ran::from(graph.env("PATH", path.join(":")).output().unwrap()).exits(0);
+    assert_eq!(project.read("graph-out/user/said"), "installed\n");
+
+    let named = format!(r#"tools "{}/it""#, path[1]);
+    let kdl = project.read("graph.kdl").replace(r#"tools "it""#, &named);
+    let ran = project.write("graph.kdl", kdl).graph("build user");
+    ran.exits(3).says("leads to an output");
 }

@@ -190,3 +190,16 @@ fn a_new_repository_above_the_root_is_noticed() {
         }
     }
 }
+
+#[test]
+fn the_index_is_copied_once_it_is_an_input() {
+    let project = Project::new("");
+    project.shell("git init -q; git add graph.kdl");
+    for (inputs, listed) in [("", ""), ("", ""), (r#"".git""#, "graph.kdl\n")] {
+        let kdl = format!(
+            r#"build "it" {{ inputs "graph.kdl" {inputs}; writable-inputs; sh "git ls-files >{{{{out}}}}/it || true"; }}"#
+        );
+        project.write("graph.kdl", kdl).build("");
+        assert_eq!(project.read("graph-out/it/it"), listed);
+    }
+}

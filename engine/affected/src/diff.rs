@@ -169,8 +169,19 @@ impl Diff {
     /// The git path that `path` leads to, outside the repository an absolute one. `link` is shown
     /// each git path on the way, and says where it points if it is a symbolic link.
     pub(crate) fn resolve(&self, path: &str, link: impl FnMut(&str) -> Option<String>) -> String {
+        self.walk(path, link).0
+    }
+
+    /// As [`Self::resolve`], with the folders that the way enters only to leave them again.
+    fn walk(&self, path: &str, link: impl FnMut(&str) -> Option<String>) -> (String, Vec<String>) {
         let Repository { top, prefix, .. } = &self.repository;
-        let (path, mut visitor) = (join(prefix, path), GitPaths { top, link });
+        let (path, last, left) = (join(prefix, path), String::new(), Vec::new());
+        let mut visitor = GitPaths {
+            top,
+            link,
+            last,
+            left,
+        };
         let known = if path.starts_with('/') { "" } else { top };
         let end = walk_from(
             known.trim_end_matches('/').len(),
@@ -178,7 +189,10 @@ impl Diff {
             true,
             &mut visitor,
         );
-        beneath(top, &end.path).unwrap_or(&end.path).to_owned()
+        (
+            beneath(top, &end.path).unwrap_or(&end.path).to_owned(),
+            visitor.left,
+        )
     }
 
     /// The git path that `path` leads to in the working tree.
@@ -194,10 +208,19 @@ impl Diff {
     /// The changes that make `path` differ, which may lie behind symbolic links.
     pub(crate) fn changes_on_the_way(&self, path: &str) -> Vec<&Change> {
         let mut met = Vec::new();
-        self.resolve(path, |git_path| {
+        let (_, left) = self.walk(path, |git_path| {
             met.extend(self.changes.get(git_path));
             self.links.get(git_path).cloned()
         });
+        // Such a folder may have come or gone with its files.
+        for folder in left {
+            let mut changes = self.changes.iter();
+            met.extend(
+                changes
+                    .find(|it| beneath(&folder, it.0).is_some())
+                    .map(|it| it.1),
+            );
+        }
         met
     }
 }
@@ -206,11 +229,20 @@ impl Diff {
 struct GitPaths<'a, F> {
     top: &'a str,
     link: F,
+    /// The last path that was looked up.
+    last: String,
+    left: Vec<String>,
 }
 
 impl<F: FnMut(&str) -> Option<String>> PathVisitor for GitPaths<'_, F> {
     fn find(&mut self, path: &str) -> Found {
+        path.clone_into(&mut self.last);
         (self.link)(beneath(self.top, path).unwrap_or(path)).map_or(Found::Folder, Found::Link)
+    }
+
+    fn leave(&mut self, folder: &str) {
+        let inside = beneath(self.top, folder).filter(|_| folder == self.last);
+        self.left.extend(inside.map(str::to_owned));
     }
 }
 

@@ -7,6 +7,7 @@ use graph_crates::ConfigFile;
 use graph_crates::path::{self, beneath, join, parent};
 use graph_kdl::resources::{Hook, Lab, Need, Resource};
 use graph_plan::Sources;
+use graph_plan::layout::OUT;
 use graph_tools::without_target_and_version;
 use rustc_hash::FxHashMap;
 use std::os::unix::fs::MetadataExt;
@@ -140,7 +141,7 @@ impl<'a> ChangedPrograms<'a> {
         });
         gone.map(|(_, change)| &*change.path).or_else(|| {
             let root = self.diff.on_disk(&repository.prefix);
-            let tool = graph_tools::find(real, Path::new(&root), &[]).ok()?;
+            let tool = graph_tools::find(real, Path::new(&root), &join(&root, OUT), &[]).ok()?;
             (tool.readable.iter()).find_map(|it| self.change_beneath(it.to_str()?))
         })
     }

@@ -8,7 +8,7 @@ use graph_action::{ActionError, ErrorContext};
 use graph_cache::store::Store;
 use graph_cache::{BuildDatabase, Digest, Observation, Packed, encode};
 use graph_exec::{Host, Toolchain};
-use graph_plan::ToolName;
+use graph_plan::{ToolName, real_outputs};
 use graph_tools::{Tool, ToolError};
 use serde::{Deserialize, Serialize};
 use std::env::{self, VarError};
@@ -146,8 +146,12 @@ impl<'a> ToolCache<'a> {
         {
             return Ok(saved.tool);
         }
-        let tool = match graph_tools::find(name, root.join(folder).components().as_path(), further)
-        {
+        let tool = match graph_tools::find(
+            name,
+            root.join(folder).components().as_path(),
+            &real_outputs(root),
+            further,
+        ) {
             Err(ToolError::NotFound(_)) if *is_optional => {
                 return Ok(self.database.lend(&Packed(&encode(&Tool::default()))));
             }

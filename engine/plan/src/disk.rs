@@ -1,8 +1,9 @@
-//! The working tree.
+//! The working tree. Outputs are no part of it, so no plan depends on what has been built.
 
 use crate::ignored::Ignored;
-use crate::layout::on_disk;
+use crate::layout::{OUT, on_disk};
 use crate::{EntryKind, Tree, TreeEntry};
+use graph_cache::walk::{reaches, walk};
 use graph_cache::{FileKind, Observation, Root};
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, statat};
@@ -17,16 +18,38 @@ const LARGEST_FILE: u64 = 256 << 20;
 /// The files of the working tree.
 pub struct Disk {
     root: Root,
+    /// The real path of `graph-out`.
+    outputs: String,
     ignored: Mutex<Option<Arc<Ignored>>>,
 }
 
 impl Disk {
     pub fn new(root: Root) -> Self {
         Self {
+            outputs: real_outputs(&root),
             root,
             ignored: Mutex::default(),
         }
     }
+
+    fn leads_to_output(&self, path: &str, follows: bool) -> bool {
+        let root = self.root.path().to_string_lossy();
+        let known = match path.starts_with('/') {
+            true => "",
+            false => root.trim_end_matches('/'),
+        };
+        reaches(
+            &self.outputs,
+            known.len(),
+            &[known, "/", path].concat(),
+            follows,
+        )
+    }
+}
+
+/// The real path of `graph-out`, which need not be there.
+pub fn real_outputs(root: &Root) -> String {
+    walk(&root.join(OUT).to_string_lossy(), true, &mut |_: &str| {}).path
 }
 
 fn too_large() -> io::Error {
@@ -59,7 +82,9 @@ impl Tree for Disk {
         let read = || {
             // Opening a device or a pipe may have effects.
             let stat = statat(&self.root, on_disk(path), AtFlags::empty())?;
-            if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
+            if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile
+                || self.leads_to_output(path, true)
+            {
                 return Ok(None);
             } else if stat.st_size as u64 > LARGEST_FILE {
                 return Err(too_large());
@@ -75,6 +100,9 @@ impl Tree for Disk {
     }
 
     fn entries(&self, folder: &str) -> io::Result<Vec<TreeEntry>> {
+        if self.leads_to_output(folder, true) {
+            return Ok(Vec::new());
+        }
         let listing = match fs::read_dir(self.root.join(folder)) {
             Err(error) if is_missing(&error) => return Ok(Vec::new()),
             listing => listing?,
@@ -101,7 +129,13 @@ impl Tree for Disk {
     }
 
     fn kind(&self, path: &str) -> FileKind {
-        self.root.stamp(on_disk(path)).kind()
+        match self.root.stamp(on_disk(path)).kind() {
+            FileKind::Absent => FileKind::Absent,
+            kind if !self.leads_to_output(path, true) => kind,
+            _ if self.leads_to_output(path, false) => FileKind::Absent,
+            // The symlink is a source, whatever it will lead to.
+            _ => FileKind::File,
+        }
     }
 
     fn root(&self) -> Option<&Root> {

@@ -295,11 +295,7 @@ fn look(
             }
             Ok(Answer::Entries(entries.into()))
         }),
-        Question::Kind => Ok(Answer::Kind(
-            observations
-                .first()
-                .map_or_else(|| tree.kind(path), |own| own.stamp.kind()),
-        )),
+        Question::Kind => Ok(Answer::Kind(tree.kind(path))),
     };
     let unreadable =
         |error| PlanError::Infrastructure(format!("cannot read `{}`: {error}", on_disk(path)));

@@ -40,7 +40,7 @@ mod workspace;
 
 pub use body::{has_placeholder, mentions, per_file_inputs, programs, starts};
 pub use crates::{Members, SHARED_FEATURES, makes_artifacts, test_of};
-pub use disk::{Disk, read_whole};
+pub use disk::{Disk, read_whole, real_outputs};
 pub use error::PlanError;
 pub use gateway::Changes;
 pub use glob::{Glob, GlobList, file_part};

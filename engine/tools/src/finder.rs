@@ -1,7 +1,7 @@
 //! The search of `PATH`, and the collecting of one answer.
 
 use crate::{Tool, ToolError};
-use graph_cache::walk::walk;
+use graph_cache::walk::{reaches, walk};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 
 pub(crate) struct Finder<'a> {
     pub(crate) root: &'a Path,
+    outputs: &'a str,
     pub(crate) caller: BTreeMap<String, String>,
     pub(crate) tool: Tool,
     /// Where each name led, which also ends a loop of `#!` lines.
@@ -17,9 +18,10 @@ pub(crate) struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    pub(crate) fn new(root: &'a Path, caller: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(root: &'a Path, outputs: &'a str, caller: BTreeMap<String, String>) -> Self {
         Self {
             root,
+            outputs,
             caller,
             tool: Tool::default(),
             brought: BTreeMap::new(),
@@ -28,7 +30,7 @@ impl<'a> Finder<'a> {
 
     pub(crate) fn find(mut self, name: &str) -> Result<Tool, ToolError> {
         self.bring(name)?;
-        let mut tool = self.tool;
+        let mut tool = std::mem::take(&mut self.tool);
         for path in tool.readable.iter_mut().chain(&mut tool.files) {
             if let Some(text) = path.to_str() {
                 *path = walk(text, true, &mut |link: &str| tool.watched.push(link.into()))
@@ -41,6 +43,9 @@ impl<'a> Finder<'a> {
             {
                 return Err(ToolError::NotText(real));
             }
+        }
+        for paths in [&mut tool.readable, &mut tool.files] {
+            paths.retain(|it| !self.is_output(it));
         }
         for paths in [&mut tool.readable, &mut tool.watched, &mut tool.files] {
             paths.sort();
@@ -87,7 +92,10 @@ impl<'a> Finder<'a> {
     /// Adds a program that others use where it is installed, and do without elsewhere.
     pub(crate) fn bring_if_present(&mut self, name: &str) -> Result<(), ToolError> {
         match self.bring(name) {
-            Ok(_) | Err(ToolError::NotFound(_) | ToolError::NotExecutable(_)) => Ok(()),
+            Ok(_)
+            | Err(ToolError::NotFound(_) | ToolError::NotExecutable(_) | ToolError::IsOutput(_)) => {
+                Ok(())
+            }
             Err(error) => Err(error),
         }
     }
@@ -95,8 +103,10 @@ impl<'a> Finder<'a> {
     pub(crate) fn locate(&mut self, name: &str) -> Result<PathBuf, ToolError> {
         if name.contains('/') {
             let path = self.root.join(name);
-            self.watch(&path);
-            if !is_executable(&path) {
+            self.follow(&path);
+            if self.is_output(&path) {
+                return Err(ToolError::IsOutput(path));
+            } else if !is_executable(&path) {
                 return Err(ToolError::NotExecutable(path));
             }
             return Ok(path);
@@ -109,12 +119,19 @@ impl<'a> Finder<'a> {
                 let real = self.follow(&candidate);
                 // These stand in for a compiler to cache its results, which graph does itself.
                 let is_cache = matches!(file_name(&real), "ccache" | "sccache");
-                if is_executable(&real) && (!is_cache || name.ends_with("ccache")) {
+                let is_passed_over =
+                    is_cache && !name.ends_with("ccache") || self.is_output(&candidate);
+                if is_executable(&real) && !is_passed_over {
                     return Ok(candidate);
                 }
             }
         }
         Err(ToolError::NotFound(name.to_owned()))
+    }
+
+    fn is_output(&self, path: &Path) -> bool {
+        let path = behind_own_link(path).unwrap_or_else(|| path.into());
+        reaches(self.outputs, 0, &path.to_string_lossy(), true)
     }
 
     /// Puts a file on the action's `PATH`, and returns its real path.

@@ -52,6 +52,8 @@ pub enum ToolError {
     NotFound(String),
     #[error("{} is not an executable file", .0.display())]
     NotExecutable(PathBuf),
+    #[error("{} leads to an output: name it through its target, as in `{{{{//package:name/file}}}}`", .0.display())]
+    IsOutput(PathBuf),
     #[error("the path {0:?} is not UTF-8: rename it")]
     NotText(PathBuf),
     #[error("`{name}` needs another program: {cause}")]
@@ -61,9 +63,20 @@ pub enum ToolError {
 }
 
 /// Finds a name on the caller's `PATH`, or an absolute path, as a shell would that is started in
-/// `root` with these further variables.
-pub fn find(name: &str, root: &Path, further: &[(String, String)]) -> Result<Tool, ToolError> {
+/// `root` with these further variables. It takes nothing from the real folder `outputs`, which a build
+/// changes.
+pub fn find(
+    name: &str,
+    root: &Path,
+    outputs: &str,
+    further: &[(String, String)],
+) -> Result<Tool, ToolError> {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    finder::Finder::new(root, variables.chain(further.iter().cloned()).collect()).find(name)
+    finder::Finder::new(
+        root,
+        outputs,
+        variables.chain(further.iter().cloned()).collect(),
+    )
+    .find(name)
 }

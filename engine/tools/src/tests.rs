@@ -52,7 +52,7 @@ impl Machine {
             ("RUSTFLAGS", "-Dwarnings".into()),
         ];
         let caller = caller.map(|(name, value)| (name.to_owned(), value));
-        Finder::new(&self.at("home/project"), caller.into()).find(name)
+        Finder::new(&self.at("home/project"), "", caller.into()).find(name)
     }
 }
 

@@ -140,6 +140,30 @@ fn a_symlink_climbs_from_where_another_has_led() {
 }
 
 #[test]
+fn a_symlink_rests_on_a_folder_that_it_enters_and_leaves() {
+    let kdl = r#"test "t" { inputs "own"; writable-inputs; sh "true"; }"#;
+    let repo = Repo::new(&["own/kept", "passed/file", "c.h"].map(|it| (it, "")));
+    symlink("../passed/../c.h", repo.path("own/c.h")).unwrap();
+    repo.write("graph.kdl", kdl).start();
+    fs::remove_dir_all(repo.path("passed")).unwrap();
+    assert_eq!(repo.selected(""), "//:t");
+}
+
+#[test]
+fn a_symlink_to_an_output_follows_only_its_target() {
+    let kdl = r#"build "made" { inputs "source"; sh "true"; }
+        test "t" { deps ":made"; inputs "link"; sh "true"; }"#;
+    let repo = Repo::new(&["source", "other"].map(|it| (it, "")));
+    symlink("graph-out/made/it", repo.path("link")).unwrap();
+    repo.write("graph.kdl", kdl).start();
+    let repo = repo
+        .append("other", "\n")
+        .append("graph.kdl", "\n// A comment.");
+    assert_eq!(repo.selected(""), "");
+    assert_eq!(repo.append("source", "\n").selected(""), "//:made //:t");
+}
+
+#[test]
 fn a_symlink_may_lead_out_of_a_submodule() {
     let kdl = r#"test "t" { inputs "lib"; sh "true"; }"#;
     let repo = Repo::new(&[("graph.kdl", kdl), ("config.h", "")]);

@@ -255,3 +255,30 @@ fn a_test_keeps_no_pass_once_a_file_that_it_looked_for_appears() {
     project.write("settings.toml", "");
     test().exits(1).says(r#"add `inputs "settings.toml"`"#);
 }
+
+#[test]
+fn what_cargo_finds_among_outputs_is_that_of_this_build() {
+    let project = Crates::new(
+        r#"build "vendor" { inputs "dep"; sh "cp -r dep {{out}}"; }
+        build "app" { deps ":vendor"; cargo "build" package="app"; }"#,
+    );
+    let main = r#"fn main() { print!("{}{}", dep::VALUE, include_str!("made/text")) }"#;
+    project
+        .app("[dependencies]\ndep = '1'", main)
+        .package("dep", "", "lib.rs", "pub const VALUE: u8 = 1;")
+        .write("dep/.cargo-checksum.json", r#"{"files":{},"package":null}"#)
+        .write("dep/text", "1")
+        .write(
+            ".cargo/config.toml",
+            "source.crates-io.replace-with = 'it'\nsource.it.directory = 'graph-out/vendor'",
+        );
+    project.shell("ln -s ../../../graph-out/vendor/dep crates/app/src/made");
+    project.build("vendor");
+    project.shell("cargo generate-lockfile --offline; rm -r graph-out");
+    for _ in 0..2 {
+        assert_eq!(project.printed(""), "11");
+    }
+    project.swap("dep/src/lib.rs", "1", "2");
+    project.swap("dep/text", "1", "2");
+    assert_eq!(project.printed(""), "22");
+}

@@ -132,6 +132,8 @@ impl Reader<'_> {
             .unchanged
             .get(path)
             .copied()
+            // Some are only watched, and were never read.
+            .filter(|it| it.hashed.is_some() || it.stamp.kind() != FileKind::File)
             .map_or_else(hash, Ok)
             .cannot(format_args!("read `{path}`"))?;
         let content = match seen.hashed {
@@ -226,7 +228,8 @@ impl Reader<'_> {
 
     /// One of Cargo's own files or folders, which may be absent, with the way to it.
     fn manifests(&self, path: &str, files: &mut Vec<(String, SourceFile)>) -> Vec<Input> {
-        let mut paths = BTreeSet::from([path.to_owned()]);
+        let is_source = !self.way_to(path, false).iter().any(|it| is_output(it));
+        let mut paths = BTreeSet::from_iter(is_source.then(|| path.to_owned()));
         paths.extend(
             self.way_to(path, true)
                 .into_iter()
