@@ -159,7 +159,7 @@ impl Checkout {
                 .map(|(name, value)| format!("{name}={value} ")),
         );
         project.shell(&format!(
-            "rm -rf ../clean; {set}cargo build --offline -p app -F {features} --target-dir ../clean"
+            "rm -rf ../clean; {set}CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=0 cargo build --offline -p app -F {features} --target-dir ../clean"
         ));
         let clean = project.output_of("../clean/debug/app");
         assert_eq!(project.output_of("graph-out/app/app"), clean, "{history}");

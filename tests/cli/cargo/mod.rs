@@ -10,6 +10,7 @@ mod shards;
 mod stale;
 mod steps;
 mod testing;
+mod toolchain;
 mod untold;
 mod watching;
 mod whole_workspace;
@@ -36,6 +37,7 @@ impl std::ops::Deref for Crates {
 impl Crates {
     fn new(graph_kdl: &str) -> Self {
         let project = Project::new(graph_kdl);
+        toolchain::add_digests(&project);
         project.write(
             "Cargo.toml",
             "[workspace]\nmembers = ['crates/*']\nresolver = '3'",
