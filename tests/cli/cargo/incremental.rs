@@ -104,6 +104,25 @@ fn incremental_state_keeps_no_old_line_number() {
 }
 
 #[test]
+fn incremental_state_keeps_no_old_place_in_a_macros_argument() {
+    let project = Crates::new(APP);
+    for (comment, inner, place) in [
+        (" ", "...", "4:26"),
+        ("\n", "...", "5:26"),
+        ("\n", "…", "5:24"),
+    ] {
+        let source = format!(
+            r#"macro_rules! main {{ ($body:expr) => {{ fn main() {{ $body }} }} }}
+            #[track_caller] fn place() {{ print!("{{}}", std::panic::Location::caller()) }}
+            /*{comment} */
+            main!(/*{inner}*/place());"#
+        );
+        let printed = project.app("", &source).printed("");
+        assert!(printed.ends_with(place), "{printed}");
+    }
+}
+
+#[test]
 fn always_make_replaces_what_rustc_made_of_its_incremental_state() {
     let project = Crates::new(APP);
     // Only a `.rs` file is searched for line breaks that have moved.

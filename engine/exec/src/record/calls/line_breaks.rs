@@ -1,7 +1,7 @@
 //! Finds the edits after which rustc's incremental state would give old line numbers.
 //!
-//! rustc knows an item by where it starts and ends, and its tokens by their offsets in it. It does
-//! not notice a line break that moves while all of those stay. Each crate's state may be of another
+//! rustc knows an item by where it starts and ends, and its tokens by their offsets from it. It does
+//! not notice a line or a column that changes while all of those stay. Each crate's state may be of another
 //! version of the sources, so every version is held against all that came before.
 
 use graph_action::Input;
@@ -55,8 +55,11 @@ fn pairs_beyond(known: &FxHashMap<Hash, Hash>, sources: &[(&Input, String)]) -> 
             continue;
         }
         for item in item_lines(&fs::read(real).unwrap_or_default()) {
-            let place = (&input.path, item.lines, item.line_starts.last());
-            pairs.push([hash(&place), hash(&item.line_starts)]);
+            let [first, last] = item.lines;
+            // rustc notices where an item ends, but not where a call of a nearby macro does.
+            let length = (item.offsets[0] == 0).then_some(last - first);
+            let place = (&input.path, item.name, item.origin, item.offsets, length);
+            pairs.push([hash(&place), hash(&(first, item.breaks))]);
         }
         pairs.push([version, Hash::default()]);
     }
