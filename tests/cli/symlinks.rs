@@ -233,3 +233,27 @@ fn an_output_is_no_tool() {
     let ran = project.write("graph.kdl", kdl).graph("build user");
     ran.exits(3).says("leads to an output");
 }
+
+#[test]
+fn an_output_chooses_no_tool() {
+    let project = Project::new(
+        r#"build "made" { sh "printf '#!/usr/bin/env it' >{{out}}/script; chmod +x {{out}}/script"; }
+        test "script" { deps ":made"; run "./link"; }
+        test "pinned" { deps ":made"; run "pinned"; }"#,
+    );
+    project
+        .write_program("../pyenv/shims/it", "#!/bin/sh")
+        .write_program("../pyenv/shims/pinned", "#!/bin/sh")
+        .write_program("../pyenv/bin/pyenv", "#!/bin/sh\necho /bin/true")
+        .shell("ln -s graph-out/made/script link");
+    let test = |name: &str| {
+        let search = format!("{}:/usr/bin:/bin", project.path("../pyenv/shims").display());
+        let mut graph = project.command(&format!("test {name}"));
+        Ran::from(graph.env("PATH", search).output().unwrap())
+    };
+    test("script").exits(1).says(r#"add `tools "it"`"#);
+    project.shell("ln -s graph-out/made/script .python-version");
+    test("pinned")
+        .exits(3)
+        .says(".python-version leads to an output");
+}

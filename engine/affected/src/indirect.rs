@@ -8,14 +8,14 @@ use graph_crates::path::{self, beneath, join, parent};
 use graph_kdl::resources::{Hook, Lab, Need, Resource};
 use graph_plan::Sources;
 use graph_plan::layout::OUT;
-use graph_tools::without_target_and_version;
+use graph_tools::{PAIRS, is_passed_over, without_target_and_version};
 use rustc_hash::FxHashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{env, fs};
 
-/// Compilers, Cargo and parser generators start these without being told to.
-const HELPERS: [&str; 22] = [
+/// Compilers and Cargo start these without being told to.
+const HELPERS: [&str; 21] = [
     "ar",
     "as",
     "c++",
@@ -27,7 +27,6 @@ const HELPERS: [&str; 22] = [
     "ld.lld",
     "ld.mold",
     "mold",
-    "m4",
     "nm",
     "objcopy",
     "objdump",
@@ -54,6 +53,8 @@ pub(crate) struct ChangedPrograms<'a> {
     diff: &'a Diff,
     /// The folders of `PATH`, without symbolic links.
     search: Vec<String>,
+    /// The real path of `graph-out`.
+    outputs: String,
     changes: FxHashMap<String, Option<&'a str>>,
     /// By the folder that Cargo starts in.
     configured: FxHashMap<String, ConfiguredChanges<'a>>,
@@ -65,9 +66,12 @@ impl<'a> ChangedPrograms<'a> {
     pub(crate) fn new(diff: &'a Diff) -> Self {
         let search = env::var_os("PATH").unwrap_or_default();
         // The diff may have removed a folder.
-        let search = env::split_paths(&search).map(|it| fs::canonicalize(&it).unwrap_or(it));
+        let real = |it: &Path| fs::canonicalize(it).ok().filter(|_| it.is_absolute());
+        let search = env::split_paths(&search).map(|it| real(&it).unwrap_or(it));
+        let outputs = diff.on_disk(&join(&diff.repository.prefix, OUT));
         let mut programs = Self {
             diff,
+            outputs: real(outputs.as_ref()).map_or(outputs, |it| it.to_string_lossy().into()),
             search: search.map(|it| it.to_string_lossy().into_owned()).collect(),
             changes: FxHashMap::default(),
             configured: FxHashMap::default(),
@@ -75,7 +79,7 @@ impl<'a> ChangedPrograms<'a> {
         };
         let names = diff.changes.keys().map(|it| path::name(it));
         let cross = names.filter(|it| HELPERS.contains(&without_target_and_version(it).1));
-        programs.changed_helper = (HELPERS.into_iter().chain(cross))
+        programs.changed_helper = (HELPERS.into_iter().chain(PAIRS.map(|it| it.1)).chain(cross))
             .find_map(|name| programs.change_in(name))
             .or_else(|| changed_version_file(diff));
         programs
@@ -141,7 +145,7 @@ impl<'a> ChangedPrograms<'a> {
         });
         gone.map(|(_, change)| &*change.path).or_else(|| {
             let root = self.diff.on_disk(&repository.prefix);
-            let tool = graph_tools::find(real, Path::new(&root), &join(&root, OUT), &[]).ok()?;
+            let tool = graph_tools::find(real, Path::new(&root), &self.outputs, &[]).ok()?;
             (tool.readable.iter()).find_map(|it| self.change_beneath(it.to_str()?))
         })
     }
@@ -185,7 +189,10 @@ impl<'a> ChangedPrograms<'a> {
                 change = change
                     .or_else(|| self.change_around(real.filter(|_| is_tool)?))
                     .or_else(|| self.change_in(&interpreter()?));
-                break;
+                // A task's shell may start what the search for tools passes over.
+                if change.is_some() || !is_passed_over(candidate.as_ref(), &self.outputs) {
+                    break;
+                }
             }
         }
         self.changes.insert(name.into(), change);

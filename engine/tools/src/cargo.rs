@@ -43,7 +43,9 @@ impl Finder<'_> {
 
         let (root, home) = (self.root.to_string_lossy(), home.to_string_lossy());
         for file in ConfigFile::on_disk(&root, &home, &mut |path| self.watch(path)) {
-            if let Ok(real) = fs::canonicalize(&file.path) {
+            if self.is_output(file.path.as_ref()) {
+                continue;
+            } else if let Ok(real) = fs::canonicalize(&file.path) {
                 self.add_file(&real);
             }
             for program in file.programs() {

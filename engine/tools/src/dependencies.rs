@@ -6,7 +6,7 @@ use crate::{ToolError, c_compiler, python, script};
 use std::path::Path;
 
 /// Programs that do nothing without starting another, which is installed beside them or on `PATH`.
-const PAIRS: [(&str, &str); 9] = [
+pub const PAIRS: [(&str, &str); 9] = [
     ("bison", "m4"),
     ("yacc", "bison"),
     ("flex", "m4"),

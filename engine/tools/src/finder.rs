@@ -71,6 +71,7 @@ impl<'a> Finder<'a> {
         let path = behind_own_link(&path).unwrap_or(path);
         let path = self.behind_rustup(short, path)?;
         let path = self.behind_shim(short, path)?;
+        self.refuse_output(&path)?;
         self.brought.insert(name.to_owned(), path.clone());
         // An interpreter named by its path must not hide its namesake on `PATH`.
         let real = if short == name || self.tool.links.is_empty() {
@@ -104,9 +105,8 @@ impl<'a> Finder<'a> {
         if name.contains('/') {
             let path = self.root.join(name);
             self.follow(&path);
-            if self.is_output(&path) {
-                return Err(ToolError::IsOutput(path));
-            } else if !is_executable(&path) {
+            self.refuse_output(&path)?;
+            if !is_executable(&path) {
                 return Err(ToolError::NotExecutable(path));
             }
             return Ok(path);
@@ -117,11 +117,7 @@ impl<'a> Finder<'a> {
             self.watch(folder_of(&candidate));
             if candidate.symlink_metadata().is_ok() {
                 let real = self.follow(&candidate);
-                // These stand in for a compiler to cache its results, which graph does itself.
-                let is_cache = matches!(file_name(&real), "ccache" | "sccache");
-                let is_passed_over =
-                    is_cache && !name.ends_with("ccache") || self.is_output(&candidate);
-                if is_executable(&real) && !is_passed_over {
+                if is_executable(&real) && !is_passed_over(&candidate, self.outputs) {
                     return Ok(candidate);
                 }
             }
@@ -129,9 +125,15 @@ impl<'a> Finder<'a> {
         Err(ToolError::NotFound(name.to_owned()))
     }
 
-    fn is_output(&self, path: &Path) -> bool {
-        let path = behind_own_link(path).unwrap_or_else(|| path.into());
-        reaches(self.outputs, 0, &path.to_string_lossy(), true)
+    pub(crate) fn is_output(&self, path: &Path) -> bool {
+        leads_into(self.outputs, path)
+    }
+
+    fn refuse_output(&self, path: &Path) -> Result<(), ToolError> {
+        match self.is_output(path) {
+            true => Err(ToolError::IsOutput(path.into())),
+            false => Ok(()),
+        }
     }
 
     /// Puts a file on the action's `PATH`, and returns its real path.
@@ -162,9 +164,13 @@ impl<'a> Finder<'a> {
         self.tool.watched.push(path.as_ref().to_owned());
     }
 
-    pub(crate) fn watch_upwards(&mut self, name: &str) {
-        let candidates = self.root.ancestors().map(|folder| folder.join(name));
-        self.tool.watched.extend(candidates);
+    /// Watches each place for a file that a version manager reads.
+    pub(crate) fn watch_upwards(&mut self, name: &str) -> Result<(), ToolError> {
+        for candidate in self.root.ancestors().map(|folder| folder.join(name)) {
+            self.refuse_output(&candidate)?;
+            self.watch(candidate);
+        }
+        Ok(())
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl AsRef<Path>) {
@@ -194,7 +200,15 @@ impl<'a> Finder<'a> {
     pub(crate) fn ask(&self, program: &Path, args: &[&str]) -> Result<String, ToolError> {
         let mut command = Command::new(program);
         command.args(args).current_dir(self.root);
-        answer(command.env_clear().envs(&self.caller))
+        command.env_clear().envs(&self.caller);
+        if let Some(search) = self.caller.get("PATH") {
+            let is_kept = |it: &&str| is_own_folder(it.as_ref()) || !self.is_output(it.as_ref());
+            command.env(
+                "PATH",
+                Vec::from_iter(search.split(':').filter(is_kept)).join(":"),
+            );
+        }
+        answer(&mut command)
     }
 }
 
@@ -208,10 +222,27 @@ pub fn search(name: &str, path: &str) -> Option<PathBuf> {
     candidates(name, path).find(|candidate| is_executable(candidate))
 }
 
+/// Whether a program on `PATH` is no tool, given the real folder of the build's outputs.
+pub fn is_passed_over(candidate: &Path, outputs: &str) -> bool {
+    // These stand in for a compiler to cache its results, which graph does itself.
+    let is_cache = |path: &Path| matches!(file_name(path), "ccache" | "sccache");
+    !candidate.is_absolute()
+        || !is_cache(candidate) && candidate.canonicalize().is_ok_and(|it| is_cache(&it))
+        || leads_into(outputs, candidate)
+}
+
+fn leads_into(outputs: &str, path: &Path) -> bool {
+    let path = behind_own_link(path).unwrap_or_else(|| path.into());
+    path.is_absolute() && reaches(outputs, 0, &path.to_string_lossy(), true)
+}
+
 /// What an entry on an action's `PATH` leads to, for a `graph` that runs inside that action.
 fn behind_own_link(path: &Path) -> Option<PathBuf> {
-    let is_own = folder_of(folder_of(path)).ends_with(".graph/bin");
-    is_own.then(|| fs::read_link(path).ok())?
+    is_own_folder(folder_of(path)).then(|| fs::read_link(path).ok())?
+}
+
+fn is_own_folder(folder: &Path) -> bool {
+    folder_of(folder).ends_with(".graph/bin")
 }
 
 pub(crate) fn answer(command: &mut Command) -> Result<String, ToolError> {

@@ -17,7 +17,8 @@ mod system;
 mod tests;
 
 pub use c_compiler::{is_c_compiler, without_target_and_version};
-pub use finder::search;
+pub use dependencies::PAIRS;
+pub use finder::{is_passed_over, search};
 pub use script::interpreter_of;
 pub use shim::is_version_file;
 pub use system::{Packages, installed_packages};
@@ -52,7 +53,7 @@ pub enum ToolError {
     NotFound(String),
     #[error("{} is not an executable file", .0.display())]
     NotExecutable(PathBuf),
-    #[error("{} leads to an output: name it through its target, as in `{{{{//package:name/file}}}}`", .0.display())]
+    #[error("{} leads to an output, which cannot be or choose a tool: name a program through its target, as in `{{{{//package:name/file}}}}`", .0.display())]
     IsOutput(PathBuf),
     #[error("the path {0:?} is not UTF-8: rename it")]
     NotText(PathBuf),

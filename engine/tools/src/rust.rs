@@ -30,7 +30,7 @@ impl Finder<'_> {
             return Ok(path);
         }
         for file in TOOLCHAIN_FILES {
-            self.watch_upwards(file);
+            self.watch_upwards(file)?;
         }
         let home = self.home_of("RUSTUP_HOME", ".rustup");
         self.watch(home.join("settings.toml"));

@@ -44,7 +44,7 @@ impl Finder<'_> {
             self.tool.is_unwatchable = true;
             return Ok(chosen);
         };
-        self.watch_upwards(version_file);
+        self.watch_upwards(version_file)?;
         self.watch(home.join("version"));
         self.variable(&format!("{}_VERSION", manager.to_uppercase()));
         // It takes the first chosen version that has the program. The system's is on `PATH`.

@@ -407,3 +407,27 @@ fn a_folder_of_sources_may_have_the_name_of_cargos() {
     repo.start().write("target/b.c", "");
     assert_eq!(repo.selected("//:t"), "//:t");
 }
+
+#[test]
+fn a_program_counts_behind_what_is_passed_over_and_as_the_partner_of_another() {
+    let repo = Repo::new(&[("graph.kdl", r#"test "t" { run "yacc"; }"#)]);
+    for program in [
+        "bin/yacc",
+        "bin/bison",
+        "near/yacc",
+        "graph-out/made/yacc",
+        "../cache/ccache",
+    ] {
+        repo.write_program(program, "#!/bin/sh\n");
+    }
+    symlink("ccache", repo.path("../cache/yacc")).unwrap();
+    let [output, cache, own] =
+        ["graph-out/made", "../cache", "bin"].map(|it| repo.path(it).display().to_string());
+    let search = format!("near:{output}:{cache}:{own}:{}", env::var("PATH").unwrap());
+    for program in ["bin/yacc", "bin/bison"] {
+        repo.start().append(program, "exit 1\n");
+        let mut command = repo.command("affected --since main");
+        let ran = Ran::from(command.env("PATH", &search).output().unwrap());
+        assert_eq!(ran.exits(0).stdout, "//:t\n", "{program}");
+    }
+}

@@ -164,6 +164,7 @@ impl<'a> ResolvedTarget<'a> {
             host,
             &target,
             &template,
+            &read.files,
             secret_names.is_empty(),
         ));
         let tools = context.tools.meet(Packed(&request))?;
@@ -287,6 +288,7 @@ fn tool_request(
     host: &Host,
     target: &Target,
     template: &Template,
+    files: &SourceFiles,
     has_no_secret: bool,
 ) -> ToolRequest {
     let needed = &template.requirements;
@@ -296,6 +298,7 @@ fn tool_request(
     let interpreters = needed
         .scripts
         .iter()
+        .filter(|(path, _)| !files.is_only_a_link(path))
         .filter_map(|(path, _)| graph_tools::interpreter_of(&host.root.join(path)));
     let mut tools = Vec::from_iter(
         needed

@@ -8,7 +8,7 @@ use graph_cache::walk::{Found, walk};
 use graph_cache::{FileKind, Hashed, Root, Stamp, StampList, Stamps, parallel};
 use graph_exec::Host;
 use graph_plan::Sources;
-use graph_plan::layout::{is_output, join, split};
+use graph_plan::layout::{is_output, join, normalize, split};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -280,12 +280,23 @@ impl SourceFiles {
         }
     }
 
+    fn get(&self, path: &str) -> Option<SourceFile> {
+        let at = self.0.binary_search_by(|it| it.0.as_str().cmp(path));
+        Some(self.0[at.ok()?].1)
+    }
+
+    /// Whether it is a source with no content of its own, such as a symlink to an output.
+    pub(super) fn is_only_a_link(&self, path: &str) -> bool {
+        self.get(&normalize(path))
+            .is_some_and(|it| it.hashed.is_none())
+    }
+
     /// Whether a source has stayed as it was read.
     pub(super) fn is_unchanged(&self, host: &Host, path: &str) -> bool {
-        let Ok(at) = self.0.binary_search_by(|it| it.0.as_str().cmp(path)) else {
+        let Some(SourceFile { stamp, hashed }) = self.get(path) else {
             return true;
         };
-        let (SourceFile { stamp, hashed }, now) = (self.0[at].1, host.root.stamp(path));
+        let now = host.root.stamp(path);
         match hashed {
             Some(then) if stamp.is_young() => {
                 stamp.agrees(now) && Hashed::read(&host.root.join(path)).is_ok_and(|it| it == then)
