@@ -1,6 +1,7 @@
 //! Passes differences on through the target graph, and adds what the rules select.
 
 use crate::comparison::{ComparedTarget, Comparison};
+use crate::diff::Change;
 use crate::fingerprint::Reason;
 use crate::indirect::may_run_a_hook;
 use crate::reach::Reach;
@@ -67,6 +68,17 @@ impl Affected {
                 it.path
             )]
         });
+        let above = comparison.diff.changes.values();
+        let above =
+            above.filter(|it| it.path.starts_with("../") && !comparison.rules.ignore(&it.path));
+        let unhidden = |it: &Change| {
+            vec![format!(
+                "{} changed, and the sandbox hides nothing above the root",
+                it.path
+            )]
+        };
+        let new = new.or(above.clone().find(|it| it.may_bring_files()).map(unhidden));
+        let above = above.map(unhidden).next();
         let history = vec!["it reads `.git`".to_owned()];
         let mut affected = Self {
             comparison,
@@ -94,6 +106,7 @@ impl Affected {
                 Reach::Anything => any.as_ref(),
                 Reach::History => Some(&history),
             };
+            let undeclared = undeclared.or(above.as_ref().filter(|_| target.outline.may_climb));
             let inherited = |&position: &usize| {
                 let origin = match affected.causes[position].as_ref()? {
                     Cause::Own(_) => position,

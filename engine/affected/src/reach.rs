@@ -3,7 +3,7 @@
 use crate::diff::{Change, Diff, is_in_git_folder};
 use graph_crates::path::{ancestors, parent};
 use graph_crates::{Subcommand, is_documentation};
-use graph_kdl::{Files, InputArgument, Kind, Step, Target};
+use graph_kdl::{Files, InputArgument, Kind, Step, Target, Text};
 use graph_plan::Sources;
 use rustc_hash::FxHashSet;
 
@@ -43,6 +43,16 @@ impl Reach {
             false => Self::Inputs,
         }
     }
+}
+
+/// Whether its declaration has a path with `..`. Above the root, the sandbox hides no file's name,
+/// size or mode.
+pub(crate) fn may_climb(Target { recipe, .. }: &Target) -> bool {
+    let climbs = |text: &&Text| {
+        let text = text.string(&|_| Vec::new());
+        text.split(|it| it != '.').any(|dots| dots == "..")
+    };
+    recipe.texts().iter().any(climbs)
 }
 
 fn runs_tests(step: &Step) -> bool {

@@ -331,3 +331,15 @@ fn a_hook_of_a_linked_worktree_compares_that_worktree() {
     hook.env("GIT_DIR", repo.path(".git/worktrees/linked"));
     assert_eq!(Ran::from(hook.output().unwrap()).exits(0).stdout, "//:b\n");
 }
+
+#[test]
+fn a_target_that_may_climb_is_selected_by_any_change_above_the_root() {
+    let kdl = r#"affected { ignore "../web/**"; }
+        test "size" { sh "test $(stat -c %s ../image) = 0"; }
+        test "header" { inputs "../common/*.h"; sh "true"; }
+        test "inside" { sh "echo wait..."; }"#;
+    let repo = Repo::new(&[("os/graph.kdl", kdl), ("image", ""), ("web/a.js", "")]);
+    for (file, expected) in [("image", "//:header //:size"), ("web/a.js", "")] {
+        assert_eq!(repo.start().append(file, "\n").selected("-C os"), expected);
+    }
+}
