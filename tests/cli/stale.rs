@@ -478,3 +478,20 @@ fn the_real_file_where_another_is_placed_is_hidden() {
         .build("");
     assert_eq!(project.read("graph-out/it/all"), "placed");
 }
+
+#[test]
+fn a_default_acl_does_not_replace_the_umask() {
+    let project = Project::new(
+        r#"build "it" { writable-inputs; sh "touch a {{out}}/a $TMPDIR/a; stat -c %a a {{out}}/a $TMPDIR/a >{{out}}/modes"; }"#,
+    );
+    // Its version, then a tag, permissions and no id for the owner, the group and the others.
+    let entries = [1u8, 4, 32].map(|tag| [tag, 0, 7, 0, 255, 255, 255, 255]);
+    let list = [&[2, 0, 0, 0], entries.as_flattened()].concat();
+    let (name, flags) = ("system.posix_acl_default", rustix::fs::XattrFlags::empty());
+    // Where the file system has no such lists, nothing can inherit one.
+    _ = rustix::fs::setxattr(&project.root, name, &list, flags);
+    let mut graph = project.command("build");
+    let temp = project.write("temp/kept", "").path("temp");
+    assert!(graph.env("TMPDIR", temp).status().unwrap().success());
+    assert_eq!(project.read("graph-out/it/modes"), "644\n644\n644\n");
+}

@@ -116,6 +116,7 @@ pub fn make_folders(base: &Path, path: &str) -> io::Result<()> {
                 }
             }
             made => made.and_then(|()| {
+                graph_process::remove_default_acl(&folder);
                 fs::set_permissions(&folder, Permissions::from_mode(Content::EXECUTABLE))
             })?,
         }

@@ -58,6 +58,7 @@ impl Folder {
     /// The file to hold locked from before [`Self::prepare`] until the action has ended.
     pub fn lock_file(&self) -> io::Result<File> {
         fs::create_dir_all(&self.0)?;
+        graph_process::remove_default_acl(&self.0);
         File::create(self.0.join("lock"))
     }
 

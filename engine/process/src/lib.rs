@@ -6,6 +6,7 @@
 //!
 //! This crate knows nothing of targets, keys or the cache.
 
+mod acl;
 mod cancel;
 mod command;
 mod descriptors;
@@ -34,6 +35,7 @@ mod standby;
 mod sweeper;
 mod system;
 
+pub use acl::remove_default_acl;
 pub use cancel::Cancel;
 pub use command::{Exit, Limits, ProcessSpec, Stream};
 pub use descriptors::make_room_for_jobs;

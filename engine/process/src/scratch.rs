@@ -27,8 +27,10 @@ impl Scratch {
         builder
             .prefix(PREFIX)
             .permissions(Permissions::from_mode(PRIVATE));
+        let path = builder.tempdir()?.keep().canonicalize()?;
+        crate::remove_default_acl(&path);
         Ok(Self {
-            path: builder.tempdir()?.keep().canonicalize()?,
+            path,
             slots: AtomicUsize::new(0),
         })
     }
