@@ -495,3 +495,26 @@ fn a_default_acl_does_not_replace_the_umask() {
     assert!(graph.env("TMPDIR", temp).status().unwrap().success());
     assert_eq!(project.read("graph-out/it/modes"), "644\n644\n644\n");
 }
+
+#[test]
+fn a_path_in_one_users_home_is_the_same_path_for_another() {
+    let project = Project::new("");
+    let [first, second] = ["first", "second"].map(|it| project.root.with_file_name(it));
+    let sought = first.join("sdk.h");
+    let kdl = format!(r#"test "it" {{ sh "test ! -e {}"; }}"#, sought.display());
+    project
+        .write("graph.kdl", kdl)
+        .shell("mkdir ../first ../second");
+    let passes = |home| {
+        project
+            .command("test")
+            .env("HOME", home)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
+    assert!(passes(&first));
+    project.write(&sought, "");
+    assert!(!passes(&second));
+}

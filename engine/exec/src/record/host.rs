@@ -3,7 +3,7 @@
 use super::Recorder;
 use super::calls::CallId;
 use crate::access::{FileInfo, HostFile, UseSet, within};
-use crate::{Access, HostTrace, Use};
+use crate::{Access, Base, HostTrace, Use};
 use graph_action::layout::{ancestors, split};
 use graph_cache::walk::Found;
 use graph_cache::{Digest, Stamp};
@@ -138,6 +138,14 @@ impl Recorder<'_> {
                 let (base, name) = view.name(path, true);
                 accesses.extend(uses.iter().map(|how| Access::Path(base, name.clone(), how)));
             }
+            // Its `HOME` is another folder, so it may have this path from a text, the same for every user.
+            let is_absent = |it: &Arc<HostFile>| it.info.found == Found::Absent;
+            if base == Base::Home
+                && self.host_files.get(path).is_some_and(is_absent)
+                && !view.may_read(path)
+            {
+                accesses.push(Access::Path(Base::Top, path[1..].to_owned(), Use::Look));
+            }
             // A search that goes up from the root has other folders to try in another checkout.
             let beside = if above == "/" {
                 path.get(1..)
@@ -147,7 +155,7 @@ impl Recorder<'_> {
             let is_search = |rest: &&str| {
                 rest.matches('/').count() < 2
                     && !rest.is_empty()
-                    && base != crate::Base::Beside
+                    && base != Base::Beside
                     && !view.may_read(path)
             };
             accesses.extend(
