@@ -16,14 +16,11 @@ const OF_MANIFESTS: [&str; 6] = [
 ];
 
 impl CargoWorkspace {
-    /// Of `[workspace.lints]`, whose priorities clippy checks in every crate.
+    /// Of the root manifest's lints, whose priorities clippy checks in every crate.
     pub fn shared_lints(&self, files: &dyn FileTree) -> Digest {
         let root = TomlFile::read(files, &self.manifest).ok().flatten();
-        digest(
-            &root
-                .as_ref()
-                .and_then(|it| get(&it.table, &["workspace", "lints"])),
-        )
+        let lints = |keys: &[&str]| root.as_ref().and_then(|it| get(&it.table, keys));
+        digest(&[lints(&["workspace", "lints"]), lints(&["lints"])])
     }
 
     /// Whether one is named in a crate's `[lints]`, in one of its entry files, in Cargo's

@@ -431,3 +431,28 @@ fn a_program_counts_behind_what_is_passed_over_and_as_the_partner_of_another() {
         assert_eq!(ran.exits(0).stdout, "//:t\n", "{program}");
     }
 }
+
+#[test]
+fn a_lint_follows_the_roots_lints_and_the_manifests_that_a_dependency_judges() {
+    let repo = Repo::cargo(
+        "",
+        &[
+            ("a", "[dependencies]\nb.path = '../b'"),
+            ("b", ""),
+            ("c", ""),
+        ],
+    );
+    let root = "[workspace]\nmembers = ['a', 'b', 'c']\n[package]\nname = 'root'\n";
+    repo.write("Cargo.toml", root).write("src/lib.rs", "");
+    repo.write(
+        "graph.kdl",
+        r#"test "lint" { cargo "clippy" package="a"; }"#,
+    );
+    repo.start()
+        .append("Cargo.toml", "[lints.clippy]\nall = 'warn'");
+    assert_eq!(repo.selected("//crates/c:clippy"), "//crates/c:clippy");
+    repo.write("b/src/lib.rs", "#![deny(clippy::cargo)]");
+    repo.start()
+        .append("c/Cargo.toml", "\n[features]\nno-std = []");
+    assert_eq!(repo.selected("//:lint"), "//:lint");
+}

@@ -270,3 +270,22 @@ fn a_package_has_no_undeclared_source() {
     let names = project.read("graph-out/list/names");
     assert!(names.contains("src/lib.rs") && !names.contains("a.rs"));
 }
+
+#[test]
+fn formatting_everything_follows_the_workspace_of_a_path_dependency() {
+    let project = Crates::new(r#"test "format" { cargo "fmt" "--all"; }"#);
+    project
+        .app(
+            "[dependencies]\nused.path = '../../other/used'",
+            "fn main() {}\n",
+        )
+        .package("other/used", "", "lib.rs", "\n")
+        .write(
+            "Cargo.toml",
+            "[workspace]\nmembers = ['crates/*']\nexclude = ['other']",
+        )
+        .write("other/Cargo.toml", "[workspace]\nmembers = ['*']");
+    project.with(&[], "test //:format").exits(0);
+    project.package("other/new", "", "lib.rs", "fn  f(){}");
+    project.with(&[], "test //:format").exits(1);
+}

@@ -3,11 +3,13 @@
 use super::queries::{
     Build, CrateKey, acceptance, crate_files, facts, overview, shared_lints, with_files, workspace,
 };
-use super::uses::{UsedCrates, asks_for_unification, has_cargo_tool, takes_any_package, uses};
+use super::uses::{
+    UsedCrates, asks_for_unification, flags_of, has_cargo_tool, takes_any_package, uses,
+};
 use super::{ROOT_MANIFEST, SHARED_FEATURES};
 use crate::external::External;
 use crate::gateway::{Db, Key};
-use crate::layout::{OUT, join};
+use crate::layout::join;
 use crate::{CrateFolder, GlobList, PlanError};
 use graph_cache::{Digest, FileKind};
 use graph_crates::{
@@ -187,8 +189,16 @@ impl CrateInputs {
         }
         if step.subcommand == "clippy" {
             let lints = shared_lints(db, Key::new(db, workspace.manifest.as_str())).clone()?;
-            let name = format!("[workspace.lints] in {}", workspace.manifest);
+            let name = format!("the lints in {}", workspace.manifest);
             self.facts.extend(lints.map(|it| (name, it)));
+        }
+        // It also formats the workspace of each path dependency.
+        if step.subcommand == "fmt" && flags_of(step).iter().any(|it| it == "--all") {
+            let members = BTreeSet::from_iter(workspace.members());
+            let others = workspace.crates.iter().zip(0..);
+            for (other, _) in others.filter(|(_, index)| !members.contains(index)) {
+                self.facts.extend(of_other_workspace(db, &other.manifest));
+            }
         }
         let settings_files: &[&str] = match step.subcommand.as_str() {
             "clippy" => &["clippy.toml", ".clippy.toml"],
@@ -196,8 +206,7 @@ impl CrateInputs {
             "nextest" => &[NEXTEST_SETTINGS],
             _ => &[],
         };
-        let is_source =
-            |file: &&String| !file.starts_with('/') && path::beneath(OUT, file).is_none();
+        let is_source = |file: &&String| !file.starts_with('/');
         let mut wanted = BTreeSet::from_iter(used.pointed_at.iter().filter(is_source).cloned());
         for folder in manifests.flat_map(|manifest| path::ancestors(path::parent(manifest))) {
             wanted.extend(settings_files.iter().map(|name| join(folder, name)));
@@ -228,12 +237,7 @@ impl CrateInputs {
                 && let Ok(Some(found)) = workspace(db, manifest)
             {
                 known.extend(&found.cargo_files);
-                let key = Key::new(db, manifest.as_str());
-                self.facts
-                    .extend(acceptance(db, key).iter().flatten().cloned());
-                let targets = overview(db, key).as_ref().ok();
-                let name = format!("the targets or default members of {manifest}");
-                self.facts.push((name, Digest::of_value(&targets)));
+                self.facts.extend(of_other_workspace(db, manifest));
             }
         }
     }
@@ -350,6 +354,15 @@ pub(crate) fn toolchain_file_of_cwd(db: &dyn Db, recipe: &Recipe) -> Option<Stri
     files.find(|it| db.kind(it) == FileKind::File)
 }
 
+/// The facts of a workspace that Cargo loads and does not build.
+fn of_other_workspace(db: &dyn Db, manifest: &str) -> impl Iterator<Item = (String, Digest)> {
+    let key = Key::new(db, manifest);
+    let targets = Digest::of_value(&overview(db, key).as_ref().ok());
+    let name = format!("the targets or default members of {manifest}");
+    let accepted = acceptance(db, key).iter().flatten().cloned();
+    accepted.chain([(name, targets)])
+}
+
 /// A name in each folder above the root.
 fn above_root(db: &dyn Db, name: &str) -> impl Iterator<Item = String> {
     (1..=db.depth()).map(move |steps| "../".repeat(steps) + name)
@@ -378,9 +391,11 @@ fn judges_all_members(
                 .chain(passed.filter(|it| it.ends_with("RUSTFLAGS")));
             let flags = names.filter_map(|it| db.external(&External::Env(it.into())).ok()?);
             let arguments = Vec::from_iter(flags.chain([arguments])).join(" ");
+            let lints_dependencies = !arguments.contains("--no-deps");
+            let reached = used.reach().into_iter();
+            let mut linted = reached.filter(|(_, user)| lints_dependencies || user.is_none());
             with_files(db, |files| {
-                let mut roots = used.roots.iter();
-                roots.any(|&it| workspace.may_lint_manifests(files, it, &arguments))
+                linted.any(|(it, _)| workspace.may_lint_manifests(files, it, &arguments))
             })
         }
         _ => Ok(false),
