@@ -4,7 +4,7 @@ use crate::comparison::{ComparedTarget, Comparison};
 use crate::diff::Change;
 use crate::fingerprint::Reason;
 use crate::indirect::may_run_a_hook;
-use crate::reach::Reach;
+use crate::reach::{Reach, may_climb};
 use crate::rules::SelectionRule;
 use graph_cache::{Digest, Root};
 use graph_crates::DOUBTS;
@@ -106,7 +106,9 @@ impl Affected {
                 Reach::Anything => any.as_ref(),
                 Reach::History => Some(&history),
             };
-            let undeclared = undeclared.or(above.as_ref().filter(|_| target.outline.may_climb));
+            let seen_above = above
+                .as_ref()
+                .filter(|_| may_climb(&target.outline.target()));
             let inherited = |&position: &usize| {
                 let origin = match affected.causes[position].as_ref()? {
                     Cause::Own(_) => position,
@@ -119,7 +121,7 @@ impl Affected {
                 .or_else(|| {
                     by_rule
                         .remove(&*target.label)
-                        .or(undeclared.cloned())
+                        .or(undeclared.or(seen_above).cloned())
                         .map(Cause::Own)
                 });
             affected.causes.push(cause);

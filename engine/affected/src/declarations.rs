@@ -1,6 +1,6 @@
 //! Every target of one tree. Few are near a change, so each stays packed beside a short outline.
 
-use crate::reach::{Reach, may_climb};
+use crate::reach::Reach;
 use graph_cache::{decode, parallel};
 use graph_crates::path::{self, parent};
 use graph_kdl::resources::Need;
@@ -28,7 +28,6 @@ pub(crate) struct Outline {
     /// Where its globs start, if it has no `roots`.
     pub bases: Vec<String>,
     pub reach: Reach,
-    pub may_climb: bool,
 }
 
 impl Outline {
@@ -47,7 +46,6 @@ impl Outline {
             },
             roots,
             reach: Reach::of(&target),
-            may_climb: may_climb(&target),
             tags: target.tags,
             needs: target.recipe.needs,
         })

@@ -40,14 +40,11 @@ pub fn worker_main() -> ExitCode {
 fn obey() -> Result<Report, ActionError> {
     let root = Root::open(Path::new(".")).cannot("find the current folder")?;
     let order: Order = decode(&fs::read(root.join("..").join(ORDER)).cannot("read its order")?);
-    let tools = order.tools.iter().map(|it| {
-        graph_tools::find(
-            &it.name,
-            root.path(),
-            &graph_plan::real_outputs(&root),
-            &it.variables,
-        )
-    });
+    let outputs = graph_plan::real_outputs(&root);
+    let tools = order
+        .tools
+        .iter()
+        .map(|it| graph_tools::find(&it.name, root.path(), &outputs, &it.variables));
     let tools = tools.collect::<Result<Vec<_>, _>>().cannot("find a tool")?;
     let files = tools
         .iter()

@@ -1,8 +1,8 @@
 //! Finds the edits after which rustc's incremental state would give old line numbers.
 //!
 //! rustc knows an item by where it starts and ends, and its tokens by their offsets from it. It does
-//! not notice a line or a column that changes while all of those stay. Each crate's state may be of another
-//! version of the sources, so every version is held against all that came before.
+//! not notice a line or a column that changes while all of those stay. Each crate's state may be of
+//! another version of the sources, so every version is compared with all that came before.
 
 use graph_action::Input;
 use graph_cache::Digest;
