@@ -352,3 +352,22 @@ fn two_files_of_an_each_may_not_share_a_folder() {
     let tested = project.write("gen/x", "").graph("test");
     tested.exits(1).says("would share `graph-out/t/gen/x`");
 }
+
+#[test]
+fn the_output_folder_is_the_same_in_a_private_copy() {
+    for setting in ["", "writable-inputs;"] {
+        let project = Project::new(&format!(
+            r#"build "all" {{ inputs "a"; {setting} sh "cp -r * {{{{out}}}}; touch {{{{out}}}}/b; find {{{{out}}}} -name b -delete"; }}
+            build "again" {{ {setting} sh "rm -rf {{{{out}}}}; mkdir -p {{{{out}}}}; touch {{{{out}}}}/a"; }}
+            build "parent" {{ {setting} sh "mv graph-out old; mkdir -p {{{{out}}}}; touch {{{{out}}}}/a"; }}"#
+        ));
+        project.write("a", "").build("all");
+        assert_eq!(
+            project.shell("ls -A graph-out/all").stdout,
+            "a\n",
+            "{setting}"
+        );
+        project.graph("build again").exits(1);
+        project.graph("build parent").exits(1);
+    }
+}

@@ -3,9 +3,10 @@
 use crate::access::FileInfo;
 use crate::known_files::KnownFiles;
 use graph_action::layout::{ancestors, join, split};
-use graph_action::{ActionSpec, Input, Inputs, Location};
+use graph_action::{ActionError, ActionSpec, Input, Inputs, Location};
 use graph_cache::Digest;
 use graph_cache::store::{Content, copy_file, make_folders};
+use graph_cache::walk::Found;
 use graph_process::{clear_way, remove_output};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -55,6 +56,17 @@ impl PrivateCopy {
             _ = fs::copy(location.absolute(path), Path::new(&copy.work).join(path));
         }
         Ok(copy)
+    }
+
+    /// Fails if a folder has taken the place of the symlink to the outputs, since it goes with the copy.
+    pub(crate) fn check_out(&self, spec: &ActionSpec) -> Result<(), ActionError> {
+        let out = &spec.outputs.folder;
+        match Found::on_disk(&join(&self.work, out)) {
+            Found::Folder => Err(ActionError::Failed(format!(
+                "it replaced `{out}`: write in that folder, and leave it in place"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn fill(

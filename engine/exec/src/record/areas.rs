@@ -304,6 +304,12 @@ impl<'a> Areas<'a> {
             .map(|(path, area)| (format!("{path}/"), of(area)));
         // A fetch may have to come before Cargo opens a lock file.
         let mut rules = vec![rule("Cargo.lock", Freedom::Nothing)];
+        let link_to_out = self
+            .folders
+            .copy
+            .iter()
+            .map(|_| &self.view.spec.outputs.folder);
+        rules.extend(link_to_out.map(|it| rule(it, Freedom::Nothing)));
         rules.extend(areas.chain([rule(SHARED_TEMP, Freedom::Nothing)]));
         let tools = self.view.toolchain.readable.iter().map(String::as_str);
         rules.extend(
@@ -313,6 +319,10 @@ impl<'a> Areas<'a> {
         );
         rules.push(rule("/", Freedom::Miss));
         rules
+    }
+
+    pub(crate) fn is_root_of_copy(&self, folder: &str) -> bool {
+        self.folders.copy.is_some() && folder == self.folders.work
     }
 
     /// Whether it is `/tmp`, whose listing holds other people's names.

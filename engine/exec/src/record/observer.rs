@@ -20,13 +20,17 @@ impl Observer for Recorder<'_> {
         let Some(path) = request.path.to_str() else {
             return self.judge_unnameable(context, request);
         };
-        let Some(private) = self.areas.redirected(path) else {
+        let other = if self.is_link_to_out(context, request, path) {
+            self.areas.folders.out.clone()
+        } else if let Some(private) = self.areas.redirected(path) {
+            self.calls
+                .note_other(context.call, &Access::Redirected(path.to_owned()));
+            private
+        } else {
             return self.judge(context, request, path);
         };
-        self.calls
-            .note_other(context.call, &Access::Redirected(path.to_owned()));
-        match self.judge(context, request, &private) {
-            Decision::Allow => Decision::Redirect(private.into()),
+        match self.judge(context, request, &other) {
+            Decision::Allow => Decision::Redirect(other.into()),
             verdict => verdict,
         }
     }
@@ -68,6 +72,7 @@ impl Observer for Recorder<'_> {
             self.note_cargos_view(context, folder, Use::List);
         }
         area == Area::Workspace
+            || self.areas.is_root_of_copy(folder)
             || area == Area::Writable(Base::Out) && self.job.spec.outputs.is_shared
             || self.areas.is_shared_temp(folder)
     }

@@ -8,7 +8,7 @@ use graph_action::Input;
 use graph_action::layout::{OUT, STATE, ancestors, join, split};
 use graph_cache::store::Content;
 use graph_cache::walk::{End, Found, PathVisitor, walk_from};
-use graph_trace::Tid;
+use graph_trace::{Operation, PathRequest, Tid};
 use std::path::Path;
 
 /// How the kernel marks the link to an open file that has no name left.
@@ -43,6 +43,22 @@ impl Recorder<'_> {
         };
         let end = walk_from(known.map_or(0, str::len), path, follows, &mut walker);
         (end, walker.has_climbed)
+    }
+
+    /// In a private copy, `{{out}}` is a symlink. Only `readlink` is to know, or `find` would not
+    /// enter it, and `rm` would take it away.
+    pub(super) fn is_link_to_out(
+        &mut self,
+        context: &ThreadContext,
+        request: &PathRequest<'_>,
+        path: &str,
+    ) -> bool {
+        let (folders, out) = (self.areas.folders, &self.job.spec.outputs.folder);
+        folders.copy.is_some()
+            && !request.follows
+            && request.operation != Operation::Look
+            && split(path).1 == split(out).1
+            && self.resolve(context, request.thread, path, false).0.path == join(&folders.work, out)
     }
 
     /// Whether no symlink lies on the way to a path in one of the action's own folders.
@@ -166,7 +182,9 @@ impl Recorder<'_> {
             self.areas.view.host.location.inside(&path),
         );
         // Which of these there are depends on what else has been built.
-        if from_root.is_some_and(|it| it == OUT || it == STATE) {
+        if from_root.is_some_and(|it| it == OUT || it == STATE)
+            || name == OUT && self.areas.is_root_of_copy(folder)
+        {
             return false;
         }
         // `cargo package` takes all that it sees, and the crate graph knows only of targets.

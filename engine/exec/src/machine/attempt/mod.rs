@@ -168,7 +168,10 @@ impl Attempts<'_> {
             Ended::Done(Err(ActionError::Failed(_))) if recorder.refused_io_uring => {
                 Ended::Untraceable("needs io_uring")
             }
-            Ended::Done(Ok(())) => Ended::Done(self.add_depfile(&mut recorder, &cwd)),
+            Ended::Done(Ok(())) => Ended::Done(
+                (copy.iter().try_for_each(|it| it.check_out(job.spec)))
+                    .and_then(|()| self.add_depfile(&mut recorder, &cwd)),
+            ),
             other => other,
         };
         let has_failed = match &ended {
