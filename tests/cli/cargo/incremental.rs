@@ -135,3 +135,13 @@ fn always_make_replaces_what_rustc_made_of_its_incremental_state() {
     project.shell("rm -r graph-out");
     assert_eq!(project.printed(""), "2");
 }
+
+#[test]
+fn incremental_state_outlasts_an_ordinary_edit() {
+    let project = Crates::new(APP);
+    let source = printing_a_line("main", ON_LINE_3);
+    assert_eq!(project.app("", &source).printed(""), "3");
+    project.shell("cd ../cache/*/incremental/* && mkdir kept");
+    assert_eq!(project.app("", &format!("\n{source}")).printed(""), "4");
+    project.shell("test -d ../cache/*/incremental/*/kept");
+}
