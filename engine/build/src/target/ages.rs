@@ -8,7 +8,7 @@ use graph_action::Input;
 use graph_cache::store::Content;
 use graph_cache::{Observation, Root};
 use graph_plan::Tracked;
-use graph_plan::layout::{OUT, beneath, join, normalize, split};
+use graph_plan::layout::{join, normalize, split};
 use std::cmp::Reverse;
 use std::io;
 
@@ -60,7 +60,6 @@ impl<'r> Ages<'r> {
         let is_real = || real(folder) == Some(normalize(&join(&root, folder)).into());
         let is_plain = !text.starts_with('/')
             && !path.starts_with('/')
-            && beneath(OUT, &next).is_none()
             && (folder == split(path).0 || is_real())
             && normalize(&text) == text.trim_start_matches("./")
             && real(&next) == real(path);

@@ -208,6 +208,7 @@ impl Reader<'_> {
     }
 
     /// The symlinks on the way to a path, and `with_end` the file that it is, by their real names.
+    /// An output at its end is always among them.
     fn way_to(&self, path: &str, with_end: bool) -> Vec<String> {
         let (location, mut way) = (&self.host.location, Vec::new());
         let start = if path.starts_with('/') {
@@ -217,8 +218,11 @@ impl Reader<'_> {
         };
         let end = walk(&start, true, &mut |link: &str| way.push(link.to_owned()));
         let inside = location.inside(&end.path);
-        let is_also_inside = inside.is_some_and(|it| path.starts_with('/') || is_output(&it));
-        if with_end && end.found == Found::Other || is_also_inside && !with_end {
+        let is_also_inside = path.starts_with('/') && inside.is_some();
+        if with_end && end.found == Found::Other
+            || is_also_inside && !with_end
+            || inside.is_some_and(|it| is_output(&it))
+        {
             way.push(end.path);
         }
         way.into_iter()
@@ -228,13 +232,10 @@ impl Reader<'_> {
 
     /// One of Cargo's own files or folders, which may be absent, with the way to it.
     fn manifests(&self, path: &str, files: &mut Vec<(String, SourceFile)>) -> Vec<Input> {
-        let is_source = !self.way_to(path, false).iter().any(|it| is_output(it));
+        let way = self.way_to(path, true);
+        let is_source = !way.iter().any(|it| is_output(it));
         let mut paths = BTreeSet::from_iter(is_source.then(|| path.to_owned()));
-        paths.extend(
-            self.way_to(path, true)
-                .into_iter()
-                .filter(|it| self.is_brought_along(it)),
-        );
+        paths.extend(way.into_iter().filter(|it| self.is_brought_along(it)));
         let looked = paths
             .into_iter()
             .filter_map(|path| self.look(&path, Origin::Manifest).ok());
